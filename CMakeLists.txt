@@ -1,0 +1,70 @@
+cmake_minimum_required(VERSION 3.25)
+project(kdispatch VERSION 0.1.0 LANGUAGES CXX
+  DESCRIPTION "Header-only C++20 CPU kernels for inference")
+
+include(GNUInstallDirs)
+include(cmake/cblas.cmake)
+include(cmake/compiled.cmake)
+
+option(KDISPATCH_WITH_BLAS "Build the Blas path, which needs a CBLAS" ON)
+
+add_library(kdispatch INTERFACE)
+add_library(kdispatch::kdispatch ALIAS kdispatch)
+target_compile_features(kdispatch INTERFACE cxx_std_20)
+target_include_directories(kdispatch INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+
+find_package(hwy 1.0.3 CONFIG REQUIRED)
+find_package(TBB 2021.8 CONFIG REQUIRED COMPONENTS tbb)
+target_link_libraries(kdispatch INTERFACE hwy::hwy TBB::tbb)
+
+if(KDISPATCH_WITH_BLAS)
+  kdispatch_find_cblas(cblas_error)
+  if(cblas_error)
+    message(FATAL_ERROR "${cblas_error} To go without, set KDISPATCH_WITH_BLAS=OFF.")
+  endif()
+  target_link_libraries(kdispatch INTERFACE kdispatch::cblas)
+else()
+  target_compile_definitions(kdispatch INTERFACE KDISPATCH_WITH_BLAS=0)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/development.cmake)
+endif()
+
+kdispatch_add_compiled_library("${PROJECT_SOURCE_DIR}/cmake/compiled")
+add_library(kdispatch::compiled ALIAS kdispatch_compiled)
+
+include(cmake/install.cmake)
+
+# Each part is on by default only in our own build, and only if the package it needs is there.
+function(kdispatch_part_option name package description)
+  set(default OFF)
+  if(PROJECT_IS_TOP_LEVEL AND NOT DEFINED ${name})
+    find_package(${package} QUIET)
+    if(${package}_FOUND)
+      set(default ON)
+    else()
+      message(STATUS "${name} is OFF: ${package} was not found")
+    endif()
+  endif()
+  option(${name} "${description}" ${default})
+endfunction()
+
+kdispatch_part_option(KDISPATCH_BUILD_EXAMPLES nlohmann_json "Build the demo and the examples")
+kdispatch_part_option(KDISPATCH_BUILD_TESTS GTest "Build the tests")
+kdispatch_part_option(KDISPATCH_BUILD_BENCH benchmark "Build the benchmarks")
+
+if(KDISPATCH_BUILD_TESTS)
+  enable_testing()
+endif()
+if(KDISPATCH_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(KDISPATCH_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()
+if(KDISPATCH_BUILD_BENCH)
+  add_subdirectory(bench)
+endif()

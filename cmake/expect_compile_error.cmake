@@ -1,0 +1,23 @@
+# A script for `cmake -P`. Succeeds if COMPILER, given INCLUDES and DEFINITIONS, refuses SOURCE with
+# the message that its first line asks for: `// expect: REGEX`.
+cmake_minimum_required(VERSION 3.25)
+
+file(READ "${SOURCE}" text)
+if(NOT text MATCHES "^// expect: ([^\n]+)")
+  message(FATAL_ERROR "${SOURCE} must start with `// expect: REGEX`")
+endif()
+set(expected "${CMAKE_MATCH_1}")
+
+list(REMOVE_ITEM INCLUDES "")
+list(REMOVE_ITEM DEFINITIONS "")
+list(TRANSFORM INCLUDES PREPEND -I)
+list(TRANSFORM DEFINITIONS PREPEND -D)
+execute_process(
+  COMMAND "${COMPILER}" -std=c++20 -fsyntax-only ${INCLUDES} ${DEFINITIONS} "${SOURCE}"
+  RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE output)
+
+if(status EQUAL 0)
+  message(FATAL_ERROR "${SOURCE} compiled, but should fail with: ${expected}")
+elseif(NOT output MATCHES "${expected}")
+  message(FATAL_ERROR "${SOURCE} should fail with: ${expected}\nIt failed with:\n${output}")
+endif()

@@ -1,0 +1,74 @@
+#!/usr/bin/env bash
+# Usage: consume.sh WAY BUILD_DIR SCRATCH_DIR
+# Builds and runs the project in consumer/, getting kdispatch in the given way.
+set -euxo pipefail
+
+way=$1 build=$2 scratch=$3
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+checkout=$here/../..
+sources=("$here/consumer/main.cpp" "$here/consumer/layer.cpp")
+
+install_and_move() {
+  cmake --install "$build" --prefix "$scratch/installed"
+  mv "$scratch/installed" "$scratch/moved"
+  if grep -rlF -e "$scratch/installed" -e "$(cd "$checkout" && pwd)/include" "$scratch/moved"; then
+    echo "the files above name the place that they came from" >&2
+    exit 1
+  fi
+}
+
+# Shows the compiler the dependencies that CMake was told of.
+use_prefixes() {
+  local prefixes prefix
+  IFS=: read -ra prefixes <<<"${CMAKE_PREFIX_PATH:-}"
+  for prefix in "${prefixes[@]}"; do
+    [[ -n $prefix ]] || continue
+    export CPATH=$prefix/include${CPATH:+:$CPATH}
+    export LIBRARY_PATH=$prefix/lib${LIBRARY_PATH:+:$LIBRARY_PATH}
+    export LD_RUN_PATH=$prefix/lib${LD_RUN_PATH:+:$LD_RUN_PATH}
+    export PKG_CONFIG_PATH=$prefix/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+  done
+}
+
+rm -rf "${scratch:?}"
+mkdir -p "$scratch"
+cd "$scratch"
+
+case $way in
+  find_package)
+    install_and_move
+    cmake -S "$here/consumer" -B . -DCMAKE_PREFIX_PATH="$scratch/moved"
+    grep -F "kdispatch_DIR:PATH=$scratch/moved/" CMakeCache.txt
+    cmake --build . --parallel 2
+    ./header_only
+    ./compiled
+    ;;
+  subproject_without_blas)
+    cmake -S "$here/consumer" -B . -DKDISPATCH_CHECKOUT="$checkout" \
+      -DKDISPATCH_WITH_BLAS=OFF -DCMAKE_DISABLE_FIND_PACKAGE_BLAS=ON
+    for part in TESTS BENCH EXAMPLES; do
+      grep -x "KDISPATCH_BUILD_$part:BOOL=OFF" CMakeCache.txt
+    done
+    cmake --build . --target header_only
+    ./header_only
+    ;;
+  compiler_line)
+    use_prefixes
+    "$CXX" -std=c++20 -I"$checkout/include" "${sources[@]}" -lhwy -ltbb -lopenblas -o program
+    ./program
+    ;;
+  pkg_config)
+    install_and_move
+    use_prefixes
+    line=$(PKG_CONFIG_PATH=$scratch/moved/share/pkgconfig:${PKG_CONFIG_PATH:-} \
+      pkg-config --cflags --libs kdispatch)
+    # shellcheck disable=SC2162 # pkg-config escapes the spaces in paths with backslashes.
+    read -a flags <<<"$line"
+    "$CXX" -std=c++20 "${sources[@]}" "${flags[@]}" -o program
+    ./program
+    ;;
+  *)
+    echo "unknown way: $way" >&2
+    exit 2
+    ;;
+esac
