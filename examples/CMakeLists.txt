@@ -5,3 +5,23 @@ add_library(kdispatch_example_support INTERFACE)
 target_include_directories(kdispatch_example_support INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(kdispatch_example_support INTERFACE
   kdispatch::compiled nlohmann_json::nlohmann_json)
+
+add_custom_target(kdispatch_examples)
+
+# `./run example NAME` builds kdispatch_NAME, and runs it through NAME/cli.py if there is one.
+function(kdispatch_add_example name source)
+  add_executable(kdispatch_${name} ${source})
+  target_link_libraries(kdispatch_${name} PRIVATE kdispatch_example_support)
+  add_dependencies(kdispatch_examples kdispatch_${name})
+endfunction()
+
+kdispatch_add_example(minilm minilm/main.cpp)
+kdispatch_add_example(splat splat/main.cpp)
+if(KDISPATCH_WITH_BLAS)
+  kdispatch_add_example(demo demo.cpp)
+endif()
+
+# The example checks its own picture.
+if(KDISPATCH_BUILD_TESTS)
+  add_test(NAME examples.splat COMMAND kdispatch_splat)
+endif()

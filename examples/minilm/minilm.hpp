@@ -1,0 +1,145 @@
+// Sentence embeddings by all-MiniLM-L6-v2: a BERT encoder, then the mean over tokens, normalised.
+#pragma once
+
+#include <kdispatch/kdispatch.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <numeric>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "minilm/weights.hpp"
+
+namespace examples::minilm {
+
+using Tokens = std::vector<std::int64_t>;
+using Embedding = std::vector<float>;
+
+/// Keeps its buffers between calls, so give each thread a Model of its own.
+class Model {
+ public:
+  explicit Model(const std::filesystem::path& folder, const kd::Config& config = {})
+      : dispatcher_{config}, weights_(read_weights(folder)) {}
+
+  /// Returns a unit vector for each sentence. Sentences may differ in length.
+  [[nodiscard]] std::vector<Embedding> embed(std::span<const Tokens> sentences) {
+    if (sentences.empty()) return {};
+    const Matrix x = look_up(sentences);
+    normalise(weights_.embedding_norm, x);
+    for (const Layer& layer : weights_.layers) encode(layer, x);
+    return pool(x);
+  }
+
+ private:
+  using Matrix = kd::View<float, 2>;
+
+  /// One encoder layer, in place on x: [batch * padded length, width].
+  void encode(const Layer& layer, Matrix x) {
+    const std::int64_t rows = x.extent(0);
+    const std::int64_t width = weights_.width;
+    const Matrix qkv = matrix(qkv_, rows, 3 * width);
+    const Matrix context = matrix(context_, rows, width);
+    const Matrix inner = matrix(inner_, rows, weights_.inner_width);
+    const Matrix update = matrix(update_, rows, width);
+
+    project(layer.query_key_value, x, qkv);
+    kd::sdpa(dispatcher_, heads(qkv.slice(1, 0, width)), heads(qkv.slice(1, width, width)),
+             heads(qkv.slice(1, 2 * width, width)), heads(context),
+             {.kv_lengths = kd::view(lengths_, {lengths_.size()})});
+    project(layer.attention_output, context, update);
+    kd::add(dispatcher_, x, update, x);
+    normalise(layer.attention_norm, x);
+
+    project(layer.up, x, inner, kd::Activation::Gelu);
+    project(layer.down, inner, update);
+    kd::add(dispatcher_, x, update, x);
+    normalise(layer.output_norm, x);
+  }
+
+  void project(const Linear& linear, Matrix in, Matrix out,
+               kd::Activation activation = kd::Activation::None) const {
+    kd::matmul(dispatcher_, in, linear.weights, out,
+               {.bias = kd::view(linear.bias, {linear.bias.size()}), .activation = activation});
+  }
+
+  void normalise(const Norm& norm, Matrix x) const {
+    kd::layer_norm(dispatcher_, x, kd::view(norm.gamma, {weights_.width}),
+                   kd::view(norm.beta, {weights_.width}), x, {.epsilon = weights_.epsilon});
+  }
+
+  /// Sees [batch * length, width] as [batch, heads, length, head width], without a copy.
+  [[nodiscard]] kd::View<float, 4> heads(Matrix x) const {
+    return x
+        .reshaped({lengths_.size(), padded_length_, weights_.heads, x.extent(1) / weights_.heads})
+        .permuted({0, 2, 1, 3});
+  }
+
+  /// Sums each token's embeddings. Short sentences are padded with rows that attention never reads.
+  Matrix look_up(std::span<const Tokens> sentences) {
+    lengths_.clear();
+    for (const Tokens& tokens : sentences) {
+      check(tokens);
+      lengths_.push_back(std::ssize(tokens));
+    }
+    padded_length_ = *std::max_element(lengths_.begin(), lengths_.end());
+
+    const std::int64_t width = weights_.width;
+    hidden_.clear();
+    const Matrix x = matrix(hidden_, std::ssize(sentences) * padded_length_, width);
+    for (std::int64_t sentence = 0; sentence < std::ssize(sentences); ++sentence) {
+      for (std::int64_t position = 0; position < lengths_[sentence]; ++position) {
+        const float* word = &weights_.words[sentences[sentence][position] * width];
+        const float* place = &weights_.positions[position * width];
+        float* row = &x(sentence * padded_length_ + position, 0);
+        for (std::int64_t i = 0; i < width; ++i) row[i] = word[i] + weights_.segments[i] + place[i];
+      }
+    }
+    return x;
+  }
+
+  /// The sum over a sentence's tokens points the same way as their mean.
+  [[nodiscard]] std::vector<Embedding> pool(Matrix x) const {
+    std::vector<Embedding> embeddings(lengths_.size(), Embedding(weights_.width));
+    for (std::int64_t sentence = 0; sentence < std::ssize(lengths_); ++sentence) {
+      Embedding& sum = embeddings[sentence];
+      for (std::int64_t position = 0; position < lengths_[sentence]; ++position) {
+        const float* row = &x(sentence * padded_length_ + position, 0);
+        for (std::size_t i = 0; i < sum.size(); ++i) sum[i] += row[i];
+      }
+      const float norm = std::sqrt(std::inner_product(sum.begin(), sum.end(), sum.begin(), 0.0F));
+      for (float& value : sum) value /= std::max(norm, 1e-12F);
+    }
+    return embeddings;
+  }
+
+  void check(const Tokens& tokens) const {
+    if (tokens.empty() || std::ssize(tokens) > weights_.max_tokens) {
+      throw std::invalid_argument("a sentence has " + std::to_string(tokens.size()) +
+                                  " tokens, expected 1 to " + std::to_string(weights_.max_tokens));
+    }
+    for (const std::int64_t token : tokens) {
+      if (token < 0 || token >= weights_.vocabulary) {
+        throw std::invalid_argument("token " + std::to_string(token) + " is not in the vocabulary");
+      }
+    }
+  }
+
+  static Matrix matrix(std::vector<float>& buffer, std::int64_t rows, std::int64_t columns) {
+    buffer.resize(rows * columns);
+    return kd::view(buffer, {rows, columns});
+  }
+
+  kd::RuntimeDispatcher dispatcher_;
+  Weights weights_;
+  std::vector<std::int64_t> lengths_;
+  std::int64_t padded_length_ = 0;
+  std::vector<float> hidden_, qkv_, context_, inner_, update_;
+};
+
+}  // namespace examples::minilm

@@ -1,0 +1,126 @@
+// Reads float tensors from a .safetensors file: an 8-byte header size, a JSON header, the data.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace examples {
+
+static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
+
+/// Every fault of the file is a std::runtime_error that names the file and the cause.
+class Safetensors {
+ public:
+  using Shape = std::vector<std::int64_t>;
+
+  explicit Safetensors(std::filesystem::path path)
+      : path_(std::move(path)), file_(path_, std::ios::binary) {
+    if (!file_ || !std::filesystem::is_regular_file(path_)) fail("cannot open the file");
+    const std::uint64_t file_size = std::filesystem::file_size(path_);
+    const auto header_size = read_array<std::uint64_t>(0, 1).front();
+    if (header_size > std::min(max_header_size, file_size - sizeof header_size)) {
+      fail("the header's size is out of range: the file is cut short, or is not safetensors");
+    }
+    data_start_ = sizeof header_size + header_size;
+    parse_header(read_array<char>(sizeof header_size, header_size));
+
+    for (const auto& [name, entry] : entries_) {
+      if (entry.begin > entry.end || entry.end > file_size - data_start_) {
+        fail("tensor " + name + " lies outside the file, which may be cut short");
+      }
+    }
+  }
+
+  /// Reads an F32 or BF16 tensor, which must have the given shape.
+  [[nodiscard]] std::vector<float> read(const std::string& name, const Shape& shape) {
+    const auto found = entries_.find(name);
+    if (found == entries_.end()) fail("there is no tensor " + name);
+    const Entry& entry = found->second;
+    if (entry.shape != shape) {
+      fail("tensor " + name + " has shape " + nlohmann::json(entry.shape).dump() + ", expected " +
+           nlohmann::json(shape).dump());
+    }
+    if (entry.type == "F32") return read_elements<float>(name, entry);
+    if (entry.type != "BF16") {
+      fail("tensor " + name + " has type " + entry.type + ", expected F32 or BF16");
+    }
+
+    const auto halves = read_elements<std::uint16_t>(name, entry);
+    std::vector<float> values(halves.size());
+    std::transform(halves.begin(), halves.end(), values.begin(), [](std::uint32_t upper_half) {
+      return std::bit_cast<float>(upper_half << 16U);
+    });
+    return values;
+  }
+
+ private:
+  struct Entry {
+    std::string type;
+    Shape shape;
+    std::uint64_t begin = 0;
+    std::uint64_t end = 0;
+  };
+
+  static constexpr std::uint64_t max_header_size = 100'000'000;  // the format's own limit
+
+  [[noreturn]] void fail(const std::string& cause) const {
+    throw std::runtime_error(path_.string() + ": " + cause);
+  }
+
+  void parse_header(const std::vector<char>& text) {
+    try {
+      const auto header = nlohmann::json::parse(text);
+      for (const auto& [name, fields] : header.get_ref<const nlohmann::json::object_t&>()) {
+        if (name == "__metadata__") continue;
+        Entry& entry = entries_[name];
+        fields.at("dtype").get_to(entry.type);
+        fields.at("shape").get_to(entry.shape);
+        fields.at("data_offsets").at(0).get_to(entry.begin);
+        fields.at("data_offsets").at(1).get_to(entry.end);
+      }
+    } catch (const nlohmann::json::exception& error) {
+      fail(std::string("the header is damaged: ") + error.what());
+    }
+  }
+
+  template <class T>
+  std::vector<T> read_elements(const std::string& name, const Entry& entry) {
+    std::uint64_t bytes = sizeof(T);
+    bool valid = true;
+    for (const std::int64_t extent : entry.shape) {
+      valid = valid && extent >= 0 && !__builtin_mul_overflow(bytes, extent, &bytes);
+    }
+    if (!valid || bytes != entry.end - entry.begin) {
+      fail("the size of tensor " + name + " does not match its shape");
+    }
+    return read_array<T>(data_start_ + entry.begin, bytes / sizeof(T));
+  }
+
+  template <class T>
+  std::vector<T> read_array(std::uint64_t offset, std::size_t count) {
+    std::vector<T> values(count);
+    file_.seekg(static_cast<std::streamoff>(offset));
+    file_.read(reinterpret_cast<char*>(values.data()),
+               static_cast<std::streamsize>(count * sizeof(T)));
+    if (!file_) fail("the file is cut short");
+    return values;
+  }
+
+  std::filesystem::path path_;
+  std::ifstream file_;
+  std::uint64_t data_start_ = 0;
+  std::map<std::string, Entry> entries_;
+};
+
+}  // namespace examples
