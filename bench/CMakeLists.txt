@@ -1,0 +1,28 @@
+# kdispatch's contestants, the system's OpenBLAS and the limits. The other peers are in peers/.
+add_subdirectory(harness)
+add_custom_target(kdispatch_benchmarks)
+set(compiler "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+add_compile_definitions(BENCH_KDISPATCH_VERSION="${kdispatch_VERSION}, ${compiler}")
+
+add_native_contestant(limits limits.cpp)
+add_dependencies(kdispatch_benchmarks bench_limits)
+
+# A program for each family, header-only, so that a change to one kernel rebuilds little.
+foreach(family IN ITEMS matmul rows attention)
+  add_contestant(${family} ours/${family}.cpp kdispatch::kdispatch)
+  add_dependencies(kdispatch_benchmarks bench_${family})
+endforeach()
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS driver/suites.py)
+file(STRINGS driver/suites.py tiny_sizes REGEX "^TINY_SIZES = ")
+string(REGEX MATCHALL "[0-9]+" tiny_sizes "${tiny_sizes}")
+list(JOIN tiny_sizes "," tiny_sizes)
+set_source_files_properties(ours/matmul_static.cpp PROPERTIES
+                            COMPILE_DEFINITIONS BENCH_TINY_SIZES=${tiny_sizes})
+add_native_contestant(matmul_static ours/matmul_static.cpp kdispatch::kdispatch)
+add_dependencies(kdispatch_benchmarks bench_matmul_static)
+
+if(TARGET kdispatch::cblas)
+  add_contestant(system_openblas peers/openblas.cpp kdispatch::cblas)
+  add_dependencies(kdispatch_benchmarks bench_system_openblas)
+endif()

@@ -1,0 +1,95 @@
+"""Installs the peers and builds the contestants, all under the build directory."""
+
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from .contestants import Contestant
+
+# Two prefixes, as PyTorch brings another BLAS and another OpenMP runtime.
+CONDA_PREFIXES = {
+    "libraries": ("openblas>=0.3.34=pthreads*", "onednn>=3.13=omp*", "eigen>=5", "libxsmm>=2"),
+    "frameworks": ("libtorch>=2.10=cpu*", "onnxruntime-cpp>=1.24=*cpu"),
+}
+LIBXSMM_GLIBC = (2, 38)  # conda-forge's build needs this, and does not say so
+PEERS_SOURCE = Path(__file__).resolve().parent.parent / "peers"
+
+
+class SetupError(Exception):
+    """Something is missing, and the message says what to do about it."""
+
+
+def _run(*command: str | Path) -> None:
+    """Runs quietly, and shows the output only on failure."""
+    words = [str(word) for word in command]
+    if shutil.which(words[0]) is None:
+        raise SetupError(f"{words[0]} was not found")
+    done = subprocess.run(
+        words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+    )
+    if done.returncode != 0:
+        raise SetupError(f"this command failed: {' '.join(words)}\n{done.stdout}")
+
+
+def _install_conda_prefix(prefix: Path, packages: tuple[str, ...]) -> None:
+    receipt = prefix / "requested.txt"
+    wanted = "\n".join(packages)
+    if receipt.exists() and receipt.read_text() == wanted:
+        return
+    if shutil.which("micromamba") is None:
+        raise SetupError(
+            "--peers installs from conda-forge with micromamba, which is not on the PATH. "
+            "Install micromamba, or leave out --peers to compare with the system's OpenBLAS."
+        )
+    print(f"installing {', '.join(packages)}", file=sys.stderr)
+    shutil.rmtree(prefix, ignore_errors=True)
+    channel = ("--override-channels", "--channel", "conda-forge")
+    _run("micromamba", "create", "--yes", "--prefix", prefix, *channel, *packages)
+    receipt.write_text(wanted)
+
+
+def _install_onnxruntime(wheels: Path) -> None:
+    """Only the wheel's shared library is used, so it needs no environment of its own."""
+    link = wheels / "onnxruntime/capi/libonnxruntime.so.1"
+    if link.exists():
+        return
+    print("installing onnxruntime", file=sys.stderr)
+    options = ("--no-deps", "--upgrade", "--target", wheels)
+    _run(sys.executable, "-m", "pip", "install", *options, "onnxruntime>=1.24")
+    link.symlink_to(max(link.parent.glob(link.name + ".*")).name)
+
+
+def _glibc_is_too_old() -> bool:
+    name, version = platform.libc_ver()
+    return name == "glibc" and tuple(map(int, version.split("."))) < LIBXSMM_GLIBC
+
+
+def install_peers(build_dir: Path) -> None:
+    root = (build_dir / "peers").resolve()
+    for name, packages in CONDA_PREFIXES.items():
+        _install_conda_prefix(root / name, packages)
+    if _glibc_is_too_old():
+        _install_conda_prefix(root / "glibc", ("sysroot_linux-64=2.39",))
+    _install_onnxruntime(root / "wheels")
+    _run("cmake", "-S", PEERS_SOURCE, "-B", root / "build", f"-DPEERS={root}")
+
+
+def _project_dir(build_dir: Path, contestant: Contestant) -> Path:
+    return build_dir / "peers/build" if contestant.needs_peers else build_dir
+
+
+def program(build_dir: Path, contestant: Contestant, family: str, avx2: bool) -> Path:
+    return _project_dir(build_dir, contestant) / "bench" / contestant.target(family, avx2)
+
+
+def build(build_dir: Path, entries: Iterable[tuple[Contestant, str]], avx2: bool) -> None:
+    """Brings up to date the programs of these contestants and families, and no others."""
+    targets = {(_project_dir(build_dir, who), who.target(family, avx2)) for who, family in entries}
+    for project, target in sorted(targets):
+        if not (project / "CMakeCache.txt").exists():
+            raise SetupError(f"{project} is not a CMake build directory; use ./run bench")
+        print(f"building {target}", file=sys.stderr)
+        _run("cmake", "--build", project, "--target", target)

@@ -1,0 +1,59 @@
+"""Who competes, with which program, on which suites."""
+
+from dataclasses import dataclass, field
+
+from .suites import Case
+
+OURS = "kdispatch"
+REPRODUCIBLE = "reproducible"
+STATIC = "static"
+LIBXSMM = "libxsmm"
+ONNX_RUNTIME = "onnxruntime"
+
+
+@dataclass(frozen=True)
+class Contestant:
+    name: str
+    programs: dict[str, str]  # for each family of kernels that it has, its add_contestant() name
+    fields: dict[str, int] = field(default_factory=dict)  # added to each case
+    only_suite: str = ""
+    needs_peers: bool = False  # built by peers/CMakeLists.txt
+    native: bool = False  # made by add_native_contestant()
+    openmp: bool = False
+
+    def takes(self, case: Case) -> bool:
+        if case.suite == "sweep" and self.name != OURS:
+            return False
+        return case.family in self.programs and self.only_suite in ("", case.suite)
+
+    def target(self, family: str, avx2: bool) -> str:
+        return f"bench_{self.programs[family]}" + ("_avx2" if avx2 and self.native else "")
+
+
+def _one_program(program: str, *families: str) -> dict[str, str]:
+    return dict.fromkeys(families, program)
+
+
+_OUR_PROGRAMS = {family: family for family in ("matmul", "rows", "attention")}
+
+LIMITS = Contestant("limits", {"limits": "limits"}, native=True)
+KDISPATCH = (
+    Contestant(OURS, _OUR_PROGRAMS, {"reproducible": 0}),
+    Contestant(REPRODUCIBLE, _OUR_PROGRAMS, {"reproducible": 1}),
+    Contestant(STATIC, {"matmul": "matmul_static"}, only_suite="tiny", native=True),
+)
+SYSTEM_PEERS = (Contestant("system-openblas", {"matmul": "system_openblas"}),)
+PEERS = (
+    Contestant("openblas", {"matmul": "openblas"}, needs_peers=True),
+    Contestant("onednn", _one_program("onednn", "matmul"), needs_peers=True, openmp=True),
+    Contestant("eigen", {"matmul": "eigen"}, needs_peers=True, native=True, openmp=True),
+    Contestant(LIBXSMM, {"matmul": "libxsmm"}, only_suite="tiny", needs_peers=True, openmp=True),
+    Contestant(
+        "pytorch", _one_program("pytorch", "rows", "attention"), needs_peers=True, openmp=True
+    ),
+    Contestant(ONNX_RUNTIME, _one_program("onnxruntime", "rows", "attention"), needs_peers=True),
+)
+BY_NAME = {contestant.name: contestant for contestant in (*KDISPATCH, *SYSTEM_PEERS, *PEERS)}
+
+# Those that the ratio is taken against. libxsmm generates code for each shape, so it meets STATIC.
+RIVALS = tuple(peer.name for peer in (*SYSTEM_PEERS, *PEERS) if peer.name != LIBXSMM)

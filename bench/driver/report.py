@@ -1,0 +1,147 @@
+"""The full table as text, and a short summary as Markdown."""
+
+from collections.abc import Iterator, Sequence
+
+from .analysis import Row, Summary, rows_by_suite, with_groups, worst_dips
+from .contestants import BY_NAME, LIBXSMM, ONNX_RUNTIME, OURS, REPRODUCIBLE, STATIC
+from .results import Results
+
+Table = list[list[str]]  # the first row is the header
+ABSENT = "-"
+LEGEND = (
+    "Times are of the fastest round, followed by how much longer the slowest took.\n"
+    "ratio: the fastest peer's time over kdispatch's.\n"
+    "limit: share of the multiply-add peak, or in the bandwidth suites of the read bandwidth."
+)
+
+
+def thread_count(threads: int) -> str:
+    return "1 thread" if threads == 1 else f"{threads} threads"
+
+
+def _duration(seconds: float) -> str:
+    for unit, scale in (("ns", 1e9), ("us", 1e6), ("ms", 1e3)):
+        if seconds * scale < 999.5:
+            return f"{seconds * scale:.3g} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def _number(value: float | None, spec: str) -> str:
+    return ABSENT if value is None else format(value, spec)
+
+
+def _as_text(table: Table) -> str:
+    """Aligned, without the columns that hold nothing."""
+    columns = [column for column in zip(*table, strict=True) if set(column[1:]) - {ABSENT}]
+    padded = [
+        [(cell.rjust if index else cell.ljust)(max(map(len, column))) for cell in column]
+        for index, column in enumerate(columns)
+    ]
+    return "\n".join("  ".join(cells) for cells in zip(*padded, strict=True))
+
+
+def _as_markdown(table: Table) -> str:
+    rule = ["---"] + ["--:"] * (len(table[0]) - 1)
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [table[0], rule, *table[1:]])
+
+
+def _case_cells(row: Row) -> Iterator[str]:
+    yield row.case.label
+    for name in BY_NAME:
+        score = row.scores.get(name)
+        yield f"{_duration(score.seconds)} {score.spread:+4.0%}" if score else ABSENT
+    yield _number(row.ratio(), ".2f")
+    for name in (OURS, row.best_peer or ""):
+        yield f"{row.gflops(name):.1f}" if name in row.scores and row.case.flops else ABSENT
+        yield _number(row.share_of_limit(name), ".0%")
+    yield f"{row.best_peer} {row.scores[row.best_peer].method}" if row.best_peer else ABSENT
+
+
+def _case_table(title: str, rows: Sequence[Row]) -> Table:
+    header = [title, *BY_NAME, "ratio", "GFLOP/s", "limit", "peer GFLOP/s", "peer limit"]
+    return [[*header, "fastest peer"], *(list(_case_cells(row)) for row in rows)]
+
+
+def _summary_table(results: Results) -> Table:
+    table = [["suite", "threads", "geometric mean", "minimum", "at", "cost of reproducible"]]
+    for threads in sorted(results.timings):
+        for suite, rows in with_groups(rows_by_suite(results, threads)).items():
+            ratios, cost = Summary.of(rows), Summary.of(rows, theirs=REPRODUCIBLE)
+            cells = [ABSENT] * 4
+            if ratios:
+                cells[:3] = f"{ratios.mean:.2f}", f"{ratios.minimum:.2f}", ratios.worst_case
+            if cost:
+                cells[3] = f"{cost.mean - 1:+.0%}"
+            if ratios or cost:
+                table.append([suite, str(threads), *cells])
+    return table
+
+
+def _limits_table(results: Results) -> Table:
+    table = [["threads", "f32 peak, GFLOP/s", "f64 peak, GFLOP/s", "read, GB/s", "best read"]]
+    for threads, limits in sorted(results.limits.items()):
+        rates = (f"{limits[kind].rate / 1e9:.1f}" for kind in ("f32", "f64", "bandwidth"))
+        table.append([str(threads), *rates, limits["bandwidth"].method])
+    return table
+
+
+def _findings(results: Results) -> Iterator[str]:
+    for threads in sorted(results.timings):
+        suites = rows_by_suite(results, threads)
+        if static := Summary.of(suites.get("tiny", []), theirs=LIBXSMM, ours=STATIC):
+            yield (
+                f"libxsmm's time over that of static extents, {thread_count(threads)}: geometric "
+                f"mean {static.mean:.2f}, minimum {static.minimum:.2f} at {static.worst_case}"
+            )
+        for against, (dip, label) in worst_dips(suites.get("sweep", [])).items():
+            yield f"Worst dip against {against}, {thread_count(threads)}: {dip:.0%} at {label}"
+        for row in (row for rows in suites.values() for row in rows):
+            for name in row.scores:
+                if (share := row.share_of_limit(name) or 0) > 1:
+                    yield (
+                        f"WARNING: {name} reached {share:.1%} of the limit on {row.case.name}, "
+                        f"{thread_count(threads)}, so the limit was measured too low"
+                    )
+    if results.avx2 and ONNX_RUNTIME in results.versions:
+        yield "ONNX Runtime has no switch for its instruction set, and was not capped"
+    if len(results.runs) > 1:
+        yield f"Merged from {len(results.runs)} runs, so ratios may compare different runs"
+    yield from failures(results)
+
+
+def failures(results: Results) -> list[str]:
+    return [
+        f"FAILED: {name} ({method}) on {case}, {thread_count(threads)}: {reason}"
+        for threads, cases in results.timings.items()
+        for case, timings in cases.items()
+        for name, timing in timings.items()
+        for method, reason in timing.failures.items()
+    ]
+
+
+def title(results: Results) -> str:
+    return results.machine.cpu + (", capped to AVX2" if results.avx2 else "")
+
+
+def _versions(results: Results) -> list[str]:
+    return [f"{name}: {version}" for name, version in results.versions.items()]
+
+
+def text(results: Results) -> str:
+    parts = ["\n".join([title(results), *_versions(results)]), LEGEND]
+    for threads in sorted(results.timings):
+        for suite, rows in rows_by_suite(results, threads).items():
+            parts.append(_as_text(_case_table(f"{suite}, {thread_count(threads)}", rows)))
+    parts += [_as_text(_limits_table(results)), _as_text(_summary_table(results))]
+    parts.append("\n".join(_findings(results)))
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def markdown(results: Results) -> str:
+    parts = [
+        f"The fastest peer's time over kdispatch's, on {title(results)}. Above 1, kdispatch wins.",
+        _as_markdown(_summary_table(results)),
+        _as_markdown(_limits_table(results)),
+        "\n".join(f"- {line}" for line in [*_findings(results), *_versions(results)]),
+    ]
+    return "\n\n".join(parts) + "\n"

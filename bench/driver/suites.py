@@ -1,0 +1,179 @@
+"""Every shape that the benchmark times. Contestants get theirs from here."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import product
+
+# CMakeLists.txt reads this line, to compile the contestant with static extents.
+TINY_SIZES = (4, 8, 16, 23, 32, 64)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One problem. `fields` go to the contestants; the rest is for the report."""
+
+    label: str
+    family: str
+    fields: dict[str, int | str]
+    flops: float = 0
+    weight_bytes: int = 0  # of the operands that a model would stream from memory
+    from_memory: bool = False
+    suite: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.suite}/{self.label}"
+
+
+def matmul(
+    m: int, n: int, k: int, form: str = "", *, batch: int = 1, dtype: str = "f32", stride: int = 0
+) -> Case:
+    """`form` is raw, transposed or packed for B, or two letters, as in BLAS, for A and B."""
+    parts = (
+        f"{m}x{n}x{k}",
+        form,
+        f"batch{batch}" if batch > 1 else "",
+        dtype if dtype != "f32" else "",
+        f"stride{stride}" if stride else "",
+    )
+    fields: dict[str, int | str] = {
+        "m": m,
+        "n": n,
+        "k": k,
+        "batch": batch,
+        "type": dtype,
+        "transpose_a": int(form in ("tn", "tt")),
+        "transpose_b": int(form in ("nt", "tt", "transposed")),
+        "packed": int(form == "packed"),
+        "stride": stride,
+        "copies": 1,
+    }
+    weight_bytes = batch * n * k * (8 if dtype == "f64" else 4)
+    return Case(
+        "-".join(filter(None, parts)), "matmul", fields, 2 * batch * m * n * k, weight_bytes
+    )
+
+
+def cube(size: int, *, batch: int = 1, dtype: str = "f32") -> Case:
+    return matmul(size, size, size, batch=batch, dtype=dtype)
+
+
+def against_weights(
+    rows: Iterable[int], weights: Iterable[tuple[int, int]], forms: Iterable[str]
+) -> list[Case]:
+    return [matmul(m, n, k, form) for form, (n, k), m in product(forms, weights, rows)]
+
+
+def row_kernel(kernel: str, rows: int, columns: int) -> Case:
+    fields: dict[str, int | str] = {"kernel": kernel, "rows": rows, "columns": columns}
+    return Case(f"{kernel}-{rows}x{columns}", "rows", fields)
+
+
+def attention(
+    batch: int, heads: int, kv_heads: int, keys: int, dim: int, form: str = "full"
+) -> Case:
+    """`form` is full, causal, or decode for a single query."""
+    queries = 1 if form == "decode" else keys
+    pairs = keys * (keys + 1) // 2 if form == "causal" else queries * keys
+    fields: dict[str, int | str] = {
+        "batch": batch,
+        "heads": heads,
+        "kv_heads": kv_heads,
+        "queries": queries,
+        "keys": keys,
+        "dim": dim,
+        "causal": int(form == "causal"),
+        "copies": 1,
+    }
+    head_counts = f"{heads}" if heads == kv_heads else f"{heads}:{kv_heads}"
+    label = f"{batch}x{head_counts}x{keys}x{dim}" + ("-causal" if form == "causal" else "")
+    cache_bytes = 2 * batch * kv_heads * keys * dim * 4
+    return Case(label, "attention", fields, 4 * batch * heads * pairs * dim, cache_bytes)
+
+
+def from_memory(cases: Iterable[Case], uncached_bytes: int) -> list[Case]:
+    """The same cases, cycling through so many copies of the weights that no cache holds them."""
+    return [
+        dataclasses.replace(
+            case,
+            fields=case.fields | {"copies": math.ceil(uncached_bytes / case.weight_bytes)},
+            from_memory=True,
+        )
+        for case in cases
+    ]
+
+
+DECODE_WEIGHTS = ((3072, 768), (768, 3072), (4096, 4096), (49152, 576))
+DECODE_FORMS = ("raw", "transposed", "packed")
+PREFILL_WEIGHTS = ((1536, 384), (384, 1536), (3072, 768), (768, 3072))
+ROW_KERNELS = ("softmax", "layer_norm", "rms_norm", "gelu")
+ROW_SHAPES = ((1, 4096), (128, 384), (512, 3072), (8, 50257))
+ATTENTION_DECODE = (
+    attention(1, 9, 3, 512, 64, "decode"),
+    attention(1, 32, 8, 4096, 128, "decode"),
+    attention(8, 12, 12, 1024, 64, "decode"),
+    attention(1, 8, 1, 32768, 128, "decode"),
+)
+
+# Each suite, given the number of bytes that is too many for this machine's caches.
+SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
+    "tiny": lambda _: [*map(cube, TINY_SIZES), cube(16, batch=1000)],
+    "decode": lambda _: against_weights((1, 4, 8), DECODE_WEIGHTS, DECODE_FORMS),
+    "prefill": lambda _: against_weights((16, 128, 512), PREFILL_WEIGHTS, ("raw", "packed")),
+    "large": lambda _: [
+        *map(cube, (512, 1000, 1024, 2048, 4096)),
+        *(cube(size, dtype="f64") for size in (256, 1024, 2048)),
+    ],
+    "odd": lambda _: [
+        matmul(4096, 16, 4096),
+        matmul(4096, 1, 4096),
+        matmul(64, 64, 16384),
+        matmul(2048, 2048, 16),
+        matmul(127, 255, 511),
+        *(matmul(128, 768, 768, form) for form in ("nn", "nt", "tn", "tt")),
+    ],
+    "bandwidth": lambda uncached: from_memory(
+        against_weights((1,), ((3072, 768), (4096, 4096)), DECODE_FORMS), uncached
+    ),
+    "rows": lambda _: [row_kernel(name, *shape) for name in ROW_KERNELS for shape in ROW_SHAPES],
+    "attention-prefill": lambda _: [
+        attention(1, 12, 12, 128, 32),
+        attention(1, 12, 12, 512, 64),
+        attention(8, 12, 12, 16, 32),
+        attention(1, 12, 12, 197, 64),
+        attention(1, 12, 12, 1024, 64, "causal"),
+        attention(1, 32, 8, 2048, 128, "causal"),
+    ],
+    "attention-decode": lambda _: ATTENTION_DECODE,
+    "attention-bandwidth": lambda uncached: from_memory(ATTENTION_DECODE, uncached),
+    "sweep": lambda _: against_weights(range(1, 131), ((768, 768),), ("raw", "packed")),
+    "cliffs": lambda _: [
+        *(cube(edge + step) for edge in (32, 64, 96, 256, 512) for step in (-1, 0, 1)),
+        *(
+            matmul(m, 768, 768, form, stride=stride)
+            for m, form in product((4, 128), ("nn", "nt"))
+            for stride in (1024, 1040, 4096, 4112)
+        ),
+    ],
+}
+
+GROUPS = {
+    "matmul": ("tiny", "decode", "prefill", "large", "odd", "bandwidth"),
+    "attention": ("attention-prefill", "attention-decode", "attention-bandwidth"),
+}
+DEFAULT = ("matmul", "rows", "attention")
+
+
+def select(names: Iterable[str], pattern: re.Pattern[str], uncached_bytes: int) -> list[Case]:
+    """The cases of the named suites and groups whose full names match the pattern."""
+    chosen = {suite for name in names for suite in GROUPS.get(name, (name,))}
+    cases = (
+        dataclasses.replace(case, suite=suite)
+        for suite, make_cases in SUITES.items()
+        if suite in chosen
+        for case in make_cases(uncached_bytes)
+    )
+    return [case for case in cases if pattern.search(case.name)]

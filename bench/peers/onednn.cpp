@@ -1,0 +1,96 @@
+// oneDNN. Primitives, scratch memory and packed weights are all made before timing.
+#include <dnnl.hpp>
+
+#include "harness/matmul_workload.hpp"
+
+namespace bench {
+namespace {
+
+using Desc = dnnl::memory::desc;
+constexpr auto f32 = dnnl::memory::data_type::f32;
+constexpr auto any_layout = dnnl::memory::format_tag::any;
+
+struct Device {
+  dnnl::memory wrap(const Desc& desc, float* data) const { return {desc, engine, data}; }
+
+  dnnl::memory reordered(dnnl::memory from, const Desc& desc) {
+    dnnl::memory to(desc, engine);
+    dnnl::reorder(from, to).execute(stream, from, to);
+    stream.wait();
+    return to;
+  }
+
+  // Through the C interface: the C++ one builds a vector of arguments on every call.
+  void execute(const dnnl::primitive& primitive, const std::vector<dnnl_exec_arg_t>& arguments) {
+    dnnl::error::wrap_c_api(
+        dnnl_primitive_execute(primitive.get(), stream.get(), static_cast<int>(arguments.size()),
+                               arguments.data()),
+        "could not execute a primitive");
+    stream.wait();
+  }
+
+  dnnl::engine engine{dnnl::engine::kind::cpu, 0};
+  dnnl::stream stream{engine};
+};
+
+dnnl::primitive_attr with_own_scratchpad() {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  return attributes;
+}
+
+Desc describe(Index batch, Index rows, Index columns, const MatrixLayout& layout) {
+  if (batch == 1) return {{rows, columns}, f32, {layout.row_stride, layout.column_stride}};
+  return {
+      {batch, rows, columns}, f32, {layout.batch_stride, layout.row_stride, layout.column_stride}};
+}
+
+void measure_primitive(const Case& spec, MatmulWorkload<float>& w) {
+  Device device;
+  const dnnl::memory a = device.wrap(describe(w.batch, w.m, w.k, w.a_layout), w.a.data());
+  const dnnl::memory c = device.wrap(describe(w.batch, w.m, w.n, w.c_layout), w.c.data());
+  const Desc raw_b = describe(w.batch, w.k, w.n, w.b_layout);
+  const dnnl::matmul::primitive_desc plan(
+      device.engine, a.get_desc(), w.packed ? Desc(raw_b.get_dims(), f32, any_layout) : raw_b,
+      c.get_desc(), with_own_scratchpad());
+  const dnnl::matmul primitive(plan);
+  const dnnl::memory scratchpad(plan.scratchpad_desc(), device.engine);
+
+  std::vector<dnnl::memory> weights;
+  std::vector<std::vector<dnnl_exec_arg_t>> arguments;
+  for (const Buffer<float>& copy : w.b) {
+    const dnnl::memory raw = device.wrap(raw_b, copy.data());
+    weights.push_back(w.packed ? device.reordered(raw, plan.weights_desc()) : raw);
+    arguments.push_back({{DNNL_ARG_SRC, a.get()},
+                         {DNNL_ARG_WEIGHTS, weights.back().get()},
+                         {DNNL_ARG_DST, c.get()},
+                         {DNNL_ARG_SCRATCHPAD, scratchpad.get()}});
+  }
+  measure(spec, "matmul", w, [&](Index copy) { device.execute(primitive, arguments[copy]); });
+}
+
+// A different implementation from the primitive's, and the faster on some shapes.
+void measure_sgemm(const Case& spec, MatmulWorkload<float>& w) {
+  measure(spec, "sgemm", w, [&](Index copy) {
+    dnnl::sgemm(w.a_layout.transposed ? 'T' : 'N', w.b_layout.transposed ? 'T' : 'N', w.m, w.n, w.k,
+                1, w.a.data(), w.a_layout.leading, w.b[copy].data(), w.b_layout.leading, 0,
+                w.c.data(), w.c_layout.leading);
+  });
+}
+
+void run(const Case& spec) {
+  if (spec.text("type") != "f32") return;  // oneDNN has no f64 on CPUs
+  MatmulWorkload<float> w(spec);
+  measure_primitive(spec, w);
+  if (w.batch == 1) measure_sgemm(spec, w);
+}
+
+}  // namespace
+}  // namespace bench
+
+int main() {
+  const dnnl::version_t& version = *dnnl::version();
+  return bench::serve(std::to_string(version.major) + "." + std::to_string(version.minor) + "." +
+                          std::to_string(version.patch),
+                      bench::run);
+}

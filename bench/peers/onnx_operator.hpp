@@ -1,0 +1,133 @@
+// An ONNX Runtime session of one operator, bound to the caller's memory before timing.
+#pragma once
+
+#include <onnxruntime_cxx_api.h>
+
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "harness/measure.hpp"
+
+namespace bench::onnx {
+
+inline const std::string standard_domain;
+inline const std::string microsoft_domain = "com.microsoft";
+
+struct Tensor {
+  template <class T>
+  Tensor(std::string tensor_name, T* elements, std::vector<Index> tensor_extents)
+      : name(std::move(tensor_name)),
+        data(elements),
+        extents(std::move(tensor_extents)),
+        type(Ort::TypeToTensorType<T>::type),
+        bytes(sizeof(T)) {
+    for (const Index extent : extents) bytes *= extent;
+  }
+
+  Ort::Value value() const {
+    const auto cpu = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
+    return Ort::Value::CreateTensor(cpu, data, bytes, extents.data(), extents.size(), type);
+  }
+
+  Ort::ValueInfo info() const {
+    const Ort::TensorTypeAndShapeInfo shape(type, extents);
+    return Ort::ValueInfo(name, Ort::TypeInfo::CreateTensorInfo(shape.GetConst()).GetConst());
+  }
+
+  std::string name;
+  void* data;
+  std::vector<Index> extents;
+  ONNXTensorElementDataType type;
+  std::size_t bytes;
+};
+
+struct Operands {
+  std::vector<Tensor> inputs, outputs;
+};
+
+class Operator {
+ public:
+  explicit Operator(std::string type, std::string domain = standard_domain)
+      : type_(std::move(type)), domain_(std::move(domain)) {}
+
+  Operator& with(const char* name, Index value) {
+    attributes_.emplace_back(name, &value, 1, ORT_OP_ATTR_INT);
+    return *this;
+  }
+
+  Operator& with(const char* name, float value) {
+    attributes_.emplace_back(name, &value, 1, ORT_OP_ATTR_FLOAT);
+    return *this;
+  }
+
+  // `operands_of(copy)` names the memory of each copy of the workload.
+  template <class OperandsOf>
+  void measure(const Case& spec, Workload& workload, OperandsOf operands_of) {
+    const std::string method = domain_.empty() ? type_ : domain_ + "." + type_;
+    try {
+      Ort::Session session = make_session(operands_of(0), spec.threads());
+      std::vector<Ort::IoBinding> bindings;
+      for (Index copy = 0; copy < workload.copies(); ++copy) {
+        bindings.push_back(bind(session, operands_of(copy)));
+      }
+      const Ort::RunOptions options;
+      bench::measure(spec, method, workload,
+                     [&](Index copy) { session.Run(options, bindings[copy]); });
+    } catch (const Ort::Exception& error) {
+      spec.report_failure(method, error.what());  // another operator may still take the case
+    }
+  }
+
+ private:
+  static Ort::Env& environment() {
+    static Ort::Env env = [] {
+      Ort::Env created(ORT_LOGGING_LEVEL_ERROR);
+      created.DisableTelemetryEvents();
+      return created;
+    }();
+    return env;
+  }
+
+  static std::vector<std::string> names(const std::vector<Tensor>& tensors) {
+    std::vector<std::string> list;
+    for (const Tensor& tensor : tensors) list.push_back(tensor.name);
+    return list;
+  }
+
+  static std::vector<Ort::ValueInfo> infos(const std::vector<Tensor>& tensors) {
+    std::vector<Ort::ValueInfo> list;
+    for (const Tensor& tensor : tensors) list.push_back(tensor.info());
+    return list;
+  }
+
+  static Ort::IoBinding bind(Ort::Session& session, const Operands& operands) {
+    Ort::IoBinding binding(session);
+    for (const Tensor& in : operands.inputs) binding.BindInput(in.name.c_str(), in.value());
+    for (const Tensor& out : operands.outputs) binding.BindOutput(out.name.c_str(), out.value());
+    return binding;
+  }
+
+  Ort::Session make_session(const Operands& operands, int threads) {
+    const Ort::Env& env = environment();
+    Ort::Graph graph;
+    std::vector<Ort::ValueInfo> inputs = infos(operands.inputs), outputs = infos(operands.outputs);
+    graph.SetInputs(inputs);
+    graph.SetOutputs(outputs);
+    Ort::Node node(type_, domain_, "node", names(operands.inputs), names(operands.outputs),
+                   attributes_);
+    graph.AddNode(node);
+    Ort::Model model({{standard_domain, 23}, {microsoft_domain, 1}});
+    model.AddGraph(graph);
+
+    Ort::SessionOptions options;
+    options.SetIntraOpNumThreads(threads);
+    options.SetGraphOptimizationLevel(ORT_ENABLE_ALL);
+    return {env, model, options};
+  }
+
+  std::string type_, domain_;
+  std::vector<Ort::OpAttr> attributes_;
+};
+
+}  // namespace bench::onnx

@@ -1,0 +1,119 @@
+// ONNX Runtime through its C++ interface. Every CPU operator that can take a case is timed.
+#include "harness/attention_workload.hpp"
+#include "harness/rows_workload.hpp"
+#include "peers/onnx_operator.hpp"
+
+namespace bench::onnx {
+namespace {
+
+void run_rows(const Case& spec) {
+  RowsWorkload w(spec);
+  const Tensor x("x", w.x.data(), {w.rows, w.columns}), y("y", w.y.data(), {w.rows, w.columns});
+  const Tensor gamma("gamma", w.gamma.data(), {w.columns});
+  const Tensor beta("beta", w.beta.data(), {w.columns});
+  const auto unary = [&](Index) { return Operands{{x}, {y}}; };
+  const auto scaled = [&](Index) { return Operands{{x, gamma}, {y}}; };
+  const auto scaled_and_shifted = [&](Index) { return Operands{{x, gamma, beta}, {y}}; };
+  switch (w.kernel) {
+    case RowKernel::Softmax: Operator("Softmax").measure(spec, w, unary); break;
+    case RowKernel::Gelu:
+      Operator("Gelu").measure(spec, w, unary);
+      Operator("Gelu", microsoft_domain).measure(spec, w, unary);
+      break;
+    case RowKernel::LayerNorm:
+      Operator("LayerNormalization")
+          .with("epsilon", w.epsilon)
+          .measure(spec, w, scaled_and_shifted);
+      break;
+    case RowKernel::RmsNorm:
+      Operator("RMSNormalization").with("epsilon", w.epsilon).measure(spec, w, scaled);
+      Operator("SimplifiedLayerNormalization").with("epsilon", w.epsilon).measure(spec, w, scaled);
+      break;
+  }
+}
+
+Tensor cache(const std::string& name, const Buffer<float>& buffer, const AttentionWorkload& w) {
+  return {name, buffer.data(), {w.batch, w.kv_heads, w.keys, w.dim}};
+}
+
+// Q, K and V in, the output out.
+auto plain_operands(const AttentionWorkload& w, const std::vector<Index>& q_extents) {
+  return [&w, q_extents](Index copy) {
+    return Operands{
+        {{"q", w.q.data(), q_extents}, cache("k", w.k[copy], w), cache("v", w.v[copy], w)},
+        {{"out", w.out.data(), q_extents}}};
+  };
+}
+
+void measure_standard_attention(const Case& spec, AttentionWorkload& w) {
+  w.order = QueryOrder::HeadMajor;
+  Operator("Attention")
+      .with("is_causal", Index{w.causal})
+      .measure(spec, w, plain_operands(w, {w.batch, w.heads, w.queries, w.dim}));
+}
+
+void measure_multi_head_attention(const Case& spec, AttentionWorkload& w) {
+  w.order = QueryOrder::TokenMajor;
+  Operator("MultiHeadAttention", microsoft_domain)
+      .with("num_heads", w.heads)
+      .with("unidirectional", Index{w.causal})
+      .measure(spec, w, plain_operands(w, {w.batch, w.queries, w.heads * w.dim}));
+}
+
+// The cache's entries for the queries' own tokens, as [batch, queries, kv_heads, dim].
+Buffer<float> newest_tokens(const Buffer<float>& cached, const AttentionWorkload& w) {
+  Buffer<float> tokens(w.batch * w.queries * w.kv_heads * w.dim, 4);
+  float* next = tokens.data();
+  for (Index item = 0; item < w.batch; ++item) {
+    for (Index key = w.keys - w.queries; key < w.keys; ++key) {
+      for (Index head = 0; head < w.kv_heads; ++head) {
+        next =
+            std::copy_n(&cached[((item * w.kv_heads + head) * w.keys + key) * w.dim], w.dim, next);
+      }
+    }
+  }
+  return tokens;
+}
+
+// Always causal, and always appends to the cache. Past and present share their memory, so that it
+// copies only the new tokens, onto equal values.
+void measure_group_query_attention(const Case& spec, AttentionWorkload& w) {
+  w.order = QueryOrder::TokenMajor;
+  const Buffer<float> new_k = newest_tokens(w.k[0], w), new_v = newest_tokens(w.v[0], w);
+  auto total_length = static_cast<std::int32_t>(w.keys);
+  std::vector<std::int32_t> last_positions(w.batch, total_length - 1);
+  const std::vector<Index> q_extents{w.batch, w.queries, w.heads * w.dim};
+  const std::vector<Index> new_extents{w.batch, w.queries, w.kv_heads * w.dim};
+  Operator("GroupQueryAttention", microsoft_domain)
+      .with("num_heads", w.heads)
+      .with("kv_num_heads", w.kv_heads)
+      .measure(spec, w, [&](Index copy) {
+        return Operands{{{"q", w.q.data(), q_extents},
+                         {"k", new_k.data(), new_extents},
+                         {"v", new_v.data(), new_extents},
+                         cache("past_k", w.k[copy], w),
+                         cache("past_v", w.v[copy], w),
+                         {"last_positions", last_positions.data(), {w.batch}},
+                         {"total_length", &total_length, {1}}},
+                        {{"out", w.out.data(), q_extents},
+                         cache("present_k", w.k[copy], w),
+                         cache("present_v", w.v[copy], w)}};
+      });
+}
+
+void run_attention(const Case& spec) {
+  AttentionWorkload w(spec);
+  measure_standard_attention(spec, w);
+  if (w.heads == w.kv_heads) measure_multi_head_attention(spec, w);
+  if (w.causal || w.queries == 1) measure_group_query_attention(spec, w);
+}
+
+void run(const Case& spec) {
+  if (spec.text("family") == "rows") run_rows(spec);
+  if (spec.text("family") == "attention") run_attention(spec);
+}
+
+}  // namespace
+}  // namespace bench::onnx
+
+int main() { return bench::serve(Ort::GetVersionString(), bench::onnx::run); }

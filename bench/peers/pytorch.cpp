@@ -1,0 +1,91 @@
+// PyTorch through its C++ interface, in inference mode, writing in place where it has a way to.
+#include <ATen/Parallel.h>
+#include <ATen/Version.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/_softmax.h>
+#include <ATen/ops/from_blob.h>
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/layer_norm.h>
+#include <ATen/ops/ones.h>
+#include <ATen/ops/rms_norm.h>
+#include <ATen/ops/scaled_dot_product_attention.h>
+#include <c10/core/InferenceMode.h>
+#include <torch/headeronly/version.h>
+
+#include "harness/attention_workload.hpp"
+#include "harness/rows_workload.hpp"
+
+namespace bench {
+namespace {
+
+at::Tensor wrap(const Buffer<float>& buffer, at::IntArrayRef extents) {
+  return at::from_blob(buffer.data(), extents, at::kFloat);
+}
+
+// The heap grows over an allocating operator's first dozen calls. This takes the page faults early.
+void grow_heap(const at::Tensor& output) {
+  constexpr Index most_elements = 32 << 20;
+  at::ones({std::min(16 * output.numel(), most_elements)}, at::kFloat);
+}
+
+// For operators that allocate their result. The last one is freed first, so its memory is reused.
+template <class Operator>
+void measure_allocating(const Case& spec, const std::string& method, Workload& workload,
+                        const at::Tensor& output, Operator apply) {
+  grow_heap(output);
+  at::Tensor result;
+  const auto call = [&](Index copy) {
+    result.reset();
+    result = apply(copy);
+  };
+  measure(spec, method, workload, call, [&] { output.copy_(result); });
+}
+
+void run_rows(const Case& spec) {
+  RowsWorkload w(spec);
+  const at::Tensor x = wrap(w.x, {w.rows, w.columns});
+  const std::optional<at::Tensor> gamma = wrap(w.gamma, {w.columns});
+  const std::optional<at::Tensor> beta = wrap(w.beta, {w.columns});
+  at::Tensor y = wrap(w.y, {w.rows, w.columns});
+  switch (w.kernel) {
+    case RowKernel::Softmax:
+      return measure(spec, "softmax", w, [&](Index) { at::_softmax_out(y, x, 1, false); });
+    case RowKernel::Gelu: return measure(spec, "gelu", w, [&](Index) { at::gelu_out(y, x); });
+    case RowKernel::LayerNorm:
+      return measure_allocating(spec, "layer_norm", w, y, [&](Index) {
+        return at::layer_norm(x, {w.columns}, gamma, beta, w.epsilon);
+      });
+    case RowKernel::RmsNorm:
+      return measure_allocating(spec, "rms_norm", w, y, [&](Index) {
+        return at::rms_norm(x, {w.columns}, gamma, w.epsilon);
+      });
+  }
+}
+
+void run_attention(const Case& spec) {
+  AttentionWorkload w(spec);
+  const at::Tensor q = wrap(w.q, {w.batch, w.heads, w.queries, w.dim});
+  std::vector<at::Tensor> k, v;
+  for (Index copy = 0; copy < w.copies(); ++copy) {
+    k.push_back(wrap(w.k[copy], {w.batch, w.kv_heads, w.keys, w.dim}));
+    v.push_back(wrap(w.v[copy], {w.batch, w.kv_heads, w.keys, w.dim}));
+  }
+  measure_allocating(spec, "sdpa", w, wrap(w.out, q.sizes()), [&](Index copy) {
+    return at::scaled_dot_product_attention(q, k[copy], v[copy], /*attn_mask=*/{}, /*dropout_p=*/0,
+                                            w.causal, /*scale=*/{}, w.heads != w.kv_heads);
+  });
+}
+
+void run(const Case& spec) {
+  const c10::InferenceMode inference;
+  if (at::get_num_threads() != spec.threads()) at::set_num_threads(spec.threads());
+  if (spec.text("family") == "rows") run_rows(spec);
+  if (spec.text("family") == "attention") run_attention(spec);
+}
+
+}  // namespace
+}  // namespace bench
+
+int main() {
+  return bench::serve(std::string(TORCH_VERSION) + ", " + at::get_cpu_capability(), bench::run);
+}
