@@ -1,0 +1,56 @@
+#pragma once
+
+#include <charconv>
+#include <ostream>
+#include <string_view>
+
+#include "kdispatch/config/kernel_config.hpp"
+#include "kdispatch/config/kernel_dispatch_config.hpp"
+#include "kdispatch/config/load_specialization_config.hpp"
+#include "kdispatch/config/path.hpp"
+#include "kdispatch/config/tile_config.hpp"
+#include "kdispatch/config/unit_strategy.hpp"
+#include "kdispatch/error.hpp"
+
+namespace kdispatch {
+
+/// Everything that steers a call. No field changes a result beyond rounding.
+struct Config {
+  KernelConfig kernel{};
+  KernelDispatchConfig dispatch{};
+  TileConfig tile{};
+  LoadSpecializationConfig load{};
+  UnitStrategy unit{};
+  /// Forces a path, ahead of `dispatch`, on the ops that have it.
+  Path path = Path::Auto;
+  /// 0 means all of the machine's.
+  int max_threads = 0;
+  /// The same bits on one instruction set, for any thread count, batch size, packing or tiling.
+  bool reproducible = false;
+
+  /// `KernelDispatchConfig::from_env`, and KDISPATCH_NUM_THREADS.
+  template <class... UserOps>
+  static Config from_env() {
+    Config config{.dispatch = KernelDispatchConfig::from_env<UserOps...>()};
+    const std::string_view text = detail::environment("KDISPATCH_NUM_THREADS");
+    if (text.empty()) return config;
+    const char* const end = text.data() + text.size();
+    const auto parsed = std::from_chars(text.data(), end, config.max_threads);
+    if (parsed.ec != std::errc{} || parsed.ptr != end || config.max_threads < 0) {
+      detail::fail("KDISPATCH_NUM_THREADS: found '", text,
+                   "', expected a whole number of threads, or 0 for all");
+    }
+    return config;
+  }
+
+  friend constexpr bool operator==(const Config&, const Config&) = default;
+};
+
+inline std::ostream& operator<<(std::ostream& out, const Config& config) {
+  return out << "kernel{" << config.kernel << "} dispatch{" << config.dispatch << "} tile{"
+             << config.tile << "} load{" << config.load << "} unit=" << config.unit
+             << " path=" << config.path << " max_threads=" << config.max_threads
+             << " reproducible=" << (config.reproducible ? "true" : "false");
+}
+
+}  // namespace kdispatch

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <ostream>
+#include <string_view>
+#include <vector>
+
+#include "kdispatch/config/op_kind.hpp"
+#include "kdispatch/detail/words.hpp"
+
+namespace kdispatch {
+
+enum class KernelDispatchPolicy : std::uint8_t {
+  PreferNative,  ///< native where a kernel exists, else common
+  ForceCommon,
+  ForceNative,  ///< an op with no native kernel is an error
+};
+
+namespace detail {
+
+inline constexpr std::array<std::string_view, 3> policy_names{"prefer_native", "force_common",
+                                                              "force_native"};
+
+template <class... UserOps>
+OpKindSet kinds_from_env(const char* variable) {
+  std::vector<std::string_view> names(op_kind_names.begin(), op_kind_names.end());
+  (names.push_back(UserOps::name), ...);
+  const std::vector<OpKind> user_kinds{UserOps::kind...};
+  OpKindSet kinds;
+  for (const std::string_view item : list_items(environment(variable))) {
+    const std::size_t place = parse_word(variable, item, names);
+    kinds.insert(place < op_kind_names.size() ? static_cast<OpKind>(place)
+                                              : user_kinds[place - op_kind_names.size()]);
+  }
+  return kinds;
+}
+
+}  // namespace detail
+
+/// Which ops run their native kernels, and which their form in portable primitives.
+/// `force_native_kinds` beats `force_common_kinds`, which beats `policy`.
+struct KernelDispatchConfig {
+  KernelDispatchPolicy policy = KernelDispatchPolicy::PreferNative;
+  OpKindSet force_common_kinds{};
+  OpKindSet force_native_kinds{};
+
+  /// Reads KDISPATCH_POLICY, KDISPATCH_FORCE_COMMON and KDISPATCH_FORCE_NATIVE.
+  /// The two lists may also name the `UserOps`.
+  template <class... UserOps>
+  static KernelDispatchConfig from_env() {
+    KernelDispatchConfig config;
+    if (const std::string_view word = detail::environment("KDISPATCH_POLICY"); !word.empty()) {
+      config.policy = static_cast<KernelDispatchPolicy>(
+          detail::parse_word("KDISPATCH_POLICY", word, detail::policy_names));
+    }
+    config.force_common_kinds = detail::kinds_from_env<UserOps...>("KDISPATCH_FORCE_COMMON");
+    config.force_native_kinds = detail::kinds_from_env<UserOps...>("KDISPATCH_FORCE_NATIVE");
+    return config;
+  }
+
+  friend constexpr bool operator==(const KernelDispatchConfig&,
+                                   const KernelDispatchConfig&) = default;
+};
+
+inline std::ostream& operator<<(std::ostream& out, KernelDispatchPolicy policy) {
+  return out << detail::name_of(policy, detail::policy_names);
+}
+
+inline std::ostream& operator<<(std::ostream& out, const KernelDispatchConfig& config) {
+  return out << "policy=" << config.policy << " force_common_kinds=" << config.force_common_kinds
+             << " force_native_kinds=" << config.force_native_kinds;
+}
+
+}  // namespace kdispatch

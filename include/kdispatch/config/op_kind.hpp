@@ -1,0 +1,83 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <ostream>
+#include <string_view>
+
+#include "kdispatch/detail/words.hpp"
+#include "kdispatch/error.hpp"
+
+namespace kdispatch {
+
+/// What the dispatch policy tells apart. `user_op_kind` makes further values.
+enum class OpKind : std::uint8_t {
+  Matmul,
+  Sdpa,
+  Softmax,
+  LayerNorm,
+  RmsNorm,
+  Activate,
+  Add,
+  Multiply,
+};
+
+namespace detail {
+
+inline constexpr auto op_kind_names = std::to_array<std::string_view>(
+    {"matmul", "sdpa", "softmax", "layer_norm", "rms_norm", "activate", "add", "multiply"});
+inline constexpr int first_user_kind = 32;
+inline constexpr int op_kind_limit = 64;
+
+}  // namespace detail
+
+/// The kind of a user's own op; `number` is 0 to 31.
+constexpr OpKind user_op_kind(int number) {
+  if (number < 0 || number >= detail::op_kind_limit - detail::first_user_kind) {
+    detail::fail("user_op_kind: number is ", number, ", expected 0 to 31");
+  }
+  return static_cast<OpKind>(detail::first_user_kind + number);
+}
+
+inline std::ostream& operator<<(std::ostream& out, OpKind kind) {
+  const int number = static_cast<int>(kind) - detail::first_user_kind;
+  if (number >= 0) return out << "user_op_" << number;
+  return out << detail::name_of(kind, detail::op_kind_names);
+}
+
+/// A set that can be part of a template argument.
+struct OpKindSet {
+  constexpr OpKindSet() = default;
+  constexpr OpKindSet(std::initializer_list<OpKind> kinds) {
+    for (const OpKind kind : kinds) insert(kind);
+  }
+
+  constexpr void insert(OpKind kind) { bits |= bit(kind); }
+  constexpr bool contains(OpKind kind) const { return (bits & bit(kind)) != 0; }
+  constexpr bool empty() const { return bits == 0; }
+
+  friend constexpr bool operator==(const OpKindSet&, const OpKindSet&) = default;
+
+  std::uint64_t bits = 0;  // public only because a template argument's members must be
+
+ private:
+  static constexpr std::uint64_t bit(OpKind kind) {
+    const int number = static_cast<int>(kind);
+    if (number >= detail::op_kind_limit) detail::fail("OpKindSet: ", number, " is not an OpKind");
+    return std::uint64_t{1} << number;
+  }
+};
+
+inline std::ostream& operator<<(std::ostream& out, const OpKindSet& kinds) {
+  out << '{';
+  const char* separator = "";
+  for (int number = 0; number < detail::op_kind_limit; ++number) {
+    if (!kinds.contains(static_cast<OpKind>(number))) continue;
+    out << separator << static_cast<OpKind>(number);
+    separator = ",";
+  }
+  return out << '}';
+}
+
+}  // namespace kdispatch

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <ostream>
+#include <string_view>
+
+#include "kdispatch/detail/words.hpp"
+
+#ifndef KDISPATCH_WITH_BLAS
+#define KDISPATCH_WITH_BLAS 1
+#endif
+
+namespace kdispatch {
+
+enum class Path : std::uint8_t {
+  Auto,    ///< let the planner pick
+  Simd,    ///< vector kernels that stream their operands
+  Blas,    ///< OpenBLAS
+  Tiled,   ///< vector kernels on cache blocks
+  Common,  ///< portable primitives
+};
+
+namespace detail {
+inline constexpr bool has_blas = KDISPATCH_WITH_BLAS != 0;
+inline constexpr std::array<std::string_view, 5> path_names{"Auto", "Simd", "Blas", "Tiled",
+                                                            "Common"};
+}  // namespace detail
+
+inline std::ostream& operator<<(std::ostream& out, Path path) {
+  return out << detail::name_of(path, detail::path_names);
+}
+
+}  // namespace kdispatch

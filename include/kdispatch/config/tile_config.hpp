@@ -1,0 +1,36 @@
+#pragma once
+
+#include <ostream>
+
+#include "kdispatch/index.hpp"
+
+namespace kdispatch {
+
+/// How the tiled matmul cuts its work, in tiles of 32 x 32 elements.
+/// All zeros asks `best_tile_config`.
+struct TileConfig {
+  /// Sites across and down the output. A grid smaller than the output repeats over it.
+  int grid_x = 0;
+  int grid_y = 0;
+  /// The tiles that one site, a task, owns.
+  int per_core_m = 0;
+  int per_core_n = 0;
+  /// The tiles of K in one block.
+  int in0_block_w = 0;
+  /// The part of a site that is finished for one K block before the next part starts.
+  int out_subblock_h = 0;
+  int out_subblock_w = 0;
+
+  constexpr Index num_cores() const { return Index{grid_x} * grid_y; }
+  constexpr Index dst_tiles() const { return Index{out_subblock_h} * out_subblock_w; }
+
+  friend constexpr bool operator==(const TileConfig&, const TileConfig&) = default;
+};
+
+inline std::ostream& operator<<(std::ostream& out, const TileConfig& tile) {
+  return out << "grid=" << tile.grid_y << 'x' << tile.grid_x << " per_core=" << tile.per_core_m
+             << 'x' << tile.per_core_n << " in0_block_w=" << tile.in0_block_w
+             << " out_subblock=" << tile.out_subblock_h << 'x' << tile.out_subblock_w;
+}
+
+}  // namespace kdispatch

@@ -1,0 +1,80 @@
+// A TileConfig turned into elements, for one problem on one machine.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "kdispatch/config/load_specialization_config.hpp"
+#include "kdispatch/plan/tile_model.hpp"
+
+namespace kdispatch::detail {
+
+/// The sites along one axis of the output.
+struct SiteAxis {
+  Index extent = 0;
+  Index step = 1;   ///< the nominal size of a site
+  Index align = 1;  ///< inner boundaries are multiples of this
+  Index grid = 1;
+
+  constexpr Index count() const { return extent <= step ? 1 : ceil_div(extent, step); }
+  constexpr Index boundary(Index site) const {
+    if (site == 0) return 0;
+    return site * step >= extent ? extent : round_down(site * step + align / 2, align);
+  }
+  constexpr Range site(Index index) const {
+    return {std::min(boundary(index), extent), std::min(boundary(index + 1), extent)};
+  }
+};
+
+struct Blocking {
+  SiteAxis rows;
+  SiteAxis cols;
+  Index depth = 1;  ///< of a K block
+  Index sub_rows = 1;
+  Index sub_cols = 1;
+  Index panel_cols = 1;  ///< of B that are packed together: whole sub-blocks that fit in L2
+
+  constexpr Index sites() const { return rows.count() * cols.count(); }
+
+  /// The rows and columns of a site. Sites are numbered grid by grid, so those that run at the
+  /// same time lie together.
+  constexpr std::array<Range, 2> site(Index index) const {
+    const Index across = cols.count();
+    const Index top = round_down(index / across, rows.grid);
+    const Index height = std::min(rows.grid, rows.count() - top);
+    const Index in_band = index - top * across;
+    const Index left = round_down(in_band / height, cols.grid);
+    const Index breadth = std::min(cols.grid, across - left);
+    const Index in_grid = in_band - left * height;
+    return {rows.site(top + in_grid / breadth), cols.site(left + in_grid % breadth)};
+  }
+
+  constexpr LoadTaskCounts load_tasks() const {
+    return {ceil_div(rows.extent, sub_rows), ceil_div(cols.extent, panel_cols)};
+  }
+};
+
+/// However large the config's blocks, a packed panel of either side stays under this.
+inline constexpr Index max_panel_bytes = Index{1} << 20;
+
+constexpr Blocking blocking_for(const TileConfig& tile, const MatmulProblem& problem,
+                                const Machine& machine) {
+  const Index bytes = bytes_of(problem.type);
+  const Index width = panel_width(machine.isa, bytes);
+  Blocking blocking{{problem.m, tile.per_core_m * tile_side, tile_rows, tile.grid_y},
+                    {problem.n, tile.per_core_n * tile_side, width, tile.grid_x}};
+
+  const Index limit = max_panel_bytes / bytes;
+  blocking.depth = std::clamp<Index>(std::min(tile.in0_block_w * tile_side, problem.k), 1,
+                                     limit / std::max<Index>(width, tile_side));
+  const Index widest = limit / blocking.depth;
+  blocking.sub_rows = round_down(std::min(tile.out_subblock_h * tile_side, widest), tile_rows);
+  blocking.sub_cols =
+      std::max(round_down(std::min(tile.out_subblock_w * tile_side, widest), width), width);
+  const Index fitting =
+      panel_capacity(machine, problem.type) / (blocking.depth * blocking.sub_cols);
+  blocking.panel_cols = std::max<Index>(fitting, 1) * blocking.sub_cols;
+  return blocking;
+}
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,120 @@
+// What every op's planner decides first: whether the config settles the path, and the threads.
+#pragma once
+
+#include <algorithm>
+#include <initializer_list>
+#include <ostream>
+
+#include "kdispatch/config/config.hpp"
+#include "kdispatch/config/machine.hpp"
+#include "kdispatch/config/rules.hpp"
+#include "kdispatch/error.hpp"
+
+namespace kdispatch {
+
+/// What the plan of every op holds.
+struct Plan {
+  Path path = Path::Auto;
+  int threads = 1;
+  /// Why the path was picked, for people to read.
+  const char* reason = "";
+  /// Whether `Config::path` named a path that this op lacks.
+  bool lacks_forced_path = false;
+};
+
+namespace detail {
+
+inline std::ostream& print_choice(std::ostream& out, const Plan& plan) {
+  return out << plan.path << " threads=" << plan.threads;
+}
+
+inline std::ostream& print_reason(std::ostream& out, const Plan& plan) {
+  return out << " (" << (plan.lacks_forced_path ? "this op lacks the forced path; " : "")
+             << plan.reason << ')';
+}
+
+/// The native paths that an op has. Every op has `Common`.
+struct NativePaths {
+  bool simd = false;
+  bool blas = false;
+  bool tiled = false;
+
+  constexpr bool contains(Path path) const {
+    return (path == Path::Simd && simd) || (path == Path::Blas && blas) ||
+           (path == Path::Tiled && tiled);
+  }
+};
+
+inline constexpr NativePaths all_native_paths{.simd = true, .blas = true, .tiled = true};
+
+constexpr KernelDispatchPolicy policy_for(const KernelDispatchConfig& dispatch, OpKind kind) {
+  if (dispatch.force_native_kinds.contains(kind)) return KernelDispatchPolicy::ForceNative;
+  if (dispatch.force_common_kinds.contains(kind)) return KernelDispatchPolicy::ForceCommon;
+  return dispatch.policy;
+}
+
+/// The path as far as the config settles it. `Auto` leaves the op to pick a native one.
+[[gnu::always_inline]] constexpr Plan settled_plan(const Config& config, OpKind kind,
+                                                   NativePaths paths) {
+  if (config.path == Path::Common || paths.contains(config.path)) {
+    return {.path = config.path, .reason = "forced by the config"};
+  }
+  Plan plan{.lacks_forced_path = config.path != Path::Auto};
+  if (policy_for(config.dispatch, kind) == KernelDispatchPolicy::ForceCommon) {
+    plan.path = Path::Common;
+    plan.reason = "forced by the dispatch policy";
+  }
+  return plan;
+}
+
+/// Whether any problem on any machine can take `path` under `config`.
+constexpr bool may_take(const Config& config, OpKind kind, NativePaths paths, Path path) {
+  const Path settled = settled_plan(config, kind, paths).path;
+  if (settled != Path::Auto) return path == settled;
+  return paths.contains(path) && (path != Path::Blas || (has_blas && !config.reproducible));
+}
+
+constexpr int thread_limit(const Config& config, const Machine& machine) {
+  const int available = std::max(machine.threads, 1);
+  return config.max_threads > 0 ? std::min(config.max_threads, available) : available;
+}
+
+/// Two threads from `par_threshold` elements on, and one more for each further half of it.
+constexpr int threads_for(const Config& config, const Machine& machine, double elements) {
+  const auto threshold = static_cast<double>(config.kernel.par_threshold);
+  if (elements < threshold || elements == 0) return 1;
+  const int limit = thread_limit(config, machine);
+  return 2 * elements >= limit * threshold ? limit : static_cast<int>(2 * elements / threshold);
+}
+
+constexpr int blas_pool(const Machine& machine) {
+  return machine.blas_threads > 0 ? machine.blas_threads : machine.threads;
+}
+
+/// OpenBLAS measured faster than our kernels only where they have no vectors. Its thread count is
+/// global, so it is left alone when that is more than the config allows.
+constexpr bool prefers_blas(const Config& config, const Machine& machine) {
+  return has_blas && machine.isa == Isa::Scalar && !config.reproducible &&
+         (config.max_threads == 0 || blas_pool(machine) <= config.max_threads);
+}
+
+/// A product of extents as an amount of work, which cannot overflow.
+template <class... Extents>
+constexpr double volume(Extents... extents) {
+  return (static_cast<double>(extents) * ...);
+}
+
+template <class Problem>
+constexpr void check_not_negative(const Problem& problem, std::initializer_list<Index> extents) {
+  for (const Index extent : extents) {
+    if (extent < 0) fail("plan: extents must not be negative, in ", problem);
+  }
+}
+
+}  // namespace detail
+
+inline std::ostream& operator<<(std::ostream& out, const Plan& plan) {
+  return detail::print_reason(detail::print_choice(out, plan), plan);
+}
+
+}  // namespace kdispatch

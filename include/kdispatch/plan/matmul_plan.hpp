@@ -1,0 +1,132 @@
+#pragma once
+
+#include <ostream>
+
+#include "kdispatch/plan/blocking.hpp"
+#include "kdispatch/plan/choice.hpp"
+#include "kdispatch/plan/matmul_problem.hpp"
+#include "kdispatch/plan/tile_model.hpp"
+
+namespace kdispatch {
+
+struct MatmulPlan : Plan {
+  /// These three are set on `Path::Tiled` only.
+  TileConfig tile{};
+  LoadSpecializationConfig load{};
+  PlaneRoles roles{};
+  /// Whether C is so narrow that it runs as C' = B' * A' on the streaming kernels, with no tiling.
+  bool transposed = false;
+};
+
+inline std::ostream& operator<<(std::ostream& out, const MatmulPlan& plan) {
+  detail::print_choice(out, plan);
+  if (plan.transposed) out << " transposed";
+  if (plan.tile != TileConfig{}) out << ' ' << plan.tile;
+  if (plan.roles.load_only > 0) {
+    out << ' ' << plan.roles << " loading=" << SpecializedLoadingSides(plan.load).load_only;
+  }
+  return detail::print_reason(out, plan);
+}
+
+namespace detail {
+
+constexpr double operand_elements(const MatmulProblem& problem) {
+  return volume(problem.m, problem.k) + volume(problem.k, problem.n) + volume(problem.m, problem.n);
+}
+
+/// Matmul's work against `par_threshold`: 16 multiply-adds or 4 operand elements count as one.
+constexpr double element_equivalents(const MatmulProblem& problem) {
+  return volume(problem.batch) *
+         (volume(problem.m, problem.n, problem.k) / 16 + operand_elements(problem) / 4);
+}
+
+/// With fewer columns than a vector has lanes, a register tile would be mostly idle.
+constexpr bool is_narrow(const MatmulProblem& problem, const Machine& machine) {
+  return problem.k >= 32 && problem.n < lanes_of(machine.isa, bytes_of(problem.type)) &&
+         problem.k >= 4 * problem.n && problem.m > problem.n && problem.b != Layout::Packed;
+}
+
+/// The most compute workers that leave room for their loaders.
+constexpr PlaneRoles roles_within(int threads, LoadSpecializationConfig load,
+                                  LoadTaskCounts tasks) {
+  for (int main_flow = threads - 1; main_flow > 0; --main_flow) {
+    const PlaneRoles roles = load.to_plane_roles(main_flow, tasks);
+    if (roles.load_only > 0 && main_flow + roles.load_only <= threads) return roles;
+  }
+  return {threads, 0};
+}
+
+constexpr void plan_tiles(const Config& config, const MatmulProblem& problem, Machine machine,
+                          MatmulPlan& plan) {
+  const bool forced = config.tile != TileConfig{};
+  machine.threads = plan.threads;
+  plan.tile = forced ? config.tile : best_tile_config(problem, machine);
+  plan.roles = {plan.threads, 0};
+  if (plan.threads == 1) return;
+
+  LoadSpecializationConfig load = config.load;
+  if (problem.b == Layout::Packed) load.rhs = SpecializationTensorConfig::MainFlowOnly;
+  if (load.has_specialization()) {
+    plan.roles =
+        roles_within(plan.threads, load, blocking_for(plan.tile, problem, machine).load_tasks());
+    machine.threads = plan.roles.main_flow;
+    if (!forced) {  // the loaders' threads own no site
+      const TileConfig grid = best_grid(problem, machine);
+      plan.tile = {grid.grid_x,
+                   grid.grid_y,
+                   grid.per_core_m,
+                   grid.per_core_n,
+                   plan.tile.in0_block_w,
+                   plan.tile.out_subblock_h,
+                   plan.tile.out_subblock_w};
+    }
+  }
+  const double sites = volume(plan.tile.num_cores(), std::max<Index>(problem.batch, 1));
+  if (sites < plan.roles.main_flow) plan.roles.main_flow = static_cast<int>(sites);
+  if (plan.roles.load_only > 0) plan.load = load;
+  plan.threads = plan.roles.main_flow + plan.roles.load_only;
+}
+
+[[gnu::always_inline]] constexpr MatmulPlan plan_op(const Config& config,
+                                                    const MatmulProblem& problem,
+                                                    const Machine& machine) {
+  MatmulPlan plan{settled_plan(config, OpKind::Matmul, all_native_paths)};
+  const auto pick = [&](Path path, const char* reason) {
+    plan.path = path;
+    plan.reason = reason;
+  };
+  if (plan.path == Path::Auto) {
+    if (volume(problem.m, problem.shared_b ? problem.batch : 1) <
+        volume(config.kernel.neon_seq_threshold)) {
+      pick(Path::Simd, "fewer rows than neon_seq_threshold");
+    } else if (operand_elements(problem) * volume(bytes_of(problem.type)) <=
+               volume(machine.l1_bytes)) {
+      pick(Path::Simd, "it fits in L1");
+    } else if (prefers_blas(config, machine)) {
+      pick(Path::Blas, "no vector target");
+    } else {
+      pick(Path::Tiled, "enough rows to reuse blocks of B");
+    }
+  }
+  if (plan.path == Path::Blas) {
+    plan.threads = blas_pool(machine);
+  } else if (plan.path != Path::Common) {
+    plan.threads = threads_for(config, machine, element_equivalents(problem));
+  }
+  if (plan.path == Path::Simd || (plan.path == Path::Tiled && config.tile == TileConfig{})) {
+    plan.transposed = !config.reproducible && is_narrow(problem, machine);
+  }
+  if (plan.path == Path::Tiled && !plan.transposed) plan_tiles(config, problem, machine, plan);
+  return plan;
+}
+
+}  // namespace detail
+
+constexpr MatmulPlan plan(const Config& config, const MatmulProblem& problem,
+                          const Machine& machine) {
+  detail::check_config(config);
+  detail::check_problem(problem);
+  return detail::plan_op(config, problem, machine);
+}
+
+}  // namespace kdispatch

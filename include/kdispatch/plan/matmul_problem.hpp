@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <ostream>
+#include <string_view>
+
+#include "kdispatch/index.hpp"
+#include "kdispatch/plan/element_type.hpp"
+
+namespace kdispatch {
+
+/// How a matrix lies in memory.
+enum class Layout : std::uint8_t {
+  RowMajor,
+  ColumnMajor,  ///< as `transposed()` of a row-major one
+  Strided,      ///< neither stride is 1
+  Packed,       ///< from `pack_weights`
+};
+
+/// `batch` products of [m, k] by [k, n].
+struct MatmulProblem {
+  Index m = 0;
+  Index n = 0;
+  Index k = 0;
+  Index batch = 1;
+  ElementType type = ElementType::F32;
+  Layout a = Layout::RowMajor;
+  Layout b = Layout::RowMajor;
+  /// Whether the whole batch meets one B.
+  bool shared_b = false;
+
+  friend constexpr bool operator==(const MatmulProblem&, const MatmulProblem&) = default;
+};
+
+namespace detail {
+inline constexpr std::array<std::string_view, 4> layout_names{"row_major", "column_major",
+                                                              "strided", "packed"};
+}  // namespace detail
+
+inline std::ostream& operator<<(std::ostream& out, Layout layout) {
+  return out << detail::name_of(layout, detail::layout_names);
+}
+
+inline std::ostream& operator<<(std::ostream& out, const MatmulProblem& problem) {
+  out << "matmul m=" << problem.m << " n=" << problem.n << " k=" << problem.k
+      << " batch=" << problem.batch << " type=" << problem.type << " a=" << problem.a
+      << " b=" << problem.b;
+  return problem.shared_b ? out << " shared_b=true" : out;
+}
+
+}  // namespace kdispatch

@@ -1,0 +1,27 @@
+// The micro-kernel's shape, which the planner and the kernels must agree on.
+#pragma once
+
+#include <algorithm>
+
+#include "kdispatch/config/machine.hpp"
+#include "kdispatch/index.hpp"
+
+namespace kdispatch::detail {
+
+inline constexpr int tile_rows = 6;
+inline constexpr Index cache_line = 64;
+
+constexpr Index lanes_of(Isa isa, Index element_bytes) {
+  const Index lanes = element_bytes == 8 ? vector_bytes(isa) / 8 : vector_bytes(isa) / 4;
+  return std::max<Index>(lanes, 1);
+}
+
+/// 6 x 2 sums, 2 vectors of B and a broadcast of A fill 15 of 16 registers; 6 x 4 fill 29 of 32.
+constexpr int tile_vectors(Isa isa) { return (vector_registers(isa) - 1) / (tile_rows + 1); }
+
+/// The columns of a register tile, and so of a packed panel.
+constexpr Index panel_width(Isa isa, Index element_bytes) {
+  return tile_vectors(isa) * lanes_of(isa, element_bytes);
+}
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <ostream>
+
+#include "kdispatch/plan/choice.hpp"
+#include "kdispatch/plan/element_type.hpp"
+
+namespace kdispatch {
+
+/// A row kernel, such as `OpKind::Softmax`, on `rows` rows of `cols` elements.
+struct RowProblem {
+  OpKind op = OpKind::Softmax;
+  Index rows = 0;
+  Index cols = 0;
+  ElementType type = ElementType::F32;
+
+  friend constexpr bool operator==(const RowProblem&, const RowProblem&) = default;
+};
+
+inline std::ostream& operator<<(std::ostream& out, const RowProblem& problem) {
+  return out << problem.op << " rows=" << problem.rows << " cols=" << problem.cols
+             << " type=" << problem.type;
+}
+
+namespace detail {
+
+inline constexpr NativePaths row_paths{.simd = true};
+
+constexpr void check_problem(const RowProblem& problem) {
+  check_not_negative(problem, {problem.rows, problem.cols});
+}
+
+/// Whether a row may be cut between threads.
+constexpr bool is_elementwise(OpKind op) {
+  return op == OpKind::Activate || op == OpKind::Add || op == OpKind::Multiply;
+}
+
+constexpr Plan plan_op(const Config& config, const RowProblem& problem, const Machine& machine) {
+  Plan plan = settled_plan(config, problem.op, row_paths);
+  if (plan.path == Path::Auto) {
+    plan.path = Path::Simd;
+    plan.reason = "the only native path";
+  }
+  if (plan.path == Path::Simd) {
+    plan.threads = threads_for(config, machine, volume(problem.rows, problem.cols));
+    if (!is_elementwise(problem.op) && problem.rows < plan.threads) {
+      plan.threads = static_cast<int>(std::max<Index>(problem.rows, 1));
+    }
+  }
+  return plan;
+}
+
+}  // namespace detail
+
+constexpr Plan plan(const Config& config, const RowProblem& problem, const Machine& machine) {
+  detail::check_config(config);
+  detail::check_problem(problem);
+  return detail::plan_op(config, problem, machine);
+}
+
+}  // namespace kdispatch

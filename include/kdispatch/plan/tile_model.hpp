@@ -1,0 +1,90 @@
+// The cost model behind the tiled matmul.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "kdispatch/config/machine.hpp"
+#include "kdispatch/config/tile_config.hpp"
+#include "kdispatch/plan/choice.hpp"
+#include "kdispatch/plan/matmul_problem.hpp"
+#include "kdispatch/plan/register_tile.hpp"
+
+namespace kdispatch {
+namespace detail {
+
+inline constexpr Index tile_side = 32;
+
+constexpr void check_problem(const MatmulProblem& problem) {
+  check_not_negative(problem, {problem.m, problem.n, problem.k, problem.batch});
+}
+
+constexpr Index tiles_in(Index extent) { return std::max<Index>(ceil_div(extent, tile_side), 1); }
+
+constexpr int as_field(Index tiles) {
+  return static_cast<int>(std::min<Index>(tiles, std::numeric_limits<int>::max()));
+}
+
+/// The elements of B that stay in L2 while the rows of A pass. The other half is for A and C.
+constexpr Index panel_capacity(const Machine& machine, ElementType type) {
+  const Index bytes = std::clamp<Index>(machine.l2_bytes / 2, Index{64} << 10, Index{1} << 20);
+  return type == ElementType::F64 ? bytes / 8 : bytes / 4;
+}
+
+/// A site's time for each step of K, in multiply-adds. Besides its own, a site reads its rows of A
+/// and packs its columns of B; other sites repeat that, so square sites cost the least in all.
+constexpr double site_cost(const MatmulProblem& problem, Index rows, Index cols) {
+  const double per_column = problem.b == Layout::Packed ? 3 : 10;
+  const double per_row = problem.a == Layout::RowMajor ? 2 : 8;
+  return volume(rows, cols) + per_column * volume(cols) + per_row * volume(rows);
+}
+
+/// The grid whose busiest thread finishes first.
+constexpr TileConfig best_grid(const MatmulProblem& problem, const Machine& machine) {
+  const Index m_tiles = tiles_in(problem.m);
+  const Index n_tiles = tiles_in(problem.n);
+  TileConfig best{1, 1, as_field(m_tiles), as_field(n_tiles)};
+  if (machine.threads <= 1) return best;
+
+  // A batch spreads over the threads by itself. Only what it leaves uneven calls for a grid.
+  const Index threads = machine.threads;
+  const Index batch = std::max<Index>(problem.batch, 1);
+  const Index sites = batch >= 8 * threads ? 1 : threads / std::gcd(threads, batch);
+  const Index column_step = tiles_in(panel_width(machine.isa, bytes_of(problem.type)));
+  double least = std::numeric_limits<double>::infinity();
+  for (Index down = 1; down <= std::min(sites, m_tiles); ++down) {
+    const Index per_core_m = ceil_div(m_tiles, down);
+    const Index per_core_n = round_up(ceil_div(n_tiles, sites / down), column_step);
+    const double cost = site_cost(problem, std::min(per_core_m * tile_side, problem.m),
+                                  std::min(per_core_n * tile_side, problem.n));
+    if (cost >= least) continue;
+    least = cost;
+    best = {as_field(ceil_div(n_tiles, per_core_n)), as_field(ceil_div(m_tiles, per_core_m)),
+            as_field(per_core_m), as_field(per_core_n)};
+  }
+  return best;
+}
+
+}  // namespace detail
+
+/// The tiling that the cost model expects to be fastest on all of `machine`'s threads.
+constexpr TileConfig best_tile_config(const MatmulProblem& problem, const Machine& machine) {
+  using namespace detail;
+  check_problem(problem);
+  TileConfig tile = best_grid(problem, machine);
+
+  // Each K block passes over C once more, and each panel of B over A: a block that is twice as
+  // deep as it is wide balances the two.
+  const Index capacity = panel_capacity(machine, problem.type);
+  const Index site_cols = std::min(tile.per_core_n * tile_side, std::max<Index>(problem.n, 1));
+  const Index deepest = std::max<Index>(capacity / std::min<Index>(site_cols, 128) / tile_side, 1);
+  const Index k_tiles = tiles_in(problem.k);
+  tile.in0_block_w = as_field(ceil_div(k_tiles, ceil_div(k_tiles, deepest)));
+  const Index panel_tiles = capacity / (tile.in0_block_w * tile_side * tile_side);
+  tile.out_subblock_h = std::min(3, tile.per_core_m);
+  tile.out_subblock_w = as_field(std::clamp<Index>(panel_tiles, 1, tile.per_core_n));
+  return tile;
+}
+
+}  // namespace kdispatch
