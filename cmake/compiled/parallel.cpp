@@ -1,0 +1,2 @@
+// Part of kdispatch::compiled.
+#include "kdispatch/detail/parallel.hpp"

@@ -1,0 +1,8 @@
+// Part of kdispatch::compiled. Each file is one object, so a program links only those it calls.
+#include "kdispatch/detail/simd/tables.hpp"
+
+namespace kdispatch::detail {
+template const RowKernels<float>& row_kernels(Isa);
+template const RowKernels<double>& row_kernels(Isa);
+template const AttentionKernels<float>& attention_kernels(Isa);
+}  // namespace kdispatch::detail

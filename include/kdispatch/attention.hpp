@@ -1,0 +1,4 @@
+// Attention and what goes with it.
+#pragma once
+
+#include "kdispatch/sdpa.hpp"

@@ -1,0 +1,101 @@
+// Path::Blas for matmul. What a BLAS cannot read or write goes through blocks of scratch.
+#pragma once
+
+#include <algorithm>
+
+#include "kdispatch/detail/blas.hpp"
+#include "kdispatch/detail/product.hpp"
+#include "kdispatch/detail/scratch.hpp"
+
+namespace kdispatch::detail {
+
+template <class T>
+class BlasRunner {
+ public:
+  BlasRunner(Carver& carver, const Product<T>& whole, Isa isa)
+      : kernels_(matmul_kernels<T>(isa)), rows_(row_kernels<T>(isa)) {
+    const bool copies_a = whole.k > 0 && !blas_reads(whole.a, whole.m, whole.k);
+    const bool copies_b = whole.k > 0 && (whole.packed() || !blas_reads(whole.b, whole.k, whole.n));
+    const bool copies_c = leading_dimension(whole.c, whole.m, whole.n) == 0;
+    const auto step = [](Index extent, bool copied) {
+      return std::clamp<Index>(extent, 1, copied ? copy_side : blas_size_limit);
+    };
+    m_step_ = step(whole.m, copies_a || copies_c);
+    n_step_ = step(whole.n, copies_b || copies_c);
+    k_step_ = step(whole.k, copies_a || copies_b);
+    if (copies_a) a_ = carver.take<T>(m_step_ * k_step_);
+    if (copies_b) b_ = carver.take<T>(k_step_ * n_step_);
+    if (copies_c) c_ = carver.take<T>(m_step_ * n_step_);
+  }
+
+  void run(const Product<T>& product) const {
+    for_each_range(product.n, n_step_, [&](Range cols) {
+      for_each_range(product.m, m_step_, [&](Range rows) { run_block(product.part(rows, cols)); });
+    });
+  }
+
+ private:
+  static constexpr Index copy_side = 512;
+
+  void run_block(const Product<T>& part) const {
+    const Epilogue<T>& epilogue = part.epilogue;
+    const Matrix<T> c = c_ != nullptr ? Matrix<T>{c_, part.n, 1} : part.c;
+    if (epilogue.beta != 0 && epilogue.residual.data != c.data) {
+      kernels_.copy(epilogue.residual, c, part.m, part.n);
+    }
+    for (Index k = 0; k < part.k; k += k_step_) {
+      const Index depth = std::min(k_step_, part.k - k);
+      blas_gemm<T>(part.m, part.n, depth, epilogue.alpha, lhs(part, k, depth), rhs(part, k, depth),
+                   k == 0 ? epilogue.beta : 1, c);
+    }
+    for (Index i = 0; i < part.m; ++i) finish_row(part, i, &c(i, 0));
+    if (c_ != nullptr) kernels_.copy(c, part.c, part.m, part.n);
+  }
+
+  void finish_row(const Product<T>& part, Index i, T* row) const {
+    const Epilogue<T>& epilogue = part.epilogue;
+    if (part.k == 0) {
+      for (Index j = 0; j < part.n; ++j) row[j] = epilogue.beta == 0 ? 0 : epilogue.beta * row[j];
+    }
+    if (epilogue.bias.col == 1) {
+      rows_.add(row, &epilogue.bias(i, 0), row, part.n);
+    } else if (epilogue.bias.data != nullptr) {
+      for (Index j = 0; j < part.n; ++j) row[j] += epilogue.bias(i, j);
+    }
+    if (epilogue.activation != Activation::None)
+      rows_.activate(row, row, part.n, epilogue.activation);
+  }
+
+  Matrix<const T> lhs(const Product<T>& part, Index k, Index depth) const {
+    if (a_ == nullptr) return part.a.from(0, k);
+    kernels_.copy(part.a.from(0, k), {a_, depth, 1}, part.m, depth);
+    return {a_, depth, 1};
+  }
+
+  Matrix<const T> rhs(const Product<T>& part, Index k, Index depth) const {
+    if (b_ == nullptr) return part.b.from(k, 0);
+    for_each_range(part.n, part.packed() ? kernels_.panel_width : part.n, [&](Range cols) {
+      kernels_.copy(part.b_from(k, cols.begin), {b_ + cols.begin, part.n, 1}, depth, cols.size());
+    });
+    return {b_, part.n, 1};
+  }
+
+  const MatmulKernels<T>& kernels_;
+  const RowKernels<T>& rows_;
+  Index m_step_;
+  Index n_step_;
+  Index k_step_;
+  T* a_ = nullptr;
+  T* b_ = nullptr;
+  T* c_ = nullptr;
+};
+
+/// Runs on the caller's thread, outside our own tasks: the BLAS has a pool of its own.
+template <class T>
+[[gnu::noinline]] void matmul_blas(const Batch<T>& batch, Isa isa) {
+  const Scratch scratch(1, [&](Carver& carver) { return BlasRunner<T>(carver, batch.first, isa); });
+  const BlasRunner<T> runner = scratch[0];
+  for (Index item = 0; item < batch.count; ++item) runner.run(batch[item]);
+}
+
+}  // namespace kdispatch::detail

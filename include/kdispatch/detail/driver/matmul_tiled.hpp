@@ -1,0 +1,202 @@
+// Path::Tiled for matmul. A panel of B is packed into L2, and the rows of A pass over it, broadcast
+// from where they lie:
+//
+//   site > panel of B > block of K > sub-block > register tile
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <thread>
+
+#include "kdispatch/detail/driver/panel_ring.hpp"
+#include "kdispatch/detail/driver/staging.hpp"
+#include "kdispatch/detail/workers.hpp"
+#include "kdispatch/plan/matmul_plan.hpp"
+
+namespace kdispatch::detail {
+
+/// One compute worker's share of the Tiled path.
+template <class T>
+class SiteWorker {
+ public:
+  struct Memory {
+    void* worker;
+    typename PanelRing<T>::Memory lhs;
+    typename PanelRing<T>::Memory rhs;
+    Stage<T> stage;
+  };
+
+  static Memory carve(Carver& carver, const Product<T>& whole, const Blocking& blocking,
+                      LoadSpecializationConfig load, const Machine& machine) {
+    const bool lhs_loaded = load.lhs == SpecializationTensorConfig::LoadFlowOnly;
+    const bool rhs_loaded = load.rhs == SpecializationTensorConfig::LoadFlowOnly;
+    const Index width = panel_width(machine.isa, sizeof(T));
+    const bool b_is_compact =
+        whole.b.col == 1 &&
+        (magnitude(whole.b.row) <= width ||
+         whole.k * magnitude(whole.b.row) * Index{sizeof(T)} <= machine.l1_bytes);
+    const Index lhs = std::min(blocking.sub_rows, whole.m) * lhs_stride(blocking);
+    const Index rhs = round_up(std::min(blocking.panel_cols, whole.n), width) * blocking.depth;
+    return {carver.take<SiteWorker>(1),
+            {carver, lhs_loaded || whole.a.col != 1 ? lhs : 0, lhs_loaded},
+            {carver, rhs_loaded || !b_is_compact ? rhs : 0, rhs_loaded},
+            {carver, whole}};
+  }
+
+  SiteWorker(const Memory& memory, const MatmulKernels<T>& kernels, const Blocking& blocking)
+      : lhs_(memory.lhs),
+        rhs_(memory.rhs),
+        stage_(memory.stage),
+        kernels_(kernels),
+        blocking_(blocking) {}
+
+  void compute(const Product<T>& site) {
+    stage_.run(kernels_, site, [&](const Product<T>& staged) { multiply(staged); });
+  }
+
+  int load() { return lhs_.load(kernels_) + rhs_.load(kernels_); }
+
+ private:
+  /// An odd number of cache lines spreads the rows over L1's sets.
+  static Index lhs_stride(const Blocking& blocking) {
+    constexpr Index line = cache_line / Index{sizeof(T)};
+    return (ceil_div(blocking.depth, line) | 1) * line;
+  }
+
+  static Range nth_range(Index index, Index step, Index total) {
+    return {index * step, std::min((index + 1) * step, total)};
+  }
+
+  void multiply(const Product<T>& site) {
+    const Index width = kernels_.panel_width;
+    const Index k_blocks = std::max<Index>(ceil_div(site.k, blocking_.depth), 1);
+    const Index panels = ceil_div(site.n, blocking_.panel_cols) * k_blocks;
+    const Index strips = ceil_div(site.m, blocking_.sub_rows);
+    const auto cols_of = [&](Index panel) {
+      return nth_range(panel / k_blocks, blocking_.panel_cols, site.n);
+    };
+    const auto ks_of = [&](Index panel) {
+      return nth_range(panel % k_blocks, blocking_.depth, site.k);
+    };
+    const auto rows_of = [&](Index strip) { return nth_range(strip, blocking_.sub_rows, site.m); };
+    const auto rhs_job = [&](Index panel) {
+      const Range ks = ks_of(panel);
+      const Range cols = cols_of(panel);
+      return PackJob<T>{site.b.from(ks.begin, cols.begin), ks.size(), cols.size(),
+                        ks.size() * width, true};
+    };
+    const auto lhs_job = [&](Index step) {
+      const Range ks = ks_of(step / strips);
+      const Range rows = rows_of(step % strips);
+      return PackJob<T>{site.a.from(rows.begin, ks.begin), rows.size(), ks.size(),
+                        lhs_stride(blocking_)};
+    };
+
+    for (Index panel = 0; panel < panels; ++panel) {
+      const Range cols = cols_of(panel);
+      const Range ks = ks_of(panel);
+      const T* const b = rhs_.used() ? rhs_.take(kernels_, panel, panels, rhs_job) : nullptr;
+      for (Index strip = 0; strip < strips; ++strip) {
+        const T* const a =
+            lhs_.used() ? lhs_.take(kernels_, panel * strips + strip, panels * strips, lhs_job)
+                        : nullptr;
+        for_each_range(cols.size(), blocking_.sub_cols, [&](Range sub) {
+          Block<T> block = site.part(rows_of(strip), {cols.begin + sub.begin, cols.begin + sub.end})
+                               .block(width, ks);
+          if (a != nullptr) block.a = {a, lhs_stride(blocking_), 1};
+          if (b != nullptr) block.b = {b + sub.begin * ks.size(), width, ks.size() * width};
+          if (TUNE(tpf, 0) && strip + 1 == strips && sub.end == cols.size() && panel + 1 < panels) {
+            block.next = source_of(site, ks_of(panel + 1), cols_of(panel + 1));
+          } else if (TUNE(apf, 0) && strip + 1 < strips && site.a.col == 1 &&
+                     sub.end == cols.size()) {
+            block.next = upcoming(&site.a(rows_of(strip + 1).begin, ks.begin),
+                                  rows_of(strip + 1).size(), ks.size(), site.a.row);
+          }
+          kernels_.multiply(block);
+        });
+      }
+    }
+  }
+
+  /// Where a block of B lies before it is packed.
+  Upcoming source_of(const Product<T>& site, Range ks, Range cols) const {
+    const Matrix<const T> b = site.b_from(ks.begin, cols.begin);
+    if (site.packed()) {
+      return upcoming(b.data, ceil_div(cols.size(), b.row), ks.size() * b.row, site.b_panel);
+    }
+    if (b.col == 1) return upcoming(b.data, ks.size(), cols.size(), b.row);
+    return b.row == 1 ? upcoming(b.data, cols.size(), ks.size(), b.col) : Upcoming{};
+  }
+
+  PanelRing<T> lhs_;
+  PanelRing<T> rhs_;
+  Stage<T> stage_;
+  const MatmulKernels<T>& kernels_;
+  const Blocking& blocking_;
+};
+
+/// Runs `compute(task, worker)` for each task, and `load(worker)` on the loaders until all are
+/// done. Roles go by arrival, so whenever a loader runs, a compute worker that can finish alone
+/// does too.
+template <class Compute, class Load>
+Index run_with_loaders(Workers workers, int main_flow, Index tasks, const Compute& compute,
+                       const Load& load) {
+  std::atomic<int> arrivals{0};
+  std::atomic<Index> started{0};
+  std::atomic<Index> finished{0};
+  std::atomic<Index> loaded{0};
+  workers.run([&](int /*worker*/) {
+    const int arrival = arrivals++;
+    if (arrival < main_flow) {
+      for (Index task = started++; task < tasks; task = started++, ++finished)
+        compute(task, arrival);
+      return;
+    }
+    for (int turn = arrival % main_flow; finished < tasks; turn = (turn + 1) % main_flow) {
+      const int panels = load(turn);
+      if (panels > 0) loaded += panels;
+      if (panels == 0 && turn == 0) std::this_thread::yield();
+    }
+  });
+  return loaded;
+}
+
+/// Returns the number of panels that loaders packed.
+template <class T>
+[[gnu::noinline]] Index matmul_tiled(const Batch<T>& batch, const MatmulPlan& plan,
+                                     const Machine& machine, Workers workers) {
+  const Product<T>& first = batch.first;
+  const MatmulKernels<T>& kernels = matmul_kernels<T>(machine.isa);
+  const Blocking blocking = blocking_for(
+      plan.tile, {.m = first.m, .n = first.n, .k = first.k, .type = element_type_of<T>}, machine);
+  const Index sites = blocking.sites();
+  const Index tasks = batch.count * sites;
+  const int main_flow = static_cast<int>(std::min<Index>(plan.roles.main_flow, tasks));
+
+  const Scratch scratch(main_flow, [&](Carver& carver) {
+    return SiteWorker<T>::carve(carver, first, blocking, plan.load, machine);
+  });
+  static_assert(std::is_trivially_destructible_v<SiteWorker<T>>);
+  for (int worker = 0; worker < main_flow; ++worker) {
+    const auto memory = scratch[worker];
+    std::construct_at(static_cast<SiteWorker<T>*>(memory.worker), memory, kernels, blocking);
+  }
+  const auto state_of = [&](int worker) {
+    return static_cast<SiteWorker<T>*>(scratch[worker].worker);
+  };
+  const auto compute = [&](Index task, int worker) {
+    const auto [rows, cols] = blocking.site(task % sites);
+    if (!rows.empty() && !cols.empty())
+      state_of(worker)->compute(batch[task / sites].part(rows, cols));
+  };
+
+  if (plan.roles.load_only == 0) {
+    workers.at_most(main_flow).for_each(tasks, compute);
+    return 0;
+  }
+  return run_with_loaders(workers, main_flow, tasks, compute,
+                          [&](int worker) { return state_of(worker)->load(); });
+}
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,38 @@
+// Plans a checked SDPA call and hands it to its path.
+#pragma once
+
+#include "kdispatch/detail/driver/sdpa_composite.hpp"
+#include "kdispatch/detail/driver/sdpa_decode.hpp"
+#include "kdispatch/detail/driver/sdpa_prefill.hpp"
+#include "kdispatch/dispatcher.hpp"
+
+namespace kdispatch::detail {
+
+template <class D, class T = float>
+void execute(const D& dispatcher, const Attention& attention, const SdpaPlan& plan) {
+  if (attention.out.empty()) return;
+  constexpr Reach reach = reach_of<D>(OpKind::Sdpa, all_native_paths);
+  const Machine& machine = this_process().machine;
+  if constexpr (reach.simd || reach.tiled) {
+    if (plan.path == Path::Simd || plan.path == Path::Tiled) {
+      if (plan.decode) return sdpa_decode<T>(attention, machine, workers_for<D>(plan));
+      return sdpa_prefill<T>(attention, plan.path, machine, workers_for<D>(plan));
+    }
+  }
+  if constexpr (reach.blas) {
+    if (plan.path == Path::Blas) {
+      return sdpa_composite(Dispatcher<Config{.path = Path::Blas}>{}, dispatcher, attention);
+    }
+  }
+  if constexpr (reach.common) sdpa_composite(dispatcher, dispatcher, attention);
+}
+
+template <class D>
+void run_sdpa(const D& dispatcher, const Attention& attention) {
+  const CallLog log;
+  const SdpaPlan plan = plan_here(dispatcher, attention.problem);
+  execute(dispatcher, attention, plan);
+  log.finish(attention.problem, plan);
+}
+
+}  // namespace kdispatch::detail

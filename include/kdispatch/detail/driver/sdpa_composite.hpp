@@ -1,0 +1,69 @@
+// Attention as matmul, softmax and matmul, each dispatched in turn. This is Path::Common, and with
+// its products forced to the BLAS, Path::Blas.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "kdispatch/detail/attention.hpp"
+#include "kdispatch/detail/scratch.hpp"
+#include "kdispatch/matmul.hpp"
+#include "kdispatch/rows.hpp"
+
+namespace kdispatch::detail {
+
+/// Softcap, bias and masks for one query.
+inline void adjust_scores(const Attention& attention, Index batch, Index head, Index query,
+                          Range keys, float* scores, float* addends) {
+  for (Index i = 0; i < keys.size() && attention.softcap > 0; ++i) {
+    scores[i] = attention.softcap * std::tanh(scores[i] / attention.softcap);
+  }
+  if (attention.has_addends()) {
+    attention.write_addends(batch, head, query, keys, addends);
+    for (Index i = 0; i < keys.size(); ++i)
+      scores[i] = addends[i] == hidden ? hidden : scores[i] + addends[i];
+  }
+  hide_outside(attention.sequence(batch).visible(query), keys, scores);
+}
+
+template <class Products, class Softmax>
+[[gnu::noinline]] void sdpa_composite(const Products& for_products, const Softmax& for_softmax,
+                                      const Attention& attention) {
+  // A few rows of scores at a time, so that the scratch does not grow with queries times keys.
+  const SdpaProblem& problem = attention.problem;
+  constexpr Index most_scores = Index{1} << 19;
+  const Index block = std::clamp<Index>(most_scores / std::max<Index>(problem.keys, 1), 1,
+                                        std::min<Index>(problem.queries, 128));
+  const Scratch scratch(
+      1, [&](Carver& carver) { return carver.take<float>((block + 1) * problem.keys); });
+  float* const addends = scratch[0];
+
+  for (Index index = 0; index < problem.batch * problem.heads; ++index) {
+    const Index batch = index / problem.heads;
+    const Index head = index % problem.heads;
+    const Sequence sequence = attention.sequence(batch);
+    const auto rows_of = [&](const auto& operand, Index from_head, Range rows) {
+      return operand.select(0, batch).select(0, from_head).slice(0, rows.begin, rows.size());
+    };
+    attention.zero_output(batch, head, {sequence.queries, problem.queries});
+    for (Index first = 0; first < sequence.queries; first += block) {
+      const Range queries{first, std::min(first + block, sequence.queries)};
+      // From key 0, so that a row's softmax adds up alike whichever rows share its block.
+      const Range keys{0, for_products.config().reproducible
+                              ? sequence.keys
+                              : sequence.visible(queries.end - 1).end};
+      const Index kv_head = head / attention.group();
+      const auto scores = view(addends + problem.keys, {queries.size(), keys.size()});
+      matmul(for_products, rows_of(attention.q, head, queries),
+             rows_of(attention.k, kv_head, keys).transposed(), scores, {.alpha = attention.scale});
+      for (Index i = 0; i < queries.size() && !keys.empty(); ++i) {
+        adjust_scores(attention, batch, head, first + i, keys, &scores(i, 0), addends);
+      }
+      softmax(for_softmax, scores, scores);
+      matmul(for_products, scores, rows_of(attention.v, kv_head, keys),
+             rows_of(attention.out, head, queries));
+    }
+  }
+}
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,98 @@
+// From matmul's views to a checked Batch.
+#pragma once
+
+#include "kdispatch/detail/checks.hpp"
+#include "kdispatch/detail/product.hpp"
+
+namespace kdispatch::detail {
+
+/// The last two axes. A stride along an extent of 1 means nothing, so it becomes the simplest.
+template <class T, std::size_t Rank>
+[[gnu::always_inline]] inline Matrix<T> matrix_of(const View<T, Rank>& view) {
+  const auto stride = [&](std::size_t axis) {
+    return view.extents()[axis] > 1 ? view.strides()[axis] : 1;
+  };
+  return {view.data(), stride(Rank - 2), stride(Rank - 1)};
+}
+
+template <class T, std::size_t Rank>
+[[gnu::always_inline]] inline Index batch_step(const View<T, Rank>& view) {
+  return Rank == 3 && view.extents()[0] > 1 ? view.strides()[0] : 0;
+}
+
+template <std::size_t RankA, std::size_t RankB, std::size_t RankC>
+[[gnu::always_inline]] inline void check_matmul_extents(const Indices<RankA>& a,
+                                                        const Indices<RankB>& b,
+                                                        const Indices<RankC>& c) {
+  static_assert(std::min({RankA, RankB, RankC}) >= 2 && std::max({RankA, RankB, RankC}) <= 3,
+                "kdispatch: matmul takes matrices, or batches of them of rank 3");
+  if (a[RankA - 1] != b[RankB - 2]) {
+    fail("matmul: a has extents ", listed(a), " and b ", listed(b), ": b has ", b[RankB - 2],
+         " rows, expected ", a[RankA - 1]);
+  }
+  const Index a_batch = RankA == 3 ? a[0] : 1;
+  const Index b_batch = RankB == 3 ? b[0] : 1;
+  if (a_batch != b_batch && a_batch != 1 && b_batch != 1) {
+    fail("matmul: b has a batch of ", b_batch, ", expected a's ", a_batch, " or 1");
+  }
+  const Index batch = a_batch == 1 ? b_batch : a_batch;
+  const Index c_batch = RankC == 3 ? c[0] : 1;
+  if (c[RankC - 2] != a[RankA - 2] || c[RankC - 1] != b[RankB - 1] ||
+      (batch != 1 && c_batch != batch)) {
+    if (RankC == 2 && batch == 1) {
+      fail("matmul: c has extents ", listed(c), ", expected ",
+           listed<2>({a[RankA - 2], b[RankB - 1]}));
+    }
+    fail("matmul: c has extents ", listed(c), ", expected ",
+         listed<3>({batch, a[RankA - 2], b[RankB - 1]}));
+  }
+}
+
+template <class T, std::size_t Rank, class Options>
+[[gnu::always_inline]] inline Epilogue<T> checked_epilogue(const View<T, Rank>& c,
+                                                           const Options& options) {
+  check_activation("matmul", options.activation);
+  Epilogue<T> epilogue{options.alpha, options.beta, matrix_of(c), {}, options.activation};
+  if (options.bias) {
+    const Index n = c.extents()[Rank - 1];
+    check_extents("matmul", "bias", *options.bias, {n});
+    check_apart("matmul", "c", c, "bias", *options.bias);
+    epilogue.bias = {options.bias->data(), 0, n > 1 ? options.bias->strides()[0] : 1};
+  }
+  return epilogue;
+}
+
+/// The part of the checks and of the batch that does not depend on whether B is packed.
+template <class A, std::size_t RankA, std::size_t RankB, class T, std::size_t RankC, class Options>
+[[gnu::always_inline]] inline Batch<T> checked_batch(const View<A, RankA>& a,
+                                                     const Indices<RankB>& b_extents,
+                                                     const View<T, RankC>& c,
+                                                     const Options& options) {
+  check_matmul_extents(a.extents(), b_extents, c.extents());
+  check_writable("matmul", "c", c);
+  check_apart("matmul", "c", c, "a", a);
+  return {.first = {.m = c.extents()[RankC - 2],
+                    .n = c.extents()[RankC - 1],
+                    .k = a.extents()[RankA - 1],
+                    .a = matrix_of(a),
+                    .c = matrix_of(c),
+                    .epilogue = checked_epilogue(c, options)},
+          .count = RankC == 3 ? c.extents()[0] : 1,
+          .a_step = batch_step(a),
+          .c_step = batch_step(c),
+          .residual_step = batch_step(c)};
+}
+
+/// With k = 0 or alpha = 0, A and B are never read.
+template <class T>
+[[gnu::always_inline]] inline void drop_unread_operands(Batch<T>& batch) {
+  Product<T>& first = batch.first;
+  if (first.k > 0 && first.epilogue.alpha != 0) return;
+  first.k = 0;
+  first.epilogue.alpha = 1;
+  first.a = {first.c.data, 0, 1};  // anything that is safe to offset
+  first.b = {first.c.data, 0, 1};
+  first.b_panel = batch.a_step = batch.b_step = 0;
+}
+
+}  // namespace kdispatch::detail

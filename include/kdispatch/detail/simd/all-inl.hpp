@@ -1,0 +1,35 @@
+// Every kernel, in the order in which they build on each other. targets.hpp includes this once for
+// each target, so neither it nor the other -inl.hpp files have an include guard.
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <numbers>
+#include <type_traits>
+
+#include "kdispatch/detail/common/activation.hpp"
+#include "kdispatch/detail/kernels.hpp"
+#include "kdispatch/plan/register_tile.hpp"
+
+#if HWY_TARGET & KDISPATCH_HWY_TARGETS
+HWY_BEFORE_NAMESPACE();
+// clang-format off
+#include "kdispatch/detail/simd/platform-inl.hpp"
+#include "kdispatch/detail/simd/spans-inl.hpp"
+#include "kdispatch/detail/simd/math-inl.hpp"
+#include "kdispatch/detail/simd/rows-inl.hpp"
+#include "kdispatch/detail/simd/copy-inl.hpp"
+#include "kdispatch/detail/simd/prefetch-inl.hpp"
+#include "kdispatch/detail/simd/tile-inl.hpp"
+#include "kdispatch/detail/simd/dot-inl.hpp"
+#include "kdispatch/detail/simd/matmul-inl.hpp"
+#include "kdispatch/detail/simd/attention-inl.hpp"
+// clang-format on
+HWY_AFTER_NAMESPACE();
+#endif

@@ -1,0 +1,127 @@
+// What attention needs between its two products, which are the matmul tiles.
+
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+template <class T>
+HWY_INLINE Vec<T> hidden_score() {
+  return splat(-std::numeric_limits<T>::infinity());
+}
+
+/// Multiplies one vector's columns of a panel.
+template <class T>
+HWY_INLINE void scale_columns(T* columns, Index depth, Vec<T> factors) {
+  const Tag<T> d;
+  _Pragma("GCC unroll 4") for (Index i = 0; i < depth; ++i, columns += width<T>) {
+    hn::StoreU(hn::Mul(hn::LoadU(d, columns), factors), d, columns);
+  }
+}
+
+template <class T>
+void rows_to_panel(const T* const* rows, Index count, Index depth, T scale, T* panel) {
+  // Spare lanes repeat the last row: they stay finite, and the transpose has no edge.
+  const Index cols = round_up(count, lanes<T>);
+  std::array<const T*, width<T>> padded{};
+  for (Index col = 0; col < cols; ++col) padded[col] = rows[std::min(col, count - 1)];
+  transpose<T>(padded.data(), StridedRows<T>{panel, width<T>}, cols, depth);
+  if (scale == 1) return;
+  for (Index col = 0; col < cols; col += lanes<T>) scale_columns(panel + col, depth, splat(scale));
+}
+
+template <class T>
+void panel_to_rows(const RunningSoftmax<T>& state, T* const* rows, Index count) {
+  for (Index col = 0; col < count; col += lanes<T>) {
+    const Vec<T> sum = hn::LoadU(Tag<T>(), state.sum + col);
+    const Vec<T> share = hn::IfThenZeroElse(hn::Eq(sum, splat<T>(0)), hn::Div(splat<T>(1), sum));
+    scale_columns(state.values + col, state.value_dim, share);
+  }
+  transpose<T>(StridedRows<const T>{state.values, width<T>}, rows, state.value_dim, count);
+}
+
+template <class T>
+void softcap(T* scores, Index rows, Index cols, T cap) {
+  for (Index at = 0; at < rows * width<T>; at += width<T>) {
+    map_row(scores + at, scores + at, cols, [&](Vec<T> score) KDISPATCH_LAMBDA {
+      return hn::Mul(splat(cap), tanh<T>(hn::Div(score, splat(cap))));
+    });
+  }
+}
+
+template <class T>
+void add_or_hide(T* scores, const T* addends, Index rows, Index cols) {
+  for (Index at = 0; at < rows * width<T>; at += width<T>) {
+    for_each_span<T>(cols, [&](auto span) KDISPATCH_LAMBDA {
+      const Vec<T> addend = span.load(addends + at);
+      const Vec<T> sum = hn::Add(span.load(scores + at), addend);
+      span.store(hn::IfThenElse(hn::Eq(addend, hidden_score<T>()), addend, sum), scores + at);
+    });
+  }
+}
+
+template <class T>
+void hide_outside(T* scores, Index keys, Index cols, const T* first, const T* end) {
+  const Tag<T> d;
+  for (Index col = 0; col < cols; col += lanes<T>) {
+    const Vec<T> from = hn::LoadU(d, first + col);
+    const Vec<T> to = hn::LoadU(d, end + col);
+    Vec<T> key = hn::Zero(d);
+    for (Index i = 0; i < keys; ++i, key = hn::Add(key, splat<T>(1))) {
+      T* const at = scores + i * width<T> + col;
+      const auto visible = hn::And(hn::Ge(key, from), hn::Lt(key, to));
+      hn::StoreU(hn::IfThenElse(visible, hn::LoadU(d, at), hidden_score<T>()), d, at);
+    }
+  }
+}
+
+/// With a query in each lane, nothing is reduced across lanes.
+template <class T>
+void weigh_panel(T* scores, Index keys, Index cols, const RunningSoftmax<T>& state) {
+  const Tag<T> d;
+  for (Index col = 0; col < cols; col += lanes<T>) {
+    T* const column = scores + col;
+    const Vec<T> old_max = hn::LoadU(d, state.max + col);
+    Chains<T> maxes(std::numeric_limits<T>::lowest());
+    Index key = 0;
+    for (; key + Index{chains} <= keys; key += chains) {
+      KDISPATCH_UNROLL
+      for (std::size_t chain = 0; chain < chains; ++chain) {
+        maxes[chain] = hn::Max(hn::LoadU(d, column + (key + chain) * width<T>), maxes[chain]);
+      }
+    }
+    for (; key < keys; ++key) maxes[0] = hn::Max(hn::LoadU(d, column + key * width<T>), maxes[0]);
+    const Vec<T> max = hn::Max(maxes.max(), old_max);
+
+    Vec<T> sum = hn::Zero(d);
+    for (key = 0; key < keys; ++key) {
+      T* const at = column + key * width<T>;
+      const Vec<T> weight = exp_nonpositive<T>(hn::Sub(hn::LoadU(d, at), max));
+      hn::StoreU(weight, d, at);
+      sum = hn::Add(sum, weight);
+    }
+
+    const Vec<T> decay = exp_nonpositive<T>(hn::Sub(old_max, max));
+    hn::StoreU(max, d, state.max + col);
+    hn::StoreU(hn::MulAdd(hn::LoadU(d, state.sum + col), decay, sum), d, state.sum + col);
+    if (!hn::AllTrue(d, hn::Eq(max, old_max))) {
+      scale_columns(state.values + col, state.value_dim, decay);
+    }
+  }
+}
+
+template <class T>
+void weigh_row(T* scores, Index keys, const RunningSoftmax<T>& state) {
+  const T max = row_max(scores, keys, *state.max);
+  if (max != *state.max) {
+    const T decay = hn::GetLane(exp_nonpositive<T>(splat(*state.max - max)));
+    *state.max = max;
+    *state.sum *= decay;
+    scale_row(state.values, state.value_dim, decay);
+  }
+  *state.sum += exp_row(scores, scores, keys, max);
+}
+
+template <class T>
+inline constexpr AttentionKernels<T> attention_table{
+    rows_to_panel<T>, panel_to_rows<T>, softcap<T>,  add_or_hide<T>,
+    hide_outside<T>,  weigh_panel<T>,   weigh_row<T>};
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -1,0 +1,99 @@
+// Copies, transposes and packing.
+
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+/// Evenly spaced rows, indexed like an array of pointers.
+template <class T>
+struct StridedRows {
+  T* data;
+  Index stride;
+
+  HWY_INLINE T* operator[](Index row) const { return data + row * stride; }
+};
+
+/// to[c][r] = from[r][c]
+template <class T, class From, class To>
+HWY_INLINE void transpose(const From from, const To to, Index rows, Index cols) {
+  constexpr Index side = block_lanes<T>;
+  const Index whole_rows = round_down(rows, lanes<T>);
+  const Index whole_cols = round_down(cols, side);
+  for (Index row = 0; row < whole_rows; row += lanes<T>) {
+    for (Index col = 0; col < whole_cols; col += side) {
+      Square<T> square;
+      KDISPATCH_UNROLL
+      for (Index i = 0; i < side; ++i) square[i] = load_blocks(Tag<T>(), from, row + i, col);
+      square = transposed_blocks<T>(square);
+      KDISPATCH_UNROLL
+      for (Index i = 0; i < side; ++i) hn::StoreU(square[i], Tag<T>(), to[col + i] + row);
+    }
+  }
+  for (Index row = whole_cols < cols ? 0 : whole_rows; row < rows; ++row) {
+    for (Index col = row < whole_rows ? whole_cols : 0; col < cols; ++col) {
+      to[col][row] = from[row][col];
+    }
+  }
+}
+
+template <class T>
+HWY_NOINLINE void copy_matrix(Matrix<const T> from, Matrix<T> to, Index rows, Index cols) {
+  if (to.col != 1 && to.row == 1) {
+    from = from.transposed();
+    to = to.transposed();
+    std::swap(rows, cols);
+  }
+  if (to.col == 1 && from.col == 1) {
+    for (Index row = 0; row < rows; ++row) {
+      map_row(&from(row, 0), &to(row, 0), cols, [](Vec<T> v) KDISPATCH_LAMBDA { return v; });
+    }
+  } else if (to.col == 1 && from.row == 1) {
+    // Strips keep the half-written lines of the destination in L1.
+    constexpr Index strip = 64;
+    for (Index row = 0; row < rows; row += strip) {
+      transpose<T>(StridedRows<const T>{&from(row, 0), from.col},
+                   StridedRows<T>{&to(row, 0), to.row}, cols, std::min(strip, rows - row));
+    }
+  } else {
+    for (Index row = 0; row < rows; ++row) {
+      for (Index col = 0; col < cols; ++col) to(row, col) = from(row, col);
+    }
+  }
+}
+
+/// Copies `Rows` rows into each panel. Several at once fill whole runs of a panel, while the
+/// source is still read along its rows.
+template <int Rows, class T>
+HWY_INLINE void pack_rows(Matrix<const T> b, Index cols, T* panel, Index panel_stride) {
+  const Tag<T> d;
+  for (Index col = 0; col < cols; col += width<T>, panel += panel_stride) {
+    KDISPATCH_UNROLL
+    for (Index row = 0; row < Rows; ++row) {
+      KDISPATCH_UNROLL
+      for (Index at = 0; at < width<T>; at += lanes<T>) {
+        hn::StoreU(hn::LoadU(d, b.data + row * b.row + col + at), d, panel + row * width<T> + at);
+      }
+    }
+  }
+}
+
+template <class T>
+void pack_panels(Matrix<const T> b, Index depth, Index cols, T* panels, Index panel_stride) {
+  if (depth == 0) return;
+  Index packed = 0;
+  if (b.col == 1) {
+    constexpr int group = 8;
+    packed = round_down(cols, width<T>);
+    Index row = 0;
+    for (; row + group <= depth; row += group) {
+      pack_rows<group>(b.from(row, 0), packed, panels + row * width<T>, panel_stride);
+    }
+    for (; row < depth; ++row) {
+      pack_rows<1>(b.from(row, 0), packed, panels + row * width<T>, panel_stride);
+    }
+  }
+  for (Index col = packed; col < cols; col += width<T>) {
+    copy_matrix<T>(b.from(0, col), {panels + col / width<T> * panel_stride, width<T>, 1}, depth,
+                   std::min(width<T>, cols - col));
+  }
+}
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE

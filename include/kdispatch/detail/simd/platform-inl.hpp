@@ -1,0 +1,185 @@
+// Everything that differs between targets or between Highway's versions.
+
+// Register tiles are arrays, which stay in registers only if their loops are unrolled whole.
+#define KDISPATCH_UNROLL _Pragma("GCC unroll 16")
+// A lambda does not inherit the target of the function around it.
+#define KDISPATCH_LAMBDA HWY_ATTR __attribute__((always_inline))
+
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+#if HWY_TARGET == HWY_AVX3
+inline constexpr Isa target_isa = Isa::Avx512;
+#elif HWY_TARGET == HWY_AVX2
+inline constexpr Isa target_isa = Isa::Avx2;
+#elif HWY_TARGET == HWY_SSE4
+inline constexpr Isa target_isa = Isa::Sse4;
+#elif HWY_TARGET == HWY_SCALAR
+inline constexpr Isa target_isa = Isa::Scalar;
+#else
+inline constexpr Isa target_isa = Isa::Neon;
+#endif
+
+template <class T>
+using Tag = hn::ScalableTag<T>;
+template <class T>
+using Vec = hn::Vec<Tag<T>>;
+template <class D>
+inline constexpr Index lanes_in = static_cast<Index>(hn::MaxLanes(D()));
+template <class T>
+inline constexpr Index lanes = lanes_in<Tag<T>>;
+template <class T>
+inline constexpr Index width = panel_width(target_isa, sizeof(T));
+inline constexpr int registers = vector_registers(target_isa);
+inline constexpr int panel_vectors = tile_vectors(target_isa);
+
+template <class T>
+HWY_INLINE Vec<T> splat(T value) {
+  return hn::Set(Tag<T>(), value);
+}
+
+/// max(value, floor), but NaN where `value` is.
+template <class V>
+HWY_INLINE V at_least(V value, V floor) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR
+  return hn::Max(floor, value);  // maxps returns its second operand when unordered
+#else
+  return hn::IfThenElse(hn::Lt(value, floor), floor, value);
+#endif
+}
+
+template <class V>
+HWY_INLINE auto sum_of(V vector) {
+  return hn::GetLane(hn::SumOfLanes(hn::DFromV<V>(), vector));
+}
+
+template <class V>
+HWY_INLINE auto max_of(V vector) {
+  return hn::GetLane(hn::MaxOfLanes(hn::DFromV<V>(), vector));
+}
+
+// Edge vectors hold the 1 to `lanes` elements at the end of a row, and touch no memory past them.
+// Which lane holds which element depends only on `count`; some lanes repeat an element or hold 0,
+// and `edge_mask` picks each element once.
+#if HWY_TARGET == HWY_AVX3
+
+template <class D>
+HWY_INLINE hn::Mask<D> edge_mask(D d, Index count) {
+  return hn::FirstN(d, static_cast<std::size_t>(count));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load_edge(D d, const hn::TFromD<D>* from, Index count) {
+  return hn::MaskedLoad(edge_mask(d, count), d, from);
+}
+
+template <class D>
+HWY_INLINE void store_edge(hn::Vec<D> vector, D d, hn::TFromD<D>* to, Index count) {
+  hn::BlendedStore(vector, edge_mask(d, count), d, to);
+}
+
+#else
+// Without AVX-512 a masked load may fault and a masked store may race. So an edge is two
+// overlapping halves: its first elements and its last.
+
+template <class D>
+HWY_INLINE hn::Mask<D> edge_mask(D d, Index count) {
+  const auto size = static_cast<std::size_t>(count);
+  const std::size_t half = std::bit_floor(size);
+  if (half == size) return hn::FirstN(d, size);
+  const auto unrepeated = hn::AndNot(hn::FirstN(d, 3 * half - size), hn::FirstN(d, 2 * half));
+  return hn::Or(hn::FirstN(d, half), unrepeated);
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load_edge(D d, const hn::TFromD<D>* from, [[maybe_unused]] Index count) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (constexpr Index half = lanes_in<D> / 2; half > 0) {
+    const hn::Half<D> dh;
+    if (count <= half) return hn::ZeroExtendVector(d, load_edge(dh, from, count));
+    if (half > 1 && count < 2 * half) {
+      return hn::Combine(d, hn::LoadU(dh, from + (count - half)), hn::LoadU(dh, from));
+    }
+  }
+#endif
+  return hn::LoadU(d, from);
+}
+
+template <class D>
+HWY_INLINE void store_edge(hn::Vec<D> vector, D d, hn::TFromD<D>* to,
+                           [[maybe_unused]] Index count) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (constexpr Index half = lanes_in<D> / 2; half > 0) {
+    const hn::Half<D> dh;
+    if (count <= half) return store_edge(hn::LowerHalf(dh, vector), dh, to, count);
+    if (half > 1 && count < 2 * half) {
+      hn::StoreU(hn::LowerHalf(dh, vector), dh, to);
+      return hn::StoreU(hn::UpperHalf(dh, vector), dh, to + (count - half));
+    }
+  }
+#endif
+  hn::StoreU(vector, d, to);
+}
+
+#endif
+
+// Shuffles are cheap within the 128-bit blocks of a vector, so transposes work on squares of a
+// block's lanes, one square in each block.
+template <class T>
+inline constexpr Index block_lanes = std::min<Index>(lanes<T>, 16 / sizeof(T));
+template <class T>
+using BlockTag = hn::CappedTag<T, block_lanes<T>>;
+template <class T>
+using Square = std::array<Vec<T>, block_lanes<T>>;
+
+/// Block `i` of the result comes from `rows[first + i * block_lanes] + col`.
+template <class D, class Rows>
+HWY_INLINE hn::Vec<D> load_blocks(D d, const Rows& rows, Index first, Index col) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (lanes_in < D >> block_lanes<hn::TFromD<D>>) {
+    const hn::Half<D> dh;
+    return hn::Combine(d, load_blocks(dh, rows, first + lanes_in<D> / 2, col),
+                       load_blocks(dh, rows, first, col));
+  } else
+#endif
+  {
+    return hn::LoadU(d, rows[first] + col);
+  }
+}
+
+/// The sum of a vector's blocks.
+template <class V>
+HWY_INLINE auto add_blocks(V vector) {
+#if HWY_TARGET != HWY_SCALAR
+  using D = hn::DFromV<V>;
+  if constexpr (lanes_in < D >> block_lanes<hn::TFromD<D>>) {
+    const hn::Half<D> dh;
+    return add_blocks(hn::Add(hn::LowerHalf(dh, vector), hn::UpperHalf(dh, vector)));
+  } else
+#endif
+  {
+    return vector;
+  }
+}
+
+template <class T>
+HWY_INLINE Square<T> transposed_blocks(const Square<T>& in) {
+#if HWY_TARGET == HWY_SCALAR
+  return in;
+#else
+  const Tag<T> d;
+  if constexpr (block_lanes<T> == 2) {
+    return {hn::InterleaveLower(d, in[0], in[1]), hn::InterleaveUpper(d, in[0], in[1])};
+  } else {
+    const auto low02 = hn::InterleaveLower(d, in[0], in[2]);
+    const auto low13 = hn::InterleaveLower(d, in[1], in[3]);
+    const auto high02 = hn::InterleaveUpper(d, in[0], in[2]);
+    const auto high13 = hn::InterleaveUpper(d, in[1], in[3]);
+    return {hn::InterleaveLower(d, low02, low13), hn::InterleaveUpper(d, low02, low13),
+            hn::InterleaveLower(d, high02, high13), hn::InterleaveUpper(d, high02, high13)};
+  }
+#endif
+}
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -1,0 +1,124 @@
+// The row kernels.
+
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+template <class T, class Function>
+HWY_INLINE void map_row(const T* x, T* y, Index count, const Function& function) {
+  for_each_span<T>(count,
+                   [&](auto span) KDISPATCH_LAMBDA { span.store(function(span.load(x)), y); });
+}
+
+template <class T>
+HWY_INLINE void scale_row(T* row, Index count, T factor) {
+  map_row(row, row, count, [&](Vec<T> x) KDISPATCH_LAMBDA { return hn::Mul(x, splat(factor)); });
+}
+
+/// The largest of `floor` and the row. A NaN may be missed; the exponentials pass it on.
+template <class T>
+HWY_INLINE T row_max(const T* x, Index count, T floor) {
+  Chains<T> max(floor);
+  for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
+    max[chain] = hn::Max(span.padded(span.load(x), floor), max[chain]);
+  });
+  return max_of(max.max());
+}
+
+/// Writes exp(x - max), and returns their sum.
+template <class T>
+HWY_INLINE T exp_row(const T* x, T* y, Index count, T max) {
+  Chains<T> sum(0);
+  for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
+    const Vec<T> weight = exp_nonpositive<T>(hn::Sub(span.load(x), splat(max)));
+    span.store(weight, y);
+    sum[chain] = hn::Add(sum[chain], span.padded(weight, 0));
+  });
+  return sum_of(sum.sum());
+}
+
+template <class T>
+void softmax_row(const T* x, T* y, Index count) {
+  // A finite floor keeps a row of -inf from making NaN.
+  const T sum = exp_row(x, y, count, row_max(x, count, std::numeric_limits<T>::lowest()));
+  if (sum != 0) scale_row(y, count, 1 / sum);
+}
+
+template <class T>
+void layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count, T epsilon) {
+  const T share = 1 / static_cast<T>(count);
+  Chains<T> total(0);
+  for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
+    total[chain] = hn::Add(total[chain], span.padded(span.load(x), 0));
+  });
+  const Vec<T> rough_mean = splat(sum_of(total.sum()) * share);
+
+  // When the mean dwarfs the spread, its rounding error matters. The deviations' own mean is it.
+  Chains<T> drift(0);
+  Chains<T> squares(0);
+  for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
+    const Vec<T> deviation = span.padded(hn::Sub(span.load(x), rough_mean), 0);
+    drift[chain] = hn::Add(drift[chain], deviation);
+    squares[chain] = hn::MulAdd(deviation, deviation, squares[chain]);
+  });
+  const T error = sum_of(drift.sum()) / static_cast<T>(count);
+  const T variance = std::max<T>(sum_of(squares.sum()) * share - error * error, 0);
+  const Vec<T> scale = hn::Div(splat<T>(1), hn::Sqrt(splat(variance + epsilon)));
+
+  for_each_chained<T>(count, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
+    const Vec<T> deviation = hn::Sub(hn::Sub(span.load(x), rough_mean), splat(error));
+    span.store(hn::MulAdd(hn::Mul(deviation, scale), span.load(gamma), span.load(beta)), y);
+  });
+}
+
+template <class T>
+void rms_norm_row(const T* x, const T* gamma, T* y, Index count, T epsilon) {
+  const T share = 1 / static_cast<T>(count);
+  Chains<T> squares(0);
+  for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
+    const Vec<T> value = span.padded(span.load(x), 0);
+    squares[chain] = hn::MulAdd(value, value, squares[chain]);
+  });
+  const Vec<T> scale =
+      hn::Div(splat<T>(1), hn::Sqrt(splat(sum_of(squares.sum()) * share + epsilon)));
+  for_each_chained<T>(count, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
+    span.store(hn::Mul(hn::Mul(span.load(x), scale), span.load(gamma)), y);
+  });
+}
+
+template <class T>
+HWY_NOINLINE void activate_row(const T* x, T* y, Index count, Activation activation) {
+  switch (activation) {
+    case Activation::None: return map_row(x, y, count, [](Vec<T> v) KDISPATCH_LAMBDA { return v; });
+    case Activation::Relu:
+      return map_row(x, y, count, [](Vec<T> v) KDISPATCH_LAMBDA { return relu(v); });
+    case Activation::Silu:
+      return map_row(x, y, count, [](Vec<T> v) KDISPATCH_LAMBDA { return silu<T>(v); });
+    case Activation::GeluTanh:
+      return map_row(x, y, count, [](Vec<T> v) KDISPATCH_LAMBDA { return gelu_tanh<T>(v); });
+    case Activation::Gelu:
+      if constexpr (std::is_same_v<T, float>) {
+        map_row(x, y, count, [](Vec<T> v) KDISPATCH_LAMBDA { return gelu<T>(v); });
+      } else {  // full double precision is the math library's job
+        for (Index i = 0; i < count; ++i) y[i] = common::activated(x[i], activation);
+      }
+  }
+}
+
+template <class T>
+void add_rows(const T* a, const T* b, T* y, Index count) {
+  for_each_span<T>(count, [&](auto span) KDISPATCH_LAMBDA {
+    span.store(hn::Add(span.load(a), span.load(b)), y);
+  });
+}
+
+template <class T>
+void multiply_rows(const T* a, const T* b, T* y, Index count) {
+  for_each_span<T>(count, [&](auto span) KDISPATCH_LAMBDA {
+    span.store(hn::Mul(span.load(a), span.load(b)), y);
+  });
+}
+
+template <class T>
+inline constexpr RowKernels<T> row_table{softmax_row<T>,  layer_norm_row<T>, rms_norm_row<T>,
+                                         activate_row<T>, add_rows<T>,       multiply_rows<T>};
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -1,0 +1,74 @@
+// Loops over a contiguous row, a vector at a time, so that a kernel writes its body once for whole
+// vectors and the edge.
+
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+template <class T>
+struct WholeSpan {
+  Index offset;
+
+  HWY_INLINE Vec<T> load(const T* row) const { return hn::LoadU(Tag<T>(), row + offset); }
+  HWY_INLINE void store(Vec<T> vector, T* row) const { hn::StoreU(vector, Tag<T>(), row + offset); }
+  HWY_INLINE Vec<T> padded(Vec<T> vector, T /*filler*/) const { return vector; }
+};
+
+template <class T>
+struct EdgeSpan {
+  Index offset;
+  Index count;
+
+  HWY_INLINE Vec<T> load(const T* row) const { return load_edge(Tag<T>(), row + offset, count); }
+  HWY_INLINE void store(Vec<T> vector, T* row) const {
+    store_edge(vector, Tag<T>(), row + offset, count);
+  }
+  /// For reductions: each element once, and `filler` in the other lanes.
+  HWY_INLINE Vec<T> padded(Vec<T> vector, T filler) const {
+    return hn::IfThenElse(edge_mask(Tag<T>(), count), vector, splat(filler));
+  }
+};
+
+/// Independent chains of a reduction: enough to hide an addition's latency.
+inline constexpr std::size_t chains = 4;
+
+/// Calls `body(span, chain)` for each vector of a row.
+template <class T, class Body>
+HWY_INLINE void for_each_chained(Index count, const Body& body) {
+  constexpr Index group = chains * lanes<T>;
+  Index at = 0;
+  for (; at + group <= count; at += group) {
+    KDISPATCH_UNROLL
+    for (std::size_t chain = 0; chain < chains; ++chain) {
+      body(WholeSpan<T>{at + static_cast<Index>(chain) * lanes<T>}, chain);
+    }
+  }
+  for (; at + lanes<T> <= count; at += lanes<T>) body(WholeSpan<T>{at}, std::size_t{0});
+  if (at < count) body(EdgeSpan<T>{at, count - at}, std::size_t{1});
+}
+
+/// Calls `body(span)` for each vector of a row.
+template <class T, class Body>
+HWY_INLINE void for_each_span(Index count, const Body& body) {
+  Index at = 0;
+  for (; at + lanes<T> <= count; at += lanes<T>) body(WholeSpan<T>{at});
+  if (at < count) body(EdgeSpan<T>{at, count - at});
+}
+
+template <class T>
+struct Chains {
+  HWY_INLINE explicit Chains(T start) {
+    KDISPATCH_UNROLL
+    for (std::size_t chain = 0; chain < chains; ++chain) parts[chain] = splat(start);
+  }
+
+  HWY_INLINE Vec<T>& operator[](std::size_t chain) { return parts[chain]; }
+  HWY_INLINE Vec<T> sum() const {
+    return hn::Add(hn::Add(parts[0], parts[1]), hn::Add(parts[2], parts[3]));
+  }
+  HWY_INLINE Vec<T> max() const {
+    return hn::Max(hn::Max(parts[0], parts[1]), hn::Max(parts[2], parts[3]));
+  }
+
+  std::array<Vec<T>, chains> parts;
+};
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -1,0 +1,72 @@
+// Picks each table of kernels by instruction set. HWY_EXPORT is not used: its tables have internal
+// linkage, which breaks the one-definition rule in a header.
+#pragma once
+
+#include "kdispatch/detail/kernels.hpp"
+#include "kdispatch/detail/simd/targets.hpp"
+
+#if KDISPATCH_HWY_TARGETS & HWY_AVX3
+#define KDISPATCH_ON_AVX512(...) \
+  case Isa::Avx512:              \
+    return N_AVX3::__VA_ARGS__;
+#else
+#define KDISPATCH_ON_AVX512(...)
+#endif
+#if KDISPATCH_HWY_TARGETS & HWY_AVX2
+#define KDISPATCH_ON_AVX2(...) \
+  case Isa::Avx2:              \
+    return N_AVX2::__VA_ARGS__;
+#else
+#define KDISPATCH_ON_AVX2(...)
+#endif
+#if KDISPATCH_HWY_TARGETS & HWY_SSE4
+#define KDISPATCH_ON_SSE4(...) \
+  case Isa::Sse4:              \
+    return N_SSE4::__VA_ARGS__;
+#else
+#define KDISPATCH_ON_SSE4(...)
+#endif
+#if KDISPATCH_HWY_NEON
+#define KDISPATCH_ON_NEON(...) \
+  case Isa::Neon:              \
+    return KDISPATCH_NEON_NAMESPACE::__VA_ARGS__;
+#else
+#define KDISPATCH_ON_NEON(...)
+#endif
+
+// Returns the expression, looked up in the namespace of `isa`'s target.
+#define KDISPATCH_RETURN_FOR(isa, ...)     \
+  switch (isa) {                           \
+    KDISPATCH_ON_AVX512(__VA_ARGS__)       \
+    KDISPATCH_ON_AVX2(__VA_ARGS__)         \
+    KDISPATCH_ON_SSE4(__VA_ARGS__)         \
+    KDISPATCH_ON_NEON(__VA_ARGS__)         \
+    default: return N_SCALAR::__VA_ARGS__; \
+  }
+
+namespace kdispatch::detail {
+
+template <class T>
+const MatmulKernels<T>& matmul_kernels(Isa isa) {
+  KDISPATCH_RETURN_FOR(isa, matmul_table<T>)
+}
+
+template <class T>
+const RowKernels<T>& row_kernels(Isa isa) {
+  KDISPATCH_RETURN_FOR(isa, row_table<T>)
+}
+
+template <class T>
+const AttentionKernels<T>& attention_kernels(Isa isa) {
+  KDISPATCH_RETURN_FOR(isa, attention_table<T>)
+}
+
+/// A dense product with extents known when compiling. The calls are direct, so the compiler can
+/// inline the one whose target the build's own flags cover.
+template <Index M, Index N, Index K, class T, class... OptionalEpilogue>
+[[gnu::always_inline]] inline void multiply_static(Isa isa, const T* a, const T* b, T* c,
+                                                   const OptionalEpilogue&... epilogue) {
+  KDISPATCH_RETURN_FOR(isa, multiply_static<M, N, K>(a, b, c, epilogue...))
+}
+
+}  // namespace kdispatch::detail

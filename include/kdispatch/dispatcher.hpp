@@ -1,0 +1,133 @@
+#pragma once
+
+#include <concepts>
+#include <type_traits>
+
+#include "kdispatch/config/config.hpp"
+#include "kdispatch/config/rules.hpp"
+#include "kdispatch/detail/blas.hpp"
+#include "kdispatch/detail/process.hpp"
+#include "kdispatch/detail/workers.hpp"
+#include "kdispatch/plan/plan.hpp"
+
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
+#error \
+    "kdispatch: masks and rounding need infinities and exact arithmetic. Build the files that include it without -ffast-math, -Ofast and -ffinite-math-only (add -fno-fast-math)."
+#endif
+
+namespace kdispatch {
+
+template <Config config_value>
+class Dispatcher;
+class RuntimeDispatcher;
+
+namespace detail {
+
+template <class D>
+inline constexpr bool has_static_config = false;
+template <Config config>
+inline constexpr bool has_static_config<Dispatcher<config>> = true;
+
+template <class D>
+concept AnyDispatcher = has_static_config<D> || std::same_as<D, RuntimeDispatcher>;
+
+/// The paths of an op that a dispatcher can take. The others are not instantiated.
+struct Reach {
+  bool simd = true;
+  bool blas = has_blas;
+  bool tiled = true;
+  bool common = true;
+};
+
+template <class D>
+constexpr Reach reach_of(OpKind kind, NativePaths paths) {
+  if constexpr (has_static_config<D>) {
+    const auto takes = [&](Path path) { return may_take(D::config(), kind, paths, path); };
+    return {takes(Path::Simd), takes(Path::Blas), takes(Path::Tiled), takes(Path::Common)};
+  } else {
+    return {};
+  }
+}
+
+template <class D>
+Workers workers_for([[maybe_unused]] const Plan& plan) {
+  if constexpr (has_static_config<D>) {
+    if constexpr (D::config().max_threads == 1) {
+      return {};
+    } else {
+      return {plan.threads, fork_join};
+    }
+  } else {
+    return {plan.threads, fork_join};
+  }
+}
+
+template <class D>
+constexpr bool may_call_blas() {
+  if constexpr (has_static_config<D>) {
+    constexpr Config config = D::config();
+    return has_blas && !config.reproducible &&
+           (config.path == Path::Auto || config.path == Path::Blas);
+  } else {
+    return has_blas;
+  }
+}
+
+/// The plan for this process's machine, of a config and a problem that are known to be good.
+template <class D, class Problem>
+[[gnu::always_inline]] inline auto plan_here(const D& dispatcher, const Problem& problem) {
+  Machine machine = this_process().machine;
+  if constexpr (may_call_blas<D>()) {
+    // The user may resize the pool at any time, so ask whenever it can matter.
+    if (machine.isa == Isa::Scalar || dispatcher.config().path == Path::Blas) {
+      machine.blas_threads = blas_threads();
+    }
+  }
+  return plan_op(dispatcher.config(), problem, machine);
+}
+
+}  // namespace detail
+
+/// Decides when compiling: a bad config does not compile, and a path that it rules out is not
+/// instantiated. It goes first in a call, like an execution policy.
+template <Config config_value = Config{}>
+class Dispatcher {
+#define KDISPATCH_ASSERT(condition, message) static_assert(condition, "kdispatch: " message);
+  KDISPATCH_CONFIG_RULES(KDISPATCH_ASSERT, config_value)
+#undef KDISPATCH_ASSERT
+
+ public:
+  static constexpr const Config& config() { return config_value; }
+
+  /// What a call would do on this machine.
+  template <class Problem>
+  auto plan(const Problem& problem) const {
+    detail::check_problem(problem);
+    return detail::plan_here(*this, problem);
+  }
+};
+
+/// The same planner, for a config that is known only when running.
+class RuntimeDispatcher {
+ public:
+  constexpr RuntimeDispatcher() = default;
+
+  /// Throws `Error` for a bad config.
+  constexpr explicit RuntimeDispatcher(const Config& config) : config_(config) {
+    detail::check_config(config);
+  }
+
+  constexpr const Config& config() const { return config_; }
+
+  /// What a call would do on this machine.
+  template <class Problem>
+  auto plan(const Problem& problem) const {
+    detail::check_problem(problem);
+    return detail::plan_here(*this, problem);
+  }
+
+ private:
+  Config config_;
+};
+
+}  // namespace kdispatch

@@ -1,0 +1,11 @@
+// All of kdispatch.
+#pragma once
+
+#include "kdispatch/attention.hpp"
+#include "kdispatch/copy.hpp"
+#include "kdispatch/dispatcher.hpp"
+#include "kdispatch/matmul.hpp"
+#include "kdispatch/par_for.hpp"
+#include "kdispatch/rows.hpp"
+#include "kdispatch/user_op.hpp"
+#include "kdispatch/view.hpp"

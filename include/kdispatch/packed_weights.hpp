@@ -1,0 +1,99 @@
+#pragma once
+
+#include <memory>
+#include <type_traits>
+
+#include "kdispatch/detail/product.hpp"
+#include "kdispatch/detail/scratch.hpp"
+#include "kdispatch/dispatcher.hpp"
+#include "kdispatch/view.hpp"
+
+namespace kdispatch {
+
+namespace detail {
+
+/// A [k, n] matrix as panels of `width` columns, each contiguous.
+template <class T>
+struct PackedMatrix {
+  Index k = 0;
+  Index n = 0;
+  Index width = 1;
+  Index panel_stride = 1;
+  Buffer<T> panels{};
+};
+
+template <class T>
+PackedMatrix<T> pack_matrix(Matrix<const T> b, Index k, Index n, Workers workers) {
+  const MatmulKernels<T>& kernels = matmul_kernels<T>(this_process().machine.isa);
+  const Index width = kernels.panel_width;
+  const Index panels = ceil_div(n, width);
+  if (volume(k + 1, panels, width) > volume(max_index / 16)) throw std::bad_alloc();
+  // An odd number of rows keeps panels that are read side by side in different cache sets.
+  const Index stride = (k | 1) * width;
+  PackedMatrix<T> packed{k, n, width, stride, allocate<T>(k > 0 ? panels * stride : 0)};
+  constexpr Index group = 16;
+  workers.for_each(k > 0 ? ceil_div(panels, group) : 0, [&](Index task, int /*worker*/) {
+    const Index first = task * group * width;
+    kernels.pack(b.from(0, first), k, std::min(group * width, n - first),
+                 packed.panels.get() + task * group * stride, stride);
+  });
+  return packed;
+}
+
+/// The library's own way into the classes that users hold.
+struct Access {
+  template <class Holder, class Contents>
+  static Holder make(Contents contents) {
+    Holder holder;
+    holder.contents_ = std::make_shared<const Contents>(std::move(contents));
+    return holder;
+  }
+
+  /// An empty one for a holder that was never filled, or was moved from.
+  template <class Holder>
+  static const auto& contents(const Holder& holder) {
+    static const typename decltype(holder.contents_)::element_type empty{};
+    return holder.contents_ ? *holder.contents_ : empty;
+  }
+};
+
+}  // namespace detail
+
+/// The B of a matmul, laid out for the kernels. It owns its memory and never changes, so any number
+/// of threads can use it, on any path. Copies share the memory.
+template <class T>
+class PackedWeights {
+ public:
+  /// k for axis 0, n for axis 1.
+  Index extent(Index axis) const {
+    if (axis != 0 && axis != 1) detail::fail("extent: axis ", axis, " is outside a matrix");
+    const auto& matrix = detail::Access::contents(*this);
+    return axis == 0 ? matrix.k : matrix.n;
+  }
+
+ private:
+  friend struct detail::Access;
+  std::shared_ptr<const detail::PackedMatrix<T>> contents_;
+};
+
+/// Packs a [k, n] matrix on the dispatcher's threads. Pass `w.transposed()` for an [n, k] one.
+template <detail::AnyDispatcher D, class Element>
+auto pack_weights(const D& dispatcher, const View<Element, 2>& b) {
+  using T = std::remove_const_t<Element>;
+  static_assert(detail::Real<T>, "kdispatch: pack_weights takes float or double");
+  const Plan plan{.threads =
+                      detail::threads_for(dispatcher.config(), detail::this_process().machine,
+                                          detail::volume(b.size()))};
+  const detail::Matrix<const T> matrix{b.data(), b.extent(0) > 1 ? b.stride(0) : 1,
+                                       b.extent(1) > 1 ? b.stride(1) : 1};
+  return detail::Access::make<PackedWeights<T>>(
+      detail::pack_matrix(matrix, b.extent(0), b.extent(1), detail::workers_for<D>(plan)));
+}
+
+/// Packs on the caller's thread.
+template <class Element>
+auto pack_weights(const View<Element, 2>& b) {
+  return pack_weights(Dispatcher<Config{.max_threads = 1}>{}, b);
+}
+
+}  // namespace kdispatch
