@@ -36,4 +36,8 @@ function(kdispatch_find_cblas error_variable)
   add_library(kdispatch::cblas INTERFACE IMPORTED)
   target_include_directories(kdispatch::cblas INTERFACE "${KDISPATCH_CBLAS_INCLUDE_DIR}")
   target_link_libraries(kdispatch::cblas INTERFACE ${BLAS_LINKER_FLAGS} ${BLAS_LIBRARIES})
+  # The system's cblas.h may be OpenBLAS's even so, and declare calls that this library lacks.
+  if(NOT BLAS_LIBRARIES MATCHES "openblas[^/]*$")
+    target_compile_definitions(kdispatch::cblas INTERFACE KDISPATCH_GENERIC_CBLAS)
+  endif()
 endfunction()

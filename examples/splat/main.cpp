@@ -111,8 +111,8 @@ int main(int argc, char** /*argv*/) try {
 
   constexpr kd::Config forced{.dispatch = {.force_common_kinds = {Splat::kind}}};
   constexpr kd::MatmulProblem projection{.m = point_count, .n = 2, .k = 3};
-  static_assert(kd::plan<Splat>(forced) == kd::Path::Common);
-  static_assert(kd::plan<Splat>(kd::Config{}) != kd::Path::Common);
+  static_assert(kd::plan<Splat>(forced).path == kd::Path::Common);
+  static_assert(kd::plan<Splat>(kd::Config{}).path != kd::Path::Common);
   static_assert(kd::plan(forced, projection, kd::Machine{}).path != kd::Path::Common);
 
   const std::vector<float> common = render(forced);
