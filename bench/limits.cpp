@@ -79,7 +79,8 @@ void multiply_add(Index steps) {
 template <class T>
 void measure_peak(const Case& spec) {
   constexpr Index steps = 500'000;
-  const double flops = 2.0 * steps * chains * (vector_bytes / sizeof(T)) * spec.threads();
+  constexpr Index lanes = vector_bytes / sizeof(T);
+  const double flops = 2.0 * steps * chains * lanes * spec.threads();
   for (int attempt = 0; attempt < 12; ++attempt) {
     const double best =
         best_seconds(spec.threads(), 1e-3, 0.016, [](int) { multiply_add<T>(steps); });

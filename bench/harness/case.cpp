@@ -1,10 +1,12 @@
 #include "harness/case.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <iomanip>
 #include <iostream>
 #include <sstream>
 #include <stdexcept>
+#include <thread>
 
 namespace bench {
 namespace {
@@ -60,8 +62,11 @@ void Case::report(const std::string& method, const std::string& key,
 
 int serve(const std::string& version, const std::function<void(const Case&)>& run) {
   std::cout << "{\"version\": " << json(version) << "}" << std::endl;
+  // OpenBLAS's pool spins for about 0.1 s once loaded, taking cores from whoever links it.
+  const auto settled = std::chrono::steady_clock::now() + std::chrono::milliseconds(150);
   for (std::string line; std::getline(std::cin, line);) {
     const Case spec(line);
+    if (spec.threads() > 1) std::this_thread::sleep_until(settled);
     try {
       run(spec);
     } catch (const std::exception& error) {

@@ -10,8 +10,8 @@ void run(const Case& spec) {
   const auto out = kd::view(w.out.data(), {w.batch, w.heads, w.queries, w.dim});
   std::vector<kd::View<const float, 4>> k, v;
   for (Index copy = 0; copy < w.copies(); ++copy) {
-    k.push_back(kd::view(w.k[copy].data(), {w.batch, w.kv_heads, w.keys, w.dim}));
-    v.push_back(kd::view(w.v[copy].data(), {w.batch, w.kv_heads, w.keys, w.dim}));
+    k.emplace_back(kd::view(w.k[copy].data(), {w.batch, w.kv_heads, w.keys, w.dim}));
+    v.emplace_back(kd::view(w.v[copy].data(), {w.batch, w.kv_heads, w.keys, w.dim}));
   }
   kd::SdpaOptions options;
   if (w.causal) options.causal = kd::Causal::BottomRight;
