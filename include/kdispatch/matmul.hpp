@@ -6,6 +6,7 @@
 #include "kdispatch/activation.hpp"
 #include "kdispatch/detail/driver/matmul.hpp"
 #include "kdispatch/detail/matmul_checks.hpp"
+#include "kdispatch/detail/matmul_small.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/packed_weights.hpp"
 #include "kdispatch/view.hpp"
@@ -34,28 +35,15 @@ constexpr void check_matmul_types() {
                 "kdispatch: matmul takes float operands, or double ones");
 }
 
-/// Whether the config alone settles that a static product runs on one thread of `Path::Simd`.
-template <class D, class T>
-constexpr bool is_resolved_when_compiling([[maybe_unused]] Index m, [[maybe_unused]] Index n,
-                                          [[maybe_unused]] Index k) {
-#ifndef KDISPATCH_SEPARATE_COMPILATION
-  if constexpr (has_static_config<D>) {
-    constexpr Machine least_favourable{.threads = 2, .l1_bytes = Index{16} << 10};
-    const MatmulProblem problem{.m = m, .n = n, .k = k, .type = element_type_of<T>};
-    const MatmulPlan plan = plan_op(D::config(), problem, least_favourable);
-    return volume(m, n, k) > 0 && plan.path == Path::Simd && plan.threads == 1 &&
-           !plan.transposed &&
-           operand_elements(problem) * sizeof(T) <= volume(least_favourable.l1_bytes);
-  }
-#endif
-  return false;
-}
-
-template <Index Inputs, Index Outputs, class T>
-[[gnu::always_inline]] inline bool dense_overlap(const T* input, const T* output) {
-  const auto distance =
-      reinterpret_cast<std::uintptr_t>(output) - reinterpret_cast<std::uintptr_t>(input);
-  return distance + (Outputs - 1) * sizeof(T) < (Inputs + Outputs - 1) * sizeof(T);
+template <class D, class A, class B, class C, class Options>
+[[gnu::noinline]] void general_matmul(const D& dispatcher, const A& a, const B& b, const C& c,
+                                      const Options& options) {
+  auto batch = checked_batch(a, b.extents(), c, options);
+  check_apart("matmul", "c", c, "b", b);
+  batch.first.b = matrix_of(b);
+  batch.b_step = batch_step(b);
+  drop_unread_operands(batch);
+  run_matmul(dispatcher, batch);
 }
 
 }  // namespace detail
@@ -67,12 +55,10 @@ template <detail::AnyDispatcher D, class A, std::size_t RankA, class B, std::siz
 void matmul(const D& dispatcher, const View<A, RankA>& a, const View<B, RankB>& b,
             const View<T, RankC>& c, const detail::MatmulOptionsFor<T>& options = {}) {
   detail::check_matmul_types<A, B, T>();
-  detail::Batch<T> batch = detail::checked_batch(a, b.extents(), c, options);
-  detail::check_apart("matmul", "c", c, "b", b);
-  batch.first.b = detail::matrix_of(b);
-  batch.b_step = detail::batch_step(b);
-  detail::drop_unread_operands(batch);
-  detail::run_matmul(dispatcher, batch);
+  if constexpr (RankA == 2 && RankB == 2 && RankC == 2) {
+    if (detail::try_small_matmul(dispatcher, a, b, c, options)) return;
+  }
+  detail::general_matmul(dispatcher, a, b, c, options);
 }
 
 /// The same with packed weights for B.
@@ -98,22 +84,6 @@ template <Index M, Index N, Index K, class D, class T, class... Options>
   matmul(dispatcher, view(a, {M, K}), view(b, {K, N}), view(c, {M, N}), options...);
 }
 
-template <Index M, Index N, Index K, class D, class T, class... Options>
-[[gnu::always_inline]] inline void matmul_static(const D& dispatcher, const T* a, const T* b, T* c,
-                                                 const Options&... options) {
-  if constexpr (is_resolved_when_compiling<D, T>(M, N, K)) {
-    // Errors, the log and the rare options are the general call's business.
-    const Process& process = this_process();
-    if (!process.verbose && !dense_overlap<M * K, M * N>(a, c) &&
-        !dense_overlap<K * N, M * N>(b, c) &&
-        ((options.alpha != 0 && (!options.bias || options.bias->strides()[0] == 1)) && ...)) {
-      return multiply_static<M, N, K>(process.machine.isa, a, b, c,
-                                      checked_epilogue(view<M, N>(c), options)...);
-    }
-  }
-  matmul_unresolved<M, N, K>(dispatcher, a, b, c, options...);
-}
-
 }  // namespace detail
 
 /// With static extents, a tiny product has no loop bounds, strides or plan left to run time.
@@ -122,7 +92,8 @@ template <detail::AnyDispatcher D, class A, class B, class T, Index M, Index N, 
                                           const StaticView<B, K, N>& b,
                                           const StaticView<T, M, N>& c) {
   detail::check_matmul_types<A, B, T>();
-  detail::matmul_static<M, N, K, D, T>(dispatcher, a.data(), b.data(), c.data());
+  if (detail::try_static_matmul<M, N, K, D, T>(a.data(), b.data(), c.data())) return;
+  detail::matmul_unresolved<M, N, K, D, T>(dispatcher, a.data(), b.data(), c.data());
 }
 
 template <detail::AnyDispatcher D, class A, class B, class T, Index M, Index N, Index K>
@@ -131,7 +102,8 @@ template <detail::AnyDispatcher D, class A, class B, class T, Index M, Index N, 
                                           const StaticView<T, M, N>& c,
                                           const detail::MatmulOptionsFor<T>& options) {
   detail::check_matmul_types<A, B, T>();
-  detail::matmul_static<M, N, K, D, T>(dispatcher, a.data(), b.data(), c.data(), options);
+  if (detail::try_static_matmul<M, N, K, D, T>(a.data(), b.data(), c.data(), options)) return;
+  detail::matmul_unresolved<M, N, K, D, T>(dispatcher, a.data(), b.data(), c.data(), options);
 }
 
 /// Without a dispatcher, a call uses `Dispatcher<Config{}>`.

@@ -24,8 +24,7 @@ void check_extents(const char* op, const char* name, const View<T, Rank>& view,
 }
 
 template <class T, std::size_t Rank>
-[[gnu::always_inline]] inline void check_writable(const char* op, const char* name,
-                                                  const View<T, Rank>& output) {
+void check_writable(const char* op, const char* name, const View<T, Rank>& output) {
   static_assert(!std::is_const_v<T>, "kdispatch: the output must be a view of mutable elements");
   if (overlaps_itself(output)) {
     fail(op, ": ", name, " overlaps itself: extents ", listed(output.extents()), ", strides ",
@@ -34,9 +33,8 @@ template <class T, std::size_t Rank>
 }
 
 template <class Output, class Input>
-[[gnu::always_inline]] inline void check_apart(const char* op, const char* output_name,
-                                               const Output& output, const char* input_name,
-                                               const Input& input) {
+void check_apart(const char* op, const char* output_name, const Output& output,
+                 const char* input_name, const Input& input) {
   if (overlap(output, input)) fail(op, ": ", output_name, " overlaps ", input_name);
 }
 

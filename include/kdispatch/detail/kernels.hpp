@@ -32,22 +32,13 @@ struct Panels {
   Index panel = 0;
 };
 
-/// Memory that the caller will read next: `rows` runs of `row_bytes`. A kernel prefetches it
-/// evenly while it computes.
-struct Upcoming {
-  const char* data = nullptr;
-  Index rows = 0;
-  Index row_bytes = 0;
-  Index stride_bytes = 0;
-};
-
+/// The packed panels that the caller will need next. Each row of a block prefetches its share of
+/// them while it computes: `share` elements of each panel.
 template <class T>
-Upcoming upcoming(const T* data, Index rows, Index cols, Index stride) {
-  constexpr Index bytes = sizeof(T);
-  if (rows <= 0 || cols <= 0) return {};
-  if (stride == cols) return {reinterpret_cast<const char*>(data), 1, rows * cols * bytes, 0};
-  return {reinterpret_cast<const char*>(data), rows, cols * bytes, stride * bytes};
-}
+struct Upcoming {
+  const T* panels = nullptr;
+  Index share = 0;
+};
 
 /// C = epilogue(start + A * B). Each sum is one chain of multiply-adds by ascending k.
 template <class T>
@@ -60,20 +51,27 @@ struct Block {
   Matrix<T> c{};            ///< column stride 1
   Matrix<const T> start{};  ///< optional; column stride 1; may be C
   Epilogue<T> epilogue{};
-  Upcoming next{};
+  Upcoming<T> next{};
 };
 
-/// sums = A * B, or sums += A * B, as dot products: A's rows and B's columns are contiguous.
+/// The extents and strides of a product whose C is at most one vector wide.
+struct TinyShape {
+  Index m, n, k, a_row, a_col, b_row, c_row;
+};
+
+inline constexpr Index most_stream_rows = 48;
+inline constexpr int sweep_depth = 6;
+
+/// The bare sums of A * B, for at most `most_stream_rows` rows and a B that is read once.
 template <class T>
-struct DotBlock {
+struct StreamBlock {
   Index rows = 0;
   Index cols = 0;
   Index depth = 0;
   Matrix<const T> a{};
   Matrix<const T> b{};
-  Matrix<T> sums{};  ///< column stride 1
-  bool accumulate = false;
-  Upcoming next{};
+  Matrix<T> sums{};       ///< column stride 1
+  bool in_order = false;  ///< whether a sweep must take K in ascending order
 };
 
 template <class T>
@@ -81,7 +79,12 @@ struct MatmulKernels {
   Index lanes;
   Index panel_width;
   void (*multiply)(const Block<T>& block);
-  void (*dot)(const DotBlock<T>& block);
+  /// C = A * B with the same chains, where filling in a block would take as long as the product.
+  void (*multiply_tiny)(const T* a, const T* b, T* c, const TinyShape& shape);
+  /// Sets the sums. A's rows and B's columns are contiguous.
+  void (*dot)(const StreamBlock<T>& block);
+  /// Adds to the sums. B's rows are contiguous.
+  void (*sweep)(const StreamBlock<T>& block);
   /// Takes any strides, and is fast when each side has a stride of 1.
   void (*copy)(Matrix<const T> from, Matrix<T> to, Index rows, Index cols);
   /// Writes [depth, panel_width] panels, `panel_stride` apart.

@@ -8,7 +8,7 @@ namespace kdispatch::detail {
 
 /// The last two axes. A stride along an extent of 1 means nothing, so it becomes the simplest.
 template <class T, std::size_t Rank>
-[[gnu::always_inline]] inline Matrix<T> matrix_of(const View<T, Rank>& view) {
+Matrix<T> matrix_of(const View<T, Rank>& view) {
   const auto stride = [&](std::size_t axis) {
     return view.extents()[axis] > 1 ? view.strides()[axis] : 1;
   };
@@ -16,14 +16,13 @@ template <class T, std::size_t Rank>
 }
 
 template <class T, std::size_t Rank>
-[[gnu::always_inline]] inline Index batch_step(const View<T, Rank>& view) {
+Index batch_step(const View<T, Rank>& view) {
   return Rank == 3 && view.extents()[0] > 1 ? view.strides()[0] : 0;
 }
 
 template <std::size_t RankA, std::size_t RankB, std::size_t RankC>
-[[gnu::always_inline]] inline void check_matmul_extents(const Indices<RankA>& a,
-                                                        const Indices<RankB>& b,
-                                                        const Indices<RankC>& c) {
+void check_matmul_extents(const Indices<RankA>& a, const Indices<RankB>& b,
+                          const Indices<RankC>& c) {
   static_assert(std::min({RankA, RankB, RankC}) >= 2 && std::max({RankA, RankB, RankC}) <= 3,
                 "kdispatch: matmul takes matrices, or batches of them of rank 3");
   if (a[RankA - 1] != b[RankB - 2]) {
@@ -49,8 +48,7 @@ template <std::size_t RankA, std::size_t RankB, std::size_t RankC>
 }
 
 template <class T, std::size_t Rank, class Options>
-[[gnu::always_inline]] inline Epilogue<T> checked_epilogue(const View<T, Rank>& c,
-                                                           const Options& options) {
+Epilogue<T> checked_epilogue(const View<T, Rank>& c, const Options& options) {
   check_activation("matmul", options.activation);
   Epilogue<T> epilogue{options.alpha, options.beta, matrix_of(c), {}, options.activation};
   if (options.bias) {
@@ -64,10 +62,8 @@ template <class T, std::size_t Rank, class Options>
 
 /// The part of the checks and of the batch that does not depend on whether B is packed.
 template <class A, std::size_t RankA, std::size_t RankB, class T, std::size_t RankC, class Options>
-[[gnu::always_inline]] inline Batch<T> checked_batch(const View<A, RankA>& a,
-                                                     const Indices<RankB>& b_extents,
-                                                     const View<T, RankC>& c,
-                                                     const Options& options) {
+Batch<T> checked_batch(const View<A, RankA>& a, const Indices<RankB>& b_extents,
+                       const View<T, RankC>& c, const Options& options) {
   check_matmul_extents(a.extents(), b_extents, c.extents());
   check_writable("matmul", "c", c);
   check_apart("matmul", "c", c, "a", a);
@@ -85,7 +81,7 @@ template <class A, std::size_t RankA, std::size_t RankB, class T, std::size_t Ra
 
 /// With k = 0 or alpha = 0, A and B are never read.
 template <class T>
-[[gnu::always_inline]] inline void drop_unread_operands(Batch<T>& batch) {
+void drop_unread_operands(Batch<T>& batch) {
   Product<T>& first = batch.first;
   if (first.k > 0 && first.epilogue.alpha != 0) return;
   first.k = 0;

@@ -104,7 +104,7 @@ Range byte_range(const View<T, Rank>& view) {
 }
 
 template <class A, std::size_t RankA, class B, std::size_t RankB>
-[[gnu::always_inline]] inline bool overlap(const View<A, RankA>& a, const View<B, RankB>& b) {
+bool overlap(const View<A, RankA>& a, const View<B, RankB>& b) {
   if (a.empty() || b.empty()) return false;
   const Range a_bytes = byte_range(a);
   const Range b_bytes = byte_range(b);
@@ -114,7 +114,7 @@ template <class A, std::size_t RankA, class B, std::size_t RankB>
 }
 
 template <class T, std::size_t Rank>
-[[gnu::always_inline]] inline bool overlaps_itself(const View<T, Rank>& view) {
+bool overlaps_itself(const View<T, Rank>& view) {
   if (view.empty()) return false;
   Index inner_span = 1;
   bool nested = true;  // each axis steps over all those after it: the usual case

@@ -114,7 +114,7 @@ struct Batch {
 /// Calls `body(range)` for consecutive ranges of `step` that cover [0, total), and once if that is
 /// empty: with k = 0 the epilogue still runs.
 template <class Body>
-[[gnu::always_inline]] inline void for_each_range(Index total, Index step, const Body& body) {
+void for_each_range(Index total, Index step, const Body& body) {
   Index begin = 0;
   do {
     const Index end = total - begin < step ? total : begin + step;

@@ -27,6 +27,14 @@ Buffer<T> allocate(Index count) {
   return Buffer<T>(static_cast<T*>(::operator new (bytes, std::align_val_t{cache_line})));
 }
 
+/// A stride for rows of `count` elements: an odd number of cache lines, so that they fall into
+/// different cache sets.
+template <class T>
+constexpr Index spread(Index count) {
+  constexpr Index line = cache_line / Index{sizeof(T)};
+  return (ceil_div(count, line) | 1) * line;
+}
+
 /// Cuts arrays from a buffer. Without a buffer it only adds up their sizes.
 class Carver {
  public:

@@ -32,7 +32,7 @@ struct Blocking {
   Index depth = 1;  ///< of a K block
   Index sub_rows = 1;
   Index sub_cols = 1;
-  Index panel_cols = 1;  ///< of B that are packed together: whole sub-blocks that fit in L2
+  Index panel_cols = 1;  ///< of B that are packed together: whole sub-blocks
 
   constexpr Index sites() const { return rows.count() * cols.count(); }
 
@@ -71,9 +71,10 @@ constexpr Blocking blocking_for(const TileConfig& tile, const MatmulProblem& pro
   blocking.sub_rows = round_down(std::min(tile.out_subblock_h * tile_side, widest), tile_rows);
   blocking.sub_cols =
       std::max(round_down(std::min(tile.out_subblock_w * tile_side, widest), width), width);
-  const Index fitting =
-      panel_capacity(machine, problem.type) / (blocking.depth * blocking.sub_cols);
-  blocking.panel_cols = std::max<Index>(fitting, 1) * blocking.sub_cols;
+  // A tall site would read its A from memory again for each panel, so it takes wide ones, from L3.
+  const bool tall = std::min(blocking.rows.step, problem.m) > blocking.sub_rows;
+  blocking.panel_cols =
+      tall ? std::max(round_down(widest, blocking.sub_cols), blocking.sub_cols) : blocking.sub_cols;
   return blocking;
 }
 

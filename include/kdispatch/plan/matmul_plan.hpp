@@ -46,6 +46,19 @@ constexpr bool is_narrow(const MatmulProblem& problem, const Machine& machine) {
          problem.k >= 4 * problem.n && problem.m > problem.n && problem.b != Layout::Packed;
 }
 
+/// A quick test that implies the plan `Simd` on one thread, not transposed, with B in L1.
+[[gnu::always_inline]] constexpr bool is_small(const Config& config, Index m, Index n, Index k,
+                                               ElementType type, const Machine& machine) {
+  if (((m - 1) | (n - 1) | (k - 1)) >> 12 != 0) return false;  // each is 1 to 4096
+  const Path path = settled_plan(config, OpKind::Matmul, all_native_paths).path;
+  const Index elements = m * k + k * n + m * n;
+  return (path == Path::Auto || path == Path::Simd) &&
+         elements * bytes_of(type) <= machine.l1_bytes &&
+         (config.max_threads == 1 ||
+          (m * n * k + 4 * elements) / 16 < config.kernel.par_threshold) &&
+         (k < 32 || n >= lanes_of(machine.isa, bytes_of(type)));
+}
+
 /// The most compute workers that leave room for their loaders.
 constexpr PlaneRoles roles_within(int threads, LoadSpecializationConfig load,
                                   LoadTaskCounts tasks) {

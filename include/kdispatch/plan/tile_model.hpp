@@ -27,7 +27,7 @@ constexpr int as_field(Index tiles) {
 }
 
 /// The elements of B that stay in L2 while the rows of A pass. The other half is for A and C.
-constexpr Index panel_capacity(const Machine& machine, ElementType type) {
+constexpr Index l2_capacity(const Machine& machine, ElementType type) {
   const Index bytes = std::clamp<Index>(machine.l2_bytes / 2, Index{64} << 10, Index{1} << 20);
   return type == ElementType::F64 ? bytes / 8 : bytes / 4;
 }
@@ -74,16 +74,21 @@ constexpr TileConfig best_tile_config(const MatmulProblem& problem, const Machin
   check_problem(problem);
   TileConfig tile = best_grid(problem, machine);
 
-  // Each K block passes over C once more, and each panel of B over A: a block that is twice as
-  // deep as it is wide balances the two.
-  const Index capacity = panel_capacity(machine, problem.type);
+  // Each K block passes over C once more, and each sub-block over its strip of A. Blocks about
+  // 1024 deep balance the two; a narrow site leaves room in L2 to go deeper.
+  const Index capacity = l2_capacity(machine, problem.type);
   const Index site_cols = std::min(tile.per_core_n * tile_side, std::max<Index>(problem.n, 1));
-  const Index deepest = std::max<Index>(capacity / std::min<Index>(site_cols, 128) / tile_side, 1);
+  const Index least_cols = std::min(site_cols, std::max<Index>(capacity / 1024, 64));
+  const Index deepest = std::max<Index>(capacity / least_cols / tile_side, 1);
   const Index k_tiles = tiles_in(problem.k);
   tile.in0_block_w = as_field(ceil_div(k_tiles, ceil_div(k_tiles, deepest)));
   const Index panel_tiles = capacity / (tile.in0_block_w * tile_side * tile_side);
-  tile.out_subblock_h = std::min(3, tile.per_core_m);
+  tile.out_subblock_h = std::min(6, tile.per_core_m);
   tile.out_subblock_w = as_field(std::clamp<Index>(panel_tiles, 1, tile.per_core_n));
+  // Under a single strip, packed columns are used once: thin ones can be fetched just in time.
+  if (problem.b == Layout::Packed && problem.m <= tile.out_subblock_h * tile_side) {
+    tile.out_subblock_w = std::min(tile.out_subblock_w, as_field(ceil_div(16, tile.in0_block_w)));
+  }
   return tile;
 }
 

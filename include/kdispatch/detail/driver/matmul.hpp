@@ -16,7 +16,7 @@ constexpr Layout layout_of(Matrix<T> matrix) {
 }
 
 template <class T>
-[[gnu::always_inline]] inline MatmulProblem problem_of(const Batch<T>& batch) {
+MatmulProblem problem_of(const Batch<T>& batch) {
   const Product<T>& first = batch.first;
   return {.m = first.m,
           .n = first.n,
@@ -29,7 +29,7 @@ template <class T>
 }
 
 template <class D, class T>
-[[gnu::always_inline]] inline void execute(const Batch<T>& batch, const MatmulPlan& plan) {
+void execute(const Batch<T>& batch, const MatmulPlan& plan) {
   if (batch.count == 0 || batch.first.m == 0 || batch.first.n == 0) return;
   constexpr Reach reach = reach_of<D>(OpKind::Matmul, all_native_paths);
   const Machine& machine = this_process().machine;
@@ -52,7 +52,7 @@ template <class D, class T>
 }
 
 template <class D, class T>
-[[gnu::always_inline]] inline void run_matmul(const D& dispatcher, Batch<T>& batch) {
+void run_matmul(const D& dispatcher, Batch<T>& batch) {
   const CallLog log;
   batch.first.one_chain = dispatcher.config().reproducible;
   batch.merge_rows();

@@ -9,6 +9,7 @@
 #include "kdispatch/detail/product.hpp"
 #include "kdispatch/detail/scratch.hpp"
 #include "kdispatch/detail/workers.hpp"
+#include "kdispatch/plan/choice.hpp"
 
 namespace kdispatch::detail {
 
@@ -22,9 +23,11 @@ enum class StreamOrder : std::uint8_t {
 
 template <class T>
 StreamOrder stream_order(const Product<T>& product, const Machine& machine) {
+  const bool fits_scratch = product.a.col == 1 ||  // else the rows of A are copied
+                            product.k <= (Index{1} << 19) / std::min(product.m, most_stream_rows);
   // Adding up the lanes of a dot product costs about what transposing 4 elements of B does.
   if (product.b.row == 1 && (product.b.col != 1 || product.n == 1) && !product.packed() &&
-      !product.one_chain && product.k >= std::max<Index>(4 * product.m, 32)) {
+      !product.one_chain && fits_scratch && product.k >= std::max<Index>(4 * product.m, 32)) {
     return StreamOrder::ByColumns;
   }
   if (product.b.col != 1) return StreamOrder::ByCopies;
@@ -41,24 +44,31 @@ class Streamer {
       : kernels_(kernels),
         order_(stream_order(whole, machine)),
         l1_elements_(machine.l1_bytes / Index{sizeof(T)}),
+        from_memory_(volume(whole.k, whole.n, sizeof(T)) > volume(machine.l3_bytes / 2)),
         stage_(carver, whole) {
-    if (order_ == StreamOrder::ByColumns) {
-      sums_ = carver.take<T>(row_group * dot_group);
-      if (whole.a.col != 1) copy_ = carver.take<T>(l1_elements_);
-    } else if (order_ == StreamOrder::ByCopies) {
-      copy_ = carver.take<T>(l1_elements_);
+    if (order_ == StreamOrder::ByColumns || order_ == StreamOrder::ByRows) {
+      // The sums of a chunk of columns stay in L2, in rows that do not share cache sets.
+      const Index rows = std::min(whole.m, most_stream_rows);
+      const Index fitting = machine.l2_bytes / 4 / Index{sizeof(T)} / rows;
+      chunk_ = round_up(ceil_div(whole.n, ceil_div(whole.n, fitting)), 64);
+      sums_ = {nullptr, spread<T>(chunk_), 1};
+      sums_.data = carver.take<T>(rows * sums_.row);
+    }
+    if (order_ == StreamOrder::ByCopies) copy_ = carver.take<T>(l1_elements_);
+    if (order_ == StreamOrder::ByColumns && whole.a.col != 1) {
+      copy_ = carver.take<T>(std::min(whole.m, most_stream_rows) * whole.k);
     }
   }
 
   void run(const Product<T>& product) const {
     stage_.run(kernels_, product, [&](const Product<T>& staged) {
-      for_each_range(staged.m, row_group, [&](Range rows) {
+      for_each_range(staged.m, most_stream_rows, [&](Range rows) {
         const Product<T> part = staged.part(rows, {0, staged.n});
         switch (order_) {
           case StreamOrder::Whole: return kernels_.multiply(part.block(kernels_.panel_width));
           case StreamOrder::ByPanels: return by_panels(part);
-          case StreamOrder::ByRows: return by_rows(part);
-          case StreamOrder::ByColumns: return by_columns(part);
+          case StreamOrder::ByRows: return by_chunks(part, kernels_.sweep);
+          case StreamOrder::ByColumns: return by_chunks(part, kernels_.dot);
           case StreamOrder::ByCopies: return by_copies(part);
         }
       });
@@ -66,67 +76,38 @@ class Streamer {
   }
 
  private:
-  static constexpr Index row_group = 48;
-  static constexpr Index dot_group = 64;
-
   void by_panels(const Product<T>& product) const {
     const Index width = kernels_.panel_width;
-    const Index step = product.m <= tile_rows ? TUNE(pw, 4) * width : width;
-    for_each_range(product.n, step, [&](Range cols) {
+    if (product.m < 4) return kernels_.multiply(product.block(width));
+    if (product.m <= tile_rows && from_memory_) {
+      // One stream cannot use the memory's bandwidth, so four panels advance together.
+      return for_each_range(product.n, 4 * width, [&](Range cols) {
+        const Product<T> part = product.part({0, product.m}, cols);
+        for_each_range(part.k, 16, [&](Range ks) { kernels_.multiply(part.block(width, ks)); });
+      });
+    }
+    for_each_range(product.n, width, [&](Range cols) {
       Block<T> block = product.part({0, product.m}, cols).block(width);
-      if (TUNE(ppf, 1) && cols.end < product.n) {
-        block.next = upcoming(product.b_from(0, cols.end).data,
-                              ceil_div(std::min(step, product.n - cols.end), width),
-                              product.k * width, product.b_panel);
+      if (product.m > tile_rows && cols.end < product.n) {
+        block.next = {product.b_from(0, cols.end).data, product.k * width / product.m};
       }
       kernels_.multiply(block);
     });
   }
 
-  void by_rows(const Product<T>& product) const {
-    const Index depth = TUNE(rd, 8);
-    const Index step = TUNE(rc, 4096);
-    for_each_range(product.n, step, [&](Range cols) {
+  /// Takes the bare sums of each chunk of columns from `kernel`, and then applies the epilogue.
+  void by_chunks(const Product<T>& product, void (*kernel)(const StreamBlock<T>&)) const {
+    Matrix<const T> a = product.a;
+    if (copy_ != nullptr) {
+      kernels_.copy(a, {copy_, product.k, 1}, product.m, product.k);
+      a = {copy_, product.k, 1};
+    }
+    for_each_range(product.n, chunk_, [&](Range cols) {
       const Product<T> part = product.part({0, product.m}, cols);
-      for_each_range(part.k, depth, [&](Range ks) {
-        Block<T> block = part.block(kernels_.panel_width, ks);
-        if (TUNE(rpf, 1) && ks.end < part.k) {
-          block.next =
-              upcoming(&part.b(ks.end, 0), std::min(depth, part.k - ks.end), part.n, part.b.row);
-        }
-        kernels_.multiply(block);
-      });
-    });
-  }
-
-  void by_columns(const Product<T>& product) const {
-    // A's block stays in L1.
-    const Index depth = std::max<Index>(round_down(l1_elements_ / TUNE(cd, 2) / product.m, 16), 16);
-    const Matrix<T> sums{sums_, dot_group, 1};
-    for_each_range(product.n, TUNE(cg, 64), [&](Range cols) {
-      const Product<T> part = product.part({0, product.m}, cols);
-      for_each_range(part.k, depth, [&](Range ks) {
-        DotBlock<T> block{
-            part.m, part.n,      ks.size(), part.a.from(0, ks.begin), part.b.from(ks.begin, 0),
-            sums,   ks.begin > 0};
-        if (copy_ != nullptr) {
-          if (cols.begin == 0 || depth < part.k)
-            kernels_.copy(block.a, {copy_, ks.size(), 1}, part.m, ks.size());
-          block.a = {copy_, ks.size(), 1};
-        }
-        if (TUNE(cpf, 1)) {
-          if (ks.end < part.k) {
-            block.next =
-                upcoming(&part.b(ks.end, 0), part.n, std::min(depth, part.k - ks.end), part.b.col);
-          } else if (cols.end < product.n) {
-            block.next = upcoming(&product.b(0, cols.end), std::min(part.n, product.n - cols.end),
-                                  std::min(depth, part.k), part.b.col);
-          }
-        }
-        kernels_.dot(block);
-      });
+      if (order_ == StreamOrder::ByRows) std::fill_n(sums_.data, part.m * sums_.row, T{0});
+      kernel({part.m, part.n, part.k, a, part.b, sums_, true});
       kernels_.multiply(
-          {.rows = part.m, .cols = part.n, .c = part.c, .start = sums, .epilogue = part.epilogue});
+          {.rows = part.m, .cols = part.n, .c = part.c, .start = sums_, .epilogue = part.epilogue});
     });
   }
 
@@ -147,14 +128,17 @@ class Streamer {
   const MatmulKernels<T>& kernels_;
   StreamOrder order_;
   Index l1_elements_;
+  bool from_memory_;
   Stage<T> stage_;
-  T* sums_ = nullptr;
+  Index chunk_ = 0;
+  Matrix<T> sums_{};
   T* copy_ = nullptr;
 };
 
 template <class T>
-[[gnu::noinline]] void stream_in_parts(const MatmulKernels<T>& kernels, const Batch<T>& batch,
-                                       const Machine& machine, Workers workers) {
+[[gnu::noinline]] void matmul_streamed(const Batch<T>& batch, const Machine& machine,
+                                       Workers workers) {
+  const MatmulKernels<T>& kernels = matmul_kernels<T>(machine.isa);
   // Columns are cut first, so that no two workers read the same part of B.
   const Product<T>& first = batch.first;
   const Index wanted = batch.count >= 4 * Index{workers.count} ? 1 : workers.count;
@@ -173,8 +157,15 @@ template <class T>
   const bool bare = tasks == batch.count && stream_order(first, machine) == StreamOrder::Whole &&
                     !needs_staging(first);
   if (bare) {
-    return workers.for_each(tasks, [&](Index item, int /*worker*/) {
-      kernels.multiply(batch[item].block(kernels.panel_width));
+    return workers.run([&](int worker) {
+      const Range items = even_part(batch.count, workers.count, worker);
+      Block<T> block = batch[items.begin].block(kernels.panel_width);
+      for (Index left = items.size(); kernels.multiply(block), --left > 0;) {
+        block.a.data += batch.a_step;
+        block.b.data += batch.b_step;
+        block.c.data += batch.c_step;
+        block.epilogue.residual.data += batch.residual_step;
+      }
     });
   }
   const Scratch scratch(
@@ -185,19 +176,6 @@ template <class T>
         batch[task / (down * across)].part(share(first.m, tile_rows, down, part / across),
                                            share(first.n, unit, across, part % across)));
   });
-}
-
-template <class T>
-[[gnu::always_inline]] inline void matmul_streamed(const Batch<T>& batch, const Machine& machine,
-                                                   Workers workers) {
-  const MatmulKernels<T>& kernels = matmul_kernels<T>(machine.isa);
-  const Product<T>& first = batch.first;
-  // A tiny product takes less time than cutting it up would.
-  if (batch.count == 1 && workers.count == 1 && !needs_staging(first) &&
-      stream_order(first, machine) == StreamOrder::Whole) {
-    return kernels.multiply(first.block(kernels.panel_width));
-  }
-  stream_in_parts(kernels, batch, machine, workers);
 }
 
 }  // namespace kdispatch::detail

@@ -1,7 +1,7 @@
-// Path::Tiled for matmul. A panel of B is packed into L2, and the rows of A pass over it, broadcast
-// from where they lie:
+// Path::Tiled for matmul. B is packed a panel at a time. A sub-block's columns of it stay in L2
+// while the rows of A pass over them, broadcast from where they lie:
 //
-//   site > panel of B > block of K > sub-block > register tile
+//   site > panel of B > block of K > strip of A > sub-block > register tile
 #pragma once
 
 #include <algorithm>
@@ -32,11 +32,15 @@ class SiteWorker {
     const bool lhs_loaded = load.lhs == SpecializationTensorConfig::LoadFlowOnly;
     const bool rhs_loaded = load.rhs == SpecializationTensorConfig::LoadFlowOnly;
     const Index width = panel_width(machine.isa, sizeof(T));
+    // A raw B is read where it lies if its blocks are as compact and as aligned as packed ones.
+    const Index row_bytes = magnitude(whole.b.row) * Index{sizeof(T)};
+    const bool aligned =
+        ((reinterpret_cast<std::uintptr_t>(whole.b.data) | row_bytes) & (cache_line - 1)) == 0;
+    const Index room =
+        aligned ? l2_capacity(machine, element_type_of<T>) * Index{sizeof(T)} : machine.l1_bytes;
     const bool b_is_compact =
-        whole.b.col == 1 &&
-        (magnitude(whole.b.row) <= width ||
-         whole.k * magnitude(whole.b.row) * Index{sizeof(T)} <= machine.l1_bytes);
-    const Index lhs = std::min(blocking.sub_rows, whole.m) * lhs_stride(blocking);
+        whole.packed() || (whole.b.col == 1 && row_bytes <= room / blocking.depth);
+    const Index lhs = std::min(blocking.sub_rows, whole.m) * spread<T>(blocking.depth);
     const Index rhs = round_up(std::min(blocking.panel_cols, whole.n), width) * blocking.depth;
     return {carver.take<SiteWorker>(1),
             {carver, lhs_loaded || whole.a.col != 1 ? lhs : 0, lhs_loaded},
@@ -58,12 +62,6 @@ class SiteWorker {
   int load() { return lhs_.load(kernels_) + rhs_.load(kernels_); }
 
  private:
-  /// An odd number of cache lines spreads the rows over L1's sets.
-  static Index lhs_stride(const Blocking& blocking) {
-    constexpr Index line = cache_line / Index{sizeof(T)};
-    return (ceil_div(blocking.depth, line) | 1) * line;
-  }
-
   static Range nth_range(Index index, Index step, Index total) {
     return {index * step, std::min((index + 1) * step, total)};
   }
@@ -90,7 +88,7 @@ class SiteWorker {
       const Range ks = ks_of(step / strips);
       const Range rows = rows_of(step % strips);
       return PackJob<T>{site.a.from(rows.begin, ks.begin), rows.size(), ks.size(),
-                        lhs_stride(blocking_)};
+                        spread<T>(blocking_.depth)};
     };
 
     for (Index panel = 0; panel < panels; ++panel) {
@@ -104,29 +102,20 @@ class SiteWorker {
         for_each_range(cols.size(), blocking_.sub_cols, [&](Range sub) {
           Block<T> block = site.part(rows_of(strip), {cols.begin + sub.begin, cols.begin + sub.end})
                                .block(width, ks);
-          if (a != nullptr) block.a = {a, lhs_stride(blocking_), 1};
+          if (a != nullptr) block.a = {a, spread<T>(blocking_.depth), 1};
           if (b != nullptr) block.b = {b + sub.begin * ks.size(), width, ks.size() * width};
-          if (TUNE(tpf, 0) && strip + 1 == strips && sub.end == cols.size() && panel + 1 < panels) {
-            block.next = source_of(site, ks_of(panel + 1), cols_of(panel + 1));
-          } else if (TUNE(apf, 0) && strip + 1 < strips && site.a.col == 1 &&
-                     sub.end == cols.size()) {
-            block.next = upcoming(&site.a(rows_of(strip + 1).begin, ks.begin),
-                                  rows_of(strip + 1).size(), ks.size(), site.a.row);
+
+          // The last strip fetches the next panel, if that will stay in L2 until it is needed.
+          if (b == nullptr && strip + 1 == strips && panel + 1 < panels && ks.size() > 0 &&
+              sub.size() == cols_of(panel + 1).size() && sub.size() == cols.size()) {
+            const Range next = ks_of(panel + 1);
+            block.next = {site.b_from(next.begin, cols_of(panel + 1).begin).data,
+                          next.size() * site.b.row / block.rows};
           }
           kernels_.multiply(block);
         });
       }
     }
-  }
-
-  /// Where a block of B lies before it is packed.
-  Upcoming source_of(const Product<T>& site, Range ks, Range cols) const {
-    const Matrix<const T> b = site.b_from(ks.begin, cols.begin);
-    if (site.packed()) {
-      return upcoming(b.data, ceil_div(cols.size(), b.row), ks.size() * b.row, site.b_panel);
-    }
-    if (b.col == 1) return upcoming(b.data, ks.size(), cols.size(), b.row);
-    return b.row == 1 ? upcoming(b.data, cols.size(), ks.size(), b.col) : Upcoming{};
   }
 
   PanelRing<T> lhs_;

@@ -21,7 +21,8 @@ void execute(const D& dispatcher, const Attention& attention, const SdpaPlan& pl
   }
   if constexpr (reach.blas) {
     if (plan.path == Path::Blas) {
-      return sdpa_composite(Dispatcher<Config{.path = Path::Blas}>{}, dispatcher, attention);
+      constexpr Config on_blas{.path = has_blas ? Path::Blas : Path::Common};
+      return sdpa_composite(Dispatcher<on_blas>{}, dispatcher, attention);
     }
   }
   if constexpr (reach.common) sdpa_composite(dispatcher, dispatcher, attention);

@@ -78,7 +78,7 @@ class Decode {
         kernels_(attention_kernels<T>(isa)),
         dim_(attention.problem.head_dim),
         value_dim_(attention.problem.value_dim),
-        key_block_(TUNE(db, 64)),
+        key_block_(TUNE(db, 512)),
         queries_(carver.take<T>(rows * dim_)),
         scores_(carver.take<T>(rows * key_block_)),
         addends_(carver.take<T>(key_block_)),
@@ -140,38 +140,25 @@ class Decode {
     return {copy_, dim, 1};
   }
 
-  static Upcoming rows_of(Matrix<const T> matrix, Range rows, Index dim) {
-    if (!TUNE(dpf, 1) || matrix.col != 1 || rows.empty()) return {};
-    return upcoming(&matrix(rows.begin, 0), rows.size(), dim, matrix.row);
-  }
-
   PartialSoftmax<T> attend(const HeadGroup& group, Range rows, Range chunk, T* memory) const {
     const PartialSoftmax<T> state(memory, rows.size(), value_dim_);
     state.clear();
     const Matrix<T> scores{scores_, key_block_, 1};
     for (Index first = chunk.begin; first < chunk.end; first += key_block_) {
       const Range keys{first, std::min(first + key_block_, chunk.end)};
-      const Range next{keys.end, std::min(keys.end + key_block_, group.sequence.keys)};
+
       matmul_.dot({.rows = rows.size(),
                    .cols = keys.size(),
                    .depth = dim_,
                    .a = {queries_, dim_, 1},
                    .b = contiguous(group.k.from(first, 0), keys.size(), dim_).transposed(),
-                   .sums = scores,
-                   .next = rows_of(group.v, keys, value_dim_)});
+                   .sums = scores});
       group.for_each(rows, [&](Index i, HeadGroup::Row row) {
         adjust(group, row, keys, &scores(i, 0));
         kernels_.weigh_row(&scores(i, 0), keys.size(), state.row(i));
       });
       const Matrix<const T> values = contiguous(group.v.from(first, 0), keys.size(), value_dim_);
-      matmul_.multiply({.rows = rows.size(),
-                        .cols = value_dim_,
-                        .depth = keys.size(),
-                        .a = scores,
-                        .b = {values.data, values.row, matmul_.panel_width},
-                        .c = state.values(),
-                        .epilogue = {.beta = 1, .residual = state.values()},
-                        .next = rows_of(group.k, next, dim_)});
+      matmul_.sweep({rows.size(), value_dim_, keys.size(), scores, values, state.values()});
     }
     return state;
   }
@@ -205,7 +192,7 @@ template <class T>
                                    Workers workers) {
   const SdpaProblem& problem = attention.problem;
   const Index rows = problem.queries * attention.group();
-  const Index stack = std::min<Index>(rows, 48);
+  const Index stack = std::min(rows, most_stream_rows);
   const Index stacks = ceil_div(rows, stack);
   const Index units = problem.batch * problem.kv_heads * stacks;
   const auto group_of = [&](Index unit) { return HeadGroup(attention, unit / stacks); };

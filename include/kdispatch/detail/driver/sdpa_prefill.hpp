@@ -36,7 +36,7 @@ class Prefill {
         sums_(carver.take<T>(rows)),
         scores_(carver.take<T>(key_block_ * width_)),
         addends_(carver.take<T>(attention.has_addends() ? key_block_ * width_ : 0)),
-        values_(carver.take<T>(rows > width_ ? key_block_ * padded(value_dim_) : 0)),
+        values_(carver.take<T>(rows > width_ ? key_block_ * spread<T>(value_dim_) : 0)),
         loose_rows_(carver.take<T>(width_ * std::max({dim_, value_dim_, key_block_}))) {}
 
   void run(const HeadGroup& group, Range all_rows) const {
@@ -60,7 +60,7 @@ class Prefill {
       Matrix<const T> values = group.v.from(block.begin, 0);
       if (TUNE(vcopy, 1) && rows.size() > 2 * width_) {
         // The tile walks down V's columns, which at a power-of-two stride share few cache sets.
-        const Matrix<T> copy{values_, padded(value_dim_), 1};
+        const Matrix<T> copy{values_, spread<T>(value_dim_), 1};
         matmul_.copy(values, copy, block.size(), value_dim_);
         values = copy;
       }
@@ -77,12 +77,6 @@ class Prefill {
     T* queries;
     RunningSoftmax<T> state;
   };
-
-  /// An odd number of cache lines.
-  static Index padded(Index count) {
-    constexpr Index line = cache_line / Index{sizeof(T)};
-    return (ceil_div(count, line) | 1) * line;
-  }
 
   void begin(const HeadGroup& group, const Panel& panel) const {
     std::array<const T*, widest_panel> rows;  // NOLINT(*-member-init): filled as far as it is read

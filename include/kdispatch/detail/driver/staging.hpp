@@ -24,7 +24,7 @@ class Stage {
     if (!needs_staging(whole)) return;
     rows_ = std::min<Index>(whole.m, 192);
     cols_ = std::min<Index>(whole.n, rows_ < 32 ? 2048 : 512);  // whole panels on every target
-    stride_ = cols_ + cache_line / Index{sizeof(T)};            // not a power of two
+    stride_ = spread<T>(cols_);
     c_ = carver.take<T>(rows_ * stride_);
     residual_ = carver.take<T>(whole.epilogue.beta != 0 ? rows_ * stride_ : 0);
     bias_ = carver.take<T>(cols_);

@@ -9,6 +9,7 @@
 #include <bit>
 #include <cmath>
 #include <cstddef>
+#include <cstring>
 #include <limits>
 #include <numbers>
 #include <type_traits>
@@ -25,7 +26,7 @@ HWY_BEFORE_NAMESPACE();
 #include "kdispatch/detail/simd/math-inl.hpp"
 #include "kdispatch/detail/simd/rows-inl.hpp"
 #include "kdispatch/detail/simd/copy-inl.hpp"
-#include "kdispatch/detail/simd/prefetch-inl.hpp"
+#include "kdispatch/detail/simd/sweep-inl.hpp"
 #include "kdispatch/detail/simd/tile-inl.hpp"
 #include "kdispatch/detail/simd/dot-inl.hpp"
 #include "kdispatch/detail/simd/matmul-inl.hpp"

@@ -1,116 +1,98 @@
-// The dot-product tile, for a B whose columns are contiguous: the vector lanes run along K.
+// The dot-product tile, for few rows against a column-major B: the vector lanes run along K.
 
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// 3 x 4 sums, 3 vectors of A and one of B fill 16 registers; 4 x 4 leave room among 32.
-inline constexpr int dot_rows = registers == 16 ? 3 : 4;
-inline constexpr int dot_cols = 4;
-/// The vectors of K between two turns of the prefetcher.
-inline constexpr Index dot_prefetch_interval = 16;
-
-template <class T, int Rows>
+template <class T, int Rows, int Cols>
 class DotTile {
  public:
-  HWY_INLINE DotTile() {
+  static constexpr int count = Rows * Cols;
+  using Lhs = std::array<const T*, Rows>;
+  using Rhs = std::array<const T*, Cols>;
+
+  HWY_INLINE DotTile(const Lhs& a, const Rhs& b, Index depth) {
     KDISPATCH_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      KDISPATCH_UNROLL
-      for (int c = 0; c < dot_cols; ++c) sums_[r][c] = hn::Zero(Tag<T>());
-    }
+    for (int i = 0; i < count; ++i) sums_[i] = hn::Zero(Tag<T>());
+    for_each_span<T>(depth, [&](auto span) KDISPATCH_LAMBDA { step(span, a, b); });
   }
 
-  template <class Span>
-  HWY_INLINE void step(Span span, const std::array<const T*, Rows>& a,
-                       const std::array<const T*, dot_cols>& b) {
-    std::array<Vec<T>, Rows> held;
-    KDISPATCH_UNROLL
-    for (int r = 0; r < Rows; ++r) held[r] = span.padded(span.load(a[r]), 0);
-    KDISPATCH_UNROLL
-    for (int c = 0; c < dot_cols; ++c) {
-      const Vec<T> from_b = span.padded(span.load(b[c]), 0);
-      KDISPATCH_UNROLL
-      for (int r = 0; r < Rows; ++r) sums_[r][c] = hn::MulAdd(held[r], from_b, sums_[r][c]);
-    }
-  }
-
-  /// A transpose lines up the partial sums of several columns, to add them all at once.
-  HWY_INLINE void store(Matrix<T> to, Index cols, bool accumulate) const {
+  /// Row by row. A transpose lines up the lanes of several sums, to add them all at once.
+  HWY_INLINE std::array<T, count> totals() const {
     constexpr Index side = block_lanes<T>;
-    const BlockTag<T> d;
+    static_assert(count % side == 0);
+    std::array<T, count> totals;
     KDISPATCH_UNROLL
-    for (int r = 0; r < Rows; ++r) {
+    for (Index first = 0; first < count; first += side) {
+      Square<T> square;
       KDISPATCH_UNROLL
-      for (Index c = 0; c < dot_cols; c += side) {
-        Square<T> square;
-        KDISPATCH_UNROLL
-        for (Index i = 0; i < side; ++i) square[i] = sums_[r][c + i];
-        square = transposed_blocks<T>(square);
-        KDISPATCH_UNROLL
-        for (Index i = 1; i < side; ++i) square[0] = hn::Add(square[0], square[i]);
-        const auto totals = add_blocks(square[0]);
-        T* const first = to.data + r * to.row;
-        if (cols == dot_cols) {
-          hn::StoreU(accumulate ? hn::Add(totals, hn::LoadU(d, first + c)) : totals, d, first + c);
-          continue;
-        }
-        std::array<T, side> parts;
-        hn::StoreU(totals, d, parts.data());
-        for (Index i = c; i < std::min(c + side, cols); ++i) {
-          first[i] = parts[i - c] + (accumulate ? first[i] : 0);
-        }
-      }
+      for (Index i = 0; i < side; ++i) square[i] = sums_[first + i];
+      hn::StoreU(add_blocks(add_across<T>(square)), BlockTag<T>(), totals.data() + first);
     }
+    return totals;
   }
 
  private:
-  std::array<std::array<Vec<T>, dot_cols>, Rows> sums_;
+  /// The shorter side stays in registers while the longer one passes through a single one.
+  template <class Span>
+  HWY_INLINE void step(Span span, const Lhs& a, const Rhs& b) {
+    constexpr bool holds_a = Rows < Cols;
+    constexpr int held_count = std::min(Rows, Cols);
+    constexpr int passing_count = std::max(Rows, Cols);
+    std::array<Vec<T>, held_count> held;
+    KDISPATCH_UNROLL
+    for (int i = 0; i < held_count; ++i)
+      held[i] = in_register(span.padded(span.load(holds_a ? a[i] : b[i]), 0));
+    KDISPATCH_UNROLL
+    for (int j = 0; j < passing_count; ++j) {
+      Vec<T> passing = span.padded(span.load(holds_a ? b[j] : a[j]), 0);
+      if (held_count > 1) passing = in_register(passing);
+      KDISPATCH_UNROLL
+      for (int i = 0; i < held_count; ++i) {
+        Vec<T>& sum = sums_[holds_a ? i * Cols + j : j * Cols + i];
+        sum = hn::MulAdd(held[i], passing, sum);
+      }
+    }
+  }
+
+  std::array<Vec<T>, count> sums_;
 };
 
-template <int Rows, class T>
-HWY_NOINLINE void dot_tiles(const DotBlock<T>& block, Index row, Range cols,
-                            Prefetcher& prefetcher) {
-  std::array<const T*, Rows> a;
-  KDISPATCH_UNROLL
-  for (int r = 0; r < Rows; ++r) a[r] = block.a.data + (row + r) * block.a.row;
-  const Index whole = round_down(block.depth, lanes<T>);
-  for (Index col = cols.begin; col < cols.end; col += dot_cols) {
-    std::array<const T*, dot_cols> b;
+/// A tile's columns lie far apart, so that each walks its own long stream through B. At the edges
+/// a tile repeats rows or columns, and so writes the same totals again.
+template <int Rows, int Cols, class T>
+HWY_NOINLINE void dot_tiles(const StreamBlock<T>& shared) {
+  using Sums = DotTile<T, Rows, Cols>;
+  const StreamBlock<T> block = shared;
+  const Index apart = ceil_div(block.cols, Cols);
+  for (Index first = 0; first < apart; ++first) {
+    std::array<Index, Cols> cols;
+    std::array<const T*, Cols> b;
     KDISPATCH_UNROLL
-    for (int c = 0; c < dot_cols; ++c) {  // past the edge, the last column again
-      b[c] = block.b.data + std::min(col + c, cols.end - 1) * block.b.col;
+    for (int c = 0; c < Cols; ++c) {
+      cols[c] = std::min(first + c * apart, block.cols - 1);
+      b[c] = block.b.data + cols[c] * block.b.col;
     }
-    DotTile<T, Rows> tile;
-    for (Index k = 0; k < whole;) {
-      Index end = whole;
-      if (prefetcher.active()) {
-        prefetcher.step();
-        end = std::min(end, k + dot_prefetch_interval * lanes<T>);
+    for (Index top = 0; top < block.rows; top += Rows) {
+      const Index row = std::min(top, block.rows - Rows);
+      std::array<const T*, Rows> a;
+      KDISPATCH_UNROLL
+      for (int r = 0; r < Rows; ++r) a[r] = block.a.data + (row + r) * block.a.row;
+      const auto totals = Sums(a, b, block.depth).totals();
+      KDISPATCH_UNROLL
+      for (int i = 0; i < Sums::count; ++i) {
+        block.sums.data[(row + i / Cols) * block.sums.row + cols[i % Cols]] = totals[i];
       }
-      for (; k < end; k += lanes<T>) tile.step(WholeSpan<T>{k}, a, b);
     }
-    if (whole < block.depth) tile.step(EdgeSpan<T>{whole, block.depth - whole}, a, b);
-    tile.store(block.sums.from(row, col), std::min<Index>(dot_cols, cols.end - col),
-               block.accumulate);
   }
 }
 
+/// Twelve sums, the three vectors of the shorter side and one of the longer fill 16 registers.
 template <class T>
-void dot(const DotBlock<T>& block) {
-  const Index groups = ceil_div(block.rows, dot_rows);
-  Prefetcher prefetcher(block.next, groups * ceil_div(block.cols, dot_cols) *
-                                        ceil_div(block.depth, dot_prefetch_interval * lanes<T>));
-  const Range cols{0, block.cols};
-  for (Index row = 0; row < block.rows;) {
-    const Index left = block.rows - row;
-    const Index rows = left == dot_rows + 1 ? left / 2 : std::min<Index>(left, dot_rows);
-    switch (rows) {
-      case 1: dot_tiles<1>(block, row, cols, prefetcher); break;
-      case 2: dot_tiles<2>(block, row, cols, prefetcher); break;
-      case 3: dot_tiles<3>(block, row, cols, prefetcher); break;
-      default: dot_tiles<dot_rows>(block, row, cols, prefetcher);
-    }
-    row += rows;
-  }
+void dot(const StreamBlock<T>& block) {
+  constexpr int more = registers / 16;
+  if (block.rows == 1) return dot_tiles<1, 8>(block);
+  if (block.rows == 2) return dot_tiles<2, 6>(block);
+  if (round_up(block.rows, 3) < round_up(block.rows, 4)) return dot_tiles<3, 4 * more>(block);
+  dot_tiles<4, 3 * more>(block);
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -1,6 +1,7 @@
 // Everything that differs between targets or between Highway's versions.
 
 // Register tiles are arrays, which stay in registers only if their loops are unrolled whole.
+// GCC drops the request if the loop's bound is an expression: give the bound a name.
 #define KDISPATCH_UNROLL _Pragma("GCC unroll 16")
 // A lambda does not inherit the target of the function around it.
 #define KDISPATCH_LAMBDA HWY_ATTR __attribute__((always_inline))
@@ -37,6 +38,23 @@ inline constexpr int panel_vectors = tile_vectors(target_isa);
 template <class T>
 HWY_INLINE Vec<T> splat(T value) {
   return hn::Set(Tag<T>(), value);
+}
+
+/// Hides an index from the optimiser, which would otherwise trade it for a counter in each row.
+HWY_INLINE Index opaque(Index& index) {
+#if HWY_ARCH_X86
+  asm("" : "+r"(index));
+#endif
+  return index;
+}
+
+/// Keeps the optimiser from loading a vector again for each of its uses.
+template <class V>
+HWY_INLINE V in_register(V vector) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR
+  asm("" : "+v"(vector.raw));
+#endif
+  return vector;
 }
 
 /// max(value, floor), but NaN where `value` is.
@@ -161,6 +179,23 @@ HWY_INLINE auto add_blocks(V vector) {
   {
     return vector;
   }
+}
+
+/// Lane `i` of each block of the result is the sum of that block of `in[i]`.
+template <class T>
+HWY_INLINE Vec<T> add_across(const Square<T>& in) {
+#if HWY_TARGET == HWY_SCALAR
+  return in[0];
+#else
+  const auto fold = [](Vec<T> a, Vec<T> b) KDISPATCH_LAMBDA {
+    return hn::Add(hn::InterleaveLower(Tag<T>(), a, b), hn::InterleaveUpper(Tag<T>(), a, b));
+  };
+  if constexpr (block_lanes<T> == 2) {
+    return fold(in[0], in[1]);
+  } else {
+    return fold(fold(in[0], in[2]), fold(in[1], in[3]));
+  }
+#endif
 }
 
 template <class T>

@@ -2,9 +2,6 @@
 
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// The steps of K between two turns of the prefetcher.
-inline constexpr Index prefetch_interval = 16;
-
 /// With `Edge`, the last vector holds only `edge` columns.
 template <class D, int Rows, int Vectors, bool Edge>
 class Tile {
@@ -22,13 +19,22 @@ class Tile {
     }
   }
 
-  /// Adds `depth` steps of K. A step is `a_step` along each row of A, from `a_at` on.
-  HWY_INLINE void accumulate(const std::array<const T*, Rows>& a, Index a_at, Index a_step,
-                             Panels<T> b, Index depth) {
+  /// Adds `depth` steps of K, each `a_step` further along the rows of A. With `Prefetch`, each
+  /// also moves `next` on by `next_step` bytes.
+  template <bool Prefetch>
+  HWY_INLINE void accumulate(const std::array<const T*, Rows>& a, Index a_step, Panels<T> b,
+                             Index depth, const char* next = nullptr, Index next_step = 0) {
+    constexpr int unroll = target_isa == Isa::Avx2 && !Edge ? 2 : 1;
     const T* b_row = b.data;
-    _Pragma("GCC unroll 2") for (Index k = depth; k > 0; --k, a_at += a_step, b_row += b.row) {
-      step(a, a_at, b_row, b.panel);
+    Index a_at = 0;
+    for (Index turns = depth / unroll; turns > 0;
+         --turns, next += Prefetch ? unroll * next_step : 0) {
+      if constexpr (Prefetch) __builtin_prefetch(next, 0, 2);
+      KDISPATCH_UNROLL
+      for (int i = 0; i < unroll; ++i, a_at += a_step, b_row += b.row)
+        step(a, opaque(a_at), b_row, b.panel);
     }
+    if (depth % unroll != 0) step(a, a_at, b_row, b.panel);
   }
 
   /// All of the epilogue but the activations other than ReLU, which need the registers.
@@ -59,19 +65,20 @@ class Tile {
     }
   }
 
-  HWY_INLINE void store(T* c, Index stride) const {
+  HWY_INLINE void store_row(int r, T* row) const {
     KDISPATCH_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      KDISPATCH_UNROLL
-      for (int v = 0; v < Vectors; ++v) {
-        T* const to = c + r * stride + v * lanes_in<D>;
-        if (is_edge(v)) {
-          store_edge(sums_[r][v], D(), to, edge_);
-        } else {
-          hn::StoreU(sums_[r][v], D(), to);
-        }
+    for (int v = 0; v < Vectors; ++v) {
+      if (is_edge(v)) {
+        store_edge(sums_[r][v], D(), row + v * lanes_in<D>, edge_);
+      } else {
+        hn::StoreU(sums_[r][v], D(), row + v * lanes_in<D>);
       }
     }
+  }
+
+  HWY_INLINE void store(T* c, Index stride) const {
+    KDISPATCH_UNROLL
+    for (int r = 0; r < Rows; ++r) store_row(r, c + r * stride);
   }
 
  private:

@@ -1,0 +1,84 @@
+// The sweep, for few rows against a row-major B. A few rows of B stay in registers while the rows
+// of A and the sums pass, so B is read once, at an even pace, as a few long streams: what the
+// hardware prefetcher serves best.
+
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+/// `Depth` x `panel_vectors` of B, one row of sums and a broadcast of A fill the registers.
+template <int Depth, int Vectors, bool Edge, class T>
+HWY_INLINE void sweep_columns(const T* b, Index b_step, Index edge, const T* a, Index rows, T* sums,
+                              Index sums_row) {
+  const Tag<T> d;
+  std::array<std::array<Vec<T>, Vectors>, Depth> held;
+  KDISPATCH_UNROLL
+  for (int k = 0; k < Depth; ++k) {
+    KDISPATCH_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      const T* const from = b + k * b_step + v * lanes<T>;
+      held[k][v] = Edge ? load_edge(d, from, edge) : hn::LoadU(d, from);
+    }
+  }
+  const T* const end = a + rows * sweep_depth;
+  for (const T* from_a = a; from_a != end; from_a += sweep_depth, sums += sums_row) {
+    std::array<Vec<T>, Vectors> sum;
+    KDISPATCH_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      sum[v] = Edge ? load_edge(d, sums, edge) : hn::LoadU(d, sums + v * lanes<T>);
+    }
+    KDISPATCH_UNROLL
+    for (int k = 0; k < Depth; ++k) {
+      KDISPATCH_UNROLL
+      for (int v = 0; v < Vectors; ++v) sum[v] = hn::MulAdd(splat(from_a[k]), held[k][v], sum[v]);
+    }
+    KDISPATCH_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      if constexpr (Edge) {
+        store_edge(sum[v], d, sums, edge);
+      } else {
+        hn::StoreU(sum[v], d, sums + v * lanes<T>);
+      }
+    }
+  }
+}
+
+/// Adds rows `first`, `first + apart`, ... of B.
+template <int Depth, class T>
+HWY_INLINE void sweep_rows(const StreamBlock<T>& block, Index first, Index apart) {
+  std::array<T, most_stream_rows * sweep_depth> a;
+  const Index a_step = apart * block.a.col;
+  for (Index row = 0; row < block.rows; ++row) {
+    const T* const from = &block.a(row, first);
+    if (a_step == 1) {
+      std::memcpy(&a[row * sweep_depth], from, Depth * sizeof(T));
+    } else {
+      KDISPATCH_UNROLL
+      for (int k = 0; k < Depth; ++k) a[row * sweep_depth + k] = from[k * a_step];
+    }
+  }
+  const auto [sums, sums_row, unit] = block.sums;
+  const T* const b = block.b.data + first * block.b.row;
+  const Index b_step = apart * block.b.row;
+  const Index rows = block.rows;
+  const Index cols = block.cols;
+  Index col = 0;
+  for (; col + width<T> <= cols; col += width<T>) {
+    sweep_columns<Depth, panel_vectors, false, T>(b + col, b_step, 0, a.data(), rows, sums + col,
+                                                  sums_row);
+  }
+  for (; col < cols; col += lanes<T>) {
+    sweep_columns<Depth, 1, true, T>(b + col, b_step, std::min(cols - col, lanes<T>), a.data(),
+                                     rows, sums + col, sums_row);
+  }
+}
+
+template <class T>
+void sweep(const StreamBlock<T>& block) {
+  const Index groups = block.depth / sweep_depth;
+  for (Index group = 0; group < groups; ++group) {
+    sweep_rows<sweep_depth>(block, block.in_order ? group * sweep_depth : group,
+                            block.in_order ? 1 : groups);
+  }
+  for (Index k = groups * sweep_depth; k < block.depth; ++k) sweep_rows<1>(block, k, 1);
+}
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE
