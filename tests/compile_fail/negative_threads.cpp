@@ -1,0 +1,4 @@
+// expect: kdispatch: max_threads must not be negative
+#include <kdispatch/dispatcher.hpp>
+
+kdispatch::Dispatcher<kdispatch::Config{.max_threads = -1}> dispatcher;

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <cstring>
+#include <new>
+#include <span>
+
+namespace support {
+
+/// As a float or a double, any run of these bytes is a NaN.
+inline constexpr unsigned char poison = 0xFF;
+
+/// Whole pages of poison between two pages that fault when touched.
+class GuardedMemory {
+ public:
+  explicit GuardedMemory(std::size_t bytes) : size_((bytes + page_ - 1) / page_ * page_) {
+    void* const start =
+        mmap(nullptr, size_ + 2 * page_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED) throw std::bad_alloc();
+    data_ = static_cast<unsigned char*>(start) + page_;
+    if (size_ > 0 && mprotect(data_, size_, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
+    std::memset(data_, poison, size_);
+  }
+  ~GuardedMemory() { munmap(data_ - page_, size_ + 2 * page_); }
+  GuardedMemory(const GuardedMemory&) = delete;
+  GuardedMemory& operator=(const GuardedMemory&) = delete;
+
+  std::span<unsigned char> bytes() const { return {data_, size_}; }
+
+  /// An address that faults when it is read.
+  template <class T>
+  T* forbidden() const {
+    return reinterpret_cast<T*>(data_ - page_);
+  }
+
+ private:
+  std::size_t page_ = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  std::size_t size_;
+  unsigned char* data_ = nullptr;
+};
+
+}  // namespace support

@@ -1,0 +1,233 @@
+// The planner is a pure function, so these tests describe machines that they do not run on.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <kdispatch/plan/plan.hpp>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "support/checks.hpp"
+#include "support/configs.hpp"
+
+namespace {
+
+namespace kd = kdispatch;
+using namespace support;
+using enum kd::KernelDispatchPolicy;
+using kd::Path;
+
+constexpr kd::Machine server{.threads = 16};
+constexpr kd::Machine no_vectors{.threads = 16, .isa = kd::Isa::Scalar};
+constexpr kd::MatmulProblem large{.m = 1024, .n = 1024, .k = 1024};
+constexpr kd::MatmulProblem one_row{.m = 1, .n = 1024, .k = 1024};
+constexpr kd::SdpaProblem prefill{.heads = 8, .queries = 512, .head_dim = 64};
+constexpr kd::SdpaProblem decode{.heads = 8, .queries = 1, .keys = 512, .head_dim = 64};
+constexpr kd::RowProblem softmax{.op = kd::OpKind::Softmax, .rows = 512, .cols = 512};
+
+static_assert(kd::plan({}, one_row, server).path == Path::Simd);
+
+TEST(Planner, AutoPicksEachNativePath) {
+  const Path without_vectors = kd::detail::has_blas ? Path::Blas : Path::Tiled;
+  EXPECT_EQ(kd::plan({}, one_row, server).path, Path::Simd);
+  EXPECT_EQ(kd::plan({}, large, server).path, Path::Tiled);
+  EXPECT_EQ(kd::plan({}, large, no_vectors).path, without_vectors);
+  EXPECT_EQ(kd::plan({}, decode, server).path, Path::Simd);
+  EXPECT_EQ(kd::plan({}, prefill, server).path, Path::Tiled);
+  EXPECT_EQ(kd::plan({}, prefill, no_vectors).path, without_vectors);
+  EXPECT_EQ(kd::plan({}, softmax, no_vectors).path, Path::Simd);
+}
+
+TEST(Planner, AutoAvoidsBlasThatWouldBreakTheConfig) {
+  for (const kd::Config& config : {kd::Config{.max_threads = 4}, {.reproducible = true}}) {
+    EXPECT_EQ(kd::plan(config, large, no_vectors).path, Path::Tiled) << config;
+    EXPECT_EQ(kd::plan(config, prefill, no_vectors).path, Path::Tiled) << config;
+  }
+  kd::Machine small_pool = no_vectors;
+  small_pool.blas_threads = 4;
+  EXPECT_EQ(kd::plan({.max_threads = 4}, large, small_pool).path == Path::Blas,
+            kd::detail::has_blas);
+}
+
+TEST(Planner, NativeKindsBeatCommonKindsWhichBeatThePolicy) {
+  constexpr kd::OpKindSet matmul{kd::OpKind::Matmul};
+  constexpr kd::OpKindSet other{kd::OpKind::Sdpa};
+  const auto path = [](const kd::KernelDispatchConfig& dispatch) {
+    return kd::plan({.dispatch = dispatch}, large, server).path;
+  };
+  for (const auto policy : {PreferNative, ForceCommon, ForceNative}) {
+    EXPECT_EQ(path({policy, other, other}), policy == ForceCommon ? Path::Common : Path::Tiled);
+    EXPECT_EQ(path({policy, matmul, other}), Path::Common);
+    EXPECT_EQ(path({policy, matmul, matmul}), Path::Tiled);
+  }
+}
+
+TEST(Planner, AForcedPathBeatsThePolicy) {
+  for (const Path path : {Path::Simd, Path::Blas, Path::Tiled, Path::Common}) {
+    if (path == Path::Blas && !kd::detail::has_blas) continue;
+    for (const auto policy : {ForceCommon, ForceNative}) {
+      const kd::Config config{.dispatch = {policy}, .path = path};
+      EXPECT_EQ(kd::plan(config, one_row, server).path, path);
+      EXPECT_EQ(kd::plan(config, prefill, server).path, path);
+    }
+  }
+}
+
+TEST(Planner, AnOpThatLacksTheForcedPathPlansAsAutoAndSaysSo) {
+  const kd::Plan plan = kd::plan({.path = Path::Tiled}, softmax, server);
+  EXPECT_EQ(plan.path, Path::Simd);
+  EXPECT_TRUE(mentions(printed(plan), {"Simd", "lacks the forced path"}));
+  EXPECT_EQ(kd::plan({.dispatch = {ForceCommon}, .path = Path::Tiled}, softmax, server).path,
+            Path::Common);
+  EXPECT_FALSE(kd::plan({.path = Path::Simd}, softmax, server).lacks_forced_path);
+}
+
+TEST(Planner, APrintedPlanSaysWhatAndWhy) {
+  EXPECT_TRUE(mentions(printed(kd::plan({}, one_row, server)), {"Simd", "neon_seq_threshold"}));
+  EXPECT_TRUE(mentions(printed(kd::plan({}, large, server)), {"Tiled", "threads=16", "grid="}));
+  EXPECT_TRUE(mentions(printed(kd::plan({}, decode, server)), {"kernel=decode"}));
+}
+
+TEST(Planner, RefusesNegativeExtents) {
+  EXPECT_TRUE(refuses([] { kd::plan({}, kd::MatmulProblem{.m = -1}, server); }, {"m=-1"}));
+  EXPECT_TRUE(refuses([] { kd::plan({}, kd::SdpaProblem{.keys = -1}, server); }, {"keys=-1"}));
+  EXPECT_TRUE(refuses([] { kd::plan({}, kd::RowProblem{.cols = -1}, server); }, {"cols=-1"}));
+}
+
+TEST(Knobs, SeqThresholdCountsAllRowsThatMeetOneB) {
+  const auto path = [](const auto& problem) {
+    return kd::plan({.kernel = {.neon_seq_threshold = 40}}, problem, server).path;
+  };
+  using Problem = kd::MatmulProblem;
+  EXPECT_EQ(path(Problem{.m = 39, .n = 512, .k = 512}), Path::Simd);
+  EXPECT_EQ(path(Problem{.m = 40, .n = 512, .k = 512}), Path::Tiled);
+  EXPECT_EQ(path(Problem{.m = 10, .n = 512, .k = 512, .batch = 4}), Path::Simd);
+  EXPECT_EQ(path(Problem{.m = 10, .n = 512, .k = 512, .batch = 4, .shared_b = true}), Path::Tiled);
+  EXPECT_EQ(path(kd::SdpaProblem{.batch = 3, .queries = 13, .head_dim = 64}), Path::Simd);
+  EXPECT_EQ(path(kd::SdpaProblem{.batch = 4, .queries = 10, .head_dim = 64}), Path::Tiled);
+}
+
+TEST(Knobs, ParThresholdAndMaxThreadsSetTheThreads) {
+  const auto check = [](const auto& problem) {
+    EXPECT_EQ(kd::plan({.kernel = eager}, problem, server).threads, 16) << problem;
+    EXPECT_EQ(kd::plan({.kernel = {.par_threshold = Index{1} << 40}}, problem, server).threads, 1);
+    EXPECT_EQ(kd::plan({.kernel = eager, .max_threads = 2}, problem, server).threads, 2);
+    EXPECT_EQ(kd::plan({.kernel = eager, .max_threads = 99}, problem, server).threads, 16);
+  };
+  check(large);
+  check(one_row);
+  check(prefill);
+  check(softmax);
+  EXPECT_EQ(kd::plan({.kernel = {.par_threshold = 512 * 512 + 1}}, softmax, server).threads, 1);
+  EXPECT_GT(kd::plan({.kernel = {.par_threshold = Index{512} * 512}}, softmax, server).threads, 1);
+}
+
+TEST(Knobs, QueriesPickTheAttentionKernelWhateverTheBatch) {
+  for (const Index batch : {1, 64}) {
+    for (kd::SdpaProblem problem : {decode, prefill}) {
+      problem.batch = batch;
+      EXPECT_EQ(kd::plan({}, problem, server).decode, problem.queries == 1) << problem;
+    }
+  }
+}
+
+TEST(Knobs, EveryTileFieldChangesTheBlocking) {
+  const auto schedule = [](const kd::TileConfig& tile) {
+    const kd::MatmulPlan plan = kd::plan({.tile = tile}, large, server);
+    EXPECT_EQ(plan.tile, tile);
+    const auto blocking = kd::detail::blocking_for(plan.tile, large, server);
+    std::string text = printed(blocking.depth, ' ', blocking.sub_rows, ' ', blocking.sub_cols);
+    for (Index site = 0; site < blocking.sites(); ++site) {
+      text += printed(' ', blocking.site(site)[0].begin, ',', blocking.site(site)[1].begin);
+    }
+    return text;
+  };
+  using Tile = kd::TileConfig;
+  constexpr Tile base{2, 2, 4, 4, 2, 1, 1};
+  std::set<std::string> schedules{schedule(base)};
+  for (const auto field : {&Tile::grid_x, &Tile::grid_y, &Tile::per_core_m, &Tile::per_core_n,
+                           &Tile::in0_block_w, &Tile::out_subblock_h, &Tile::out_subblock_w}) {
+    Tile changed = base;
+    changed.*field *= 2;
+    EXPECT_TRUE(schedules.insert(schedule(changed)).second) << changed;
+  }
+}
+
+TEST(Knobs, LoadersCountAgainstMaxThreads) {
+  for (const auto load : load_combinations) {
+    for (int threads = 1; threads <= 16; ++threads) {
+      const kd::MatmulPlan plan = kd::plan({.load = load, .max_threads = threads}, large, server);
+      EXPECT_EQ(plan.roles.load_only > 0, load.has_specialization() && threads > 1) << plan;
+      EXPECT_EQ(plan.roles.main_flow + plan.roles.load_only, plan.threads) << plan;
+      EXPECT_LE(plan.threads, threads) << plan;
+      const auto tasks = kd::detail::blocking_for(plan.tile, large, server).load_tasks();
+      EXPECT_EQ(plan.roles, plan.load.to_plane_roles(plan.roles.main_flow, tasks)) << plan;
+    }
+  }
+}
+
+TEST(Blocking, SitesCoverTheOutputExactlyOnce) {
+  Random random(1);
+  for (int round = 0; round < 400; ++round) {
+    const kd::TileConfig tile = random.one_in(20) ? huge_tiles : random_tiles(random);
+    const kd::MatmulProblem problem{
+        .m = random.between(1, 400),
+        .n = random.between(1, 400),
+        .k = 64,
+        .type = random.among({kd::ElementType::F32, kd::ElementType::F64})};
+    const kd::Machine machine{.isa = static_cast<kd::Isa>(random.between(0, 4))};
+    const auto blocking = kd::detail::blocking_for(tile, problem, machine);
+    std::vector<int> visits(problem.m * problem.n);
+    for (Index site = 0; site < blocking.sites(); ++site) {
+      const auto [rows, cols] = blocking.site(site);
+      ASSERT_TRUE(rows.begin >= 0 && rows.end <= problem.m && cols.begin >= 0 &&
+                  cols.end <= problem.n);
+      for (Index i = rows.begin; i < rows.end; ++i) {
+        for (Index j = cols.begin; j < cols.end; ++j) ++visits[i * problem.n + j];
+      }
+    }
+    ASSERT_EQ(std::count(visits.begin(), visits.end(), 1), std::ssize(visits))
+        << problem << ' ' << tile << ' ' << machine;
+  }
+}
+
+struct Spread {
+  double balance;   ///< the mean work of all threads over that of the busiest
+  double b_copies;  ///< how often each element of B is packed
+};
+
+/// Hands each site in turn to the thread that has had the least work.
+Spread spread_of(const kd::MatmulProblem& problem, const kd::Machine& machine) {
+  const kd::MatmulPlan plan = kd::plan({}, problem, machine);
+  const auto blocking = kd::detail::blocking_for(plan.tile, problem, machine);
+  std::vector<Index> work(plan.roles.main_flow);
+  Index packed_cols = 0;
+  for (Index site = 0; site < blocking.sites(); ++site) {
+    const auto [rows, cols] = blocking.site(site);
+    *std::min_element(work.begin(), work.end()) += rows.size() * cols.size();
+    packed_cols += rows.empty() ? 0 : cols.size();
+  }
+  const Index busiest = *std::max_element(work.begin(), work.end());
+  return {
+      static_cast<double>(problem.m * problem.n) / static_cast<double>(busiest * machine.threads),
+      static_cast<double>(packed_cols) / static_cast<double>(problem.n)};
+}
+
+TEST(ManyThreads, PlansAreBalancedAndDoNotPackBOnEveryWorker) {
+  for (const kd::Isa isa : {kd::Isa::Avx2, kd::Isa::Avx512, kd::Isa::Neon}) {
+    for (const int threads : {8, 12, 16, 24, 32, 48, 64, 96, 128}) {
+      for (const kd::MatmulProblem& problem : {kd::MatmulProblem{4096, 4096, 4096},
+                                               {2048, 2048, 2048},
+                                               {512, 11008, 4096},
+                                               {3001, 5003, 1000},
+                                               {128, 32000, 4096}}) {
+        const kd::Machine machine{.threads = threads, .isa = isa};
+        const Spread spread = spread_of(problem, machine);
+        EXPECT_GE(spread.balance, 0.8) << problem << ' ' << machine;
+        EXPECT_LE(spread.b_copies, 1.5 * std::sqrt(threads)) << problem << ' ' << machine;
+      }
+    }
+  }
+}
+
+}  // namespace
