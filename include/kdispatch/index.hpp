@@ -3,11 +3,6 @@
 #include <cstdint>
 #include <limits>
 
-#ifndef TUNE
-#define TUNE(name, value) \
-  Index { value }
-#endif
-
 namespace kdispatch {
 
 /// The type of every extent, stride and offset.

@@ -70,7 +70,8 @@ struct StreamBlock {
   Index depth = 0;
   Matrix<const T> a{};
   Matrix<const T> b{};
-  Matrix<T> sums{};       ///< column stride 1
+  Matrix<T> sums{};     ///< column stride 1
+  bool gapped = false;  ///< whether B is short runs with gaps, which the hardware does not prefetch
   bool in_order = false;  ///< whether a sweep must take K in ascending order
 };
 

@@ -105,7 +105,7 @@ class Streamer {
     for_each_range(product.n, chunk_, [&](Range cols) {
       const Product<T> part = product.part({0, product.m}, cols);
       if (order_ == StreamOrder::ByRows) std::fill_n(sums_.data, part.m * sums_.row, T{0});
-      kernel({part.m, part.n, part.k, a, part.b, sums_, true});
+      kernel({part.m, part.n, part.k, a, part.b, sums_, false, true});
       kernels_.multiply(
           {.rows = part.m, .cols = part.n, .c = part.c, .start = sums_, .epilogue = part.epilogue});
     });

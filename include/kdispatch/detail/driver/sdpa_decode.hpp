@@ -78,11 +78,13 @@ class Decode {
         kernels_(attention_kernels<T>(isa)),
         dim_(attention.problem.head_dim),
         value_dim_(attention.problem.value_dim),
-        key_block_(TUNE(db, 512)),
+
         queries_(carver.take<T>(rows * dim_)),
-        scores_(carver.take<T>(rows * key_block_)),
-        addends_(carver.take<T>(key_block_)),
-        copy_(carver.take<T>(key_block_ * std::max(dim_, value_dim_))),
+        scores_(carver.take<T>(rows * key_block)),
+        addends_(carver.take<T>(key_block)),
+        copy_(carver.take<T>(attention.k.strides()[3] == 1 && attention.v.strides()[3] == 1
+                                 ? 0
+                                 : key_block * std::max(dim_, value_dim_))),
         total_(carver.take<T>(PartialSoftmax<T>::elements(rows, value_dim_))),
         part_(carver.take<T>(PartialSoftmax<T>::elements(rows, value_dim_))) {}
 
@@ -125,6 +127,9 @@ class Decode {
   }
 
  private:
+  /// Long enough for the kernels' streams through K and V to reach the memory's speed.
+  static constexpr Index key_block = least_decode_chunk;
+
   void load_queries(const HeadGroup& group, Range rows) const {
     const T scale = attention_.scale;
     group.for_each(rows, [&](Index i, HeadGroup::Row row) {
@@ -143,22 +148,25 @@ class Decode {
   PartialSoftmax<T> attend(const HeadGroup& group, Range rows, Range chunk, T* memory) const {
     const PartialSoftmax<T> state(memory, rows.size(), value_dim_);
     state.clear();
-    const Matrix<T> scores{scores_, key_block_, 1};
-    for (Index first = chunk.begin; first < chunk.end; first += key_block_) {
-      const Range keys{first, std::min(first + key_block_, chunk.end)};
+    const Matrix<T> scores{scores_, key_block, 1};
+    for (Index first = chunk.begin; first < chunk.end; first += key_block) {
+      const Range keys{first, std::min(first + key_block, chunk.end)};
 
-      matmul_.dot({.rows = rows.size(),
-                   .cols = keys.size(),
-                   .depth = dim_,
-                   .a = {queries_, dim_, 1},
-                   .b = contiguous(group.k.from(first, 0), keys.size(), dim_).transposed(),
-                   .sums = scores});
+      const Matrix<const T> k = contiguous(group.k.from(first, 0), keys.size(), dim_);
+      matmul_.dot({rows.size(),
+                   keys.size(),
+                   dim_,
+                   {queries_, dim_, 1},
+                   k.transposed(),
+                   scores,
+                   k.row != dim_});
       group.for_each(rows, [&](Index i, HeadGroup::Row row) {
         adjust(group, row, keys, &scores(i, 0));
         kernels_.weigh_row(&scores(i, 0), keys.size(), state.row(i));
       });
       const Matrix<const T> values = contiguous(group.v.from(first, 0), keys.size(), value_dim_);
-      matmul_.sweep({rows.size(), value_dim_, keys.size(), scores, values, state.values()});
+      matmul_.sweep({rows.size(), value_dim_, keys.size(), scores, values, state.values(),
+                     values.row != value_dim_});
     }
     return state;
   }
@@ -178,7 +186,7 @@ class Decode {
   const AttentionKernels<T>& kernels_;
   Index dim_;
   Index value_dim_;
-  Index key_block_;
+
   T* queries_;
   T* scores_;
   T* addends_;
@@ -200,11 +208,16 @@ template <class T>
     return Range{unit % stacks * stack, std::min((unit % stacks + 1) * stack, rows)};
   };
 
-  // Chunks become tasks of their own only where whole heads would leave threads idle.
+  // Chunks become tasks of their own where whole heads would leave threads idle, and where the
+  // heads are interleaved: then all heads take a chunk in turn, while its pages are at hand.
+  const Index elements = PartialSoftmax<T>::elements(stack, problem.value_dim);
+  Index chunks =
+      std::clamp<Index>(ceil_div(problem.keys, least_decode_chunk), 1, most_decode_chunks);
+  const bool interleaved = problem.kv_heads > 1 &&
+                           attention.k.strides()[1] < attention.k.strides()[2] &&
+                           volume(units, chunks, elements) <= 1 << 20;
   const bool balanced = units % workers.count == 0 || units >= 8 * Index{workers.count};
-  const Index chunks = balanced ? 1
-                                : std::clamp<Index>(ceil_div(problem.keys, least_decode_chunk), 1,
-                                                    most_decode_chunks);
+  if (balanced && !interleaved) chunks = 1;
   workers = workers.at_most(units * chunks);
   const Scratch scratch(workers.count, [&](Carver& carver) {
     return Decode<T>(carver, attention, machine.isa, stack);
@@ -214,14 +227,14 @@ template <class T>
         units, [&](Index unit, int worker) { scratch[worker].run(group_of(unit), rows_of(unit)); });
   }
 
-  const Index elements = PartialSoftmax<T>::elements(stack, problem.value_dim);
   const Scratch shared(1,
                        [&](Carver& carver) { return carver.take<T>(units * chunks * elements); });
   T* const partials = shared[0];
   workers.for_each(units * chunks, [&](Index task, int worker) {
-    const Index unit = task / chunks;
-    scratch[worker].run_chunk(group_of(unit), rows_of(unit), task % chunks,
-                              partials + task * elements);
+    const Index unit = interleaved ? task % units : task / chunks;
+    const Index chunk = interleaved ? task / units : task % chunks;
+    scratch[worker].run_chunk(group_of(unit), rows_of(unit), chunk,
+                              partials + (unit * chunks + chunk) * elements);
   });
   workers.at_most(units * chunks / most_decode_chunks).for_each(units, [&](Index unit, int worker) {
     const HeadGroup group = group_of(unit);

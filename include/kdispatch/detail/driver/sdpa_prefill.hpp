@@ -27,7 +27,7 @@ class Prefill {
         matmul_(matmul_kernels<T>(isa)),
         kernels_(attention_kernels<T>(isa)),
         width_(matmul_.panel_width),
-        key_block_(TUNE(kb, 96)),
+        key_block_(width_ > 16 ? 96 : 132),
         dim_(attention.problem.head_dim),
         value_dim_(attention.problem.value_dim),
         queries_(carver.take<T>(rows * dim_)),
@@ -58,7 +58,7 @@ class Prefill {
       const Range block{std::max(first, keys.begin), std::min(first + key_block_, keys.end)};
       if (block.empty()) break;
       Matrix<const T> values = group.v.from(block.begin, 0);
-      if (TUNE(vcopy, 1) && rows.size() > 2 * width_) {
+      if (magnitude(values.row) * Index{sizeof(T)} > 512 && rows.size() > 2 * width_) {
         // The tile walks down V's columns, which at a power-of-two stride share few cache sets.
         const Matrix<T> copy{values_, spread<T>(value_dim_), 1};
         matmul_.copy(values, copy, block.size(), value_dim_);
@@ -176,7 +176,7 @@ class Prefill {
   const MatmulKernels<T>& matmul_;
   const AttentionKernels<T>& kernels_;
   Index width_;
-  Index key_block_;
+  Index key_block_;  ///< whole register tiles, and few enough for their scores to stay in L1
   Index dim_;
   Index value_dim_;
   T* queries_;
@@ -201,10 +201,9 @@ template <class T>
 
   // A task's queries and outputs stay in L2, and there are enough tasks to balance.
   const Index panel_bytes = width * (problem.head_dim + problem.value_dim) * Index{sizeof(T)};
-  Index blocks =
-      path == Path::Simd
-          ? panels
-          : ceil_div(panels, std::max<Index>(machine.l2_bytes / TUNE(qf, 4) / panel_bytes, 1));
+  Index blocks = path == Path::Simd
+                     ? panels
+                     : ceil_div(panels, std::max<Index>(machine.l2_bytes / 2 / panel_bytes, 1));
   if (workers.count > 1) blocks = std::max(blocks, ceil_div(Index{4} * workers.count, groups));
   const Index block_rows = ceil_div(panels, blocks) * width;
   blocks = ceil_div(rows, block_rows);

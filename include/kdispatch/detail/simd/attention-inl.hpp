@@ -72,6 +72,18 @@ void hide_outside(T* scores, Index keys, Index cols, const T* first, const T* en
   }
 }
 
+/// The sum runs key by key, so hidden keys at either end do not change how it rounds.
+template <std::size_t Count, class T>
+HWY_INLINE void weigh_keys(T* scores, Vec<T> max, Vec<T>& sum) {
+  const auto weights =
+      exp_below<T>(KDISPATCH_EACH(hn::LoadU(Tag<T>(), scores + i * width<T>)), max);
+  KDISPATCH_UNROLL
+  for (std::size_t i = 0; i < Count; ++i) {
+    hn::StoreU(weights[i], Tag<T>(), scores + i * width<T>);
+    sum = hn::Add(sum, weights[i]);
+  }
+}
+
 /// With a query in each lane, nothing is reduced across lanes.
 template <class T>
 void weigh_panel(T* scores, Index keys, Index cols, const RunningSoftmax<T>& state) {
@@ -91,12 +103,10 @@ void weigh_panel(T* scores, Index keys, Index cols, const RunningSoftmax<T>& sta
     const Vec<T> max = hn::Max(maxes.max(), old_max);
 
     Vec<T> sum = hn::Zero(d);
-    for (key = 0; key < keys; ++key) {
-      T* const at = column + key * width<T>;
-      const Vec<T> weight = exp_nonpositive<T>(hn::Sub(hn::LoadU(d, at), max));
-      hn::StoreU(weight, d, at);
-      sum = hn::Add(sum, weight);
+    for (key = 0; key + Index{side_count} <= keys; key += side_count) {
+      weigh_keys<side_count>(column + key * width<T>, max, sum);
     }
+    for (; key < keys; ++key) weigh_keys<1>(column + key * width<T>, max, sum);
 
     const Vec<T> decay = exp_nonpositive<T>(hn::Sub(old_max, max));
     hn::StoreU(max, d, state.max + col);

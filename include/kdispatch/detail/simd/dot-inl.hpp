@@ -70,6 +70,7 @@ HWY_NOINLINE void dot_tiles(const StreamBlock<T>& shared) {
     for (int c = 0; c < Cols; ++c) {
       cols[c] = std::min(first + c * apart, block.cols - 1);
       b[c] = block.b.data + cols[c] * block.b.col;
+      if (block.gapped && cols[c] + 1 < block.cols) prefetch_run(b[c] + block.b.col, block.depth);
     }
     for (Index top = 0; top < block.rows; top += Rows) {
       const Index row = std::min(top, block.rows - Rows);

@@ -3,13 +3,35 @@
 
 namespace kdispatch::detail::HWY_NAMESPACE {
 
+/// Vectors that go through a function side by side. One alone is a chain of dependent steps that
+/// is too long for the CPU to overlap with the next.
+template <class T, std::size_t Count>
+using Vecs = std::array<Vec<T>, Count>;
+
+/// The slow targets take one at a time, which compiles faster.
+inline constexpr std::size_t side_count =
+    target_isa == Isa::Scalar || target_isa == Isa::Sse4 ? 1 : 4;
+
+/// {step(0), step(1), ...}, computed in this order.
+template <class T, std::size_t Count, class Step>
+HWY_INLINE Vecs<T, Count> side_by_side(const Step& step) {
+  Vecs<T, Count> result;
+  KDISPATCH_UNROLL
+  for (std::size_t i = 0; i < Count; ++i) result[i] = Count > 1 ? in_register(step(i)) : step(i);
+  return result;
+}
+
+#define KDISPATCH_EACH(...) \
+  side_by_side<T, Count>([&](std::size_t i) KDISPATCH_LAMBDA { return __VA_ARGS__; })
+
 /// By Horner's rule; the coefficients start with the constant term.
-template <class T, class... Higher>
-HWY_INLINE Vec<T> polynomial([[maybe_unused]] Vec<T> x, T lowest, Higher... higher) {
+template <class T, std::size_t Count, class... Higher>
+HWY_INLINE Vecs<T, Count> polynomial(const Vecs<T, Count>& x, T lowest, T next, Higher... higher) {
   if constexpr (sizeof...(higher) == 0) {
-    return splat(lowest);
+    return KDISPATCH_EACH(hn::MulAdd(splat(next), x[i], splat(lowest)));
   } else {
-    return hn::MulAdd(polynomial<T>(x, higher...), x, splat(lowest));
+    const auto rest = polynomial<T>(x, next, higher...);
+    return KDISPATCH_EACH(hn::MulAdd(rest[i], x[i], splat(lowest)));
   }
 }
 
@@ -26,32 +48,45 @@ HWY_INLINE Vec<T> power_of_two(Vec<T> rounded) {
 }
 
 /// 2^x for x in [-0.5, 0.5], within 1e-7.
-template <std::same_as<float> T>
-HWY_INLINE Vec<T> exp2_fraction(Vec<T> x) {
-  return polynomial(x, 1.0F, 6.931469776e-1F, 2.402224209e-1F, 5.550733744e-2F, 9.671512649e-3F,
-                    1.326472707e-3F);
+template <std::same_as<float> T, std::size_t Count>
+HWY_INLINE Vecs<T, Count> exp2_fraction(const Vecs<T, Count>& x) {
+  return polynomial<T>(x, 1.0F, 6.931469776e-1F, 2.402224209e-1F, 5.550733744e-2F, 9.671512649e-3F,
+                       1.326472707e-3F);
 }
 
 /// e^x for x <= 0. It is 0 below the normal range, and NaN for NaN.
-template <class T>
-HWY_INLINE Vec<T> exp_nonpositive(Vec<T> x) {
+template <class T, std::size_t Count>
+HWY_INLINE Vecs<T, Count> exp_nonpositive(const Vecs<T, Count>& unbounded) {
   const Vec<T> rounder = splat(exponent_rounder<T>);
   const Vec<T> log2e = splat(std::numbers::log2e_v<T>);
-  x = at_least(x, splat<T>(std::is_same_v<T, float> ? -88 : -709));
-  const Vec<T> rounded = hn::MulAdd(x, log2e, rounder);
-  const Vec<T> whole = hn::Sub(rounded, rounder);
+  const auto x =
+      KDISPATCH_EACH(at_least(unbounded[i], splat<T>(std::is_same_v<T, float> ? -88 : -709)));
+  const auto rounded = KDISPATCH_EACH(hn::MulAdd(x[i], log2e, rounder));
+  const auto whole = KDISPATCH_EACH(hn::Sub(rounded[i], rounder));
+  Vecs<T, Count> mantissa;
   if constexpr (std::is_same_v<T, float>) {
-    return hn::Mul(exp2_fraction<T>(hn::MulSub(x, log2e, whole)), power_of_two<T>(rounded));
+    mantissa = exp2_fraction<T>(KDISPATCH_EACH(hn::MulSub(x[i], log2e, whole[i])));
   } else {
-    constexpr double ln2_high = 0x1.62e42feep-1;  // short enough to multiply exactly
-    constexpr double ln2_low = 0x1.a39ef35793c76p-33;
-    const Vec<T> rest =
-        hn::NegMulAdd(whole, splat(ln2_low), hn::NegMulAdd(whole, splat(ln2_high), x));
-    const Vec<T> taylor =
-        polynomial(rest, 1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040,
-                   1.0 / 40320, 1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600);
-    return hn::Mul(taylor, power_of_two<T>(rounded));
+    const Vec<T> ln2_high = splat(0x1.62e42feep-1);  // short enough to multiply exactly
+    const Vec<T> ln2_low = splat(0x1.a39ef35793c76p-33);
+    const auto rest =
+        KDISPATCH_EACH(hn::NegMulAdd(whole[i], ln2_low, hn::NegMulAdd(whole[i], ln2_high, x[i])));
+    mantissa =
+        polynomial<T>(rest, 1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040,
+                      1.0 / 40320, 1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600);
   }
+  return KDISPATCH_EACH(hn::Mul(mantissa[i], power_of_two<T>(rounded[i])));
+}
+
+template <class T>
+HWY_INLINE Vec<T> exp_nonpositive(Vec<T> x) {
+  return exp_nonpositive<T>(Vecs<T, 1>{x})[0];
+}
+
+/// e^(x - max)
+template <class T, std::size_t Count>
+HWY_INLINE Vecs<T, Count> exp_below(const Vecs<T, Count>& x, Vec<T> max) {
+  return exp_nonpositive<T>(KDISPATCH_EACH(hn::Sub(x[i], max)));
 }
 
 template <class V>
@@ -60,41 +95,39 @@ HWY_INLINE V relu(V x) {
 }
 
 /// x * sigmoid(z), for z of x's sign.
-template <class T>
-HWY_INLINE Vec<T> gated(Vec<T> x, Vec<T> z) {
-  const Vec<T> small = exp_nonpositive<T>(hn::Neg(hn::Abs(z)));
-  const Vec<T> finite = at_least(x, splat(std::numeric_limits<T>::lowest()));  // -inf * 0 is NaN
-  const Vec<T> top = hn::IfThenElse(hn::Lt(z, splat<T>(0)), hn::Mul(finite, small), x);
-  return hn::Div(top, hn::Add(small, splat<T>(1)));
+template <class T, std::size_t Count>
+HWY_INLINE Vecs<T, Count> gated(const Vecs<T, Count>& x, const Vecs<T, Count>& z) {
+  const auto small = exp_nonpositive<T>(KDISPATCH_EACH(hn::Neg(hn::Abs(z[i]))));
+  const Vec<T> lowest = splat(std::numeric_limits<T>::lowest());  // -inf * 0 would be NaN
+  const auto top = KDISPATCH_EACH(
+      hn::IfThenElse(hn::Lt(z[i], splat<T>(0)), hn::Mul(at_least(x[i], lowest), small[i]), x[i]));
+  return KDISPATCH_EACH(hn::Div(top[i], hn::Add(small[i], splat<T>(1))));
 }
 
-template <class T>
-HWY_INLINE Vec<T> silu(Vec<T> x) {
-  return gated<T>(x, x);
-}
-
-template <class T>
-HWY_INLINE Vec<T> gelu_tanh(Vec<T> x) {
+template <class T, std::size_t Count>
+HWY_INLINE Vecs<T, Count> gelu_tanh(const Vecs<T, Count>& x) {
   constexpr double linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const Vec<T> factor = polynomial<T>(hn::Mul(x, x), T(linear), T(linear * 0.044715));
-  return gated<T>(x, hn::Mul(x, factor));
+  const auto factor =
+      polynomial<T>(KDISPATCH_EACH(hn::Mul(x[i], x[i])), T(linear), T(linear * 0.044715));
+  return gated<T>(x, KDISPATCH_EACH(hn::Mul(x[i], factor[i])));
 }
 
 /// max(x, 0) - |x| * Q(|x|), where Q is the normal distribution's tail. Its logarithm is nearly a
 /// parabola, so one polynomial and one exponential give it, with no division.
-template <std::same_as<float> T>
-HWY_INLINE Vec<T> gelu(Vec<T> x) {
+template <std::same_as<float> T, std::size_t Count>
+HWY_INLINE Vecs<T, Count> gelu(const Vecs<T, Count>& x) {
   const Vec<T> limit = splat(10.0F);  // the tail is under 1e-22 from here on
-  const Vec<T> size = hn::Abs(x);
-  const Vec<T> log2_tail =
-      polynomial(size, -1.0F, -1.151108796F, -4.591675754e-1F, -5.264310421e-2F, 7.303001756e-3F,
-                 -3.367819012e-4F, -9.813781771e-5F, 1.999155947e-5F, -1.163300077e-6F);
   const Vec<T> rounder = splat(exponent_rounder<T>);
-  const Vec<T> rounded = hn::Add(log2_tail, rounder);
-  const Vec<T> fraction = hn::Sub(log2_tail, hn::Sub(rounded, rounder));
-  const Vec<T> shortfall =
-      hn::Mul(exp2_fraction<T>(fraction), hn::Mul(size, power_of_two<T>(rounded)));
-  return hn::Sub(relu(x), hn::IfThenElseZero(hn::Lt(size, limit), shortfall));
+  const auto size = KDISPATCH_EACH(hn::Abs(x[i]));
+  const auto log2_tail =
+      polynomial<T>(size, -1.0F, -1.151108796F, -4.591675754e-1F, -5.264310421e-2F, 7.303001756e-3F,
+                    -3.367819012e-4F, -9.813781771e-5F, 1.999155947e-5F, -1.163300077e-6F);
+  const auto rounded = KDISPATCH_EACH(hn::Add(log2_tail[i], rounder));
+  const auto fraction = KDISPATCH_EACH(hn::Sub(log2_tail[i], hn::Sub(rounded[i], rounder)));
+  const auto factor = KDISPATCH_EACH(hn::Mul(size[i], power_of_two<T>(rounded[i])));
+  const auto mantissa = exp2_fraction<T>(fraction);
+  return KDISPATCH_EACH(hn::Sub(relu(x[i]), hn::IfThenElseZero(hn::Lt(hn::Abs(x[i]), limit),
+                                                               hn::Mul(mantissa[i], factor[i]))));
 }
 
 /// tanh(x): a polynomial near 0, where 1 - e^-2x would cancel.
@@ -103,8 +136,9 @@ HWY_INLINE Vec<T> tanh(Vec<T> x) {
   const Vec<T> one = splat(1.0F);
   const Vec<T> small = exp_nonpositive<T>(hn::Mul(hn::Abs(x), splat(-2.0F)));
   const Vec<T> far = hn::CopySign(hn::Div(hn::Sub(one, small), hn::Add(one, small)), x);
-  const Vec<T> near = polynomial(hn::Mul(x, x), 1.0F, -3.333328393e-1F, 1.333149129e-1F,
-                                 -5.374349806e-2F, 2.065058722e-2F, -5.717044953e-3F);
+  const Vec<T> near =
+      polynomial<T>(Vecs<T, 1>{hn::Mul(x, x)}, 1.0F, -3.333328393e-1F, 1.333149129e-1F,
+                    -5.374349806e-2F, 2.065058722e-2F, -5.717044953e-3F)[0];
   return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.625F)), hn::Mul(x, near), far);
 }
 

@@ -23,16 +23,42 @@ HWY_INLINE T row_max(const T* x, Index count, T floor) {
   return max_of(max.max());
 }
 
+/// Maps several vectors side by side, and calls `done(span, result)` for each.
+template <class T, class Function, class Done>
+HWY_INLINE void map_side_by_side(const T* x, Index count, const Function& function,
+                                 const Done& done) {
+  constexpr std::size_t Count = side_count;
+  constexpr Index group = Count * lanes<T>;
+  Index at = 0;
+  for (; Count > 1 && at + group <= count; at += group) {
+    const auto results = function(KDISPATCH_EACH(hn::LoadU(Tag<T>(), x + at + i * lanes<T>)));
+    KDISPATCH_UNROLL
+    for (std::size_t i = 0; i < Count; ++i)
+      done(WholeSpan<T>{at + static_cast<Index>(i) * lanes<T>}, results[i]);
+  }
+  for (; at < count; at += lanes<T>) {
+    const EdgeSpan<T> span{at, std::min(count - at, lanes<T>)};
+    done(span, function(Vecs<T, 1>{span.load(x)})[0]);
+  }
+}
+
 /// Writes exp(x - max), and returns their sum.
 template <class T>
-HWY_INLINE T exp_row(const T* x, T* y, Index count, T max) {
-  Chains<T> sum(0);
-  for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
-    const Vec<T> weight = exp_nonpositive<T>(hn::Sub(span.load(x), splat(max)));
-    span.store(weight, y);
-    sum[chain] = hn::Add(sum[chain], span.padded(weight, 0));
-  });
-  return sum_of(sum.sum());
+HWY_NOINLINE T exp_row(const T* x, T* y, Index count, T max) {
+  constexpr Index run = 256 * lanes<T>;  // summed apart, so that a long row rounds little
+  T total = 0;
+  for (Index first = 0; first < count; first += run) {
+    Vec<T> sum = splat<T>(0);
+    map_side_by_side(
+        x + first, std::min(run, count - first),
+        [&](const auto& scores) KDISPATCH_LAMBDA { return exp_below<T>(scores, splat(max)); },
+        [&](auto span, Vec<T> weight) KDISPATCH_LAMBDA {
+          span.store(weight, y + first);
+          sum = hn::Add(sum, span.padded(weight, 0));
+        });
+    total += sum_of(sum);
+  }
+  return total;
 }
 
 template <class T>
@@ -86,17 +112,21 @@ void rms_norm_row(const T* x, const T* gamma, T* y, Index count, T epsilon) {
 
 template <class T>
 HWY_NOINLINE void activate_row(const T* x, T* y, Index count, Activation activation) {
+  const auto store = [&](auto span, Vec<T> result) KDISPATCH_LAMBDA { span.store(result, y); };
   switch (activation) {
     case Activation::None: return map_row(x, y, count, [](Vec<T> v) KDISPATCH_LAMBDA { return v; });
     case Activation::Relu:
       return map_row(x, y, count, [](Vec<T> v) KDISPATCH_LAMBDA { return relu(v); });
     case Activation::Silu:
-      return map_row(x, y, count, [](Vec<T> v) KDISPATCH_LAMBDA { return silu<T>(v); });
+      return map_side_by_side(
+          x, count, [](const auto& v) KDISPATCH_LAMBDA { return gated<T>(v, v); }, store);
     case Activation::GeluTanh:
-      return map_row(x, y, count, [](Vec<T> v) KDISPATCH_LAMBDA { return gelu_tanh<T>(v); });
+      return map_side_by_side(
+          x, count, [](const auto& v) KDISPATCH_LAMBDA { return gelu_tanh<T>(v); }, store);
     case Activation::Gelu:
       if constexpr (std::is_same_v<T, float>) {
-        map_row(x, y, count, [](Vec<T> v) KDISPATCH_LAMBDA { return gelu<T>(v); });
+        map_side_by_side(
+            x, count, [](const auto& v) KDISPATCH_LAMBDA { return gelu<T>(v); }, store);
       } else {  // full double precision is the math library's job
         for (Index i = 0; i < count; ++i) y[i] = common::activated(x[i], activation);
       }

@@ -27,6 +27,12 @@ struct EdgeSpan {
   }
 };
 
+template <class T>
+HWY_INLINE void prefetch_run(const T* first, Index count) {
+  constexpr Index line = cache_line / Index{sizeof(T)};
+  for (Index at = 0; at < count; at += line) __builtin_prefetch(first + at);
+}
+
 /// Independent chains of a reduction: enough to hide an addition's latency.
 inline constexpr std::size_t chains = 4;
 

@@ -58,6 +58,9 @@ HWY_INLINE void sweep_rows(const StreamBlock<T>& block, Index first, Index apart
   const auto [sums, sums_row, unit] = block.sums;
   const T* const b = block.b.data + first * block.b.row;
   const Index b_step = apart * block.b.row;
+  for (int k = 0; k < Depth && block.gapped && first + k * apart + 1 < block.depth; ++k) {
+    prefetch_run(b + k * b_step + block.b.row, block.cols);
+  }
   const Index rows = block.rows;
   const Index cols = block.cols;
   Index col = 0;

@@ -24,7 +24,7 @@ class Tile {
   template <bool Prefetch>
   HWY_INLINE void accumulate(const std::array<const T*, Rows>& a, Index a_step, Panels<T> b,
                              Index depth, const char* next = nullptr, Index next_step = 0) {
-    constexpr int unroll = target_isa == Isa::Avx2 && !Edge ? 2 : 1;
+    constexpr int unroll = target_isa == Isa::Avx2 && Rows == tile_rows && !Edge ? 2 : 1;
     const T* b_row = b.data;
     Index a_at = 0;
     for (Index turns = depth / unroll; turns > 0;
@@ -34,7 +34,8 @@ class Tile {
       for (int i = 0; i < unroll; ++i, a_at += a_step, b_row += b.row)
         step(a, opaque(a_at), b_row, b.panel);
     }
-    if (depth % unroll != 0) step(a, a_at, b_row, b.panel);
+    for (Index left = depth % unroll; left > 0; --left, a_at += a_step, b_row += b.row)
+      step(a, opaque(a_at), b_row, b.panel);
   }
 
   /// All of the epilogue but the activations other than ReLU, which need the registers.
