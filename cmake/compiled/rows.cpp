@@ -5,4 +5,5 @@ namespace kdispatch::detail {
 template const RowKernels<float>& row_kernels(Isa);
 template const RowKernels<double>& row_kernels(Isa);
 template const AttentionKernels<float>& attention_kernels(Isa);
+template const RopeKernels<float>& rope_kernels(Isa);
 }  // namespace kdispatch::detail

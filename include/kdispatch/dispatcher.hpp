@@ -23,13 +23,22 @@ class RuntimeDispatcher;
 
 namespace detail {
 
+/// A dispatcher for the parts of a fused op, whose threads are already there.
+template <class D>
+struct InTeam : D {
+  Team* team = nullptr;  ///< if null, the parts fork for themselves
+  int threads = 1;
+};
+
 template <class D>
 inline constexpr bool has_static_config = false;
 template <Config config>
 inline constexpr bool has_static_config<Dispatcher<config>> = true;
+template <class D>
+inline constexpr bool has_static_config<InTeam<D>> = has_static_config<D>;
 
 template <class D>
-concept AnyDispatcher = has_static_config<D> || std::same_as<D, RuntimeDispatcher>;
+concept AnyDispatcher = has_static_config<D> || std::derived_from<D, RuntimeDispatcher>;
 
 /// The paths of an op that a dispatcher can take. The others are not instantiated.
 struct Reach {
@@ -50,15 +59,22 @@ constexpr Reach reach_of(OpKind kind, NativePaths paths) {
 }
 
 template <class D>
-Workers workers_for([[maybe_unused]] const Plan& plan) {
+constexpr bool may_fork() {
   if constexpr (has_static_config<D>) {
-    if constexpr (D::config().max_threads == 1) {
-      return {};
-    } else {
-      return {plan.threads, fork_join};
-    }
+    return D::config().max_threads != 1;
   } else {
-    return {plan.threads, fork_join};
+    return true;
+  }
+}
+
+template <class D>
+Workers workers_for([[maybe_unused]] const D& dispatcher, [[maybe_unused]] int threads) {
+  if constexpr (!may_fork<D>()) {
+    return {};
+  } else if constexpr (requires { dispatcher.team; }) {
+    return {threads, fork_join, dispatcher.team};
+  } else {
+    return {threads, fork_join};
   }
 }
 
@@ -81,6 +97,15 @@ template <class D, class Problem>
     // The user may resize the pool at any time, so ask whenever it can matter.
     if (machine.isa == Isa::Scalar || dispatcher.config().path == Path::Blas) {
       machine.blas_threads = blas_threads();
+    }
+  }
+  if constexpr (requires { dispatcher.team; }) {
+    if (dispatcher.team != nullptr) {
+      // A step of a team costs about a quarter of a fork and join, so smaller parts pay too.
+      Config config = dispatcher.config();
+      config.kernel.par_threshold /= 4;
+      config.max_threads = dispatcher.threads;
+      return plan_op(config, problem, machine);
     }
   }
   return plan_op(dispatcher.config(), problem, machine);

@@ -81,13 +81,12 @@ template <detail::AnyDispatcher D, class Element>
 auto pack_weights(const D& dispatcher, const View<Element, 2>& b) {
   using T = std::remove_const_t<Element>;
   static_assert(detail::Real<T>, "kdispatch: pack_weights takes float or double");
-  const Plan plan{.threads =
-                      detail::threads_for(dispatcher.config(), detail::this_process().machine,
-                                          detail::volume(b.size()))};
+  const int threads = detail::threads_for(dispatcher.config(), detail::this_process().machine,
+                                          detail::volume(b.size()));
   const detail::Matrix<const T> matrix{b.data(), b.extent(0) > 1 ? b.stride(0) : 1,
                                        b.extent(1) > 1 ? b.stride(1) : 1};
-  return detail::Access::make<PackedWeights<T>>(
-      detail::pack_matrix(matrix, b.extent(0), b.extent(1), detail::workers_for<D>(plan)));
+  return detail::Access::make<PackedWeights<T>>(detail::pack_matrix(
+      matrix, b.extent(0), b.extent(1), detail::workers_for(dispatcher, threads)));
 }
 
 /// Packs on the caller's thread.

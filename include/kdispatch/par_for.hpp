@@ -11,13 +11,13 @@ namespace kdispatch {
 namespace detail {
 
 template <class D, class Body>
-void run_chunks(Index total, Index grain, int threads, Body& body) {
+void run_chunks(const D& dispatcher, Index total, Index grain, int threads, Body& body) {
   if (total < 0) fail("par_for: total is ", total, ", expected 0 or more");
   if (grain < 1) fail("par_for: grain is ", grain, ", expected 1 or more");
   if (total == 0) return;
   // Several chunks for each thread even out items of unequal cost.
   const Index chunks = threads == 1 ? 1 : std::clamp<Index>(total / grain, 1, Index{threads} * 16);
-  workers_for<D>({.threads = threads}).for_each(chunks, [&](Index chunk, int /*worker*/) {
+  workers_for(dispatcher, threads).for_each(chunks, [&](Index chunk, int /*worker*/) {
     const Range range = even_part(total, chunks, chunk);
     body(static_cast<std::size_t>(range.begin), static_cast<std::size_t>(range.size()));
   });
@@ -35,15 +35,15 @@ void par_for(const D& dispatcher, Total total, Body&& body) {
   const int threads = count < config.kernel.par_threshold
                           ? 1
                           : detail::thread_limit(config, detail::this_process().machine);
-  detail::run_chunks<D>(count, config.kernel.par_grain, threads, body);
+  detail::run_chunks(dispatcher, count, config.kernel.par_grain, threads, body);
 }
 
 /// For costly items: `grain` takes the place of both `par_grain` and `par_threshold`.
 template <detail::AnyDispatcher D, std::integral Total, std::integral Grain, class Body>
 void par_for(const D& dispatcher, Total total, Grain grain, Body&& body) {
-  detail::run_chunks<D>(static_cast<Index>(total), static_cast<Index>(grain),
-                        detail::thread_limit(dispatcher.config(), detail::this_process().machine),
-                        body);
+  detail::run_chunks(dispatcher, static_cast<Index>(total), static_cast<Index>(grain),
+                     detail::thread_limit(dispatcher.config(), detail::this_process().machine),
+                     body);
 }
 
 template <std::integral Total, class Body>

@@ -19,13 +19,6 @@ struct NormOptions {
 
 namespace detail {
 
-template <class X, class T, std::size_t Rank>
-void check_row_op(const char* op, const View<X, Rank>& x, const View<T, Rank>& y) {
-  check_extents(op, "y", y, x.extents());
-  check_writable(op, "y", y);
-  check_apart_or_same(op, "y", y, "x", x);
-}
-
 /// A vector with a value for each column, repeated for each row of `y`.
 template <class P, class T, std::size_t Rank>
 auto checked_row_parameter(const char* op, const char* name, const View<P, 1>& parameter,

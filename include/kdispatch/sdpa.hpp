@@ -65,9 +65,21 @@ inline void check_lengths(const char* op, const char* name,
   }
 }
 
-inline Attention checked_attention(const char* op, const View<const float, 4>& q,
-                                   const View<const float, 4>& k, const View<const float, 4>& v,
-                                   const View<float, 4>& out, const SdpaOptions& options) {
+/// `scores` is [batch, heads, queries, keys].
+inline void check_sdpa_options(const char* op, const SdpaOptions& options,
+                               const Indices<4>& scores) {
+  check_sdpa_scalars(op, options);
+  if (options.mask) broadcast(op, "mask", *options.mask, scores);
+  if (options.bias) broadcast(op, "bias", *options.bias, scores);
+  if (options.kv_lengths)
+    check_lengths(op, "kv_lengths", *options.kv_lengths, scores[0], scores[3]);
+  if (options.q_lengths) check_lengths(op, "q_lengths", *options.q_lengths, scores[0], scores[2]);
+}
+
+inline void check_sdpa(const View<const float, 4>& q, const View<const float, 4>& k,
+                       const View<const float, 4>& v, const View<float, 4>& out,
+                       const SdpaOptions& options) {
+  constexpr const char* op = "sdpa";
   const auto [batch, heads, queries, dim] = q.extents();
   const Index kv_heads = k.extent(1);
   const Index keys = k.extent(2);
@@ -75,14 +87,25 @@ inline Attention checked_attention(const char* op, const View<const float, 4>& q
   check_extents(op, "v", v, {batch, kv_heads, keys, v.extent(3)});
   check_extents(op, "out", out, {batch, heads, queries, v.extent(3)});
   check_head_counts(op, heads, kv_heads);
-  check_sdpa_scalars(op, options);
+  check_sdpa_options(op, options, {batch, heads, queries, keys});
   check_writable(op, "out", out);
   check_apart(op, "out", out, "q", q);
   check_apart(op, "out", out, "k", k);
   check_apart(op, "out", out, "v", v);
+  if (options.mask) check_apart(op, "out", out, "mask", *options.mask);
+  if (options.bias) check_apart(op, "out", out, "bias", *options.bias);
+  if (options.kv_lengths) check_apart(op, "out", out, "kv_lengths", *options.kv_lengths);
+  if (options.q_lengths) check_apart(op, "out", out, "q_lengths", *options.q_lengths);
+}
 
+/// For arguments that have been checked.
+inline Attention attention_of(const View<const float, 4>& q, const View<const float, 4>& k,
+                              const View<const float, 4>& v, const View<float, 4>& out,
+                              const SdpaOptions& options) {
+  const auto [batch, heads, queries, dim] = q.extents();
+  const Indices<4> scores{batch, heads, queries, k.extent(2)};
   Attention attention{
-      .problem = {batch, heads, kv_heads, queries, keys, dim, v.extent(3), options.causal,
+      .problem = {batch, heads, k.extent(1), queries, k.extent(2), dim, v.extent(3), options.causal,
                   options.window},
       .q = q,
       .k = k,
@@ -90,25 +113,10 @@ inline Attention checked_attention(const char* op, const View<const float, 4>& q
       .out = out,
       .scale = options.scale.value_or(1 / std::sqrt(static_cast<float>(std::max<Index>(dim, 1)))),
       .softcap = options.softcap};
-  const Indices<4> scores{batch, heads, queries, keys};
-  if (options.mask) {
-    attention.mask = broadcast(op, "mask", *options.mask, scores);
-    check_apart(op, "out", out, "mask", *options.mask);
-  }
-  if (options.bias) {
-    attention.bias = broadcast(op, "bias", *options.bias, scores);
-    check_apart(op, "out", out, "bias", *options.bias);
-  }
-  if (options.kv_lengths) {
-    attention.kv_lengths = *options.kv_lengths;
-    check_apart(op, "out", out, "kv_lengths", attention.kv_lengths);
-    check_lengths(op, "kv_lengths", attention.kv_lengths, batch, keys);
-  }
-  if (options.q_lengths) {
-    attention.q_lengths = *options.q_lengths;
-    check_apart(op, "out", out, "q_lengths", attention.q_lengths);
-    check_lengths(op, "q_lengths", attention.q_lengths, batch, queries);
-  }
+  if (options.mask) attention.mask = broadcast("sdpa", "mask", *options.mask, scores);
+  if (options.bias) attention.bias = broadcast("sdpa", "bias", *options.bias, scores);
+  if (options.kv_lengths) attention.kv_lengths = *options.kv_lengths;
+  if (options.q_lengths) attention.q_lengths = *options.q_lengths;
   return attention;
 }
 
@@ -121,7 +129,8 @@ template <detail::AnyDispatcher D>
 void sdpa(const D& dispatcher, const View<const float, 4>& q, const View<const float, 4>& k,
           const View<const float, 4>& v, const View<float, 4>& out,
           const SdpaOptions& options = {}) {
-  detail::run_sdpa(dispatcher, detail::checked_attention("sdpa", q, k, v, out, options));
+  detail::check_sdpa(q, k, v, out, options);
+  detail::run_sdpa(dispatcher, detail::attention_of(q, k, v, out, options));
 }
 
 template <class D = Dispatcher<>>

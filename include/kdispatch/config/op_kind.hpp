@@ -21,12 +21,15 @@ enum class OpKind : std::uint8_t {
   Activate,
   Add,
   Multiply,
+  Rope,
+  AttentionBlock,
 };
 
 namespace detail {
 
-inline constexpr auto op_kind_names = std::to_array<std::string_view>(
-    {"matmul", "sdpa", "softmax", "layer_norm", "rms_norm", "activate", "add", "multiply"});
+inline constexpr auto op_kind_names =
+    std::to_array<std::string_view>({"matmul", "sdpa", "softmax", "layer_norm", "rms_norm",
+                                     "activate", "add", "multiply", "rope", "attention_block"});
 inline constexpr int first_user_kind = 32;
 inline constexpr int op_kind_limit = 64;
 

@@ -47,6 +47,13 @@ void check_apart_or_same(const char* op, const char* output_name, const Output& 
   }
 }
 
+template <class X, class T, std::size_t Rank>
+void check_row_op(const char* op, const View<X, Rank>& x, const View<T, Rank>& y) {
+  check_extents(op, "y", y, x.extents());
+  check_writable(op, "y", y);
+  check_apart_or_same(op, "y", y, "x", x);
+}
+
 /// `view` with axes of extent 1 put in front.
 template <std::size_t To, class T, std::size_t Rank>
 constexpr View<T, To> with_rank(const View<T, Rank>& view) {

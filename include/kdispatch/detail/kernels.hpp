@@ -130,6 +130,16 @@ struct AttentionKernels {
   void (*weigh_row)(T* scores, Index keys, const RunningSoftmax<T>& state);
 };
 
+template <class T>
+struct RopeKernels {
+  /// On entry, `sines` holds the angles as fractions of a turn in [-0.5, 0.5].
+  void (*sin_cos)(T* sines, T* cosines, Index count);
+  /// Rotate `count` elements; `y` may be `x`. Halves take an angle for each pair. Neighbours take
+  /// one for each element, negated for the first of a pair.
+  void (*rotate_halves)(const T* x, T* y, const T* sines, const T* cosines, Index count);
+  void (*rotate_neighbours)(const T* x, T* y, const T* sines, const T* cosines, Index count);
+};
+
 // Defined under simd/, which kdispatch::compiled builds once.
 template <class T>
 const MatmulKernels<T>& matmul_kernels(Isa isa);
@@ -137,6 +147,8 @@ template <class T>
 const RowKernels<T>& row_kernels(Isa isa);
 template <class T>
 const AttentionKernels<T>& attention_kernels(Isa isa);
+template <class T>
+const RopeKernels<T>& rope_kernels(Isa isa);
 template <Index M, Index N, Index K, class T, class... OptionalEpilogue>
 inline void multiply_static(Isa isa, const T* a, const T* b, T* c,
                             const OptionalEpilogue&... epilogue);

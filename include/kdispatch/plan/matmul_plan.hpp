@@ -100,10 +100,9 @@ constexpr void plan_tiles(const Config& config, const MatmulProblem& problem, Ma
   plan.threads = plan.roles.main_flow + plan.roles.load_only;
 }
 
-[[gnu::always_inline]] constexpr MatmulPlan plan_op(const Config& config,
-                                                    const MatmulProblem& problem,
-                                                    const Machine& machine) {
-  MatmulPlan plan{settled_plan(config, OpKind::Matmul, all_native_paths)};
+constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
+                         const Machine& machine) {
+  Plan plan = settled_plan(config, OpKind::Matmul, all_native_paths);
   const auto pick = [&](Path path, const char* reason) {
     plan.path = path;
     plan.reason = reason;
@@ -126,6 +125,12 @@ constexpr void plan_tiles(const Config& config, const MatmulProblem& problem, Ma
   } else if (plan.path != Path::Common) {
     plan.threads = threads_for(config, machine, element_equivalents(problem));
   }
+  return plan;
+}
+
+constexpr MatmulPlan plan_op(const Config& config, const MatmulProblem& problem,
+                             const Machine& machine) {
+  MatmulPlan plan{pick_path(config, problem, machine)};
   if (plan.path == Path::Simd || (plan.path == Path::Tiled && config.tile == TileConfig{})) {
     plan.transposed = !config.reproducible && is_narrow(problem, machine);
   }

@@ -1,6 +1,7 @@
 // The configs and the planner alone: no Highway, oneTBB or BLAS.
 #pragma once
 
+#include "kdispatch/plan/attention_block_plan.hpp"
 #include "kdispatch/plan/matmul_plan.hpp"
 #include "kdispatch/plan/row_plan.hpp"
 #include "kdispatch/plan/sdpa_plan.hpp"

@@ -29,19 +29,21 @@ MatmulProblem problem_of(const Batch<T>& batch) {
 }
 
 template <class D, class T>
-void execute(const Batch<T>& batch, const MatmulPlan& plan) {
+void execute(const D& dispatcher, const Batch<T>& batch, const MatmulPlan& plan) {
   if (batch.count == 0 || batch.first.m == 0 || batch.first.n == 0) return;
   constexpr Reach reach = reach_of<D>(OpKind::Matmul, all_native_paths);
   const Machine& machine = this_process().machine;
   if constexpr (reach.simd || reach.tiled) {
-    if (plan.transposed) return matmul_streamed(batch.transposed(), machine, workers_for<D>(plan));
+    if (plan.transposed)
+      return matmul_streamed(batch.transposed(), machine, workers_for(dispatcher, plan.threads));
   }
   if constexpr (reach.simd) {
-    if (plan.path == Path::Simd) return matmul_streamed(batch, machine, workers_for<D>(plan));
+    if (plan.path == Path::Simd)
+      return matmul_streamed(batch, machine, workers_for(dispatcher, plan.threads));
   }
   if constexpr (reach.tiled) {
     if (plan.path == Path::Tiled)
-      return void(matmul_tiled(batch, plan, machine, workers_for<D>(plan)));
+      return void(matmul_tiled(batch, plan, machine, workers_for(dispatcher, plan.threads)));
   }
   if constexpr (reach.blas) {
     if (plan.path == Path::Blas) return matmul_blas(batch, machine.isa);
@@ -58,7 +60,7 @@ void run_matmul(const D& dispatcher, Batch<T>& batch) {
   batch.merge_rows();
   const MatmulProblem problem = problem_of(batch);
   const MatmulPlan plan = plan_here(dispatcher, problem);
-  execute<D>(batch, plan);
+  execute(dispatcher, batch, plan);
   log.finish(problem, plan);
 }
 

@@ -86,7 +86,7 @@ void run_rows(const D& dispatcher, const View<T, Rank>& output, const Kernel& ke
   }
   if (!output.empty()) {
     map_rows(layout, std::array<const T*, sizeof...(Inputs)>{inputs.data()...}, output.data(),
-             is_elementwise(Kind), workers_for<D>(plan),
+             is_elementwise(Kind), workers_for(dispatcher, plan.threads),
              [&](const auto& from, T* to, Index count) { kernel(*table, from, to, count); });
   }
   log.finish(problem, plan);

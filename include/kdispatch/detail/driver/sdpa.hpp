@@ -15,8 +15,9 @@ void execute(const D& dispatcher, const Attention& attention, const SdpaPlan& pl
   const Machine& machine = this_process().machine;
   if constexpr (reach.simd || reach.tiled) {
     if (plan.path == Path::Simd || plan.path == Path::Tiled) {
-      if (plan.decode) return sdpa_decode<T>(attention, machine, workers_for<D>(plan));
-      return sdpa_prefill<T>(attention, plan.path, machine, workers_for<D>(plan));
+      if (plan.decode)
+        return sdpa_decode<T>(attention, machine, workers_for(dispatcher, plan.threads));
+      return sdpa_prefill<T>(attention, plan.path, machine, workers_for(dispatcher, plan.threads));
     }
   }
   if constexpr (reach.blas) {

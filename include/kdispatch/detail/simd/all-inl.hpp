@@ -15,6 +15,7 @@
 #include <type_traits>
 
 #include "kdispatch/detail/common/activation.hpp"
+#include "kdispatch/detail/common/rope.hpp"
 #include "kdispatch/detail/kernels.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 
@@ -31,6 +32,7 @@ HWY_BEFORE_NAMESPACE();
 #include "kdispatch/detail/simd/dot-inl.hpp"
 #include "kdispatch/detail/simd/matmul-inl.hpp"
 #include "kdispatch/detail/simd/attention-inl.hpp"
+#include "kdispatch/detail/simd/rope-inl.hpp"
 // clang-format on
 HWY_AFTER_NAMESPACE();
 #endif

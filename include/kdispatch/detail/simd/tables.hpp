@@ -61,6 +61,11 @@ const AttentionKernels<T>& attention_kernels(Isa isa) {
   KDISPATCH_RETURN_FOR(isa, attention_table<T>)
 }
 
+template <class T>
+const RopeKernels<T>& rope_kernels(Isa isa) {
+  KDISPATCH_RETURN_FOR(isa, rope_table<T>)
+}
+
 /// A dense product with extents known when compiling. The calls are direct, so the compiler can
 /// inline the one whose target the build's own flags cover.
 template <Index M, Index N, Index K, class T, class... OptionalEpilogue>

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "kdispatch/attention_block_options.hpp"
+#include "kdispatch/detail/attention_block_checks.hpp"
+#include "kdispatch/detail/driver/attention_block.hpp"
+#include "kdispatch/dispatcher.hpp"
+
+namespace kdispatch {
+
+/// A transformer's self-attention: the QKV projection, an optional rotary embedding, an optional
+/// append to a KV cache, `sdpa`, and the output projection.
+///
+///   x            [batch, seq, model_dim]
+///   qkv_weights  [model_dim, (heads + 2 * kv_heads) * head_dim]: Q's heads, then K's, then V's
+///   out_weights  [heads * head_dim, out_dim]
+///   y            [batch, seq, out_dim]; it may be exactly x
+///
+/// Each of the weights is a view or a `PackedWeights<float>`.
+template <detail::AnyDispatcher D, detail::BlockWeights QkvWeights, detail::BlockWeights OutWeights>
+void attention_block(const D& dispatcher, const View<const float, 3>& x,
+                     const QkvWeights& qkv_weights, const OutWeights& out_weights,
+                     const View<float, 3>& y, const AttentionBlockOptions& options) {
+  const detail::CallLog log;
+  const AttentionBlockProblem problem =
+      detail::checked_block(x, qkv_weights, out_weights, y, options);
+  const AttentionBlockPlan plan = detail::plan_here(dispatcher, problem);
+  if (problem.batch > 0 && problem.seq > 0) {
+    const detail::Scratch scratch(
+        1, [&](detail::Carver& carver) { return detail::BlockSteps(carver, problem, options); });
+    detail::run_in_team(dispatcher, plan.fused ? plan.threads : 0, [&](const auto& for_parts) {
+      scratch[0].run(for_parts, plan.fused, x, qkv_weights, out_weights, y);
+    });
+  }
+  log.finish(problem, plan);
+}
+
+template <detail::BlockWeights QkvWeights, detail::BlockWeights OutWeights>
+void attention_block(const View<const float, 3>& x, const QkvWeights& qkv_weights,
+                     const OutWeights& out_weights, const View<float, 3>& y,
+                     const AttentionBlockOptions& options) {
+  attention_block(Dispatcher<>{}, x, qkv_weights, out_weights, y, options);
+}
+
+}  // namespace kdispatch

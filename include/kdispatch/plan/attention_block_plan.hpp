@@ -1,0 +1,85 @@
+#pragma once
+
+#include <algorithm>
+#include <ostream>
+
+#include "kdispatch/plan/matmul_plan.hpp"
+#include "kdispatch/plan/sdpa_plan.hpp"
+
+namespace kdispatch {
+
+/// `batch` sequences of `seq` new tokens, each of which sees up to `keys` keys.
+struct AttentionBlockProblem {
+  Index batch = 1;
+  Index seq = 0;
+  Index model_dim = 0;
+  Index heads = 1;
+  Index kv_heads = heads;
+  Index head_dim = 0;
+  Index keys = seq;
+
+  friend constexpr bool operator==(const AttentionBlockProblem&,
+                                   const AttentionBlockProblem&) = default;
+};
+
+/// `path` is that of the projections, or `Common` where the config forces the block into its parts.
+struct AttentionBlockPlan : Plan {
+  bool fused = false;
+};
+
+inline std::ostream& operator<<(std::ostream& out, const AttentionBlockProblem& problem) {
+  return out << "attention_block batch=" << problem.batch << " seq=" << problem.seq
+             << " model_dim=" << problem.model_dim << " heads=" << problem.heads
+             << " kv_heads=" << problem.kv_heads << " head_dim=" << problem.head_dim
+             << " keys=" << problem.keys;
+}
+
+inline std::ostream& operator<<(std::ostream& out, const AttentionBlockPlan& plan) {
+  return detail::print_reason(
+      detail::print_choice(out, plan) << (plan.fused ? " fused" : " separate"), plan);
+}
+
+namespace detail {
+
+constexpr void check_problem(const AttentionBlockProblem& problem) {
+  check_not_negative(problem, {problem.batch, problem.seq, problem.model_dim, problem.heads,
+                               problem.kv_heads, problem.head_dim, problem.keys});
+}
+
+constexpr AttentionBlockPlan plan_op(const Config& config, const AttentionBlockProblem& problem,
+                                     const Machine& machine) {
+  const MatmulProblem projection{.m = problem.seq,
+                                 .n = (problem.heads + 2 * problem.kv_heads) * problem.head_dim,
+                                 .k = problem.model_dim,
+                                 .batch = problem.batch,
+                                 .shared_b = true};
+  const SdpaProblem attention{problem.batch, problem.heads, problem.kv_heads,
+                              problem.seq,   problem.keys,  problem.head_dim};
+  AttentionBlockPlan plan{settled_plan(config, OpKind::AttentionBlock, all_native_paths)};
+  if (plan.path == Path::Common) return plan;
+
+  const Plan for_projection = pick_path(config, projection, machine);
+  const Plan for_attention = plan_op(config, attention, machine);
+  plan.path = for_projection.path;
+  plan.threads = std::max(for_projection.threads, for_attention.threads);
+  if (volume(problem.batch, problem.seq) > volume(config.kernel.fuse_attn_threshold)) {
+    plan.reason = "more rows than fuse_attn_threshold";
+  } else if (for_projection.path == Path::Blas || for_attention.path == Path::Blas) {
+    plan.reason = "the BLAS has threads of its own";
+  } else {
+    plan.fused = true;
+    plan.reason = "no more rows than fuse_attn_threshold";
+  }
+  return plan;
+}
+
+}  // namespace detail
+
+constexpr AttentionBlockPlan plan(const Config& config, const AttentionBlockProblem& problem,
+                                  const Machine& machine) {
+  detail::check_config(config);
+  detail::check_problem(problem);
+  return detail::plan_op(config, problem, machine);
+}
+
+}  // namespace kdispatch
