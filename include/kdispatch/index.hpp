@@ -26,6 +26,8 @@ struct Range {
 
   constexpr Index size() const { return end - begin; }
   constexpr bool empty() const { return end <= begin; }
+
+  friend constexpr bool operator==(const Range&, const Range&) = default;
 };
 
 /// Part `part` of [0, total) cut into `parts` whose sizes differ by at most one.
@@ -34,6 +36,12 @@ constexpr Range even_part(Index total, Index parts, Index part) {
   const Index longer = total % parts;
   const Index begin = part * size + (part < longer ? part : longer);
   return {begin, begin + size + (part < longer ? 1 : 0)};
+}
+
+/// The same with inner boundaries at multiples of `step`.
+constexpr Range even_part(Index total, Index parts, Index part, Index step) {
+  const Range steps = even_part(ceil_div(total, step), parts, part);
+  return {steps.begin * step, steps.end * step < total ? steps.end * step : total};
 }
 
 }  // namespace detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kdispatch/attention.hpp"
+#include "kdispatch/conv.hpp"
 #include "kdispatch/copy.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/matmul.hpp"

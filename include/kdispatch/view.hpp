@@ -235,6 +235,12 @@ constexpr auto view(Source&& source, const detail::IntegerList<Rank>& extents) {
   return detail::make_view(std::forward<Source>(source), indices, detail::dense_strides(indices));
 }
 
+/// The same with extents that a function gave.
+template <detail::Elements Source, std::size_t Rank>
+constexpr auto view(Source&& source, const std::array<Index, Rank>& extents) {
+  return detail::make_view(std::forward<Source>(source), extents, detail::dense_strides(extents));
+}
+
 /// A view with strides, in elements.
 template <detail::Elements Source, std::size_t Rank>
 constexpr auto view(Source&& source, const detail::IntegerList<Rank>& extents,

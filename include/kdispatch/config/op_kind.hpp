@@ -23,13 +23,16 @@ enum class OpKind : std::uint8_t {
   Multiply,
   Rope,
   AttentionBlock,
+  Conv2d,
+  MaxPool,
+  AveragePool,
 };
 
 namespace detail {
 
-inline constexpr auto op_kind_names =
-    std::to_array<std::string_view>({"matmul", "sdpa", "softmax", "layer_norm", "rms_norm",
-                                     "activate", "add", "multiply", "rope", "attention_block"});
+inline constexpr auto op_kind_names = std::to_array<std::string_view>(
+    {"matmul", "sdpa", "softmax", "layer_norm", "rms_norm", "activate", "add", "multiply", "rope",
+     "attention_block", "conv2d", "max_pool", "average_pool"});
 inline constexpr int first_user_kind = 32;
 inline constexpr int op_kind_limit = 64;
 

@@ -72,7 +72,7 @@ struct StreamBlock {
   Matrix<const T> b{};
   Matrix<T> sums{};     ///< column stride 1
   bool gapped = false;  ///< whether B is short runs with gaps, which the hardware does not prefetch
-  bool in_order = false;  ///< whether a sweep must take K in ascending order
+  bool in_order = false;  ///< whether each sum must be one chain by ascending k
 };
 
 template <class T>
@@ -155,8 +155,3 @@ inline void multiply_static(Isa isa, const T* a, const T* b, T* c,
 Isa best_isa();
 
 }  // namespace kdispatch::detail
-
-#ifndef KDISPATCH_SEPARATE_COMPILATION
-#include "kdispatch/detail/simd/best_isa.hpp"
-#include "kdispatch/detail/simd/tables.hpp"
-#endif

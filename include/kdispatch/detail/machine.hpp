@@ -17,7 +17,7 @@
 #endif
 
 #include "kdispatch/config/machine.hpp"
-#include "kdispatch/detail/kernels.hpp"
+#include "kdispatch/detail/kernel_tables.hpp"
 #include "kdispatch/detail/words.hpp"
 
 namespace kdispatch {

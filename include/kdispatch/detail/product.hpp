@@ -111,6 +111,18 @@ struct Batch {
   }
 };
 
+/// With k = 0 or alpha = 0, A and B are never read.
+template <class T>
+void drop_unread_operands(Batch<T>& batch) {
+  Product<T>& first = batch.first;
+  if (first.k > 0 && first.epilogue.alpha != 0) return;
+  first.k = 0;
+  first.epilogue.alpha = 1;
+  first.a = {first.c.data, 0, 1};  // anything that is safe to offset
+  first.b = {first.c.data, 0, 1};
+  first.b_panel = batch.a_step = batch.b_step = 0;
+}
+
 /// Calls `body(range)` for consecutive ranges of `step` that cover [0, total), and once if that is
 /// empty: with k = 0 the epilogue still runs.
 template <class Body>

@@ -110,8 +110,11 @@ class Scratch {
   static Index measure(const Carve& carve, int workers) {
     Carver counter;
     carve(counter);
-    if (counter.used() > max_index / workers) throw std::bad_alloc();
-    return counter.used();
+    if (counter.used() > max_index / 2 / workers) throw std::bad_alloc();
+    // A core's prefetcher runs dozens of rows ahead. The gap, which is never touched, keeps it from
+    // stealing the lines that the next core is writing.
+    constexpr Index gap = Index{256} << 10;
+    return counter.used() + (workers > 1 && counter.used() > 0 ? gap : 0);
   }
 
   Carve carve_;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "kdispatch/plan/attention_block_plan.hpp"
+#include "kdispatch/plan/conv_plan.hpp"
 #include "kdispatch/plan/matmul_plan.hpp"
+#include "kdispatch/plan/pool_plan.hpp"
 #include "kdispatch/plan/row_plan.hpp"
 #include "kdispatch/plan/sdpa_plan.hpp"

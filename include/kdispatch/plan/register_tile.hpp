@@ -9,6 +9,9 @@
 namespace kdispatch::detail {
 
 inline constexpr int tile_rows = 6;
+/// Convolution's other tiles: half a panel wide, and two panels.
+inline constexpr int narrow_tile_rows = 8;
+inline constexpr int wide_tile_rows = 3;
 inline constexpr Index cache_line = 64;
 
 constexpr Index lanes_of(Isa isa, Index element_bytes) {

@@ -35,12 +35,17 @@ constexpr bool is_elementwise(OpKind op) {
   return op == OpKind::Activate || op == OpKind::Add || op == OpKind::Multiply;
 }
 
-constexpr Plan plan_op(const Config& config, const RowProblem& problem, const Machine& machine) {
-  Plan plan = settled_plan(config, problem.op, row_paths);
+constexpr Plan simd_unless_settled(const Config& config, OpKind op) {
+  Plan plan = settled_plan(config, op, row_paths);
   if (plan.path == Path::Auto) {
     plan.path = Path::Simd;
     plan.reason = "the only native path";
   }
+  return plan;
+}
+
+constexpr Plan plan_op(const Config& config, const RowProblem& problem, const Machine& machine) {
+  Plan plan = simd_unless_settled(config, problem.op);
   if (plan.path == Path::Simd) {
     plan.threads = threads_for(config, machine, volume(problem.rows, problem.cols));
     if (!is_elementwise(problem.op) && problem.rows < plan.threads) {

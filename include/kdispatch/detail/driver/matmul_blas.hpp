@@ -9,6 +9,18 @@
 
 namespace kdispatch::detail {
 
+/// Copies a block of B, packed or not, to a dense matrix.
+template <class T>
+Matrix<const T> unpacked(const MatmulKernels<T>& kernels, const Product<T>& product, Range ks,
+                         Range cols, T* to) {
+  for_each_range(cols.size(), product.packed() ? kernels.panel_width : cols.size(),
+                 [&](Range part) {
+                   kernels.copy(product.b_from(ks.begin, cols.begin + part.begin),
+                                {to + part.begin, cols.size(), 1}, ks.size(), part.size());
+                 });
+  return {to, cols.size(), 1};
+}
+
 template <class T>
 class BlasRunner {
  public:
@@ -74,10 +86,7 @@ class BlasRunner {
 
   Matrix<const T> rhs(const Product<T>& part, Index k, Index depth) const {
     if (b_ == nullptr) return part.b.from(k, 0);
-    for_each_range(part.n, part.packed() ? kernels_.panel_width : part.n, [&](Range cols) {
-      kernels_.copy(part.b_from(k, cols.begin), {b_ + cols.begin, part.n, 1}, depth, cols.size());
-    });
-    return {b_, part.n, 1};
+    return unpacked(kernels_, part, {k, k + depth}, {0, part.n}, b_);
   }
 
   const MatmulKernels<T>& kernels_;

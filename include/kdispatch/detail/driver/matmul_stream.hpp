@@ -27,12 +27,19 @@ StreamOrder stream_order(const Product<T>& product, const Machine& machine) {
                             product.k <= (Index{1} << 19) / std::min(product.m, most_stream_rows);
   // Adding up the lanes of a dot product costs about what transposing 4 elements of B does.
   if (product.b.row == 1 && (product.b.col != 1 || product.n == 1) && !product.packed() &&
-      !product.one_chain && fits_scratch && product.k >= std::max<Index>(4 * product.m, 32)) {
+      (!product.one_chain || product.m <= 4) && fits_scratch &&
+      product.k >= std::max<Index>(4 * product.m, 32)) {
     return StreamOrder::ByColumns;
   }
   if (product.b.col != 1) return StreamOrder::ByCopies;
   if (product.k * product.n <= machine.l1_bytes / Index{sizeof(T)}) return StreamOrder::Whole;
   return product.packed() ? StreamOrder::ByPanels : StreamOrder::ByRows;
+}
+
+/// With very few rows a sweep waits on memory, and streams that start far apart run longer.
+template <class T>
+bool sweeps_in_order(const Product<T>& product) {
+  return product.one_chain || product.m > 4;
 }
 
 /// One worker's share of the Simd path.
@@ -105,7 +112,8 @@ class Streamer {
     for_each_range(product.n, chunk_, [&](Range cols) {
       const Product<T> part = product.part({0, product.m}, cols);
       if (order_ == StreamOrder::ByRows) std::fill_n(sums_.data, part.m * sums_.row, T{0});
-      kernel({part.m, part.n, part.k, a, part.b, sums_, false, true});
+      kernel({part.m, part.n, part.k, a, part.b, sums_, false,
+              order_ == StreamOrder::ByRows ? sweeps_in_order(part) : part.one_chain});
       kernels_.multiply(
           {.rows = part.m, .cols = part.n, .c = part.c, .start = sums_, .epilogue = part.epilogue});
     });
@@ -135,10 +143,56 @@ class Streamer {
   T* copy_ = nullptr;
 };
 
+/// Cutting a narrow row-major B by columns would leave each worker short runs of memory.
+template <class T>
+bool splits_depth(const Batch<T>& batch, const Machine& machine, int workers) {
+  const Product<T>& product = batch.first;
+  return workers > 1 && batch.count == 1 && !product.one_chain && product.m <= most_stream_rows &&
+         product.n < Index{4096} * workers && product.m * product.n <= Index{1} << 15 &&
+         product.k >= 64 * Index{workers} && !needs_staging(product) &&
+         stream_order(product, machine) == StreamOrder::ByRows;
+}
+
+/// Each worker sweeps its own rows of B, and their sums are added afterwards.
+template <class T>
+void sweep_split(const MatmulKernels<T>& kernels, const Product<T>& product, Workers workers) {
+  const Index stride = spread<T>(product.n);
+  const Index elements = product.m * stride;
+  const Scratch scratch(workers.count, [&](Carver& carver) { return carver.take<T>(elements); });
+  workers.run([&](int worker) {
+    const Range ks = even_part(product.k, workers.count, worker, sweep_depth);
+    std::fill_n(scratch[worker], elements, T{0});
+    kernels.sweep({product.m,
+                   product.n,
+                   ks.size(),
+                   product.a.from(0, ks.begin),
+                   product.b.from(ks.begin, 0),
+                   {scratch[worker], stride, 1},
+                   false,
+                   sweeps_in_order(product)});
+  });
+  const T one = 1;
+  const Matrix<T> sums{scratch[0], stride, 1};
+  kernels.sweep({1,
+                 elements,
+                 workers.count - 1,
+                 {&one, 0, 0},
+                 {scratch[1], scratch[1] - scratch[0], 1},
+                 sums});
+  kernels.multiply({.rows = product.m,
+                    .cols = product.n,
+                    .c = product.c,
+                    .start = sums,
+                    .epilogue = product.epilogue});
+}
+
 template <class T>
 [[gnu::noinline]] void matmul_streamed(const Batch<T>& batch, const Machine& machine,
                                        Workers workers) {
   const MatmulKernels<T>& kernels = matmul_kernels<T>(machine.isa);
+  if (splits_depth(batch, machine, workers.count))
+    return sweep_split(kernels, batch.first, workers);
+
   // Columns are cut first, so that no two workers read the same part of B.
   const Product<T>& first = batch.first;
   const Index wanted = batch.count >= 4 * Index{workers.count} ? 1 : workers.count;
@@ -147,10 +201,6 @@ template <class T>
   const Index row_units = ceil_div(first.m, tile_rows);
   const Index across = first.m > first.n && row_units >= wanted ? 1 : std::min(wanted, col_units);
   const Index down = std::min(wanted / across, row_units);
-  const auto share = [](Index extent, Index step, Index parts, Index part) {
-    const Range units = even_part(ceil_div(extent, step), parts, part);
-    return Range{units.begin * step, std::min(units.end * step, extent)};
-  };
 
   const Index tasks = batch.count * down * across;
   workers = workers.at_most(tasks);
@@ -173,8 +223,8 @@ template <class T>
   workers.for_each(tasks, [&](Index task, int worker) {
     const Index part = task % (down * across);
     scratch[worker].run(
-        batch[task / (down * across)].part(share(first.m, tile_rows, down, part / across),
-                                           share(first.n, unit, across, part % across)));
+        batch[task / (down * across)].part(even_part(first.m, down, part / across, tile_rows),
+                                           even_part(first.n, across, part % across, unit)));
   });
 }
 

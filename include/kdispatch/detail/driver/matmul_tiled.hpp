@@ -159,8 +159,17 @@ template <class T>
   const MatmulKernels<T>& kernels = matmul_kernels<T>(machine.isa);
   const Blocking blocking = blocking_for(
       plan.tile, {.m = first.m, .n = first.n, .k = first.k, .type = element_type_of<T>}, machine);
+
   const Index sites = blocking.sites();
-  const Index tasks = batch.count * sites;
+  // A large site is offered in pieces, so that a core that is slowed down holds up no other.
+  // Columns cost nothing to cut: each piece packs its own part of B.
+  const Index site_cols = std::min(blocking.cols.step, first.n);
+  const bool large = volume(std::min(blocking.rows.step, first.m), site_cols, first.k) > 0x1p24;
+  const Index pieces =
+      large && plan.roles.main_flow > 1 && first.a.col == 1
+          ? std::clamp<Index>(site_cols / std::max<Index>(blocking.sub_cols, 256), 1, 4)
+          : 1;
+  const Index tasks = batch.count * sites * pieces;
   const int main_flow = static_cast<int>(std::min<Index>(plan.roles.main_flow, tasks));
 
   const Scratch scratch(main_flow, [&](Carver& carver) {
@@ -176,8 +185,10 @@ template <class T>
   };
   const auto compute = [&](Index task, int worker) {
     const auto [rows, cols] = blocking.site(task % sites);
-    if (!rows.empty() && !cols.empty())
-      state_of(worker)->compute(batch[task / sites].part(rows, cols));
+    const Range piece = even_part(cols.size(), pieces, task / sites % pieces, kernels.panel_width);
+    if (rows.empty() || piece.empty()) return;
+    state_of(worker)->compute(batch[task / sites / pieces].part(
+        rows, {cols.begin + piece.begin, cols.begin + piece.end}));
   };
 
   if (plan.roles.load_only == 0) {

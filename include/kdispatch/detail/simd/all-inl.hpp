@@ -13,9 +13,11 @@
 #include <limits>
 #include <numbers>
 #include <type_traits>
+#include <utility>
 
 #include "kdispatch/detail/common/activation.hpp"
 #include "kdispatch/detail/common/rope.hpp"
+#include "kdispatch/detail/conv_kernels.hpp"
 #include "kdispatch/detail/kernels.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 
@@ -29,10 +31,15 @@ HWY_BEFORE_NAMESPACE();
 #include "kdispatch/detail/simd/copy-inl.hpp"
 #include "kdispatch/detail/simd/sweep-inl.hpp"
 #include "kdispatch/detail/simd/tile-inl.hpp"
+#include "kdispatch/detail/simd/cover-inl.hpp"
+#include "kdispatch/detail/simd/turn-inl.hpp"
 #include "kdispatch/detail/simd/dot-inl.hpp"
 #include "kdispatch/detail/simd/matmul-inl.hpp"
 #include "kdispatch/detail/simd/attention-inl.hpp"
 #include "kdispatch/detail/simd/rope-inl.hpp"
+#include "kdispatch/detail/simd/conv-inl.hpp"
+#include "kdispatch/detail/simd/winograd-inl.hpp"
+#include "kdispatch/detail/simd/pool-inl.hpp"
 // clang-format on
 HWY_AFTER_NAMESPACE();
 #endif

@@ -11,6 +11,16 @@ struct StridedRows {
   HWY_INLINE T* operator[](Index row) const { return data + row * stride; }
 };
 
+/// Vector i holds element `col + i` of a vector's worth of rows, from `first` on.
+template <class T, class Rows>
+HWY_INLINE Square<T> load_turned(const Rows& rows, Index first, Index col) {
+  constexpr Index side = block_lanes<T>;
+  Square<T> square;
+  KDISPATCH_UNROLL
+  for (Index i = 0; i < side; ++i) square[i] = load_blocks(Tag<T>(), rows, first + i, col);
+  return transposed_blocks<T>(square);
+}
+
 /// to[c][r] = from[r][c]
 template <class T, class From, class To>
 HWY_INLINE void transpose(const From from, const To to, Index rows, Index cols) {
@@ -19,10 +29,7 @@ HWY_INLINE void transpose(const From from, const To to, Index rows, Index cols) 
   const Index whole_cols = round_down(cols, side);
   for (Index row = 0; row < whole_rows; row += lanes<T>) {
     for (Index col = 0; col < whole_cols; col += side) {
-      Square<T> square;
-      KDISPATCH_UNROLL
-      for (Index i = 0; i < side; ++i) square[i] = load_blocks(Tag<T>(), from, row + i, col);
-      square = transposed_blocks<T>(square);
+      const Square<T> square = load_turned<T>(from, row, col);
       KDISPATCH_UNROLL
       for (Index i = 0; i < side; ++i) hn::StoreU(square[i], Tag<T>(), to[col + i] + row);
     }

@@ -62,7 +62,7 @@ template <int Rows, int Cols, class T>
 HWY_NOINLINE void dot_tiles(const StreamBlock<T>& shared) {
   using Sums = DotTile<T, Rows, Cols>;
   const StreamBlock<T> block = shared;
-  const Index apart = ceil_div(block.cols, Cols);
+  const Index apart = stream_distance(block.cols, Cols);
   for (Index first = 0; first < apart; ++first) {
     std::array<Index, Cols> cols;
     std::array<const T*, Cols> b;
@@ -90,6 +90,7 @@ HWY_NOINLINE void dot_tiles(const StreamBlock<T>& shared) {
 template <class T>
 void dot(const StreamBlock<T>& block) {
   constexpr int more = registers / 16;
+  if (block.in_order) return dot_in_order(block);
   if (block.rows == 1) return dot_tiles<1, 8>(block);
   if (block.rows == 2) return dot_tiles<2, 6>(block);
   if (round_up(block.rows, 3) < round_up(block.rows, 4)) return dot_tiles<3, 4 * more>(block);

@@ -6,8 +6,7 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 template <class D, int Rows, int Vectors, bool Edge, bool Prefetch = false, class T>
 HWY_INLINE void cover(const Block<T>& block, Range rows, Range cols) {
   constexpr Index span = Vectors * lanes_in<D>;
-  const auto first_col = static_cast<std::size_t>(cols.begin);
-  const Index b_begin = first_col / width<T> * block.b.panel + first_col % width<T>;
+  const Index b_begin = panel_offset(block.b, cols.begin);
   Index next_step = 0;
   if constexpr (Prefetch) next_step = Rows * block.next.share * Index{sizeof(T)} / block.depth;
   for (Index row = rows.begin; row < rows.end; row += Rows) {
@@ -20,7 +19,7 @@ HWY_INLINE void cover(const Block<T>& block, Range rows, Range cols) {
       Tile<D, Rows, Vectors, Edge> tile(block.start, row, col, cols.size() - span + lanes_in<D>);
       const T* const next = Prefetch ? block.next.panels + b_at + row * block.next.share : nullptr;
       tile.template accumulate<Prefetch>(
-          a, block.a.col, {block.b.data + b_at, block.b.row, block.b.panel}, block.depth,
+          a, 0, block.a.col, {block.b.data + b_at, block.b.row, block.b.panel}, block.depth,
           reinterpret_cast<const char*>(next), next_step);
       tile.finish(block.epilogue, row, col);
       tile.store(block.c.data + row * block.c.row + col, block.c.row);
@@ -30,42 +29,8 @@ HWY_INLINE void cover(const Block<T>& block, Range rows, Range cols) {
 }
 
 template <int Rows, int Vectors, bool Edge, bool Prefetch = false, class T>
-HWY_NOINLINE void cover_once(const Block<T>& block, Range rows, Range cols) {
+HWY_NOINLINE void cover_once(ThisTarget /*tag*/, const Block<T>& block, Range rows, Range cols) {
   cover<Tag<T>, Rows, Vectors, Edge, Prefetch>(block, rows, cols);
-}
-
-/// Few rows need several panels at once to have 8 independent sums, and so to hide latency.
-constexpr int wide_vectors(int rows) {
-  if (target_isa == Isa::Scalar || rows * panel_vectors >= 8) return panel_vectors;
-  return rows == 1 ? 8 : 2 * panel_vectors;
-}
-
-template <int Rows, int Vectors, class T>
-HWY_INLINE void cover_edge(const Block<T>& block, Range rows, Range cols) {
-  if constexpr (Vectors * lanes<T> < width<T> + (lanes < T >> 1 ? 1 : 0)) {
-    if (cols.size() > Vectors * lanes<T>) {
-      return cover_edge<Rows, Vectors + 1>(block, rows, cols);
-    }
-    cover_once<Rows, Vectors, true>(block, rows, cols);
-  }
-}
-
-/// `rows` is a multiple of `Rows`.
-template <int Rows, class T>
-HWY_INLINE void cover_rows(const Block<T>& block, Range rows) {
-  constexpr int wide = wide_vectors(Rows);
-  const Index wide_end = wide > panel_vectors ? round_down(block.cols, wide * lanes<T>) : 0;
-  const Index whole_end = round_down(block.cols, width<T>);
-  if (wide_end > 0) cover_once<Rows, wide, false>(block, rows, {0, wide_end});
-  if (whole_end > wide_end) {
-    constexpr bool may_prefetch = Rows >= 4 && lanes < T >> 1;
-    if (may_prefetch && block.next.panels != nullptr) {
-      cover_once<Rows, panel_vectors, false, may_prefetch>(block, rows, {wide_end, whole_end});
-    } else {
-      cover_once<Rows, panel_vectors, false>(block, rows, {wide_end, whole_end});
-    }
-  }
-  if (block.cols > whole_end) cover_edge<Rows, 1>(block, rows, {whole_end, block.cols});
 }
 
 template <class T>
@@ -78,24 +43,7 @@ HWY_INLINE void activate_block(const Block<T>& block) {
 
 template <class T>
 void multiply(const Block<T>& block) {
-  // A last tile of 1 to 3 rows would wait on latency, so it borrows from the one before: 8 is 4
-  // + 4.
-  Index tail = block.rows % tile_rows;
-  if (tail > 0 && tail < 4 && block.rows > tile_rows) tail += tile_rows;
-  Index row = block.rows - tail;
-  if (row > 0) cover_rows<tile_rows>(block, {0, row});
-  while (row < block.rows) {
-    const Index left = block.rows - row;
-    const Range rows{row, row + (left > tile_rows ? (left + 1) / 2 : left)};
-    switch (rows.size()) {
-      case 1: cover_rows<1>(block, rows); break;
-      case 2: cover_rows<2>(block, rows); break;
-      case 3: cover_rows<3>(block, rows); break;
-      case 4: cover_rows<4>(block, rows); break;
-      default: cover_rows<5>(block, rows);
-    }
-    row = rows.end;
-  }
+  cover_block<T>(block, 0);
   activate_block(block);
 }
 
@@ -113,7 +61,7 @@ HWY_INLINE void cover_tiny(Index m, Index n, Index k, Matrix<const T> a, const T
       from[r] = a.data + rows[r] * a.row;
     }
     Tile<Tag<T>, count, 1, true> tile({}, 0, 0, n);
-    tile.template accumulate<false>(from, a.col, {b, b_row, 0}, k);
+    tile.template accumulate<false>(from, 0, a.col, {b, b_row, 0}, k);
     KDISPATCH_UNROLL
     for (int r = 0; r < count; ++r) tile.store_row(r, c.data + rows[r] * c.row);
   }

@@ -5,7 +5,7 @@
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// `Depth` x `panel_vectors` of B, one row of sums and a broadcast of A fill the registers.
-template <int Depth, int Vectors, bool Edge, class T>
+template <int Depth, int Vectors, bool Edge, bool OneRow, class T>
 HWY_INLINE void sweep_columns(const T* b, Index b_step, Index edge, const T* a, Index rows, T* sums,
                               Index sums_row) {
   const Tag<T> d;
@@ -16,6 +16,7 @@ HWY_INLINE void sweep_columns(const T* b, Index b_step, Index edge, const T* a, 
     for (int v = 0; v < Vectors; ++v) {
       const T* const from = b + k * b_step + v * lanes<T>;
       held[k][v] = Edge ? load_edge(d, from, edge) : hn::LoadU(d, from);
+      if constexpr (!OneRow) held[k][v] = in_register(held[k][v]);
     }
   }
   const T* const end = a + rows * sweep_depth;
@@ -64,13 +65,18 @@ HWY_INLINE void sweep_rows(const StreamBlock<T>& block, Index first, Index apart
   const Index rows = block.rows;
   const Index cols = block.cols;
   Index col = 0;
+  // A single row needs no inner loop, and leaves more loads in flight.
+  for (; rows == 1 && col + width<T> <= cols; col += width<T>) {
+    sweep_columns<Depth, panel_vectors, false, true>(b + col, b_step, 0, a.data(), 1, sums + col,
+                                                     sums_row);
+  }
   for (; col + width<T> <= cols; col += width<T>) {
-    sweep_columns<Depth, panel_vectors, false, T>(b + col, b_step, 0, a.data(), rows, sums + col,
-                                                  sums_row);
+    sweep_columns<Depth, panel_vectors, false, false>(b + col, b_step, 0, a.data(), rows,
+                                                      sums + col, sums_row);
   }
   for (; col < cols; col += lanes<T>) {
-    sweep_columns<Depth, 1, true, T>(b + col, b_step, std::min(cols - col, lanes<T>), a.data(),
-                                     rows, sums + col, sums_row);
+    sweep_columns<Depth, 1, true, false>(b + col, b_step, std::min(cols - col, lanes<T>), a.data(),
+                                         rows, sums + col, sums_row);
   }
 }
 

@@ -66,6 +66,16 @@ const RopeKernels<T>& rope_kernels(Isa isa) {
   KDISPATCH_RETURN_FOR(isa, rope_table<T>)
 }
 
+template <class T>
+const ConvKernels<T>& conv_kernels(Isa isa) {
+  KDISPATCH_RETURN_FOR(isa, conv_table<T>)
+}
+
+template <class T>
+const PoolKernels<T>& pool_kernels(Isa isa) {
+  KDISPATCH_RETURN_FOR(isa, pool_table<T>)
+}
+
 /// A dense product with extents known when compiling. The calls are direct, so the compiler can
 /// inline the one whose target the build's own flags cover.
 template <Index M, Index N, Index K, class T, class... OptionalEpilogue>

@@ -2,6 +2,13 @@
 
 namespace kdispatch::detail::HWY_NAMESPACE {
 
+/// Where column `col` of B starts.
+template <class T>
+HWY_INLINE Index panel_offset(const Panels<T>& b, Index col) {
+  const auto at = static_cast<std::size_t>(col);
+  return static_cast<Index>(at / width<T>) * b.panel + static_cast<Index>(at % width<T>);
+}
+
 /// With `Edge`, the last vector holds only `edge` columns.
 template <class D, int Rows, int Vectors, bool Edge>
 class Tile {
@@ -19,23 +26,37 @@ class Tile {
     }
   }
 
-  /// Adds `depth` steps of K, each `a_step` further along the rows of A. With `Prefetch`, each
-  /// also moves `next` on by `next_step` bytes.
+  /// Adds `depth` steps of K, from `a_at` on and `a_step` apart along the rows of A. With
+  /// `Prefetch`, each also moves `next` on by `next_step` bytes.
   template <bool Prefetch>
-  HWY_INLINE void accumulate(const std::array<const T*, Rows>& a, Index a_step, Panels<T> b,
-                             Index depth, const char* next = nullptr, Index next_step = 0) {
-    constexpr int unroll = target_isa == Isa::Avx2 && Rows == tile_rows && !Edge ? 2 : 1;
-    const T* b_row = b.data;
-    Index a_at = 0;
-    for (Index turns = depth / unroll; turns > 0;
-         --turns, next += Prefetch ? unroll * next_step : 0) {
-      if constexpr (Prefetch) __builtin_prefetch(next, 0, 2);
-      KDISPATCH_UNROLL
-      for (int i = 0; i < unroll; ++i, a_at += a_step, b_row += b.row)
-        step(a, opaque(a_at), b_row, b.panel);
+  HWY_INLINE void accumulate(const std::array<const T*, Rows>& a, Index a_at, Index a_step,
+                             Panels<T> b, Index depth, const char* next = nullptr,
+                             Index next_step = 0) {
+    // Not unrolled: that measured no faster, and GCC starts to shuffle the sums between registers.
+    for (; depth > 0; --depth, a_at += a_step, b.data += b.row) {
+      if constexpr (Prefetch) __builtin_prefetch(std::exchange(next, next + next_step), 0, 2);
+      step(a, opaque(a_at), b.data, b.panel);
     }
-    for (Index left = depth % unroll; left > 0; --left, a_at += a_step, b_row += b.row)
-      step(a, opaque(a_at), b_row, b.panel);
+  }
+
+  /// One step in which each column has an A of its own: lane by lane, with no broadcast.
+  HWY_INLINE void accumulate_lanes(const std::array<const T*, Rows>& a, Index a_at, const T* b) {
+    std::array<V, Vectors> held;
+    KDISPATCH_UNROLL
+    for (int v = 0; v < Vectors; ++v) held[v] = in_register(load(b, v));
+    opaque(a_at);
+    update([&](V sum, int r, int v)
+               KDISPATCH_LAMBDA { return hn::MulAdd(load(a[r] + a_at, v), held[v], sum); });
+  }
+
+  /// Adds the row at `row_at(r)` to each row r.
+  template <class RowAt>
+  HWY_INLINE void add(const RowAt& row_at) {
+    update([&](V sum, int r, int v) KDISPATCH_LAMBDA { return hn::Add(sum, load(row_at(r), v)); });
+  }
+
+  HWY_INLINE void rectify() {
+    update([](V sum, int, int) KDISPATCH_LAMBDA { return relu(sum); });
   }
 
   /// All of the epilogue but the activations other than ReLU, which need the registers.
@@ -58,12 +79,9 @@ class Tile {
       update([&](V sum, int r, int)
                  KDISPATCH_LAMBDA { return hn::Add(sum, hn::Set(d, bias(row + r, 0))); });
     } else if (bias.data != nullptr) {
-      update([&](V sum, int, int v)
-                 KDISPATCH_LAMBDA { return hn::Add(sum, load(bias.data + col, v)); });
+      add([&](int) KDISPATCH_LAMBDA { return bias.data + col; });
     }
-    if (epilogue.activation == Activation::Relu) {
-      update([](V sum, int, int) KDISPATCH_LAMBDA { return relu(sum); });
-    }
+    if (epilogue.activation == Activation::Relu) rectify();
   }
 
   HWY_INLINE void store_row(int r, T* row) const {
@@ -107,7 +125,7 @@ class Tile {
     std::array<V, std::min(Rows, Vectors)> held;
     if constexpr (Vectors <= Rows) {
       KDISPATCH_UNROLL
-      for (int v = 0; v < Vectors; ++v) held[v] = load_b(b, panel, v);
+      for (int v = 0; v < Vectors; ++v) held[v] = in_register(load_b(b, panel, v));
       KDISPATCH_UNROLL
       for (int r = 0; r < Rows; ++r) {
         const V from_a = hn::Set(D(), a[r][a_at]);
@@ -119,7 +137,7 @@ class Tile {
       for (int r = 0; r < Rows; ++r) held[r] = hn::Set(D(), a[r][a_at]);
       KDISPATCH_UNROLL
       for (int v = 0; v < Vectors; ++v) {
-        const V from_b = load_b(b, panel, v);
+        const V from_b = Rows > 1 ? in_register(load_b(b, panel, v)) : load_b(b, panel, v);
         KDISPATCH_UNROLL
         for (int r = 0; r < Rows; ++r) sums_[r][v] = hn::MulAdd(held[r], from_b, sums_[r][v]);
       }

@@ -1,0 +1,54 @@
+// Depthwise convolution and narrow groups, with a group in each vector lane.
+#pragma once
+
+#include <algorithm>
+
+#include "kdispatch/detail/driver/conv_call.hpp"
+
+namespace kdispatch::detail {
+
+/// Each output of a group is a depthwise convolution across the groups, over its taps and inputs.
+template <class T>
+class ChannelwiseWorker {
+ public:
+  static constexpr Index unit = 1;
+
+  ChannelwiseWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
+      : call_(call),
+        kernels_(conv_kernels<T>(call.isa)),
+        lists_(carver, grid),
+        segments_(carver.take<Segment>(call.conv.filter.depth())) {}
+
+  void run(const Frames& patch, ChannelShare /*all*/) const {
+    const FilterShape& filter = call_.conv.filter;
+    const Matrix<const T> weights = call_.conv.packed.first;
+    lists_.for_each(patch, [&](const PixelLists::Class& real) {
+      Index count = 0;
+      PixelLists::for_each_tap(patch, real, [&](Index offset, Index tap) {
+        for (Index i = 0; i < filter.inputs; ++i)
+          segments_[count++] = {offset + i * filter.groups, tap * filter.inputs + i, 1};
+      });
+      for (Index output = 0; output < filter.outputs; ++output) {
+        auto block = output_block<T>(call_, patch, output * filter.groups, output * filter.groups,
+                                     filter.groups);
+        static_cast<Gather<T>&>(block) = {std::ssize(real.pixels),
+                                          block.cols,
+                                          real.pixels.data(),
+                                          segments_,
+                                          count,
+                                          patch.x.data,
+                                          block.y};
+        block.b = {weights.from(0, output).data, weights.row, panel_width(call_.isa, sizeof(T))};
+        kernels_.channelwise(block);
+      }
+    });
+  }
+
+ private:
+  const ConvCall& call_;
+  const ConvKernels<T>& kernels_;
+  PixelLists lists_;
+  Segment* segments_;
+};
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,66 @@
+// For up to four rows against a column-major B, when each sum must be one chain: squares of B are
+// turned in registers, so that the lanes run across columns as in the register tile.
+
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+/// As in the dot tile, the columns lie far apart, and the edges repeat rows or columns.
+template <int Rows, class T>
+HWY_NOINLINE void turned_tiles(const StreamBlock<T>& shared) {
+  constexpr int vectors = 2;
+  constexpr Index cols = vectors * lanes<T>;
+  constexpr Index side = block_lanes<T>;
+  constexpr Index line = cache_line / Index{sizeof(T)};
+  const StreamBlock<T> block = shared;
+  const Index apart = stream_distance(block.cols, cols);
+  for (Index first = 0; first < apart; ++first) {
+    const auto column = [&](Index lane) { return std::min(first + lane * apart, block.cols - 1); };
+    std::array<const T*, cols> b;
+    for (Index lane = 0; lane < cols; ++lane) b[lane] = block.b.data + column(lane) * block.b.col;
+    for (Index top = 0; top < block.rows; top += Rows) {
+      std::array<const T*, Rows> a;
+      std::array<Vecs<T, vectors>, Rows> sums;
+      KDISPATCH_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        a[r] = block.a.data + std::min(top + r, block.rows - 1) * block.a.row;
+        sums[r] = {splat<T>(0), splat<T>(0)};
+      }
+      const auto add = [&](int v, Index k, Vec<T> from_b) KDISPATCH_LAMBDA {
+        KDISPATCH_UNROLL
+        for (int r = 0; r < Rows; ++r) sums[r][v] = hn::MulAdd(splat(a[r][k]), from_b, sums[r][v]);
+      };
+      Index k = 0;
+      for (; k + line <= block.depth; k += line) {
+        KDISPATCH_UNROLL
+        for (int v = 0; v < vectors; ++v) {
+          // A whole cache line of each column at once: all the columns may share one cache set.
+          for (Index at = k; at < k + line; at += side) {
+            const Square<T> square = load_turned<T>(b, v * lanes<T>, opaque(at));
+            KDISPATCH_UNROLL
+            for (Index i = 0; i < side; ++i) add(v, at + i, square[i]);
+          }
+        }
+      }
+      std::array<T, cols> spill;
+      for (; k < block.depth; ++k) {
+        for (Index lane = 0; lane < cols; ++lane) spill[lane] = b[lane][k];
+        add(0, k, hn::LoadU(Tag<T>(), spill.data()));
+        add(1, k, hn::LoadU(Tag<T>(), spill.data() + lanes<T>));
+      }
+      KDISPATCH_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        hn::StoreU(sums[r][0], Tag<T>(), spill.data());
+        hn::StoreU(sums[r][1], Tag<T>(), spill.data() + lanes<T>);
+        T* const row = block.sums.data + std::min(top + r, block.rows - 1) * block.sums.row;
+        for (Index lane = 0; lane < cols; ++lane) row[column(lane)] = spill[lane];
+      }
+    }
+  }
+}
+
+template <class T>
+void dot_in_order(const StreamBlock<T>& block) {
+  if (block.rows == 1) return turned_tiles<1>(block);
+  turned_tiles<4>(block);
+}
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -1,0 +1,120 @@
+// The input and output transforms of Winograd's F(4x4, 3x3), with a channel in each lane.
+
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+template <class T>
+using Line = Vecs<T, winograd_in>;
+
+template <class T>
+HWY_INLINE Line<T> line_to_points(const Line<T>& d) {
+  constexpr T a = winograd_near;
+  constexpr T b = winograd_far;
+  const auto outer = [&](int i) KDISPATCH_LAMBDA {
+    return hn::MulAdd(splat(a * a * b * b), d[i],
+                      hn::NegMulAdd(splat(a * a + b * b), d[i + 2], d[i + 4]));
+  };
+  const Vec<T> even_a = hn::NegMulAdd(splat(b * b), d[2], d[4]);
+  const Vec<T> odd_a = hn::NegMulAdd(splat(b * b), d[1], d[3]);
+  const Vec<T> even_b = hn::NegMulAdd(splat(a * a), d[2], d[4]);
+  const Vec<T> odd_b = hn::NegMulAdd(splat(a * a), d[1], d[3]);
+  return {outer(0),
+          hn::MulAdd(splat(a), odd_a, even_a),
+          hn::NegMulAdd(splat(a), odd_a, even_a),
+          hn::MulAdd(splat(b), odd_b, even_b),
+          hn::NegMulAdd(splat(b), odd_b, even_b),
+          outer(1)};
+}
+
+template <class T>
+HWY_INLINE Vecs<T, winograd_out> points_to_line(const Line<T>& m) {
+  constexpr T a = winograd_near;
+  constexpr T b = winograd_far;
+  const Vec<T> even_a = hn::Add(m[1], m[2]);
+  const Vec<T> odd_a = hn::Sub(m[1], m[2]);
+  const Vec<T> even_b = hn::Add(m[3], m[4]);
+  const Vec<T> odd_b = hn::Sub(m[3], m[4]);
+  return {hn::Add(hn::Add(m[0], even_a), even_b),
+          hn::MulAdd(splat(b), odd_b, hn::Mul(splat(a), odd_a)),
+          hn::MulAdd(splat(b * b), even_b, hn::Mul(splat(a * a), even_a)),
+          hn::MulAdd(splat(b * b * b), odd_b, hn::MulAdd(splat(a * a * a), odd_a, m[5]))};
+}
+
+HWY_INLINE bool holds(Range range, Index index) {
+  return index >= range.begin && index < range.end;
+}
+
+template <class T>
+void to_winograd(const T* x, const TilePlace& shared, Index channels, T* points,
+                 Index point_stride) {
+  const TilePlace place = shared;
+  for_each_span<T>(channels, [&](auto span) KDISPATCH_LAMBDA {
+    std::array<Line<T>, winograd_in> half;
+    for (int i = 0; i < winograd_in; ++i) {
+      const Index first = place.offset + i * place.row;
+      Line<T> line;
+      if (holds(place.rows, i) && place.cols.size() == winograd_in) {
+        KDISPATCH_UNROLL
+        for (int j = 0; j < winograd_in; ++j) line[j] = span.load(x + (first + j * place.col));
+      } else {
+        KDISPATCH_UNROLL
+        for (int j = 0; j < winograd_in; ++j) {
+          line[j] = holds(place.rows, i) && holds(place.cols, j)
+                        ? span.load(x + (first + j * place.col))
+                        : splat<T>(0);
+        }
+      }
+      line = line_to_points<T>(line);
+      KDISPATCH_UNROLL
+      for (int j = 0; j < winograd_in; ++j) half[j][i] = line[j];
+    }
+    for (int j = 0; j < winograd_in; ++j) {
+      const Line<T> line = line_to_points<T>(half[j]);
+      KDISPATCH_UNROLL
+      for (int i = 0; i < winograd_in; ++i)
+        span.store(line[i], points + (i * winograd_in + j) * point_stride);
+    }
+  });
+}
+
+template <class T>
+void from_winograd(const T* points, Index point_stride, const TilePlace& shared,
+                   const GatherBlock<T>& output) {
+  const TilePlace place = shared;
+  const T* const residual = output.residual;
+  T* const y = output.y;
+  const bool rectifies = output.activation == Activation::Relu;
+  for_each_span<T>(output.cols, [&](auto span) KDISPATCH_LAMBDA {
+    std::array<Line<T>, winograd_out> half;
+    for (int j = 0; j < winograd_in; ++j) {
+      Line<T> line;
+      KDISPATCH_UNROLL
+      for (int i = 0; i < winograd_in; ++i)
+        line[i] = span.load(points + (i * winograd_in + j) * point_stride);
+      const auto column = points_to_line<T>(line);
+      KDISPATCH_UNROLL
+      for (int i = 0; i < winograd_out; ++i) half[i][j] = column[i];
+    }
+    const Vec<T> bias = output.bias != nullptr ? span.load(output.bias) : splat<T>(0);
+    for (Index i = 0; i < place.rows.end; ++i) {
+      const auto line = points_to_line<T>(half[i]);
+      KDISPATCH_UNROLL
+      for (int j = 0; j < winograd_out; ++j) {
+        if (j >= place.cols.end) continue;
+        const Index at = place.offset + i * place.row + j * place.col;
+        Vec<T> value = hn::Add(line[j], bias);
+        if (residual != nullptr) value = hn::Add(value, span.load(residual + at));
+        span.store(rectifies ? relu(value) : value, y + at);
+      }
+    }
+  });
+  for (Index i = 0; i < place.rows.end && output.activation > Activation::Relu; ++i) {
+    for (Index j = 0; j < place.cols.end; ++j)
+      activate_pixel(output, place.offset + i * place.row + j * place.col);
+  }
+}
+
+template <class T>
+inline constexpr ConvKernels<T> conv_table{convolve_implicit<T>, convolve_channelwise<T>,
+                                           to_winograd<T>, from_winograd<T>};
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE

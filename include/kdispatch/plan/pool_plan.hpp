@@ -1,0 +1,73 @@
+#pragma once
+
+#include <ostream>
+
+#include "kdispatch/plan/row_plan.hpp"
+#include "kdispatch/plan/sliding_axis.hpp"
+
+namespace kdispatch {
+
+/// `op` is `OpKind::MaxPool` or `OpKind::AveragePool`.
+struct PoolProblem {
+  OpKind op = OpKind::MaxPool;
+  Index batch = 1;
+  Index channels = 0;
+  HeightWidth image = 0;
+  HeightWidth window = 1;
+  HeightWidth stride = window;
+  Padding padding{};
+
+  friend constexpr bool operator==(const PoolProblem&, const PoolProblem&) = default;
+};
+
+inline std::ostream& operator<<(std::ostream& out, const PoolProblem& problem) {
+  return out << problem.op << " batch=" << problem.batch << " channels=" << problem.channels
+             << " image=" << problem.image << " window=" << problem.window
+             << " stride=" << problem.stride << " padding=" << problem.padding;
+}
+
+namespace detail {
+
+constexpr Sliding sliding_of(const PoolProblem& problem) {
+  return sliding(problem.image, problem.window, problem.stride, problem.padding, 1);
+}
+
+constexpr const char* pool_name(OpKind op) {
+  return op == OpKind::MaxPool ? "max_pool2d" : "average_pool2d";
+}
+
+constexpr void check_problem(const PoolProblem& problem) {
+  const char* const op = pool_name(problem.op);
+  const Padding& padding = problem.padding;
+  check_not_negative(problem, {problem.batch, problem.channels});
+  check_sliding(op, "window", problem.image, problem.window, problem.stride, padding, 1);
+  if (std::max(padding.top, padding.bottom) >= problem.window.height ||
+      std::max(padding.left, padding.right) >= problem.window.width ||
+      std::min(problem.image.height, problem.image.width) == 0) {
+    fail(op, ": with padding ", padding, " around an image of ", problem.image, ", a window of ",
+         problem.window, " would hold padding alone");
+  }
+}
+
+constexpr Plan plan_op(const Config& config, const PoolProblem& problem, const Machine& machine) {
+  Plan plan = simd_unless_settled(config, problem.op);
+  if (plan.path == Path::Simd) {  // four reads count as one element
+    const Sliding sliding = sliding_of(problem);
+    plan.threads =
+        threads_for(config, machine,
+                    volume(problem.batch, problem.channels, sliding.rows.output,
+                           sliding.cols.output, problem.window.height, problem.window.width) /
+                        4);
+  }
+  return plan;
+}
+
+}  // namespace detail
+
+constexpr Plan plan(const Config& config, const PoolProblem& problem, const Machine& machine) {
+  detail::check_config(config);
+  detail::check_problem(problem);
+  return detail::plan_op(config, problem, machine);
+}
+
+}  // namespace kdispatch

@@ -1,0 +1,111 @@
+// The geometry of a convolution or a pooling, one axis at a time.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "kdispatch/config/window.hpp"
+#include "kdispatch/plan/choice.hpp"
+
+namespace kdispatch::detail {
+
+struct SlidingAxis {
+  Index input = 0;
+  Index output = 0;
+  Index taps = 1;
+  Index stride = 1;
+  Index dilation = 1;
+  Index before = 0;  ///< the padding in front
+
+  constexpr Index reach() const { return (taps - 1) * dilation + 1; }
+
+  /// Where `tap` of output `at` reads. It may be in the padding.
+  constexpr Index source(Index at, Index tap) const {
+    return at * stride + tap * dilation - before;
+  }
+
+  /// The taps of output `at` that miss the padding.
+  constexpr Range real_taps(Index at) const {
+    const Index start = source(at, 0);
+    const Index first = start < 0 ? ceil_div(-start, dilation) : 0;
+    const Index end = start + reach() <= input ? taps
+                      : start < input          ? ceil_div(input - start, dilation)
+                                               : 0;
+    return first < end ? Range{first, end} : Range{};
+  }
+
+  /// Calls `body(outputs, real_taps)` for runs of outputs that have the same real taps.
+  template <class Body>
+  constexpr void for_each_run(const Body& body) const {
+    for (Index at = 0; at < output;) {
+      const Range real = real_taps(at);
+      Index end = at + 1;
+      if (real.size() == taps) end = std::min((input + before - reach()) / stride + 1, output);
+      while (end < output && real_taps(end) == real) ++end;
+      body(Range{at, end}, real);
+      at = end;
+    }
+  }
+
+  /// The inputs that `outputs` read.
+  constexpr Range window(Range outputs) const {
+    return {std::clamp<Index>(source(outputs.begin, 0), 0, input),
+            std::clamp<Index>(source(outputs.end - 1, 0) + reach(), 0, input)};
+  }
+
+  /// The axis from `window(outputs)` to `outputs`.
+  constexpr SlidingAxis part(Range outputs) const {
+    const Range inputs = window(outputs);
+    return {inputs.size(), outputs.size(), taps,
+            stride,        dilation,       inputs.begin - source(outputs.begin, 0)};
+  }
+};
+
+struct Sliding {
+  SlidingAxis rows;
+  SlidingAxis cols;
+};
+
+/// For arguments that have passed `check_sliding`.
+constexpr Sliding sliding(HeightWidth image, HeightWidth taps, HeightWidth stride,
+                          const Padding& padding, HeightWidth dilation) {
+  Sliding result{{image.height, 0, taps.height, stride.height, dilation.height, padding.top},
+                 {image.width, 0, taps.width, stride.width, dilation.width, padding.left}};
+  result.rows.output =
+      (image.height + padding.top + padding.bottom - result.rows.reach()) / stride.height + 1;
+  result.cols.output =
+      (image.width + padding.left + padding.right - result.cols.reach()) / stride.width + 1;
+  return result;
+}
+
+/// `what` is "filter" or "window".
+constexpr void check_sliding(const char* op, const char* what, HeightWidth image, HeightWidth taps,
+                             HeightWidth stride, const Padding& padding, HeightWidth dilation) {
+  constexpr Index limit = (Index{1} << 31) - 1;
+  const auto check = [&](const char* name, HeightWidth value) {
+    if (std::min(value.height, value.width) < 1 || std::max(value.height, value.width) > limit) {
+      fail(op, ": ", name, " is ", value, ", expected 1 to ", limit, " on each axis");
+    }
+  };
+  check(what, taps);
+  check("stride", stride);
+  check("dilation", dilation);
+  for (const Index side : {padding.top, padding.left, padding.bottom, padding.right}) {
+    if (side < 0 || side > limit)
+      fail(op, ": padding is ", padding, ", expected 0 to ", limit, " on each side");
+  }
+  if (std::min(image.height, image.width) < 0 ||
+      std::max(image.height, image.width) > max_index / 2) {
+    fail(op, ": the image is ", image, ", which is out of range");
+  }
+  const HeightWidth padded{image.height + padding.top + padding.bottom,
+                           image.width + padding.left + padding.right};
+  const HeightWidth reach{(taps.height - 1) * dilation.height + 1,
+                          (taps.width - 1) * dilation.width + 1};
+  if (reach.height > padded.height || reach.width > padded.width) {
+    fail(op, ": the ", what, " spans ", reach, ", which is larger than the padded image of ",
+         padded);
+  }
+}
+
+}  // namespace kdispatch::detail
