@@ -15,6 +15,7 @@ function(kdispatch_add_example name source)
   add_dependencies(kdispatch_examples kdispatch_${name})
 endfunction()
 
+kdispatch_add_example(generate generate/main.cpp)
 kdispatch_add_example(minilm minilm/main.cpp)
 kdispatch_add_example(splat splat/main.cpp)
 if(KDISPATCH_WITH_BLAS)

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "minilm/weights.hpp"
+#include "support/buffer.hpp"
 
 namespace examples::minilm {
 
@@ -46,26 +47,24 @@ class Model {
     const Matrix qkv = matrix(qkv_, rows, 3 * width);
     const Matrix context = matrix(context_, rows, width);
     const Matrix inner = matrix(inner_, rows, weights_.inner_width);
-    const Matrix update = matrix(update_, rows, width);
 
     project(layer.query_key_value, x, qkv);
     kd::sdpa(dispatcher_, heads(qkv.slice(1, 0, width)), heads(qkv.slice(1, width, width)),
              heads(qkv.slice(1, 2 * width, width)), heads(context),
              {.kv_lengths = kd::view(lengths_, {lengths_.size()})});
-    project(layer.attention_output, context, update);
-    kd::add(dispatcher_, x, update, x);
+    project(layer.attention_output, context, x, {.beta = 1});
     normalise(layer.attention_norm, x);
 
-    project(layer.up, x, inner, kd::Activation::Gelu);
-    project(layer.down, inner, update);
-    kd::add(dispatcher_, x, update, x);
+    project(layer.up, x, inner, {.activation = kd::Activation::Gelu});
+    project(layer.down, inner, x, {.beta = 1});
     normalise(layer.output_norm, x);
   }
 
+  /// With beta = 1, the result is added to `out`: a residual connection.
   void project(const Linear& linear, Matrix in, Matrix out,
-               kd::Activation activation = kd::Activation::None) const {
-    kd::matmul(dispatcher_, in, linear.weights, out,
-               {.bias = kd::view(linear.bias, {linear.bias.size()}), .activation = activation});
+               kd::MatmulOptions<float> options = {}) const {
+    options.bias = kd::view(linear.bias, {linear.bias.size()});
+    kd::matmul(dispatcher_, in, linear.weights, out, options);
   }
 
   void normalise(const Norm& norm, Matrix x) const {
@@ -130,7 +129,7 @@ class Model {
     }
   }
 
-  static Matrix matrix(std::vector<float>& buffer, std::int64_t rows, std::int64_t columns) {
+  static Matrix matrix(Buffer& buffer, std::int64_t rows, std::int64_t columns) {
     buffer.resize(rows * columns);
     return kd::view(buffer, {rows, columns});
   }
@@ -139,7 +138,7 @@ class Model {
   Weights weights_;
   std::vector<std::int64_t> lengths_;
   std::int64_t padded_length_ = 0;
-  std::vector<float> hidden_, qkv_, context_, inner_, update_;
+  Buffer hidden_, qkv_, context_, inner_;
 };
 
 }  // namespace examples::minilm

@@ -37,6 +37,11 @@ class ModelConfig {
     return value.get<float>();
   }
 
+  /// False for a setting that is missing, null or false.
+  [[nodiscard]] bool is_set(const std::string& key) const {
+    return settings_.contains(key) && !at(key).is_null() && at(key) != false;
+  }
+
   /// Refuses a model whose setting is other than the one that the example implements.
   void require(const std::string& key, const nlohmann::json& expected) const {
     if (at(key) != expected) fail(key + " is " + at(key).dump() + ", expected " + expected.dump());

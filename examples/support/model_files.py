@@ -1,7 +1,9 @@
 """Finds a model's files, in a folder that the user names or on the Hugging Face hub."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import hf_hub_download
 from tokenizers import CompiledTokenizer, Tokenizer
@@ -33,6 +35,17 @@ def model_folder(chosen: Path | None, repository: str, files: Sequence[str]) -> 
     if missing:
         raise ModelError(f"{chosen} lacks {', '.join(missing)}")
     return chosen
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """Read a file that holds a JSON object."""
+    try:
+        settings = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise ModelError(f"{path}: {error}") from error
+    if not isinstance(settings, dict):
+        raise ModelError(f"{path}: the file is not a JSON object")
+    return settings
 
 
 def read_tokenizer(folder: Path) -> CompiledTokenizer:

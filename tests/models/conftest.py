@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from examples.minilm import cli
+from examples.generate import cli as generate
+from examples.minilm import cli as minilm
 from examples.support.model_files import download
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -21,4 +22,14 @@ def minilm_program(request):
 
 @pytest.fixture(scope="session")
 def minilm_folder():
-    return download(cli.REPOSITORY, cli.FILES)
+    return download(minilm.REPOSITORY, minilm.FILES)
+
+
+@pytest.fixture(scope="session")
+def generate_program(request):
+    return request.config.getoption("--build-dir") / "examples" / "kdispatch_generate"
+
+
+@pytest.fixture(scope="session")
+def generate_folder():
+    return download(generate.REPOSITORY, generate.FILES)

@@ -1,0 +1,110 @@
+"""SmolLM2 on kdispatch, against what transformers computes (see make_smollm2_reference.py)."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from examples.generate import cli
+
+REFERENCE = json.loads(Path(__file__).with_name("smollm2_reference.json").read_text())
+SHORT = REFERENCE["short"]
+
+
+@pytest.fixture
+def check(generate_program, generate_folder):
+    def compare(expected, steps):
+        request = {key: expected[key] for key in ("prompt", "logits_of")} | {"max_tokens": steps}
+        *found, _ = cli.replies(generate_program, generate_folder, request)
+        assert [step["token"] for step in found] == expected["tokens"][:steps]
+        logits = [step["logits"] for step in found]
+        np.testing.assert_allclose(logits, expected["logits"][:steps], rtol=0, atol=1e-3)
+
+    return compare
+
+
+@pytest.fixture
+def command(generate_program, generate_folder, tmp_path):
+    """Runs the command on the model, with some of its settings changed."""
+
+    def run(*words, **settings):
+        for name in cli.FILES:
+            if name != "config.json":
+                (tmp_path / name).symlink_to(generate_folder / name)
+        config = json.loads((generate_folder / "config.json").read_text())
+        (tmp_path / "config.json").write_text(json.dumps(config | settings))
+        cli.main(generate_program, [*words, "--model", str(tmp_path)])
+
+    return run
+
+
+@pytest.mark.parametrize("prompt", ["short", "long"])
+def test_logits_and_32_greedy_tokens_match(check, generate_folder, prompt):
+    expected = REFERENCE[prompt]
+    assert cli.tokenize(generate_folder, expected["text"]) == expected["prompt"]
+    check(expected, 32)
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [("KDISPATCH_NUM_THREADS", "1"), ("KDISPATCH_FORCE_COMMON", "attention_block")],
+)
+def test_logits_match_under_other_configs(check, monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    check(SHORT, 4)
+
+
+def test_command_prints_the_answer_and_the_speeds(command, capfd):
+    command(SHORT["text"], "--max-tokens", "32")
+    out, err = capfd.readouterr()
+    assert out == SHORT["answer"] + "\n"
+    rate = r"tokens, \d+\.\d a second\n"
+    prompt = len(SHORT["prompt"])
+    assert re.fullmatch(f"stopped at --max-tokens\nprefill: {prompt} {rate}decode: 31 {rate}", err)
+
+
+def test_answer_stops_before_an_end_token(command, capfd):
+    command(SHORT["text"], eos_token_id=[2, SHORT["tokens"][2]])
+    out, err = capfd.readouterr()
+    assert out.split() == SHORT["answer"].split()[:2]
+    assert "stopped" not in err
+
+
+def test_full_cache_ends_the_answer(command, capfd):
+    command(SHORT["text"], max_position_embeddings=len(SHORT["prompt"]) + 3)
+    out, err = capfd.readouterr()
+    assert out.split() == SHORT["answer"].split()[:4]
+    assert "the KV cache is full" in err
+    assert "decode: 3 tokens" in err
+
+
+@pytest.mark.parametrize(
+    ("words", "settings", "message"),
+    [
+        ([" "], {}, "the prompt is empty"),
+        (["word " * 9000], {}, r"the prompt has 90\d\d tokens, expected 1 to 8192"),
+        (["Hi", "--max-tokens", "0"], {}, "--max-tokens is 0"),
+        (["Hi"], {"model_type": "gpt2"}, 'model_type is "gpt2", expected "llama"'),
+        (["Hi"], {"rope_scaling": {"factor": 8}}, "rope_scaling is set"),
+        (["Hi"], {"tie_word_embeddings": False}, "there is no tensor lm_head.weight"),
+    ],
+)
+def test_command_names_bad_input(command, capfd, words, settings, message):
+    with pytest.raises(SystemExit) as stop:
+        command(*words, **settings)
+    out, err = capfd.readouterr()
+    assert stop.value.code != 0
+    assert not out
+    assert re.search(message, err)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "message"), [([], "the prompt has 0 tokens"), ([49152], "not in the vocabulary")]
+)
+def test_program_refuses_bad_tokens(generate_program, generate_folder, capfd, prompt, message):
+    with pytest.raises(subprocess.CalledProcessError):
+        list(cli.replies(generate_program, generate_folder, {"prompt": prompt}))
+    assert message in capfd.readouterr().err
