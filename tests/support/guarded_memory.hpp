@@ -7,6 +7,7 @@
 #include <cstring>
 #include <new>
 #include <span>
+#include <utility>
 
 namespace support {
 
@@ -24,9 +25,12 @@ class GuardedMemory {
     if (size_ > 0 && mprotect(data_, size_, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
     std::memset(data_, poison, size_);
   }
-  ~GuardedMemory() { munmap(data_ - page_, size_ + 2 * page_); }
-  GuardedMemory(const GuardedMemory&) = delete;
-  GuardedMemory& operator=(const GuardedMemory&) = delete;
+  ~GuardedMemory() {
+    if (data_ != nullptr) munmap(data_ - page_, size_ + 2 * page_);
+  }
+  GuardedMemory(GuardedMemory&& other) noexcept
+      : size_(other.size_), data_(std::exchange(other.data_, nullptr)) {}
+  GuardedMemory& operator=(GuardedMemory&&) = delete;
 
   std::span<unsigned char> bytes() const { return {data_, size_}; }
 

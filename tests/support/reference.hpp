@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <complex>
+#include <cstdint>
 #include <kdispatch/kdispatch.hpp>
 #include <limits>
 #include <numbers>
@@ -148,6 +150,43 @@ inline Values sdpa(const Heads& q, const Heads& k, const Heads& v,
     for (Index head = 0; head < q.extent(1); ++head) {
       for (Index query = 0; query < q.extent(2); ++query) {
         const Values row = attend(q, k, v, options, item, head, query);
+        out.insert(out.end(), row.begin(), row.end());
+      }
+    }
+  }
+  return out;
+}
+
+/// One head at `position`. Each pair is a complex number, turned about the origin.
+inline Values rotate(Values head, std::int64_t position, const Values& frequencies,
+                     kdispatch::RopeStyle style) {
+  const bool interleaved = style == kdispatch::RopeStyle::Interleaved;
+  for (std::size_t pair = 0; pair < frequencies.size(); ++pair) {
+    double& first = head[interleaved ? 2 * pair : pair];
+    double& second = head[interleaved ? 2 * pair + 1 : frequencies.size() + pair];
+    const std::complex<double> turned =
+        std::complex(first, second) *
+        std::polar(1.0, static_cast<double>(position) * frequencies[pair]);
+    first = turned.real();
+    second = turned.imag();
+  }
+  return head;
+}
+
+using Positions = kdispatch::View<const std::int64_t, 2>;
+
+inline std::int64_t position_of(const Positions& positions, Index item, Index token) {
+  return positions(item % positions.extent(0), token % positions.extent(1));
+}
+
+inline Values rope(const Heads& x, const Positions& positions, const Values& frequencies,
+                   kdispatch::RopeStyle style) {
+  Values out;
+  for (Index item = 0; item < x.extent(0); ++item) {
+    for (Index head = 0; head < x.extent(1); ++head) {
+      for (Index token = 0; token < x.extent(2); ++token) {
+        const Values row = rotate(values_of(x.select(0, item).select(0, head).select(0, token)),
+                                  position_of(positions, item, token), frequencies, style);
         out.insert(out.end(), row.begin(), row.end());
       }
     }

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "support/matmul_case.hpp"
+#include "support/threads.hpp"
 
 namespace {
 
@@ -153,13 +154,6 @@ testing::AssertionResult calls_give_right_results(int seed) {
   const Tensor<float, 4> out(random, x.view().extents());
   kd::sdpa(kd::RuntimeDispatcher{configs[0]}, x.view(), x.view(), x.view(), out.view());
   return holds(out, reference::sdpa(x.view(), x.view(), x.view()), 1e-5);
-}
-
-void on_threads(int count, const std::function<void(int)>& body) {
-  std::vector<std::thread> threads;
-  threads.reserve(count);
-  for (int thread = 0; thread < count; ++thread) threads.emplace_back(body, thread);
-  for (std::thread& thread : threads) thread.join();
 }
 
 TEST(Callers, ManyThreadsAtOnce) {
