@@ -13,6 +13,9 @@ foreach(family IN ITEMS matmul rows attention)
   add_dependencies(kdispatch_benchmarks bench_${family})
 endforeach()
 
+add_contestant(knobs knobs/main.cpp kdispatch::kdispatch)
+target_sources(bench_knobs PRIVATE knobs/allocations.cpp)
+
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS driver/suites.py)
 file(STRINGS driver/suites.py tiny_sizes REGEX "^TINY_SIZES = ")
 string(REGEX MATCHALL "[0-9]+" tiny_sizes "${tiny_sizes}")

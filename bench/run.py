@@ -7,7 +7,7 @@ import sys
 from datetime import datetime
 from pathlib import Path
 
-from driver import build, contestants, plot, report, suites
+from driver import build, contestants, knobs, plot, report, suites
 from driver.machine import Machine
 from driver.results import Results
 from driver.runner import Runner
@@ -43,7 +43,7 @@ def one_of(name: str, valid: list[str]) -> str:
 
 
 def suite(text: str) -> str:
-    return one_of(text, [*suites.GROUPS, *suites.SUITES])
+    return one_of(text, [*suites.GROUPS, *suites.SUITES, knobs.NAME])
 
 
 def contestant_list(text: str) -> list[contestants.Contestant]:
@@ -54,7 +54,7 @@ def contestant_list(text: str) -> list[contestants.Contestant]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     add = parser.add_argument
-    all_suites = ", ".join([*suites.GROUPS, *suites.SUITES])
+    all_suites = ", ".join([*suites.GROUPS, *suites.SUITES, knobs.NAME])
     add("suites", nargs="*", type=suite, help=f"{all_suites} (default: {' '.join(suites.DEFAULT)})")
     add("--peers", action="store_true", help="install the peers and compare with them")
     add("--filter", type=regex, default="", metavar="REGEX", help="only the cases that match")
@@ -70,6 +70,10 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.no_run and not arguments.merge:
         parser.error("--no-run needs --merge")
+    if knobs.NAME in arguments.suites:
+        given = {key for key, value in vars(arguments).items() if value != parser.get_default(key)}
+        if len(arguments.suites) > 1 or given - {*knobs.OPTIONS, "suites"}:
+            parser.error("knobs runs alone, and takes only --filter, --avx2 and --output")
     return arguments
 
 
@@ -134,6 +138,9 @@ def write(results: Results, stem: Path) -> None:
 def main() -> int:
     arguments = parse_arguments()
     try:
+        if knobs.NAME in arguments.suites:
+            knobs.run(arguments.build_dir, arguments.filter, arguments.avx2, arguments.output)
+            return 0
         results = gather(arguments)
         name = "results-avx2" if results.avx2 else "results"
         write(results, arguments.output or arguments.build_dir / "bench" / name)
