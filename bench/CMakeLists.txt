@@ -25,6 +25,11 @@ set_source_files_properties(ours/matmul_static.cpp PROPERTIES
 add_native_contestant(matmul_static ours/matmul_static.cpp kdispatch::kdispatch)
 add_dependencies(kdispatch_benchmarks bench_matmul_static)
 
+if(TARGET kdispatch_example_support)
+  add_contestant(models ours/models.cpp kdispatch_example_support)
+  add_dependencies(kdispatch_benchmarks bench_models)
+endif()
+
 if(TARGET kdispatch::cblas)
   add_contestant(system_openblas peers/openblas.cpp kdispatch::cblas)
   add_dependencies(kdispatch_benchmarks bench_system_openblas)

@@ -7,7 +7,7 @@ import sys
 from datetime import datetime
 from pathlib import Path
 
-from driver import build, contestants, knobs, plot, report, suites
+from driver import build, contestants, knobs, models, plot, report, suites
 from driver.machine import Machine
 from driver.results import Results
 from driver.runner import Runner
@@ -89,6 +89,7 @@ def measure(arguments: argparse.Namespace, cases: list[suites.Case], results: Re
             raise ValueError("--only names a contestant that needs --peers")
         build.install_peers(build_dir)
     build.build(build_dir, [(contestants.LIMITS, "limits"), *entries], results.avx2)
+    models.prepare(build_dir, cases, arguments.peers)
     thread_counts = arguments.threads or sorted({1, results.machine.threads})
     Runner(build_dir, arguments.seconds, results).run(
         cases, chosen, thread_counts, arguments.rounds

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from .contestants import Contestant
 
-# Two prefixes, as PyTorch brings another BLAS and another OpenMP runtime.
+# Several prefixes, as PyTorch and llama.cpp bring another BLAS and another OpenMP runtime.
 CONDA_PREFIXES = {
     "libraries": ("openblas>=0.3.34=pthreads*", "onednn>=3.13=omp*", "eigen>=5", "libxsmm>=2"),
     "frameworks": ("libtorch>=2.10=cpu*", "onnxruntime-cpp>=1.24=*cpu"),
+    "llama": ("llama.cpp>=9222=cpu*",),
 }
 LIBXSMM_GLIBC = (2, 38)  # conda-forge's build needs this, and does not say so
 PEERS_SOURCE = Path(__file__).resolve().parent.parent / "peers"
@@ -22,7 +23,7 @@ class SetupError(Exception):
     """Something is missing, and the message says what to do about it."""
 
 
-def _run(*command: str | Path) -> None:
+def run_quietly(*command: str | Path) -> None:
     """Runs quietly, and shows the output only on failure."""
     words = [str(word) for word in command]
     if shutil.which(words[0]) is None:
@@ -47,7 +48,7 @@ def _install_conda_prefix(prefix: Path, packages: tuple[str, ...]) -> None:
     print(f"installing {', '.join(packages)}", file=sys.stderr)
     shutil.rmtree(prefix, ignore_errors=True)
     channel = ("--override-channels", "--channel", "conda-forge")
-    _run("micromamba", "create", "--yes", "--prefix", prefix, *channel, *packages)
+    run_quietly("micromamba", "create", "--yes", "--prefix", prefix, *channel, *packages)
     receipt.write_text(wanted)
 
 
@@ -58,7 +59,7 @@ def _install_onnxruntime(wheels: Path) -> None:
         return
     print("installing onnxruntime", file=sys.stderr)
     options = ("--no-deps", "--upgrade", "--target", wheels)
-    _run(sys.executable, "-m", "pip", "install", *options, "onnxruntime>=1.24")
+    run_quietly(sys.executable, "-m", "pip", "install", *options, "onnxruntime>=1.24")
     link.symlink_to(max(link.parent.glob(link.name + ".*")).name)
 
 
@@ -74,7 +75,7 @@ def install_peers(build_dir: Path) -> None:
     if _glibc_is_too_old():
         _install_conda_prefix(root / "glibc", ("sysroot_linux-64=2.39",))
     _install_onnxruntime(root / "wheels")
-    _run("cmake", "-S", PEERS_SOURCE, "-B", root / "build", f"-DPEERS={root}")
+    run_quietly("cmake", "-S", PEERS_SOURCE, "-B", root / "build", f"-DPEERS={root}")
 
 
 def _project_dir(build_dir: Path, contestant: Contestant) -> Path:
@@ -92,4 +93,4 @@ def build(build_dir: Path, entries: Iterable[tuple[Contestant, str]], avx2: bool
         if not (project / "CMakeCache.txt").exists():
             raise SetupError(f"{project} is not a CMake build directory; use ./run bench")
         print(f"building {target}", file=sys.stderr)
-        _run("cmake", "--build", project, "--target", target)
+        run_quietly("cmake", "--build", project, "--target", target)

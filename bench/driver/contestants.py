@@ -35,6 +35,7 @@ def _one_program(program: str, *families: str) -> dict[str, str]:
 
 
 _OUR_PROGRAMS = {family: family for family in ("matmul", "rows", "attention")}
+_OUR_PROGRAMS |= _one_program("models", "minilm", "decoder")
 
 LIMITS = Contestant("limits", {"limits": "limits"}, native=True)
 KDISPATCH = (
@@ -51,7 +52,12 @@ PEERS = (
     Contestant(
         "pytorch", _one_program("pytorch", "rows", "attention"), needs_peers=True, openmp=True
     ),
-    Contestant(ONNX_RUNTIME, _one_program("onnxruntime", "rows", "attention"), needs_peers=True),
+    Contestant(
+        ONNX_RUNTIME,
+        _one_program("onnxruntime", "rows", "attention") | {"minilm": "onnxruntime_models"},
+        needs_peers=True,
+    ),
+    Contestant("llama.cpp", {"decoder": "llama_cpp"}, needs_peers=True, openmp=True),
 )
 BY_NAME = {contestant.name: contestant for contestant in (*KDISPATCH, *SYSTEM_PEERS, *PEERS)}
 

@@ -123,6 +123,7 @@ class Runner:
         done = subprocess.run(
             [program(self.build_dir, contestant, family, self.results.avx2)],
             input="\n".join(lines),
+            cwd=self.build_dir,
             env=environment(contestant, threads, self.results.avx2),
             stdout=subprocess.PIPE,
             text=True,

@@ -94,6 +94,18 @@ def attention(
     return Case(label, "attention", fields, 4 * batch * heads * pairs * dim, cache_bytes)
 
 
+def minilm(batch: int, length: int) -> Case:
+    fields: dict[str, int | str] = {"batch": batch, "length": length, "cached": 0}
+    return Case(f"minilm-{batch}x{length}", "minilm", fields)
+
+
+def decoder(phase: str, length: int) -> Case:
+    """`phase` is prefill for all the tokens, or decode for the last, with the others cached."""
+    cached = length - 1 if phase == "decode" else 0
+    fields: dict[str, int | str] = {"batch": 1, "length": length, "cached": cached}
+    return Case(f"decoder-{phase}-{length}", "decoder", fields)
+
+
 def from_memory(cases: Iterable[Case], uncached_bytes: int) -> list[Case]:
     """The same cases, cycling through so many copies of the weights that no cache holds them."""
     return [
@@ -149,6 +161,10 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
     ],
     "attention-decode": lambda _: ATTENTION_DECODE,
     "attention-bandwidth": lambda uncached: from_memory(ATTENTION_DECODE, uncached),
+    "models": lambda _: [
+        *(minilm(*shape) for shape in ((1, 16), (1, 128), (8, 128))),
+        *(decoder(phase, 256) for phase in ("prefill", "decode")),
+    ],
     "sweep": lambda _: against_weights(range(1, 131), ((768, 768),), ("raw", "packed")),
     "cliffs": lambda _: [
         *(cube(edge + step) for edge in (32, 64, 96, 256, 512) for step in (-1, 0, 1)),

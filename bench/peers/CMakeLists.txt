@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(kdispatch_peers LANGUAGES CXX)
 
-set(PEERS "" CACHE PATH "The folder that holds libraries/, frameworks/ and wheels/")
+set(PEERS "" CACHE PATH "The folder that holds the installed peers")
 find_package(OpenMP REQUIRED)
 add_subdirectory(../harness harness)
 
@@ -23,6 +23,7 @@ add_peer_library(onednn "${PEERS}/libraries" include libdnnl.so)
 add_peer_library(eigen "${PEERS}/libraries" include/eigen3)
 add_peer_library(libxsmm "${PEERS}/libraries" include libxsmm.so)
 add_peer_library(pytorch "${PEERS}/frameworks" include libtorch_cpu.so libc10.so)
+add_peer_library(llama "${PEERS}/llama" include libllama.so libggml.so libggml-base.so)
 
 # PyPI has the current ONNX Runtime but no headers. Its C interface is stable, so conda-forge's do.
 add_library(peer::onnxruntime INTERFACE IMPORTED)
@@ -37,6 +38,8 @@ add_native_contestant(eigen eigen.cpp peer::eigen OpenMP::OpenMP_CXX)
 add_contestant(libxsmm libxsmm.cpp peer::libxsmm OpenMP::OpenMP_CXX)
 add_contestant(pytorch pytorch.cpp peer::pytorch)
 add_contestant(onnxruntime onnxruntime.cpp peer::onnxruntime)
+add_contestant(onnxruntime_models onnxruntime_models.cpp peer::onnxruntime)
+add_contestant(llama_cpp llama_cpp.cpp peer::llama)
 
 # Where the system's glibc is too old for libxsmm, run.py installs a newer one for that program.
 set(glibc "${PEERS}/glibc/x86_64-conda-linux-gnu/sysroot/lib64")

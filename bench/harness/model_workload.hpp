@@ -1,0 +1,68 @@
+// A whole model on random tokens. models/prepare.py writes them, and the output in double
+// precision.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "harness/measure.hpp"
+
+namespace bench {
+
+class ModelWorkload final : public Workload {
+ public:
+  explicit ModelWorkload(const Case& spec)
+      : folder(std::filesystem::path("models") / spec.text("family")),
+        batch(spec.integer("batch")),
+        length(spec.integer("length")),
+        cached(spec.integer("cached")) {
+    const auto path = folder / (spec.text("batch") + "x" + spec.text("length") + ".txt");
+    std::ifstream file(path);
+    tokens = read_line<Index>(file);
+    expected_ = read_line<double>(file);
+    if (std::ssize(tokens) != batch * length || expected_.empty()) {
+      throw std::runtime_error(path.string() + " is missing or damaged");
+    }
+  }
+
+  void poison_output() override { output.clear(); }
+
+  double error() const override {
+    if (output.size() != expected_.size()) return INFINITY;
+    double worst = 0;
+    double largest = 0;
+    for (std::size_t i = 0; i < output.size(); ++i) {
+      if (!std::isfinite(output[i])) return INFINITY;
+      worst = std::max(worst, std::abs(output[i] - expected_[i]));
+      largest = std::max(largest, std::abs(expected_[i]));
+    }
+    return worst / (tolerance * largest);
+  }
+
+  const std::filesystem::path folder;  // contestants run in the build folder
+  const Index batch, length;
+  const Index cached;  // the tokens that a decoder has already seen when a timed call starts
+  std::vector<Index> tokens;
+  std::vector<float> output;
+  double tolerance = 1e-4;  // as a share of the largest output
+
+ private:
+  template <class T>
+  static std::vector<T> read_line(std::istream& file) {
+    std::string line;
+    std::getline(file, line);
+    std::istringstream numbers(line);
+    return {std::istream_iterator<T>(numbers), std::istream_iterator<T>()};
+  }
+
+  std::vector<double> expected_;
+};
+
+}  // namespace bench
