@@ -57,7 +57,8 @@ PEERS = (
         _one_program("onnxruntime", "rows", "attention") | {"minilm": "onnxruntime_models"},
         needs_peers=True,
     ),
-    Contestant("llama.cpp", {"decoder": "llama_cpp"}, needs_peers=True, openmp=True),
+    # It uses OpenMP too, but decodes more slowly with the settings that suit the others.
+    Contestant("llama.cpp", {"decoder": "llama_cpp"}, needs_peers=True),
 )
 BY_NAME = {contestant.name: contestant for contestant in (*KDISPATCH, *SYSTEM_PEERS, *PEERS)}
 

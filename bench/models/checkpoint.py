@@ -14,7 +14,8 @@ Array = NDArray[Any]
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self.config: dict[str, Any] = json.loads((folder / "config.json").read_bytes())
-        self._tensors = dict(safetensors.deserialize((folder / "model.safetensors").read_bytes()))
+        data = (folder / "model.safetensors").read_bytes()
+        self._tensors = dict(safetensors.deserialize(data))  # type: ignore[no-untyped-call]
 
     def __getitem__(self, name: str) -> Array:
         """An F32 or BF16 tensor, as float32."""

@@ -60,7 +60,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     model = MODELS[arguments.model]
-    files = {
+    files: dict[str, Maker] = {
         **{
             name: published(model.repository, name) for name in ("config.json", "model.safetensors")
         },
