@@ -29,11 +29,14 @@ struct AttentionBlockOptions {
   /// [batch, seq]. Unless given, a token's place in its sequence, the cached tokens included.
   std::optional<View<const std::int64_t, 2>> positions{};
   RopeOptions rope{};
-  /// The new keys and values are appended to it, and the queries see all that it then holds.
+  /// The new keys and values are appended to it, and attention runs over all that it then holds.
+  /// A decoder also sets `sdpa.causal` to `BottomRight`.
   std::optional<KvCache> cache{};
   /// With a cache: `q_lengths` also limits what is appended, `kv_lengths` must not be given, and a
   /// mask or a bias spans the cache's capacity.
   SdpaOptions sdpa{};
+  /// Adds beta times what `y` held: 1 makes it a residual connection.
+  float beta = 0;
 };
 
 }  // namespace kdispatch

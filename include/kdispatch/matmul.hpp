@@ -11,6 +11,12 @@
 #include "kdispatch/packed_weights.hpp"
 #include "kdispatch/view.hpp"
 
+// GCC 12 at -O3 takes the bias of default options, which is never read, for an uninitialised one.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
 namespace kdispatch {
 
 template <class T>
@@ -39,9 +45,14 @@ template <class D, class A, class B, class C, class Options>
 [[gnu::noinline]] void general_matmul(const D& dispatcher, const A& a, const B& b, const C& c,
                                       const Options& options) {
   auto batch = checked_batch(a, b.extents(), c, options);
-  check_apart("matmul", "c", c, "b", b);
-  batch.first.b = matrix_of(b);
-  batch.b_step = batch_step(b);
+  if constexpr (requires { b.panels; }) {
+    batch.first.b = {b.panels.get(), b.width, 1};
+    batch.first.b_panel = b.panel_stride;
+  } else {
+    check_apart("matmul", "c", c, "b", b);
+    batch.first.b = matrix_of(b);
+    batch.b_step = batch_step(b);
+  }
   drop_unread_operands(batch);
   run_matmul(dispatcher, batch);
 }
@@ -56,7 +67,8 @@ void matmul(const D& dispatcher, const View<A, RankA>& a, const View<B, RankB>& 
             const View<T, RankC>& c, const detail::MatmulOptionsFor<T>& options = {}) {
   detail::check_matmul_types<A, B, T>();
   if constexpr (RankA == 2 && RankB == 2 && RankC == 2) {
-    if (detail::try_small_matmul(dispatcher, a, b, c, options)) return;
+    const detail::SmallRhs rhs{b.extents(), b.strides()[0], b.strides()[1], 0};
+    if (detail::try_small_matmul<D, A, T>(dispatcher, a, b.data(), rhs, c, options)) return;
   }
   detail::general_matmul(dispatcher, a, b, c, options);
 }
@@ -67,12 +79,12 @@ void matmul(const D& dispatcher, const View<A, RankA>& a, const PackedWeights<B>
             const View<T, RankC>& c, const detail::MatmulOptionsFor<T>& options = {}) {
   detail::check_matmul_types<A, B, T>();
   const detail::PackedMatrix<T>& packed = detail::Access::contents(b);
-  detail::Batch<T> batch =
-      detail::checked_batch(a, detail::Indices<2>{packed.k, packed.n}, c, options);
-  batch.first.b = {packed.panels.get(), packed.width, 1};
-  batch.first.b_panel = packed.panel_stride;
-  detail::drop_unread_operands(batch);
-  detail::run_matmul(dispatcher, batch);
+  if constexpr (RankA == 2 && RankC == 2) {
+    const detail::SmallRhs rhs{packed.extents(), packed.width, 1, packed.panel_stride};
+    if (detail::try_small_matmul<D, A, T>(dispatcher, a, packed.panels.get(), rhs, c, options))
+      return;
+  }
+  detail::general_matmul(dispatcher, a, packed, c, options);
 }
 
 namespace detail {
@@ -120,3 +132,7 @@ requires(!detail::AnyDispatcher<A>) [[gnu::always_inline]] inline void matmul(
 }
 
 }  // namespace kdispatch
+
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif

@@ -20,6 +20,8 @@ struct PackedMatrix {
   Index width = 1;
   Index panel_stride = 1;
   Buffer<T> panels{};
+
+  Indices<2> extents() const { return {k, n}; }
 };
 
 template <class T>

@@ -30,7 +30,7 @@ constexpr Thresholds thresholds_for(CpuArch arch) {
   switch (arch) {
     case CpuArch::AppleSilicon: return {32, 64, 30000, 64};
     case CpuArch::Arm: return {24, 32, 20000, 48};
-    case CpuArch::X86_64: return {48, 32, 20000, 64};
+    case CpuArch::X86_64: return {40, 2048, 20000, 16};
     default: return {16, 16, 10000, 16};
   }
 }

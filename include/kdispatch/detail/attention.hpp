@@ -93,13 +93,6 @@ struct Attention {
     }
     return std::any_of(addends, addends + count, [](float addend) { return addend != hidden; });
   }
-
-  void zero_output(Index batch, Index head, Range queries) const {
-    const Matrix<float> rows = head_of(out, batch, head);
-    for (Index query = queries.begin; query < queries.end; ++query) {
-      for (Index i = 0; i < problem.value_dim; ++i) rows(query, i) = 0;
-    }
-  }
 };
 
 /// The queries that meet one KV head. Its rows run over the tokens and, within each, over the heads
@@ -143,7 +136,8 @@ class HeadGroup {
 
   void zero_padding(const Attention& attention, Range rows) const {
     for_each({real(rows).end, rows.end}, [&](Index /*i*/, Row row) {
-      attention.zero_output(batch, row.head, {row.query, row.query + 1});
+      for (Index i = 0; i < attention.problem.value_dim; ++i)
+        attention.out(batch, row.head, row.query, i) = 0;
     });
   }
 

@@ -32,7 +32,7 @@ inline AttentionBlockProblem checked_block_sizes(const View<const float, 3>& x,
          ", expected at least 1 head");
   }
   check_head_counts(block_op, heads, kv_heads);
-  if (qkv[0] != model_dim || heads > qkv[1] || qkv[1] % (heads + 2 * kv_heads) != 0) {
+  if (qkv[0] != model_dim || heads > max_index / 4 || qkv[1] % (heads + 2 * kv_heads) != 0) {
     fail(block_op, ": qkv_weights has extents ", listed(qkv), ", expected ", model_dim,
          " rows, and columns that ", heads, " + 2 * ", kv_heads, " heads divide");
   }

@@ -20,6 +20,11 @@ Index batch_step(const View<T, Rank>& view) {
   return Rank == 3 && view.extents()[0] > 1 ? view.strides()[0] : 0;
 }
 
+template <std::size_t Rank>
+constexpr Index batch_extent(const Indices<Rank>& extents) {
+  return Rank == 3 ? extents[0] : 1;
+}
+
 template <std::size_t RankA, std::size_t RankB, std::size_t RankC>
 void check_matmul_extents(const Indices<RankA>& a, const Indices<RankB>& b,
                           const Indices<RankC>& c) {
@@ -29,21 +34,21 @@ void check_matmul_extents(const Indices<RankA>& a, const Indices<RankB>& b,
     fail("matmul: a has extents ", listed(a), " and b ", listed(b), ": b has ", b[RankB - 2],
          " rows, expected ", a[RankA - 1]);
   }
-  const Index a_batch = RankA == 3 ? a[0] : 1;
-  const Index b_batch = RankB == 3 ? b[0] : 1;
+  const Index a_batch = batch_extent(a);
+  const Index b_batch = batch_extent(b);
   if (a_batch != b_batch && a_batch != 1 && b_batch != 1) {
     fail("matmul: b has a batch of ", b_batch, ", expected a's ", a_batch, " or 1");
   }
   const Index batch = a_batch == 1 ? b_batch : a_batch;
-  const Index c_batch = RankC == 3 ? c[0] : 1;
-  if (c[RankC - 2] != a[RankA - 2] || c[RankC - 1] != b[RankB - 1] ||
+  const Index c_batch = batch_extent(c);
+  const Indices<2> expected{a[RankA - 2], b[RankB - 1]};
+  if (c[RankC - 2] != expected[0] || c[RankC - 1] != expected[1] ||
       (batch != 1 && c_batch != batch)) {
     if (RankC == 2 && batch == 1) {
-      fail("matmul: c has extents ", listed(c), ", expected ",
-           listed<2>({a[RankA - 2], b[RankB - 1]}));
+      fail("matmul: c has extents ", listed(c), ", expected ", listed(expected));
     }
     fail("matmul: c has extents ", listed(c), ", expected ",
-         listed<3>({batch, a[RankA - 2], b[RankB - 1]}));
+         listed<3>({batch, expected[0], expected[1]}));
   }
 }
 
@@ -73,7 +78,7 @@ Batch<T> checked_batch(const View<A, RankA>& a, const Indices<RankB>& b_extents,
                     .a = matrix_of(a),
                     .c = matrix_of(c),
                     .epilogue = checked_epilogue(c, options)},
-          .count = RankC == 3 ? c.extents()[0] : 1,
+          .count = batch_extent(c.extents()),
           .a_step = batch_step(a),
           .c_step = batch_step(c),
           .residual_step = batch_step(c)};

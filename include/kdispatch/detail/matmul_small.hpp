@@ -38,42 +38,49 @@ template <class T, class Options>
           options.activation};
 }
 
+struct SmallRhs {
+  Indices<2> extents;
+  Index row;
+  Index col;
+  Index panel;  ///< 0 unless it is packed
+};
+
 /// Returns whether it did the product.
-template <class D, class A, class B, class T, class Options>
+template <class D, class A, class T, class Options>
 [[gnu::always_inline]] inline bool try_small_matmul(const D& dispatcher, const View<A, 2>& a,
-                                                    const View<B, 2>& b, const View<T, 2>& c,
-                                                    const Options& options) {
+                                                    const T* b, const SmallRhs& rhs,
+                                                    const View<T, 2>& c, const Options& options) {
   if constexpr (reach_of<D>(OpKind::Matmul, all_native_paths).simd) {
     const Process& process = this_process();
     const auto [m, n] = c.extents();
     const Index k = a.extents()[1];
     if (process.verbose ||
         !is_small(dispatcher.config(), m, n, k, element_type_of<T>, process.machine) ||
-        a.extents()[0] != m || b.extents()[0] != k || b.extents()[1] != n) {
+        a.extents()[0] != m || rhs.extents[0] != k || rhs.extents[1] != n) {
       return false;
     }
     const auto [a_row, a_col] = a.strides();
-    const auto [b_row, b_col] = b.strides();
     const auto [c_row, c_col] = c.strides();
-    if ((a_row | a_col | b_row) < 0 || b_col != 1 || c_col != 1 || c_row < n) return false;
+    if ((a_row | a_col | rhs.row) < 0 || rhs.col != 1 || c_col != 1 || c_row < n) return false;
     const Index span = (m - 1) * c_row + n;
     if (!runs_apart<T>(a.data(), (m - 1) * a_row + (k - 1) * a_col + 1, c.data(), span) ||
-        !runs_apart<T>(b.data(), (k - 1) * b_row + n, c.data(), span) ||
+        (rhs.panel == 0 && !runs_apart<T>(b, (k - 1) * rhs.row + n, c.data(), span)) ||
         !is_direct<T>(options, c.data(), n, span)) {
       return false;
     }
     const MatmulKernels<T>& kernels = matmul_kernels<T>(process.machine.isa);
     if (m <= 8 && n <= kernels.lanes && options.alpha == 1 && options.beta == 0 && !options.bias &&
         options.activation == Activation::None) {
-      kernels.multiply_tiny(a.data(), b.data(), c.data(), {m, n, k, a_row, a_col, b_row, c_row});
+      kernels.multiply_tiny(a.data(), b, c.data(), {m, n, k, a_row, a_col, rhs.row, c_row});
       return true;
     }
+    const Panels<T> panels{b, rhs.row, rhs.panel != 0 ? rhs.panel : kernels.panel_width};
     const Matrix<T> output{c.data(), c_row, 1};
     kernels.multiply({m,
                       n,
                       k,
                       {a.data(), a_row, a_col},
-                      {b.data(), b_row, kernels.panel_width},
+                      panels,
                       output,
                       {},
                       direct_epilogue(options, output),

@@ -75,18 +75,22 @@ constexpr TileConfig best_tile_config(const MatmulProblem& problem, const Machin
   TileConfig tile = best_grid(problem, machine);
 
   // Each K block passes over C once more, and each sub-block over its strip of A. Blocks about
-  // 1024 deep balance the two; a narrow site leaves room in L2 to go deeper.
+  // 1024 deep balance the two; a narrow site, which waits on A, goes deeper so that A's rows are
+  // longer.
   const Index capacity = l2_capacity(machine, problem.type);
   const Index site_cols = std::min(tile.per_core_n * tile_side, std::max<Index>(problem.n, 1));
-  const Index least_cols = std::min(site_cols, std::max<Index>(capacity / 1024, 64));
+  const Index usual_cols = std::max<Index>(capacity / 1024, 64);
+  const Index thin_cols = std::max(tile_side, panel_width(machine.isa, bytes_of(problem.type)));
+  const Index least_cols = std::min(site_cols, site_cols <= usual_cols ? thin_cols : usual_cols);
   const Index deepest = std::max<Index>(capacity / least_cols / tile_side, 1);
   const Index k_tiles = tiles_in(problem.k);
   tile.in0_block_w = as_field(ceil_div(k_tiles, ceil_div(k_tiles, deepest)));
   const Index panel_tiles = capacity / (tile.in0_block_w * tile_side * tile_side);
   tile.out_subblock_h = std::min(6, tile.per_core_m);
   tile.out_subblock_w = as_field(std::clamp<Index>(panel_tiles, 1, tile.per_core_n));
-  // Under a single strip, packed columns are used once: thin ones can be fetched just in time.
-  if (problem.b == Layout::Packed && problem.m <= tile.out_subblock_h * tile_side) {
+  // If all of A stays in L2, packed columns are used once: thin ones can be fetched just in time.
+  if (problem.b == Layout::Packed && problem.m <= tile.out_subblock_h * tile_side &&
+      volume(problem.m, problem.k) <= volume(capacity)) {
     tile.out_subblock_w = std::min(tile.out_subblock_w, as_field(ceil_div(16, tile.in0_block_w)));
   }
   return tile;

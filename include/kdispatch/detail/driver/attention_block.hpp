@@ -51,7 +51,8 @@ class BlockSteps {
     } else {
       sdpa(dispatcher, q, keys, values, out, sdpa_options);
     }
-    matmul(dispatcher, attended_, out_weights, y, {.bias = options_.out_bias});
+    matmul(dispatcher, attended_, out_weights, y,
+           {.beta = options_.beta, .bias = options_.out_bias});
   }
 
  private:

@@ -16,6 +16,17 @@
 
 namespace kdispatch::detail {
 
+/// Whether B can be read where it lies: its blocks are as compact and as aligned as packed ones.
+template <class T>
+bool is_compact(const Product<T>& product, Index depth, const Machine& machine) {
+  const Index row_bytes = magnitude(product.b.row) * Index{sizeof(T)};
+  const bool aligned =
+      ((reinterpret_cast<std::uintptr_t>(product.b.data) | row_bytes) & (cache_line - 1)) == 0;
+  const Index room =
+      aligned ? l2_capacity(machine, element_type_of<T>) * Index{sizeof(T)} : machine.l1_bytes;
+  return product.packed() || (product.b.col == 1 && volume(row_bytes, depth) <= volume(room));
+}
+
 /// One compute worker's share of the Tiled path.
 template <class T>
 class SiteWorker {
@@ -32,14 +43,7 @@ class SiteWorker {
     const bool lhs_loaded = load.lhs == SpecializationTensorConfig::LoadFlowOnly;
     const bool rhs_loaded = load.rhs == SpecializationTensorConfig::LoadFlowOnly;
     const Index width = panel_width(machine.isa, sizeof(T));
-    // A raw B is read where it lies if its blocks are as compact and as aligned as packed ones.
-    const Index row_bytes = magnitude(whole.b.row) * Index{sizeof(T)};
-    const bool aligned =
-        ((reinterpret_cast<std::uintptr_t>(whole.b.data) | row_bytes) & (cache_line - 1)) == 0;
-    const Index room =
-        aligned ? l2_capacity(machine, element_type_of<T>) * Index{sizeof(T)} : machine.l1_bytes;
-    const bool b_is_compact =
-        whole.packed() || (whole.b.col == 1 && row_bytes <= room / blocking.depth);
+    const bool b_is_compact = is_compact(whole, blocking.depth, machine);
     const Index lhs = std::min(blocking.sub_rows, whole.m) * spread<T>(blocking.depth);
     const Index rhs = round_up(std::min(blocking.panel_cols, whole.n), width) * blocking.depth;
     return {carver.take<SiteWorker>(1),
@@ -106,7 +110,7 @@ class SiteWorker {
           if (b != nullptr) block.b = {b + sub.begin * ks.size(), width, ks.size() * width};
 
           // The last strip fetches the next panel, if that will stay in L2 until it is needed.
-          if (b == nullptr && strip + 1 == strips && panel + 1 < panels && ks.size() > 0 &&
+          if (b == nullptr && strip + 1 == strips && panel + 1 < panels && !ks.empty() &&
               sub.size() == cols_of(panel + 1).size() && sub.size() == cols.size()) {
             const Range next = ks_of(panel + 1);
             block.next = {site.b_from(next.begin, cols_of(panel + 1).begin).data,
@@ -161,6 +165,14 @@ template <class T>
       plan.tile, {.m = first.m, .n = first.n, .k = first.k, .type = element_type_of<T>}, machine);
 
   const Index sites = blocking.sites();
+  const bool one_block = batch.count == 1 && sites == 1 && first.m <= blocking.sub_rows &&
+                         first.n <= blocking.sub_cols && first.k <= blocking.depth;
+  if (one_block && plan.roles.load_only == 0 && first.a.col == 1 && !needs_staging(first) &&
+      is_compact(first, first.k, machine)) {
+    kernels.multiply(first.block(kernels.panel_width));
+    return 0;
+  }
+
   // A large site is offered in pieces, so that a core that is slowed down holds up no other.
   // Columns cost nothing to cut: each piece packs its own part of B.
   const Index site_cols = std::min(blocking.cols.step, first.n);

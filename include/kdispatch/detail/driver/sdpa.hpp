@@ -8,6 +8,9 @@
 
 namespace kdispatch::detail {
 
+/// Without a BLAS it is never used, but must still be a good config.
+inline constexpr Config on_blas{.path = has_blas ? Path::Blas : Path::Common};
+
 template <class D, class T = float>
 void execute(const D& dispatcher, const Attention& attention, const SdpaPlan& plan) {
   if (attention.out.empty()) return;
@@ -22,7 +25,6 @@ void execute(const D& dispatcher, const Attention& attention, const SdpaPlan& pl
   }
   if constexpr (reach.blas) {
     if (plan.path == Path::Blas) {
-      constexpr Config on_blas{.path = has_blas ? Path::Blas : Path::Common};
       return sdpa_composite(Dispatcher<on_blas>{}, dispatcher, attention);
     }
   }

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
+#include "kdispatch/copy.hpp"
 #include "kdispatch/detail/attention.hpp"
 #include "kdispatch/detail/scratch.hpp"
 #include "kdispatch/matmul.hpp"
@@ -34,9 +36,14 @@ template <class Products, class Softmax>
   constexpr Index most_scores = Index{1} << 19;
   const Index block = std::clamp<Index>(most_scores / std::max<Index>(problem.keys, 1), 1,
                                         std::min<Index>(problem.queries, 128));
-  const Scratch scratch(
-      1, [&](Carver& carver) { return carver.take<float>((block + 1) * problem.keys); });
-  float* const addends = scratch[0];
+  // The parts may allocate too, so the output is written only once they have all run.
+  const Scratch scratch(1, [&](Carver& carver) {
+    return std::array{carver.take<float>(checked_count<2>({block + 1, problem.keys})),
+                      carver.take<float>(attention.out.size())};
+  });
+  float* const addends = scratch[0][0];
+  const View<float, 4> result = view(scratch[0][1], attention.out.extents());
+  std::fill_n(result.data(), result.size(), 0.0F);
 
   for (Index index = 0; index < problem.batch * problem.heads; ++index) {
     const Index batch = index / problem.heads;
@@ -45,7 +52,7 @@ template <class Products, class Softmax>
     const auto rows_of = [&](const auto& operand, Index from_head, Range rows) {
       return operand.select(0, batch).select(0, from_head).slice(0, rows.begin, rows.size());
     };
-    attention.zero_output(batch, head, {sequence.queries, problem.queries});
+
     for (Index first = 0; first < sequence.queries; first += block) {
       const Range queries{first, std::min(first + block, sequence.queries)};
       // From key 0, so that a row's softmax adds up alike whichever rows share its block.
@@ -61,9 +68,10 @@ template <class Products, class Softmax>
       }
       softmax(for_softmax, scores, scores);
       matmul(for_products, scores, rows_of(attention.v, kv_head, keys),
-             rows_of(attention.out, head, queries));
+             rows_of(result, head, queries));
     }
   }
+  copy(result, attention.out);
 }
 
 }  // namespace kdispatch::detail

@@ -37,12 +37,13 @@ class DotTile {
     constexpr bool holds_a = Rows < Cols;
     constexpr int held_count = std::min(Rows, Cols);
     constexpr int passing_count = std::max(Rows, Cols);
-    std::array<Vec<T>, held_count> held;
+    Registers<Vec<T>, held_count> held;
     KDISPATCH_UNROLL
     for (int i = 0; i < held_count; ++i)
       held[i] = in_register(span.padded(span.load(holds_a ? a[i] : b[i]), 0));
     KDISPATCH_UNROLL
     for (int j = 0; j < passing_count; ++j) {
+      if (j > 0 && j % 2 == 0) limit_hoisting();
       Vec<T> passing = span.padded(span.load(holds_a ? b[j] : a[j]), 0);
       if (held_count > 1) passing = in_register(passing);
       KDISPATCH_UNROLL
@@ -53,7 +54,7 @@ class DotTile {
     }
   }
 
-  std::array<Vec<T>, count> sums_;
+  Registers<Vec<T>, count> sums_;
 };
 
 /// A tile's columns lie far apart, so that each walks its own long stream through B. At the edges
@@ -89,12 +90,17 @@ HWY_NOINLINE void dot_tiles(const StreamBlock<T>& shared) {
 /// Twelve sums, the three vectors of the shorter side and one of the longer fill 16 registers.
 template <class T>
 void dot(const StreamBlock<T>& block) {
-  constexpr int more = registers / 16;
-  if (block.in_order) return dot_in_order(block);
-  if (block.rows == 1) return dot_tiles<1, 8>(block);
-  if (block.rows == 2) return dot_tiles<2, 6>(block);
-  if (round_up(block.rows, 3) < round_up(block.rows, 4)) return dot_tiles<3, 4 * more>(block);
-  dot_tiles<4, 3 * more>(block);
+  [[maybe_unused]] constexpr int more = registers / 16;
+  if (block.in_order)
+    return block.rows == 1 ? turned_tiles<1>(block) : turned_tiles < is_fallback ? 1 : 4 > (block);
+  if constexpr (is_fallback) {
+    dot_tiles<1, 4>(block);
+  } else {
+    if (block.rows == 1) return dot_tiles<1, 8>(block);
+    if (block.rows == 2) return dot_tiles<2, 6>(block);
+    if (round_up(block.rows, 3) < round_up(block.rows, 4)) return dot_tiles<3, 4 * more>(block);
+    dot_tiles<4, 3 * more>(block);
+  }
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -6,11 +6,9 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 /// Vectors that go through a function side by side. One alone is a chain of dependent steps that
 /// is too long for the CPU to overlap with the next.
 template <class T, std::size_t Count>
-using Vecs = std::array<Vec<T>, Count>;
+using Vecs = Registers<Vec<T>, Count>;
 
-/// The slow targets take one at a time, which compiles faster.
-inline constexpr std::size_t side_count =
-    target_isa == Isa::Scalar || target_isa == Isa::Sse4 ? 1 : 4;
+inline constexpr std::size_t side_count = is_fallback ? 1 : 4;
 
 /// {step(0), step(1), ...}, computed in this order.
 template <class T, std::size_t Count, class Step>

@@ -35,6 +35,22 @@ inline constexpr Index width = panel_width(target_isa, sizeof(T));
 inline constexpr int registers = vector_registers(target_isa);
 inline constexpr int panel_vectors = tile_vectors(target_isa);
 
+/// The fallbacks for CPUs without AVX2 get fewer kernels, which keeps compile times down.
+inline constexpr bool is_fallback = target_isa == Isa::Scalar || target_isa == Isa::Sse4;
+
+/// An array of vectors. On Arm, `std::array`'s constructor lacks the target that a vector's needs.
+template <class V, std::size_t Count>
+struct Registers {
+  HWY_INLINE Registers() {}  // NOLINT(modernize-use-equals-default): a defaulted one lacks it too
+  template <std::same_as<V>... Rest>
+  HWY_INLINE Registers(V first, Rest... rest) : items{first, rest...} {}
+
+  HWY_INLINE V& operator[](std::size_t index) { return items[index]; }
+  HWY_INLINE const V& operator[](std::size_t index) const { return items[index]; }
+
+  V items[Count];
+};
+
 template <class T>
 HWY_INLINE Vec<T> splat(T value) {
   return hn::Set(Tag<T>(), value);
@@ -55,6 +71,13 @@ HWY_INLINE V in_register(V vector) {
   asm("" : "+v"(vector.raw));
 #endif
   return vector;
+}
+
+/// On Arm, GCC's scheduler would load all of a step's operands at once, and spill sums for them.
+HWY_INLINE void limit_hoisting() {
+#if HWY_ARCH_ARM_A64
+  asm volatile("");
+#endif
 }
 
 /// max(value, floor), but NaN where `value` is.
@@ -149,7 +172,7 @@ inline constexpr Index block_lanes = std::min<Index>(lanes<T>, 16 / sizeof(T));
 template <class T>
 using BlockTag = hn::CappedTag<T, block_lanes<T>>;
 template <class T>
-using Square = std::array<Vec<T>, block_lanes<T>>;
+using Square = Registers<Vec<T>, block_lanes<T>>;
 
 /// Block `i` of the result comes from `rows[first + i * block_lanes] + col`.
 template <class D, class Rows>

@@ -81,7 +81,7 @@ struct Chains {
     return hn::Max(hn::Max(parts[0], parts[1]), hn::Max(parts[2], parts[3]));
   }
 
-  std::array<Vec<T>, chains> parts;
+  Registers<Vec<T>, chains> parts;
 };
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

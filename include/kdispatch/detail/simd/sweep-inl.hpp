@@ -9,7 +9,7 @@ template <int Depth, int Vectors, bool Edge, bool OneRow, class T>
 HWY_INLINE void sweep_columns(const T* b, Index b_step, Index edge, const T* a, Index rows, T* sums,
                               Index sums_row) {
   const Tag<T> d;
-  std::array<std::array<Vec<T>, Vectors>, Depth> held;
+  Registers<Registers<Vec<T>, Vectors>, Depth> held;
   KDISPATCH_UNROLL
   for (int k = 0; k < Depth; ++k) {
     KDISPATCH_UNROLL
@@ -21,13 +21,14 @@ HWY_INLINE void sweep_columns(const T* b, Index b_step, Index edge, const T* a, 
   }
   const T* const end = a + rows * sweep_depth;
   for (const T* from_a = a; from_a != end; from_a += sweep_depth, sums += sums_row) {
-    std::array<Vec<T>, Vectors> sum;
+    Registers<Vec<T>, Vectors> sum;
     KDISPATCH_UNROLL
     for (int v = 0; v < Vectors; ++v) {
       sum[v] = Edge ? load_edge(d, sums, edge) : hn::LoadU(d, sums + v * lanes<T>);
     }
     KDISPATCH_UNROLL
     for (int k = 0; k < Depth; ++k) {
+      if (k > 0 && k % 2 == 0) limit_hoisting();
       KDISPATCH_UNROLL
       for (int v = 0; v < Vectors; ++v) sum[v] = hn::MulAdd(splat(from_a[k]), held[k][v], sum[v]);
     }

@@ -41,7 +41,7 @@ class Tile {
 
   /// One step in which each column has an A of its own: lane by lane, with no broadcast.
   HWY_INLINE void accumulate_lanes(const std::array<const T*, Rows>& a, Index a_at, const T* b) {
-    std::array<V, Vectors> held;
+    Registers<V, Vectors> held;
     KDISPATCH_UNROLL
     for (int v = 0; v < Vectors; ++v) held[v] = in_register(load(b, v));
     opaque(a_at);
@@ -122,12 +122,13 @@ class Tile {
 
   /// The shorter side stays in registers while the longer one passes through a single one.
   HWY_INLINE void step(const std::array<const T*, Rows>& a, Index a_at, const T* b, Index panel) {
-    std::array<V, std::min(Rows, Vectors)> held;
+    Registers<V, std::min(Rows, Vectors)> held;
     if constexpr (Vectors <= Rows) {
       KDISPATCH_UNROLL
       for (int v = 0; v < Vectors; ++v) held[v] = in_register(load_b(b, panel, v));
       KDISPATCH_UNROLL
       for (int r = 0; r < Rows; ++r) {
+        if (r > 0 && r % 3 == 0) limit_hoisting();
         const V from_a = hn::Set(D(), a[r][a_at]);
         KDISPATCH_UNROLL
         for (int v = 0; v < Vectors; ++v) sums_[r][v] = hn::MulAdd(from_a, held[v], sums_[r][v]);
@@ -137,6 +138,7 @@ class Tile {
       for (int r = 0; r < Rows; ++r) held[r] = hn::Set(D(), a[r][a_at]);
       KDISPATCH_UNROLL
       for (int v = 0; v < Vectors; ++v) {
+        if (v > 0 && v % 2 == 0) limit_hoisting();
         const V from_b = Rows > 1 ? in_register(load_b(b, panel, v)) : load_b(b, panel, v);
         KDISPATCH_UNROLL
         for (int r = 0; r < Rows; ++r) sums_[r][v] = hn::MulAdd(held[r], from_b, sums_[r][v]);
@@ -144,7 +146,7 @@ class Tile {
     }
   }
 
-  std::array<std::array<V, Vectors>, Rows> sums_{};
+  Registers<Registers<V, Vectors>, Rows> sums_;
   Index edge_;
 };
 

@@ -18,7 +18,7 @@ HWY_NOINLINE void turned_tiles(const StreamBlock<T>& shared) {
     for (Index lane = 0; lane < cols; ++lane) b[lane] = block.b.data + column(lane) * block.b.col;
     for (Index top = 0; top < block.rows; top += Rows) {
       std::array<const T*, Rows> a;
-      std::array<Vecs<T, vectors>, Rows> sums;
+      Registers<Vecs<T, vectors>, Rows> sums;
       KDISPATCH_UNROLL
       for (int r = 0; r < Rows; ++r) {
         a[r] = block.a.data + std::min(top + r, block.rows - 1) * block.a.row;
@@ -55,12 +55,6 @@ HWY_NOINLINE void turned_tiles(const StreamBlock<T>& shared) {
       }
     }
   }
-}
-
-template <class T>
-void dot_in_order(const StreamBlock<T>& block) {
-  if (block.rows == 1) return turned_tiles<1>(block);
-  turned_tiles<4>(block);
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -48,7 +48,7 @@ void to_winograd(const T* x, const TilePlace& shared, Index channels, T* points,
                  Index point_stride) {
   const TilePlace place = shared;
   for_each_span<T>(channels, [&](auto span) KDISPATCH_LAMBDA {
-    std::array<Line<T>, winograd_in> half;
+    Registers<Line<T>, winograd_in> half;
     for (int i = 0; i < winograd_in; ++i) {
       const Index first = place.offset + i * place.row;
       Line<T> line;
@@ -84,7 +84,7 @@ void from_winograd(const T* points, Index point_stride, const TilePlace& shared,
   T* const y = output.y;
   const bool rectifies = output.activation == Activation::Relu;
   for_each_span<T>(output.cols, [&](auto span) KDISPATCH_LAMBDA {
-    std::array<Line<T>, winograd_out> half;
+    Registers<Line<T>, winograd_out> half;
     for (int j = 0; j < winograd_in; ++j) {
       Line<T> line;
       KDISPATCH_UNROLL
