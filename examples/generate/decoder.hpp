@@ -73,14 +73,14 @@ class Decoder {
   }
 
   void attend(const Layer& layer, const kd::KvCache& cache, Rows x) {
-    const Rows update = normalised(x, layer.attention_norm);
-    kd::attention_block(dispatcher_, update, layer.query_key_value, layer.attention_output, update,
+    kd::attention_block(dispatcher_, normalised(x, layer.attention_norm), layer.query_key_value,
+                        layer.attention_output, x,
                         {.heads = model_.heads,
                          .kv_heads = model_.kv_heads,
                          .frequencies = kd::view(model_.frequencies, {model_.frequencies.size()}),
                          .cache = cache,
-                         .sdpa = {.causal = kd::Causal::BottomRight}});
-    kd::add(dispatcher_, x, update, x);
+                         .sdpa = {.causal = kd::Causal::BottomRight},
+                         .beta = 1});
   }
 
   void feed_forward(const Layer& layer, Rows x) {

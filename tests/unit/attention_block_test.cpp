@@ -71,8 +71,11 @@ TEST_F(AttentionBlock, NoKvHeadsMeansAsManyAsHeads) {
 }
 
 TEST_F(AttentionBlock, EmptyExtents) {
-  for (const BlockCase& spec :
-       {BlockCase{.batch = 0}, {.seq = 0}, {.model_dim = 0, .out_dim = 3}, {.out_dim = 0}}) {
+  for (const BlockCase& spec : {BlockCase{.batch = 0},
+                                {.seq = 0},
+                                {.model_dim = 0, .out_dim = 3},
+                                {.out_dim = 0},
+                                {.head_dim = 0}}) {
     BlockOperands block(random, spec);
     block.add_qkv_bias();
     block.add_out_bias();
@@ -80,6 +83,20 @@ TEST_F(AttentionBlock, EmptyExtents) {
     EXPECT_TRUE(block.is_right(block_configs()));
     block.add_ragged_cache(4);
     EXPECT_TRUE(block.is_right(block_configs()));
+  }
+}
+
+TEST_F(AttentionBlock, BetaAddsWhatTheOutputHeld) {
+  BlockOperands block(random, {.batch = 2, .seq = 5, .in_place = true});
+  block.add_out_bias();
+  for (const kd::Config& config : block_configs()) {
+    block.options.beta = 0;
+    Values expected = block.run(config).y;
+    const Values held = block.x.values();
+    for (std::size_t i = 0; i < expected.size(); ++i) expected[i] -= 2 * held[i];
+    block.options.beta = -2;
+    block.run(config);
+    EXPECT_TRUE(holds(block.y, expected, BlockOperands::tolerance)) << config;
   }
 }
 

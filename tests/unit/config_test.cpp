@@ -61,7 +61,7 @@ TEST(Config, DefaultsFollowTheArchitecture) {
   EXPECT_EQ(kd::kernel_config_for(kd::CpuArch::AppleSilicon),
             (kd::KernelConfig{32, 64, 30000, 64}));
   EXPECT_EQ(kd::kernel_config_for(kd::CpuArch::Arm), (kd::KernelConfig{24, 32, 20000, 48}));
-  EXPECT_EQ(kd::kernel_config_for(kd::CpuArch::X86_64), (kd::KernelConfig{48, 32, 20000, 64}));
+  EXPECT_EQ(kd::kernel_config_for(kd::CpuArch::X86_64), (kd::KernelConfig{40, 2048, 20000, 16}));
   EXPECT_EQ(kd::kernel_config_for(kd::CpuArch::Other), (kd::KernelConfig{16, 16, 10000, 16}));
   EXPECT_EQ(kd::KernelConfig{}, kd::kernel_config_for(kd::detail::host_arch));
 }

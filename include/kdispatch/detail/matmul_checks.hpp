@@ -20,6 +20,9 @@ Index batch_step(const View<T, Rank>& view) {
   return Rank == 3 && view.extents()[0] > 1 ? view.strides()[0] : 0;
 }
 
+template <std::size_t... Ranks>
+inline constexpr bool is_matmul_rank = ((Ranks == 2 || Ranks == 3) && ...);
+
 template <std::size_t Rank>
 constexpr Index batch_extent(const Indices<Rank>& extents) {
   return Rank == 3 ? extents[0] : 1;
@@ -28,7 +31,7 @@ constexpr Index batch_extent(const Indices<Rank>& extents) {
 template <std::size_t RankA, std::size_t RankB, std::size_t RankC>
 void check_matmul_extents(const Indices<RankA>& a, const Indices<RankB>& b,
                           const Indices<RankC>& c) {
-  static_assert(std::min({RankA, RankB, RankC}) >= 2 && std::max({RankA, RankB, RankC}) <= 3,
+  static_assert(is_matmul_rank<RankA, RankB, RankC>,
                 "kdispatch: matmul takes matrices, or batches of them of rank 3");
   if (a[RankA - 1] != b[RankB - 2]) {
     fail("matmul: a has extents ", listed(a), " and b ", listed(b), ": b has ", b[RankB - 2],
