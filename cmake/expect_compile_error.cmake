@@ -1,5 +1,5 @@
 # A script for `cmake -P`. Succeeds if COMPILER, given INCLUDES and DEFINITIONS, refuses SOURCE with
-# the message that its first line asks for: `// expect: REGEX`.
+# the message that its first line asks for: `// expect: REGEX`. A line `// flags: FLAGS` adds those.
 cmake_minimum_required(VERSION 3.25)
 
 file(READ "${SOURCE}" text)
@@ -7,13 +7,17 @@ if(NOT text MATCHES "^// expect: ([^\n]+)")
   message(FATAL_ERROR "${SOURCE} must start with `// expect: REGEX`")
 endif()
 set(expected "${CMAKE_MATCH_1}")
+set(flags "")
+if(text MATCHES "\n// flags: ([^\n]+)")
+  separate_arguments(flags UNIX_COMMAND "${CMAKE_MATCH_1}")
+endif()
 
 list(REMOVE_ITEM INCLUDES "")
 list(REMOVE_ITEM DEFINITIONS "")
 list(TRANSFORM INCLUDES PREPEND -I)
 list(TRANSFORM DEFINITIONS PREPEND -D)
 execute_process(
-  COMMAND "${COMPILER}" -std=c++20 -fsyntax-only ${INCLUDES} ${DEFINITIONS} "${SOURCE}"
+  COMMAND "${COMPILER}" -std=c++20 -fsyntax-only ${flags} ${INCLUDES} ${DEFINITIONS} "${SOURCE}"
   RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE output)
 
 if(status EQUAL 0)

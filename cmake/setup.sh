@@ -3,7 +3,7 @@
 # All that is printed here goes to stderr, which leaves stdout to the program that is run.
 
 base_packages=(g++ cmake ninja-build libhwy-dev libtbb-dev libopenblas-dev nlohmann-json3-dev)
-test_packages=(libgtest-dev libgmock-dev pkg-config python3-venv)
+test_packages=(libgtest-dev libgmock-dev libeigen3-dev pkg-config python3-venv)
 bench_packages=(libbenchmark-dev python3-venv)
 
 python=$build/venv/bin/python

@@ -11,42 +11,85 @@ else()
   set(instruction_sets scalar)
 endif()
 
-# Makes one GoogleTest program of the sources in `folder`, and runs it on each instruction set.
-function(kdispatch_add_suite folder library)
-  file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
-  if(NOT sources)
-    return()
-  endif()
-  set(program kdispatch_${folder}_tests)
-  add_executable(${program} ${sources} support/main.cpp)
-  target_include_directories(${program} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
-  target_link_libraries(${program} PRIVATE ${library} GTest::gtest)
-  if(TARGET GTest::gmock)
-    target_link_libraries(${program} PRIVATE GTest::gmock)
-  endif()
-  add_dependencies(kdispatch_tests ${program})
-
+# Runs the command once on each instruction set. It exits with 77 on a CPU that lacks that one.
+function(kdispatch_test_each_instruction_set name)
   foreach(instruction_set IN LISTS instruction_sets)
-    add_test(NAME ${folder}.${instruction_set} COMMAND ${program})
-    # The program exits with 77 on a CPU that lacks the instruction set.
-    set_tests_properties(${folder}.${instruction_set} PROPERTIES
+    add_test(NAME ${name}.${instruction_set} COMMAND ${ARGN})
+    set_tests_properties(${name}.${instruction_set} PROPERTIES
       ENVIRONMENT KDISPATCH_TARGET=${instruction_set} SKIP_RETURN_CODE 77)
   endforeach()
 endfunction()
 
+# Makes one GoogleTest program of the sources in `folder`.
+function(kdispatch_add_suite folder)
+  file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+  set(program kdispatch_${folder}_tests)
+  add_executable(${program} ${sources})
+  target_include_directories(${program} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+  target_link_libraries(${program} PRIVATE ${ARGN} GTest::gtest)
+  add_dependencies(kdispatch_tests ${program})
+endfunction()
+
 kdispatch_add_suite(unit kdispatch::compiled)
 kdispatch_add_suite(header_only kdispatch::kdispatch)
+target_sources(kdispatch_unit_tests PRIVATE support/main.cpp)
+target_sources(kdispatch_header_only_tests PRIVATE support/main.cpp)
+kdispatch_test_each_instruction_set(unit kdispatch_unit_tests)
+kdispatch_test_each_instruction_set(header_only kdispatch_header_only_tests)
+if(TARGET GTest::gmock)
+  target_link_libraries(kdispatch_unit_tests PRIVATE GTest::gmock)
+endif()
+
+# Random problems for every op, compiled once for the two programs below.
+add_library(kdispatch_problems STATIC differential/problem.cpp)
+target_include_directories(kdispatch_problems PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(kdispatch_problems PUBLIC kdispatch::compiled)
+
+add_executable(kdispatch_differential differential/main.cpp)
+target_link_libraries(kdispatch_differential PRIVATE kdispatch_problems)
+add_dependencies(kdispatch_tests kdispatch_differential)
+kdispatch_test_each_instruction_set(differential kdispatch_differential 5000 0)
+kdispatch_test_each_instruction_set(long_differential kdispatch_differential 100000 5000
+  CONFIGURATIONS Full)
+
+kdispatch_add_suite(robustness kdispatch_problems)
+kdispatch_test_each_instruction_set(robustness kdispatch_robustness_tests)
+
+find_package(Eigen3 QUIET NO_MODULE)
+if(Eigen3_FOUND)
+  kdispatch_add_suite(interop kdispatch::compiled Eigen3::Eigen GTest::gtest_main)
+  target_compile_options(kdispatch_interop_tests PRIVATE -O0)
+  add_test(NAME interop COMMAND kdispatch_interop_tests)
+endif()
+
+# The kernels are optimised in any case. The tests around them take longer to compile than to run.
+foreach(target unit_tests robustness_tests problems differential)
+  target_compile_options(kdispatch_${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
 
 file(GLOB rejected_sources CONFIGURE_DEPENDS compile_fail/*.cpp)
 foreach(source IN LISTS rejected_sources)
   cmake_path(GET source STEM name)
   add_test(NAME compile_fail.${name} COMMAND "${CMAKE_COMMAND}"
     "-DCOMPILER=${CMAKE_CXX_COMPILER}"
-    "-DINCLUDES=$<TARGET_PROPERTY:kdispatch,INTERFACE_INCLUDE_DIRECTORIES>"
+    "-DINCLUDES=$<TARGET_PROPERTY:kdispatch,INTERFACE_INCLUDE_DIRECTORIES>;${CMAKE_CURRENT_SOURCE_DIR}/packaging"
     "-DDEFINITIONS=$<TARGET_PROPERTY:kdispatch,INTERFACE_COMPILE_DEFINITIONS>"
     "-DSOURCE=${source}"
     -P "${PROJECT_SOURCE_DIR}/cmake/expect_compile_error.cmake")
 endforeach()
+
+# Each public header compiles alone.
+file(GLOB headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include"
+  "${PROJECT_SOURCE_DIR}/include/kdispatch/*.hpp"
+  "${PROJECT_SOURCE_DIR}/include/kdispatch/config/*.hpp"
+  "${PROJECT_SOURCE_DIR}/include/kdispatch/plan/*.hpp")
+add_library(kdispatch_headers OBJECT EXCLUDE_FROM_ALL)
+foreach(header IN LISTS headers)
+  file(CONFIGURE OUTPUT "${header}.cpp" CONTENT "#include <${header}>\n")
+  target_sources(kdispatch_headers PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/${header}.cpp")
+endforeach()
+target_link_libraries(kdispatch_headers PRIVATE kdispatch::kdispatch)
+set_target_properties(kdispatch_headers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(packaging)

@@ -1,7 +1,8 @@
 # These tests use kdispatch from outside, the way its users do.
 
+# A test with `CONFIGURATIONS Full` runs only under `ctest -C Full`.
 function(kdispatch_add_packaging_test name)
-  add_test(NAME packaging.${name} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/consume.sh"
+  add_test(NAME packaging.${name} ${ARGN} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/consume.sh"
     ${name} "${PROJECT_BINARY_DIR}" "${CMAKE_CURRENT_BINARY_DIR}/${name}")
   # Hand on this build's tools and dependencies, which need not be the system's.
   list(JOIN CMAKE_PREFIX_PATH ":" prefixes)
@@ -16,33 +17,46 @@ function(kdispatch_add_packaging_test name)
   set_tests_properties(packaging.${name} PROPERTIES ENVIRONMENT_MODIFICATION "${environment}")
 endfunction()
 
-kdispatch_add_packaging_test(find_package)
+kdispatch_add_packaging_test(moved_install)
 kdispatch_add_packaging_test(subproject_without_blas)
+kdispatch_add_packaging_test(installed_compiled CONFIGURATIONS Full)
+kdispatch_add_packaging_test(archive CONFIGURATIONS Full)
+kdispatch_add_packaging_test(fetch_content CONFIGURATIONS Full)
+kdispatch_add_packaging_test(other_blas CONFIGURATIONS Full)
 find_package(PkgConfig QUIET)
 if(PKG_CONFIG_FOUND)
-  kdispatch_add_packaging_test(pkg_config)
+  kdispatch_add_packaging_test(pkg_config CONFIGURATIONS Full)
 endif()
 
 # Never built: it puts the outside project's sources in the compile database, for the linter.
-add_library(kdispatch_consumer_sources OBJECT EXCLUDE_FROM_ALL consumer/main.cpp consumer/layer.cpp)
+add_library(kdispatch_consumer_sources OBJECT EXCLUDE_FROM_ALL
+  consumer/main.cpp consumer/layer.cpp consumer/attention.cpp)
 target_link_libraries(kdispatch_consumer_sources PRIVATE kdispatch::compiled)
+
+add_executable(kdispatch_beside_highway beside_highway.cpp)
+target_include_directories(kdispatch_beside_highway PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(kdispatch_beside_highway PRIVATE kdispatch::compiled)
+target_compile_options(kdispatch_beside_highway PRIVATE -O0)
+add_dependencies(kdispatch_tests kdispatch_beside_highway)
+add_test(NAME packaging.beside_highway COMMAND kdispatch_beside_highway)
 
 if(NOT KDISPATCH_WITH_BLAS)
   return()
 endif()
 
 if(NOT BLA_VENDOR OR BLA_VENDOR STREQUAL "OpenBLAS")
-  kdispatch_add_packaging_test(compiler_line)
+  kdispatch_add_packaging_test(compiler_line CONFIGURATIONS Full)
 endif()
 
 # One program, built with a dispatcher fixed to serial Simd and, as a control, with the default.
-foreach(dispatcher serial default)
-  set(program kdispatch_${dispatcher}_symbols)
-  add_executable(${program} symbols.cpp)
-  target_link_libraries(${program} PRIVATE kdispatch::kdispatch)
-  target_compile_options(${program} PRIVATE -O2)
-  add_dependencies(kdispatch_tests ${program})
-endforeach()
+# The control need not compile the kernels again.
+add_executable(kdispatch_serial_symbols symbols.cpp)
+target_link_libraries(kdispatch_serial_symbols PRIVATE kdispatch::kdispatch)
 target_compile_definitions(kdispatch_serial_symbols PRIVATE SERIAL_SIMD)
+target_compile_options(kdispatch_serial_symbols PRIVATE -O2)
+add_executable(kdispatch_default_symbols symbols.cpp)
+target_link_libraries(kdispatch_default_symbols PRIVATE kdispatch::compiled)
+target_compile_options(kdispatch_default_symbols PRIVATE -O1)
+add_dependencies(kdispatch_tests kdispatch_serial_symbols kdispatch_default_symbols)
 add_test(NAME packaging.symbols COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/symbols.sh" "${CMAKE_NM}"
   $<TARGET_FILE:kdispatch_serial_symbols> $<TARGET_FILE:kdispatch_default_symbols>)

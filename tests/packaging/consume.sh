@@ -6,7 +6,7 @@ set -euxo pipefail
 way=$1 build=$2 scratch=$3
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 checkout=$here/../..
-sources=("$here/consumer/main.cpp" "$here/consumer/layer.cpp")
+sources=("$here/consumer/main.cpp" "$here/consumer/layer.cpp" "$here/consumer/attention.cpp")
 
 install_and_move() {
   cmake --install "$build" --prefix "$scratch/installed"
@@ -30,18 +30,56 @@ use_prefixes() {
   done
 }
 
+build_and_run() {
+  cmake --build . --target "$@"
+  local program
+  for program; do
+    "./$program"
+  done
+}
+
 rm -rf "${scratch:?}"
 mkdir -p "$scratch"
 cd "$scratch"
 
 case $way in
-  find_package)
+  moved_install | installed_compiled)
     install_and_move
     cmake -S "$here/consumer" -B . -DCMAKE_PREFIX_PATH="$scratch/moved"
     grep -F "kdispatch_DIR:PATH=$scratch/moved/" CMakeCache.txt
-    cmake --build . --parallel 2
-    ./header_only
-    ./compiled
+    if [[ $way == moved_install ]]; then
+      build_and_run header_only two_libraries
+    else
+      build_and_run compiled
+    fi
+    ;;
+  archive)
+    cpack --config "$build/CPackConfig.cmake" -B packed
+    mkdir unpacked
+    tar -xf packed/kdispatch-*.tar.gz -C unpacked --strip-components=1
+    cmake -S "$here/consumer" -B . -DCMAKE_PREFIX_PATH="$scratch/unpacked"
+    grep -F "kdispatch_DIR:PATH=$scratch/unpacked/" CMakeCache.txt
+    build_and_run header_only
+    ;;
+  fetch_content)
+    # A repository of the files as they are now, committed or not.
+    git init --quiet --initial-branch=main origin
+    cp -R "$checkout"/{CMakeLists.txt,LICENSE,cmake,include} origin
+    git -C origin add .
+    git -C origin -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false \
+      commit --quiet --message=kdispatch
+    cmake -S "$here/consumer" -B . -DKDISPATCH_URL="file://$scratch/origin"
+    build_and_run header_only
+    ;;
+  other_blas)
+    # Debian's reference BLAS. Its folder is named because libblas.so.3 may be a link to OpenBLAS.
+    libraries=/usr/lib/$("$CXX" -print-multiarch)/blas
+    cmake -S "$here/consumer" -B . -DKDISPATCH_CHECKOUT="$checkout" -DBLA_VENDOR=Generic \
+      -DCMAKE_LIBRARY_PATH="$libraries"
+    build_and_run header_only
+    ldd header_only >loaded
+    grep -F "$libraries/libblas" loaded
+    if grep openblas loaded; then exit 1; fi
     ;;
   subproject_without_blas)
     cmake -S "$here/consumer" -B . -DKDISPATCH_CHECKOUT="$checkout" \
@@ -49,8 +87,7 @@ case $way in
     for part in TESTS BENCH EXAMPLES; do
       grep -x "KDISPATCH_BUILD_$part:BOOL=OFF" CMakeCache.txt
     done
-    cmake --build . --target header_only
-    ./header_only
+    build_and_run header_only
     ;;
   compiler_line)
     use_prefixes

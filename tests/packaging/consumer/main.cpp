@@ -1,6 +1,5 @@
-// With layer.cpp, two translation units include kdispatch: a definition that is not inline fails.
-#include <kdispatch/kdispatch.hpp>
-
+#include <algorithm>
+#include <cmath>
 #include <iostream>
 #include <vector>
 
@@ -15,6 +14,14 @@ int main() {
   layer(kd::view(x, {2, 3}), kd::view(weights, {3, 2}), kd::view(y, {2, 2}));
   if (y != std::vector<float>{4, 0, 10, 2}) {
     std::cerr << "wrong product\n";
+    return 1;
+  }
+
+  std::vector<float> means(6);
+  running_mean(kd::view(x, {1, 1, 3, 2}), kd::view(means, {1, 1, 3, 2}));
+  const auto near = [](float a, float b) { return std::abs(a - b) < 1e-5F; };
+  if (!std::ranges::equal(means, std::vector<float>{1, 2, 2, 3, 3, 4}, near)) {
+    std::cerr << "wrong attention\n";
     return 1;
   }
 }

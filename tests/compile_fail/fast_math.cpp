@@ -1,0 +1,3 @@
+// expect: kdispatch: .*without -ffast-math
+// flags: -ffast-math
+#include <kdispatch/sdpa.hpp>

@@ -1,0 +1,179 @@
+// Draws the operands of one problem, and describes them as it goes.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <memory>
+#include <utility>
+
+#include "differential/problem.hpp"
+#include "support/reference.hpp"
+#include "support/tensor.hpp"
+
+namespace differential {
+
+namespace kd = kdispatch;
+using namespace support;
+
+template <class T>
+inline constexpr double eps = std::numeric_limits<T>::epsilon();
+
+/// The error of `steps` roundings, on terms whose absolute values add up to `magnitude`.
+template <class T = float>
+double rounding(double steps, double magnitude) {
+  return steps * (eps<T> * magnitude + std::numeric_limits<T>::denorm_min());
+}
+
+/// Of the finite values.
+inline double largest_magnitude(const Values& values) {
+  double largest = 0;
+  for (const double x : values) largest = std::max(largest, std::isfinite(x) ? std::abs(x) : 0);
+  return largest;
+}
+
+/// At -inf, where the formulas give NaN, an activation gives its limit.
+inline Values activated(Values x, kd::Activation activation) {
+  for (double& value : x) {
+    const bool at_limit = value == -infinity && activation != kd::Activation::None;
+    value = at_limit ? 0 : reference::activate(value, activation);
+  }
+  return x;
+}
+
+class Draw {
+ public:
+  Draw(Random& source, Flavour wanted) : random(source), flavour(wanted) {}
+
+  /// Mostly small, and often next to a multiple of a vector or a tile.
+  Index extent(Index most) {
+    if (random.one_in(60)) return 0;
+    if (random.one_in(2)) return random.between(1, std::min<Index>(most, 20));
+    if (random.one_in(2)) return random.between(1, most);
+    return std::min(most, random.among({4, 6, 8, 16, 32, 64, 128, 256}) + random.between(-1, 1));
+  }
+
+  template <std::size_t Rank>
+  Extents<Rank> broadcast(Extents<Rank> extents) {
+    for (Index& extent : extents) extent = random.one_in(3) ? 1 : extent;
+    return extents;
+  }
+
+  kd::Activation activation() {
+    const auto drawn = random.one_in(2) ? kd::Activation::None : random.among(activations);
+    note("activation", drawn);
+    return drawn;
+  }
+
+  /// Values in [-1, 1).
+  template <class T, std::size_t Rank>
+  kd::View<T, Rank> input(const char* name, const Extents<Rank>& extents) {
+    return operand<T>(name, extents, storage(input_storages));
+  }
+
+  /// No two of its elements coincide, so it may be written.
+  template <class T, std::size_t Rank>
+  kd::View<T, Rank> writable(const char* name, const Extents<Rank>& extents) {
+    return operand<T>(name, extents, storage(output_storages));
+  }
+
+  /// An image with its channels last, as the fastest loops want it, or in any layout.
+  kd::View<float, 4> image(const char* name, const Extents<4>& extents) {
+    if (random.one_in(2)) return writable<float>(name, extents);
+    const auto [batch, channels, height, width] = extents;
+    note("channels_last", name);
+    return operand<float, 4>(name, {batch, height, width, channels}, Storage::Dense)
+        .permuted({0, 3, 1, 2});
+  }
+
+  /// Gives the first input the values that the flavour asks for.
+  template <class T, std::size_t Rank>
+  void season(const kd::View<T, Rank>& x,
+              std::initializer_list<double> non_finite = {not_a_number, infinity, -infinity}) {
+    const Index rarity = std::max<Index>(x.size() / 3, 2);
+    for_each_element(x, [&](T& element) {
+      if (flavour == Flavour::Denormal) {
+        element = static_cast<T>(random.real() * std::numeric_limits<T>::min());
+      } else if (flavour == Flavour::NonFinite && random.one_in(rarity)) {
+        element = static_cast<T>(random.among(non_finite));
+      }
+    });
+  }
+
+  /// The call must turn what `y` holds now into `expected`.
+  template <class T, std::size_t Rank>
+  void expect(const kd::View<T, Rank>& y, Values expected, Values bound) {
+    problem_.outputs.push_back({[y] { return values_of(y); },
+                                [y, before = values_of(y)] { assign(y, before); },
+                                std::move(expected), std::move(bound)});
+  }
+
+  template <class Value>
+  void note(const char* name, const Value& value) {
+    problem_.description += text(' ', name, '=', value);
+  }
+
+  template <class Call>
+  Problem finish(std::string name, const Call& call) {
+    problem_.name = std::move(name);
+    problem_.call = [call](const kd::Config& config) { call(kd::RuntimeDispatcher{config}); };
+    return std::move(problem_);
+  }
+
+  Random& random;
+  Flavour flavour;
+
+ private:
+  template <class Storages>
+  Storage storage(const Storages& choices) {
+    return random.one_in(2) ? random.among(choices) : Storage::Dense;
+  }
+
+  template <class T, std::size_t Rank>
+  kd::View<T, Rank> operand(const char* name, const Extents<Rank>& extents, Storage layout) {
+    const auto tensor = std::make_shared<Tensor<T, Rank>>(random, extents, layout);
+    problem_.gaps_untouched.emplace_back([tensor] { return tensor->gaps_untouched(); });
+    const auto view = flavour == Flavour::Far ? spread_out(tensor->view()) : tensor->view();
+    problem_.description += text(' ', name, '[');
+    for (std::size_t axis = 0; axis < Rank; ++axis) {
+      problem_.description += text(axis > 0 ? " " : "", extents[axis], ':', view.strides()[axis]);
+    }
+    problem_.description += ']';
+    return view;
+  }
+
+  /// A copy with one axis stretched over 2^32 elements. Only the pages in use take memory.
+  template <class T, std::size_t Rank>
+  kd::View<T, Rank> spread_out(const kd::View<T, Rank>& near) {
+    if (near.size() < 2) return near;
+    Index axis = random.between(0, Rank - 1);
+    while (near.extent(axis) < 2) axis = (axis + 1) % Index{Rank};
+    Extents<Rank> strides = near.strides();
+    strides[axis] = ((Index{1} << 32) / (near.extent(axis) - 1) + 1) * random.among({1, 1, 1, -1});
+
+    Index span = 1;
+    Index first = 0;
+    for (std::size_t i = 0; i < Rank; ++i) {
+      span += std::abs(strides[i]) * (near.extents()[i] - 1);
+      first -= std::min<Index>(strides[i], 0) * (near.extents()[i] - 1);
+    }
+    const std::size_t bytes = span * sizeof(T);
+    void* const start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED) throw std::bad_alloc();
+    const std::shared_ptr<void> mapping(start, [bytes](void* at) { munmap(at, bytes); });
+    problem_.mappings.push_back(mapping);
+#ifdef MADV_NOHUGEPAGE
+    madvise(start, bytes, MADV_NOHUGEPAGE);
+#endif
+    const kd::View<T, Rank> far(static_cast<T*>(start) + first, near.extents(), strides);
+    assign(far, values_of(near));
+    return far;
+  }
+
+  Problem problem_;
+};
+
+}  // namespace differential

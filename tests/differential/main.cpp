@@ -1,0 +1,105 @@
+// Runs random problems, each under a few random configs, and prints how near each op came to its
+// error bound. Problem i has the seed FIRST_SEED + i, so any one can be run alone.
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <csignal>
+#include <cstdlib>
+#include <iomanip>
+#include <iostream>
+#include <kdispatch/dispatcher.hpp>
+#include <map>
+
+#include "differential/problem.hpp"
+
+namespace {
+
+using namespace differential;
+
+constexpr int configs_per_problem = 3;
+constexpr int most_faults_shown = 20;
+constexpr int skipped = 77;
+
+struct Tally {
+  std::uint64_t problems = 0;
+  std::uint64_t faults = 0;
+  double worst_ratio = 0;
+};
+
+bool parse(std::string_view word, std::uint64_t& number) {
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  return error == std::errc{} && end == word.data() + word.size();
+}
+
+std::string current_seed;
+
+/// A touch of a guard page ends the program, so say which problem did it.
+void report_seed(int signal) {
+  [[maybe_unused]] const auto written =
+      write(STDERR_FILENO, current_seed.data(), current_seed.size());
+  std::signal(signal, SIG_DFL);
+}
+
+/// Returns the number of wrong results.
+std::uint64_t run_problems(std::uint64_t count, std::uint64_t first_seed) {
+  std::vector<std::string_view> ops = op_names();
+  for (const char* const op : {"matmul", "conv2d", "sdpa"}) ops.insert(ops.end(), 3, op);
+
+  std::map<std::string, Tally> tallies;
+  std::uint64_t faults = 0;
+  for (std::uint64_t seed = first_seed; seed < first_seed + count; ++seed) {
+    current_seed = text("A fault in the problem with seed ", seed, ".\n");
+    support::Random random(seed);
+    const auto flavour =
+        random.one_in(4) ? random.among({Flavour::NonFinite, Flavour::Denormal}) : Flavour::Plain;
+    const Problem problem = draw_problem(random, ops[seed % ops.size()], flavour);
+    Tally& tally = tallies[problem.name];
+    ++tally.problems;
+    for (int i = 0; i < configs_per_problem; ++i) {
+      const kdispatch::Config config = draw_config(random);
+      const Verdict verdict = problem.run(config);
+      tally.worst_ratio = std::max(tally.worst_ratio, verdict.worst_ratio);
+      if (verdict.fault.empty()) continue;
+      ++tally.faults;
+      if (++faults > most_faults_shown) continue;
+      std::cout << "seed " << seed << ", " << flavour_names.at(static_cast<std::size_t>(flavour))
+                << ' ' << problem.name << ": " << verdict.fault << "\n " << problem.description
+                << "\n  " << config << '\n'
+                << std::flush;
+    }
+  }
+
+  std::cout << "op                        problems  faults  worst error / bound\n";
+  for (const auto& [name, tally] : tallies) {
+    std::cout << std::left << std::setw(26) << name << std::right << std::setw(8) << tally.problems
+              << std::setw(8) << tally.faults << "  " << std::setprecision(3) << tally.worst_ratio
+              << '\n';
+  }
+  return faults;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  std::uint64_t count = 0;
+  std::uint64_t first_seed = 0;
+  if (argc < 3 || argc > 4 || !parse(argv[1], count) || !parse(argv[2], first_seed)) {
+    std::cerr << "usage: kdispatch_differential COUNT FIRST_SEED [INSTRUCTION_SET]\n"
+                 "It fails if an instruction set is named and another one runs.\n";
+    return 2;
+  }
+  const kdispatch::Machine machine = kdispatch::Machine::detect();
+  std::cout << machine << std::endl;
+  const std::string isa = text(machine.isa);
+  if (argc == 4 && isa != argv[3]) {
+    std::cout << "Expected the instruction set " << argv[3] << ".\n";
+    return 1;
+  }
+  if (const char* const target = std::getenv("KDISPATCH_TARGET"); target && isa != target) {
+    std::cout << "This CPU lacks " << target << ".\n";
+    return skipped;
+  }
+  std::signal(SIGSEGV, report_seed);
+  return run_problems(count, first_seed) == 0 ? 0 : 1;
+}

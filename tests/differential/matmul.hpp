@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+
+#include "differential/draw.hpp"
+
+namespace differential {
+
+/// The bound is k + 8 roundings of |alpha| |A| |B| + |beta C| + |bias|.
+template <class T>
+Values matmul_bound(const kd::View<T, 3>& a, const kd::View<T, 3>& b, const kd::View<T, 3>& c,
+                    const kd::MatmulOptions<T>& options) {
+  const auto absolute = [](const auto& view) {
+    Values values = values_of(view);
+    for (double& value : values) value = std::abs(value);
+    return values;
+  };
+  Values abs_a = absolute(a);
+  Values abs_b = absolute(b);
+  Values abs_c = absolute(c);
+  const Values abs_bias = options.bias ? absolute(*options.bias) : Values(c.extent(2));
+  Values bound = reference::matmul<double>(
+      kd::view(abs_a, a.extents()), kd::view(abs_b, b.extents()), kd::view(abs_c, c.extents()),
+      {.alpha = std::abs(options.alpha),
+       .beta = std::abs(options.beta),
+       .bias = kd::view(abs_bias, {c.extent(2)})});
+  for (double& value : bound) value = rounding<T>(a.extent(2) + 8, value);
+  return bound;
+}
+
+template <class T>
+Problem draw_matmul(Draw& draw) {
+  Random& random = draw.random;
+  Extents<3> most{70, 70, 70};
+  if (random.one_in(4)) most = {30, 30, 30}, most[random.between(0, 2)] = 1100;
+  if (random.one_in(30)) most = {150, 300, 300};
+  const Index m = draw.extent(most[0]);
+  const Index n = draw.extent(most[1]);
+  const Index k = draw.extent(most[2]);
+  const Index batch = random.one_in(4) ? random.between(2, 3) : 1;
+  const bool packed = random.one_in(4);
+  const Index b_batch = packed || random.one_in(2) ? 1 : batch;
+  const Index a_batch = b_batch > 1 && random.one_in(2) ? 1 : batch;
+
+  const auto a = draw.input<T, 3>("a", {a_batch, m, k});
+  const auto b = random.one_in(3) ? draw.input<T, 3>("b_transposed", {b_batch, n, k}).transposed()
+                                  : draw.input<T, 3>("b", {b_batch, k, n});
+  const auto c = draw.writable<T, 3>("c", {batch, m, n});
+  draw.season(a);
+  kd::MatmulOptions<T> options;
+  if (random.one_in(2)) {
+    options.alpha = random.among<T>({1, -2, T{1} / 3});
+    options.beta = random.among<T>({0, 1, T{-2} / 3});
+    if (random.one_in(2)) options.bias = draw.input<T, 1>("bias", {n});
+    options.activation = draw.activation();
+  }
+  if (options.beta == 0) fill(c, not_a_number);
+  draw.note("alpha", options.alpha);
+  draw.note("beta", options.beta);
+  draw.note("packed", packed);
+  const Values sums = reference::matmul(a, b, c, {options.alpha, options.beta, options.bias});
+  draw.expect(c, activated(sums, options.activation), matmul_bound(a, b, c, options));
+
+  std::optional<kd::PackedWeights<T>> weights;
+  if (packed) weights = kd::pack_weights(kd::RuntimeDispatcher{}, b.select(0, 0));
+  return draw.finish(text("matmul f", 8 * sizeof(T)), [=](const auto& on) {
+    if (weights) return kd::matmul(on, a, *weights, c, options);
+    if (batch > 1) return kd::matmul(on, a, b, c, options);
+    kd::matmul(on, a.select(0, 0), b.select(0, 0), c.select(0, 0), options);
+  });
+}
+
+}  // namespace differential

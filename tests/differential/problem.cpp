@@ -1,0 +1,109 @@
+#include "differential/problem.hpp"
+
+#include <map>
+
+#include "differential/attention.hpp"
+#include "differential/conv.hpp"
+#include "differential/matmul.hpp"
+#include "differential/rows.hpp"
+#include "support/configs.hpp"
+
+namespace differential {
+namespace {
+
+using Drawer = Problem (*)(Draw&);
+
+template <Drawer Single, Drawer Double>
+Problem either_precision(Draw& draw) {
+  return draw.random.one_in(3) ? Double(draw) : Single(draw);
+}
+
+const std::map<std::string_view, Drawer> drawers{
+    {"activate", either_precision<draw_activate<float>, draw_activate<double>>},
+    {"add", either_precision<draw_arithmetic<float, true>, draw_arithmetic<double, true>>},
+    {"attention_block", draw_attention_block},
+    {"average_pool2d", draw_pool<true>},
+    {"conv2d", draw_conv},
+    {"layer_norm", either_precision<draw_layer_norm<float>, draw_layer_norm<double>>},
+    {"matmul", either_precision<draw_matmul<float>, draw_matmul<double>>},
+    {"max_pool2d", draw_pool<false>},
+    {"multiply", either_precision<draw_arithmetic<float, false>, draw_arithmetic<double, false>>},
+    {"rms_norm", either_precision<draw_rms_norm<float>, draw_rms_norm<double>>},
+    {"rope", draw_rope},
+    {"sdpa", draw_sdpa},
+    {"softmax", either_precision<draw_softmax<float>, draw_softmax<double>>}};
+
+/// Over 1 if `found` is wrong.
+double error_ratio(double found, double expected, double bound) {
+  if (found == expected || (std::isnan(found) && std::isnan(expected))) return 0;
+  const double ratio = std::abs(found - expected) / bound;
+  return std::isnan(ratio) || std::isinf(bound) ? infinity : ratio;
+}
+
+}  // namespace
+
+void Problem::reset() const {
+  for (const Output& output : outputs) output.reset();
+}
+
+Verdict Problem::judge() const {
+  Verdict verdict;
+  for (const Output& output : outputs) {
+    const Values found = output.read();
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      const double ratio = error_ratio(found[i], output.expected.at(i), output.bound.at(i));
+      if (ratio > 1 && verdict.fault.empty()) {
+        verdict.fault = text("element ", i, " is ", found[i], ", expected ", output.expected[i],
+                             " within ", output.bound[i]);
+      }
+      verdict.worst_ratio = std::max(verdict.worst_ratio, ratio);
+    }
+  }
+  for (const auto& untouched : gaps_untouched) {
+    if (!untouched()) verdict.fault = "a gap was written";
+  }
+  return verdict;
+}
+
+Verdict Problem::run(const kd::Config& config) const {
+  reset();
+  try {
+    call(config);
+  } catch (const kd::Error& error) {
+    return {error.what()};
+  }
+  return judge();
+}
+
+std::vector<std::string_view> op_names() {
+  std::vector<std::string_view> names;
+  names.reserve(drawers.size());
+  for (const auto& [name, drawer] : drawers) names.push_back(name);
+  return names;
+}
+
+Problem draw_problem(Random& random, std::string_view op, Flavour flavour) {
+  Draw draw(random, flavour);
+  return drawers.at(op)(draw);
+}
+
+kd::Config draw_config(Random& random) {
+  using enum kd::Path;
+  kd::Config config{.path = random.among({Auto, Auto, Auto, Simd, Tiled, Tiled, Blas, Common})};
+  if (config.path == Blas && !KDISPATCH_WITH_BLAS) config.path = Auto;
+  config.reproducible = config.path != Blas && random.one_in(4);
+  config.max_threads = random.among({0, 0, 1, 3});
+  if (random.one_in(2)) config.kernel.par_threshold = 0;
+  if (random.one_in(4)) config.kernel.neon_seq_threshold = random.among({0, 1000});
+  if (random.one_in(2)) config.kernel.fuse_attn_threshold = random.among({0, 1000});
+  if (random.one_in(3)) config.tile = random_tiles(random);
+  if (random.one_in(3)) config.load = random.among(load_combinations);
+  if (random.one_in(4)) {
+    config.unit = kd::UnitStrategy::fixed(random.among(kd::unit_tilings));
+  } else if (random.one_in(3)) {
+    config.unit = kd::UnitStrategy::inferred(kd::TileSizeSelection::MinTileSize);
+  }
+  return config;
+}
+
+}  // namespace differential

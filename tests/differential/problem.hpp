@@ -1,0 +1,69 @@
+// Seeded random calls of every op, each with its answer in double precision and its error bound.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <kdispatch/config/config.hpp>
+#include <memory>
+#include <sstream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/random.hpp"
+
+namespace differential {
+
+enum class Flavour : std::uint8_t {
+  Plain,
+  NonFinite,  ///< the first input holds some NaNs and infinities
+  Denormal,   ///< the first input is all denormals
+  Far,        ///< each operand spans more than 2^32 elements
+};
+
+inline constexpr std::array flavour_names{"plain", "non-finite", "denormal", "far"};
+
+/// A view that a call writes.
+struct Output {
+  std::function<std::vector<double>()> read;
+  std::function<void()> reset;
+  std::vector<double> expected;
+  /// The error that each element may have. A NaN or an infinity must be met by the same.
+  std::vector<double> bound;
+};
+
+struct Verdict {
+  std::string fault;       ///< empty if the call was right
+  double worst_ratio = 0;  ///< of an error to its bound
+};
+
+struct Problem {
+  /// Problems with the same name have the same formula for their bound.
+  std::string name;
+  std::string description;
+  /// Nothing but the library's call.
+  std::function<void(const kdispatch::Config&)> call;
+  std::vector<Output> outputs;
+  /// One for each operand, which it also keeps alive.
+  std::vector<std::function<bool()>> gaps_untouched;
+  std::vector<std::shared_ptr<void>> mappings;
+
+  /// Gives the outputs the values that they have before the call.
+  void reset() const;
+  Verdict judge() const;
+  Verdict run(const kdispatch::Config& config) const;
+};
+
+std::vector<std::string_view> op_names();
+Problem draw_problem(support::Random& random, std::string_view op, Flavour flavour);
+kdispatch::Config draw_config(support::Random& random);
+
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  std::ostringstream out;
+  (out << ... << parts);
+  return out.str();
+}
+
+}  // namespace differential

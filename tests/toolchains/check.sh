@@ -1,0 +1,154 @@
+#!/usr/bin/env bash
+# Usage: check.sh [--quick | NAME...]
+# Builds kdispatch in other ways, each in build/toolchains/NAME with warnings as errors, and runs
+# the tests there. With no name it does them all. --quick is the cheap part that CI runs.
+set -euo pipefail
+
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+root=$(cd "$here/../.." && pwd)
+main_build=$root/build
+build=$main_build
+# shellcheck source=cmake/setup.sh
+source "$root/cmake/setup.sh"
+
+names=(neon no_avx clang sanitizers current unoptimised native sapphire_rapids headers
+  benchmarks)
+sanitize='-fsanitize=address,undefined -fno-sanitize-recover=all'
+quick=false
+
+configure_tests() {
+  configure -DKDISPATCH_BUILD_TESTS=ON -DKDISPATCH_BUILD_EXAMPLES=OFF -DKDISPATCH_BUILD_BENCH=OFF \
+    -DCMAKE_COMPILE_WARNING_AS_ERROR=ON "$@"
+}
+
+# Builds the named suites, and runs them on each instruction set.
+run_suites() {
+  local suite targets=() pattern=
+  for suite; do
+    if [[ $suite == differential ]]; then
+      targets+=(kdispatch_differential)
+    else
+      targets+=("kdispatch_${suite}_tests")
+    fi
+    pattern+=${pattern:+|}$suite
+  done
+  build_targets "${targets[@]}"
+  ctest --test-dir "$build" --parallel "$jobs" --output-on-failure --no-tests=error -R "^($pattern)"
+}
+
+check_neon() {
+  need_packages "${test_packages[@]}" g++-aarch64-linux-gnu qemu-user
+  local sysroot=$main_build/toolchains/arm64-sysroot
+  "$here/arm64_sysroot.sh" "$sysroot"
+  configure_tests --toolchain "$here/arm64.cmake" -DARM64_SYSROOT="$sysroot"
+  # Not a Cortex-A53: OpenBLAS 0.3.21's kernels for it read past their operands, into guard pages.
+  local qemu=(qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu
+    -E "LD_LIBRARY_PATH=$sysroot/usr/lib/aarch64-linux-gnu")
+  build_targets kdispatch_differential
+  if $quick; then
+    "${qemu[@]}" "$build/tests/kdispatch_differential" 2000 0 neon
+    return
+  fi
+  "${qemu[@]}" "$build/tests/kdispatch_differential" 20000 0 neon
+  # A death test starts its program anew, which qemu cannot follow.
+  build_targets kdispatch_unit_tests kdispatch_header_only_tests
+  for suite in unit header_only; do
+    "${qemu[@]}" "$build/tests/kdispatch_${suite}_tests" --gtest_brief=1 --gtest_filter='-*DeathTest*'
+  done
+}
+
+# The very program that runs AVX2 or AVX-512 here, on older CPUs.
+check_no_avx() {
+  need_packages "${test_packages[@]}" qemu-user
+  build=$main_build
+  configure -DKDISPATCH_BUILD_TESTS=ON
+  build_targets kdispatch_differential
+  qemu-x86_64 -cpu Westmere "$build/tests/kdispatch_differential" 600 0 sse4
+  qemu-x86_64 -cpu core2duo "$build/tests/kdispatch_differential" 200 0 scalar
+}
+
+check_clang() {
+  need_packages "${test_packages[@]}" clang
+  configure_tests -DCMAKE_CXX_COMPILER=clang++
+  run_suites differential robustness unit header_only
+}
+
+# The kernels are instrumented too.
+check_sanitizers() {
+  need_packages "${test_packages[@]}" clang libclang-rt-dev
+  if $quick; then
+    build+=_quick
+    configure_tests -DCMAKE_CXX_COMPILER=clang++ \
+      -DCMAKE_CXX_FLAGS="$sanitize '-DHWY_DISABLED_TARGETS=(HWY_AVX3|HWY_SSE4)'"
+    build_targets kdispatch_differential
+    "$build/tests/kdispatch_differential" 2000 0
+    return
+  fi
+  configure_tests -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="$sanitize"
+  run_suites differential unit
+}
+
+# The newest Highway, oneTBB and OpenBLAS on conda-forge.
+check_current() {
+  need_packages "${test_packages[@]}"
+  local prefix=$main_build/toolchains/conda-forge
+  if [[ ! -d $prefix/conda-meta ]]; then
+    command -v micromamba >/dev/null || fail "the check 'current' needs micromamba"
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+      libhwy tbb-devel openblas
+  fi
+  configure_tests -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_EXE_LINKER_FLAGS="-L'$prefix/lib'"
+  run_suites differential robustness unit
+}
+
+# kdispatch::compiled always optimises its kernels, so this builds without CMake, header-only.
+check_unoptimised() {
+  need_packages
+  mkdir -p "$build"
+  "${CXX:-g++}" -std=c++20 -O0 -Wall -Wextra -Werror -I"$root/include" -I"$root/tests" \
+    "$root"/tests/differential/*.cpp -lhwy -ltbb -lopenblas -o "$build/differential"
+  "$build/differential" 1000 0
+}
+
+check_native() {
+  need_packages "${test_packages[@]}"
+  configure_tests -DCMAKE_CXX_FLAGS=-march=native
+  run_suites differential
+}
+
+# Only compiled, since few machines can run it.
+check_sapphire_rapids() {
+  need_packages "${test_packages[@]}"
+  configure_tests -DCMAKE_CXX_FLAGS=-march=sapphirerapids
+  build_targets kdispatch_compiled
+}
+
+check_headers() {
+  need_packages "${test_packages[@]}"
+  configure_tests
+  build_targets kdispatch_headers
+}
+
+check_benchmarks() {
+  need_packages "${bench_packages[@]}"
+  build=$main_build
+  configure -DKDISPATCH_BUILD_BENCH=ON -DKDISPATCH_BUILD_EXAMPLES=ON
+  build_targets kdispatch_benchmarks
+}
+
+if [[ $* == --quick ]]; then
+  quick=true
+  set -- neon no_avx sanitizers
+elif (($# == 0)); then
+  set -- "${names[@]}"
+fi
+[[ $(uname -sm) == "Linux x86_64" ]] || fail "these checks need Linux on x86-64"
+for name; do
+  [[ " ${names[*]} " == *" $name "* ]] || fail "no check is called '$name'; try: ${names[*]}"
+done
+
+for name; do
+  printf '\n== Toolchain: %s (at %d s)\n' "$name" "$SECONDS"
+  build=$main_build/toolchains/$name
+  "check_$name"
+done
