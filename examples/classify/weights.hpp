@@ -1,0 +1,83 @@
+// Reads timm's ResNet-18, folding each batch norm into the convolution before it.
+#pragma once
+
+#include <cmath>
+#include <filesystem>
+#include <kdispatch/kdispatch.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/model_config.hpp"
+#include "support/safetensors.hpp"
+
+namespace examples::classify {
+
+namespace kd = kdispatch;
+using kd::Index;
+
+struct Conv {
+  kd::PackedConvWeights weights;
+  std::vector<float> bias;
+  kd::ConvOptions options;
+};
+
+struct Block {
+  Conv first;
+  Conv second;
+  std::optional<Conv> shortcut{};  ///< where the block halves the image
+};
+
+struct Weights {
+  Conv stem;
+  std::vector<Block> blocks{};
+  kd::PackedWeights<float> head{};
+  std::vector<float> head_bias{};
+};
+
+inline Conv read_conv(Safetensors& file, const std::string& name, const std::string& norm,
+                      Index inputs, Index outputs, Index size, Index stride) {
+  constexpr double epsilon = 1e-5;
+  auto filter = file.read(name + ".weight", {outputs, inputs, size, size});
+  auto bias = file.read(norm + ".bias", {outputs});
+  const auto gamma = file.read(norm + ".weight", {outputs});
+  const auto mean = file.read(norm + ".running_mean", {outputs});
+  const auto variance = file.read(norm + ".running_var", {outputs});
+  auto weight = filter.begin();
+  for (Index out = 0; out < outputs; ++out) {
+    const auto scale = static_cast<float>(gamma[out] / std::sqrt(variance[out] + epsilon));
+    bias[out] -= mean[out] * scale;
+    for (Index i = 0; i < inputs * size * size; ++i) *weight++ *= scale;
+  }
+  const kd::ConvOptions options{.stride = stride, .padding = size / 2};
+  return {kd::pack_conv_weights(kd::view(filter, {outputs, inputs, size, size}), options), bias,
+          options};
+}
+
+inline Weights read_weights(const std::filesystem::path& folder) {
+  const ModelConfig config(folder);
+  config.require("architecture", "resnet18");
+  Safetensors file(folder / "model.safetensors");
+  Index inputs = 64;
+  Weights weights{read_conv(file, "conv1", "bn1", 3, inputs, 7, 2)};
+  for (int i = 0; i < 8; ++i) {
+    const std::string at = "layer" + std::to_string(i / 2 + 1) + "." + std::to_string(i % 2) + ".";
+    const Index outputs = Index{64} << (i / 2);
+    const Index stride = outputs / inputs;
+    Block block{read_conv(file, at + "conv1", at + "bn1", inputs, outputs, 3, stride),
+                read_conv(file, at + "conv2", at + "bn2", outputs, outputs, 3, 1)};
+    if (stride > 1) {
+      block.shortcut =
+          read_conv(file, at + "downsample.0", at + "downsample.1", inputs, outputs, 1, stride);
+    }
+    weights.blocks.push_back(block);
+    inputs = outputs;
+  }
+  const Index classes = config.size("num_classes");
+  const auto head = file.read("fc.weight", {classes, inputs});
+  weights.head = kd::pack_weights(kd::view(head, {classes, inputs}).transposed());
+  weights.head_bias = file.read("fc.bias", {classes});
+  return weights;
+}
+
+}  // namespace examples::classify

@@ -1,0 +1,45 @@
+"""ResNet-18 on kdispatch, against what timm computes (see make_resnet18_reference.py)."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pictures import SIZES, picture
+
+from examples.classify import cli
+from examples.support.model_files import download
+
+REFERENCE = json.loads(Path(__file__).with_name("resnet18_reference.json").read_text())
+
+
+@pytest.fixture
+def program(request):
+    return request.config.getoption("--build-dir") / "examples" / "kdispatch_classify"
+
+
+@pytest.fixture(scope="session")
+def folder():
+    return download(cli.REPOSITORY, cli.FILES)
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_logits_match(program, folder, tmp_path, name):
+    picture(name).save(tmp_path / "photo.png")
+    logits = cli.logits_of(program, folder, cli.preprocess(tmp_path / "photo.png"))
+    np.testing.assert_allclose(logits, REFERENCE[name], rtol=0, atol=1e-3)
+
+
+def test_command_prints_the_five_likeliest_labels(program, folder, tmp_path, capfd):
+    picture("wide").save(tmp_path / "photo.png")
+    cli.main(program, [str(tmp_path / "photo.png"), "--model", str(folder)])
+    labels = cli.labels_of(folder, 1000)
+    assert labels[1].startswith("goldfish")
+    found = [line.split("%  ")[1] for line in capfd.readouterr().out.splitlines()]
+    assert found == [labels[index] for index in np.argsort(REFERENCE["wide"])[:-6:-1]]
+
+
+@pytest.mark.parametrize("photo", ["missing.jpg", __file__])
+def test_command_names_a_bad_photo(program, photo):
+    with pytest.raises(SystemExit, match=Path(photo).name):
+        cli.main(program, [photo])
