@@ -30,7 +30,7 @@ def preprocess(photo: Path) -> NDArray[np.float32]:
     left, top = round((width - SIDE) / 2), round((height - SIDE) / 2)
     image = image.resize((width, height), Image.Resampling.BICUBIC)
     pixels = np.asarray(image.crop((left, top, left + SIDE, top + SIDE)))
-    return ((pixels / 255 - MEAN) / DEVIATION).astype(np.float32)
+    return np.asarray((pixels / 255 - MEAN) / DEVIATION, np.float32)
 
 
 def logits_of(program: Path, folder: Path, pixels: NDArray[np.float32]) -> NDArray[np.float64]:
