@@ -8,7 +8,7 @@ add_native_contestant(limits limits.cpp)
 add_dependencies(kdispatch_benchmarks bench_limits)
 
 # A program for each family, header-only, so that a change to one kernel rebuilds little.
-foreach(family IN ITEMS matmul rows attention)
+foreach(family IN ITEMS matmul rows attention conv)
   add_contestant(${family} ours/${family}.cpp kdispatch::kdispatch)
   add_dependencies(kdispatch_benchmarks bench_${family})
 endforeach()

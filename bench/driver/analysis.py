@@ -1,12 +1,12 @@
 """From raw timings to ratios, shares of the limits, and dips."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import geometric_mean
 
-from .contestants import OURS, RIVALS
+from .contestants import NO_WINOGRAD, OURS, RIVALS
 from .results import Limit, Results, Timing
-from .suites import GROUPS, SUITES, Case
+from .suites import GROUPS, SUITES, Case, suits_winograd
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,14 @@ class Summary:
         if not ratios:
             return None
         return Summary(geometric_mean(ratio for ratio, _ in ratios), *min(ratios))
+
+
+def without_winograd(rows: Sequence[Row]) -> list[Row]:
+    """The rows with NO_WINOGRAD's scores as ours where they can differ; none if one is missing."""
+    sources = [(row, NO_WINOGRAD if suits_winograd(row.case) else OURS) for row in rows]
+    if any(name not in row.scores for row, name in sources):
+        return []
+    return [replace(row, scores=row.scores | {OURS: row.scores[name]}) for row, name in sources]
 
 
 def worst_dips(rows: Sequence[Row]) -> dict[str, tuple[float, str]]:

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from .suites import Case
+from .suites import Case, suits_winograd
 
 OURS = "kdispatch"
 REPRODUCIBLE = "reproducible"
+NO_WINOGRAD = "no-winograd"
 STATIC = "static"
 LIBXSMM = "libxsmm"
 ONNX_RUNTIME = "onnxruntime"
@@ -24,6 +25,8 @@ class Contestant:
     def takes(self, case: Case) -> bool:
         if case.suite == "sweep" and self.name != OURS:
             return False
+        if self.name == NO_WINOGRAD and not suits_winograd(case):
+            return False  # it would only repeat OURS
         return case.family in self.programs and self.only_suite in ("", case.suite)
 
     def target(self, family: str, avx2: bool) -> str:
@@ -34,19 +37,20 @@ def _one_program(program: str, *families: str) -> dict[str, str]:
     return dict.fromkeys(families, program)
 
 
-_OUR_PROGRAMS = {family: family for family in ("matmul", "rows", "attention")}
-_OUR_PROGRAMS |= _one_program("models", "minilm", "decoder")
+_OUR_PROGRAMS = {family: family for family in ("matmul", "rows", "attention", "conv")}
+_OUR_PROGRAMS |= _one_program("models", "minilm", "decoder", "resnet")
 
 LIMITS = Contestant("limits", {"limits": "limits"}, native=True)
 KDISPATCH = (
-    Contestant(OURS, _OUR_PROGRAMS, {"reproducible": 0}),
-    Contestant(REPRODUCIBLE, _OUR_PROGRAMS, {"reproducible": 1}),
+    Contestant(OURS, _OUR_PROGRAMS, {"reproducible": 0, "winograd": 1}),
+    Contestant(REPRODUCIBLE, _OUR_PROGRAMS, {"reproducible": 1, "winograd": 0}),
+    Contestant(NO_WINOGRAD, {"conv": "conv"}, {"reproducible": 0, "winograd": 0}),
     Contestant(STATIC, {"matmul": "matmul_static"}, only_suite="tiny", native=True),
 )
 SYSTEM_PEERS = (Contestant("system-openblas", {"matmul": "system_openblas"}),)
 PEERS = (
     Contestant("openblas", {"matmul": "openblas"}, needs_peers=True),
-    Contestant("onednn", _one_program("onednn", "matmul"), needs_peers=True, openmp=True),
+    Contestant("onednn", _one_program("onednn", "matmul", "conv"), needs_peers=True, openmp=True),
     Contestant("eigen", {"matmul": "eigen"}, needs_peers=True, native=True, openmp=True),
     Contestant(LIBXSMM, {"matmul": "libxsmm"}, only_suite="tiny", needs_peers=True, openmp=True),
     Contestant(
@@ -54,7 +58,8 @@ PEERS = (
     ),
     Contestant(
         ONNX_RUNTIME,
-        _one_program("onnxruntime", "rows", "attention") | {"minilm": "onnxruntime_models"},
+        _one_program("onnxruntime", "rows", "attention", "conv")
+        | _one_program("onnxruntime_models", "minilm", "resnet"),
         needs_peers=True,
     ),
     # It uses OpenMP too, but decodes more slowly with the settings that suit the others.

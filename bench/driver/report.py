@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from .analysis import Row, Summary, rows_by_suite, with_groups, worst_dips
+from .analysis import Row, Summary, rows_by_suite, with_groups, without_winograd, worst_dips
 from .contestants import BY_NAME, LIBXSMM, ONNX_RUNTIME, OURS, REPRODUCIBLE, STATIC
 from .results import Results
+from .suites import suits_winograd
 
 Table = list[list[str]]  # the first row is the header
 ABSENT = "-"
@@ -93,11 +94,19 @@ def _findings(results: Results) -> Iterator[str]:
                 f"libxsmm's time over that of static extents, {thread_count(threads)}: geometric "
                 f"mean {static.mean:.2f}, minimum {static.minimum:.2f} at {static.worst_case}"
             )
+        conv = suites.get("conv", [])
+        if (default := Summary.of(conv)) and (direct := Summary.of(without_winograd(conv))):
+            yield (
+                f"conv, {thread_count(threads)}: geometric mean {default.mean:.2f}; with Winograd "
+                f"off {direct.mean:.2f}, minimum {direct.minimum:.2f} at {direct.worst_case}"
+            )
         for against, (dip, label) in worst_dips(suites.get("sweep", [])).items():
             yield f"Worst dip against {against}, {thread_count(threads)}: {dip:.0%} at {label}"
         for row in (row for rows in suites.values() for row in rows):
             for name in row.scores:
-                if (share := row.share_of_limit(name) or 0) > 1:
+                # Winograd makes fewer multiplications than are counted.
+                winograd = name == OURS and suits_winograd(row.case)
+                if (share := row.share_of_limit(name) or 0) > 1 and not winograd:
                     yield (
                         f"WARNING: {name} reached {share:.1%} of the limit on {row.case.name}, "
                         f"{thread_count(threads)}, so the limit was measured too low"

@@ -106,6 +106,49 @@ def decoder(phase: str, length: int) -> Case:
     return Case(f"decoder-{phase}-{length}", "decoder", fields)
 
 
+def conv(
+    batch: int, inputs: int, outputs: int, size: int, filter_size: int, stride: int, groups: int = 1
+) -> Case:
+    """A square image and filter, padded by half the filter."""
+    fields: dict[str, int | str] = {
+        "batch": batch,
+        "inputs": inputs,
+        "outputs": outputs,
+        "groups": groups,
+        "size": size,
+        "filter": filter_size,
+        "stride": stride,
+    }
+    result = "depthwise" if groups == inputs else f"to{outputs}"
+    label = f"{batch}x{inputs}x{size}x{size}-{result}-{filter_size}x{filter_size}s{stride}"
+    # Products with the padding don't count, as a kernel may skip them.
+    reach = range(-(filter_size // 2), filter_size // 2 + 1)
+    taps = sum(0 <= centre + step < size for centre in range(0, size, stride) for step in reach)
+    return Case(label, "conv", fields, 2 * batch * outputs * (inputs // groups) * taps**2)
+
+
+def suits_winograd(case: Case) -> bool:
+    return [case.fields.get(key) for key in ("filter", "stride", "groups")] == [3, 1, 1]
+
+
+def conv_layers() -> list[tuple[int, ...]]:
+    """Each as (inputs, outputs, size, filter, stride), and the groups if there are several."""
+    stages = ((64, 56), (128, 28), (256, 14), (512, 7))
+    resnet18 = [(3, 64, 224, 7, 2), *((width, width, size, 3, 1) for width, size in stages)]
+    resnet50 = [(64, 64, 56, 1, 1)]
+    for width, size in stages:
+        resnet50 += [(width, 4 * width, size, 1, 1), (4 * width, width, size, 1, 1)]
+    for width, size in stages[:-1]:  # the steps down to the next stage
+        resnet18 += [(width, 2 * width, size, 3, 2), (width, 2 * width, size, 1, 2)]
+        resnet50 += [(4 * width, 2 * width, size, 1, 1), (4 * width, 8 * width, size, 1, 2)]
+    mobilenet = (
+        *((32, 112, 1), (96, 112, 2), (144, 56, 1), (144, 56, 2), (192, 28, 1)),
+        *((192, 28, 2), (384, 14, 1), (576, 14, 1), (576, 14, 2), (960, 7, 1)),
+    )
+    depthwise = [(width, width, size, 3, stride, width) for width, size, stride in mobilenet]
+    return [*resnet18, *resnet50, *depthwise]
+
+
 def from_memory(cases: Iterable[Case], uncached_bytes: int) -> list[Case]:
     """The same cases, cycling through so many copies of the weights that no cache holds them."""
     return [
@@ -161,9 +204,11 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
     ],
     "attention-decode": lambda _: ATTENTION_DECODE,
     "attention-bandwidth": lambda uncached: from_memory(ATTENTION_DECODE, uncached),
+    "conv": lambda _: [conv(batch, *layer) for batch in (1, 8) for layer in conv_layers()],
     "models": lambda _: [
         *(minilm(*shape) for shape in ((1, 16), (1, 128), (8, 128))),
         *(decoder(phase, 256) for phase in ("prefill", "decode")),
+        Case("resnet18-1x224x224", "resnet", {"batch": 1, "length": 224 * 224 * 3, "cached": 0}),
     ],
     "sweep": lambda _: against_weights(range(1, 131), ((768, 768),), ("raw", "packed")),
     "cliffs": lambda _: [
@@ -180,7 +225,7 @@ GROUPS = {
     "matmul": ("tiny", "decode", "prefill", "large", "odd", "bandwidth"),
     "attention": ("attention-prefill", "attention-decode", "attention-bandwidth"),
 }
-DEFAULT = ("matmul", "rows", "attention")
+DEFAULT = ("matmul", "rows", "attention", "conv")
 
 
 def select(names: Iterable[str], pattern: re.Pattern[str], uncached_bytes: int) -> list[Case]:

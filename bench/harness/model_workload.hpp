@@ -46,6 +46,14 @@ class ModelWorkload final : public Workload {
     return worst / (tolerance * largest);
   }
 
+  // For an image model, the tokens are the bytes of a channels-last picture.
+  std::vector<float> pixels() const {
+    std::vector<float> values;
+    values.reserve(tokens.size());
+    for (const Index byte : tokens) values.push_back(static_cast<float>(byte) / 64 - 2);
+    return values;
+  }
+
   const std::filesystem::path folder;  // contestants run in the build folder
   const Index batch, length;
   const Index cached;  // the tokens that a decoder has already seen when a timed call starts

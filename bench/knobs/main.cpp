@@ -8,6 +8,7 @@
 #include "knobs/crossovers.hpp"
 #include "knobs/dispatch.hpp"
 #include "knobs/memory.hpp"
+#include "knobs/presets.hpp"
 #include "knobs/tiles.hpp"
 
 namespace {
@@ -20,6 +21,7 @@ struct Section {
 constexpr auto sections = std::to_array<Section>({
     {"tiles", bench::report_tiles},
     {"load", bench::report_load},
+    {"presets", bench::report_presets},
     {"crossover-simd", bench::report_seq_threshold},
     {"crossover-parallel", bench::report_par_threshold},
     {"crossover-grain", bench::report_par_grain},

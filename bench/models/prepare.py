@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 
-from . import exports, reference
+from . import exports, reference, resnet
 from .checkpoint import Array, Checkpoint
 
 Maker = Callable[[Path, Path], None]  # given the model's folder, writes the file at the second path
@@ -39,6 +39,7 @@ MODELS = {
     "decoder": Model(
         "HuggingFaceTB/SmolLM2-135M-Instruct", reference.decoder, {"model.gguf": exports.write_gguf}
     ),
+    "resnet": Model("timm/resnet18.a1_in1k", resnet.logits, {"model.onnx": resnet.write_onnx}),
 }
 
 
@@ -46,7 +47,8 @@ def write_case(model: Model, shape: str, folder: Path, target: Path) -> None:
     """Two lines of numbers, for harness/model_workload.hpp: random tokens, and their output."""
     checkpoint = Checkpoint(folder)
     extents = [int(extent) for extent in shape.split("x")]
-    tokens = np.random.default_rng(1).integers(checkpoint.config["vocab_size"], size=extents)
+    vocabulary = checkpoint.config.get("vocab_size", 256)  # an image model takes bytes
+    tokens = np.random.default_rng(1).integers(vocabulary, size=extents)
     lines = (tokens, model.reference(checkpoint, tokens))
     target.write_text("".join(" ".join(map(str, line.flat)) + "\n" for line in lines))
 

@@ -1,4 +1,5 @@
 // The examples' models, as they are.
+#include "classify/resnet.hpp"
 #include "generate/decoder.hpp"
 #include "harness/model_workload.hpp"
 #include "minilm/minilm.hpp"
@@ -33,11 +34,20 @@ void run_decoder(const Case& spec, const kd::Config& config, ModelWorkload& w) {
   measure(spec, "feed", w, call, [&] { w.output.assign(logits.begin(), logits.end()); });
 }
 
+void run_resnet(const Case& spec, const kd::Config& config, ModelWorkload& w) {
+  examples::classify::ResNet model(w.folder, config);
+  const std::vector<float> pixels = w.pixels();
+  std::span<const float> logits;
+  const auto call = [&](Index) { logits = model.classify(pixels); };
+  measure(spec, "classify", w, call, [&] { w.output.assign(logits.begin(), logits.end()); });
+}
+
 void run(const Case& spec) {
   ModelWorkload w(spec);
   const kd::Config config{.max_threads = spec.threads(), .reproducible = spec.flag("reproducible")};
   if (spec.text("family") == "minilm") run_minilm(spec, config, w);
   if (spec.text("family") == "decoder") run_decoder(spec, config, w);
+  if (spec.text("family") == "resnet") run_resnet(spec, config, w);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // oneDNN. Primitives, scratch memory and packed weights are all made before timing.
 #include <dnnl.hpp>
 
+#include "harness/conv_workload.hpp"
 #include "harness/matmul_workload.hpp"
 
 namespace bench {
@@ -78,11 +79,61 @@ void measure_sgemm(const Case& spec, MatmulWorkload<float>& w) {
   });
 }
 
-void run(const Case& spec) {
+// With `any_layout` the images are in oneDNN's favourite layout, as between a network's layers.
+void measure_conv(const Case& spec, const std::string& method, ConvWorkload& w,
+                  dnnl::memory::format_tag image_layout) {
+  using Tag = dnnl::memory::format_tag;
+  using Dims = dnnl::memory::dims;
+  const Dims x_dims{w.batch, w.inputs, w.size, w.size};
+  const Dims y_dims{w.batch, w.outputs, w.out_size, w.out_size};
+  Dims filter_dims{w.outputs / w.groups, w.inputs / w.groups, w.filter_size, w.filter_size};
+  if (w.groups > 1) filter_dims.insert(filter_dims.begin(), w.groups);
+
+  Device device;
+  const dnnl::memory bias = device.wrap({{w.outputs}, f32, Tag::x}, w.bias.data());
+  const dnnl::convolution_forward::primitive_desc plan(
+      device.engine, dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_auto,
+      {x_dims, f32, image_layout}, {filter_dims, f32, any_layout}, bias.get_desc(),
+      {y_dims, f32, image_layout}, {w.stride, w.stride}, {w.padding, w.padding},
+      {w.padding, w.padding}, with_own_scratchpad());
+  const dnnl::convolution_forward primitive(plan);
+  const dnnl::memory x =
+      device.reordered(device.wrap({x_dims, f32, Tag::nhwc}, w.x.data()), plan.src_desc());
+  const dnnl::memory filter = device.reordered(
+      device.wrap({filter_dims, f32, w.groups > 1 ? Tag::goihw : Tag::oihw}, w.filter.data()),
+      plan.weights_desc());
+  dnnl::memory y(plan.dst_desc(), device.engine);
+  const dnnl::memory scratchpad(plan.scratchpad_desc(), device.engine);
+  const std::vector<dnnl_exec_arg_t> arguments{{DNNL_ARG_SRC, x.get()},
+                                               {DNNL_ARG_WEIGHTS, filter.get()},
+                                               {DNNL_ARG_BIAS, bias.get()},
+                                               {DNNL_ARG_DST, y.get()},
+                                               {DNNL_ARG_SCRATCHPAD, scratchpad.get()}};
+  const auto fetch_output = [&] {
+    dnnl::memory output = device.wrap({y_dims, f32, Tag::nhwc}, w.y.data());
+    dnnl::reorder(y, output).execute(device.stream, y, output);
+    device.stream.wait();
+  };
+  measure(
+      spec, method, w, [&](Index) { device.execute(primitive, arguments); }, fetch_output);
+}
+
+void run_conv(const Case& spec) {
+  ConvWorkload w(spec);
+  measure_conv(spec, "channels-last", w, dnnl::memory::format_tag::nhwc);
+  measure_conv(spec, "any layout", w, any_layout);
+}
+
+void run_matmul(const Case& spec) {
   if (spec.text("type") != "f32") return;  // oneDNN has no f64 on CPUs
   MatmulWorkload<float> w(spec);
   measure_primitive(spec, w);
   if (w.batch == 1) measure_sgemm(spec, w);
+}
+
+void run(const Case& spec) {
+  if (spec.text("family") == "matmul") run_matmul(spec);
+  if (spec.text("family") == "conv") run_conv(spec);
 }
 
 }  // namespace

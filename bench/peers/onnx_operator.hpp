@@ -13,6 +13,7 @@ namespace bench::onnx {
 
 inline const std::string standard_domain;
 inline const std::string microsoft_domain = "com.microsoft";
+inline const std::string blocked_domain = "com.microsoft.nchwc";
 
 struct Tensor {
   template <class T>
@@ -58,6 +59,12 @@ class Operator {
 
   Operator& with(const char* name, float value) {
     attributes_.emplace_back(name, &value, 1, ORT_OP_ATTR_FLOAT);
+    return *this;
+  }
+
+  Operator& with(const char* name, const std::vector<Index>& values) {
+    attributes_.emplace_back(name, values.data(), static_cast<int>(values.size()),
+                             ORT_OP_ATTR_INTS);
     return *this;
   }
 
@@ -117,7 +124,7 @@ class Operator {
     Ort::Node node(type_, domain_, "node", names(operands.inputs), names(operands.outputs),
                    attributes_);
     graph.AddNode(node);
-    Ort::Model model({{standard_domain, 23}, {microsoft_domain, 1}});
+    Ort::Model model({{standard_domain, 23}, {microsoft_domain, 1}, {blocked_domain, 1}});
     model.AddGraph(graph);
 
     Ort::SessionOptions options;

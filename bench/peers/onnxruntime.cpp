@@ -1,5 +1,6 @@
 // ONNX Runtime through its C++ interface. Every CPU operator that can take a case is timed.
 #include "harness/attention_workload.hpp"
+#include "harness/conv_workload.hpp"
 #include "harness/rows_workload.hpp"
 #include "peers/onnx_operator.hpp"
 
@@ -108,7 +109,37 @@ void run_attention(const Case& spec) {
   if (w.causal || w.queries == 1) measure_group_query_attention(spec, w);
 }
 
+void measure_conv(const Case& spec, ConvWorkload& w, const std::string& domain) {
+  const std::vector<Index> filter{w.outputs, w.inputs / w.groups, w.filter_size, w.filter_size};
+  Operator("Conv", domain)
+      .with("group", w.groups)
+      .with("strides", std::vector(2, w.stride))
+      .with("pads", std::vector(4, w.padding))
+      .measure(spec, w, [&](Index) {
+        return Operands{{{"x", w.x.data(), {w.batch, w.inputs, w.size, w.size}},
+                         {"filter", w.filter.data(), filter},
+                         {"bias", w.bias.data(), {w.outputs}}},
+                        {{"y", w.y.data(), {w.batch, w.outputs, w.out_size, w.out_size}}}};
+      });
+}
+
+void run_conv(const Case& spec) {
+  ConvWorkload w(spec);
+  w.blocks = {.input = 1, .output = 1};
+  measure_conv(spec, w, standard_domain);
+
+  // What the graph optimiser turns Conv into, without the reorders that a network makes only once.
+  const Index block = __builtin_cpu_supports("avx512f") ? 16 : 8;
+  const Index input_block = w.inputs < block ? 1 : block;
+  w.blocks = {.input = input_block,
+              .output = block,
+              .filter_in = w.groups > 1 ? 1 : input_block,
+              .filter_out = block};
+  measure_conv(spec, w, blocked_domain);
+}
+
 void run(const Case& spec) {
+  if (spec.text("family") == "conv") run_conv(spec);
   if (spec.text("family") == "rows") run_rows(spec);
   if (spec.text("family") == "attention") run_attention(spec);
 }

@@ -52,10 +52,26 @@ void measure_minilm(const Case& spec, const std::string& graph, Ort::Session& se
   measure(spec, graph, w, call, [&] { pool(hidden.GetTensorData<float>(), width, w); });
 }
 
+// The graph takes its image channels-first, which is ONNX's own layout.
+void measure_resnet(const Case& spec, Ort::Session session, ModelWorkload& w) {
+  constexpr Index side = 224, classes = 1000;
+  const std::vector<float> pixels = w.pixels();
+  std::vector<float> planes(pixels.size());
+  for (Index i = 0; i < w.length; ++i) planes[i % 3 * side * side + i / 3] = pixels[i];
+  std::vector<float> logits(classes);
+  Ort::IoBinding binding(session);
+  binding.BindInput("image", Tensor("image", planes.data(), {1, 3, side, side}).value());
+  binding.BindOutput("logits", Tensor("logits", logits.data(), {1, classes}).value());
+  const Ort::RunOptions options;
+  const auto call = [&](Index) { session.Run(options, binding); };
+  measure(spec, "model", w, call, [&] { w.output = logits; });
+}
+
 void run(const Case& spec) {
   Ort::Env env(ORT_LOGGING_LEVEL_ERROR);
   env.DisableTelemetryEvents();
   ModelWorkload w(spec);
+  if (spec.text("family") == "resnet") return measure_resnet(spec, open(env, spec, w, "model"), w);
   for (const char* graph : {"model", "fused", "fused-multi-head"}) {
     Ort::Session session = open(env, spec, w, graph);
     measure_minilm(spec, graph, session, w);
