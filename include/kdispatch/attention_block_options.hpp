@@ -32,8 +32,8 @@ struct AttentionBlockOptions {
   /// The new keys and values are appended to it, and attention runs over all that it then holds.
   /// A decoder also sets `sdpa.causal` to `BottomRight`.
   std::optional<KvCache> cache{};
-  /// With a cache: `q_lengths` also limits what is appended, `kv_lengths` must not be given, and a
-  /// mask or a bias spans the cache's capacity.
+  /// Tokens past `q_lengths` are neither appended nor, unless `kv_lengths` says so, seen as keys.
+  /// With a cache, `kv_lengths` must not be given, and a mask or a bias spans the cache's capacity.
   SdpaOptions sdpa{};
   /// Adds beta times what `y` held: 1 makes it a residual connection.
   float beta = 0;

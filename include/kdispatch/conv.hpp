@@ -114,13 +114,13 @@ void conv2d(const D& dispatcher, const View<const float, 4>& x, const PackedConv
   detail::run_conv(dispatcher, problem, conv);
 }
 
-template <class D = Dispatcher<>>
+template <detail::DefaultDispatcher D = Dispatcher<>>
 void conv2d(const View<const float, 4>& x, const View<const float, 4>& weights,
             const View<float, 4>& y, const ConvOptions& options = {}) {
   conv2d(D{}, x, weights, y, options);
 }
 
-template <class D = Dispatcher<>>
+template <detail::DefaultDispatcher D = Dispatcher<>>
 void conv2d(const View<const float, 4>& x, const PackedConvWeights& weights,
             const View<float, 4>& y, const ConvOptions& options = {}) {
   conv2d(D{}, x, weights, y, options);

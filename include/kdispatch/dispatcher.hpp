@@ -10,9 +10,9 @@
 #include "kdispatch/detail/workers.hpp"
 #include "kdispatch/plan/plan.hpp"
 
-#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || __FINITE_MATH_ONLY__
 #error \
-    "kdispatch: masks and rounding need infinities and exact arithmetic. Build the files that include it without -ffast-math, -Ofast and -ffinite-math-only (add -fno-fast-math)."
+    "kdispatch: masks and rounding need infinities and exact arithmetic. Build the files that include it without -ffast-math, -Ofast, -fassociative-math and -ffinite-math-only (add -fno-fast-math)."
 #endif
 
 namespace kdispatch {
@@ -39,6 +39,11 @@ inline constexpr bool has_static_config<InTeam<D>> = has_static_config<D>;
 
 template <class D>
 concept AnyDispatcher = has_static_config<D> || std::derived_from<D, RuntimeDispatcher>;
+
+/// A call without a dispatcher is a template only so that it is compiled only when called.
+template <class D>
+concept DefaultDispatcher = std::same_as<D, Dispatcher<Config{}>>;
+using Serial = Dispatcher<Config{.max_threads = 1}>;
 
 /// The paths of an op that a dispatcher can take. The others are not instantiated.
 struct Reach {
@@ -99,7 +104,8 @@ template <class D, class Problem>
       machine.blas_threads = blas_threads();
     }
   }
-  if constexpr (requires { dispatcher.team; }) {
+  // A matmul keeps its plan in a team, since its threads may change how it rounds.
+  if constexpr (requires { dispatcher.team; } && !std::same_as<Problem, MatmulProblem>) {
     if (dispatcher.team != nullptr) {
       // A step of a team costs about a quarter of a fork and join, so smaller parts pay too.
       Config config = dispatcher.config();

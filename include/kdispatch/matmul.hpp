@@ -89,11 +89,23 @@ void matmul(const D& dispatcher, const View<A, RankA>& a, const PackedWeights<B>
 
 namespace detail {
 
+/// Below the threshold the path is `Simd` on every machine, so the others need not be instantiated.
+constexpr Config with_settled_path(Config config, Index rows) {
+  const bool open = settled_plan(config, OpKind::Matmul, all_native_paths).path == Path::Auto;
+  if (open && rows < config.kernel.neon_seq_threshold) config.path = Path::Simd;
+  return config;
+}
+
 /// Takes pointers, so that the static call need not keep its views in memory.
 template <Index M, Index N, Index K, class D, class T, class... Options>
-[[gnu::noinline]] void matmul_unresolved(const D& dispatcher, const T* a, const T* b, T* c,
-                                         const Options&... options) {
-  matmul(dispatcher, view(a, {M, K}), view(b, {K, N}), view(c, {M, N}), options...);
+[[gnu::noinline]] void matmul_unresolved([[maybe_unused]] const D& dispatcher, const T* a,
+                                         const T* b, T* c, const Options&... options) {
+  if constexpr (has_static_config<D>) {
+    matmul(Dispatcher<with_settled_path(D::config(), M)>{}, view(a, {M, K}), view(b, {K, N}),
+           view(c, {M, N}), options...);
+  } else {
+    matmul(dispatcher, view(a, {M, K}), view(b, {K, N}), view(c, {M, N}), options...);
+  }
 }
 
 }  // namespace detail
@@ -119,13 +131,13 @@ template <detail::AnyDispatcher D, class A, class B, class T, Index M, Index N, 
 }
 
 /// Without a dispatcher, a call uses `Dispatcher<Config{}>`.
-template <class A, class B, class C>
+template <detail::AnyView A, class B, detail::AnyView C>
 [[gnu::always_inline]] inline void matmul(const A& a, const B& b, const C& c) {
   matmul(Dispatcher<>{}, a, b, c);
 }
 
-template <class A, class B, class C>
-requires(!detail::AnyDispatcher<A>) [[gnu::always_inline]] inline void matmul(
+template <detail::AnyView A, class B, detail::AnyView C>
+[[gnu::always_inline]] inline void matmul(
     const A& a, const B& b, const C& c,
     const detail::MatmulOptionsFor<typename C::element_type>& options) {
   matmul(Dispatcher<>{}, a, b, c, options);

@@ -77,7 +77,7 @@ PackedConvWeights pack_conv_weights(const D& dispatcher, const View<const float,
 }
 
 /// Packs on the caller's thread.
-template <class D = Dispatcher<Config{.max_threads = 1}>>
+template <std::same_as<detail::Serial> D = detail::Serial>
 PackedConvWeights pack_conv_weights(const View<const float, 4>& weights,
                                     const ConvOptions& options = {}) {
   return pack_conv_weights(D{}, weights, options);

@@ -94,7 +94,7 @@ auto pack_weights(const D& dispatcher, const View<Element, 2>& b) {
 /// Packs on the caller's thread.
 template <class Element>
 auto pack_weights(const View<Element, 2>& b) {
-  return pack_weights(Dispatcher<Config{.max_threads = 1}>{}, b);
+  return pack_weights(detail::Serial{}, b);
 }
 
 }  // namespace kdispatch

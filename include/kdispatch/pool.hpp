@@ -91,13 +91,13 @@ void average_pool2d(const D& dispatcher, const View<const float, 4>& x, const Vi
   detail::run_pool<OpKind::AveragePool>(dispatcher, x, y, options);
 }
 
-template <class D = Dispatcher<>>
+template <detail::DefaultDispatcher D = Dispatcher<>>
 void max_pool2d(const View<const float, 4>& x, const View<float, 4>& y,
                 const PoolOptions& options = {}) {
   max_pool2d(D{}, x, y, options);
 }
 
-template <class D = Dispatcher<>>
+template <detail::DefaultDispatcher D = Dispatcher<>>
 void average_pool2d(const View<const float, 4>& x, const View<float, 4>& y,
                     const PoolOptions& options = {}) {
   average_pool2d(D{}, x, y, options);

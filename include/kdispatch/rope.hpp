@@ -73,7 +73,7 @@ void rope(const D& dispatcher, const View<const float, 4>& x,
   detail::run_rope(dispatcher, std::array{detail::RopeJob{x, y}}, rotation, each_position);
 }
 
-template <class D = Dispatcher<>>
+template <detail::DefaultDispatcher D = Dispatcher<>>
 void rope(const View<const float, 4>& x, const View<const std::int64_t, 2>& positions,
           const View<const float, 1>& frequencies, const View<float, 4>& y,
           const RopeOptions& options = {}) {

@@ -133,7 +133,7 @@ void sdpa(const D& dispatcher, const View<const float, 4>& q, const View<const f
   detail::run_sdpa(dispatcher, detail::attention_of(q, k, v, out, options));
 }
 
-template <class D = Dispatcher<>>
+template <detail::DefaultDispatcher D = Dispatcher<>>
 void sdpa(const View<const float, 4>& q, const View<const float, 4>& k,
           const View<const float, 4>& v, const View<float, 4>& out,
           const SdpaOptions& options = {}) {

@@ -10,6 +10,7 @@
 
 #include <concepts>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include "kdispatch/dispatcher.hpp"
@@ -31,9 +32,18 @@ struct WithNative {
 template <class Op>
 struct NativeProbe : Op, WithNative {};
 template <class Op>
-inline constexpr bool has_native_form = !requires {
-  &NativeProbe<Op>::native;
-};
+inline constexpr bool has_native_form = [] {
+  if constexpr (std::is_final_v<Op>) {
+    return requires { &Op::native; };
+  } else {
+    return !requires { &NativeProbe<Op>::native; };
+  }
+}();
+
+template <class... Arguments>
+inline constexpr bool starts_with_dispatcher = false;
+template <class First, class... Rest>
+inline constexpr bool starts_with_dispatcher<First, Rest...> = AnyDispatcher<First>;
 
 /// Writes the log's line when the op's result has been made.
 struct UserOpLog {
@@ -74,6 +84,13 @@ decltype(auto) invoke(const D& dispatcher, Arguments&&... arguments) {
     if (call.plan.path == Path::Simd) return Op::native(std::forward<Arguments>(arguments)...);
   }
   return Op::common(std::forward<Arguments>(arguments)...);
+}
+
+/// Without a dispatcher, a call uses `Dispatcher<Config{}>`.
+template <detail::UserOp Op, class... Arguments>
+requires(!detail::starts_with_dispatcher<std::remove_cvref_t<Arguments>...>) decltype(auto)
+    invoke(Arguments&&... arguments) {
+  return invoke<Op>(Dispatcher<>{}, std::forward<Arguments>(arguments)...);
 }
 
 }  // namespace kdispatch

@@ -128,6 +128,11 @@ class View {
   /// The same elements in the same order under other extents. It never copies.
   template <std::size_t NewRank>
   constexpr View<T, NewRank> reshaped(const detail::IntegerList<NewRank>& list) const {
+    return reshaped(detail::to_indices(list));
+  }
+
+  template <std::integral Integer, std::size_t NewRank>
+  constexpr View<T, NewRank> reshaped(const std::array<Integer, NewRank>& list) const {
     const auto extents = detail::to_indices(list);
     if (detail::checked_count(extents) != size()) {
       detail::fail("reshaped: extents ", detail::listed(extents), " do not hold the ", size(),
@@ -173,6 +178,9 @@ class StaticView : public View<T, sizeof...(Extents)> {
 };
 
 namespace detail {
+
+template <class V>
+concept AnyView = std::derived_from<V, View<typename V::element_type, V::rank()>>;
 
 template <class Source>
 concept Pointer = std::is_pointer_v<std::remove_cvref_t<Source>>;
@@ -235,16 +243,24 @@ constexpr auto view(Source&& source, const detail::IntegerList<Rank>& extents) {
   return detail::make_view(std::forward<Source>(source), indices, detail::dense_strides(indices));
 }
 
-/// The same with extents that a function gave.
-template <detail::Elements Source, std::size_t Rank>
-constexpr auto view(Source&& source, const std::array<Index, Rank>& extents) {
-  return detail::make_view(std::forward<Source>(source), extents, detail::dense_strides(extents));
-}
-
 /// A view with strides, in elements.
 template <detail::Elements Source, std::size_t Rank>
 constexpr auto view(Source&& source, const detail::IntegerList<Rank>& extents,
                     const detail::IntegerList<Rank>& strides) {
+  return detail::make_view(std::forward<Source>(source), detail::to_indices(extents),
+                           detail::to_indices(strides));
+}
+
+/// The same two with arrays, such as another view's extents.
+template <detail::Elements Source, std::integral Integer, std::size_t Rank>
+constexpr auto view(Source&& source, const std::array<Integer, Rank>& extents) {
+  const auto indices = detail::to_indices(extents);
+  return detail::make_view(std::forward<Source>(source), indices, detail::dense_strides(indices));
+}
+
+template <detail::Elements Source, std::integral Integer, std::integral Stride, std::size_t Rank>
+constexpr auto view(Source&& source, const std::array<Integer, Rank>& extents,
+                    const std::array<Stride, Rank>& strides) {
   return detail::make_view(std::forward<Source>(source), detail::to_indices(extents),
                            detail::to_indices(strides));
 }

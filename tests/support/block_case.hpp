@@ -271,6 +271,7 @@ class BlockOperands {
     std::vector<std::int64_t> keys(spec.batch);
     kdispatch::SdpaOptions sdpa = options.sdpa;
     if (cache_) sdpa.kv_lengths = kdispatch::view(keys, {spec.batch});
+    if (!sdpa.kv_lengths) sdpa.kv_lengths = sdpa.q_lengths;
 
     Values out;
     for (Index item = 0; item < spec.batch; ++item) {

@@ -86,6 +86,31 @@ TEST_F(AttentionBlock, EmptyExtents) {
   }
 }
 
+TEST_F(AttentionBlock, PaddingIsNeverAKey) {
+  BlockOperands block(random, {.seq = 2});
+  const std::int64_t real = 1;
+  block.options.sdpa = {.causal = kd::Causal::BottomRight, .q_lengths = kd::view(&real, {1})};
+  const Values expected = block.run({}).y;
+  fill(block.x.view().select(1, 1), not_a_number);
+  for (const kd::Config& config : block_configs()) {
+    EXPECT_TRUE(near(block.run(config).y, expected, BlockOperands::tolerance)) << config;
+  }
+}
+
+TEST_F(AttentionBlock, AllocatesNothingAsTheCacheFills) {
+  BlockOperands block(random, {.any_layout = true});
+  block.add_cache(2000, {1999});
+  on_new_thread([&] {
+    const kd::Config config{.reproducible = true};  // the same paths on every target
+    block.lengths[0] = 0;
+    block.call(config);
+    for (const std::int64_t held : {100, 600, 1999}) {
+      block.lengths[0] = held;
+      EXPECT_EQ(allocations_of([&] { block.call(config); }).count, 0U) << held;
+    }
+  });
+}
+
 TEST_F(AttentionBlock, BetaAddsWhatTheOutputHeld) {
   BlockOperands block(random, {.batch = 2, .seq = 5, .in_place = true});
   block.add_out_bias();

@@ -56,6 +56,18 @@ TEST(UserOps, AFormThatTheConfigRulesOutIsNotInstantiated) {
   EXPECT_EQ(kd::invoke<BothForms>(kd::Dispatcher<common>{}, Unprintable{}), "common 2");
 }
 
+struct Sealed final {
+  static constexpr kd::OpKind kind = kd::user_op_kind(1);
+  static constexpr std::string_view name = "sealed";
+  static int common() { return 1; }
+  static int native() { return 2; }
+};
+
+TEST(UserOps, NeedNoDispatcherAndMayBeFinal) {
+  EXPECT_EQ(kd::invoke<BothForms>(1), "native 1");
+  EXPECT_EQ(kd::invoke<Sealed>(), 2);
+}
+
 TEST(UserOps, ForwardArgumentsAndResults) {
   int total = 1;
   EXPECT_EQ(&kd::invoke<CommonOnly>(kd::Dispatcher<>{}, total, std::make_unique<int>(2)), &total);

@@ -124,4 +124,18 @@ TEST(Scratch, AttentionDoesNotGrowWithQueriesTimesKeys) {
   }
 }
 
+TEST_F(Memory, ACallMayComeAfterItsThreadsScratchIsGone) {
+  struct CallsWhenDestroyed {
+    std::function<void()> call;
+    ~CallsWhenDestroyed() { call(); }
+  };
+  std::size_t allocations = 0;
+  on_new_thread([&] {
+    thread_local CallsWhenDestroyed last;  // made before the scratch, so destroyed after it
+    last.call = [&] { allocations = allocations_of([&] { multiply({.max_threads = 1}); }).count; };
+    multiply({.max_threads = 1});
+  });
+  EXPECT_GT(allocations, 0U);
+}
+
 }  // namespace

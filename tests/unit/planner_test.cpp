@@ -160,7 +160,7 @@ TEST(Knobs, LoadersCountAgainstMaxThreads) {
       EXPECT_EQ(plan.roles.load_only > 0, load.has_specialization() && threads > 1) << plan;
       EXPECT_EQ(plan.roles.main_flow + plan.roles.load_only, plan.threads) << plan;
       EXPECT_LE(plan.threads, threads) << plan;
-      const auto tasks = kd::detail::blocking_for(plan.tile, large, server).load_tasks();
+      const auto tasks = kd::detail::blocking_for(plan.tile, large, server, plan.load).load_tasks();
       EXPECT_EQ(plan.roles, plan.load.to_plane_roles(plan.roles.main_flow, tasks)) << plan;
     }
   }
@@ -228,6 +228,20 @@ TEST(ManyThreads, PlansAreBalancedAndDoNotPackBOnEveryWorker) {
       }
     }
   }
+}
+
+TEST(Planner, ForcedTilesAreKeptForANarrowProduct) {
+  const kd::MatmulProblem narrow{.m = 512, .n = 4, .k = 512};
+  EXPECT_TRUE(kd::plan({}, narrow, {}).transposed);
+  EXPECT_NE(kd::plan({.path = kd::Path::Tiled}, narrow, {}).tile, kd::TileConfig{});
+}
+
+TEST(Planner, LoadersHavePanelsToGetAheadOn) {
+  const kd::MatmulProblem cube{.m = 512, .n = 512, .k = 512};
+  const kd::Machine machine{.threads = 2};
+  const auto plan =
+      kd::plan({.load = {.rhs = kd::SpecializationTensorConfig::LoadFlowOnly}}, cube, machine);
+  EXPECT_GT(kd::detail::blocking_for(plan.tile, cube, machine, plan.load).load_tasks().rhs, 1);
 }
 
 }  // namespace

@@ -287,4 +287,15 @@ TEST(RowViews, ErrorsNameTheCauseAndWriteNothing) {
   EXPECT_TRUE(holds(memory, before));
 }
 
+TEST(Norms, StayRightWhereTheSquaresOverflow) {
+  const std::vector<float> ones(7, 1);
+  const auto gamma = kd::view(ones, {7});
+  std::vector<float> row(7, 1e30F);
+  kd::layer_norm(kd::view(row, {7}), gamma, gamma, kd::view(row, {7}));
+  EXPECT_EQ(row, ones);
+  row.assign(7, 2e19F);
+  kd::rms_norm(kd::view(row, {7}), gamma, kd::view(row, {7}));
+  EXPECT_EQ(row, ones);
+}
+
 }  // namespace

@@ -182,4 +182,12 @@ TEST(Overlap, ComparesBytesAcrossElementTypes) {
   EXPECT_FALSE(kd::detail::overlap(evens, kd::view(bytes + 12, {2, 4}, {8, 1})));
 }
 
+TEST(View, TakesArraysOfExtentsAndStrides) {
+  std::vector<float> data(6);
+  const auto dense = kd::view(data, std::array<std::size_t, 2>{2, 3});
+  const auto turned = kd::view(data, dense.transposed().extents(), dense.transposed().strides());
+  EXPECT_EQ(&turned(2, 1), &dense(1, 2));
+  EXPECT_EQ(dense.reshaped(turned.extents()).stride(0), 2);
+}
+
 }  // namespace

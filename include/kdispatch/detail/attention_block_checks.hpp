@@ -44,12 +44,17 @@ inline AttentionBlockProblem checked_block_sizes(const View<const float, 3>& x,
   check_extents(block_op, "y", y, {batch, seq, out[1]});
   if (options.qkv_bias) check_extents(block_op, "qkv_bias", *options.qkv_bias, {qkv[1]});
   if (options.out_bias) check_extents(block_op, "out_bias", *options.out_bias, {out[1]});
-  return {batch, seq, model_dim, heads, kv_heads, head_dim, seq};
+  return {batch,
+          seq,
+          model_dim,
+          heads,
+          kv_heads,
+          head_dim,
+          options.cache ? options.cache->k.extent(2) : seq};
 }
 
-/// Returns the most keys that a sequence will hold.
-inline Index checked_cache(const AttentionBlockProblem& problem,
-                           const AttentionBlockOptions& options) {
+inline void check_cache(const AttentionBlockProblem& problem,
+                        const AttentionBlockOptions& options) {
   const KvCache& cache = *options.cache;
   const Index capacity = cache.k.extent(2);
   const Indices<4> extents{problem.batch, problem.kv_heads, capacity, problem.head_dim};
@@ -58,16 +63,14 @@ inline Index checked_cache(const AttentionBlockProblem& problem,
   check_lengths(block_op, "cache.lengths", cache.lengths, problem.batch, capacity);
   if (options.sdpa.kv_lengths)
     fail(block_op, ": kv_lengths must not be given with a cache, which has its own");
-  Index keys = 0;
+
   for (Index batch = 0; batch < problem.batch; ++batch) {
     const Index added = real_tokens(options, batch, problem.seq);
     if (added > capacity - cache.lengths(batch)) {
       fail(block_op, ": the cache is full: sequence ", batch, " holds ", cache.lengths(batch),
            " of ", capacity, " tokens, and the call adds ", added);
     }
-    keys = std::max(keys, cache.lengths(batch) + added);
   }
-  return keys;
 }
 
 template <class Output, class QkvWeights, class OutWeights>
@@ -108,9 +111,8 @@ AttentionBlockProblem checked_block(const View<const float, 3>& x, const QkvWeig
     broadcast(block_op, "positions", *options.positions, Indices<2>{problem.batch, problem.seq});
   }
   check_sdpa_options(block_op, options.sdpa,
-                     {problem.batch, problem.heads, problem.seq,
-                      options.cache ? options.cache->k.extent(2) : problem.seq});
-  if (options.cache) problem.keys = checked_cache(problem, options);
+                     {problem.batch, problem.heads, problem.seq, problem.keys});
+  if (options.cache) check_cache(problem, options);
 
   check_block_output("y", y, qkv_weights, out_weights, options);
   check_apart_or_same(block_op, "y", y, "x", x);

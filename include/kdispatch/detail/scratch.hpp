@@ -61,6 +61,11 @@ class Lease {
  public:
   explicit Lease(Index bytes) {
     if (bytes == 0) return;
+    if (pool_is_gone()) {  // a call from a static or thread-local destructor
+      own_ = allocate<std::byte>(bytes);
+      data_ = own_.get();
+      return;
+    }
     thread_local Pool pool;
     Level& level = pool.levels.at(pool.in_use);
     if (level.bytes < bytes) {
@@ -87,9 +92,17 @@ class Lease {
   struct Pool {
     std::array<Level, 4> levels;
     std::size_t in_use = 0;
+
+    ~Pool() { pool_is_gone() = true; }
   };
 
+  static bool& pool_is_gone() {
+    thread_local bool gone = false;
+    return gone;
+  }
+
   Pool* pool_ = nullptr;
+  Buffer<std::byte> own_;
   std::byte* data_ = nullptr;
 };
 

@@ -36,6 +36,13 @@ constexpr Indices<Rank> to_indices(const IntegerList<Rank>& list) {
   return indices;
 }
 
+template <std::integral Integer, std::size_t Rank>
+constexpr Indices<Rank> to_indices(const std::array<Integer, Rank>& list) {
+  Indices<Rank> indices{};
+  for (std::size_t axis = 0; axis < Rank; ++axis) indices[axis] = AnyInteger(list[axis]).value;
+  return indices;
+}
+
 /// Prints as [2, 3] in messages.
 template <std::size_t Rank>
 struct Listed {

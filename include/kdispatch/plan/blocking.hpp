@@ -58,7 +58,7 @@ struct Blocking {
 inline constexpr Index max_panel_bytes = Index{1} << 20;
 
 constexpr Blocking blocking_for(const TileConfig& tile, const MatmulProblem& problem,
-                                const Machine& machine) {
+                                const Machine& machine, LoadSpecializationConfig load = {}) {
   const Index bytes = bytes_of(problem.type);
   const Index width = panel_width(machine.isa, bytes);
   Blocking blocking{{problem.m, tile.per_core_m * tile_side, tile_rows, tile.grid_y},
@@ -72,7 +72,9 @@ constexpr Blocking blocking_for(const TileConfig& tile, const MatmulProblem& pro
   blocking.sub_cols =
       std::max(round_down(std::min(tile.out_subblock_w * tile_side, widest), width), width);
   // A tall site would read its A from memory again for each panel, so it takes wide ones, from L3.
-  const bool tall = std::min(blocking.rows.step, problem.m) > blocking.sub_rows;
+  // Loaders need several panels to get ahead on.
+  const bool tall = std::min(blocking.rows.step, problem.m) > blocking.sub_rows &&
+                    load.rhs != SpecializationTensorConfig::LoadFlowOnly;
   blocking.panel_cols =
       tall ? std::max(round_down(widest, blocking.sub_cols), blocking.sub_cols) : blocking.sub_cols;
   return blocking;

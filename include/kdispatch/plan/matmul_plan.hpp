@@ -80,8 +80,8 @@ constexpr void plan_tiles(const Config& config, const MatmulProblem& problem, Ma
   LoadSpecializationConfig load = config.load;
   if (problem.b == Layout::Packed) load.rhs = SpecializationTensorConfig::MainFlowOnly;
   if (load.has_specialization()) {
-    plan.roles =
-        roles_within(plan.threads, load, blocking_for(plan.tile, problem, machine).load_tasks());
+    plan.roles = roles_within(plan.threads, load,
+                              blocking_for(plan.tile, problem, machine, load).load_tasks());
     machine.threads = plan.roles.main_flow;
     if (!forced) {  // the loaders' threads own no site
       const TileConfig grid = best_grid(problem, machine);
@@ -131,7 +131,9 @@ constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
 constexpr MatmulPlan plan_op(const Config& config, const MatmulProblem& problem,
                              const Machine& machine) {
   MatmulPlan plan{pick_path(config, problem, machine)};
-  if (plan.path == Path::Simd || (plan.path == Path::Tiled && config.tile == TileConfig{})) {
+  const bool wants_tiles =
+      config.path == Path::Tiled || config.tile != TileConfig{} || config.load.has_specialization();
+  if (plan.path == Path::Simd || (plan.path == Path::Tiled && !wants_tiles)) {
     plan.transposed = !config.reproducible && is_narrow(problem, machine);
   }
   if (plan.path == Path::Tiled && !plan.transposed) plan_tiles(config, problem, machine, plan);

@@ -35,16 +35,12 @@ class BlockSteps {
     for (Index batch = 0; batch < problem_.batch; ++batch)
       rotate_and_append(dispatcher, fused, batch, q, k, v);
 
-    // The cache is cut to what it holds, so that the plan counts real keys.
     SdpaOptions sdpa_options = options_.sdpa;
-    const auto held = [&](const auto& view, Index axis) {
-      return view.extent(axis) > problem_.keys ? view.slice(axis, 0, problem_.keys) : view;
-    };
     if (options_.cache) sdpa_options.kv_lengths = view(lengths_, {problem_.batch});
-    if (sdpa_options.mask) sdpa_options.mask = held(*sdpa_options.mask, 3);
-    if (sdpa_options.bias) sdpa_options.bias = held(*sdpa_options.bias, 3);
-    const View<float, 4> keys = options_.cache ? held(options_.cache->k, 2) : k;
-    const View<float, 4> values = options_.cache ? held(options_.cache->v, 2) : v;
+    if (!sdpa_options.kv_lengths)
+      sdpa_options.kv_lengths = sdpa_options.q_lengths;  // padding is no key
+    const View<float, 4> keys = options_.cache ? options_.cache->k : k;
+    const View<float, 4> values = options_.cache ? options_.cache->v : v;
     const View<float, 4> out = heads_of(attended_, 0, problem_.heads);
     if (fused) {
       run_sdpa(dispatcher, attention_of(q, keys, values, out, sdpa_options));

@@ -43,13 +43,15 @@ class SiteWorker {
     const bool lhs_loaded = load.lhs == SpecializationTensorConfig::LoadFlowOnly;
     const bool rhs_loaded = load.rhs == SpecializationTensorConfig::LoadFlowOnly;
     const Index width = panel_width(machine.isa, sizeof(T));
-    const bool b_is_compact = is_compact(whole, blocking.depth, machine);
+    const bool packs_a = lhs_loaded || whole.a.col != 1;
+    const bool packs_b = rhs_loaded || !is_compact(whole, blocking.depth, machine);
     const Index lhs = std::min(blocking.sub_rows, whole.m) * spread<T>(blocking.depth);
     const Index rhs = round_up(std::min(blocking.panel_cols, whole.n), width) * blocking.depth;
-    return {carver.take<SiteWorker>(1),
-            {carver, lhs_loaded || whole.a.col != 1 ? lhs : 0, lhs_loaded},
-            {carver, rhs_loaded || !b_is_compact ? rhs : 0, rhs_loaded},
-            {carver, whole}};
+    return {
+        carver.take<SiteWorker>(1),
+        {carver, packs_a ? lhs : 0, packs_a, lhs_loaded},
+        {carver, whole.packed() ? 0 : rhs, packs_b, rhs_loaded},  // the same size at any alignment
+        {carver, whole}};
   }
 
   SiteWorker(const Memory& memory, const MatmulKernels<T>& kernels, const Blocking& blocking)
@@ -162,13 +164,15 @@ template <class T>
   const Product<T>& first = batch.first;
   const MatmulKernels<T>& kernels = matmul_kernels<T>(machine.isa);
   const Blocking blocking = blocking_for(
-      plan.tile, {.m = first.m, .n = first.n, .k = first.k, .type = element_type_of<T>}, machine);
+      plan.tile, {.m = first.m, .n = first.n, .k = first.k, .type = element_type_of<T>}, machine,
+      plan.load);
 
   const Index sites = blocking.sites();
   const bool one_block = batch.count == 1 && sites == 1 && first.m <= blocking.sub_rows &&
                          first.n <= blocking.sub_cols && first.k <= blocking.depth;
   if (one_block && plan.roles.load_only == 0 && first.a.col == 1 && !needs_staging(first) &&
-      is_compact(first, first.k, machine)) {
+      (first.packed() || (first.b.col == 1 && volume(first.k, magnitude(first.b.row), sizeof(T)) <=
+                                                  volume(machine.l1_bytes)))) {
     kernels.multiply(first.block(kernels.panel_width));
     return 0;
   }

@@ -31,10 +31,10 @@ struct PackJob {
 template <class T>
 class PanelRing {
  public:
-  /// With `elements` 0, this side is read where it lies.
+  /// Unless it `packs`, this side is read where it lies.
   struct Memory {
-    Memory(Carver& carver, Index elements, bool has_loaders)
-        : used(elements > 0),
+    Memory(Carver& carver, Index elements, bool packs, bool has_loaders)
+        : used(packs),
           loaded(has_loaders),
           buffers{carver.take<T>(elements), carver.take<T>(has_loaders ? elements : 0)} {}
 

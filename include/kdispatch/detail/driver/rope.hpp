@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <numbers>
 #include <span>
@@ -40,11 +41,11 @@ class Rotator {
 
   void turn_to(std::int64_t position) const {
     // Whole turns are dropped in double precision: in float, position 100,000 would be 0.004 off.
-    constexpr double rounder = 0x1.8p52;
+
     const double turns_per_frequency = static_cast<double>(position) * (std::numbers::inv_pi / 2);
     for (Index pair = 0; pair < pairs_; ++pair) {
       const double turns = turns_per_frequency * rotation_.frequencies(pair);
-      const auto fraction = static_cast<T>(turns - ((turns + rounder) - rounder));
+      const auto fraction = static_cast<T>(turns - std::nearbyint(turns));
       if (rotation_.interleaved) {
         sines_[2 * pair] = -fraction;
         sines_[2 * pair + 1] = fraction;

@@ -211,8 +211,10 @@ template <class T>
   // Chunks become tasks of their own where whole heads would leave threads idle, and where the
   // heads are interleaved: then all heads take a chunk in turn, while its pages are at hand.
   const Index elements = PartialSoftmax<T>::elements(stack, problem.value_dim);
-  Index chunks =
-      std::clamp<Index>(ceil_div(problem.keys, least_decode_chunk), 1, most_decode_chunks);
+  const auto chunks_in = [](Index keys) {
+    return std::clamp<Index>(ceil_div(keys, least_decode_chunk), 1, most_decode_chunks);
+  };
+  Index chunks = chunks_in(problem.keys);
   const bool interleaved = problem.kv_heads > 1 &&
                            attention.k.strides()[1] < attention.k.strides()[2] &&
                            volume(units, chunks, elements) <= 1 << 20;
@@ -222,14 +224,21 @@ template <class T>
   const Scratch scratch(workers.count, [&](Carver& carver) {
     return Decode<T>(carver, attention, machine.isa, stack);
   });
+  const Scratch shared(1, [&](Carver& carver) {
+    return carver.take<T>(chunks > 1 ? units * chunks * elements : 0);
+  });
+  T* const partials = shared[0];
+
+  // The scratch is for a full cache, so that it does not grow as that fills. The tasks are for
+  // today's.
+  Index longest = 0;
+  for (Index batch = 0; batch < problem.batch; ++batch)
+    longest = std::max(longest, attention.sequence(batch).keys);
+  chunks = std::min(chunks, chunks_in(longest));
   if (chunks == 1) {
     return workers.for_each(
         units, [&](Index unit, int worker) { scratch[worker].run(group_of(unit), rows_of(unit)); });
   }
-
-  const Scratch shared(1,
-                       [&](Carver& carver) { return carver.take<T>(units * chunks * elements); });
-  T* const partials = shared[0];
   workers.for_each(units * chunks, [&](Index task, int worker) {
     const Index unit = interleaved ? task % units : task / chunks;
     const Index chunk = interleaved ? task / units : task % chunks;

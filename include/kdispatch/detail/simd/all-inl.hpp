@@ -3,6 +3,9 @@
 
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
+#if HWY_ARCH_X86
+#include <immintrin.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -17,6 +20,7 @@
 
 #include "kdispatch/detail/common/activation.hpp"
 #include "kdispatch/detail/common/rope.hpp"
+#include "kdispatch/detail/common/rows.hpp"
 #include "kdispatch/detail/conv_kernels.hpp"
 #include "kdispatch/detail/kernels.hpp"
 #include "kdispatch/plan/register_tile.hpp"

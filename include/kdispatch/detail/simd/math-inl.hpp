@@ -15,7 +15,7 @@ template <class T, std::size_t Count, class Step>
 HWY_INLINE Vecs<T, Count> side_by_side(const Step& step) {
   Vecs<T, Count> result;
   KDISPATCH_UNROLL
-  for (std::size_t i = 0; i < Count; ++i) result[i] = Count > 1 ? in_register(step(i)) : step(i);
+  for (std::size_t i = 0; i < Count; ++i) result[i] = in_register(step(i));
   return result;
 }
 

@@ -84,7 +84,16 @@ HWY_INLINE void limit_hoisting() {
 template <class V>
 HWY_INLINE V at_least(V value, V floor) {
 #if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR
-  return hn::Max(floor, value);  // maxps returns its second operand when unordered
+  // The instruction returns its second operand when unordered, which Highway's Max does not
+  // promise.
+  constexpr bool single = std::is_same_v<hn::TFromV<V>, float>;
+  constexpr std::size_t bytes = sizeof(value.raw);
+  if constexpr (bytes == 16 && single) return V{_mm_max_ps(floor.raw, value.raw)};
+  if constexpr (bytes == 16 && !single) return V{_mm_max_pd(floor.raw, value.raw)};
+  if constexpr (bytes == 32 && single) return V{_mm256_max_ps(floor.raw, value.raw)};
+  if constexpr (bytes == 32 && !single) return V{_mm256_max_pd(floor.raw, value.raw)};
+  if constexpr (bytes == 64 && single) return V{_mm512_maskz_max_ps(0xFFFF, floor.raw, value.raw)};
+  if constexpr (bytes == 64 && !single) return V{_mm512_maskz_max_pd(0xFF, floor.raw, value.raw)};
 #else
   return hn::IfThenElse(hn::Lt(value, floor), floor, value);
 #endif

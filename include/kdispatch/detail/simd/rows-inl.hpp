@@ -1,4 +1,4 @@
-// The row kernels.
+// The row kernels. A norm whose squares overflow is left to the common form, which sums in double.
 
 namespace kdispatch::detail::HWY_NAMESPACE {
 
@@ -86,7 +86,9 @@ void layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count
     squares[chain] = hn::MulAdd(deviation, deviation, squares[chain]);
   });
   const T error = sum_of(drift.sum()) / static_cast<T>(count);
-  const T variance = std::max<T>(sum_of(squares.sum()) * share - error * error, 0);
+  const T mean_square = sum_of(squares.sum()) * share;
+  if (!std::isfinite(mean_square)) return common::layer_norm(x, gamma, beta, y, count, epsilon);
+  const T variance = std::max<T>(mean_square - error * error, 0);
   const Vec<T> scale = hn::Div(splat<T>(1), hn::Sqrt(splat(variance + epsilon)));
 
   for_each_chained<T>(count, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
@@ -103,8 +105,9 @@ void rms_norm_row(const T* x, const T* gamma, T* y, Index count, T epsilon) {
     const Vec<T> value = span.padded(span.load(x), 0);
     squares[chain] = hn::MulAdd(value, value, squares[chain]);
   });
-  const Vec<T> scale =
-      hn::Div(splat<T>(1), hn::Sqrt(splat(sum_of(squares.sum()) * share + epsilon)));
+  const T mean_square = sum_of(squares.sum()) * share;
+  if (!std::isfinite(mean_square)) return common::rms_norm(x, gamma, y, count, epsilon);
+  const Vec<T> scale = hn::Div(splat<T>(1), hn::Sqrt(splat(mean_square + epsilon)));
   for_each_chained<T>(count, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
     span.store(hn::Mul(hn::Mul(span.load(x), scale), span.load(gamma)), y);
   });
