@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <type_traits>
+#include <utility>
 
 #include "kdispatch/config/config.hpp"
 #include "kdispatch/config/rules.hpp"
@@ -9,6 +10,7 @@
 #include "kdispatch/detail/process.hpp"
 #include "kdispatch/detail/workers.hpp"
 #include "kdispatch/plan/plan.hpp"
+#include "kdispatch/tuning_table.hpp"
 
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || __FINITE_MATH_ONLY__
 #error \
@@ -17,7 +19,7 @@
 
 namespace kdispatch {
 
-template <Config config_value>
+template <Config config_value = Config{}, auto table = nullptr>
 class Dispatcher;
 class RuntimeDispatcher;
 
@@ -32,8 +34,8 @@ struct InTeam : D {
 
 template <class D>
 inline constexpr bool has_static_config = false;
-template <Config config>
-inline constexpr bool has_static_config<Dispatcher<config>> = true;
+template <Config config, auto table>
+inline constexpr bool has_static_config<Dispatcher<config, table>> = true;
 template <class D>
 inline constexpr bool has_static_config<InTeam<D>> = has_static_config<D>;
 
@@ -98,10 +100,22 @@ constexpr bool may_call_blas() {
 template <class D, class Problem>
 [[gnu::always_inline]] inline auto plan_here(const D& dispatcher, const Problem& problem) {
   Machine machine = this_process().machine;
+  const TunedChoice* choice = nullptr;
+  if constexpr (Tunable<Problem> && requires { dispatcher.tuning(); })
+    choice = dispatcher.tuning().find(problem);
   if constexpr (may_call_blas<D>()) {
     // The user may resize the pool at any time, so ask whenever it can matter.
-    if (machine.isa == Isa::Scalar || dispatcher.config().path == Path::Blas) {
+    if (machine.isa == Isa::Scalar || dispatcher.config().path == Path::Blas ||
+        (choice != nullptr && choice->path == Path::Blas)) {
       machine.blas_threads = blas_threads();
+    }
+  }
+  if constexpr (Tunable<Problem>) {
+    if (choice != nullptr && choice->path != Path::Auto) {
+      const Config tuned = with_choice<Problem>(dispatcher.config(), *choice, machine);
+      auto plan = plan_op(tuned, problem, machine);
+      if (tuned.path == choice->path) plan.reason = "from the tuning table";
+      return plan;
     }
   }
   // A matmul keeps its plan in a team, since its threads may change how it rounds.
@@ -120,8 +134,9 @@ template <class D, class Problem>
 }  // namespace detail
 
 /// Decides when compiling: a bad config does not compile, and a path that it rules out is not
-/// instantiated. It goes first in a call, like an execution policy.
-template <Config config_value = Config{}>
+/// instantiated. It goes first in a call, like an execution policy. `table` is the address of a
+/// constexpr `StaticTuningTable`.
+template <Config config_value, auto table>
 class Dispatcher {
 #define KDISPATCH_ASSERT(condition, message) static_assert(condition, "kdispatch: " message);
   KDISPATCH_CONFIG_RULES(KDISPATCH_ASSERT, config_value)
@@ -129,6 +144,9 @@ class Dispatcher {
 
  public:
   static constexpr const Config& config() { return config_value; }
+  static constexpr const auto& tuning() requires(!std::is_null_pointer_v<decltype(table)>) {
+    return *table;
+  }
 
   /// What a call would do on this machine.
   template <class Problem>
@@ -141,14 +159,16 @@ class Dispatcher {
 /// The same planner, for a config that is known only when running.
 class RuntimeDispatcher {
  public:
-  constexpr RuntimeDispatcher() = default;
+  RuntimeDispatcher() = default;
 
   /// Throws `Error` for a bad config.
-  constexpr explicit RuntimeDispatcher(const Config& config) : config_(config) {
+  explicit RuntimeDispatcher(const Config& config, TuningTable table = {})
+      : config_(config), table_(std::move(table)) {
     detail::check_config(config);
   }
 
-  constexpr const Config& config() const { return config_; }
+  const Config& config() const { return config_; }
+  const TuningTable& tuning() const { return table_; }
 
   /// What a call would do on this machine.
   template <class Problem>
@@ -159,6 +179,7 @@ class RuntimeDispatcher {
 
  private:
   Config config_;
+  TuningTable table_;
 };
 
 }  // namespace kdispatch

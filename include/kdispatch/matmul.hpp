@@ -100,7 +100,7 @@ constexpr Config with_settled_path(Config config, Index rows) {
 template <Index M, Index N, Index K, class D, class T, class... Options>
 [[gnu::noinline]] void matmul_unresolved([[maybe_unused]] const D& dispatcher, const T* a,
                                          const T* b, T* c, const Options&... options) {
-  if constexpr (has_static_config<D>) {
+  if constexpr (!requires { dispatcher.tuning(); }) {
     matmul(Dispatcher<with_settled_path(D::config(), M)>{}, view(a, {M, K}), view(b, {K, N}),
            view(c, {M, N}), options...);
   } else {

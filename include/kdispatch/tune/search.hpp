@@ -1,0 +1,141 @@
+// The search for one problem's best choice.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <limits>
+#include <thread>
+#include <variant>
+
+#include "kdispatch/tune/candidates.hpp"
+#include "kdispatch/tune/race.hpp"
+#include "kdispatch/tune/workload.hpp"
+
+namespace kdispatch {
+
+struct TuneResult {
+  /// Its choice is `TunedChoice{}` if nothing beat the default by more than the noise.
+  TuningEntry entry;
+  /// Of one call.
+  double default_seconds = 0;
+  double tuned_seconds = 0;
+  /// How many were timed.
+  int candidates = 0;
+};
+
+namespace detail {
+
+template <Tunable Problem>
+class Search {
+ public:
+  Search(const Problem& problem, const Config& config, Workload workload)
+      : problem_(problem),
+        config_(config),
+        machine_(this_process().machine),
+        workload_(std::move(workload)) {
+    machine_.threads = thread_limit(config, machine_);
+    machine_.blas_threads = blas_threads();
+  }
+
+  TuneResult run(double deadline) {
+    const double start = seconds_now();
+    expected_ = workload_.result(dispatcher_for({}));
+    const double first_call = seconds_now() - start;
+    if (seconds_now() + 4 * first_call > deadline) return {{problem_}, first_call, first_call, 0};
+
+    // The final is a race of its own: the luck that picked the best says nothing of it.
+    const double blas_time = tries_blas(deadline - start) ? blas_rest + 4 * first_call : 0;
+    const double final_time =
+        std::min(std::max(0.25 * (deadline - start), 20 * first_call), 0.7 * (deadline - start));
+    screen(deadline - blas_time - final_time);
+    TuneResult result = confirm(deadline - blas_time);
+    if (blas_time > 0) try_blas(result);
+    result.candidates = static_cast<int>(tried_.size());
+    return result;
+  }
+
+ private:
+  /// OpenBLAS's threads spin this long after a call, which would slow whatever is timed next.
+  static constexpr double blas_rest = 0.15;
+
+  RuntimeDispatcher dispatcher_for(const TunedChoice& choice) const {
+    return RuntimeDispatcher{with_choice<Problem>(config_, choice, machine_)};
+  }
+
+  Contestant contestant(const TunedChoice& choice) const {
+    return [this, dispatcher = dispatcher_for(choice)] { workload_.run(dispatcher); };
+  }
+
+  /// Whether a candidate is new, is allowed by the config, and gives the right result.
+  bool admit(const TunedChoice& choice) {
+    const RuntimeDispatcher dispatcher = dispatcher_for(choice);
+    if (std::ranges::count(tried_, choice) > 0 || dispatcher.config() == config_) return false;
+    tried_.push_back(choice);
+    return agree(workload_.result(dispatcher), expected_);
+  }
+
+  /// Each candidate races the best so far, for longer the better it looks.
+  void screen(double deadline) {
+    Candidates queue = first_candidates(problem_, machine_);
+    TunedChoice center = queue.empty() ? TunedChoice{} : queue.front();
+    for (std::size_t next = 0; next < queue.size() && seconds_now() < deadline; ++next) {
+      const TunedChoice choice = queue[next];
+      if (admit(choice)) {
+        const Race heat =
+            race(contestant(best_), contestant(choice), deadline, [](const Race& so_far) {
+              return so_far.pairs() < 7 && so_far.ratio() < (so_far.pairs() < 3 ? 1.15 : 1) &&
+                     so_far.ratio() > 0.6;
+            });
+        if (heat.ratio() < 0.99) center = best_ = choice;
+      }
+      if constexpr (std::same_as<Problem, MatmulProblem>) {
+        if (next + 1 == queue.size())
+          std::ranges::copy_if(
+              neighbours(center, problem_), std::back_inserter(queue),
+              [&](const TunedChoice& near) { return std::ranges::count(queue, near) == 0; });
+      }
+    }
+  }
+
+  TuneResult confirm(double deadline) const {
+    const bool challenged = best_ != TunedChoice{};
+    const Race last = race(contestant({}), contestant(best_), deadline, [&](const Race& so_far) {
+      return so_far.pairs() < (challenged ? 400 : 7);
+    });
+    const double seconds = last.incumbent_seconds();
+    // A rout needs no statistics, and a slow default leaves no time for them.
+    if (!challenged || !(last.challenger_won(0.015) || last.ratio() < 0.5))
+      return {{problem_}, seconds, seconds};
+    return {{problem_, best_}, seconds, seconds * last.ratio()};
+  }
+
+  bool tries_blas(double seconds) const {
+    return seconds >= 4 * blas_rest && !first_candidates(problem_, machine_).empty() &&
+           dispatcher_for({Path::Blas}).config() != config_;
+  }
+
+  /// It cannot take turns with our kernels, so it has to win by more than the machine drifts.
+  void try_blas(TuneResult& result) {
+    const auto fastest = [](const Contestant& one) {
+      return std::min(time_turn(one), time_turn(one));
+    };
+    const double ours = std::min(result.tuned_seconds, time_turn(contestant(result.entry.choice)));
+    if (admit({Path::Blas})) {
+      const double seconds = fastest(contestant({Path::Blas}));
+      if (seconds < 0.7 * ours)
+        result = {{problem_, {Path::Blas}}, result.default_seconds, seconds};
+    }
+    std::this_thread::sleep_for(std::chrono::duration<double>(blas_rest));
+  }
+
+  Problem problem_;
+  Config config_;
+  Machine machine_;
+  Workload workload_;
+  std::vector<double> expected_;
+  Candidates tried_;
+  TunedChoice best_{};
+};
+
+}  // namespace detail
+}  // namespace kdispatch

@@ -1,0 +1,139 @@
+// Made-up operands for a problem, laid out so that a call on them is planned as that problem.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <variant>
+#include <vector>
+
+#include "kdispatch/conv.hpp"
+#include "kdispatch/matmul.hpp"
+#include "kdispatch/sdpa.hpp"
+#include "kdispatch/tune/limits.hpp"
+
+namespace kdispatch::detail {
+
+/// Values in [-1, 1) that are the same on every run.
+template <class T>
+std::shared_ptr<T> random_values(Index count, std::uint32_t seed) {
+  const std::shared_ptr<T> values = allocate<T>(count);
+  std::generate_n(values.get(), count, [&] {
+    seed = seed * 1664525 + 1013904223;
+    return static_cast<T>(seed >> 8) / (1 << 23) - 1;
+  });
+  return values;
+}
+
+struct Workload {
+  std::function<void(const RuntimeDispatcher&)> run;
+  /// Runs it on a spoilt output, and returns a digest of the result.
+  std::function<std::vector<double>(const RuntimeDispatcher&)> result;
+};
+
+template <class T, class Run>
+Workload workload_of(const std::shared_ptr<T>& output, Index count, Run run) {
+  return {run, [=](const RuntimeDispatcher& dispatcher) {
+            std::fill_n(output.get(), count, std::numeric_limits<T>::quiet_NaN());
+            run(dispatcher);
+            // Sums over a prime number of bins, so that every element counts and little is kept.
+            std::vector<double> bins(std::min<Index>(count, 65521));
+            for (Index first = 0; first < count; first += std::ssize(bins)) {
+              for (Index i = 0; i < std::min(std::ssize(bins), count - first); ++i)
+                bins[i] += output.get()[first + i];
+            }
+            return bins;
+          }};
+}
+
+template <class T>
+View<const T, 3> matrices(const T* data, Index batch, Index rows, Index cols, Layout layout) {
+  if (layout == Layout::ColumnMajor) return view(data, {batch, cols, rows}).transposed();
+  const Index step = layout == Layout::Strided ? 2 : 1;
+  // The gap keeps a batch that shares its B from merging into one product.
+  return view(data, {batch, rows, cols}, {step * rows * cols + 16, step * cols, step});
+}
+
+template <class T>
+Workload matmul_workload(const MatmulProblem& p) {
+  const Index b_batch = p.shared_b || p.b == Layout::Packed ? 1 : p.batch;
+  const auto values = [](Index batch, Index count, Layout layout, std::uint32_t seed) {
+    return random_values<T>(batch * (count * (layout == Layout::Strided ? 2 : 1) + 16), seed);
+  };
+  const auto a = values(p.batch, p.m * p.k, p.a, 1);
+  const auto b = values(b_batch, p.k * p.n, p.b, 2);
+  const auto c = random_values<T>(p.batch * p.m * p.n, 3);
+  const auto a_view = matrices<T>(a.get(), p.batch, p.m, p.k, p.a);
+  const auto b_view = matrices<T>(b.get(), b_batch, p.k, p.n, p.b);
+  const auto c_view = view(c.get(), {p.batch, p.m, p.n});
+  const auto with = [&](auto weights, std::shared_ptr<T> keep) {
+    return workload_of(c, c_view.size(),
+                       [=, held = std::array{a, keep, c}](const RuntimeDispatcher& dispatcher) {
+                         matmul(dispatcher, a_view, weights, c_view);
+                       });
+  };
+  return p.b == Layout::Packed ? with(pack_weights(b_view.select(0, 0)), nullptr) : with(b_view, b);
+}
+
+inline Workload workload_for(const MatmulProblem& p) {
+  return p.type == ElementType::F64 ? matmul_workload<double>(p) : matmul_workload<float>(p);
+}
+
+inline Workload workload_for(const SdpaProblem& p) {
+  const std::array<Indices<4>, 4> extents{{{p.batch, p.heads, p.queries, p.head_dim},
+                                           {p.batch, p.kv_heads, p.keys, p.head_dim},
+                                           {p.batch, p.kv_heads, p.keys, p.value_dim},
+                                           {p.batch, p.heads, p.queries, p.value_dim}}};
+  std::array<std::shared_ptr<float>, 4> held;
+  std::array<View<float, 4>, 4> views;
+  for (std::uint32_t i = 0; i < 4; ++i) {
+    held[i] = random_values<float>(checked_count(extents[i]), i);
+    views[i] = view(held[i].get(), extents[i]);
+  }
+  return workload_of(held[3], views[3].size(),
+                     [views, held, p](const RuntimeDispatcher& dispatcher) {
+                       sdpa(dispatcher, views[0], views[1], views[2], views[3],
+                            {.causal = p.causal, .window = p.window});
+                     });
+}
+
+inline Workload workload_for(const ConvProblem& p) {
+  const ConvOptions options{p.stride, p.padding, p.dilation, p.groups};
+  const Indices<4> in{p.batch, p.in_channels, p.image.height, p.image.width};
+  const Indices<4> filter{p.out_channels, p.in_channels / p.groups, p.filter.height,
+                          p.filter.width};
+  const Indices<4> out = conv2d_output_extents(in, filter, options);
+  const auto image = [&](float* data, const Indices<4>& extents, Index spare_cols) {
+    if (p.layout == ImageLayout::ChannelsFirst) return view(data, extents);
+    return view(data, {extents[0], extents[2], extents[3] + spare_cols, extents[1]})
+        .slice(2, 0, extents[3])
+        .permuted({0, 3, 1, 2});
+  };
+  const auto x = random_values<float>(checked_count<4>({in[0], in[1], in[2], in[3] + 1}), 1);
+  const auto w = random_values<float>(checked_count(filter), 2);
+  const auto y = random_values<float>(checked_count(out), 3);
+  const auto x_view = image(x.get(), in, p.layout == ImageLayout::Strided ? 1 : 0);
+  const auto y_view = image(y.get(), out, 0);
+  const auto with = [&](auto weights) {
+    return workload_of(y, y_view.size(),
+                       [=, held = std::array{x, w, y}](const RuntimeDispatcher& dispatcher) {
+                         conv2d(dispatcher, x_view, weights, y_view, options);
+                       });
+  };
+  if (p.weights == ConvWeightsForm::Raw) return with(view(w.get(), filter));
+  const RuntimeDispatcher packer{{.reproducible = p.weights == ConvWeightsForm::Packed}};
+  return with(pack_conv_weights(packer, view(w.get(), filter), options));
+}
+
+/// Whether two results differ by no more than rounding could explain. A NaN never passes.
+inline bool agree(const std::vector<double>& found, const std::vector<double>& expected) {
+  double largest = 0;
+  for (const double value : expected) largest = std::max(largest, std::abs(value));
+  return std::ranges::equal(found, expected,
+                            [&](double x, double y) { return std::abs(x - y) <= 5e-4 * largest; });
+}
+
+}  // namespace kdispatch::detail
