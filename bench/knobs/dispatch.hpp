@@ -97,7 +97,7 @@ inline void report_dispatch() {
   start_table(
       "Dispatch",
       "Nanoseconds of the bare kernel, and what `matmul` with run-time extents adds to them. "
-      "The goal is 20. Only small raw products take the short way round the planner.",
+      "The goal is 20. Only small single products take the short way round the planner.",
       {"m x n x k", "operands", "kernel", "`Dispatcher` adds", "`RuntimeDispatcher` adds"});
   for (const Index side : {4, 8, 16, 23, 32}) DispatchCost(side, 1).print_raw();
   for (const Index side : {4, 16}) DispatchCost(side, 1).print_packed();

@@ -10,6 +10,7 @@
 #include "knobs/memory.hpp"
 #include "knobs/presets.hpp"
 #include "knobs/tiles.hpp"
+#include "knobs/tuner.hpp"
 
 namespace {
 
@@ -28,6 +29,8 @@ constexpr auto sections = std::to_array<Section>({
     {"crossover-fused", bench::report_fuse_threshold},
     {"dispatch", bench::report_dispatch},
     {"memory", bench::report_memory},
+    {"tuner", bench::report_tuner},
+    {"lookup", bench::report_lookup},
 });
 
 }  // namespace

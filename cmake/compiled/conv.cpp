@@ -1,7 +1,12 @@
 // Part of kdispatch::compiled. Each file is one object, so a program links only those it calls.
+#include "kdispatch/detail/driver/conv.hpp"
 #include "kdispatch/detail/simd/tables.hpp"
 
 namespace kdispatch::detail {
 template const ConvKernels<float>& conv_kernels(Isa);
 template const PoolKernels<float>& pool_kernels(Isa);
+template void convolve<ImplicitWorker<float>>(const Convolution&, const ConvTiling&, Isa, Workers);
+template void convolve<ChannelwiseWorker<float>>(const Convolution&, const ConvTiling&, Isa,
+                                                 Workers);
+template void convolve<WinogradWorker<float>>(const Convolution&, const ConvTiling&, Isa, Workers);
 }  // namespace kdispatch::detail

@@ -1,4 +1,6 @@
 // Part of kdispatch::compiled. Each file is one object, so a program links only those it calls.
+#include "kdispatch/detail/driver/sdpa_decode.hpp"
+#include "kdispatch/detail/driver/sdpa_prefill.hpp"
 #include "kdispatch/detail/simd/tables.hpp"
 
 namespace kdispatch::detail {
@@ -6,4 +8,6 @@ template const RowKernels<float>& row_kernels(Isa);
 template const RowKernels<double>& row_kernels(Isa);
 template const AttentionKernels<float>& attention_kernels(Isa);
 template const RopeKernels<float>& rope_kernels(Isa);
+template void sdpa_prefill<float>(const Attention&, Path, const Machine&, Workers);
+template void sdpa_decode<float>(const Attention&, const Machine&, Workers);
 }  // namespace kdispatch::detail

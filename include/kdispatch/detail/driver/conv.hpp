@@ -176,4 +176,13 @@ void execute(const D& dispatcher, const Convolution& conv, const ConvPlan& plan)
   if constexpr (reach.common) common::conv2d(conv);
 }
 
+#ifdef KDISPATCH_SEPARATE_COMPILATION
+extern template void convolve<ImplicitWorker<float>>(const Convolution&, const ConvTiling&, Isa,
+                                                     Workers);
+extern template void convolve<ChannelwiseWorker<float>>(const Convolution&, const ConvTiling&, Isa,
+                                                        Workers);
+extern template void convolve<WinogradWorker<float>>(const Convolution&, const ConvTiling&, Isa,
+                                                     Workers);
+#endif
+
 }  // namespace kdispatch::detail

@@ -64,4 +64,12 @@ void run_matmul(const D& dispatcher, Batch<T>& batch) {
   log.finish(problem, plan);
 }
 
+#ifdef KDISPATCH_SEPARATE_COMPILATION
+extern template void matmul_streamed(const Batch<float>&, const Machine&, Workers);
+extern template Index matmul_tiled(const Batch<float>&, const MatmulPlan&, const Machine&, Workers);
+extern template void matmul_streamed(const Batch<double>&, const Machine&, Workers);
+extern template Index matmul_tiled(const Batch<double>&, const MatmulPlan&, const Machine&,
+                                   Workers);
+#endif
+
 }  // namespace kdispatch::detail

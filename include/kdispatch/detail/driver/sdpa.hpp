@@ -39,4 +39,9 @@ void run_sdpa(const D& dispatcher, const Attention& attention) {
   log.finish(attention.problem, plan);
 }
 
+#ifdef KDISPATCH_SEPARATE_COMPILATION
+extern template void sdpa_prefill<float>(const Attention&, Path, const Machine&, Workers);
+extern template void sdpa_decode<float>(const Attention&, const Machine&, Workers);
+#endif
+
 }  // namespace kdispatch::detail
