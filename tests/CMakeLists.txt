@@ -78,11 +78,16 @@ foreach(source IN LISTS rejected_sources)
     -P "${PROJECT_SOURCE_DIR}/cmake/expect_compile_error.cmake")
 endforeach()
 
+if(KDISPATCH_BUILD_TUNE)
+  add_subdirectory(tune)
+endif()
+
 # Each public header compiles alone.
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include"
   "${PROJECT_SOURCE_DIR}/include/kdispatch/*.hpp"
   "${PROJECT_SOURCE_DIR}/include/kdispatch/config/*.hpp"
   "${PROJECT_SOURCE_DIR}/include/kdispatch/plan/*.hpp")
+list(REMOVE_ITEM headers kdispatch/tuning_file.hpp)  # needs nlohmann-json; see tune/
 add_library(kdispatch_headers OBJECT EXCLUDE_FROM_ALL)
 foreach(header IN LISTS headers)
   file(CONFIGURE OUTPUT "${header}.cpp" CONTENT "#include <${header}>\n")

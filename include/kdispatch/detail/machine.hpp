@@ -103,6 +103,30 @@ inline Index cache_bytes([[maybe_unused]] int level, Index fallback) {
   return bytes >= Index{16} << 10 ? bytes : fallback;
 }
 
+/// The value of the first line `name : value` in a text such as /proc/cpuinfo.
+inline std::string listed_value(const std::string& text, const std::string& name) {
+  const std::size_t colon = text.find(':', ('\n' + text).find('\n' + name));
+  if (colon == std::string::npos) return {};
+  const std::string value = text.substr(colon + 1, text.find('\n', colon) - colon - 1);
+  return value.substr(std::min(value.find_first_not_of(' '), value.size()));
+}
+
+inline std::string cpu_model() {
+  std::string model;
+#if defined(__linux__)
+  const std::string info = read_text("/proc/cpuinfo");
+  model = listed_value(info, "model name");
+  if (const std::string part = listed_value(info, "CPU part"); !part.empty()) {  // Arm has no name
+    model = "implementer " + listed_value(info, "CPU implementer") + " part " + part;
+  }
+#elif defined(__APPLE__)
+  char name[256] = {};
+  std::size_t size = sizeof(name) - 1;
+  if (sysctlbyname("machdep.cpu.brand_string", name, &size, nullptr, 0) == 0) model = name;
+#endif
+  return model.empty() ? "unknown" : model;
+}
+
 /// The best instruction set whose vectors are no wider than those of KDISPATCH_TARGET.
 inline Isa capped_isa(Isa best) {
   const std::string_view word = environment("KDISPATCH_TARGET");

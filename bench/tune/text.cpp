@@ -1,0 +1,133 @@
+#include "text.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+#include <utility>
+
+namespace tuner {
+namespace {
+
+using kd::detail::fail;
+constexpr auto npos = std::string_view::npos;
+
+/// Each half of a surrogate pair is encoded alone: they occur only in text that is ignored.
+std::string from_utf16(std::string_view bytes, bool big_endian) {
+  std::string text;
+  const auto put = [&](unsigned byte) { text += static_cast<char>(byte); };
+  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
+    const unsigned code = static_cast<unsigned char>(bytes[at + (big_endian ? 0 : 1)]) * 256U +
+                          static_cast<unsigned char>(bytes[at + (big_endian ? 1 : 0)]);
+    if (code >= 0x800) {
+      put(0xE0 | code >> 12);
+      put(0x80 | (code >> 6 & 0x3F));
+    } else if (code >= 0x80) {
+      put(0xC0 | code >> 6);
+    }
+    put(code < 0x80 ? code : 0x80 | (code & 0x3F));
+  }
+  return text;
+}
+
+void replace_all(std::string& text, std::string_view from, std::string_view to) {
+  if (text.find(from) == npos) return;
+  std::string result;
+  std::size_t done = 0;
+  for (std::size_t at = text.find(from); at != npos; at = text.find(from, done)) {
+    result.append(text, done, at - done).append(to);
+    done = at + from.size();
+  }
+  text = std::move(result.append(text, done));
+}
+
+/// Plain digits, or groups of three with one kind of mark between them.
+std::optional<kd::Index> grouped_digits(std::string_view text) {
+  std::string digits(text);
+  if (const std::size_t first = text.find_first_of(",. '_"); first != npos) {
+    if (first == 0 || first > 3 || text[0] == '0' || (text.size() - first) % 4 != 0) return {};
+    digits.resize(first);
+    for (std::size_t at = first; at < text.size(); at += 4) {
+      if (text[at] != text[first]) return {};
+      digits += text.substr(at + 1, 3);
+    }
+  }
+  if (digits.empty() || !std::ranges::all_of(digits, is_digit)) return {};
+  kd::Index value = kd::detail::max_index;  // stays so if the number is larger
+  std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  return value;
+}
+
+/// A number with a decimal mark, and only zeros after it.
+std::optional<kd::Index> zero_fraction(std::string_view text) {
+  const std::size_t mark = text.find_last_of(".,");
+  if (mark == npos || text.find(text[mark]) != mark ||
+      text.find_first_not_of('0', mark + 1) != npos)
+    return {};
+  return grouped_digits(text.substr(0, mark));
+}
+
+std::optional<kd::Index> scientific(std::string_view name, std::string_view text) {
+  const std::size_t e = text.find_first_of("eE");
+  const auto exponent = grouped_digits(trimmed(text.substr(e + 1), "+"));
+  std::string digits(text.substr(0, e));
+  if (digits.size() > 1 && digits.find_first_of(".,") != 1) return {};
+  if (digits.size() > 1) digits.erase(1, 1);
+  if (!exponent || digits.empty() || !std::ranges::all_of(digits, is_digit)) return {};
+  const std::size_t count = static_cast<std::size_t>(*exponent) + 1;
+  if (count > digits.size())
+    fail(name, " is ", shown(text), ", which may have been rounded; write all of its digits");
+  return zero_fraction(digits.insert(count, "."));
+}
+
+}  // namespace
+
+std::string plain_text(std::string bytes) {
+  if (bytes.starts_with("PK\3\4") || bytes.starts_with("\xD0\xCF\x11\xE0"))
+    fail("this is a workbook or an archive; save the table as CSV");
+  if (bytes.size() >= 2) {
+    const bool big_endian = bytes.starts_with("\xFE\xFF") || bytes[0] == '\0';
+    if (big_endian || bytes.starts_with("\xFF\xFE") || bytes[1] == '\0')
+      bytes = from_utf16(bytes, big_endian);
+  }
+  constexpr std::pair<std::string_view, std::string_view> replacements[] = {
+      {"\r\r\n", "\n"}, {"\r\n", "\n"},  {"\r", "\n"},     {"\x1A", ""},     {"\uFEFF", ""},
+      {"\u200B", ""},   {"\u00A0", " "}, {"\u202F", " "},  {"\u2009", " "},  {"\u00D7", "x"},
+      {"\u2018", "'"},  {"\u2019", "'"}, {"\u201C", "\""}, {"\u201D", "\""}, {"\xA0", " "}};
+  for (const auto& [from, to] : replacements) replace_all(bytes, from, to);
+  return bytes;
+}
+
+std::string_view trimmed(std::string_view text, std::string_view blanks) {
+  const std::size_t first = text.find_first_not_of(blanks);
+  return first == npos ? "" : text.substr(first, text.find_last_not_of(blanks) + 1 - first);
+}
+
+std::string_view take_until(std::string_view& rest, char separator) {
+  const std::string_view part = rest.substr(0, rest.find(separator));
+  rest.remove_prefix(std::min(part.size() + 1, rest.size()));
+  return part;
+}
+
+std::string shown(std::string_view text) {
+  std::string result(text.substr(0, 40));
+  std::ranges::replace_if(
+      result, [](unsigned char letter) { return letter < ' '; }, '?');
+  return '\'' + result + (text.size() > 40 ? "...'" : "'");
+}
+
+kd::Index whole_number(std::string_view name, std::string_view text) {
+  const std::string_view number = text.substr(text.starts_with('+') ? 1 : 0);
+  const auto plain =
+      number.find_first_of("eE") != npos ? scientific(name, number) : grouped_digits(number);
+  const auto decimal = zero_fraction(number);
+  if (plain && decimal) {
+    fail(name, " is ", shown(text), ", which could be ", *decimal, " or ", *plain,
+         "; write plain digits");
+  }
+  if (!plain && !decimal) fail(name, " is ", shown(text), ", expected a whole number, 0 or more");
+  const kd::Index value = plain ? *plain : *decimal;
+  if (value == kd::detail::max_index) fail(name, " is ", shown(text), ", which is too large");
+  return value;
+}
+
+}  // namespace tuner

@@ -1,0 +1,62 @@
+#!/usr/bin/env bash
+# Runs the tuner as a user would. usage: command.sh KDISPATCH_TUNE COMPILER [FLAGS]
+set -euo pipefail
+
+tune=$1
+compile=("${@:2}" -std=c++20 -Wall -Wextra -Werror -fsyntax-only)
+kept=$(cd "$(dirname "$0")" && pwd)/version1.json
+folder=$(mktemp -d)
+trap 'rm -rf "$folder"' EXIT
+trap 'echo "failed at line $LINENO" >&2' ERR
+cd "$folder"
+
+# refuses WORDS ARGS: the command fails with WORDS in its message, before it tunes.
+refuses() {
+  if "$tune" "${@:2}" 2>message || ! grep -qF -- "$1" message || grep -q '^tuning 1' message; then
+    echo "expected '$1' for ${*:2}, got: $(cat message)" >&2
+    exit 1
+  fi
+}
+
+printf 'K;N;M\n32;48;8\n32;48;8\n' >shapes.csv
+"$tune" shapes.csv --list >list
+[[ $(cat list) == 'matmul m=8 n=48 k=32 batch=1 type=f32 a=row_major b=row_major' ]]
+"$tune" list --list | cmp - list
+[[ ! -e tuning.json ]]
+
+"$tune" shapes.csv --seconds 1e-9 >report
+grep -q 'no time' report
+
+"$tune" --calibrate --seconds 0.05 >report
+grep -q 'calibrated neon_seq_threshold=' report
+grep -q par_grain tuning.json
+
+# The kept file's entries, under this machine's name, are merged with a new one.
+{ sed '/"kernel"/,$d' tuning.json && sed -n '/"kernel"/,$p' "$kept"; } >merged.json
+"$tune" shapes.csv --seconds=0.5 --out merged.json --header tuned.hpp >report
+grep -q 'tuned .* GFLOP/s' report
+cat >use.cpp <<'EOF'
+#include "tuned.hpp"
+#include <kdispatch/dispatcher.hpp>
+namespace kd = kdispatch;
+static_assert(tuned::table.entries().size() == 4);
+static_assert(tuned::table.find(kd::MatmulProblem{8, 48, 32}) != nullptr);
+static_assert(tuned::table.entries()[0].choice.tile == kd::TileConfig{1, 2, 3, 4, 5, 6, 7});
+static_assert(std::get<2>(tuned::table.entries()[2].problem).padding == kd::Padding{1, 2, 3, 4});
+static_assert(tuned::config.kernel == kd::KernelConfig{24, 1024, 16384, 8});
+auto plan() { return kd::Dispatcher<tuned::config, &tuned::table>{}.plan(kd::MatmulProblem{}); }
+EOF
+"${compile[@]}" use.cpp
+
+cp "$kept" other.json
+refuses 'another machine' shapes.csv --out other.json
+cmp "$kept" other.json
+refuses 'damaged' shapes.csv --out shapes.csv
+refuses 'did not write it' shapes.csv --header use.cpp
+refuses 'same file' shapes.csv --out same --header ./same
+refuses 'cannot write' shapes.csv --header no/folder.hpp
+refuses 'cannot read' none.csv
+refuses 'positive number' shapes.csv --seconds 0
+refuses 'needs a value' shapes.csv --out
+refuses 'unknown option' shapes.csv --fast
+refuses 'SHAPES is needed' --list
