@@ -13,7 +13,7 @@ source "$root/cmake/setup.sh"
 
 names=(neon no_avx clang sanitizers current unoptimised native sapphire_rapids headers
   benchmarks)
-sanitize='-fsanitize=address,undefined -fno-sanitize-recover=all'
+sanitize=('-fsanitize=address,undefined' -fno-sanitize-recover=all)
 quick=false
 
 configure_tests() {
@@ -34,6 +34,14 @@ run_suites() {
   done
   build_targets "${targets[@]}"
   ctest --test-dir "$build" --parallel "$jobs" --output-on-failure --no-tests=error -R "^($pattern)"
+}
+
+# Takes a compiler and its flags. kdispatch::compiled is always optimised, so this is header-only.
+run_unoptimised() {
+  mkdir -p "$build"
+  "$@" -std=c++20 -O0 -Wall -Wextra -Werror -I"$root/include" -I"$root/tests" \
+    "$root"/tests/differential/*.cpp -lhwy -ltbb -lopenblas -o "$build/unoptimised"
+  "$build/unoptimised" 1000 0
 }
 
 check_neon() {
@@ -77,14 +85,11 @@ check_clang() {
 check_sanitizers() {
   need_packages "${test_packages[@]}" clang libclang-rt-dev
   if $quick; then
-    build+=_quick
-    configure_tests -DCMAKE_CXX_COMPILER=clang++ \
-      -DCMAKE_CXX_FLAGS="$sanitize '-DHWY_DISABLED_TARGETS=(HWY_AVX3|HWY_SSE4)'"
-    build_targets kdispatch_differential
-    "$build/tests/kdispatch_differential" 2000 0
+    # Optimising instrumented kernels takes minutes.
+    run_unoptimised clang++ "${sanitize[@]}" '-DHWY_DISABLED_TARGETS=(HWY_AVX3|HWY_SSE4)'
     return
   fi
-  configure_tests -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="$sanitize"
+  configure_tests -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="${sanitize[*]}"
   run_suites differential unit
 }
 
@@ -97,17 +102,14 @@ check_current() {
     micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
       libhwy tbb-devel openblas
   fi
-  configure_tests -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_EXE_LINKER_FLAGS="-L'$prefix/lib'"
+  configure_tests -DCMAKE_PREFIX_PATH="$prefix" \
+    -DCMAKE_EXE_LINKER_FLAGS="-L'$prefix/lib' -Wl,-rpath,'$prefix/lib'"
   run_suites differential robustness unit
 }
 
-# kdispatch::compiled always optimises its kernels, so this builds without CMake, header-only.
 check_unoptimised() {
   need_packages
-  mkdir -p "$build"
-  "${CXX:-g++}" -std=c++20 -O0 -Wall -Wextra -Werror -I"$root/include" -I"$root/tests" \
-    "$root"/tests/differential/*.cpp -lhwy -ltbb -lopenblas -o "$build/differential"
-  "$build/differential" 1000 0
+  run_unoptimised g++
 }
 
 check_native() {
