@@ -119,6 +119,22 @@ void report(const kd::TuneResult& result) {
             << std::endl;
 }
 
+/// A small product takes a short way that asks no table, so it needs no share of the budget.
+Problems without_small(const Problems& problems) {
+  const auto is_small = [](const auto& one) {
+    return kd::detail::first_candidates(one, kd::detail::this_process().machine).empty();
+  };
+  Problems rest;
+  for (const kd::TunableProblem& problem : problems) {
+    if (std::visit(is_small, problem)) {
+      std::cout << problem << "\n  not tuned: so small that there is one way to run it\n";
+    } else {
+      rest.push_back(problem);
+    }
+  }
+  return rest;
+}
+
 /// Returns how many there was no time for.
 std::size_t tune_each(const Problems& problems, const kd::Config& config, double deadline,
                       const fs::path& out) {
@@ -155,19 +171,19 @@ void write_header(const Options& options) {
 
 void run(const Options& options) {
   const double start = seconds_now();
-  const Problems problems =
-      options.shapes.empty() ? Problems{} : tuner::read_shapes(options.shapes);
+  Problems problems = options.shapes.empty() ? Problems{} : tuner::read_shapes(options.shapes);
   if (options.list) {
     for (const kd::TunableProblem& problem : problems) std::cout << problem << '\n';
     return;
   }
   kd::Config config = kd::Config::from_env();
   config.kernel = check_outputs(options, problems).kernel.value_or(config.kernel);
+  problems = without_small(problems);
 
   const double shares =
       static_cast<double>(problems.size()) + (options.calibrate ? calibration_shares : 0);
   const double seconds = options.seconds.value_or(usual_seconds_each * shares);
-  std::cerr << "the budget is " << seconds << " s; leave the machine idle\n";
+  if (shares > 0) std::cerr << "the budget is " << seconds << " s; leave the machine idle\n";
   if (options.calibrate) {
     std::cerr << "calibrating\n";
     config.kernel = kd::calibrate({seconds / shares * calibration_shares, config});

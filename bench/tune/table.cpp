@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <kdispatch/tune/limits.hpp>
+#include <utility>
 
 namespace tuner {
 namespace {
@@ -34,6 +35,8 @@ std::optional<Cells> take_row(std::string_view& text, char separator) {
   for (std::string_view rest = window;; rest.remove_prefix(1)) {
     rest.remove_prefix(
         std::min(rest.find_first_not_of(separator == '\t' ? " " : " \t"), rest.size()));
+    if (separator == ' ' && rest.starts_with("# ") && !cells.empty())
+      rest.remove_prefix(std::min(rest.find('\n'), rest.size()));
     if (rest.starts_with("=\"")) rest.remove_prefix(1);  // a spreadsheet's way to keep text
     std::optional<std::string> cell = "";
     if (rest.starts_with('"')) cell = take_quoted(rest = rest.substr(1));
@@ -153,7 +156,10 @@ class TableReader {
     if (const auto header = as_header(*cells)) return set_columns(*header);
     if (cells->empty() || is_title(*cells) || is_total(cells->front())) return;
     const Values values = values_of(*cells);
-    if (!values.empty()) add_problem(values);
+    if (values.empty()) return;
+    const bool may_be_units = std::exchange(at_first_row_, false) && !values.contains("op");
+    if (may_be_units && std::ranges::none_of(line, is_digit)) return;
+    add_problem(values);
   }
 
   Values values_of(const Cells& cells) const {
@@ -204,6 +210,7 @@ class TableReader {
   std::string_view rest_;
   kd::Index line_ = 1;
   char separator_ = ',';
+  bool at_first_row_ = true;
   Cells columns_;
   std::vector<kd::TunableProblem> problems_;
 };

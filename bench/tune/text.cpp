@@ -40,6 +40,16 @@ void replace_all(std::string& text, std::string_view from, std::string_view to) 
   text = std::move(result.append(text, done));
 }
 
+/// East Asian keyboards type U+FF01 to U+FF5E for the ASCII characters.
+void narrow_full_width(std::string& text) {
+  for (char letter = '!'; letter <= '~'; ++letter) {
+    const int code = letter - ' ';
+    const std::string wide{'\xEF', static_cast<char>(0xBC + code / 64),
+                           static_cast<char>(0x80 + code % 64)};
+    replace_all(text, wide, {&letter, 1});
+  }
+}
+
 /// Plain digits, or groups of three with one kind of mark between them.
 std::optional<kd::Index> grouped_digits(std::string_view text) {
   std::string digits(text);
@@ -89,6 +99,7 @@ std::string plain_text(std::string bytes) {
     if (big_endian || bytes.starts_with("\xFF\xFE") || bytes[1] == '\0')
       bytes = from_utf16(bytes, big_endian);
   }
+  if (bytes.find('\xEF') != npos) narrow_full_width(bytes);
   constexpr std::pair<std::string_view, std::string_view> replacements[] = {
       {"\r\r\n", "\n"}, {"\r\n", "\n"},  {"\r", "\n"},     {"\x1A", ""},     {"\uFEFF", ""},
       {"\u200B", ""},   {"\u00A0", " "}, {"\u202F", " "},  {"\u2009", " "},  {"\u00D7", "x"},

@@ -18,14 +18,18 @@ refuses() {
   fi
 }
 
-printf 'K;N;M\n32;48;8\n32;48;8\n' >shapes.csv
+printf 'K;N;M\n96;128;64\n96;128;64\n' >shapes.csv
 "$tune" shapes.csv --list >list
-[[ $(cat list) == 'matmul m=8 n=48 k=32 batch=1 type=f32 a=row_major b=row_major' ]]
+[[ $(cat list) == 'matmul m=64 n=128 k=96 batch=1 type=f32 a=row_major b=row_major' ]]
 "$tune" list --list | cmp - list
 [[ ! -e tuning.json ]]
 
 "$tune" shapes.csv --seconds 1e-9 >report
 grep -q 'no time' report
+
+echo 'matmul m=2 n=2 k=2' >small
+"$tune" small >report
+grep -q 'so small\|GFLOP/s' report
 
 "$tune" --calibrate --seconds 0.05 >report
 grep -q 'calibrated neon_seq_threshold=' report
@@ -33,14 +37,14 @@ grep -q par_grain tuning.json
 
 # The kept file's entries, under this machine's name, are merged with a new one.
 { sed '/"kernel"/,$d' tuning.json && sed -n '/"kernel"/,$p' "$kept"; } >merged.json
-"$tune" shapes.csv --seconds=0.5 --out merged.json --header tuned.hpp >report
+"$tune" shapes.csv --seconds=2 --out merged.json --header tuned.hpp >report
 grep -q 'tuned .* GFLOP/s' report
 cat >use.cpp <<'EOF'
 #include "tuned.hpp"
 #include <kdispatch/dispatcher.hpp>
 namespace kd = kdispatch;
 static_assert(tuned::table.entries().size() == 4);
-static_assert(tuned::table.find(kd::MatmulProblem{8, 48, 32}) != nullptr);
+static_assert(tuned::table.find(kd::MatmulProblem{64, 128, 96}) != nullptr);
 static_assert(tuned::table.entries()[0].choice.tile == kd::TileConfig{1, 2, 3, 4, 5, 6, 7});
 static_assert(std::get<2>(tuned::table.entries()[2].problem).padding == kd::Padding{1, 2, 3, 4});
 static_assert(tuned::config.kernel == kd::KernelConfig{24, 1024, 16384, 8});

@@ -88,12 +88,12 @@ TEST(Shapes, DamagedTextGivesAnErrorOrTunableProblems) {
 TEST(Shapes, TablesAsPeopleSaveThem) {
   const Problems expected{kd::MatmulProblem{1, 3072, 768}, kd::MatmulProblem{16, 1536, 384}};
   for (const std::string text : {
-           "\uFEFFEncoder;;;\r\n;;;\r\nLayer; K ;N;M\r\n\"a; "
-           "b\";768;3072;1\r\n;;;\r\nc;384;1536;16",
+           "\uFEFFTitle;;;\r\nLayer; K ;N;M\r\n\"a; b\";768;3072;1\r\n;;;\r\nc;384;1536;16",
            "sep=;\nM (rows);N;K\n1,0;3.072;768\nDecoder\n16;1\u00A0536;384\n",
            "m,n,k,note\n1.0,\"3,072\",768,\"two\n\"\"lines\"\"\"\n# 2,2,2\n16,1536.000,384\n",
            "# Shapes\n\n| **m** | n | k |\n|--:|---|:-:|\n| 1 | 3,072 | 768 |\n| 16 | 1536 | 384 |",
            "# m n k\n1.0e+00 3.0720e+03 7.68e+02\n16   1536\t384 # last\n",
+           "m,n,k\nrows,-,-\n\uFF11,3072,768\n16,1536,384",
            "layer,m,n,k\na,1,3072,768\nk,m,n\n384,16,1536\n768,1,3072\nTotal,17,4608",
            "Op,DType,m,n,k\nGEMM,float32,1,3072,768\nsoftmax,,1,2,\n,,16,1536,384",
        }) {
