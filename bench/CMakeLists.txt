@@ -7,13 +7,13 @@ add_compile_definitions(BENCH_KDISPATCH_VERSION="${kdispatch_VERSION}, ${compile
 add_native_contestant(limits limits.cpp)
 add_dependencies(kdispatch_benchmarks bench_limits)
 
-# A program for each family, header-only, so that a change to one kernel rebuilds little.
+# A program for each family. The kernels are compiled once for all of them.
 foreach(family IN ITEMS matmul rows attention conv)
-  add_contestant(${family} ours/${family}.cpp kdispatch::kdispatch)
+  add_contestant(${family} ours/${family}.cpp kdispatch::compiled)
   add_dependencies(kdispatch_benchmarks bench_${family})
 endforeach()
 
-add_contestant(knobs knobs/main.cpp kdispatch::kdispatch)
+add_contestant(knobs knobs/main.cpp kdispatch::compiled)
 target_sources(bench_knobs PRIVATE knobs/allocations.cpp)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS driver/suites.py)

@@ -253,4 +253,29 @@ TEST(Conv, BadInputLeavesTheOutputUntouched) {
   EXPECT_TRUE(refuses([&] { kd::pack_conv_weights(w.view(), {.groups = 4}); }, {"4 groups"}));
 }
 
+TEST(ConvFromMemory, DepthwiseKeepsItsBitsOnImagesLargerThanTheCaches) {
+  const kd::RuntimeDispatcher dispatcher{{.reproducible = true}};
+  constexpr Index channels = 44;
+  constexpr Index side = 100;
+  const Index batch =
+      std::min<Index>(kd::Machine::detect().l3_bytes, 64 << 20) / (4 * channels * side * side) + 1;
+  Random random(9);
+  const Tensor<float, 4> image(random, {1, side, side, channels}, Storage::Dense, Fill::Reals);
+  const Tensor<float, 4> weights(random, {channels, 1, 3, 3}, Storage::Dense, Fill::Reals);
+  for (const Index stride : {1, 2}) {
+    const Index out = side / stride;
+    const auto last_output = [&](Index images) {
+      std::vector<float> y(images * out * out * channels);
+      kd::conv2d(
+          dispatcher,
+          kd::view(image.view().data(), {images, channels, side, side},
+                   {0, 1, side * channels, channels}),
+          weights.view(), kd::view(y, {images, out, out, channels}).permuted({0, 3, 1, 2}),
+          {.stride = stride, .padding = 1, .groups = channels, .activation = kd::Activation::Relu});
+      return Values(y.end() - out * out * channels, y.end());
+    };
+    EXPECT_TRUE(same_bits(last_output(batch), last_output(1))) << stride;
+  }
+}
+
 }  // namespace

@@ -38,6 +38,8 @@ template <class T>
 struct Upcoming {
   const T* panels = nullptr;
   Index share = 0;
+  /// Or else, if A comes from memory: each row of tiles prefetches the next one's rows of A.
+  bool rows_of_a = false;
 };
 
 /// C = epilogue(start + A * B). Each sum is one chain of multiply-adds by ascending k.

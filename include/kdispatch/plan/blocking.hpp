@@ -34,6 +34,8 @@ struct Blocking {
   Index sub_cols = 1;
   Index panel_cols = 1;  ///< of B that are packed together: whole sub-blocks
 
+  Index l2_bytes = 0;
+
   constexpr Index sites() const { return rows.count() * cols.count(); }
 
   /// The rows and columns of a site. Sites are numbered grid by grid, so those that run at the
@@ -64,6 +66,7 @@ constexpr Blocking blocking_for(const TileConfig& tile, const MatmulProblem& pro
   Blocking blocking{{problem.m, tile.per_core_m * tile_side, tile_rows, tile.grid_y},
                     {problem.n, tile.per_core_n * tile_side, width, tile.grid_x}};
 
+  blocking.l2_bytes = machine.l2_bytes;
   const Index limit = max_panel_bytes / bytes;
   blocking.depth = std::clamp<Index>(std::min(tile.in0_block_w * tile_side, problem.k), 1,
                                      limit / std::max<Index>(width, tile_side));

@@ -32,7 +32,8 @@ inline Index channel_shares(const Convolution& conv, Index weights_per_output, I
   return shares;
 }
 
-/// Runs `Worker` over patches and shares of the channels, for packed weights.
+/// Runs `Worker` over patches and shares of the channels, for packed weights. With
+/// raw ones it only reserves its scratch.
 template <class Worker>
 [[gnu::noinline]] void convolve(const Convolution& conv, const ConvTiling& tiling, Isa isa,
                                 Workers workers) {
@@ -57,14 +58,15 @@ template <class Worker>
   auto* const bias = reinterpret_cast<float*>(ordered.data());
   for (Index i = 0; i < out.count && orders_bias; ++i)
     bias[i % out.ways * (out.count / out.ways) + i / out.ways] = conv.bias(0, i);
-  const ConvCall call{conv, orders_bias ? bias : conv.bias.data, tiling, isa};
+  const ConvCall call{conv, orders_bias ? bias : conv.bias.data, tiling, isa,
+                      this_process().machine.l3_bytes};
 
   workers = workers.at_most(grid.count() * shares);
   const Scratch scratch(workers.count, [&](Carver& carver) {
     const PatchStage stage(carver, conv.frames, grid, in, out, matmul, dense_output);
     return std::pair{stage, Worker(carver, call, grid)};
   });
-  workers.for_each(grid.count() * shares, [&](Index task, int worker) {
+  workers.for_each(conv.is_packed() ? grid.count() * shares : 0, [&](Index task, int worker) {
     ChannelShare share{{0, filter.groups}, {0, filter.outputs}};
     if (filter.groups > 1) {
       share.groups = even_part(filter.groups, shares, task % shares);
@@ -95,6 +97,12 @@ void with_packed_weights(const Convolution& conv, Isa isa, Workers workers, cons
   FilterLayout layout{conv.part({0, groups}, {0, std::min(fitting, filter.outputs)}).filter, width,
                       channelwise};
   const Lease lease(layout.elements() * Index{sizeof(float)});
+  // The last chunk is smaller, and so may take larger patches. It must not allocate after the first
+  // has written.
+  if (groups < filter.groups || fitting < filter.outputs) {
+    body(conv.part({round_down(filter.groups - 1, groups), filter.groups},
+                   {round_down(filter.outputs - 1, fitting), filter.outputs}));
+  }
   for_each_range(filter.groups, groups, [&](Range some_groups) {
     for_each_range(filter.outputs, fitting, [&](Range outputs) {
       Convolution part = conv.part(some_groups, outputs);

@@ -12,6 +12,7 @@ struct ConvCall {
   const float* bias;
   ConvTiling tiling;
   Isa isa;
+  Index l3_bytes;
 };
 
 /// The patch's first channels are those of this share.

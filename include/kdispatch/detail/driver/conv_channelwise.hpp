@@ -16,6 +16,7 @@ class ChannelwiseWorker {
   ChannelwiseWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
       : call_(call),
         kernels_(conv_kernels<T>(call.isa)),
+
         lists_(carver, grid),
         segments_(carver.take<Segment>(call.conv.filter.depth())) {}
 
@@ -39,14 +40,26 @@ class ChannelwiseWorker {
                                           patch.x.data,
                                           block.y};
         block.b = {weights.from(0, output).data, weights.row, panel_width(call_.isa, sizeof(T))};
-        kernels_.channelwise(block);
+        kernels_.channelwise(block, traffic(patch));
       }
     });
   }
 
  private:
+  ImageTraffic traffic(const Frames& patch) const {
+    const Frames& whole = call_.conv.frames;
+    const FilterShape& filter = call_.conv.filter;
+    const double bytes =
+        volume(sizeof(T), filter.groups) *
+        (volume(whole.images, whole.rows.input, whole.cols.input) + volume(whole.pixels()));
+    const bool in_place = filter.inputs == 1 && filter.outputs == 1 && whole.x.channel == 1;
+    if (!in_place || bytes < volume(call_.l3_bytes) / 4 || patch.cols.stride > 2) return {};
+    return {std::min(patch.rows.stride, patch.rows.taps), patch.x.row * patch.rows.dilation,
+            patch.cols.stride, patch.cols.stride > 1 && bytes > volume(call_.l3_bytes)};
+  }
   const ConvCall& call_;
   const ConvKernels<T>& kernels_;
+
   PixelLists lists_;
   Segment* segments_;
 };

@@ -77,6 +77,8 @@ class SiteWorker {
     const Index k_blocks = std::max<Index>(ceil_div(site.k, blocking_.depth), 1);
     const Index panels = ceil_div(site.n, blocking_.panel_cols) * k_blocks;
     const Index strips = ceil_div(site.m, blocking_.sub_rows);
+    const bool a_exceeds_l2 =
+        volume(site.m, site.k, sizeof(T)) > volume(blocking_.l2_bytes) && site.k >= 32;
     const auto cols_of = [&](Index panel) {
       return nth_range(panel / k_blocks, blocking_.panel_cols, site.n);
     };
@@ -111,6 +113,7 @@ class SiteWorker {
           if (a != nullptr) block.a = {a, spread<T>(blocking_.depth), 1};
           if (b != nullptr) block.b = {b + sub.begin * ks.size(), width, ks.size() * width};
 
+          block.next.rows_of_a = a == nullptr && sub.begin == 0 && a_exceeds_l2;
           // The last strip fetches the next panel, if that will stay in L2 until it is needed.
           if (b == nullptr && strip + 1 == strips && panel + 1 < panels && !ks.empty() &&
               sub.size() == cols_of(panel + 1).size() && sub.size() == cols.size()) {

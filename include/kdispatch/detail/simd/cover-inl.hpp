@@ -32,7 +32,7 @@ HWY_INLINE void cover_rows(const AnyBlock& block, Range rows) {
   const Range cols{wide_cols.end, round_down(block.cols, width<T>)};
   if (!wide_cols.empty()) cover_once<Rows, wide, false>(ThisTarget{}, block, rows, wide_cols);
   if (!cols.empty()) {
-    if (may_prefetch && block.next.panels != nullptr && block.depth > 0) {
+    if (may_prefetch && (block.next.panels != nullptr || block.next.rows_of_a) && block.depth > 0) {
       cover_once<Rows, panel_vectors, false, may_prefetch>(ThisTarget{}, block, rows, cols);
     } else {
       cover_once<Rows, panel_vectors, false>(ThisTarget{}, block, rows, cols);

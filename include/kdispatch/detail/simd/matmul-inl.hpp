@@ -8,7 +8,15 @@ HWY_INLINE void cover(const Block<T>& block, Range rows, Range cols) {
   constexpr Index span = Vectors * lanes_in<D>;
   const Index b_begin = panel_offset(block.b, cols.begin);
   Index next_step = 0;
-  if constexpr (Prefetch) next_step = Rows * block.next.share * Index{sizeof(T)} / block.depth;
+  [[maybe_unused]] const bool a_is_one_run = block.a.row == block.depth;
+  if constexpr (Prefetch) {
+    // The tiles of a row share the next rows of A evenly if those are one run, or else take one
+    // each.
+    constexpr Index bytes = sizeof(T);
+    next_step = !block.next.rows_of_a ? Rows * block.next.share * bytes / block.depth
+                : a_is_one_run        ? ceil_div(Rows * bytes, cols.size() / span)
+                                      : bytes;
+  }
   for (Index row = rows.begin; row < rows.end; row += Rows) {
     std::array<const T*, Rows> a;
     KDISPATCH_UNROLL
@@ -17,7 +25,14 @@ HWY_INLINE void cover(const Block<T>& block, Range rows, Range cols) {
     for (Index col = cols.begin; col < cols.end;
          col += span, b_at += Vectors / panel_vectors * block.b.panel) {
       Tile<D, Rows, Vectors, Edge> tile(block.start, row, col, cols.size() - span + lanes_in<D>);
-      const T* const next = Prefetch ? block.next.panels + b_at + row * block.next.share : nullptr;
+      const T* next = nullptr;
+      if constexpr (Prefetch) {
+        const Index place = (col - cols.begin) / span;
+        next = !block.next.rows_of_a ? block.next.panels + b_at + row * block.next.share
+               : a_is_one_run
+                   ? a[0] + Rows * block.a.row + place * next_step * block.depth / Index{sizeof(T)}
+                   : a[0] + (Rows + std::min<Index>(place, Rows - 1)) * block.a.row;
+      }
       tile.template accumulate<Prefetch>(
           a, 0, block.a.col, {block.b.data + b_at, block.b.row, block.b.panel}, block.depth,
           reinterpret_cast<const char*>(next), next_step);
