@@ -176,7 +176,8 @@ void run(const Options& options) {
     for (const kd::TunableProblem& problem : problems) std::cout << problem << '\n';
     return;
   }
-  kd::Config config = kd::Config::from_env();
+  // A file is for all the threads that it names, so KDISPATCH_NUM_THREADS does not apply.
+  kd::Config config{.dispatch = kd::KernelDispatchConfig::from_env()};
   config.kernel = check_outputs(options, problems).kernel.value_or(config.kernel);
   problems = without_small(problems);
 

@@ -102,7 +102,9 @@ Problems parse_shapes(std::string bytes) {
 Problems read_shapes(const std::filesystem::path& path) {
   std::string bytes = kd::detail::read_file(path, most_shapes_mib);
   try {
-    return parse_shapes(std::move(bytes));
+    Problems problems = parse_shapes(std::move(bytes));
+    for (kd::TunableProblem& problem : problems) problem = kd::detail::as_called(problem);
+    return problems;
   } catch (const kd::Error& error) {
     fail(path.string(), ": ", error.what());
   }

@@ -37,7 +37,9 @@ template <detail::EigenLike Source>
 auto view(Source&& source) {
   using Plain = std::remove_cvref_t<Source>;
   using T = std::remove_pointer_t<decltype(source.data())>;
-  if constexpr (requires { source.conservativeResize(1, 1); }) {  // only owners can do that
+  if constexpr (requires(Plain & plain) {
+                  plain.conservativeResize(1, 1);
+                }) {  // only owners can do that
     static_assert(std::is_lvalue_reference_v<Source>,
                   "kdispatch: a view of a temporary matrix would dangle");
   }

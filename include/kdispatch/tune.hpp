@@ -38,7 +38,7 @@ inline TuneResult tune(const TunableProblem& problem, const TuneOptions& options
       [&](const auto& one) {
         return detail::Search(one, options.config, detail::workload_for(one)).run(deadline);
       },
-      problem);
+      detail::as_called(problem));
 }
 
 /// Measures the four thresholds, on the config's threads.

@@ -14,6 +14,7 @@ function(kdispatch_add_packaging_test name)
   if(BLA_VENDOR)
     list(APPEND environment "BLA_VENDOR=set:${BLA_VENDOR}")
   endif()
+  list(APPEND environment "CMAKE_GENERATOR=set:${CMAKE_GENERATOR}")
   set_tests_properties(packaging.${name} PROPERTIES ENVIRONMENT_MODIFICATION "${environment}")
 endfunction()
 

@@ -11,7 +11,7 @@ sources=("$here/consumer/main.cpp" "$here/consumer/layer.cpp" "$here/consumer/at
 install_and_move() {
   cmake --install "$build" --prefix "$scratch/installed"
   mv "$scratch/installed" "$scratch/moved"
-  if grep -rlF -e "$scratch/installed" -e "$(cd "$checkout" && pwd)/include" "$scratch/moved"; then
+  if grep -rlIF -e "$scratch/installed" -e "$(cd "$checkout" && pwd)/include" "$scratch/moved"; then
     echo "the files above name the place that they came from" >&2
     exit 1
   fi

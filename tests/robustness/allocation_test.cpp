@@ -82,4 +82,26 @@ TEST_P(FailedAllocation, ThrowsAndWritesNothing) {
 INSTANTIATE_TEST_SUITE_P(EachOp, FailedAllocation, testing::ValuesIn(op_names()),
                          [](const auto& op) { return std::string(op.param); });
 
+TEST(FailedAllocation, ComesBeforeTheFirstChunkOfRawConvWeights) {
+  const std::vector<float> x(std::size_t{512} * 8 * 56, 1);
+  const std::vector<float> weights(std::size_t{176} * 512 * 9, 1);
+  const std::vector<float> untouched(std::size_t{176} * 8 * 56, -1);
+  bool failed = true;
+  for (int allocation = 1; failed; ++allocation) {
+    std::vector<float> y = untouched;
+    std::thread([&] {
+      allocations_until_failure = allocation;
+      try {
+        kdispatch::conv2d(
+            kdispatch::RuntimeDispatcher{{.path = kdispatch::Path::Tiled, .max_threads = 1}},
+            kdispatch::view(x, {1, 512, 8, 56}), kdispatch::view(weights, {176, 512, 3, 3}),
+            kdispatch::view(y, {1, 176, 8, 56}), {.padding = 1});
+        failed = false;
+      } catch (const std::bad_alloc&) {
+      }
+    }).join();
+    EXPECT_EQ(y == untouched, failed) << allocation;
+  }
+}
+
 }  // namespace

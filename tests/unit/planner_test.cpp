@@ -244,4 +244,12 @@ TEST(Planner, LoadersHavePanelsToGetAheadOn) {
   EXPECT_GT(kd::detail::blocking_for(plan.tile, cube, machine, plan.load).load_tasks().rhs, 1);
 }
 
+TEST(Planner, AHugePoolingWindowTakesTheLoopsThatNeedNoScratch) {
+  const auto path = [](kd::Index side) {
+    return kd::plan({}, kd::PoolProblem{.channels = 64, .image = side, .window = side}, {}).path;
+  };
+  EXPECT_EQ(path(112), kd::Path::Simd);
+  EXPECT_EQ(path(2240), kd::Path::Common);
+}
+
 }  // namespace

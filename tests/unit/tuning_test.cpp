@@ -140,4 +140,12 @@ TEST(Tuner, RefusesWhatItCannotRun) {
   EXPECT_TRUE(refuses([] { kd::tune(kd::SdpaProblem{1, 3, 2, 4, 4, 4}); }, {"kv_heads"}));
 }
 
+TEST(Tuner, StatesItsProblemAsACallWould) {
+  kd::ConvProblem strided = convolution;
+  strided.stride = 2;
+  const kd::TuneResult result = kd::tune(strided, {.seconds = 0.01});
+  strided.weights = kd::ConvWeightsForm::Packed;
+  EXPECT_EQ(result.entry.problem, kd::TunableProblem{strided});
+}
+
 }  // namespace

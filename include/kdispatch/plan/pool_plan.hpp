@@ -51,6 +51,13 @@ constexpr void check_problem(const PoolProblem& problem) {
 
 constexpr Plan plan_op(const Config& config, const PoolProblem& problem, const Machine& machine) {
   Plan plan = simd_unless_settled(config, problem.op);
+  // The kernels list a window's taps and may copy it whole, and they sum in one chain of floats.
+  const double taps = volume(problem.window.height, problem.window.width);
+  if (plan.path == Path::Simd && config.path != Path::Simd &&
+      (taps > 0x1p14 || taps * volume(problem.channels) > 0x1p20)) {
+    plan.path = Path::Common;
+    plan.reason = "the window is too large for the kernels' scratch";
+  }
   if (plan.path == Path::Simd) {  // four reads count as one element
     const Sliding sliding = sliding_of(problem);
     plan.threads =

@@ -43,6 +43,18 @@ inline ProblemSize size_of(const TunableProblem& problem) {
   return std::visit([](const auto& one) { return size_of(one); }, problem);
 }
 
+/// The problem as a call would state it, since a table needs an exact match.
+inline TunableProblem as_called(TunableProblem problem) {
+  if (auto* const p = std::get_if<MatmulProblem>(&problem)) {
+    p->shared_b = p->batch > 1 && (p->shared_b || p->b == Layout::Packed);
+  }
+  if (auto* const p = std::get_if<ConvProblem>(&problem)) {
+    if (p->weights == ConvWeightsForm::PackedWithWinograd && !suits_winograd(*p))
+      p->weights = ConvWeightsForm::Packed;
+  }
+  return problem;
+}
+
 /// Throws unless the problem could be run, is not empty, and is within the limits.
 inline void check_tunable(const TunableProblem& problem) {
   check_entry({problem});

@@ -19,7 +19,7 @@ struct TuneResult {
   /// Of one call.
   double default_seconds = 0;
   double tuned_seconds = 0;
-  /// How many were timed.
+  /// How many were timed; 0 if the budget was too short for a verdict.
   int candidates = 0;
 };
 
@@ -50,7 +50,7 @@ class Search {
     screen(deadline - blas_time - final_time);
     TuneResult result = confirm(deadline - blas_time);
     if (blas_time > 0) try_blas(result);
-    result.candidates = static_cast<int>(tried_.size());
+    result.candidates = undecided_ ? 0 : static_cast<int>(tried_.size());
     return result;
   }
 
@@ -97,12 +97,13 @@ class Search {
     }
   }
 
-  TuneResult confirm(double deadline) const {
+  TuneResult confirm(double deadline) {
     const bool challenged = best_ != TunedChoice{};
     const Race last = race(contestant({}), contestant(best_), deadline, [&](const Race& so_far) {
       return so_far.pairs() < (challenged ? 400 : 7);
     });
     const double seconds = last.incumbent_seconds();
+    undecided_ = last.pairs() < 7 && last.ratio() >= 0.5;
     // A rout needs no statistics, and a slow default leaves no time for them.
     if (!challenged || !(last.challenger_won(0.015) || last.ratio() < 0.5))
       return {{problem_}, seconds, seconds};
@@ -135,6 +136,7 @@ class Search {
   std::vector<double> expected_;
   Candidates tried_;
   TunedChoice best_{};
+  bool undecided_ = false;
 };
 
 }  // namespace detail

@@ -20,7 +20,7 @@ namespace kdispatch::detail {
 /// Values in [-1, 1) that are the same on every run.
 template <class T>
 std::shared_ptr<T> random_values(Index count, std::uint32_t seed) {
-  const std::shared_ptr<T> values = allocate<T>(count);
+  std::shared_ptr<T> values = allocate<T>(count);
   std::generate_n(values.get(), count, [&] {
     seed = seed * 1664525 + 1013904223;
     return static_cast<T>(seed >> 8) / (1 << 23) - 1;

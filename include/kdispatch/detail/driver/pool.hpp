@@ -60,9 +60,8 @@ void execute_pool(const D& dispatcher, const PoolProblem& problem, const Frames&
                              workers_for(dispatcher, plan.threads));
     }
   }
-  if constexpr (reach.common && Kind == OpKind::MaxPool)
-    common::max_pool2d(frames, problem.channels);
-  if constexpr (reach.common && Kind != OpKind::MaxPool)
+  if constexpr (Kind == OpKind::MaxPool) common::max_pool2d(frames, problem.channels);
+  if constexpr (Kind != OpKind::MaxPool)
     common::average_pool2d(frames, problem.channels, count_padding);
 }
 
