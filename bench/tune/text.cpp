@@ -86,7 +86,7 @@ std::optional<kd::Index> scientific(std::string_view name, std::string_view text
   const std::size_t count = static_cast<std::size_t>(*exponent) + 1;
   if (count > digits.size())
     fail(name, " is ", shown(text), ", which may have been rounded; write all of its digits");
-  return zero_fraction(digits.insert(count, "."));
+  return zero_fraction(digits.substr(0, count).append(1, '.').append(digits, count));
 }
 
 }  // namespace

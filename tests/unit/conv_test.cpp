@@ -275,6 +275,7 @@ TEST(ConvFromMemory, DepthwiseKeepsItsBitsOnImagesLargerThanTheCaches) {
       return Values(y.end() - out * out * channels, y.end());
     };
     EXPECT_TRUE(same_bits(last_output(batch), last_output(1))) << stride;
+    EXPECT_TRUE(same_bits(last_output(batch / 2 + 1), last_output(1))) << stride;
   }
 }
 

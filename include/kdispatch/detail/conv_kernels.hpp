@@ -1,6 +1,8 @@
 // The contract of the convolution and pooling kernels. They all take channels-last pixels.
 #pragma once
 
+#include <cstdint>
+
 #include "kdispatch/detail/kernels.hpp"
 
 namespace kdispatch::detail {
@@ -41,15 +43,8 @@ struct GatherBlock : Gather<T> {
   Upcoming<T> next{};
 };
 
-/// For images that are too large for the caches. A row of outputs brings in `rows` new rows of
-/// inputs, `row_step` apart, of `stride` pixels for each output. With no rows, nothing is
-/// prefetched.
-struct ImageTraffic {
-  Index rows = 0;
-  Index row_step = 0;
-  Index stride = 1;
-  bool dominates = false;  ///< whether the memory sets the pace, whatever the kernel
-};
+/// How the channelwise kernel takes its pixels. The best way depends on where the image comes from.
+enum class PixelOrder : std::uint8_t { Tiles, PrefetchedTiles, Runs, OneByOne };
 
 /// Winograd's F(4x4, 3x3) at the points 0, +-near, +-far and infinity. These round several times
 /// less than the usual +-1 and +-2.
@@ -73,7 +68,7 @@ struct ConvKernels {
   /// `tile_rows` picks the register tile.
   void (*implicit)(const GatherBlock<T>& block, int tile_rows);
   /// Column j of the output takes column j of the input. Segments are one deep.
-  void (*channelwise)(const GatherBlock<T>& block, const ImageTraffic& traffic);
+  void (*channelwise)(const GatherBlock<T>& block, PixelOrder order);
   /// Between a tile and its 36 points, which lie `point_stride` apart. Absent inputs are 0.
   void (*to_winograd)(const T* x, const TilePlace& place, Index channels, T* points,
                       Index point_stride);

@@ -40,22 +40,23 @@ class ChannelwiseWorker {
                                           patch.x.data,
                                           block.y};
         block.b = {weights.from(0, output).data, weights.row, panel_width(call_.isa, sizeof(T))};
-        kernels_.channelwise(block, traffic(patch));
+        kernels_.channelwise(block, pixel_order());
       }
     });
   }
 
  private:
-  ImageTraffic traffic(const Frames& patch) const {
+  PixelOrder pixel_order() const {
     const Frames& whole = call_.conv.frames;
     const FilterShape& filter = call_.conv.filter;
     const double bytes =
         volume(sizeof(T), filter.groups) *
         (volume(whole.images, whole.rows.input, whole.cols.input) + volume(whole.pixels()));
     const bool in_place = filter.inputs == 1 && filter.outputs == 1 && whole.x.channel == 1;
-    if (!in_place || bytes < volume(call_.l3_bytes) / 4 || patch.cols.stride > 2) return {};
-    return {std::min(patch.rows.stride, patch.rows.taps), patch.x.row * patch.rows.dilation,
-            patch.cols.stride, patch.cols.stride > 1 && bytes > volume(call_.l3_bytes)};
+    const double l3 = volume(call_.l3_bytes);
+    if (!in_place || bytes < l3 / 4) return PixelOrder::Tiles;
+    if (whole.cols.stride == 1) return PixelOrder::PrefetchedTiles;
+    return bytes < l3 ? PixelOrder::Runs : PixelOrder::OneByOne;
   }
   const ConvCall& call_;
   const ConvKernels<T>& kernels_;

@@ -42,6 +42,7 @@ HWY_BEFORE_NAMESPACE();
 #include "kdispatch/detail/simd/attention-inl.hpp"
 #include "kdispatch/detail/simd/rope-inl.hpp"
 #include "kdispatch/detail/simd/conv-inl.hpp"
+#include "kdispatch/detail/simd/depthwise-inl.hpp"
 #include "kdispatch/detail/simd/winograd-inl.hpp"
 #include "kdispatch/detail/simd/pool-inl.hpp"
 // clang-format on

@@ -7,7 +7,7 @@ template <class T>
 struct ChannelwiseBlock : GatherBlock<T> {
   static constexpr bool has_only_panel_tiles = true;
 
-  ImageTraffic traffic;
+  bool prefetches = false;
 };
 
 /// A tile's pixels are read a cache line of each at a time, which the hardware prefetcher cannot
@@ -15,15 +15,11 @@ struct ChannelwiseBlock : GatherBlock<T> {
 template <class T>
 HWY_INLINE void prefetch_pixels(const ChannelwiseBlock<T>& block, Pixel first, Index col,
                                 Index span) {
-  const ImageTraffic& traffic = block.traffic;
-  if (traffic.rows == 0 || block.segment_count == 0) return;
-  constexpr Index ahead = 1024;
-  const T* const last_tap = block.x + first.in + block.segments[block.segment_count - 1].in;
-  for (Index row = 0; row < traffic.rows; ++row) {
-    prefetch_run(last_tap - row * traffic.row_step + (ahead + col * tile_rows) * traffic.stride,
-                 tile_rows * span * traffic.stride);
-  }
-  prefetch_run(block.y + first.out + ahead + col * tile_rows, tile_rows * span);
+  if (!block.prefetches || block.segment_count == 0) return;
+  const Index ahead = 1024 + col * tile_rows;
+  prefetch_run(block.x + first.in + block.segments[block.segment_count - 1].in + ahead,
+               tile_rows * span);
+  prefetch_run(block.y + first.out + ahead, tile_rows * span);
 }
 
 template <int Rows, int Vectors, bool Edge, bool Prefetch, bool Channelwise, class T,
@@ -103,44 +99,6 @@ void convolve_implicit(const GatherBlock<T>& block, int rows_in_tile) {
     cover_rows<T, wide_tile_rows>(block, {0, done});
   }
   cover_block<T>(block, done);
-  activate_pixels(block);
-}
-
-/// One pixel at a time, with the same chains. It loads more than a tile does, but reads and writes
-/// in the order of memory, which the hardware prefetcher can follow.
-template <int Taps, class T>
-HWY_NOINLINE void stream_pixels(const GatherBlock<T>& shared) {
-  const GatherBlock<T> block = shared;
-  const bool rectifies = block.activation == Activation::Relu;
-  std::array<const T*, Taps> weights;
-  for (int tap = 0; tap < Taps; ++tap)
-    weights[tap] = block.b.data + block.segments[tap].k * block.b.row;
-  for (Index row = 0; row < block.rows; ++row) {
-    const Pixel pixel = block.pixels[row];
-    std::array<const T*, Taps> x;
-    KDISPATCH_UNROLL
-    for (int tap = 0; tap < Taps; ++tap) x[tap] = block.x + pixel.in + block.segments[tap].in;
-    for_each_span<T>(block.cols, [&](auto span) KDISPATCH_LAMBDA {
-      opaque(span.offset);
-      Vec<T> sum = splat<T>(0);
-      KDISPATCH_UNROLL
-      for (int tap = 0; tap < Taps; ++tap)
-        sum = hn::MulAdd(span.load(x[tap]), span.load(weights[tap]), sum);
-      if (block.residual != nullptr) sum = hn::Add(sum, span.load(block.residual + pixel.out));
-      if (block.bias != nullptr) sum = hn::Add(sum, span.load(block.bias));
-      span.store(rectifies ? relu(sum) : sum, block.y + pixel.out);
-    });
-  }
-}
-
-template <class T>
-void convolve_channelwise(const GatherBlock<T>& block, const ImageTraffic& traffic) {
-  constexpr int usual_taps = 9;
-  if (traffic.dominates && block.segment_count == usual_taps) {
-    stream_pixels<usual_taps>(block);
-  } else {
-    cover_block<T>(ChannelwiseBlock<T>{block, traffic}, 0);
-  }
   activate_pixels(block);
 }
 
