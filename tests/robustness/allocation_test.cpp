@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <kdispatch/conv.hpp>
 #include <new>
 #include <thread>
+#include <vector>
 
 #include "differential/problem.hpp"
 #include "support/checks.hpp"
