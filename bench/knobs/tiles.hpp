@@ -153,6 +153,7 @@ inline void report_load() {
       return kd::Config{.load = load, .path = kd::Path::Tiled, .max_threads = all_threads()};
     };
     std::vector<Variant> variants;
+    variants.reserve(loads.size() + 1);
     for (const auto load : loads) variants.push_back(product.under(config(load)));
     variants.push_back(product.under({.path = kd::Path::Tiled, .max_threads = 1}));
     const std::vector<double> times = race(variants, {.seconds = 1.5});

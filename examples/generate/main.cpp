@@ -14,8 +14,6 @@
 
 #include "generate/decoder.hpp"
 
-namespace {
-
 namespace generate = examples::generate;
 
 struct Request {
@@ -25,6 +23,8 @@ struct Request {
   std::vector<std::size_t> logits_of;  // reported beside each new token
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Request, prompt, max_tokens, stop_at, logits_of)
+
+namespace {
 
 struct Phase {
   std::int64_t tokens = 0;
