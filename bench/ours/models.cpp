@@ -43,6 +43,7 @@ void run_resnet(const Case& spec, const kd::Config& config, ModelWorkload& w) {
 }
 
 void run(const Case& spec) {
+  if (spec.threads() > 1) pin_threads();
   ModelWorkload w(spec);
   const kd::Config config{.max_threads = spec.threads(), .reproducible = spec.flag("reproducible")};
   if (spec.text("family") == "minilm") run_minilm(spec, config, w);
