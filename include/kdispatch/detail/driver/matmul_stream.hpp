@@ -93,7 +93,8 @@ class Streamer {
         for_each_range(part.k, 16, [&](Range ks) { kernels_.multiply(part.block(width, ks)); });
       });
     }
-    for_each_range(product.n, width, [&](Range cols) {
+    // Seven rows end in a tile of three, which needs two panels to hide latency.
+    for_each_range(product.n, product.m == tile_rows + 1 ? 2 * width : width, [&](Range cols) {
       Block<T> block = product.part({0, product.m}, cols).block(width);
       if (product.m > tile_rows && cols.end < product.n) {
         block.next = {product.b_from(0, cols.end).data, product.k * width / product.m};
