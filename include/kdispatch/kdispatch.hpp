@@ -5,6 +5,7 @@
 #include "kdispatch/conv.hpp"
 #include "kdispatch/copy.hpp"
 #include "kdispatch/dispatcher.hpp"
+#include "kdispatch/float16.hpp"
 #include "kdispatch/interop.hpp"
 #include "kdispatch/matmul.hpp"
 #include "kdispatch/par_for.hpp"
