@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kdispatch/detail/conv_kernels.hpp"
+#include "kdispatch/detail/half_kernels.hpp"
 #include "kdispatch/detail/kernels.hpp"
 
 #ifndef KDISPATCH_SEPARATE_COMPILATION

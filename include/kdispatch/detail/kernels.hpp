@@ -65,13 +65,13 @@ inline constexpr Index most_stream_rows = 48;
 inline constexpr int sweep_depth = 6;
 
 /// The bare sums of A * B, for at most `most_stream_rows` rows and a B that is read once.
-template <class T>
+template <class T, class B = T>
 struct StreamBlock {
   Index rows = 0;
   Index cols = 0;
   Index depth = 0;
   Matrix<const T> a{};
-  Matrix<const T> b{};
+  Matrix<const B> b{};
   Matrix<T> sums{};     ///< column stride 1
   bool gapped = false;  ///< whether B is short runs with gaps, which the hardware does not prefetch
   bool in_order = false;  ///< whether each sum must be one chain by ascending k

@@ -22,13 +22,16 @@
 #include "kdispatch/detail/common/rope.hpp"
 #include "kdispatch/detail/common/rows.hpp"
 #include "kdispatch/detail/conv_kernels.hpp"
+#include "kdispatch/detail/half_kernels.hpp"
 #include "kdispatch/detail/kernels.hpp"
+#include "kdispatch/plan/element_type.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 
 #if HWY_TARGET & KDISPATCH_HWY_TARGETS
 HWY_BEFORE_NAMESPACE();
 // clang-format off
 #include "kdispatch/detail/simd/platform-inl.hpp"
+#include "kdispatch/detail/simd/half-inl.hpp"
 #include "kdispatch/detail/simd/spans-inl.hpp"
 #include "kdispatch/detail/simd/math-inl.hpp"
 #include "kdispatch/detail/simd/rows-inl.hpp"
@@ -38,6 +41,7 @@ HWY_BEFORE_NAMESPACE();
 #include "kdispatch/detail/simd/cover-inl.hpp"
 #include "kdispatch/detail/simd/turn-inl.hpp"
 #include "kdispatch/detail/simd/dot-inl.hpp"
+#include "kdispatch/detail/simd/convert-inl.hpp"
 #include "kdispatch/detail/simd/matmul-inl.hpp"
 #include "kdispatch/detail/simd/attention-inl.hpp"
 #include "kdispatch/detail/simd/rope-inl.hpp"

@@ -2,12 +2,12 @@
 
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-template <class T, int Rows, int Cols>
+template <class T, class B, int Rows, int Cols>
 class DotTile {
  public:
   static constexpr int count = Rows * Cols;
   using Lhs = std::array<const T*, Rows>;
-  using Rhs = std::array<const T*, Cols>;
+  using Rhs = std::array<const B*, Cols>;
 
   HWY_INLINE DotTile(const Lhs& a, const Rhs& b, Index depth) {
     KDISPATCH_UNROLL
@@ -40,11 +40,11 @@ class DotTile {
     Registers<Vec<T>, held_count> held;
     KDISPATCH_UNROLL
     for (int i = 0; i < held_count; ++i)
-      held[i] = in_register(span.padded(span.load(holds_a ? a[i] : b[i]), 0));
+      held[i] = in_register(span.padded(holds_a ? span.load(a[i]) : span.load(b[i]), 0));
     KDISPATCH_UNROLL
     for (int j = 0; j < passing_count; ++j) {
       if (j > 0 && j % 2 == 0) limit_hoisting();
-      Vec<T> passing = span.padded(span.load(holds_a ? b[j] : a[j]), 0);
+      Vec<T> passing = span.padded(holds_a ? span.load(b[j]) : span.load(a[j]), 0);
       if (held_count > 1) passing = in_register(passing);
       KDISPATCH_UNROLL
       for (int i = 0; i < held_count; ++i) {
@@ -59,14 +59,14 @@ class DotTile {
 
 /// A tile's columns lie far apart, so that each walks its own long stream through B. At the edges
 /// a tile repeats rows or columns, and so writes the same totals again.
-template <int Rows, int Cols, class T>
-HWY_NOINLINE void dot_tiles(const StreamBlock<T>& shared) {
-  using Sums = DotTile<T, Rows, Cols>;
-  const StreamBlock<T> block = shared;
+template <int Rows, int Cols, class T, class B>
+HWY_NOINLINE void dot_tiles(const StreamBlock<T, B>& shared) {
+  using Sums = DotTile<T, B, Rows, Cols>;
+  const StreamBlock<T, B> block = shared;
   const Index apart = stream_distance(block.cols, Cols);
   for (Index first = 0; first < apart; ++first) {
     std::array<Index, Cols> cols;
-    std::array<const T*, Cols> b;
+    std::array<const B*, Cols> b;
     KDISPATCH_UNROLL
     for (int c = 0; c < Cols; ++c) {
       cols[c] = std::min(first + c * apart, block.cols - 1);
@@ -88,11 +88,15 @@ HWY_NOINLINE void dot_tiles(const StreamBlock<T>& shared) {
 }
 
 /// Twelve sums, the three vectors of the shorter side and one of the longer fill 16 registers.
-template <class T>
-void dot(const StreamBlock<T>& block) {
+template <class T, class B = T>
+void dot(const StreamBlock<T, B>& block) {
   [[maybe_unused]] constexpr int more = registers / 16;
-  if (block.in_order)
-    return block.rows == 1 ? turned_tiles<1>(block) : turned_tiles < is_fallback ? 1 : 4 > (block);
+  if constexpr (!Half<B>) {
+    constexpr int most_rows = is_fallback ? 1 : 4;
+    if (block.in_order) {
+      return block.rows == 1 ? turned_tiles<1>(block) : turned_tiles<most_rows>(block);
+    }
+  }
   if constexpr (is_fallback) {
     dot_tiles<1, 4>(block);
   } else {

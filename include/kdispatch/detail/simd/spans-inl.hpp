@@ -7,8 +7,14 @@ template <class T>
 struct WholeSpan {
   Index offset;
 
-  HWY_INLINE Vec<T> load(const T* row) const { return hn::LoadU(Tag<T>(), row + offset); }
-  HWY_INLINE void store(Vec<T> vector, T* row) const { hn::StoreU(vector, Tag<T>(), row + offset); }
+  template <class B>
+  HWY_INLINE Vec<T> load(const B* row) const {
+    return load_as(Tag<T>(), row + offset);
+  }
+  template <class B>
+  HWY_INLINE void store(Vec<T> vector, B* row) const {
+    store_as(vector, Tag<T>(), row + offset);
+  }
   HWY_INLINE Vec<T> padded(Vec<T> vector, T /*filler*/) const { return vector; }
 };
 
@@ -17,9 +23,13 @@ struct EdgeSpan {
   Index offset;
   Index count;
 
-  HWY_INLINE Vec<T> load(const T* row) const { return load_edge(Tag<T>(), row + offset, count); }
-  HWY_INLINE void store(Vec<T> vector, T* row) const {
-    store_edge(vector, Tag<T>(), row + offset, count);
+  template <class B>
+  HWY_INLINE Vec<T> load(const B* row) const {
+    return load_edge_as(Tag<T>(), row + offset, count);
+  }
+  template <class B>
+  HWY_INLINE void store(Vec<T> vector, B* row) const {
+    store_edge_as(vector, Tag<T>(), row + offset, count);
   }
   /// For reductions: each element once, and `filler` in the other lanes.
   HWY_INLINE Vec<T> padded(Vec<T> vector, T filler) const {

@@ -5,8 +5,8 @@
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// `Depth` x `panel_vectors` of B, one row of sums and a broadcast of A fill the registers.
-template <int Depth, int Vectors, bool Edge, bool OneRow, class T>
-HWY_INLINE void sweep_columns(const T* b, Index b_step, Index edge, const T* a, Index rows, T* sums,
+template <int Depth, int Vectors, bool Edge, bool OneRow, class T, class B>
+HWY_INLINE void sweep_columns(const B* b, Index b_step, Index edge, const T* a, Index rows, T* sums,
                               Index sums_row) {
   const Tag<T> d;
   Registers<Registers<Vec<T>, Vectors>, Depth> held;
@@ -14,8 +14,8 @@ HWY_INLINE void sweep_columns(const T* b, Index b_step, Index edge, const T* a, 
   for (int k = 0; k < Depth; ++k) {
     KDISPATCH_UNROLL
     for (int v = 0; v < Vectors; ++v) {
-      const T* const from = b + k * b_step + v * lanes<T>;
-      held[k][v] = Edge ? load_edge(d, from, edge) : hn::LoadU(d, from);
+      const B* const from = b + k * b_step + v * lanes<T>;
+      held[k][v] = Edge ? load_edge_as(d, from, edge) : load_as(d, from);
       if constexpr (!OneRow) held[k][v] = in_register(held[k][v]);
     }
   }
@@ -44,8 +44,8 @@ HWY_INLINE void sweep_columns(const T* b, Index b_step, Index edge, const T* a, 
 }
 
 /// Adds rows `first`, `first + apart`, ... of B.
-template <int Depth, class T>
-HWY_INLINE void sweep_rows(const StreamBlock<T>& block, Index first, Index apart) {
+template <int Depth, class T, class B>
+HWY_INLINE void sweep_rows(const StreamBlock<T, B>& block, Index first, Index apart) {
   std::array<T, most_stream_rows * sweep_depth> a;
   const Index a_step = apart * block.a.col;
   for (Index row = 0; row < block.rows; ++row) {
@@ -58,7 +58,7 @@ HWY_INLINE void sweep_rows(const StreamBlock<T>& block, Index first, Index apart
     }
   }
   const auto [sums, sums_row, unit] = block.sums;
-  const T* const b = block.b.data + first * block.b.row;
+  const B* const b = block.b.data + first * block.b.row;
   const Index b_step = apart * block.b.row;
   for (int k = 0; k < Depth && block.gapped && first + k * apart + 1 < block.depth; ++k) {
     prefetch_run(b + k * b_step + block.b.row, block.cols);
@@ -81,8 +81,8 @@ HWY_INLINE void sweep_rows(const StreamBlock<T>& block, Index first, Index apart
   }
 }
 
-template <class T>
-void sweep(const StreamBlock<T>& block) {
+template <class T, class B = T>
+void sweep(const StreamBlock<T, B>& block) {
   const Index groups = block.depth / sweep_depth;
   for (Index group = 0; group < groups; ++group) {
     sweep_rows<sweep_depth>(block, block.in_order ? group * sweep_depth : group,

@@ -51,6 +51,11 @@ const MatmulKernels<T>& matmul_kernels(Isa isa) {
   KDISPATCH_RETURN_FOR(isa, matmul_table<T>)
 }
 
+template <class B>
+const HalfKernels<B>& half_kernels(Isa isa) {
+  KDISPATCH_RETURN_FOR(isa, half_table<B>)
+}
+
 template <class T>
 const RowKernels<T>& row_kernels(Isa isa) {
   KDISPATCH_RETURN_FOR(isa, row_table<T>)

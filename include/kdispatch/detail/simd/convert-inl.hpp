@@ -1,0 +1,68 @@
+// Copies of a matrix that convert between float and a 16-bit float.
+
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+/// Both sides' rows are contiguous.
+template <class From, class To>
+HWY_NOINLINE void convert_rows(Matrix<const From> from, Matrix<To> to, Index rows, Index cols) {
+  if (from.row == cols && to.row == cols) cols *= std::exchange(rows, 1);
+  for (Index row = 0; row < rows; ++row) {
+    const From* const source = from.data + row * from.row;
+    To* const target = to.data + row * to.row;
+    for_each_span<float>(
+        cols, [&](auto span) KDISPATCH_LAMBDA { span.store(span.load(source), target); });
+  }
+}
+
+/// A copy that converts nothing. Floats have a vector transpose.
+template <class T>
+HWY_INLINE void rearrange(Matrix<const T> from, Matrix<T> to, Index rows, Index cols) {
+  if constexpr (Half<T>) {
+    for (Index row = 0; row < rows; ++row) {
+      for (Index col = 0; col < cols; ++col) to(row, col) = from(row, col);
+    }
+  } else {
+    copy_matrix<T>(from, to, rows, cols);
+  }
+}
+
+/// A side whose rows are not contiguous passes through a dense tile.
+template <class From, class To>
+void convert_matrix(Matrix<const From> from, Matrix<To> to, Index rows, Index cols) {
+  if (rows == 0 || cols == 0) return;
+  // Rows run the way in which the 16-bit elements lie closest.
+  const Index row_step = Half<From> ? from.row : to.row;
+  const Index col_step = Half<From> ? from.col : to.col;
+  if (rows > 1 && (cols == 1 || (col_step != 1 && magnitude(row_step) < magnitude(col_step)))) {
+    from = from.transposed();
+    to = to.transposed();
+    std::swap(rows, cols);
+  }
+  if (from.col == 1 && to.col == 1) return convert_rows(from, to, rows, cols);
+
+  constexpr Index tile_rows = 32;
+  constexpr Index tile_cols = 64;
+  std::array<From, tile_rows * tile_cols> gathered;
+  std::array<To, tile_rows * tile_cols> converted;
+  for (Index row = 0; row < rows; row += tile_rows) {
+    for (Index col = 0; col < cols; col += tile_cols) {
+      const Index height = std::min(tile_rows, rows - row);
+      const Index length = std::min(tile_cols, cols - col);
+      Matrix<const From> source = from.from(row, col);
+      if (from.col != 1) {
+        rearrange<From>(source, {gathered.data(), length, 1}, height, length);
+        source = {gathered.data(), length, 1};
+      }
+      const Matrix<To> target =
+          to.col == 1 ? to.from(row, col) : Matrix<To>{converted.data(), length, 1};
+      convert_rows(source, target, height, length);
+      if (to.col != 1) rearrange<To>(target, to.from(row, col), height, length);
+    }
+  }
+}
+
+template <class B>
+inline constexpr HalfKernels<B> half_table{dot<float, B>, sweep<float, B>, convert_matrix<B, float>,
+                                           convert_matrix<float, B>};
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -1,0 +1,127 @@
+// Loads and stores that convert between 16-bit floats and float vectors, with the bits of the
+// scalar conversions. Highway's own are used only where they are the hardware's: 1.0.3 truncates to
+// bfloat16, and loses infinity and NaN where it emulates float16.
+
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+#if HWY_ARCH_X86 && defined(HWY_DISABLE_F16C)
+inline constexpr bool converts_float16 = false;
+#else
+inline constexpr bool converts_float16 = !is_fallback;
+#endif
+
+/// For the bits of as many 16-bit floats as `D` has lanes.
+template <class D>
+using HalfBits = hn::Rebind<std::uint16_t, D>;
+
+template <class D>
+HWY_INLINE hn::Vec<D> widened_by_fields(D d, hn::Vec<HalfBits<D>> halves) {
+  using namespace float_bits;
+  const hn::RebindToSigned<D> di;
+  const auto bits = hn::PromoteTo(di, halves);
+  const auto size = hn::And(bits, hn::Set(di, 0x7FFF));
+  const auto aligned = hn::ShiftLeft<f16_dropped>(size);
+  // Exact, and normal as a float, so no mode changes it.
+  const auto denormal = hn::BitCast(di, hn::Mul(hn::ConvertTo(d, size), hn::Set(d, 0x1p-24F)));
+  auto wide = hn::Add(aligned, hn::Set(di, f16_rebias));
+  wide = hn::IfThenElse(hn::Lt(size, hn::Set(di, 0x0400)), denormal, wide);
+  wide = hn::Or(wide, hn::IfThenElseZero(hn::Gt(size, hn::Set(di, 0x7BFF)), hn::Set(di, infinity)));
+  wide = hn::Or(wide, hn::IfThenElseZero(hn::Gt(size, hn::Set(di, 0x7C00)), hn::Set(di, quiet)));
+  return hn::BitCast(d, hn::Or(wide, hn::ShiftLeft<16>(hn::Xor(bits, size))));
+}
+
+template <class B, class D>
+HWY_INLINE hn::Vec<D> widened(D d, hn::Vec<HalfBits<D>> halves) {
+  if constexpr (std::is_same_v<B, bfloat16>) {
+    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), halves)));
+  } else if constexpr (converts_float16) {
+    return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), halves));
+  } else {
+    return widened_by_fields(d, halves);
+  }
+}
+
+/// `bits >> Count`, to nearest with ties to even.
+template <int Count, class D>
+HWY_INLINE hn::Vec<D> shift_rounding(D di, hn::Vec<D> bits) {
+  const auto odd = hn::And(hn::ShiftRight<Count>(bits), hn::Set(di, 1));
+  return hn::ShiftRight<Count>(hn::Add(hn::Add(bits, odd), hn::Set(di, (1 << (Count - 1)) - 1)));
+}
+
+template <class B, class D>
+HWY_INLINE hn::Vec<HalfBits<D>> narrowed_by_fields(D d, hn::Vec<D> vector) {
+  using namespace float_bits;
+  const hn::RebindToSigned<D> di;
+  const auto bits = hn::BitCast(di, vector);
+  const auto size = hn::And(bits, hn::Set(di, ~sign));
+  auto nan = hn::Or(size, hn::Set(di, quiet));
+  auto number = hn::Min(size, hn::Set(di, std::is_same_v<B, bfloat16> ? infinity : f16_overflow));
+  if constexpr (std::is_same_v<B, bfloat16>) {
+    nan = hn::ShiftRight<16>(nan);
+    number = shift_rounding<16>(di, number);
+  } else {
+    nan = hn::And(hn::ShiftRight<f16_dropped>(nan), hn::Set(di, 0x7FFF));
+    // The product is exact, and Round ignores the rounding mode.
+    const auto small = hn::Min(size, hn::Set(di, f16_least_normal));
+    const auto steps = hn::Round(hn::Mul(hn::BitCast(d, small), hn::Set(d, 0x1p24F)));
+    const auto normal = shift_rounding<f16_dropped>(di, hn::Sub(number, hn::Set(di, f16_rebias)));
+    number = hn::IfThenElse(hn::Eq(small, size), hn::ConvertTo(di, steps), normal);
+  }
+  const auto narrow = hn::IfThenElse(hn::Gt(size, hn::Set(di, infinity)), nan, number);
+  const auto sign_bit = hn::And(hn::ShiftRight<16>(bits), hn::Set(di, 0x8000));
+  return hn::DemoteTo(HalfBits<D>(), hn::Or(narrow, sign_bit));
+}
+
+template <class B, class D>
+HWY_INLINE hn::Vec<HalfBits<D>> narrowed([[maybe_unused]] D d, hn::Vec<D> vector) {
+  if constexpr (target_isa == Isa::Scalar) {
+    return hn::Set(HalfBits<D>(), B(hn::GetLane(vector)).bits());
+  } else if constexpr (std::is_same_v<B, float16> && converts_float16 && target_isa != Isa::Neon) {
+    // Arm's instruction would follow the rounding mode.
+    return hn::BitCast(HalfBits<D>(), hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), vector));
+  } else {
+    return narrowed_by_fields<B>(d, vector);
+  }
+}
+
+// In these four, `B` is the type of `D`'s lanes, or a 16-bit float if that is float. Edges have the
+// lane order of `load_edge`.
+
+template <class D, class B>
+HWY_INLINE hn::Vec<D> load_as(D d, const B* from) {
+  if constexpr (Half<B>) {
+    return widened<B>(d, hn::LoadU(HalfBits<D>(), reinterpret_cast<const std::uint16_t*>(from)));
+  } else {
+    return hn::LoadU(d, from);
+  }
+}
+
+template <class D, class B>
+HWY_INLINE hn::Vec<D> load_edge_as(D d, const B* from, Index count) {
+  if constexpr (Half<B>) {
+    return widened<B>(
+        d, load_edge(HalfBits<D>(), reinterpret_cast<const std::uint16_t*>(from), count));
+  } else {
+    return load_edge(d, from, count);
+  }
+}
+
+template <class D, class B>
+HWY_INLINE void store_as(hn::Vec<D> vector, D d, B* to) {
+  if constexpr (Half<B>) {
+    hn::StoreU(narrowed<B>(d, vector), HalfBits<D>(), reinterpret_cast<std::uint16_t*>(to));
+  } else {
+    hn::StoreU(vector, d, to);
+  }
+}
+
+template <class D, class B>
+HWY_INLINE void store_edge_as(hn::Vec<D> vector, D d, B* to, Index count) {
+  if constexpr (Half<B>) {
+    store_edge(narrowed<B>(d, vector), HalfBits<D>(), reinterpret_cast<std::uint16_t*>(to), count);
+  } else {
+    store_edge(vector, d, to, count);
+  }
+}
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE
