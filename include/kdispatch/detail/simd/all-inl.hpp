@@ -31,6 +31,7 @@
 HWY_BEFORE_NAMESPACE();
 // clang-format off
 #include "kdispatch/detail/simd/platform-inl.hpp"
+#include "kdispatch/detail/simd/instructions-inl.hpp"
 #include "kdispatch/detail/simd/half-inl.hpp"
 #include "kdispatch/detail/simd/spans-inl.hpp"
 #include "kdispatch/detail/simd/math-inl.hpp"

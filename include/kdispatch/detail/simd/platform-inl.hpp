@@ -56,49 +56,6 @@ HWY_INLINE Vec<T> splat(T value) {
   return hn::Set(Tag<T>(), value);
 }
 
-/// Hides an index from the optimiser, which would otherwise trade it for a counter in each row.
-HWY_INLINE Index opaque(Index& index) {
-#if HWY_ARCH_X86
-  asm("" : "+r"(index));
-#endif
-  return index;
-}
-
-/// Keeps the optimiser from loading a vector again for each of its uses.
-template <class V>
-HWY_INLINE V in_register(V vector) {
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR
-  asm("" : "+v"(vector.raw));
-#endif
-  return vector;
-}
-
-/// On Arm, GCC's scheduler would load all of a step's operands at once, and spill sums for them.
-HWY_INLINE void limit_hoisting() {
-#if HWY_ARCH_ARM_A64
-  asm volatile("");
-#endif
-}
-
-/// max(value, floor), but NaN where `value` is.
-template <class V>
-HWY_INLINE V at_least(V value, V floor) {
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR
-  // The instruction returns its second operand when unordered, which Highway's Max does not
-  // promise.
-  constexpr bool single = std::is_same_v<hn::TFromV<V>, float>;
-  constexpr std::size_t bytes = sizeof(value.raw);
-  if constexpr (bytes == 16 && single) return V{_mm_max_ps(floor.raw, value.raw)};
-  if constexpr (bytes == 16 && !single) return V{_mm_max_pd(floor.raw, value.raw)};
-  if constexpr (bytes == 32 && single) return V{_mm256_max_ps(floor.raw, value.raw)};
-  if constexpr (bytes == 32 && !single) return V{_mm256_max_pd(floor.raw, value.raw)};
-  if constexpr (bytes == 64 && single) return V{_mm512_maskz_max_ps(0xFFFF, floor.raw, value.raw)};
-  if constexpr (bytes == 64 && !single) return V{_mm512_maskz_max_pd(0xFF, floor.raw, value.raw)};
-#else
-  return hn::IfThenElse(hn::Lt(value, floor), floor, value);
-#endif
-}
-
 template <class V>
 HWY_INLINE auto sum_of(V vector) {
   return hn::GetLane(hn::SumOfLanes(hn::DFromV<V>(), vector));
