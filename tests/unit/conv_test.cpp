@@ -93,6 +93,23 @@ TEST(Conv, ProblemsOfSeveralBlocksMatchTheReference) {
   }
 }
 
+TEST(Conv, DepthwiseWindowsMatchTheReferenceAtEveryEdge) {
+  for (int seed = 0; seed < 40 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const auto side = [&] { return random.between(0, random.one_in(4) ? 7 : 1); };
+    const auto groups = random.among<Index>({3, 16, 37});
+    check_every_way(random, {.batch = random.between(1, 2),
+                             .in_channels = groups,
+                             .out_channels = groups * (random.one_in(4) ? 2 : 1),
+                             .image = {random.between(3, 12), random.between(3, 14)},
+                             .filter = 3,
+                             .stride = 1 + seed % 2,
+                             .padding = {side(), side(), side(), side()},
+                             .groups = groups});
+  }
+}
+
 TEST(Conv, EmptyExtentsAreLegal) {
   Random random(2);
   for (const int filter : {1, 3}) {

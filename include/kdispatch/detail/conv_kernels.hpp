@@ -1,8 +1,6 @@
 // The contract of the convolution and pooling kernels. They all take channels-last pixels.
 #pragma once
 
-#include <cstdint>
-
 #include "kdispatch/detail/kernels.hpp"
 
 namespace kdispatch::detail {
@@ -43,8 +41,23 @@ struct GatherBlock : Gather<T> {
   Upcoming<T> next{};
 };
 
-/// How the channelwise kernel takes its pixels. The best way depends on where the image comes from.
-enum class PixelOrder : std::uint8_t { Tiles, PrefetchedTiles, Runs, OneByOne };
+/// One image under a depthwise 3x3 filter.
+template <class T>
+struct WindowBlock {
+  GatherBlock<T> output;  ///< its `cols` are the channels; it lists no pixels or segments
+  Index rows;
+  Index cols;
+  Index in_rows;
+  Index in_cols;
+  Index top;  ///< these two are the padding
+  Index left;
+  Index stride;  ///< 1 or 2
+  Index x_row;
+  Index x_col;
+  Index y_row;
+  Index y_col;
+  bool prefetches;
+};
 
 /// Winograd's F(4x4, 3x3) at the points 0, +-near, +-far and infinity. These round several times
 /// less than the usual +-1 and +-2.
@@ -68,7 +81,8 @@ struct ConvKernels {
   /// `tile_rows` picks the register tile.
   void (*implicit)(const GatherBlock<T>& block, int tile_rows);
   /// Column j of the output takes column j of the input. Segments are one deep.
-  void (*channelwise)(const GatherBlock<T>& block, PixelOrder order);
+  void (*channelwise)(const GatherBlock<T>& block, bool prefetches);
+  void (*window)(const WindowBlock<T>& block);
   /// Between a tile and its 36 points, which lie `point_stride` apart. Absent inputs are 0.
   void (*to_winograd)(const T* x, const TilePlace& place, Index channels, T* points,
                       Index point_stride);

@@ -59,7 +59,7 @@ template <class Worker>
   for (Index i = 0; i < out.count && orders_bias; ++i)
     bias[i % out.ways * (out.count / out.ways) + i / out.ways] = conv.bias(0, i);
   const ConvCall call{conv, orders_bias ? bias : conv.bias.data, tiling, isa,
-                      this_process().machine.l3_bytes};
+                      this_process().machine};
 
   workers = workers.at_most(grid.count() * shares);
   const Scratch scratch(workers.count, [&](Carver& carver) {

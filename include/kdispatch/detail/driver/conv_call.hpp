@@ -12,7 +12,7 @@ struct ConvCall {
   const float* bias;
   ConvTiling tiling;
   Isa isa;
-  Index l3_bytes;
+  const Machine& machine;
 };
 
 /// The patch's first channels are those of this share.

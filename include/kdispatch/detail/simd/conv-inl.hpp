@@ -73,6 +73,34 @@ HWY_NOINLINE void cover_once(ThisTarget /*tag*/, const ChannelwiseBlock<T>& bloc
   cover_pixels<Rows, Vectors, Edge, false, true>(block, rows, cols);
 }
 
+/// Stores a vector of channels of some pixels, with their residual, bias and ReLU.
+/// `place(pixel, use)` calls `use(offset)` if that pixel exists.
+template <class T, class Span, std::size_t Count, class Place>
+HWY_INLINE void finish_pixels(const GatherBlock<T>& block, Span span, Registers<Vec<T>, Count> sums,
+                              const Place& place) {
+  constexpr int count = Count;
+  if (block.residual != nullptr) {
+    KDISPATCH_UNROLL
+    for (int i = 0; i < count; ++i) {
+      place(i, [&](Index at) KDISPATCH_LAMBDA {
+        sums[i] = hn::Add(sums[i], span.load(block.residual + at));
+      });
+    }
+  }
+  if (block.bias != nullptr) {
+    const Vec<T> bias = span.load(block.bias);
+    KDISPATCH_UNROLL
+    for (int i = 0; i < count; ++i) sums[i] = hn::Add(sums[i], bias);
+  }
+  if (block.activation == Activation::Relu) {
+    KDISPATCH_UNROLL
+    for (int i = 0; i < count; ++i) sums[i] = relu(sums[i]);
+  }
+  KDISPATCH_UNROLL
+  for (int i = 0; i < count; ++i)
+    place(i, [&](Index at) KDISPATCH_LAMBDA { span.store(sums[i], block.y + at); });
+}
+
 template <class T>
 HWY_INLINE void activate_pixel(const GatherBlock<T>& block, Index out) {
   activate_row(block.y + out, block.y + out, block.cols, block.activation);

@@ -1,95 +1,137 @@
-// The orders in which the channelwise kernel can take its pixels. All make the same chains.
+// Depthwise convolution and narrow groups. Both kernels make the same chains.
 
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// One pixel at a time. It loads more than a tile does, but reads and writes
-/// in the order of memory, which the hardware prefetcher can follow.
-template <int Taps, class T>
-HWY_NOINLINE void stream_pixels(const GatherBlock<T>& shared) {
-  const GatherBlock<T> block = shared;
-  const bool rectifies = block.activation == Activation::Relu;
-  std::array<const T*, Taps> weights;
-  for (int tap = 0; tap < Taps; ++tap)
-    weights[tap] = block.b.data + block.segments[tap].k * block.b.row;
-  for (Index row = 0; row < block.rows; ++row) {
-    const Pixel pixel = block.pixels[row];
-    std::array<const T*, Taps> x;
-    KDISPATCH_UNROLL
-    for (int tap = 0; tap < Taps; ++tap) x[tap] = block.x + pixel.in + block.segments[tap].in;
-    for_each_span<T>(block.cols, [&](auto span) KDISPATCH_LAMBDA {
-      opaque(span.offset);
-      Vec<T> sum = splat<T>(0);
-      KDISPATCH_UNROLL
-      for (int tap = 0; tap < Taps; ++tap)
-        sum = hn::MulAdd(span.load(x[tap]), span.load(weights[tap]), sum);
-      if (block.residual != nullptr) sum = hn::Add(sum, span.load(block.residual + pixel.out));
-      if (block.bias != nullptr) sum = hn::Add(sum, span.load(block.bias));
-      span.store(rectifies ? relu(sum) : sum, block.y + pixel.out);
-    });
-  }
-}
-
-/// The pixels from `first` on that lie evenly spaced: a row of the output, or part of a long one.
-HWY_INLINE Index run_of_pixels(const Pixel* pixels, Index first, Index rows) {
-  constexpr Index longest = 32;
-  Index end = std::min(first + 2, rows);
-  while (end < std::min(first + longest, rows) &&
-         pixels[end].in - pixels[end - 1].in == pixels[first + 1].in - pixels[first].in)
-    ++end;
-  return end - first;
-}
-
-/// For 3x3 at stride 2. One vector's weights stay in registers along a run of pixels, which leaves
-/// loads to spare for prefetching the two new rows of the next run.
 template <class T>
-HWY_NOINLINE void walk_pixels(const GatherBlock<T>& shared) {
-  constexpr int taps = 9;
-  constexpr Index line = cache_line / Index{sizeof(T)};
-  const GatherBlock<T> block = shared;
-  const bool rectifies = block.activation == Activation::Relu;
-  std::array<const T*, taps> x;
-  for (int tap = 0; tap < taps; ++tap) x[tap] = block.x + block.segments[tap].in;
-  for (Index first = 0, run = 0; first < block.rows; first += run) {
-    run = run_of_pixels(block.pixels, first, block.rows);
-    for_each_span<T>(block.cols, [&](auto span) KDISPATCH_LAMBDA {
-      Vecs<T, taps> weights;
-      KDISPATCH_UNROLL
-      for (int tap = 0; tap < taps; ++tap)
-        weights[tap] = in_register(span.load(block.b.data + block.segments[tap].k * block.b.row));
-      const Vec<T> bias = block.bias != nullptr ? span.load(block.bias) : splat<T>(-0.0F);
-      for (Index i = 0; i < 2 * run * lanes<T> && first + run < block.rows; i += line) {
-        const Index next = block.pixels[first + run].in + 2 * run * span.offset + i;
-        __builtin_prefetch(x[3] + next, 0, 2);
-        __builtin_prefetch(x[6] + next, 0, 2);
-      }
-      for (const Pixel* pixel = block.pixels + first; pixel != block.pixels + first + run;
-           ++pixel) {
-        auto input = span;
-        input.offset += pixel->in;
-        opaque(input.offset);
-        Vec<T> sum = splat<T>(0);
-        KDISPATCH_UNROLL
-        for (int tap = 0; tap < taps; ++tap)
-          sum = hn::MulAdd(input.load(x[tap]), weights[tap], sum);
-        if (block.residual != nullptr) sum = hn::Add(sum, span.load(block.residual + pixel->out));
-        sum = hn::Add(sum, bias);
-        span.store(rectifies ? relu(sum) : sum, block.y + pixel->out);
-      }
-    });
-  }
-}
-
-template <class T>
-void convolve_channelwise(const GatherBlock<T>& block, PixelOrder order) {
-  constexpr int usual_taps = 9;
-  if (order == PixelOrder::OneByOne && block.segment_count == usual_taps) {
-    stream_pixels<usual_taps>(block);
-  } else if (order == PixelOrder::Runs && block.segment_count == usual_taps) {
-    walk_pixels(block);
-  } else {
-    cover_block<T>(ChannelwiseBlock<T>{block, order == PixelOrder::PrefetchedTiles}, 0);
-  }
+void convolve_channelwise(const GatherBlock<T>& block, bool prefetches) {
+  cover_block<T>(ChannelwiseBlock<T>{block, prefetches}, 0);
   activate_pixels(block);
+}
+
+/// Two rows of outputs under a 3x3 filter. They share their inputs, so each is loaded once. Up to 8
+/// sums, two rows of the filter and an input fill 15 registers.
+template <class T, int Stride>
+class WindowTile {
+ public:
+  static constexpr int rows = 2;
+  static constexpr int cols = 4 / Stride;
+
+  HWY_INLINE WindowTile(const WindowBlock<T>& block, Index row, Index col)
+      : block_(block),
+        in_((row * Stride - block.top) * block.x_row + (col * Stride - block.left) * block.x_col),
+        out_(row * block.y_row + col * block.y_col),
+        real_rows_(real(row * Stride - block.top, block.in_rows, in_rows)),
+        real_cols_(real(col * Stride - block.left, block.in_cols, in_cols)),
+        out_rows_(std::min<Index>(block.rows - row, rows)),
+        out_cols_(std::min<Index>(block.cols - col, cols)) {
+    // The next tile, or two, which may be the first of the next rows.
+    const Index ahead = std::max(cols * block.x_col * Stride, Index{256});
+    const bool wraps = col * Stride * block.x_col + ahead >= block.x_row;
+    next_in_ = in_ + (taps - Stride + (wraps ? rows * Stride - 1 : 0)) * block.x_row + ahead;
+    next_out_ = out_ + (wraps ? rows - 1 : 0) * block.y_row + ahead / Stride;
+  }
+
+  HWY_INLINE void run() const {
+    const bool inside = real_rows_ + 1 == 1U << in_rows && real_cols_ + 1 == 1U << in_cols &&
+                        out_rows_ == rows && out_cols_ == cols;
+    const Index channels = block_.output.cols;
+    Index at = 0;
+    for (; !is_fallback && inside && at + lanes<T> <= channels; at += lanes<T>)
+      convolve<false>(WholeSpan<T>{at});
+    for (; at + lanes<T> <= channels; at += lanes<T>) convolve<true>(WholeSpan<T>{at});
+    if (at < channels) convolve<true>(EdgeSpan<T>{at, channels - at});
+  }
+
+ private:
+  static constexpr int taps = 3;
+  static constexpr int in_rows = (rows - 1) * Stride + taps;
+  static constexpr int in_cols = (cols - 1) * Stride + taps;
+
+  /// A bit for each of `count` inputs from `first` on that is not padding.
+  static HWY_INLINE unsigned real(Index first, Index extent, Index count) {
+    const auto below = [&](Index end) { return (1U << std::clamp<Index>(end, 0, count)) - 1; };
+    return below(extent - first) & ~below(-first);
+  }
+
+  /// A tile's pixels are read a vector of each at a time, which the hardware prefetcher cannot
+  /// follow. So each step asks for as much as it uses, further on and in the order of memory.
+  HWY_INLINE void prefetch(Index channel) const {
+    const T* from = block_.output.x + next_in_ + channel * cols * Stride;
+    const T* to = block_.output.y + next_out_ + channel * cols;
+    constexpr int new_rows = rows * Stride;
+    KDISPATCH_UNROLL
+    for (int r = 0; r < new_rows; ++r, from += block_.x_row)
+      prefetch_run(from, cols * Stride * lanes<T>);
+    KDISPATCH_UNROLL
+    for (int r = 0; r < rows; ++r, to += block_.y_row) prefetch_run(to, cols * lanes<T>);
+  }
+
+  template <bool Guarded, class Span>
+  HWY_INLINE void convolve(Span span) const {
+    const GatherBlock<T>& output = block_.output;
+    if (block_.prefetches) prefetch(span.offset);
+    Vecs<T, rows * cols> sums;
+    Vecs<T, taps * taps> weights;
+    constexpr int count = rows * cols;
+    KDISPATCH_UNROLL
+    for (int i = 0; i < count; ++i) sums[i] = splat<T>(0);
+    Index weight_at = 0;
+    Index row_at = in_;
+    KDISPATCH_UNROLL
+    for (int i = 0; i < in_rows; ++i, row_at += block_.x_row) {
+      KDISPATCH_UNROLL
+      for (int j = 0; j < taps; ++j, weight_at += output.b.row) {
+        if (i < taps) weights[i * taps + j] = span.load(output.b.data + opaque(weight_at));
+      }
+      if (Guarded && (real_rows_ >> i & 1) == 0) continue;
+      Index at = opaque(row_at);
+      KDISPATCH_UNROLL
+      for (int j = 0; j < in_cols; ++j, at += block_.x_col) {
+        if (Guarded && (real_cols_ >> j & 1) == 0) continue;
+        const Vec<T> input = in_register(span.load(output.x + opaque(at)));
+        KDISPATCH_UNROLL
+        for (int pixel = 0; pixel < count; ++pixel) {
+          const int down = i - pixel / cols * Stride;
+          const int across = j - pixel % cols * Stride;
+          if (down < 0 || down >= taps || across < 0 || across >= taps) continue;
+          sums[pixel] = hn::MulAdd(input, weights[down * taps + across], sums[pixel]);
+        }
+      }
+    }
+    finish_pixels(output, span, sums, [&](int pixel, const auto& use) KDISPATCH_LAMBDA {
+      if (Guarded && (pixel / cols >= out_rows_ || pixel % cols >= out_cols_)) return;
+      use(out_ + pixel / cols * block_.y_row + pixel % cols * block_.y_col);
+    });
+  }
+
+  const WindowBlock<T>& block_;
+  Index in_;
+  Index out_;
+  unsigned real_rows_;
+  unsigned real_cols_;
+  Index out_rows_;
+  Index out_cols_;
+  Index next_in_;
+  Index next_out_;
+};
+
+template <int Stride, class T>
+HWY_NOINLINE void slide_window(const WindowBlock<T>& shared) {
+  using Window = WindowTile<T, Stride>;
+  const WindowBlock<T> block = shared;
+  for (Index top = 0; top < block.rows; top += Window::rows) {
+    for (Index col = 0; col < block.cols; col += Window::cols) Window(block, top, col).run();
+    if (block.output.activation <= Activation::Relu) continue;
+    for (Index row = top; row < std::min(top + Window::rows, block.rows); ++row) {
+      for (Index col = 0; col < block.cols; ++col)
+        activate_pixel(block.output, row * block.y_row + col * block.y_col);
+    }
+  }
+}
+
+template <class T>
+void convolve_window(const WindowBlock<T>& block) {
+  return block.stride == 1 ? slide_window<1>(block) : slide_window<2>(block);
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -77,12 +77,10 @@ void to_winograd(const T* x, const TilePlace& shared, Index channels, T* points,
 }
 
 template <class T>
-void from_winograd(const T* points, Index point_stride, const TilePlace& shared,
-                   const GatherBlock<T>& output) {
-  const TilePlace place = shared;
-  const T* const residual = output.residual;
-  T* const y = output.y;
-  const bool rectifies = output.activation == Activation::Relu;
+void from_winograd(const T* points, Index point_stride, const TilePlace& shared_place,
+                   const GatherBlock<T>& shared_output) {
+  const TilePlace place = shared_place;
+  const GatherBlock<T> output = shared_output;
   for_each_span<T>(output.cols, [&](auto span) KDISPATCH_LAMBDA {
     Registers<Line<T>, winograd_out> half;
     for (int j = 0; j < winograd_in; ++j) {
@@ -94,17 +92,11 @@ void from_winograd(const T* points, Index point_stride, const TilePlace& shared,
       KDISPATCH_UNROLL
       for (int i = 0; i < winograd_out; ++i) half[i][j] = column[i];
     }
-    const Vec<T> bias = output.bias != nullptr ? span.load(output.bias) : splat<T>(0);
     for (Index i = 0; i < place.rows.end; ++i) {
-      const auto line = points_to_line<T>(half[i]);
-      KDISPATCH_UNROLL
-      for (int j = 0; j < winograd_out; ++j) {
-        if (j >= place.cols.end) continue;
-        const Index at = place.offset + i * place.row + j * place.col;
-        Vec<T> value = hn::Add(line[j], bias);
-        if (residual != nullptr) value = hn::Add(value, span.load(residual + at));
-        span.store(rectifies ? relu(value) : value, y + at);
-      }
+      finish_pixels(output, span, points_to_line<T>(half[i]),
+                    [&](int j, const auto& use) KDISPATCH_LAMBDA {
+                      if (j < place.cols.end) use(place.offset + i * place.row + j * place.col);
+                    });
     }
   });
   for (Index i = 0; i < place.rows.end && output.activation > Activation::Relu; ++i) {
@@ -115,6 +107,6 @@ void from_winograd(const T* points, Index point_stride, const TilePlace& shared,
 
 template <class T>
 inline constexpr ConvKernels<T> conv_table{convolve_implicit<T>, convolve_channelwise<T>,
-                                           to_winograd<T>, from_winograd<T>};
+                                           convolve_window<T>, to_winograd<T>, from_winograd<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
