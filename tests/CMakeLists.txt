@@ -40,6 +40,10 @@ if(TARGET GTest::gmock)
   target_link_libraries(kdispatch_unit_tests PRIVATE GTest::gmock)
 endif()
 
+kdispatch_add_suite(precision kdispatch::compiled)
+target_sources(kdispatch_precision_tests PRIVATE support/main.cpp)
+kdispatch_test_each_instruction_set(precision kdispatch_precision_tests)
+
 # Random problems for every op, compiled once for the two programs below.
 add_library(kdispatch_problems STATIC differential/problem.cpp)
 target_include_directories(kdispatch_problems PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
@@ -63,7 +67,7 @@ if(Eigen3_FOUND)
 endif()
 
 # The kernels are optimised in any case. The tests around them take longer to compile than to run.
-foreach(target unit_tests robustness_tests problems differential)
+foreach(target unit_tests precision_tests robustness_tests problems differential)
   target_compile_options(kdispatch_${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 

@@ -19,7 +19,7 @@ struct PackedMatrix {
   Index n = 0;
   Index width = 1;
   Index panel_stride = 1;
-  Buffer<T> panels{};
+  std::shared_ptr<const T> panels{};  ///< its own, or borrowed from saved bytes
 
   Indices<2> extents() const { return {k, n}; }
 };
@@ -32,14 +32,14 @@ PackedMatrix<T> pack_matrix(Matrix<const T> b, Index k, Index n, Workers workers
   if (volume(k + 1, panels, width) > volume(max_index / 16)) throw std::bad_alloc();
   // An odd number of rows keeps panels that are read side by side in different cache sets.
   const Index stride = (k | 1) * width;
-  PackedMatrix<T> packed{k, n, width, stride, allocate<T>(k > 0 ? panels * stride : 0)};
+  Buffer<T> memory = allocate<T>(k > 0 ? panels * stride : 0);
   constexpr Index group = 16;
   workers.for_each(k > 0 ? ceil_div(panels, group) : 0, [&](Index task, int /*worker*/) {
     const Index first = task * group * width;
     kernels.pack(b.from(0, first), k, std::min(group * width, n - first),
-                 packed.panels.get() + task * group * stride, stride);
+                 memory.get() + task * group * stride, stride);
   });
-  return packed;
+  return {k, n, width, stride, std::move(memory)};
 }
 
 /// The library's own way into the classes that users hold.
@@ -61,8 +61,8 @@ struct Access {
 
 }  // namespace detail
 
-/// The B of a matmul, laid out for the kernels. It owns its memory and never changes, so any number
-/// of threads can use it, on any path. Copies share the memory.
+/// The B of a matmul, laid out for the kernels. It never changes, so any number of
+/// threads can use it, on any path. Copies share the memory.
 template <class T>
 class PackedWeights {
  public:

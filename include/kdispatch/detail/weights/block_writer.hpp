@@ -1,0 +1,76 @@
+// Writes the blocks of a Q8 or Q4 matrix.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+
+#include "kdispatch/detail/coded_matrix.hpp"
+#include "kdispatch/detail/scratch.hpp"
+#include "kdispatch/error.hpp"
+#include "kdispatch/float16.hpp"
+
+namespace kdispatch::detail {
+
+/// One value for each column of a panel. Loops over these are short and fixed, and so vectorise.
+template <class T>
+using PerColumn = std::array<T, coded_width>;
+
+inline CodedLayout quantized_layout(const char* op, Index k, Index n, int bits, int block) {
+  if (bits != 8 && bits != 4) fail(op, ": bits is ", bits, ", expected 8 or 4");
+  if (block != 16 && (block <= 0 || block % longest_run != 0)) {
+    fail(op, ": block is ", block, ", expected 16 or a positive multiple of 32");
+  }
+  if (k > 0 && k > max_index / 256 / (n / coded_width + 1) / coded_width) throw std::bad_alloc();
+  return {bits == 8 ? ElementType::Q8 : ElementType::Q4, k, n, block};
+}
+
+/// Calls `body(depths)` for each block of a panel, after filling the panel with zeros.
+template <class Body>
+void fill_panel(const CodedLayout& layout, std::byte* panel, const Body& body) {
+  std::memset(panel, 0, static_cast<std::size_t>(layout.panel_bytes()));
+  for (Index depth = 0; depth < layout.k; depth += layout.block) {
+    body(Range{depth, std::min(depth + layout.block, layout.k)});
+  }
+}
+
+inline void write_scales(const CodedLayout& layout, const PerColumn<float>& scales,
+                         std::byte* header) {
+  if (layout.scale_type == ElementType::F32) {
+    std::memcpy(header, scales.data(), sizeof(scales));
+    return;
+  }
+  PerColumn<std::uint16_t> narrow{};
+  for (Index col = 0; col < coded_width; ++col) {
+    narrow[col] = layout.scale_type == ElementType::BF16 ? bfloat16(scales[col]).bits()
+                                                         : float16(scales[col]).bits();
+  }
+  std::memcpy(header, narrow.data(), sizeof(narrow));
+}
+
+/// Writes a block's groups. `codes_of(row)` gives a row's codes; it is asked for the padding too.
+template <class Codes>
+void write_codes(const CodedLayout& layout, Range depths, std::byte* panel, const Codes& codes_of) {
+  static_assert(std::endian::native == std::endian::little || sizeof(Codes) == 0,
+                "kdispatch: quantized weights need a little-endian machine");
+  const Index bits = bits_of(layout.type);
+  const Index group_depth = layout.group_depth();
+  const Index rows = round_up(depths.size(), layout.run());
+  std::byte* group = panel + layout.group_at(depths.begin);
+  for (Index row = 0; row < rows; row += group_depth, group += group_bytes) {
+    PerColumn<std::uint32_t> words{};
+    for (Index index = 0; index < group_depth; ++index) {
+      const PerColumn<std::int32_t> codes = codes_of(row + index);
+      const int shift = bit_in_word(bits, index);
+      for (Index col = 0; col < coded_width; ++col) {
+        words[col] |= static_cast<std::uint32_t>(codes[col]) << shift;
+      }
+    }
+    std::memcpy(group, words.data(), sizeof(words));
+  }
+}
+
+inline bool is_bfloat16(float value) { return (std::bit_cast<std::uint32_t>(value) & 0xFFFF) == 0; }
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,109 @@
+// Takes in weights that were quantized elsewhere.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <type_traits>
+
+#include "kdispatch/detail/checks.hpp"
+#include "kdispatch/detail/weights/block_writer.hpp"
+
+namespace kdispatch::detail {
+
+inline constexpr const char* import_op = "import_quantized_weights";
+
+/// Signed codes are moved up, so that all are unsigned.
+template <class Code>
+int code_offset(const CodedLayout& layout) {
+  return std::is_signed_v<Code> ? layout.middle() : 0;
+}
+
+template <class Code>
+int stored_code(const CodedLayout& layout, const char* name, const View<const Code, 2>& codes,
+                Index row, Index col) {
+  const int offset = code_offset<Code>(layout);
+  const int code = codes(row, col) + offset;
+  const int top = 2 * layout.middle() - 1;
+  if (code < 0 || code > top) {
+    fail(import_op, ": ", name, "(", row, ", ", col, ") is ", code - offset, ", but ",
+         bits_of(layout.type), " bits hold ", -offset, " to ", top - offset);
+  }
+  return code;
+}
+
+/// Checks that the scales are finite, and finds the narrowest type that holds them all.
+template <class Scale>
+ElementType narrowest_scale_type(const View<const Scale, 2>& scales) {
+  bool bf16 = true;
+  bool f16 = true;
+  for (Index row = 0; row < scales.extent(0); ++row) {
+    for (Index col = 0; col < scales.extent(1); ++col) {
+      const auto scale = static_cast<float>(scales(row, col));
+      if (!std::isfinite(scale)) {
+        fail(import_op, ": scales(", row, ", ", col, ") is ",
+             std::isnan(scale) ? "NaN" : "infinite", ", but scales must be finite");
+      }
+      bf16 = bf16 && is_bfloat16(scale);
+      f16 = f16 && std::bit_cast<std::uint32_t>(static_cast<float>(float16(scale))) ==
+                       std::bit_cast<std::uint32_t>(scale);
+    }
+  }
+  return bf16 ? ElementType::BF16 : f16 ? ElementType::F16 : ElementType::F32;
+}
+
+template <class Code>
+bool any_off_middle(const CodedLayout& layout, const View<const Code, 2>& zero_points) {
+  for (Index row = 0; row < zero_points.extent(0); ++row) {
+    for (Index col = 0; col < zero_points.extent(1); ++col) {
+      if (zero_points(row, col) + code_offset<Code>(layout) != layout.middle()) return true;
+    }
+  }
+  return false;
+}
+
+/// `zero_points` may be null.
+template <class Code, class Scale>
+CodedMatrix import_matrix(const View<const Code, 2>& codes, const View<const Scale, 2>& scales,
+                          const View<const Code, 2>* zero_points, CodedLayout layout) {
+  const Indices<2> blocks{ceil_div(layout.k, layout.block), layout.n};
+  check_extents(import_op, "scales", scales, blocks);
+  if (zero_points != nullptr) check_extents(import_op, "zero_points", *zero_points, blocks);
+  if (codes.empty()) return {layout};
+  layout.scale_type = narrowest_scale_type(scales);
+  layout.has_zero_points = zero_points != nullptr && any_off_middle(layout, *zero_points);
+
+  Buffer<std::byte> memory = allocate<std::byte>(layout.bytes());
+  for (Index first = 0; first < layout.n; first += coded_width) {
+    const Index cols = std::min(coded_width, layout.n - first);
+    std::byte* const panel = memory.get() + first / coded_width * layout.panel_bytes();
+    fill_panel(layout, panel, [&](Range depths) {
+      const Index block = depths.begin / layout.block;
+      std::byte* const header = panel + layout.header_at(depths.begin);
+      PerColumn<float> block_scales{};
+      for (Index col = 0; col < cols; ++col) {
+        block_scales[col] = static_cast<float>(scales(block, first + col));
+      }
+      write_scales(layout, block_scales, header);
+
+      PerColumn<std::int32_t> zeros{};
+      zeros.fill(layout.middle());
+      for (Index col = 0; layout.has_zero_points && col < coded_width; ++col) {
+        if (col < cols) {
+          zeros[col] = stored_code(layout, "zero_points", *zero_points, block, first + col);
+        }
+        header[layout.scale_bytes() + col] = static_cast<std::byte>(zeros[col]);
+      }
+
+      write_codes(layout, depths, panel, [&](Index row) {
+        PerColumn<std::int32_t> stored = zeros;
+        for (Index col = 0; row < depths.size() && col < cols; ++col) {
+          stored[col] = stored_code(layout, "codes", codes, depths.begin + row, first + col);
+        }
+        return stored;
+      });
+    });
+  }
+  return {layout, std::move(memory)};
+}
+
+}  // namespace kdispatch::detail
