@@ -12,5 +12,6 @@
 #include "kdispatch/par_for.hpp"
 #include "kdispatch/quantized_weights.hpp"
 #include "kdispatch/rows.hpp"
+#include "kdispatch/stored_weights.hpp"
 #include "kdispatch/user_op.hpp"
 #include "kdispatch/view.hpp"

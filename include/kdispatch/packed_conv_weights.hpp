@@ -14,9 +14,9 @@ namespace detail {
 
 struct PackedFilter {
   FilterShape shape{};
-  Buffer<float> direct_memory{};
+  std::shared_ptr<const float> direct_memory{};  ///< its own, or borrowed from saved bytes
   FilterMatrices direct{};
-  Buffer<float> winograd_memory{};
+  std::shared_ptr<const float> winograd_memory{};
   Panels<float> winograd{};
 };
 
@@ -58,8 +58,9 @@ PackedConvWeights pack_conv_weights(const D& dispatcher, const View<const float,
   const FilterShape& shape = packed.shape;
   const FilterLayout layout{shape, kernels.panel_width,
                             is_channelwise(weights.extent(0), options.groups, machine.isa)};
-  packed.direct_memory = allocate<float>(layout.elements());
-  packed.direct = pack_filter(weights, layout, packed.direct_memory.get(), kernels, workers);
+  Buffer<T> direct = allocate<T>(layout.elements());
+  packed.direct = pack_filter(weights, layout, direct.get(), kernels, workers);
+  packed.direct_memory = std::move(direct);
 
   const ConvProblem use{.in_channels = shape.inputs,
                         .out_channels = shape.outputs,
@@ -69,9 +70,10 @@ PackedConvWeights pack_conv_weights(const D& dispatcher, const View<const float,
                         .groups = shape.groups};
   if (allows_winograd(dispatcher.config()) && suits_winograd(use)) {
     const FilterLayout transformed = winograd_layout(shape, kernels.panel_width);
-    packed.winograd_memory = allocate<float>(transformed.elements());
-    pack_winograd(weights, transformed, packed.winograd_memory.get(), workers);
-    packed.winograd = {packed.winograd_memory.get(), transformed.width, transformed.panel()};
+    Buffer<T> winograd = allocate<T>(transformed.elements());
+    pack_winograd(weights, transformed, winograd.get(), workers);
+    packed.winograd = {winograd.get(), transformed.width, transformed.panel()};
+    packed.winograd_memory = std::move(winograd);
   }
   return Access::make<PackedConvWeights>(std::move(packed));
 }

@@ -17,9 +17,13 @@ namespace kdispatch::detail {
 template <class T>
 using PerColumn = std::array<T, coded_width>;
 
+constexpr bool is_block_size(Index block) {
+  return block == 16 || (block > 0 && block % longest_run == 0);
+}
+
 inline CodedLayout quantized_layout(const char* op, Index k, Index n, int bits, int block) {
   if (bits != 8 && bits != 4) fail(op, ": bits is ", bits, ", expected 8 or 4");
-  if (block != 16 && (block <= 0 || block % longest_run != 0)) {
+  if (!is_block_size(block)) {
     fail(op, ": block is ", block, ", expected 16 or a positive multiple of 32");
   }
   if (k > 0 && k > max_index / 256 / (n / coded_width + 1) / coded_width) throw std::bad_alloc();

@@ -1,0 +1,155 @@
+// The frame of saved weights: a header, a payload and a checksum. docs/weight-format.md is the
+// specification. Nothing that version 1 fixes may change.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kdispatch/detail/weights/checksum.hpp"
+#include "kdispatch/error.hpp"
+#include "kdispatch/index.hpp"
+
+namespace kdispatch::detail {
+
+enum class RecordKind : Index { F32 = 1, F64, BF16, F16, I8, Quantized, Conv };
+
+inline const char* class_of(RecordKind kind) {
+  switch (kind) {
+    case RecordKind::F32: return "PackedWeights<float>";
+    case RecordKind::F64: return "PackedWeights<double>";
+    case RecordKind::BF16: return "PackedWeights<bfloat16>";
+    case RecordKind::F16: return "PackedWeights<float16>";
+    case RecordKind::I8: return "PackedWeights<int8_t>";
+    case RecordKind::Quantized: return "QuantizedWeights";
+    case RecordKind::Conv: return "PackedConvWeights";
+  }
+  return "weights of an unknown kind";
+}
+
+/// What the payload holds. A field that the kind does not use is 0.
+struct Description {
+  RecordKind kind{};
+  Index inputs = 0;   ///< k, or the input channels of a group
+  Index outputs = 0;  ///< n, or the output channels of a group
+  Index panel_width = 0;
+  Index bits = 0;
+  Index block = 0;
+  RecordKind scale_kind{};
+  Index has_zero_points = 0;
+  Index groups = 0;
+  Index filter_height = 0;
+  Index filter_width = 0;
+  Index has_winograd = 0;
+
+  friend bool operator==(const Description&, const Description&) = default;
+};
+
+inline constexpr std::uint64_t record_magic = 0x544847494557444B;  // "KDWEIGHT"
+inline constexpr std::uint64_t record_version = 1;
+inline constexpr Index record_alignment = 64;
+
+struct RecordHeader {
+  std::uint64_t magic = record_magic;
+  std::uint64_t version = record_version;
+  std::uint64_t size = 0;
+  std::uint64_t checksum = 0;  ///< of all that follows it
+  Description description;
+};
+static_assert(sizeof(RecordHeader) == 2 * record_alignment);
+
+inline std::uint64_t record_checksum(std::span<const std::byte> record) {
+  return checksum_of(record.subspan(offsetof(RecordHeader, description)));
+}
+
+inline std::size_t record_size(Index payload_bytes) {
+  return sizeof(RecordHeader) + static_cast<std::size_t>(round_up(payload_bytes, record_alignment));
+}
+
+/// `fill(payload)` writes into zeros.
+template <class Fill>
+std::vector<std::byte> write_record(const Description& description, Index payload_bytes,
+                                    const Fill& fill) {
+  std::vector<std::byte> record(record_size(payload_bytes));
+  RecordHeader header{.size = record.size(), .description = description};
+  std::memcpy(record.data(), &header, sizeof(header));
+  fill(record.data() + sizeof(header));
+  header.checksum = record_checksum(record);
+  std::memcpy(record.data(), &header, sizeof(header));
+  return record;
+}
+
+/// The header of the first record, which is known to lie within `bytes`.
+inline RecordHeader read_header(const char* op, std::span<const std::byte> bytes) {
+  RecordHeader header;
+  // Whatever there is of the header is judged first, and the rest keeps its good defaults.
+  std::copy_n(bytes.data(), std::min(bytes.size(), sizeof(header)),
+              reinterpret_cast<std::byte*>(&header));
+  if (header.magic != record_magic) {
+    fail(op, ": these are not saved weights: the bytes do not start with KDWEIGHT");
+  }
+  if (header.version != record_version) {
+    fail(op, ": the bytes are in format version ", header.version,
+         ", but this release of kdispatch reads version ", record_version);
+  }
+  if (bytes.size() < sizeof(header)) {
+    fail(op, ": the bytes are cut short: there are ", bytes.size(), ", and a header takes ",
+         sizeof(header));
+  }
+  if (header.size < sizeof(header) || header.size % record_alignment != 0) {
+    fail(op, ": the bytes are damaged: their header gives a size of ", header.size);
+  }
+  if (header.size > bytes.size()) {
+    fail(op, ": the bytes are cut short: there are ", bytes.size(), ", and their header gives ",
+         header.size);
+  }
+  return header;
+}
+
+/// A record whose frame is sound. Its description is still to be checked: anyone can make a
+/// checksum match.
+struct Record {
+  Description description;
+  std::size_t size = 0;
+  std::shared_ptr<const std::byte> payload;
+
+  static void require(bool holds, const char* what) {
+    if (!holds) fail("load_weights: the bytes are damaged: ", what);
+  }
+
+  /// After this, no product of these extents and a padding factor can overflow.
+  static void require_extents(std::initializer_list<Index> extents) {
+    Index room = Index{1} << 48;
+    for (const Index extent : extents) {
+      require(extent >= 0 && extent <= room, "the extents are negative or too large");
+      room /= std::max<Index>(extent, 1);
+    }
+  }
+
+  /// Compares with what `save_weights` would have written for the fields that were read.
+  void require_match(const Description& expected, Index payload_bytes) const {
+    require(description == expected, "the header holds a field that is not valid for its kind");
+    require(size == record_size(payload_bytes), "their size does not match their extents");
+  }
+};
+
+inline Record open_record(std::span<const std::byte> bytes,
+                          const std::shared_ptr<const void>& owner, RecordKind kind) {
+  const RecordHeader header = read_header("load_weights", bytes);
+  Record::require(record_checksum(bytes.first(header.size)) == header.checksum,
+                  "the checksum does not match");
+  if (header.description.kind != kind) {
+    fail("load_weights: the bytes hold ", class_of(header.description.kind), ", expected ",
+         class_of(kind));
+  }
+  return {header.description, header.size, {owner, bytes.data() + sizeof(header)}};
+}
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,86 @@
+// Saves and loads what `PackedConvWeights` holds.
+#pragma once
+
+#include <vector>
+
+#include "kdispatch/detail/weights/record.hpp"
+#include "kdispatch/detail/weights/stored_panels.hpp"
+#include "kdispatch/packed_conv_weights.hpp"
+
+namespace kdispatch::detail {
+
+/// The payload: the direct form and, if there is one, the Winograd form.
+struct FilterPayload {
+  FilterShape shape;
+  Index width;  ///< 0 for the channelwise order
+  bool has_winograd;
+
+  PanelLayout direct() const { return {shape.groups, shape.depth(), shape.outputs, width}; }
+  PanelLayout winograd() const {
+    return {has_winograd ? 1 : 0, winograd_points * shape.inputs, shape.outputs, width};
+  }
+  Index winograd_offset() const {
+    return round_up(direct().elements() * Index{sizeof(float)}, record_alignment);
+  }
+  Index bytes() const { return winograd_offset() + winograd().elements() * Index{sizeof(float)}; }
+
+  Description description() const {
+    return {.kind = RecordKind::Conv,
+            .inputs = shape.inputs,
+            .outputs = shape.outputs,
+            .panel_width = width,
+            .groups = shape.groups,
+            .filter_height = shape.height,
+            .filter_width = shape.width,
+            .has_winograd = has_winograd ? 1 : 0};
+  }
+};
+
+/// As this process's kernels want it.
+inline FilterPayload native_payload(const FilterShape& shape, bool has_winograd) {
+  const Isa isa = this_process().machine.isa;
+  const bool channelwise = is_channelwise(shape.groups * shape.outputs, shape.groups, isa);
+  return {shape, channelwise ? 0 : panel_width(isa, sizeof(float)), has_winograd};
+}
+
+template <std::same_as<float> T = float>
+std::vector<std::byte> save_filter(const PackedFilter& filter) {
+  const FilterPayload layout = native_payload(filter.shape, filter.winograd.data != nullptr);
+  return write_record(layout.description(), layout.bytes(), [&](std::byte* payload) {
+    copy_panels<T>(filter.direct.first.data, layout.direct(), payload, layout.direct());
+    copy_panels<T>(filter.winograd.data, layout.winograd(), payload + layout.winograd_offset(),
+                   layout.winograd());
+  });
+}
+
+template <std::same_as<float> T = float>
+PackedFilter load_filter(const Record& record) {
+  const Description& found = record.description;
+  const FilterShape shape{found.groups, found.outputs, found.inputs, found.filter_height,
+                          found.filter_width};
+  const FilterPayload stored{shape, found.panel_width, found.has_winograd != 0};
+  Record::require_extents({shape.groups, shape.outputs, shape.inputs, shape.height, shape.width});
+  Record::require(shape.groups > 0, "there are no groups");
+  Record::require(stored.width >= 0 && stored.width <= widest_stored_panel,
+                  "the panel width is out of range");
+  Record::require(!stored.has_winograd || (shape.groups == 1 && shape.height == 3 &&
+                                           shape.width == 3 && stored.width > 0),
+                  "this filter cannot have a Winograd form");
+  record.require_match(stored.description(), stored.bytes());
+
+  const FilterPayload native = native_payload(shape, stored.has_winograd);
+  PackedFilter filter{shape, open_panels<T>(record.payload, 0, stored.direct(), native.direct())};
+  filter.direct =
+      FilterLayout{shape, native.width, native.width == 0}.matrices(filter.direct_memory.get());
+  if (stored.has_winograd && suits_winograd({.in_channels = shape.inputs,
+                                             .out_channels = shape.outputs,
+                                             .filter = {shape.height, shape.width}})) {
+    filter.winograd_memory = open_panels<T>(record.payload, stored.winograd_offset(),
+                                            stored.winograd(), native.winograd());
+    filter.winograd = {filter.winograd_memory.get(), native.width,
+                       winograd_layout(shape, native.width).panel()};
+  }
+  return filter;
+}
+
+}  // namespace kdispatch::detail
