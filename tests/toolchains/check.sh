@@ -11,7 +11,7 @@ build=$main_build
 # shellcheck source=cmake/setup.sh
 source "$root/cmake/setup.sh"
 
-names=(neon no_avx clang sanitizers current unoptimised native sapphire_rapids headers
+names=(neon no_avx avx512 clang sanitizers current unoptimised native sapphire_rapids headers
   benchmarks)
 sanitize=('-fsanitize=address,undefined' -fno-sanitize-recover=all)
 quick=false
@@ -75,6 +75,20 @@ check_no_avx() {
   qemu-x86_64 -cpu core2duo "$build/tests/kdispatch_differential" 200 0 scalar
 }
 
+# The same program again, on a CPU with AVX-512.
+check_avx512() {
+  need_packages "${test_packages[@]}"
+  build=$main_build
+  configure -DKDISPATCH_BUILD_TESTS=ON
+  build_targets kdispatch_differential kdispatch_unit_tests
+  local emulate=("$here/on_avx512.sh" KDISPATCH_TARGET=avx512)
+  "${emulate[@]}" "$build/tests/kdispatch_differential" 2000 0 avx512
+  # Each of these would take minutes.
+  local slow='Conv.ScratchIsBounded*:Conv.EachKernel*:Conv.ProblemsOfSeveralBlocks*:Scratch.*'
+  slow+=':AttentionBlock.OptionsInCombination:MatmulOnManyThreads.*'
+  "${emulate[@]}" "$build/tests/kdispatch_unit_tests" --gtest_brief=1 --gtest_filter="-$slow"
+}
+
 check_clang() {
   need_packages "${test_packages[@]}" clang
   configure_tests -DCMAKE_CXX_COMPILER=clang++
@@ -89,7 +103,10 @@ check_sanitizers() {
     run_unoptimised clang++ "${sanitize[@]}" '-DHWY_DISABLED_TARGETS=(HWY_AVX3|HWY_SSE4)'
     return
   fi
-  configure_tests -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="${sanitize[*]}"
+  local flags=("${sanitize[@]}")
+  # Instrumented kernels that cannot run here would prove nothing.
+  grep -qw avx512f /proc/cpuinfo || flags+=(-DHWY_DISABLED_TARGETS=HWY_AVX3)
+  configure_tests -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="${flags[*]}"
   run_suites differential unit
 }
 
