@@ -3,6 +3,7 @@
 
 #include "kdispatch/attention.hpp"
 #include "kdispatch/conv.hpp"
+#include "kdispatch/convert.hpp"
 #include "kdispatch/copy.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/float16.hpp"

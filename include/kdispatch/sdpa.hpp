@@ -3,10 +3,12 @@
 #include <cmath>
 #include <cstdint>
 #include <optional>
+#include <type_traits>
 
 #include "kdispatch/detail/checks.hpp"
 #include "kdispatch/detail/driver/sdpa.hpp"
 #include "kdispatch/dispatcher.hpp"
+#include "kdispatch/float16.hpp"
 #include "kdispatch/view.hpp"
 
 namespace kdispatch {
@@ -76,9 +78,9 @@ inline void check_sdpa_options(const char* op, const SdpaOptions& options,
   if (options.q_lengths) check_lengths(op, "q_lengths", *options.q_lengths, scores[0], scores[2]);
 }
 
-inline void check_sdpa(const View<const float, 4>& q, const View<const float, 4>& k,
-                       const View<const float, 4>& v, const View<float, 4>& out,
-                       const SdpaOptions& options) {
+template <class B>
+void check_sdpa(const View<const float, 4>& q, const View<const B, 4>& k, const View<const B, 4>& v,
+                const View<float, 4>& out, const SdpaOptions& options) {
   constexpr const char* op = "sdpa";
   const auto [batch, heads, queries, dim] = q.extents();
   const Index kv_heads = k.extent(1);
@@ -99,12 +101,13 @@ inline void check_sdpa(const View<const float, 4>& q, const View<const float, 4>
 }
 
 /// For arguments that have been checked.
-inline Attention attention_of(const View<const float, 4>& q, const View<const float, 4>& k,
-                              const View<const float, 4>& v, const View<float, 4>& out,
-                              const SdpaOptions& options) {
+template <class B>
+Attention<B> attention_of(const View<const float, 4>& q, const View<const B, 4>& k,
+                          const View<const B, 4>& v, const View<float, 4>& out,
+                          const SdpaOptions& options) {
   const auto [batch, heads, queries, dim] = q.extents();
   const Indices<4> scores{batch, heads, queries, k.extent(2)};
-  Attention attention{
+  Attention<B> attention{
       .problem = {batch, heads, k.extent(1), queries, k.extent(2), dim, v.extent(3), options.causal,
                   options.window},
       .q = q,
@@ -119,6 +122,9 @@ inline Attention attention_of(const View<const float, 4>& q, const View<const fl
   if (options.q_lengths) attention.q_lengths = *options.q_lengths;
   return attention;
 }
+
+template <class... Elements>
+concept NotAllFloat = !(InputOf<Elements, float> && ...);
 
 }  // namespace detail
 
@@ -138,6 +144,30 @@ void sdpa(const View<const float, 4>& q, const View<const float, 4>& k,
           const View<const float, 4>& v, const View<float, 4>& out,
           const SdpaOptions& options = {}) {
   sdpa(D{}, q, k, v, out, options);
+}
+
+/// The same, with K and V both `bfloat16` or both `float16`. All arithmetic is in float.
+template <detail::AnyDispatcher D, class Q, class K, class V, class Out>
+requires detail::NotAllFloat<Q, K, V, Out>
+void sdpa(const D& dispatcher, const View<Q, 4>& q, const View<K, 4>& k, const View<V, 4>& v,
+          const View<Out, 4>& out, const SdpaOptions& options = {}) {
+  using B = std::remove_const_t<K>;
+  constexpr bool supported = detail::InputOf<Q, float> && detail::Half<B> &&
+                             detail::InputOf<V, B> && std::same_as<Out, float>;
+  static_assert(supported,
+                "kdispatch: sdpa takes a float q, a mutable float out, and k and v that are both "
+                "float, both bfloat16 or both float16");
+  if constexpr (supported) {
+    detail::check_sdpa<B>(q, k, v, out, options);
+    detail::run_sdpa(dispatcher, detail::attention_of<B>(q, k, v, out, options));
+  }
+}
+
+template <class Q, class K, class V, class Out>
+requires detail::NotAllFloat<Q, K, V, Out>
+void sdpa(const View<Q, 4>& q, const View<K, 4>& k, const View<V, 4>& v, const View<Out, 4>& out,
+          const SdpaOptions& options = {}) {
+  sdpa(Dispatcher<>{}, q, k, v, out, options);
 }
 
 }  // namespace kdispatch

@@ -7,7 +7,8 @@
 
 namespace differential {
 
-inline double longest_row(const reference::Heads& x) {
+template <class T>
+double longest_row(const kd::View<T, 4>& x) {
   const Values values = values_of(x);
   double longest = 0;
   for (auto row = values.begin(); row != values.end(); row += x.extent(3)) {
@@ -20,8 +21,9 @@ inline double longest_row(const reference::Heads& x) {
 
 /// keys + 8 + (head_dim + 8) S roundings of max |v|, where S = |scale| max ||q|| max ||k|| +
 /// max |bias| is the most that a score can be.
-inline double sdpa_bound(const reference::Heads& q, const reference::Heads& k,
-                         const reference::Heads& v, const kd::SdpaOptions& options) {
+template <class Cache>
+double sdpa_bound(const reference::Heads& q, const kd::View<Cache, 4>& k,
+                  const kd::View<Cache, 4>& v, const kd::SdpaOptions& options) {
   const double scale = options.scale ? *options.scale : 1 / std::sqrt(q.extent(3));
   const double score = std::abs(scale) * longest_row(q) * longest_row(k) +
                        (options.bias ? largest_magnitude(values_of(*options.bias)) : 0);
@@ -59,7 +61,8 @@ inline kd::SdpaOptions draw_masks(Draw& draw, const Extents<4>& scores) {
   return options;
 }
 
-inline Problem draw_sdpa(Draw& draw) {
+template <class Cache>
+Problem draw_sdpa_with(Draw& draw) {
   Random& random = draw.random;
   const bool decodes = random.one_in(2);
   const Index batch = random.between(1, 2);
@@ -71,17 +74,29 @@ inline Problem draw_sdpa(Draw& draw) {
   const Index value_dim = random.one_in(2) ? dim : draw.extent(70);
 
   const auto q = draw.input<float, 4>("q", {batch, heads, queries, dim});
-  const auto k = draw.input<float, 4>("k", {batch, kv_heads, keys, dim});
-  const auto v = draw.input<float, 4>("v", {batch, kv_heads, keys, value_dim});
+  const auto k = draw.input<Cache, 4>("k", {batch, kv_heads, keys, dim});
+  const auto v = draw.input<Cache, 4>("v", {batch, kv_heads, keys, value_dim});
   const auto out = draw.writable<float, 4>("out", {batch, heads, queries, value_dim});
   // Hidden keys and values must be finite.
-  draw.season(draw.flavour == Flavour::Denormal ? v : q, {not_a_number});
+  if (draw.flavour != Flavour::Denormal) {
+    draw.season(q, {not_a_number});
+  } else {
+    const double least_normal = std::same_as<Cache, kd::float16> ? 0x1p-14 : 0x1p-126;
+    for_each_element(
+        v, [&](Cache& x) { x = Cache(static_cast<float>(random.real() * least_normal)); });
+  }
+  draw.note("cache", kd::detail::element_type_of<Cache>);
   kd::SdpaOptions options = draw_masks(draw, {batch, heads, queries, keys});
   if (random.one_in(4)) options.kv_lengths = draw_lengths(draw, "kv_lengths", batch, keys);
   if (random.one_in(4)) options.q_lengths = draw_lengths(draw, "q_lengths", batch, queries);
   draw.expect(out, reference::sdpa(q, k, v, options),
               Values(out.size(), sdpa_bound(q, k, v, options)));
   return draw.finish("sdpa", [=](const auto& on) { kd::sdpa(on, q, k, v, out, options); });
+}
+
+inline Problem draw_sdpa(Draw& draw) {
+  return draw.random.among({draw_sdpa_with<float>, draw_sdpa_with<float>,
+                            draw_sdpa_with<kd::bfloat16>, draw_sdpa_with<kd::float16>})(draw);
 }
 
 inline kd::RopeStyle draw_style(Draw& draw) {

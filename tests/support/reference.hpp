@@ -110,8 +110,9 @@ T broadcast_element(const kdispatch::View<const T, 4>& view, const Extents<4>& a
 }
 
 /// The output of one query.
-inline Values attend(const Heads& q, const Heads& k, const Heads& v,
-                     const kdispatch::SdpaOptions& options, Index item, Index head, Index query) {
+template <class K, class V>
+Values attend(const Heads& q, const K& k, const V& v, const kdispatch::SdpaOptions& options,
+              Index item, Index head, Index query) {
   using kdispatch::Causal;
   const Index dim = q.extent(3);
   const Index kv_head = head / (q.extent(1) / k.extent(1));
@@ -143,8 +144,8 @@ inline Values attend(const Heads& q, const Heads& k, const Heads& v,
   return out;
 }
 
-inline Values sdpa(const Heads& q, const Heads& k, const Heads& v,
-                   const kdispatch::SdpaOptions& options = {}) {
+template <class K, class V>
+Values sdpa(const Heads& q, const K& k, const V& v, const kdispatch::SdpaOptions& options = {}) {
   Values out;
   for (Index item = 0; item < q.extent(0); ++item) {
     for (Index head = 0; head < q.extent(1); ++head) {

@@ -19,6 +19,7 @@ constexpr double tolerance = 1e-5;
 constexpr float nan_f32 = not_a_number;
 
 /// The operands of one call. The `add_` functions switch options on.
+template <class Cache>
 class Attention {
  public:
   Attention(Random& random, const kd::SdpaProblem& problem, bool any_layout = false)
@@ -49,8 +50,8 @@ class Attention {
     options.bias = bias_->input();
   }
 
-  void add_kv_lengths() { options.kv_lengths = draw_lengths(kv_lengths_, {k.view(), v.view()}); }
-  void add_q_lengths() { options.q_lengths = draw_lengths(q_lengths_, {q.view()}); }
+  void add_kv_lengths() { options.kv_lengths = draw_lengths(kv_lengths_, k.view(), v.view()); }
+  void add_q_lengths() { options.q_lengths = draw_lengths(q_lengths_, q.view()); }
 
   void add_random_options() {
     if (random_.one_in(2)) options.scale = random_.among({0.7F, -0.3F, 0.0F, 1.0F});
@@ -86,8 +87,8 @@ class Attention {
 
   kd::SdpaProblem shape;
   Tensor<float, 4> q;
-  Tensor<float, 4> k;
-  Tensor<float, 4> v;
+  Tensor<Cache, 4> k;
+  Tensor<Cache, 4> v;
   Tensor<float, 4> out;
   kd::SdpaOptions options;
 
@@ -103,14 +104,15 @@ class Attention {
   }
 
   /// What lies past a length becomes NaN, since it must never be read.
+  template <class T, class... More>
   kd::View<const std::int64_t, 1> draw_lengths(std::vector<std::int64_t>& lengths,
-                                               std::initializer_list<kd::View<float, 4>> padded) {
-    const Index limit = padded.begin()->extent(2);
+                                               const kd::View<T, 4>& padded, const More&... more) {
+    const Index limit = padded.extent(2);
     for (Index item = 0; item < shape.batch; ++item) {
       const Index length = random_.one_in(8) ? 0 : random_.between(limit / 3, limit);
       lengths.push_back(length);
-      for (const auto& view : padded) {
-        fill(view.select(0, item).slice(1, length, limit - length), nan_f32);
+      for (const auto& view : {padded, more...}) {
+        fill(view.select(0, item).slice(1, length, limit - length), T(nan_f32));
       }
     }
     return kd::view(lengths, {shape.batch});
@@ -123,47 +125,50 @@ class Attention {
   std::vector<std::int64_t> q_lengths_;
 };
 
-class Sdpa : public testing::Test {
- protected:
-  kd::SdpaProblem random_shape(Index queries, Index keys) {
-    kd::SdpaProblem shape{.batch = random.between(1, 2), .queries = queries, .keys = keys};
-    shape.kv_heads = random.between(1, 2);
-    shape.heads = shape.kv_heads * random.among({1, 1, 2, 3});
-    shape.head_dim = random.among({1, 3, 8, 16, 17, 40});
-    shape.value_dim = random.one_in(2) ? shape.head_dim : random.among({1, 5, 16, 33});
-    shape.causal = random.among({kd::Causal::None, kd::Causal::TopLeft, kd::Causal::BottomRight});
-    if (shape.causal != kd::Causal::None && random.one_in(2)) {
-      shape.window = random.among({1, 2, 17, 64, 100, 1000});
-    }
-    return shape;
+kd::SdpaProblem random_shape(Random& random, Index queries, Index keys) {
+  kd::SdpaProblem shape{.batch = random.between(1, 2), .queries = queries, .keys = keys};
+  shape.kv_heads = random.between(1, 2);
+  shape.heads = shape.kv_heads * random.among({1, 1, 2, 3});
+  shape.head_dim = random.among({1, 3, 8, 16, 17, 40});
+  shape.value_dim = random.one_in(2) ? shape.head_dim : random.among({1, 5, 16, 33});
+  shape.causal = random.among({kd::Causal::None, kd::Causal::TopLeft, kd::Causal::BottomRight});
+  if (shape.causal != kd::Causal::None && random.one_in(2)) {
+    shape.window = random.among({1, 2, 17, 64, 100, 1000});
   }
+  return shape;
+}
 
-  static bool decodes(const kd::SdpaProblem& shape) {
-    return kd::RuntimeDispatcher{{.path = kd::Path::Simd}}.plan(shape).decode;
-  }
+bool decodes(const kd::SdpaProblem& shape) {
+  return kd::RuntimeDispatcher{{.path = kd::Path::Simd}}.plan(shape).decode;
+}
 
+template <class Cache>
+class Sdpa : public testing::Test {};
+
+using CacheTypes = testing::Types<float, kd::bfloat16, kd::float16>;
+TYPED_TEST_SUITE(Sdpa, CacheTypes);
+
+TYPED_TEST(Sdpa, DecodeWithOptionsInCombination) {
   Random random{6};
-};
-
-TEST_F(Sdpa, DecodeWithOptionsInCombination) {
   for (int round = 0; round < 250; ++round) {
     const Index keys = random.among({1, 2, 7, 8, 9, 31, 63, 64, 65, 129, 255, 256, 257, 513, 1030});
-    kd::SdpaProblem shape = random_shape(random.among({1, 1, 2, 3, 7}), keys);
+    kd::SdpaProblem shape = random_shape(random, random.among({1, 1, 2, 3, 7}), keys);
     if (random.one_in(5)) shape.heads = shape.kv_heads * random.among({5, 7, 8, 13, 35});
     if (!decodes(shape)) shape.queries = 1;
     ASSERT_TRUE(decodes(shape)) << shape;
-    Attention attention(random, shape, true);
+    Attention<TypeParam> attention(random, shape, true);
     attention.add_random_options();
     ASSERT_TRUE(attention.is_right());
   }
 }
 
-TEST_F(Sdpa, PrefillWithOptionsInCombination) {
+TYPED_TEST(Sdpa, PrefillWithOptionsInCombination) {
+  Random random{6};
   int prefills = 0;
   for (int round = 0; round < 150; ++round) {
     const Index queries = random.among({4, 8, 9, 15, 16, 17, 31, 33, 49, 64, 65, 130});
     const Index keys = random.among<Index>({queries, queries, 1, 5, 63, 64, 65, 127, 129, 260});
-    Attention attention(random, random_shape(queries, keys), true);
+    Attention<TypeParam> attention(random, random_shape(random, queries, keys), true);
     attention.add_random_options();
     ASSERT_TRUE(attention.is_right());
     prefills += decodes(attention.shape) ? 0 : 1;
@@ -171,7 +176,8 @@ TEST_F(Sdpa, PrefillWithOptionsInCombination) {
   EXPECT_GT(prefills, 75);
 }
 
-TEST_F(Sdpa, LongPrefill) {
+TYPED_TEST(Sdpa, LongPrefill) {
+  Random random{6};
   for (const Index window : {0, 150}) {
     const kd::SdpaProblem shape{.heads = 2,
                                 .kv_heads = 1,
@@ -180,21 +186,23 @@ TEST_F(Sdpa, LongPrefill) {
                                 .head_dim = 8,
                                 .causal = kd::Causal::BottomRight,
                                 .window = window};
-    ASSERT_TRUE(Attention(random, shape).is_right());
+    ASSERT_TRUE(Attention<TypeParam>(random, shape).is_right());
   }
 }
 
-TEST_F(Sdpa, AnyHeadWidth) {
+TYPED_TEST(Sdpa, AnyHeadWidth) {
+  Random random{6};
   for (const Index dim : {2, 7, 24, 31, 64, 65, 80, 96, 128, 200, 256, 577}) {
     for (const Index queries : {1, 19}) {
       const kd::SdpaProblem shape{
           .heads = 2, .kv_heads = 1, .queries = queries, .keys = 37, .head_dim = dim};
-      ASSERT_TRUE(Attention(random, shape, true).is_right());
+      ASSERT_TRUE(Attention<TypeParam>(random, shape, true).is_right());
     }
   }
 }
 
-TEST_F(Sdpa, EmptyExtents) {
+TYPED_TEST(Sdpa, EmptyExtents) {
+  Random random{6};
   for (const Index queries : {1, 20}) {
     for (const kd::SdpaProblem& shape : {kd::SdpaProblem{0, 2, 2, queries, 3, 4, 4},
                                          {1, 0, 0, queries, 3, 4, 4},
@@ -202,17 +210,18 @@ TEST_F(Sdpa, EmptyExtents) {
                                          {1, 2, 2, queries, 0, 4, 4},
                                          {1, 2, 2, queries, 3, 0, 4},
                                          {1, 2, 2, queries, 3, 4, 0}}) {
-      ASSERT_TRUE(Attention(random, shape).is_right());
+      ASSERT_TRUE(Attention<TypeParam>(random, shape).is_right());
     }
   }
 }
 
-TEST_F(Sdpa, InputsMayHaveZeroStrides) {
+TYPED_TEST(Sdpa, InputsMayHaveZeroStrides) {
+  Random random{6};
   for (int round = 0; round < 30; ++round) {
     const Index queries = random.among({1, 20});
     const Tensor<float, 4> q(random, {2, 2, queries, 9}, Storage::Repeated);
-    const Tensor<float, 4> k(random, {2, 2, 33, 9}, Storage::Repeated);
-    const Tensor<float, 4> v(random, {2, 2, 33, 9}, Storage::Repeated);
+    const Tensor<TypeParam, 4> k(random, {2, 2, 33, 9}, Storage::Repeated);
+    const Tensor<TypeParam, 4> v(random, {2, 2, 33, 9}, Storage::Repeated);
     const Values expected = reference::sdpa(q.view(), k.view(), v.view());
     for (const kd::Config& config : path_configs()) {
       const Tensor<float, 4> out(random, q.view().extents(), Storage::Dense, Fill::Poison);
@@ -222,15 +231,16 @@ TEST_F(Sdpa, InputsMayHaveZeroStrides) {
   }
 }
 
-TEST_F(Sdpa, ANanInAQueryStaysInItsRow) {
+TYPED_TEST(Sdpa, ANanInAQueryStaysInItsRow) {
+  Random random{6};
   for (const Index queries : {1, 2, 37}) {
     for (const float softcap : {0.0F, 5.0F}) {
-      Attention attention(random, {.heads = 2,
-                                   .kv_heads = 1,
-                                   .queries = queries,
-                                   .keys = 700,
-                                   .head_dim = 12,
-                                   .causal = kd::Causal::BottomRight});
+      Attention<TypeParam> attention(random, {.heads = 2,
+                                              .kv_heads = 1,
+                                              .queries = queries,
+                                              .keys = 700,
+                                              .head_dim = 12,
+                                              .causal = kd::Causal::BottomRight});
       attention.options.softcap = softcap;
       attention.q.view()(0, 1, queries / 2, 11) = nan_f32;
       EXPECT_TRUE(attention.is_right());
@@ -238,13 +248,15 @@ TEST_F(Sdpa, ANanInAQueryStaysInItsRow) {
   }
 }
 
-TEST_F(Sdpa, HugeScoresDoNotOverflow) {
+TYPED_TEST(Sdpa, HugeScoresDoNotOverflow) {
+  Random random{6};
   for (const Index queries : {1, 20}) {
     for (const float scale : {4096.0F, -4096.0F}) {
-      Attention attention(random, {.queries = queries, .keys = 600, .head_dim = 1, .value_dim = 9});
+      Attention<TypeParam> attention(
+          random, {.queries = queries, .keys = 600, .head_dim = 1, .value_dim = 9});
       fill(attention.q.view(), 1);
       for (Index key = 0; key < 600; ++key) {
-        attention.k.view()(0, 0, key, 0) = static_cast<float>(key + 1);
+        attention.k.view()(0, 0, key, 0) = TypeParam(static_cast<float>(key + 1));
       }
       attention.options.scale = scale;
       EXPECT_TRUE(attention.is_right());
@@ -253,27 +265,31 @@ TEST_F(Sdpa, HugeScoresDoNotOverflow) {
 }
 
 // Models often hide keys with the lowest float in place of -inf.
-TEST_F(Sdpa, TheLowestFloatAsABiasHidesAKey) {
+TYPED_TEST(Sdpa, TheLowestFloatAsABiasHidesAKey) {
+  Random random{6};
   std::vector<float> bias(600, 0);
   std::fill_n(bias.begin(), 550, std::numeric_limits<float>::lowest());
   for (const Index queries : {1, 20}) {
-    Attention attention(random, {.queries = queries, .keys = 600, .head_dim = 8});
+    Attention<TypeParam> attention(random, {.queries = queries, .keys = 600, .head_dim = 8});
     attention.options.bias = kd::view(bias, {1, 1, 1, 600});
     EXPECT_TRUE(attention.is_right());
   }
 }
 
-TEST_F(Sdpa, ALongCacheGivesTheSameBitsOnAnyThreads) {
-  const Attention attention(
+TYPED_TEST(Sdpa, ALongCacheGivesTheSameBitsOnAnyThreads) {
+  Random random{6};
+  const Attention<TypeParam> attention(
       random, {.heads = 4, .kv_heads = 1, .queries = 1, .keys = 9001, .head_dim = 24});
   EXPECT_TRUE(attention.is_right());
   EXPECT_TRUE(same_bits(attention.run({.kernel = eager}), attention.run({.max_threads = 1})));
 }
 
-TEST_F(Sdpa, ReproducibleGivesTheSameBitsOnAnyThreadsAndPath) {
+TYPED_TEST(Sdpa, ReproducibleGivesTheSameBitsOnAnyThreadsAndPath) {
+  Random random{6};
   for (int round = 0; round < 40; ++round) {
-    Attention attention(
-        random, random_shape(random.among({1, 3, 9, 40, 100}), random.among({9, 150, 600})), true);
+    Attention<TypeParam> attention(
+        random, random_shape(random, random.among({1, 3, 9, 40, 100}), random.among({9, 150, 600})),
+        true);
     attention.add_random_options();
     const Values first = attention.run({.reproducible = true});
     for (const kd::Config& config : reproducible_configs()) {
@@ -284,20 +300,21 @@ TEST_F(Sdpa, ReproducibleGivesTheSameBitsOnAnyThreadsAndPath) {
   }
 }
 
-TEST_F(Sdpa, ReproducibleGivesTheSameBitsAloneAndInABatch) {
+TYPED_TEST(Sdpa, ReproducibleGivesTheSameBitsAloneAndInABatch) {
+  Random random{6};
   const kd::RuntimeDispatcher dispatcher{{.kernel = eager, .reproducible = true}};
   for (const Index queries : {1, 3, 9, 40}) {
-    const Attention attention(random, {.batch = 20,
-                                       .heads = 2,
-                                       .kv_heads = 1,
-                                       .queries = queries,
-                                       .keys = 600,
-                                       .head_dim = 8,
-                                       .causal = kd::Causal::BottomRight});
+    const Attention<TypeParam> attention(random, {.batch = 20,
+                                                  .heads = 2,
+                                                  .kv_heads = 1,
+                                                  .queries = queries,
+                                                  .keys = 600,
+                                                  .head_dim = 8,
+                                                  .causal = kd::Causal::BottomRight});
     const Values together = attention.run(dispatcher.config());
     fill(attention.out.view(), nan_f32);
     for (Index item = 0; item < 20; ++item) {
-      const auto one = [&](const Tensor<float, 4>& all) { return all.view().slice(0, item, 1); };
+      const auto one = [&](const auto& all) { return all.view().slice(0, item, 1); };
       kd::sdpa(dispatcher, one(attention.q), one(attention.k), one(attention.v), one(attention.out),
                attention.options);
     }
@@ -305,8 +322,10 @@ TEST_F(Sdpa, ReproducibleGivesTheSameBitsAloneAndInABatch) {
   }
 }
 
-TEST_F(Sdpa, ErrorsNameTheCauseAndWriteNothing) {
-  const Attention good(random, {.heads = 4, .kv_heads = 4, .queries = 3, .keys = 5, .head_dim = 2});
+TEST(SdpaArguments, ErrorsNameTheCauseAndWriteNothing) {
+  Random random{6};
+  const Attention<float> good(random,
+                              {.heads = 4, .kv_heads = 4, .queries = 3, .keys = 5, .head_dim = 2});
   const Values before = good.out.values();
   const auto q = good.q.view();
   const auto k = good.k.view();
@@ -349,6 +368,18 @@ TEST_F(Sdpa, ErrorsNameTheCauseAndWriteNothing) {
   EXPECT_TRUE(refused({.kv_lengths = kd::view(lengths, {3})}, {"kv_lengths", "[3]", "[1]"}));
   EXPECT_TRUE(refused({.q_lengths = length(2)}, {"q_lengths", "4", "3"}));
   EXPECT_TRUE(holds(good.out, before));
+}
+
+TEST(SdpaArguments, A16BitCacheIsCheckedToo) {
+  Random random{6};
+  const Attention<kd::float16> good(random, {.queries = 3, .keys = 6, .head_dim = 2});
+  const auto k = good.k.view();
+  const auto refused = [&](kd::View<kd::float16, 4> v, kd::View<float, 4> out, Phrases words) {
+    return refuses([&] { kd::sdpa(good.q.view(), k, v, out); }, words);
+  };
+  EXPECT_TRUE(refused(k.slice(2, 0, 4), good.out.view(), {"v has", "[1, 1, 6, 2]"}));
+  EXPECT_TRUE(
+      refused(k, kd::view(reinterpret_cast<float*>(k.data()), {1, 1, 3, 2}), {"out overlaps k"}));
 }
 
 }  // namespace

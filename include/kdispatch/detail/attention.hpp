@@ -47,11 +47,13 @@ inline void hide_outside(Range visible, Range keys, float* scores) {
   std::fill(place(visible.end), place(keys.end), hidden);
 }
 
+/// `B` is the type of K and V: float, or a 16-bit float.
+template <class B>
 struct Attention {
   SdpaProblem problem;
   View<const float, 4> q;
-  View<const float, 4> k;
-  View<const float, 4> v;
+  View<const B, 4> k;
+  View<const B, 4> v;
   View<float, 4> out;
   float scale = 1;
   float softcap = 0;
@@ -95,17 +97,18 @@ struct Attention {
   }
 };
 
+struct QueryRow {
+  Index head;
+  Index query;
+};
+
 /// The queries that meet one KV head. Its rows run over the tokens and, within each, over the heads
 /// of the group, so that the rows of a block see nearly the same keys.
+template <class B>
 class HeadGroup {
  public:
-  struct Row {
-    Index head;
-    Index query;
-  };
-
   /// `index` counts over [batch, kv_heads].
-  HeadGroup(const Attention& attention, Index index)
+  HeadGroup(const Attention<B>& attention, Index index)
       : batch(index / attention.problem.kv_heads),
         size(attention.group()),
         first_head((index - batch * attention.problem.kv_heads) * size),
@@ -127,15 +130,15 @@ class HeadGroup {
   template <class Body>
   void for_each(Range rows, const Body& body) const {
     if (rows.empty()) return;
-    Row row{first_head + rows.begin % size, rows.begin / size};
+    QueryRow row{first_head + rows.begin % size, rows.begin / size};
     for (Index i = 0; i < rows.size(); ++i) {
       body(i, row);
       if (++row.head == first_head + size) row = {first_head, row.query + 1};
     }
   }
 
-  void zero_padding(const Attention& attention, Range rows) const {
-    for_each({real(rows).end, rows.end}, [&](Index /*i*/, Row row) {
+  void zero_padding(const Attention<B>& attention, Range rows) const {
+    for_each({real(rows).end, rows.end}, [&](Index /*i*/, QueryRow row) {
       for (Index i = 0; i < attention.problem.value_dim; ++i)
         attention.out(batch, row.head, row.query, i) = 0;
     });
@@ -145,8 +148,8 @@ class HeadGroup {
   Index size;
   Index first_head;
   Sequence sequence;
-  Matrix<const float> k;
-  Matrix<const float> v;
+  Matrix<const B> k;
+  Matrix<const B> v;
 };
 
 }  // namespace kdispatch::detail

@@ -1,8 +1,11 @@
 // The kernels that read or write 16-bit floats, under the contract of kernels.hpp.
 #pragma once
 
+#include <type_traits>
+
 #include "kdispatch/detail/kernels.hpp"
 #include "kdispatch/float16.hpp"
+#include "kdispatch/plan/element_type.hpp"
 
 namespace kdispatch::detail {
 
@@ -20,5 +23,18 @@ struct HalfKernels {
 
 template <class B>
 const HalfKernels<B>& half_kernels(Isa isa);
+
+/// For drivers that take B in any type: the table whose `dot` and `sweep` read it.
+template <class T, class B>
+using StreamKernels = std::conditional_t<Half<B>, HalfKernels<B>, MatmulKernels<T>>;
+
+template <class T, class B>
+const StreamKernels<T, B>& stream_kernels(Isa isa) {
+  if constexpr (Half<B>) {
+    return half_kernels<B>(isa);
+  } else {
+    return matmul_kernels<T>(isa);
+  }
+}
 
 }  // namespace kdispatch::detail

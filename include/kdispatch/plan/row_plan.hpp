@@ -32,7 +32,8 @@ constexpr void check_problem(const RowProblem& problem) {
 
 /// Whether a row may be cut between threads.
 constexpr bool is_elementwise(OpKind op) {
-  return op == OpKind::Activate || op == OpKind::Add || op == OpKind::Multiply;
+  return op == OpKind::Activate || op == OpKind::Add || op == OpKind::Multiply ||
+         op == OpKind::Convert;
 }
 
 constexpr Plan simd_unless_settled(const Config& config, OpKind op) {

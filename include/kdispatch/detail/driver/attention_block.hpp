@@ -43,7 +43,7 @@ class BlockSteps {
     const View<float, 4> values = options_.cache ? options_.cache->v : v;
     const View<float, 4> out = heads_of(attended_, 0, problem_.heads);
     if (fused) {
-      run_sdpa(dispatcher, attention_of(q, keys, values, out, sdpa_options));
+      run_sdpa(dispatcher, attention_of<float>(q, keys, values, out, sdpa_options));
     } else {
       sdpa(dispatcher, q, keys, values, out, sdpa_options);
     }

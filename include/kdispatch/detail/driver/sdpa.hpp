@@ -11,8 +11,8 @@ namespace kdispatch::detail {
 /// Without a BLAS it is never used, but must still be a good config.
 inline constexpr Config on_blas{.path = has_blas ? Path::Blas : Path::Common};
 
-template <class D, class T = float>
-void execute(const D& dispatcher, const Attention& attention, const SdpaPlan& plan) {
+template <class D, class B, class T = float>
+void execute(const D& dispatcher, const Attention<B>& attention, const SdpaPlan& plan) {
   if (attention.out.empty()) return;
   constexpr Reach reach = reach_of<D>(OpKind::Sdpa, all_native_paths);
   const Machine& machine = this_process().machine;
@@ -31,8 +31,8 @@ void execute(const D& dispatcher, const Attention& attention, const SdpaPlan& pl
   if constexpr (reach.common) sdpa_composite(dispatcher, dispatcher, attention);
 }
 
-template <class D>
-void run_sdpa(const D& dispatcher, const Attention& attention) {
+template <class D, class B>
+void run_sdpa(const D& dispatcher, const Attention<B>& attention) {
   const CallLog log;
   const SdpaPlan plan = plan_here(dispatcher, attention.problem);
   execute(dispatcher, attention, plan);
@@ -40,8 +40,12 @@ void run_sdpa(const D& dispatcher, const Attention& attention) {
 }
 
 #ifdef KDISPATCH_SEPARATE_COMPILATION
-extern template void sdpa_prefill<float>(const Attention&, Path, const Machine&, Workers);
-extern template void sdpa_decode<float>(const Attention&, const Machine&, Workers);
+extern template void sdpa_prefill<float>(const Attention<float>&, Path, const Machine&, Workers);
+extern template void sdpa_decode<float>(const Attention<float>&, const Machine&, Workers);
+extern template void sdpa_prefill<float>(const Attention<bfloat16>&, Path, const Machine&, Workers);
+extern template void sdpa_decode<float>(const Attention<bfloat16>&, const Machine&, Workers);
+extern template void sdpa_prefill<float>(const Attention<float16>&, Path, const Machine&, Workers);
+extern template void sdpa_decode<float>(const Attention<float16>&, const Machine&, Workers);
 #endif
 
 }  // namespace kdispatch::detail

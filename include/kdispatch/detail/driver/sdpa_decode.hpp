@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "kdispatch/detail/attention.hpp"
+#include "kdispatch/detail/half_kernels.hpp"
 #include "kdispatch/detail/kernels.hpp"
 #include "kdispatch/detail/scratch.hpp"
 #include "kdispatch/detail/workers.hpp"
@@ -69,12 +70,13 @@ class PartialSoftmax {
 };
 
 /// One worker's share of the decode kernel.
-template <class T>
+template <class T, class B>
 class Decode {
  public:
-  Decode(Carver& carver, const Attention& attention, Isa isa, Index rows)
+  Decode(Carver& carver, const Attention<B>& attention, Isa isa, Index rows)
       : attention_(attention),
         matmul_(matmul_kernels<T>(isa)),
+        cache_kernels_(stream_kernels<T, B>(isa)),
         kernels_(attention_kernels<T>(isa)),
         dim_(attention.problem.head_dim),
         value_dim_(attention.problem.value_dim),
@@ -89,7 +91,7 @@ class Decode {
         part_(carver.take<T>(PartialSoftmax<T>::elements(rows, value_dim_))) {}
 
   /// All of `all_rows`' keys on this worker.
-  void run(const HeadGroup& group, Range all_rows) const {
+  void run(const HeadGroup<B>& group, Range all_rows) const {
     const Range rows = group.real(all_rows);
     load_queries(group, rows);
     finish(group, all_rows, [&](Index chunk, Range keys) {
@@ -98,7 +100,7 @@ class Decode {
   }
 
   /// One chunk of the keys, into `memory`.
-  void run_chunk(const HeadGroup& group, Range all_rows, Index chunk, T* memory) const {
+  void run_chunk(const HeadGroup<B>& group, Range all_rows, Index chunk, T* memory) const {
     const Range rows = group.real(all_rows);
     if (rows.empty()) return;
     const Range keys = decode_chunk(group.visible(rows), chunk);
@@ -109,7 +111,7 @@ class Decode {
 
   /// Merges each `partial(chunk, keys)` into the first, and writes the output.
   template <class Partial>
-  void finish(const HeadGroup& group, Range all_rows, const Partial& partial) const {
+  void finish(const HeadGroup<B>& group, Range all_rows, const Partial& partial) const {
     group.zero_padding(attention_, all_rows);
     const Range rows = group.real(all_rows);
     if (rows.empty()) return;
@@ -118,7 +120,7 @@ class Decode {
     for (Index chunk = 1; !decode_chunk(keys, chunk).empty(); ++chunk) {
       total.merge(partial(chunk, decode_chunk(keys, chunk)));
     }
-    group.for_each(rows, [&](Index i, HeadGroup::Row row) {
+    group.for_each(rows, [&](Index i, QueryRow row) {
       const RunningSoftmax<T> state = total.row(i);
       const T share = *state.sum == 0 ? 0 : 1 / *state.sum;
       const Matrix<T> out = head_of(attention_.out, group.batch, row.head).from(row.query, 0);
@@ -130,49 +132,56 @@ class Decode {
   /// Long enough for the kernels' streams through K and V to reach the memory's speed.
   static constexpr Index key_block = least_decode_chunk;
 
-  void load_queries(const HeadGroup& group, Range rows) const {
+  void load_queries(const HeadGroup<B>& group, Range rows) const {
     const T scale = attention_.scale;
-    group.for_each(rows, [&](Index i, HeadGroup::Row row) {
+    group.for_each(rows, [&](Index i, QueryRow row) {
       const Matrix<const T> q = head_of(attention_.q, group.batch, row.head).from(row.query, 0);
       for (Index j = 0; j < dim_; ++j) queries_[i * dim_ + j] = q(0, j) * scale;
     });
   }
 
-  /// `count` rows of K or V with contiguous elements.
-  Matrix<const T> contiguous(Matrix<const T> rows, Index count, Index dim) const {
-    if (rows.col == 1 || dim == 0) return rows;
-    matmul_.copy(rows, {copy_, dim, 1}, count, dim);
-    return {copy_, dim, 1};
+  /// Calls `body(kernels, rows)` on `count` rows of K or V, or on a copy of them whose elements are
+  /// contiguous, with the kernels that read that type.
+  template <class Body>
+  void with_contiguous(Matrix<const B> rows, Index count, Index dim, const Body& body) const {
+    if (rows.col == 1 || dim == 0) return body(cache_kernels_, rows);
+    const Matrix<T> copy{copy_, dim, 1};
+    if constexpr (Half<B>) {
+      cache_kernels_.widen(rows, copy, count, dim);
+    } else {
+      cache_kernels_.copy(rows, copy, count, dim);
+    }
+    body(matmul_, Matrix<const T>(copy));
   }
 
-  PartialSoftmax<T> attend(const HeadGroup& group, Range rows, Range chunk, T* memory) const {
+  PartialSoftmax<T> attend(const HeadGroup<B>& group, Range rows, Range chunk, T* memory) const {
     const PartialSoftmax<T> state(memory, rows.size(), value_dim_);
     state.clear();
+    const Matrix<const T> queries{queries_, dim_, 1};
     const Matrix<T> scores{scores_, key_block, 1};
     for (Index first = chunk.begin; first < chunk.end; first += key_block) {
       const Range keys{first, std::min(first + key_block, chunk.end)};
+      const auto score = [&](const auto& kernels, auto k) {
+        kernels.dot(
+            {rows.size(), keys.size(), dim_, queries, k.transposed(), scores, k.row != dim_});
+      };
+      const auto add_values = [&](const auto& kernels, auto v) {
+        kernels.sweep(
+            {rows.size(), value_dim_, keys.size(), scores, v, state.values(), v.row != value_dim_});
+      };
 
-      const Matrix<const T> k = contiguous(group.k.from(first, 0), keys.size(), dim_);
-      matmul_.dot({rows.size(),
-                   keys.size(),
-                   dim_,
-                   {queries_, dim_, 1},
-                   k.transposed(),
-                   scores,
-                   k.row != dim_});
-      group.for_each(rows, [&](Index i, HeadGroup::Row row) {
+      with_contiguous(group.k.from(first, 0), keys.size(), dim_, score);
+      group.for_each(rows, [&](Index i, QueryRow row) {
         adjust(group, row, keys, &scores(i, 0));
         kernels_.weigh_row(&scores(i, 0), keys.size(), state.row(i));
       });
-      const Matrix<const T> values = contiguous(group.v.from(first, 0), keys.size(), value_dim_);
-      matmul_.sweep({rows.size(), value_dim_, keys.size(), scores, values, state.values(),
-                     values.row != value_dim_});
+      with_contiguous(group.v.from(first, 0), keys.size(), value_dim_, add_values);
     }
     return state;
   }
 
   /// Softcap, bias and masks for one query.
-  void adjust(const HeadGroup& group, HeadGroup::Row row, Range keys, T* scores) const {
+  void adjust(const HeadGroup<B>& group, QueryRow row, Range keys, T* scores) const {
     if (attention_.softcap > 0) kernels_.softcap(scores, 1, keys.size(), attention_.softcap);
     if (attention_.has_addends()) {
       attention_.write_addends(group.batch, row.head, row.query, keys, addends_);
@@ -181,8 +190,9 @@ class Decode {
     hide_outside(group.sequence.visible(row.query), keys, scores);
   }
 
-  const Attention& attention_;
+  const Attention<B>& attention_;
   const MatmulKernels<T>& matmul_;
+  const StreamKernels<T, B>& cache_kernels_;
   const AttentionKernels<T>& kernels_;
   Index dim_;
   Index value_dim_;
@@ -195,15 +205,15 @@ class Decode {
   T* part_;
 };
 
-template <class T>
-[[gnu::noinline]] void sdpa_decode(const Attention& attention, const Machine& machine,
+template <class T, class B>
+[[gnu::noinline]] void sdpa_decode(const Attention<B>& attention, const Machine& machine,
                                    Workers workers) {
   const SdpaProblem& problem = attention.problem;
   const Index rows = problem.queries * attention.group();
   const Index stack = std::min(rows, most_stream_rows);
   const Index stacks = ceil_div(rows, stack);
   const Index units = problem.batch * problem.kv_heads * stacks;
-  const auto group_of = [&](Index unit) { return HeadGroup(attention, unit / stacks); };
+  const auto group_of = [&](Index unit) { return HeadGroup<B>(attention, unit / stacks); };
   const auto rows_of = [&](Index unit) {
     return Range{unit % stacks * stack, std::min((unit % stacks + 1) * stack, rows)};
   };
@@ -222,7 +232,7 @@ template <class T>
   if (balanced && !interleaved) chunks = 1;
   workers = workers.at_most(units * chunks);
   const Scratch scratch(workers.count, [&](Carver& carver) {
-    return Decode<T>(carver, attention, machine.isa, stack);
+    return Decode<T, B>(carver, attention, machine.isa, stack);
   });
   const Scratch shared(1, [&](Carver& carver) {
     return carver.take<T>(chunks > 1 ? units * chunks * elements : 0);
@@ -246,7 +256,7 @@ template <class T>
                               partials + (unit * chunks + chunk) * elements);
   });
   workers.at_most(units * chunks / most_decode_chunks).for_each(units, [&](Index unit, int worker) {
-    const HeadGroup group = group_of(unit);
+    const HeadGroup<B> group = group_of(unit);
     scratch[worker].finish(group, rows_of(unit), [&](Index chunk, Range /*keys*/) {
       return PartialSoftmax<T>(partials + (unit * chunks + chunk) * elements,
                                group.real(rows_of(unit)).size(), problem.value_dim);

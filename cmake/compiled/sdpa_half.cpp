@@ -1,0 +1,10 @@
+// Part of kdispatch::compiled. Each file is one object, so a program links only those it calls.
+#include "kdispatch/detail/driver/sdpa_decode.hpp"
+#include "kdispatch/detail/driver/sdpa_prefill.hpp"
+
+namespace kdispatch::detail {
+template void sdpa_prefill<float>(const Attention<bfloat16>&, Path, const Machine&, Workers);
+template void sdpa_decode<float>(const Attention<bfloat16>&, const Machine&, Workers);
+template void sdpa_prefill<float>(const Attention<float16>&, Path, const Machine&, Workers);
+template void sdpa_decode<float>(const Attention<float16>&, const Machine&, Workers);
+}  // namespace kdispatch::detail
