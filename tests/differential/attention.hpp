@@ -95,8 +95,9 @@ Problem draw_sdpa_with(Draw& draw) {
 }
 
 inline Problem draw_sdpa(Draw& draw) {
-  return draw.random.among({draw_sdpa_with<float>, draw_sdpa_with<float>,
-                            draw_sdpa_with<kd::bfloat16>, draw_sdpa_with<kd::float16>})(draw);
+  return draw.random.among<Problem (*)(Draw&)>({draw_sdpa_with<float>, draw_sdpa_with<float>,
+                                                draw_sdpa_with<kd::bfloat16>,
+                                                draw_sdpa_with<kd::float16>})(draw);
 }
 
 inline kd::RopeStyle draw_style(Draw& draw) {

@@ -211,7 +211,8 @@ class Prefill {
   T* loose_rows_;  ///< contiguous stand-ins for rows on their way into or out of a panel
 };
 
-/// `Tiled` shares each block of K and V among several panels of queries; `Simd` takes one panel.
+/// `Tiled` shares each block of K and V among several panels of queries; `Simd` takes one panel,
+/// unless that would widen a 16-bit block again for each.
 template <class T, class B>
 [[gnu::noinline]] void sdpa_prefill(const Attention<B>& attention, Path path,
                                     const Machine& machine, Workers workers) {
@@ -223,7 +224,7 @@ template <class T, class B>
 
   // A task's queries and outputs stay in L2, and there are enough tasks to balance.
   const Index panel_bytes = width * (problem.head_dim + problem.value_dim) * Index{sizeof(T)};
-  Index blocks = path == Path::Simd
+  Index blocks = path == Path::Simd && !Half<B>
                      ? panels
                      : ceil_div(panels, std::max<Index>(machine.l2_bytes / 2 / panel_bytes, 1));
   if (workers.count > 1) blocks = std::max(blocks, ceil_div(Index{4} * workers.count, groups));

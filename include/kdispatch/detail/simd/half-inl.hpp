@@ -84,12 +84,27 @@ HWY_INLINE hn::Vec<HalfBits<D>> narrowed([[maybe_unused]] D d, hn::Vec<D> vector
   }
 }
 
+/// Eight of them for one instruction beside the load, where widening and shifting take two.
+template <class D>
+HWY_INLINE hn::Vec<D> load_by_shuffle(D d, const bfloat16* from) {
+  const hn::RebindToUnsigned<D> du;
+  const hn::Repartition<std::uint8_t, D> bytes;
+  // Lane i takes two zeros, and then bytes 2i and 2i + 1.
+  alignas(32) static constexpr std::uint32_t order[]{0x01008080, 0x03028080, 0x05048080,
+                                                     0x07068080, 0x09088080, 0x0B0A8080,
+                                                     0x0D0C8080, 0x0F0E8080};
+  const auto twice = hn::LoadDup128(bytes, reinterpret_cast<const std::uint8_t*>(from));
+  return hn::BitCast(d, hn::TableLookupBytesOr0(twice, hn::BitCast(bytes, hn::Load(du, order))));
+}
+
 // In these four, `B` is the type of `D`'s lanes, or a 16-bit float if that is float. Edges have the
 // lane order of `load_edge`.
 
 template <class D, class B>
 HWY_INLINE hn::Vec<D> load_as(D d, const B* from) {
-  if constexpr (Half<B>) {
+  if constexpr (std::is_same_v<B, bfloat16> && target_isa == Isa::Avx2 && lanes_in<D> == 8) {
+    return load_by_shuffle(d, from);
+  } else if constexpr (Half<B>) {
     return widened<B>(d, hn::LoadU(HalfBits<D>(), reinterpret_cast<const std::uint16_t*>(from)));
   } else {
     return hn::LoadU(d, from);
