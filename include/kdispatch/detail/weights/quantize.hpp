@@ -128,11 +128,12 @@ class BlockQuantizer {
       const PerColumn<float> errors = squared_errors(steps);
       for (Index col = 0; col < coded_width; ++col) {
         const float clipped = std::max(steps[col] - 8, opposite_[col] * steps[col] - 7);
-        const bool allowed = (steps[col] >= 7) & (14 * clipped <= steps[col]) &
-                             (scales[col] <= std::numeric_limits<float>::max() / 8);
-        const bool better = allowed & (errors[col] < least[col]);
-        least[col] = better ? errors[col] : least[col];
-        best[col] = better ? scales[col] : best[col];
+        const bool allowed = steps[col] >= 7 && 14 * clipped <= steps[col] &&
+                             scales[col] <= std::numeric_limits<float>::max() / 8;
+        // Both choices are made without a branch, which could not be predicted.
+        const float error = allowed ? errors[col] : least[col];
+        best[col] = error < least[col] ? scales[col] : best[col];
+        least[col] = std::min(error, least[col]);
       }
     }
   }
