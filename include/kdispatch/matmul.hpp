@@ -1,13 +1,16 @@
 #pragma once
 
-#include <optional>
+#include <cstddef>
+#include <cstdint>
 #include <type_traits>
 
-#include "kdispatch/activation.hpp"
+#include "kdispatch/detail/coded_checks.hpp"
+#include "kdispatch/detail/driver/coded_matmul.hpp"
 #include "kdispatch/detail/driver/matmul.hpp"
 #include "kdispatch/detail/matmul_checks.hpp"
 #include "kdispatch/detail/matmul_small.hpp"
 #include "kdispatch/dispatcher.hpp"
+#include "kdispatch/matmul_options.hpp"
 #include "kdispatch/packed_weights.hpp"
 #include "kdispatch/view.hpp"
 
@@ -19,26 +22,58 @@
 
 namespace kdispatch {
 
-template <class T>
-struct MatmulOptions {
-  T alpha = 1;
-  T beta = 0;
-  /// One value for each column of C.
-  std::optional<View<const T, 1>> bias{};
-  Activation activation = Activation::None;
-};
+class QuantizedWeights;
 
 namespace detail {
 
-/// Keeps a braced list of options from taking part in deduction.
-template <class T>
-using MatmulOptionsFor = MatmulOptions<std::remove_const_t<T>>;
+/// The elements of a view or of packed weights. Quantized weights count as bytes.
+template <class Rhs>
+struct ElementOf {
+  using type = std::byte;
+};
+template <AnyView Rhs>
+struct ElementOf<Rhs> {
+  using type = typename Rhs::element_type;
+};
+template <class B>
+struct ElementOf<PackedWeights<B>> {
+  using type = B;
+};
+
+/// The options for B's and C's elements. It keeps a braced list from taking part in deduction.
+template <class B, class T>
+using MatmulOptionsFor =
+    std::conditional_t<InputOf<B, std::int8_t>,
+                       std::conditional_t<Real<T>, IntegerMatmulOptions, NoOptions>,
+                       std::conditional_t<InputOf<B, std::byte>, QuantizedMatmulOptions,
+                                          MatmulOptions<std::remove_const_t<T>>>>;
 
 template <class A, class B, class T>
-constexpr void check_matmul_types() {
+concept RealOperands = Real<T> && InputOf<A, T> && InputOf<B, T>;
+
+template <class A, class B, class T>
+concept HalfOperands = Half<std::remove_const_t<B>> && std::same_as<T, float> &&
+    (InputOf<A, float> || InputOf<A, std::remove_const_t<B>>);
+
+template <class A, class B, class T>
+concept IntegerOperands = (InputOf<A, std::uint8_t> ||
+                           InputOf<A, std::int8_t>)&&InputOf<B, std::int8_t> &&
+                          (std::same_as<T, std::int32_t> || std::same_as<T, float>);
+
+template <class A, class B, class T>
+constexpr void refuse_matmul_types() {
   static_assert(!std::is_const_v<T>, "kdispatch: the output must be a view of mutable elements");
-  static_assert(Real<T> && InputOf<A, T> && InputOf<B, T>,
-                "kdispatch: matmul takes float operands, or double ones");
+  static_assert(std::is_const_v<T>,
+                "kdispatch: matmul takes float operands, or double ones; or float or 16-bit floats "
+                "times that 16-bit type, into float; or uint8_t or int8_t times int8_t, into "
+                "int32_t or float; or float times QuantizedWeights, into float");
+}
+
+template <class B, class D, class A, class Rhs, class C, class Options>
+void coded_matmul(const D& dispatcher, const A& a, const Rhs& b, const C& c,
+                  const Options& options) {
+  auto product = checked_coded_product<std::remove_const_t<B>>(a, b, c, options);
+  run_matmul(dispatcher, product);
 }
 
 template <class D, class A, class B, class C, class Options>
@@ -60,31 +95,61 @@ template <class D, class A, class B, class C, class Options>
 }  // namespace detail
 
 /// C = activation(alpha * A * B + beta * C + bias), for A [m, k], B [k, n] and C [m, n]. Rank 3 is
-/// a batch, where an extent of 1 or a plain matrix broadcasts.
+/// a batch, where an extent of 1 or a plain matrix broadcasts. 16-bit floats are summed in float,
+/// and 8-bit integers in int32.
 template <detail::AnyDispatcher D, class A, std::size_t RankA, class B, std::size_t RankB, class T,
           std::size_t RankC>
 void matmul(const D& dispatcher, const View<A, RankA>& a, const View<B, RankB>& b,
-            const View<T, RankC>& c, const detail::MatmulOptionsFor<T>& options = {}) {
-  detail::check_matmul_types<A, B, T>();
-  if constexpr (RankA == 2 && RankB == 2 && RankC == 2) {
-    const detail::SmallRhs rhs{b.extents(), b.strides()[0], b.strides()[1], 0};
-    if (detail::try_small_matmul<D, A, T>(dispatcher, a, b.data(), rhs, c, options)) return;
+            const View<T, RankC>& c, const detail::MatmulOptionsFor<B, T>& options = {}) {
+  if constexpr (detail::RealOperands<A, B, T>) {
+    if constexpr (RankA == 2 && RankB == 2 && RankC == 2) {
+      const detail::SmallRhs rhs{b.extents(), b.strides()[0], b.strides()[1], 0};
+      if (detail::try_small_matmul<D, A, T>(dispatcher, a, b.data(), rhs, c, options)) return;
+    }
+    detail::general_matmul(dispatcher, a, b, c, options);
+  } else if constexpr (detail::HalfOperands<A, B, T> || detail::IntegerOperands<A, B, T>) {
+    detail::coded_matmul<B>(dispatcher, a, b, c, options);
+  } else {
+    detail::refuse_matmul_types<A, B, T>();
   }
-  detail::general_matmul(dispatcher, a, b, c, options);
 }
 
 /// The same with packed weights for B.
 template <detail::AnyDispatcher D, class A, std::size_t RankA, class B, class T, std::size_t RankC>
 void matmul(const D& dispatcher, const View<A, RankA>& a, const PackedWeights<B>& b,
-            const View<T, RankC>& c, const detail::MatmulOptionsFor<T>& options = {}) {
-  detail::check_matmul_types<A, B, T>();
-  const detail::PackedMatrix<T>& packed = detail::Access::contents(b);
-  if constexpr (RankA == 2 && RankC == 2) {
-    const detail::SmallRhs rhs{packed.extents(), packed.width, 1, packed.panel_stride};
-    if (detail::try_small_matmul<D, A, T>(dispatcher, a, packed.panels.get(), rhs, c, options))
-      return;
+            const View<T, RankC>& c, const detail::MatmulOptionsFor<B, T>& options = {}) {
+  const auto& packed = detail::Access::contents(b);
+  if constexpr (detail::RealOperands<A, B, T>) {
+    if constexpr (RankA == 2 && RankC == 2) {
+      const detail::SmallRhs rhs{packed.extents(), packed.width, 1, packed.panel_stride};
+      if (detail::try_small_matmul<D, A, T>(dispatcher, a, packed.panels.get(), rhs, c, options))
+        return;
+    }
+    detail::general_matmul(dispatcher, a, packed, c, options);
+  } else if constexpr (detail::HalfOperands<A, B, T> || detail::IntegerOperands<A, B, T>) {
+    detail::coded_matmul<B>(dispatcher, a, packed, c, options);
+  } else {
+    detail::refuse_matmul_types<A, B, T>();
   }
-  detail::general_matmul(dispatcher, a, packed, c, options);
+}
+
+/// The same with quantized weights for B.
+template <detail::AnyDispatcher D, class A, std::size_t RankA, std::same_as<QuantizedWeights> B,
+          class T, std::size_t RankC>
+void matmul(const D& dispatcher, const View<A, RankA>& a, const B& b, const View<T, RankC>& c,
+            const QuantizedMatmulOptions& options = {}) {
+  if constexpr (detail::InputOf<A, float> && std::same_as<T, float>) {
+    detail::coded_matmul<std::byte>(dispatcher, a, detail::Access::contents(b), c, options);
+  } else {
+    detail::refuse_matmul_types<A, B, T>();
+  }
+}
+
+/// Quantized weights take the options of float weights too, so that one layer can serve both.
+template <detail::AnyDispatcher D, detail::AnyView A, std::same_as<QuantizedWeights> B,
+          detail::AnyView C, std::same_as<MatmulOptions<float>> Options>
+void matmul(const D& dispatcher, const A& a, const B& b, const C& c, const Options& options) {
+  matmul(dispatcher, a, b, c, {options.alpha, options.beta, options.bias, options.activation});
 }
 
 namespace detail {
@@ -112,20 +177,20 @@ template <Index M, Index N, Index K, class D, class T, class... Options>
 
 /// With static extents, a tiny product has no loop bounds, strides or plan left to run time.
 template <detail::AnyDispatcher D, class A, class B, class T, Index M, Index N, Index K>
+requires detail::RealOperands<A, B, T>
 [[gnu::always_inline]] inline void matmul(const D& dispatcher, const StaticView<A, M, K>& a,
                                           const StaticView<B, K, N>& b,
                                           const StaticView<T, M, N>& c) {
-  detail::check_matmul_types<A, B, T>();
   if (detail::try_static_matmul<M, N, K, D, T>(a.data(), b.data(), c.data())) return;
   detail::matmul_unresolved<M, N, K, D, T>(dispatcher, a.data(), b.data(), c.data());
 }
 
 template <detail::AnyDispatcher D, class A, class B, class T, Index M, Index N, Index K>
+requires detail::RealOperands<A, B, T>
 [[gnu::always_inline]] inline void matmul(const D& dispatcher, const StaticView<A, M, K>& a,
                                           const StaticView<B, K, N>& b,
                                           const StaticView<T, M, N>& c,
-                                          const detail::MatmulOptionsFor<T>& options) {
-  detail::check_matmul_types<A, B, T>();
+                                          const detail::MatmulOptionsFor<B, T>& options) {
   if (detail::try_static_matmul<M, N, K, D, T>(a.data(), b.data(), c.data(), options)) return;
   detail::matmul_unresolved<M, N, K, D, T>(dispatcher, a.data(), b.data(), c.data(), options);
 }
@@ -139,7 +204,14 @@ template <detail::AnyView A, class B, detail::AnyView C>
 template <detail::AnyView A, class B, detail::AnyView C>
 [[gnu::always_inline]] inline void matmul(
     const A& a, const B& b, const C& c,
-    const detail::MatmulOptionsFor<typename C::element_type>& options) {
+    const detail::MatmulOptionsFor<typename detail::ElementOf<B>::type, typename C::element_type>&
+        options) {
+  matmul(Dispatcher<>{}, a, b, c, options);
+}
+
+template <detail::AnyView A, std::same_as<QuantizedWeights> B, detail::AnyView C,
+          std::same_as<MatmulOptions<float>> Options>
+void matmul(const A& a, const B& b, const C& c, const Options& options) {
   matmul(Dispatcher<>{}, a, b, c, options);
 }
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <type_traits>
 
+#include "kdispatch/detail/driver/coded_pack.hpp"
 #include "kdispatch/detail/product.hpp"
 #include "kdispatch/detail/scratch.hpp"
 #include "kdispatch/dispatcher.hpp"
@@ -75,20 +76,29 @@ class PackedWeights {
 
  private:
   friend struct detail::Access;
-  std::shared_ptr<const detail::PackedMatrix<T>> contents_;
+  std::shared_ptr<
+      const std::conditional_t<detail::Real<T>, detail::PackedMatrix<T>, detail::CodedMatrix>>
+      contents_;
 };
 
 /// Packs a [k, n] matrix on the dispatcher's threads. Pass `w.transposed()` for an [n, k] one.
 template <detail::AnyDispatcher D, class Element>
 auto pack_weights(const D& dispatcher, const View<Element, 2>& b) {
   using T = std::remove_const_t<Element>;
-  static_assert(detail::Real<T>, "kdispatch: pack_weights takes float or double");
-  const int threads = detail::threads_for(dispatcher.config(), detail::this_process().machine,
-                                          detail::volume(b.size()));
+  static_assert(detail::Real<T> || detail::Half<T> || std::same_as<T, std::int8_t>,
+                "kdispatch: pack_weights takes float, double, bfloat16, float16 or int8_t");
+  const Machine& machine = detail::this_process().machine;
+  const int threads = detail::threads_for(dispatcher.config(), machine, detail::volume(b.size()));
   const detail::Matrix<const T> matrix{b.data(), b.extent(0) > 1 ? b.stride(0) : 1,
                                        b.extent(1) > 1 ? b.stride(1) : 1};
-  return detail::Access::make<PackedWeights<T>>(detail::pack_matrix(
-      matrix, b.extent(0), b.extent(1), detail::workers_for(dispatcher, threads)));
+  const auto [k, n] = b.extents();
+  const detail::Workers workers = detail::workers_for(dispatcher, threads);
+  if constexpr (detail::Real<T>) {
+    return detail::Access::make<PackedWeights<T>>(detail::pack_matrix(matrix, k, n, workers));
+  } else {
+    return detail::Access::make<PackedWeights<T>>(
+        detail::pack_coded(matrix, k, n, machine.isa, workers));
+  }
 }
 
 /// Packs on the caller's thread.

@@ -18,13 +18,16 @@
 
 #include "kdispatch/index.hpp"
 #include "kdispatch/plan/element_type.hpp"
+#include "kdispatch/plan/register_tile.hpp"
 
 namespace kdispatch::detail {
 
-inline constexpr Index coded_width = 16;
 inline constexpr Index group_bytes = 4 * coded_width;
 /// The most elements that a kernel sums before it applies their scale.
 inline constexpr Index longest_run = 32;
+
+/// Quantized activations span at least this, so that 127 over their range is finite.
+inline constexpr float least_quantized_range = 0x1p-119F;
 
 /// Where element `index` of a group lies in its word. The low nibbles come first, so that one mask
 /// gives four neighbours as bytes.

@@ -2,6 +2,7 @@
 // kdispatch::compiled.
 #pragma once
 
+#include "kdispatch/detail/coded_kernels.hpp"
 #include "kdispatch/detail/conv_kernels.hpp"
 #include "kdispatch/detail/half_kernels.hpp"
 #include "kdispatch/detail/kernels.hpp"

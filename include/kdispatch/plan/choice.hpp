@@ -46,6 +46,7 @@ struct NativePaths {
 };
 
 inline constexpr NativePaths all_native_paths{.simd = true, .blas = true, .tiled = true};
+inline constexpr NativePaths low_precision_paths{.simd = true, .tiled = true};
 
 constexpr KernelDispatchPolicy policy_for(const KernelDispatchConfig& dispatch, OpKind kind) {
   if (dispatch.force_native_kinds.contains(kind)) return KernelDispatchPolicy::ForceNative;

@@ -30,6 +30,10 @@ inline std::ostream& operator<<(std::ostream& out, const MatmulPlan& plan) {
 
 namespace detail {
 
+constexpr NativePaths paths_of(const MatmulProblem& problem) {
+  return is_low_precision(problem.type) ? low_precision_paths : all_native_paths;
+}
+
 constexpr double operand_elements(const MatmulProblem& problem) {
   return volume(problem.m, problem.k) + volume(problem.k, problem.n) + volume(problem.m, problem.n);
 }
@@ -43,7 +47,8 @@ constexpr double element_equivalents(const MatmulProblem& problem) {
 /// With fewer columns than a vector has lanes, a register tile would be mostly idle.
 constexpr bool is_narrow(const MatmulProblem& problem, const Machine& machine) {
   return problem.k >= 32 && problem.n < lanes_of(machine.isa, bytes_of(problem.type)) &&
-         problem.k >= 4 * problem.n && problem.m > problem.n && problem.b != Layout::Packed;
+         problem.k >= 4 * problem.n && problem.m > problem.n && problem.b != Layout::Packed &&
+         !is_low_precision(problem.type);
 }
 
 /// A quick test that implies the plan `Simd` on one thread, not transposed, with B in L1.
@@ -79,7 +84,7 @@ constexpr void plan_tiles(const Config& config, const MatmulProblem& problem, Ma
 
   LoadSpecializationConfig load = config.load;
   if (problem.b == Layout::Packed) load.rhs = SpecializationTensorConfig::MainFlowOnly;
-  if (load.has_specialization()) {
+  if (load.has_specialization() && !is_low_precision(problem.type)) {
     plan.roles = roles_within(plan.threads, load,
                               blocking_for(plan.tile, problem, machine, load).load_tasks());
     machine.threads = plan.roles.main_flow;
@@ -102,7 +107,7 @@ constexpr void plan_tiles(const Config& config, const MatmulProblem& problem, Ma
 
 constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
                          const Machine& machine) {
-  Plan plan = settled_plan(config, OpKind::Matmul, all_native_paths);
+  Plan plan = settled_plan(config, OpKind::Matmul, paths_of(problem));
   const auto pick = [&](Path path, const char* reason) {
     plan.path = path;
     plan.reason = reason;
@@ -114,7 +119,7 @@ constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
     } else if (operand_elements(problem) * volume(bytes_of(problem.type)) <=
                volume(machine.l1_bytes)) {
       pick(Path::Simd, "it fits in L1");
-    } else if (prefers_blas(config, machine)) {
+    } else if (paths_of(problem).blas && prefers_blas(config, machine)) {
       pick(Path::Blas, "no vector target");
     } else {
       pick(Path::Tiled, "enough rows to reuse blocks of B");

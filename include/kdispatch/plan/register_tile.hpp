@@ -5,6 +5,7 @@
 
 #include "kdispatch/config/machine.hpp"
 #include "kdispatch/index.hpp"
+#include "kdispatch/plan/element_type.hpp"
 
 namespace kdispatch::detail {
 
@@ -25,6 +26,14 @@ constexpr int tile_vectors(Isa isa) { return (vector_registers(isa) - 1) / (tile
 /// The columns of a register tile, and so of a packed panel.
 constexpr Index panel_width(Isa isa, Index element_bytes) {
   return tile_vectors(isa) * lanes_of(isa, element_bytes);
+}
+
+/// Weights of 16 bits or fewer lie in panels of this many columns on every instruction set.
+inline constexpr Index coded_width = 16;
+
+/// The columns that a matmul's blocks are a multiple of.
+constexpr Index tile_width(Isa isa, ElementType type) {
+  return std::max(panel_width(isa, bytes_of(type)), is_low_precision(type) ? coded_width : 1);
 }
 
 }  // namespace kdispatch::detail

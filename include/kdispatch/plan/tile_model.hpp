@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <numeric>
 
@@ -29,7 +30,7 @@ constexpr int as_field(Index tiles) {
 /// The elements of B that stay in L2 while the rows of A pass. The other half is for A and C.
 constexpr Index l2_capacity(const Machine& machine, ElementType type) {
   const Index bytes = std::clamp<Index>(machine.l2_bytes / 2, Index{64} << 10, Index{1} << 20);
-  return type == ElementType::F64 ? bytes / 8 : bytes / 4;
+  return 8 * bytes >> std::countr_zero(static_cast<unsigned>(bits_of(type)));
 }
 
 /// A site's time for each step of K, in multiply-adds. Besides its own, a site reads its rows of A

@@ -5,6 +5,8 @@
 #include <hwy/highway.h>
 #if HWY_ARCH_X86
 #include <immintrin.h>
+#elif HWY_ARCH_ARM_A64 && defined(__linux__)
+#include <sys/auxv.h>
 #endif
 
 #include <algorithm>
@@ -18,6 +20,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "kdispatch/detail/coded_kernels.hpp"
 #include "kdispatch/detail/common/activation.hpp"
 #include "kdispatch/detail/common/rope.hpp"
 #include "kdispatch/detail/common/rows.hpp"
@@ -44,6 +47,11 @@ HWY_BEFORE_NAMESPACE();
 #include "kdispatch/detail/simd/dot-inl.hpp"
 #include "kdispatch/detail/simd/convert-inl.hpp"
 #include "kdispatch/detail/simd/matmul-inl.hpp"
+#include "kdispatch/detail/simd/codecs-inl.hpp"
+#include "kdispatch/detail/simd/scales-inl.hpp"
+#include "kdispatch/detail/simd/coded_rows-inl.hpp"
+#include "kdispatch/detail/simd/coded-inl.hpp"
+#include "kdispatch/detail/simd/encode-inl.hpp"
 #include "kdispatch/detail/simd/attention-inl.hpp"
 #include "kdispatch/detail/simd/rope-inl.hpp"
 #include "kdispatch/detail/simd/conv-inl.hpp"

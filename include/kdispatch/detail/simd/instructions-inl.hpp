@@ -1,5 +1,20 @@
 // The one place for inline assembly and intrinsics.
 
+// Off by default, because it has never run.
+#ifndef KDISPATCH_WITH_AVX512_BF16
+#define KDISPATCH_WITH_AVX512_BF16 0
+#endif
+
+// Arm's assemblers refuse an instruction that the build's own flags do not cover. GCC names the
+// architecture anew for each function.
+#if defined(__ARM_FEATURE_DOTPROD)
+#define KDISPATCH_ALLOW_SDOT ""
+#elif defined(__clang__)
+#define KDISPATCH_ALLOW_SDOT ".arch_extension dotprod\n"
+#else
+#define KDISPATCH_ALLOW_SDOT ".arch armv8.2-a+crypto+dotprod\n"
+#endif
+
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// The compiler's own vector with the lanes of `D`. A C-style cast turns it into `__m256i` and kin.
@@ -81,5 +96,106 @@ HWY_INLINE V at_least(V value, V floor) {
 #endif
   return hn::IfThenElse(hn::Lt(value, floor), floor, value);
 }
+
+// Products within 32-bit lanes. They need no particular Highway: 1.0.3 lacks them, and later ones
+// have the dot products only in targets that we do not build. The optional instructions are inline
+// assembly, so that the kernels around them need no target of their own.
+
+inline constexpr bool may_have_byte_dot = target_isa == Isa::Avx512 || target_isa == Isa::Neon;
+inline constexpr bool may_have_bfloat16_dot =
+    target_isa == Isa::Avx512 && KDISPATCH_WITH_AVX512_BF16;
+
+inline bool has_byte_dot() {
+#if HWY_ARCH_X86
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx512vnni") != 0;
+#elif defined(__ARM_FEATURE_DOTPROD)
+  return true;
+#elif HWY_ARCH_ARM_A64 && defined(__linux__)
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
+}
+
+inline bool has_bfloat16_dot() {
+#if HWY_ARCH_X86
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx512bf16") != 0;
+#else
+  return false;
+#endif
+}
+
+/// sum + the four products of each lane's bytes. Those of `b` are unsigned, but on NEON signed.
+template <bool Dot, class V>
+HWY_INLINE V add_byte_quads(V sum, V a, V b) {
+  const hn::DFromV<V> d;
+#if HWY_TARGET == HWY_SCALAR
+  auto total = static_cast<std::uint32_t>(hn::GetLane(sum));
+  for (int bit = 0; bit < 32; bit += 8)
+    total += static_cast<std::int8_t>(hn::GetLane(a) >> bit) * (hn::GetLane(b) >> bit & 0xFF);
+  return hn::Set(d, static_cast<std::int32_t>(total));
+#else
+  auto total = native(sum);
+#if HWY_ARCH_X86
+  static_assert(Dot);
+  asm("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(native(b)), "v"(native(a)));
+#else
+  if constexpr (Dot) {
+    asm(KDISPATCH_ALLOW_SDOT "sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(total)
+        : "w"(native(a)), "w"(native(b)));
+  } else {
+    const int8x16_t x = vreinterpretq_s8_s32(native(a));
+    const int8x16_t y = vreinterpretq_s8_s32(native(b));
+    total = vaddq_s32(total, vpaddq_s32(vpaddlq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(y))),
+                                        vpaddlq_s16(vmull_high_s8(x, y))));
+  }
+#endif
+  return from_native(d, total);
+#endif
+}
+
+// The rest is for x86 alone.
+
+/// sum + both products of each lane's bfloat16. Denormals count as 0.
+template <class V>
+HWY_INLINE V add_bfloat16_pairs(V sum, [[maybe_unused]] V a, [[maybe_unused]] V b) {
+  auto total = native(sum);
+#if HWY_ARCH_X86
+  asm("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(native(b)), "v"(native(a)));
+#endif
+  return from_native(hn::DFromV<V>(), total);
+}
+
+// With intrinsics, GCC moves the sums between registers and spills some, which costs a quarter.
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#define KDISPATCH_MULTIPLY_ADD(multiply, add) "v" multiply " %3, %2, %1\n\tv" add " %1, %0, %0"
+#else
+#define KDISPATCH_MULTIPLY_ADD(multiply, add) \
+  "movdqa %2, %1\n\t" multiply " %3, %1\n\t" add " %1, %0"
+#endif
+
+/// sum + both products of each lane's 16-bit integers. With `Bytes`, the lanes have 16 bits, and
+/// the signed bytes of `a` meet the unsigned ones of `b`.
+template <bool Bytes, class V>
+HWY_INLINE V add_integer_pairs(V sum, [[maybe_unused]] V a, [[maybe_unused]] V b) {
+  auto total = native(sum);
+#if HWY_ARCH_X86
+  decltype(total) products;
+  if constexpr (Bytes) {
+    asm(KDISPATCH_MULTIPLY_ADD("pmaddubsw", "paddw")
+        : "+v"(total), "=&v"(products)
+        : "v"(native(b)), "v"(native(a)));
+  } else {
+    asm(KDISPATCH_MULTIPLY_ADD("pmaddwd", "paddd")
+        : "+v"(total), "=&v"(products)
+        : "v"(native(b)), "v"(native(a)));
+  }
+#endif
+  return from_native(hn::DFromV<V>(), total);
+}
+#undef KDISPATCH_MULTIPLY_ADD
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -56,6 +56,16 @@ const HalfKernels<B>& half_kernels(Isa isa) {
   KDISPATCH_RETURN_FOR(isa, half_table<B>)
 }
 
+template <Coding coding>
+const CodedKernels& coded_kernels(Isa isa) {
+  KDISPATCH_RETURN_FOR(isa, best_coded_table<coding>())
+}
+
+template <class B>
+Encoder<B> encoder(Isa isa) {
+  KDISPATCH_RETURN_FOR(isa, encode<B>)
+}
+
 template <class T>
 const RowKernels<T>& row_kernels(Isa isa) {
   KDISPATCH_RETURN_FOR(isa, row_table<T>)

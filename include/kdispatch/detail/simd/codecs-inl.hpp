@@ -1,0 +1,164 @@
+// How each Coding turns the words of a group into operands, and multiplies them. A codec has:
+//
+//   Sum, Element  the type of a lane of sums, and of A's elements
+//   parts         the words of A that meet one word of B
+//   decode        the operand for one of those
+//   mul_add       sum + a * b, where `a` is the word in each lane
+
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+template <class T>
+HWY_INLINE Vec<T> load_words(const std::byte* group, Index col) {
+  return hn::LoadU(Tag<T>(), reinterpret_cast<const T*>(group) + col);
+}
+
+template <class T, class V>
+HWY_INLINE Vec<T> cast_to(V vector) {
+  return hn::BitCast(Tag<T>(), vector);
+}
+
+/// For a codec that leaves zero points to the end of a run, or has none.
+struct NoOrigin {};
+
+struct FloatCodec {
+  using Sum = float;
+  using Element = float;
+  using Origin = NoOrigin;
+  static constexpr bool scaled = false;
+  static constexpr int code_offset = 0;
+
+  static HWY_INLINE Vec<float> mul_add(Vec<float> sum, Vec<float> a, Vec<float> b) {
+    return hn::MulAdd(a, b, sum);
+  }
+};
+
+struct F32Codec : FloatCodec {
+  static constexpr int parts = 1;
+
+  static HWY_INLINE Vec<float> decode(const std::byte* group, Index col, int /*part*/,
+                                      NoOrigin /*none*/) {
+    return load_words<float>(group, col);
+  }
+};
+
+struct Bf16Codec : FloatCodec {
+  static constexpr int parts = 2;
+
+  static HWY_INLINE Vec<float> decode(const std::byte* group, Index col, int part,
+                                      NoOrigin /*none*/) {
+    const auto words = load_words<std::uint32_t>(group, col);
+    return cast_to<float>(part == 0 ? hn::ShiftLeft<16>(words)
+                                    : hn::And(words, splat(0xFFFF0000U)));
+  }
+};
+
+template <class Float16>
+struct F16Codec : FloatCodec {
+  static constexpr int parts = 2;
+
+  static HWY_INLINE Vec<float> decode(const std::byte* group, Index col, int part,
+                                      NoOrigin /*none*/) {
+    return load_as(Tag<float>(),
+                   reinterpret_cast<const Float16*>(group) + part * coded_width + col);
+  }
+};
+
+template <class Bfloat16>
+struct Bf16PairCodec : F32Codec {
+  using Element = Bfloat16;
+
+  template <class V>
+  static HWY_INLINE V mul_add(V sum, V a, V b) {
+    return add_bfloat16_pairs(sum, a, b);
+  }
+};
+
+/// Quantized weights as exact floats. A code at bit s of the fraction of 2^(23 - s) adds just
+/// itself to that, so one mask and one subtraction give the code less its zero point.
+template <int Bits>
+struct ExactCodec : FloatCodec {
+  static constexpr int parts = 32 / Bits;
+  static constexpr bool scaled = true;
+  static constexpr int places = 16 / Bits;  // in each half of a word
+  using Origin = Vecs<float, places>;
+
+  static HWY_INLINE Origin origin(Vec<float> zero_points) {
+    Origin origin;
+    KDISPATCH_UNROLL
+    for (int place = 0; place < places; ++place)
+      origin[place] = hn::Add(zero_points, splat(power_at(place)));
+    return origin;
+  }
+
+  static HWY_INLINE Vec<float> decode(const std::byte* group, Index col, int part,
+                                      const Origin& origin) {
+    const int bit = bit_in_word(Bits, part);
+    const int place = bit % 16 / Bits;
+    const auto words = load_words<std::uint32_t>(group, col);
+    const auto half = hn::Or(bit < 16 ? words : hn::ShiftRight<16>(words), splat(0x7F800000U));
+    const std::uint32_t mask = std::bit_cast<std::uint32_t>(power_at(place)) | ((1U << Bits) - 1)
+                                                                                   << bit % 16;
+    return hn::Sub(cast_to<float>(hn::And(half, splat(mask))), origin[place]);
+  }
+
+ private:
+  static constexpr float power_at(int place) {
+    return static_cast<float>(1 << (23 - place * Bits));
+  }
+};
+
+/// The shuffles that widen bytes 0 and 1 of each word to 16 bits, and bytes 2 and 3.
+alignas(64) inline constexpr auto pair_picks = [] {
+  std::array<std::array<std::int32_t, 16>, 2> picks{};
+  for (unsigned i = 0; i < 32; ++i)
+    picks[i / 16][i % 16] =
+        static_cast<std::int32_t>(0x80018000U + 0x00010001U * (i % 4 * 4 + i / 16 * 2));
+  return picks;
+}();
+
+/// Integer products, by the CPU's dot product of four bytes if `Dot`. Without it, x86 multiplies
+/// pairs: of bytes for 4-bit codes, whose sums over a run fit 16 bits, and else of 16-bit integers,
+/// since pairs of whole bytes would saturate.
+template <int Bits, bool Scaled, bool Dot>
+struct IntegerCodec {
+  static constexpr bool by_pairs = HWY_ARCH_X86 && target_isa != Isa::Scalar && !Dot;
+  static constexpr bool widens = by_pairs && Bits == 8;
+
+  using Sum = std::int32_t;
+  using Element = std::conditional_t<widens, std::int16_t, std::int8_t>;
+  using Origin = NoOrigin;
+  using V = Vec<std::enable_if_t<Bits != 0, Sum>>;
+  static constexpr bool scaled = Scaled;
+  static constexpr int parts = widens || Bits == 4 ? 2 : 1;
+  /// Arm multiplies signed bytes only.
+  static constexpr int code_offset = target_isa == Isa::Neon && Bits == 8 ? 128 : 0;
+
+  static HWY_INLINE V decode(const std::byte* group, Index col, int part, NoOrigin /*none*/) {
+    const V words = load_words<Sum>(group, col);
+    if constexpr (Bits == 4) {
+      return hn::And(part == 0 ? words : hn::ShiftRight<4>(words), splat<Sum>(0x0F0F0F0F));
+    } else if constexpr (widens) {
+      const auto picks = hn::Load(Tag<Sum>(), pair_picks[part].data());
+      return hn::TableLookupBytesOr0(words, picks);
+    } else {
+      return hn::Xor(words, splat(static_cast<Sum>(0x01010101U * code_offset)));
+    }
+  }
+
+  static HWY_INLINE V mul_add(V sum, V a, V b) {
+    if constexpr (by_pairs) {
+      return add_integer_pairs<!widens>(sum, a, b);
+    } else {
+      return add_byte_quads<Dot>(sum, a, b);
+    }
+  }
+
+  /// The sum of a run, as 32-bit integers.
+  static HWY_INLINE V total(V sum) {
+    if constexpr (by_pairs && !widens)
+      return add_integer_pairs<false>(splat<Sum>(0), sum, splat<Sum>(0x00010001));
+    return sum;
+  }
+};
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "kdispatch/activation.hpp"
+#include "kdispatch/view.hpp"
+
+namespace kdispatch {
+
+template <class T>
+struct MatmulOptions {
+  T alpha = 1;
+  T beta = 0;
+  /// One value for each column of C.
+  std::optional<View<const T, 1>> bias{};
+  Activation activation = Activation::None;
+};
+
+/// For 8-bit integers into float. The product is that of A - a_zero_point and
+/// (B - b_zero_points) * scales; A's own scale goes in `alpha`.
+struct IntegerMatmulOptions {
+  float alpha = 1;
+  float beta = 0;
+  std::optional<View<const float, 1>> bias{};
+  Activation activation = Activation::None;
+  int a_zero_point = 0;
+  /// These two have one value for each column.
+  std::optional<View<const std::int8_t, 1>> b_zero_points{};
+  std::optional<View<const float, 1>> scales{};
+};
+
+/// For `QuantizedWeights`.
+struct QuantizedMatmulOptions {
+  float alpha = 1;
+  float beta = 0;
+  std::optional<View<const float, 1>> bias{};
+  Activation activation = Activation::None;
+  /// Rounds A to 8 bits, with a scale for each 32 elements of a row, and multiplies integers.
+  bool quantize_activations = false;
+};
+
+}  // namespace kdispatch
