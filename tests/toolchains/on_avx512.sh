@@ -13,7 +13,7 @@ source "$root/cmake/setup.sh"
 kernel=$build/toolchains/vmlinuz
 clock_khz=100000
 kernel_options=(
-  console=ttyS0 quiet LD_LIBRARY_PATH=/libraries
+  console=ttyS0 quiet TERM=dumb LD_LIBRARY_PATH=/libraries
   # A panic ends in a triple fault, which stops Bochs.
   panic=-1 reboot=triple
   # Features that Bochs 2.7 announces but gets wrong. Linux would hang, or turn AVX off.
@@ -62,7 +62,10 @@ make_initramfs() {
   mkdir -p "$guest"/{dev,proc,sys,tmp,libraries}
   cp "$busybox" "$guest/busybox"
   cp "$program" "$guest/program"
-  libraries "$program" "$busybox" | xargs -r -d '\n' cp -L -t "$guest/libraries"
+  g++ -std=c++20 -O1 -Wall -Wextra -shared -fPIC "$root/tests/toolchains/bochs_scatter.cpp" \
+    -o "$guest/scatter.so"
+  libraries "$program" "$busybox" "$guest/scatter.so" |
+    xargs -d '\n' -I{} cp -L {} "$guest/libraries"
   cp -L --parents /lib64/ld-linux-x86-64.so.2 "$guest"
   cat >"$guest/init" <<INIT
 #!/busybox sh
@@ -71,7 +74,10 @@ make_initramfs() {
 /busybox mount -t sysfs sys /sys
 /busybox stty -F /dev/ttyS1 115200 -opost
 /busybox env$(quoted "${variables[@]}") /program$(quoted "$@") </dev/null >/dev/ttyS1 2>&1
-echo \$? >/dev/ttyS2
+status=\$?
+# The kernel knows where a program crashed.
+/busybox dmesg | /busybox grep -F ' program[' >/dev/ttyS1
+echo \$status >/dev/ttyS2
 /busybox poweroff -f
 INIT
   chmod +x "$guest/init"
@@ -90,7 +96,7 @@ make_boot_disc() {
     fail "$(cat "$scratch/xorriso.log")"
 }
 
-variables=()
+variables=(LD_PRELOAD=/scatter.so)
 while [[ ${1:-} =~ ^[A-Za-z_][A-Za-z0-9_]*= ]]; do
   variables+=("$1")
   shift

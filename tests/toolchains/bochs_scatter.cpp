@@ -1,0 +1,106 @@
+// Bochs 2.7 refuses a scatter whose indices are in zmm16 to zmm31, which is valid, and which GCC
+// makes of plain loops. on_avx512.sh preloads this library to carry those out.
+#include <ucontext.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+namespace {
+
+using Byte = unsigned char;
+
+// Where the standard XSAVE format keeps each part of the registers.
+constexpr std::size_t xmm_offset = 160;
+constexpr std::size_t ymm_upper_offset = 576;
+constexpr std::size_t mask_offset = 1088;
+constexpr std::size_t zmm_upper_offset = 1152;
+constexpr std::size_t zmm16_offset = 1664;
+
+constexpr std::array general_registers{REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
+                                       REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                       REG_R12, REG_R13, REG_R14, REG_R15};
+
+template <class T>
+std::int64_t read(const Byte* from) {
+  T value;
+  std::memcpy(&value, from, sizeof(value));
+  return value;
+}
+
+std::array<Byte, 64> vector_register(const Byte* state, std::size_t number) {
+  std::array<Byte, 64> bytes{};
+  if (number >= 16) {
+    std::copy_n(state + zmm16_offset + 64 * (number - 16), 64, bytes.begin());
+  } else {
+    std::copy_n(state + xmm_offset + 16 * number, 16, bytes.begin());
+    std::copy_n(state + ymm_upper_offset + 16 * number, 16, bytes.begin() + 16);
+    std::copy_n(state + zmm_upper_offset + 32 * number, 32, bytes.begin() + 32);
+  }
+  return bytes;
+}
+
+/// The bytes are 62, three of EVEX fields, the opcode, ModRM, SIB and a displacement.
+bool is_refused_scatter(const Byte* code) {
+  return code[0] == 0x62 && (code[1] & 0x0F) == 2 && (code[2] & 0x7F) == 0x7D &&
+         (code[3] & 0x98) == 0 && (code[4] & 0xFC) == 0xA0;
+}
+
+/// Returns the length of the instruction.
+int scatter(const Byte* code, const mcontext_t& cpu) {
+  const auto inverted = [&](int bit) { return (code[1] >> bit & 1) == 0 ? 1U : 0U; };
+  const unsigned mode = code[5] >> 6;
+  const unsigned sib = code[6];
+  auto* const state = reinterpret_cast<Byte*>(cpu.fpregs);
+  const auto values =
+      vector_register(state, 16 * inverted(4) + 8 * inverted(7) + (code[5] >> 3 & 7));
+  const auto indices = vector_register(state, 16 + 8 * inverted(6) + (sib >> 3 & 7));
+  const std::ptrdiff_t value_size = 4 << (code[2] >> 7);
+  const std::ptrdiff_t index_size = 4 << (code[4] & 1);
+  const std::ptrdiff_t lanes = (16 << (code[3] >> 5)) / std::max(value_size, index_size);
+
+  const bool has_base = mode != 0 || (sib & 7) != 5;
+  std::int64_t base = has_base ? cpu.gregs[general_registers.at(8 * inverted(5) + (sib & 7))] : 0;
+  int length = 7;
+  if (mode == 1) {
+    base += read<std::int8_t>(code + length) * value_size;
+    length += 1;
+  } else if (mode == 2 || !has_base) {
+    base += read<std::int32_t>(code + length);
+    length += 4;
+  }
+
+  Byte* const mask = state + mask_offset + sizeof(std::int64_t) * (code[3] & 7);
+  for (std::ptrdiff_t lane = 0; lane < lanes; ++lane) {
+    if ((read<std::int64_t>(mask) >> lane & 1) == 0) continue;
+    const Byte* const at = indices.data() + lane * index_size;
+    const std::int64_t index = index_size == 4 ? read<std::int32_t>(at) : read<std::int64_t>(at);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    auto* const to = reinterpret_cast<Byte*>(base + (index << (sib >> 6)));
+    std::copy_n(values.data() + lane * value_size, value_size, to);
+  }
+  std::fill_n(mask, sizeof(std::int64_t), 0);
+  return length;
+}
+
+void on_illegal_instruction(int signal, siginfo_t* info, void* context) {
+  mcontext_t& cpu = static_cast<ucontext_t*>(context)->uc_mcontext;
+  const auto* const code = static_cast<const Byte*>(info->si_addr);
+  if (is_refused_scatter(code)) {
+    cpu.gregs[REG_RIP] += scatter(code, cpu);
+  } else {
+    std::signal(signal, SIG_DFL);  // it faults again on return
+  }
+}
+
+[[gnu::constructor]] void install() {
+  struct sigaction action {};
+  action.sa_sigaction = on_illegal_instruction;
+  action.sa_flags = SA_SIGINFO;
+  sigaction(SIGILL, &action, nullptr);
+}
+
+}  // namespace
