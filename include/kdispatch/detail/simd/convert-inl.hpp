@@ -9,8 +9,9 @@ HWY_NOINLINE void convert_rows(Matrix<const From> from, Matrix<To> to, Index row
   for (Index row = 0; row < rows; ++row) {
     const From* const source = from.data + row * from.row;
     To* const target = to.data + row * to.row;
-    for_each_chained<float>(cols, [&](auto span, std::size_t /*chain*/)
-                                      KDISPATCH_LAMBDA { span.store(span.load(source), target); });
+    for_each_chained<float>(cols, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
+      span.store(span.template load<true>(source), target);
+    });
   }
 }
 

@@ -37,14 +37,16 @@ class DotTile {
     constexpr bool holds_a = Rows < Cols;
     constexpr int held_count = std::min(Rows, Cols);
     constexpr int passing_count = std::max(Rows, Cols);
+    constexpr bool spare = count + held_count + 1 < registers;
     Registers<Vec<T>, held_count> held;
     KDISPATCH_UNROLL
     for (int i = 0; i < held_count; ++i)
-      held[i] = in_register(span.padded(holds_a ? span.load(a[i]) : span.load(b[i]), 0));
+      held[i] =
+          in_register(span.padded(holds_a ? span.load(a[i]) : span.template load<spare>(b[i]), 0));
     KDISPATCH_UNROLL
     for (int j = 0; j < passing_count; ++j) {
       if (j > 0 && j % 2 == 0) limit_hoisting();
-      Vec<T> passing = span.padded(holds_a ? span.load(b[j]) : span.load(a[j]), 0);
+      Vec<T> passing = span.padded(holds_a ? span.template load<spare>(b[j]) : span.load(a[j]), 0);
       if (held_count > 1) passing = in_register(passing);
       KDISPATCH_UNROLL
       for (int i = 0; i < held_count; ++i) {

@@ -100,9 +100,11 @@ HWY_INLINE hn::Vec<D> load_by_shuffle(D d, const bfloat16* from) {
 // In these four, `B` is the type of `D`'s lanes, or a 16-bit float if that is float. Edges have the
 // lane order of `load_edge`.
 
-template <class D, class B>
+/// A loop that has a `SpareRegister` for a constant may say so, and load faster.
+template <bool SpareRegister = false, class D, class B>
 HWY_INLINE hn::Vec<D> load_as(D d, const B* from) {
-  if constexpr (std::is_same_v<B, bfloat16> && target_isa == Isa::Avx2 && lanes_in<D> == 8) {
+  if constexpr (SpareRegister && std::is_same_v<B, bfloat16> && target_isa == Isa::Avx2 &&
+                lanes_in<D> == 8) {
     return load_by_shuffle(d, from);
   } else if constexpr (Half<B>) {
     return widened<B>(d, hn::LoadU(HalfBits<D>(), reinterpret_cast<const std::uint16_t*>(from)));

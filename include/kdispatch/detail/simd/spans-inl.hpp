@@ -7,9 +7,9 @@ template <class T>
 struct WholeSpan {
   Index offset;
 
-  template <class B>
+  template <bool SpareRegister = false, class B>
   HWY_INLINE Vec<T> load(const B* row) const {
-    return load_as(Tag<T>(), row + offset);
+    return load_as<SpareRegister>(Tag<T>(), row + offset);
   }
   template <class B>
   HWY_INLINE void store(Vec<T> vector, B* row) const {
@@ -23,7 +23,7 @@ struct EdgeSpan {
   Index offset;
   Index count;
 
-  template <class B>
+  template <bool SpareRegister = false, class B>
   HWY_INLINE Vec<T> load(const B* row) const {
     return load_edge_as(Tag<T>(), row + offset, count);
   }

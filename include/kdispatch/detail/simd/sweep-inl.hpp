@@ -15,7 +15,7 @@ HWY_INLINE void sweep_columns(const B* b, Index b_step, Index edge, const T* a, 
     KDISPATCH_UNROLL
     for (int v = 0; v < Vectors; ++v) {
       const B* const from = b + k * b_step + v * lanes<T>;
-      held[k][v] = Edge ? load_edge_as(d, from, edge) : load_as(d, from);
+      held[k][v] = Edge ? load_edge_as(d, from, edge) : load_as<OneRow>(d, from);
       if constexpr (!OneRow) held[k][v] = in_register(held[k][v]);
     }
   }
