@@ -7,7 +7,7 @@
 namespace differential {
 
 /// The bound is k + 8 roundings of |alpha| |A| |B| + |beta C| + |bias|.
-template <class T>
+template <class T, class Sum = T>
 Values matmul_bound(const kd::View<T, 3>& a, const kd::View<T, 3>& b, const kd::View<T, 3>& c,
                     const kd::MatmulOptions<T>& options) {
   const auto absolute = [](const auto& view) {
@@ -24,7 +24,7 @@ Values matmul_bound(const kd::View<T, 3>& a, const kd::View<T, 3>& b, const kd::
       {.alpha = std::abs(options.alpha),
        .beta = std::abs(options.beta),
        .bias = kd::view(abs_bias, {c.extent(2)})});
-  for (double& value : bound) value = rounding<T>(a.extent(2) + 8, value);
+  for (double& value : bound) value = rounding<Sum>(a.extent(2) + 8, value);
   return bound;
 }
 

@@ -5,6 +5,7 @@
 #include "differential/attention.hpp"
 #include "differential/conv.hpp"
 #include "differential/matmul.hpp"
+#include "differential/narrow_matmul.hpp"
 #include "differential/rows.hpp"
 #include "support/configs.hpp"
 
@@ -26,6 +27,9 @@ const std::map<std::string_view, Drawer> drawers{
     {"conv2d", draw_conv},
     {"layer_norm", either_precision<draw_layer_norm<float>, draw_layer_norm<double>>},
     {"matmul", either_precision<draw_matmul<float>, draw_matmul<double>>},
+    {"matmul_half", draw_any_half_matmul},
+    {"matmul_integer", draw_any_integer_matmul},
+    {"matmul_quantized", draw_quantized_matmul},
     {"max_pool2d", draw_pool<false>},
     {"multiply", either_precision<draw_arithmetic<float, false>, draw_arithmetic<double, false>>},
     {"rms_norm", either_precision<draw_rms_norm<float>, draw_rms_norm<double>>},

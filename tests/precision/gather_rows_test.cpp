@@ -46,6 +46,9 @@ void check_packed() {
 TEST(GatherRows, ReadsPackedWeightsBack) {
   check_packed<float, float, int>();
   check_packed<double, double, std::size_t>();
+  check_packed<kd::bfloat16, float, std::uint8_t>();
+  check_packed<kd::float16, float, std::int16_t>();
+  check_packed<std::int8_t, std::int8_t, Index>();
 }
 
 TEST(GatherRows, ReadsQuantizedWeightsBack) {

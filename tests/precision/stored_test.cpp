@@ -41,7 +41,10 @@ Values product_with(const Weights& weights) {
 
 Values use(const kd::PackedWeights<float>& w) { return product_with<float, float>(w); }
 Values use(const kd::PackedWeights<double>& w) { return product_with<double, double>(w); }
-Values use(const kd::QuantizedWeights& w) { return read_back(w); }
+Values use(const kd::PackedWeights<kd::bfloat16>& w) { return product_with<float, float>(w); }
+Values use(const kd::PackedWeights<kd::float16>& w) { return product_with<float, float>(w); }
+Values use(const kd::PackedWeights<std::int8_t>& w) { return product_with<std::int8_t, int>(w); }
+Values use(const kd::QuantizedWeights& w) { return product_with<float, float>(w); }
 
 Values use(const kd::PackedConvWeights& weights) {
   const auto [outputs, inputs, height, width] = weights.extents();
@@ -87,6 +90,9 @@ std::vector<Sample> samples(Index k, Index n) {
   };
   return {packed_sample<float>(random, k, n),
           packed_sample<double>(random, k, n),
+          packed_sample<kd::bfloat16>(random, k, n),
+          packed_sample<kd::float16>(random, k, n),
+          packed_sample<std::int8_t>(random, k, n),
           Sample(kd::quantize_weights(Tensor<float, 2>(random, {k, n}).view())),
           Sample(Imported<std::uint8_t>(random, k, n, {4, 16}, Scales::Float, true).weights),
           filter({n, k, 3, 3}, 1),
@@ -112,6 +118,7 @@ TEST(StoredWeights, ThatWereNeverFilledComeBackEmpty) {
     return kd::load_weights<Weights>(kd::save_weights(weights));
   };
   EXPECT_EQ(again(kd::PackedWeights<float>()).extent(1), 0);
+  EXPECT_EQ(again(kd::PackedWeights<kd::float16>()).extent(1), 0);
   EXPECT_EQ(again(kd::QuantizedWeights()).extent(1), 0);
   EXPECT_EQ(again(kd::PackedConvWeights()).extents()[0], 0);
 }

@@ -119,6 +119,9 @@ void check_quantized(const Bytes& record, Index k, kd::QuantizeOptions options, 
 TEST(Version1, NarrowWeightsOpenAndAreWrittenAlike) {
   const std::vector<Bytes> records = records_of("narrow");
   ASSERT_EQ(records.size(), 7U);
+  EXPECT_TRUE((check_matrix<kd::bfloat16, float>(records[0], 7, 18)) == records[0]);
+  EXPECT_TRUE((check_matrix<kd::float16, float>(records[1], 7, 18)) == records[1]);
+  EXPECT_TRUE(check_matrix<std::int8_t>(records[2], 9, 18) == records[2]);
   check_quantized(records[3], 37, {8, 16}, 1 + 0x1p-8F, false);  // float16 scales
   check_quantized(records[4], 70, {4, 64}, 0.5F, true);          // bfloat16
   check_quantized(records[5], 33, {8, 32}, 1 + 0x1p-12F, true);  // float

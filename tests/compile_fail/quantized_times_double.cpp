@@ -1,0 +1,8 @@
+// expect: float times QuantizedWeights, into float
+#include <kdispatch/matmul.hpp>
+#include <kdispatch/quantized_weights.hpp>
+
+void multiply(kdispatch::View<double, 2> a, const kdispatch::QuantizedWeights& b,
+              kdispatch::View<double, 2> c) {
+  kdispatch::matmul(a, b, c);
+}
