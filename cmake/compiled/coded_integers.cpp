@@ -3,6 +3,7 @@
 
 namespace kdispatch::detail {
 template const CodedKernels& coded_kernels<Coding::I8xI8>(Isa);
+template const CodedKernels& coded_kernels<Coding::I7xI8>(Isa);
 template const CodedKernels& coded_kernels<Coding::Q8xQ8>(Isa);
 template const CodedKernels& coded_kernels<Coding::Q8xQ4>(Isa);
 template Encoder<std::int8_t> encoder(Isa);

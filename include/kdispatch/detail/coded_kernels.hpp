@@ -19,6 +19,7 @@ enum class Coding : std::uint8_t {
   F32xQ8,
   F32xQ4,
   I8xI8,
+  I7xI8,  ///< the same kernel, unless the CPU multiplies bytes only in pairs, which can saturate
   Q8xQ8,
   Q8xQ4,
 };
@@ -26,7 +27,8 @@ enum class Coding : std::uint8_t {
 /// Of the codes of a quantized run of A.
 struct RunSummary {
   float scale;
-  float sum;
+  std::int32_t sum;
+  std::int32_t start;  ///< the sum to start from, which takes the middle code off B
 };
 
 /// A tile may write this many sums past a row's last column.
@@ -38,7 +40,7 @@ struct CodedBlock {
   Index cols = 0;
   Range ks{};                            ///< whole runs
   Matrix<const std::byte> a{};           ///< from `ks.begin` on
-  Matrix<const RunSummary> summaries{};  ///< from `ks.begin` on, if A is quantized
+  Matrix<const RunSummary> summaries{};  ///< from `ks.begin` on, if A is quantized; row stride 1
   const CodedLayout* layout = nullptr;
   const std::byte* b = nullptr;  ///< the first panel
   Index ahead = 0;               ///< how many bytes on the part of B lies that is needed next
@@ -60,7 +62,7 @@ struct BlockWalk {
         header_bytes(layout.header_bytes()),
         zero_points_at(layout.has_zero_points ? layout.scale_bytes() : 0),
         scale_type(layout.scale_type),
-        middle(static_cast<float>(layout.middle())) {}
+        middle(layout.middle()) {}
 
   Index panel_bytes;
   Index first_header;
@@ -73,7 +75,7 @@ struct BlockWalk {
   Index header_bytes;
   Index zero_points_at;  ///< in a header; 0 if there are none
   ElementType scale_type;
-  float middle;
+  std::int32_t middle;
 };
 
 /// What zero points add to a row of integer sums: column_terms - row_sum * zero_points.
@@ -88,6 +90,7 @@ struct CodedKernels {
   Index a_bytes;
   /// What I8xI8 takes off each code of B.
   int code_offset;
+  int tile_rows;
   void (*multiply)(const CodedBlock& block);
   /// Applies the epilogue to a contiguous row. It may change `sums`.
   void (*finish)(float* sums, Index cols, const Epilogue<float>& epilogue, float* c);
@@ -97,7 +100,7 @@ struct CodedKernels {
   void (*multiply_expanded)(const CodedBlock& block) = nullptr;
   /// For Q8xQ8 and Q8xQ4: writes whole runs.
   void (*quantize)(const float* a, Index k, Index run, std::byte* codes,
-                   RunSummary* summaries) = nullptr;
+                   Matrix<RunSummary> summaries) = nullptr;
   /// For I8xI8: writes (a ^ flip) - shift, and returns the sum of those.
   std::uint32_t (*shift)(const std::uint8_t* a, Index k, int flip, int shift,
                          std::byte* codes) = nullptr;

@@ -14,7 +14,10 @@ template <class A, class B, class C>
 const CodedKernels& kernels_for(const CodedProduct<A, B, C>& product, Feed feed, Isa isa) {
   using enum Coding;
   if constexpr (std::is_same_v<B, std::int8_t>) {
-    return coded_kernels<I8xI8>(isa);
+    const CodedKernels& any = coded_kernels<I8xI8>(isa);
+    // Raw weights would need their columns' sums for a shifted A, which few rows do not repay.
+    const bool may_pay = any.a_bytes > 1 && (product.packed != nullptr || product.m > tile_rows);
+    return may_pay && has_seven_bits(product) ? coded_kernels<I7xI8>(isa) : any;
   } else if constexpr (std::is_same_v<B, float16>) {
     return coded_kernels<F32xF16>(isa);
   } else if constexpr (std::is_same_v<B, bfloat16>) {
@@ -25,6 +28,17 @@ const CodedKernels& kernels_for(const CodedProduct<A, B, C>& product, Feed feed,
   } else {
     return product.quantizes_a ? coded_kernels<Q8xQ4>(isa) : coded_kernels<F32xQ4>(isa);
   }
+}
+
+/// What brings an integer A into the kernel's range. With 16 bits, that can be its whole zero
+/// point.
+template <class A, class B, class C>
+int shift_for(const CodedProduct<A, B, C>& product, const CodedKernels& kernels, Isa isa) {
+  if constexpr (std::is_integral_v<A>) {
+    if (kernels.a_bytes > 1) return product.scaling.a_zero_point;
+    if (std::is_unsigned_v<A>) return &kernels == &coded_kernels<Coding::I8xI8>(isa) ? 128 : 64;
+  }
+  return 0;
 }
 
 /// Scaled weights round differently from scaled sums, and the streaming kernels take their terms in
@@ -46,7 +60,7 @@ Feed feed_for(const CodedProduct<A, B, C>& product, Path path) {
 /// For `Path::Simd`, where B is read once.
 template <class A, class B, class C>
 CodedSteps streaming_steps(const CodedProduct<A, B, C>& product, Feed feed,
-                           const Machine& machine) {
+                           const CodedKernels& kernels, const Machine& machine) {
   const Index rows = std::min(product.m, most_stream_rows);
   const Index k = std::max<Index>(product.k, 1);
   const Index bits = feed == Feed::Expanded ? 32 : bits_of(product.type());
@@ -54,14 +68,15 @@ CodedSteps streaming_steps(const CodedProduct<A, B, C>& product, Feed feed,
   if (feed == Feed::Streamed) return {rows, sums_in_l2, k, feed};
   if (feed == Feed::Coded) {
     // Several rows of tiles need their columns to stay in L2, beside those that come next.
-    return {rows, rows <= tile_rows ? sums_in_l2 / 4 : machine.l2_bytes / 8 * 8 / bits / k, k,
-            feed};
+    return {rows, rows <= kernels.tile_rows ? sums_in_l2 / 4 : machine.l2_bytes / 8 * 8 / bits / k,
+            k, feed};
   }
-  // A copied block follows B's own order, and stays in L1.
-  const Index elements = machine.l1_bytes * 2 / 4 * 8 / bits;
-  const Index width = tile_width(machine.isa, product.type());
+  // A copied block follows B's own order, and stays in L2.
+  const Index elements = machine.l2_bytes / 4 * 8 / bits;
+  const Index least_cols =
+      feed == Feed::Expanded ? tile_width(machine.isa, product.type()) : spare_columns / 1;
   const Index depth =
-      feed == Feed::Encoded && product.b.col == 1 ? 32 : std::min(k, elements / width);
+      std::min(k, feed == Feed::Encoded && product.b.col == 1 ? 128 : elements / least_cols);
   return {rows, std::min(elements / depth, sums_in_l2), depth, feed};
 }
 
@@ -74,6 +89,7 @@ template <class A, class B, class C>
   const Index width = tile_width(machine.isa, problem.type);
 
   const Feed feed = feed_for(product, plan.path);
+  const CodedKernels& kernels = kernels_for(product, feed, machine.isa);
   Blocking blocking;
   CodedSteps steps{};
   if (plan.path == Path::Tiled) {
@@ -89,9 +105,9 @@ template <class A, class B, class C>
     blocking.cols = {product.n, round_up(ceil_div(product.n, across), width), width, across};
     blocking.rows = {product.m, round_up(ceil_div(product.m, wanted / across), tile_rows),
                      tile_rows, wanted};
-    steps = streaming_steps(product, feed, machine);
+    steps = streaming_steps(product, feed, kernels, machine);
   }
-  const CodedKernels& kernels = kernels_for(product, feed, machine.isa);
+  steps.shift = shift_for(product, kernels, machine.isa);
   steps.rows = std::min(steps.rows, CodedStrip<A>::row_limit(kernels, layout));
   const Index site_cols = std::min(blocking.cols.step, product.n);
   const Index widest =

@@ -12,6 +12,25 @@
 
 namespace kdispatch::detail {
 
+/// Whether uint8 elements are all below 128, or int8 ones all from -64 to 63. Strided or very
+/// short rows are not looked at.
+template <class A, class B, class C>
+bool has_seven_bits(const CodedProduct<A, B, C>& product) {
+  constexpr Index word = sizeof(std::uint64_t);
+  if (product.a.col != 1 || product.k < word) return false;
+  for (Index row = 0; row < product.count * product.m; ++row) {
+    const A* const from = &product[row / product.m].a(row % product.m, 0);
+    std::uint64_t seen = 0;
+    for (Index at = 0; at < product.k; at += word) {
+      std::uint64_t bits = 0;
+      std::memcpy(&bits, from + std::min(at, product.k - word), word);
+      seen |= std::is_signed_v<A> ? bits ^ (bits << 1) : bits;
+    }
+    if ((seen & 0x8080808080808080) != 0) return false;
+  }
+  return true;
+}
+
 template <class A>
 class CodedStrip {
  public:
@@ -30,23 +49,19 @@ class CodedStrip {
                   kernels.a_bytes == sizeof(A) && a.col == 1 && layout.padded_k() == k_),
         row_bytes_(row_bytes(kernels, layout)),
         runs_(ceil_div(k_, run_)),
+        rows_(rows),
         words_(carver.take<std::byte>(in_place_ ? 0 : (rows + 1) * row_bytes_)),
         line_(carver.take<A>(a.col != 1 ? k_ : 0)),
         summaries_(carver.take<RunSummary>(kernels.quantize != nullptr ? rows * runs_ : 0)),
         row_sums_(carver.take<std::uint32_t>(kernels.shift != nullptr ? rows : 0)) {}
 
-  /// What is taken off an integer A: all of its zero point if the kernel has the room.
-  int shift(int zero_point) const {
-    if (kernels_.a_bytes > 1) return zero_point;
-    return std::is_same_v<A, std::uint8_t> ? 128 : 0;
-  }
-
-  Matrix<const std::byte> prepare(Matrix<const A> a, Index rows, int zero_point) const {
+  /// `shift` is taken off integers.
+  Matrix<const std::byte> prepare(Matrix<const A> a, Index rows, int shift) const {
     if (in_place_)
       return {reinterpret_cast<const std::byte*>(a.data), a.row * Index{sizeof(A)}, sizeof(A)};
     for (Index row = 0; row < rows; ++row) {
       for (Index i = 0; i < k_ && a.col != 1; ++i) line_[i] = a(row, i);
-      prepare_row(a.col != 1 ? line_ : &a(row, 0), row, zero_point);
+      prepare_row(a.col != 1 ? line_ : &a(row, 0), row, shift);
     }
     return {words_, row_bytes_, kernels_.a_bytes};
   }
@@ -60,7 +75,7 @@ class CodedStrip {
 
   Matrix<const RunSummary> summaries(Index depth) const {
     if (kernels_.quantize == nullptr) return {};
-    return {summaries_ + depth / run_, runs_, 1};
+    return {summaries_ + depth / run_ * rows_, 1, rows_};
   }
   std::uint32_t row_sum(Index row) const { return k_ > 0 ? row_sums_[row] : 0; }
 
@@ -69,16 +84,16 @@ class CodedStrip {
     return spread<std::byte>(round_up(layout.k, longest_run) * kernels.a_bytes);
   }
 
-  void prepare_row(const A* from, Index row, [[maybe_unused]] int zero_point) const {
+  void prepare_row(const A* from, Index row, [[maybe_unused]] int shift) const {
     std::byte* const to = words_ + row * row_bytes_;
     if constexpr (std::is_integral_v<A>) {
       constexpr int flip = std::is_signed_v<A> ? 128 : 0;
-      row_sums_[row] = kernels_.shift(reinterpret_cast<const std::uint8_t*>(from), k_, flip,
-                                      flip + shift(zero_point), to);
+      row_sums_[row] =
+          kernels_.shift(reinterpret_cast<const std::uint8_t*>(from), k_, flip, flip + shift, to);
       return;
     } else if constexpr (std::is_same_v<A, float>) {
       if (kernels_.quantize != nullptr)
-        return kernels_.quantize(from, k_, run_, to, summaries_ + row * runs_);
+        return kernels_.quantize(from, k_, run_, to, {summaries_ + row, 1, rows_});
     }
     if (kernels_.a_bytes == sizeof(A)) {
       std::memcpy(to, from, k_ * sizeof(A));
@@ -95,6 +110,7 @@ class CodedStrip {
   bool in_place_;
   Index row_bytes_;
   Index runs_;
+  Index rows_;
   std::byte* words_;
   A* line_;
   RunSummary* summaries_;

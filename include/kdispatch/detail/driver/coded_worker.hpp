@@ -28,6 +28,7 @@ struct CodedSteps {
   Index cols;   ///< whole panels
   Index depth;  ///< whole runs
   Feed feed;
+  int shift = 0;  ///< what is taken off an integer A
 };
 
 template <class A, class B, class C>
@@ -51,16 +52,15 @@ class CodedWorker {
   }
 
   void run(const Operands& product, Range rows, Range cols) const {
-    const int zero_point = product.scaling.a_zero_point;
-    const int lead = std::is_integral_v<A> ? strip_.shift(zero_point) - zero_point : 0;
+    const int lead = steps_.shift - product.scaling.a_zero_point;
     const bool sums_columns = lead != 0 && product.packed == nullptr;
     const Index strips = ceil_div(rows.size(), steps_.rows);
     for (Index index = 0; index < strips; ++index) {
-      const Range part =
-          even_part(rows.size(), strips, index, steps_.rows % tile_rows == 0 ? tile_rows : 1);
+      const Range part = even_part(rows.size(), strips, index,
+                                   steps_.rows % kernels_.tile_rows == 0 ? kernels_.tile_rows : 1);
       const Index top = rows.begin + part.begin;
       const Matrix<const std::byte> a =
-          strip_.prepare(product.a.from(top, 0), product.k > 0 ? part.size() : 0, zero_point);
+          strip_.prepare(product.a.from(top, 0), product.k > 0 ? part.size() : 0, steps_.shift);
       if (sums_columns) strip_.append_ones(part.size());
       for_each_range(cols.size(), steps_.cols, [&](Range some) {
         const Range chunk{cols.begin + some.begin, cols.begin + some.end};
@@ -109,9 +109,11 @@ class CodedWorker {
     return {layout_.type, depth, cols};
   }
 
-  /// One row of tiles reads B as streams. Several rows fetch the next block while they compute.
+  /// One row of tiles reads B as streams, and looks the further ahead the fewer they are. Several
+  /// rows fetch the next block while they compute.
   Index distance_to_next(Index rows, Range cols, Range ks) const {
-    if (rows <= tile_rows) return 1024;
+    if (rows <= kernels_.tile_rows)
+      return rows == 1 && kernels_.expand == nullptr ? 256 : rows < 3 ? 1024 : 4096;
     const Index next_chunk = ceil_div(cols.size(), coded_width) * layout_.panel_bytes();
     return (ks.end < layout_.padded_k() ? layout_.group_at(ks.end)
                                         : next_chunk + layout_.group_at(0)) -

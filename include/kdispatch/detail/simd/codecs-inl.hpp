@@ -3,7 +3,7 @@
 //   Sum, Element  the type of a lane of sums, and of A's elements
 //   parts         the words of A that meet one word of B
 //   decode        the operand for one of those
-//   mul_add       sum + a * b, where `a` is the word in each lane
+//   mul_add       sum + a * b, where `a` is the word in each lane; or `by_pairs`, multiply and add
 
 namespace kdispatch::detail::HWY_NAMESPACE {
 
@@ -25,10 +25,11 @@ struct FloatCodec {
   using Element = float;
   using Origin = NoOrigin;
   static constexpr bool scaled = false;
+  static constexpr bool by_pairs = false;
   static constexpr int code_offset = 0;
 
   static HWY_INLINE Vec<float> mul_add(Vec<float> sum, Vec<float> a, Vec<float> b) {
-    return hn::MulAdd(a, b, sum);
+    return in_register(hn::MulAdd(a, b, sum));
   }
 };
 
@@ -95,7 +96,8 @@ struct ExactCodec : FloatCodec {
     const int bit = bit_in_word(Bits, part);
     const int place = bit % 16 / Bits;
     const auto words = load_words<std::uint32_t>(group, col);
-    const auto half = hn::Or(bit < 16 ? words : hn::ShiftRight<16>(words), splat(0x7F800000U));
+    const auto half =
+        in_register(hn::Or(bit < 16 ? words : hn::ShiftRight<16>(words), splat(0x7F800000U)));
     const std::uint32_t mask = std::bit_cast<std::uint32_t>(power_at(place)) | ((1U << Bits) - 1)
                                                                                    << bit % 16;
     return hn::Sub(cast_to<float>(hn::And(half, splat(mask))), origin[place]);
@@ -123,6 +125,7 @@ template <int Bits, bool Scaled, bool Dot>
 struct IntegerCodec {
   static constexpr bool by_pairs = HWY_ARCH_X86 && target_isa != Isa::Scalar && !Dot;
   static constexpr bool widens = by_pairs && Bits == 8;
+  static constexpr int pair_bits = widens ? 32 : 16;
 
   using Sum = std::int32_t;
   using Element = std::conditional_t<widens, std::int16_t, std::int8_t>;
@@ -145,19 +148,35 @@ struct IntegerCodec {
     }
   }
 
-  static HWY_INLINE V mul_add(V sum, V a, V b) {
-    if constexpr (by_pairs) {
-      return add_integer_pairs<!widens>(sum, a, b);
-    } else {
-      return add_byte_quads<Dot>(sum, a, b);
-    }
+  static HWY_INLINE V mul_add(V sum, V a, V b) { return add_byte_quads<Dot>(sum, a, b); }
+  static HWY_INLINE V multiply(V a, V b) { return multiply_pairs<pair_bits>(a, b); }
+  static HWY_INLINE V add(V sum, V products) { return add_lanes<pair_bits>(sum, products); }
+
+  /// What takes the middle code off B, for a run of A whose codes add up to `a_sum`.
+  static constexpr Sum start(Sum a_sum) {
+    const Sum start = (code_offset - (1 << (Bits - 1))) * a_sum;
+    return by_pairs && !widens ? start & 0xFFFF : start;
   }
 
   /// The sum of a run, as 32-bit integers.
   static HWY_INLINE V total(V sum) {
-    if constexpr (by_pairs && !widens)
-      return add_integer_pairs<false>(splat<Sum>(0), sum, splat<Sum>(0x00010001));
+    if constexpr (by_pairs && !widens) return multiply_pairs<32>(sum, splat<Sum>(0x00010001));
     return sum;
+  }
+};
+
+/// For an A of 7 bits, whose pairs of products cannot saturate.
+template <class Wide>
+struct SmallIntegerCodec : Wide {
+  using V = typename Wide::V;
+  using Element = std::int8_t;
+  static constexpr int parts = 1;
+
+  static HWY_INLINE V decode(const std::byte* group, Index col, int /*part*/, NoOrigin /*none*/) {
+    return load_words<std::int32_t>(group, col);
+  }
+  static HWY_INLINE V multiply(V a, V b) {
+    return multiply_pairs<32>(multiply_pairs<16>(a, b), splat<std::int32_t>(0x00010001));
   }
 };
 

@@ -50,39 +50,37 @@ class CodedTile {
     const Tag<float> d;
     if (block.starts)
       for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { hn::StoreU(hn::Zero(d), d, total(r, v)); });
-    Vecs<float, Vectors> zero_points;
     Origins origins;
-    const auto set_zero_points = [&](int v, Vec<float> values) KDISPATCH_LAMBDA {
-      zero_points[v] = hn::Sub(values, splat<float>(Codec::code_offset));
-      if constexpr (exact) origins[v] = Codec::origin(values);
-    };
-    KDISPATCH_UNROLL
-    for (int v = 0; v < Vectors; ++v) set_zero_points(v, splat(walk.middle));
+    if constexpr (exact)
+      for_each_vector(
+          [&](int v) KDISPATCH_LAMBDA { origins[v] = Codec::origin(splat<Sum>(walk.middle)); });
     for_each_run(walk, at.b, [&](Index run, Index header) KDISPATCH_LAMBDA {
-      if (walk.zero_points_at != 0) {
-        KDISPATCH_UNROLL
-        for (int v = 0; v < Vectors; ++v)
-          set_zero_points(v, load_zero_points(walk, header_of(v, header), column_in_panel(v)));
-      }
-      for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = splat<Sum>(0); });
-      accumulate(at, walk.run_groups, origins);
-      Vecs<float, Vectors> scales;
-      with_scales(walk, [&](const auto& load) KDISPATCH_LAMBDA {
-        KDISPATCH_UNROLL
-        for (int v = 0; v < Vectors; ++v)
-          scales[v] = load(header_of(v, header), column_in_panel(v));
-      });
-      for_each_sum([&](int r, int v) KDISPATCH_LAMBDA {
-        Vec<float> sum;
-        if constexpr (exact) {
-          sum = sums_[r][v];
-        } else {
-          const RunSummary& a = block.summaries.data[(row + r) * block.summaries.row + run];
-          sum = hn::ConvertTo(d, Codec::total(sums_[r][v]));
-          sum = hn::Mul(hn::NegMulAdd(zero_points[v], splat(a.sum), sum), splat(a.scale));
+      const auto zero_points = [&](int v) KDISPATCH_LAMBDA {
+        return load_zero_points(walk, header_of(v, header), column_in_panel(v));
+      };
+      if constexpr (exact) {
+        if (walk.zero_points_at != 0) {
+          for_each_vector([&](int v) KDISPATCH_LAMBDA {
+            origins[v] = Codec::origin(hn::ConvertTo(d, zero_points(v)));
+          });
         }
-        hn::StoreU(hn::MulAdd(sum, scales[v], hn::LoadU(d, total(r, v))), d, total(r, v));
-      });
+        for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = splat<Sum>(0); });
+        accumulate(at, walk.run_groups, origins);
+        add_scaled(walk, header, nullptr);
+      } else {
+        const RunSummary* const a = &block.summaries(row, run);
+        for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = splat(a[r].start); });
+        accumulate(at, walk.run_groups, origins);
+        for_each_sum([&](int r, int v)
+                         KDISPATCH_LAMBDA { sums_[r][v] = Codec::total(sums_[r][v]); });
+        if (walk.zero_points_at != 0) {
+          for_each_sum([&](int r, int v) KDISPATCH_LAMBDA {
+            const Vec<Sum> excess = hn::Sub(zero_points(v), splat<Sum>(walk.middle));
+            sums_[r][v] = hn::Sub(sums_[r][v], hn::Mul(excess, splat(a[r].sum)));
+          });
+        }
+        add_scaled(walk, header, a);
+      }
     });
   }
 
@@ -96,6 +94,35 @@ class CodedTile {
     for (int r = 0; r < Rows; ++r) {
       KDISPATCH_UNROLL
       for (int v = 0; v < Vectors; ++v) function(r, v);
+    }
+  }
+
+  template <class Function>
+  static HWY_INLINE void for_each_vector(const Function& function) {
+    KDISPATCH_UNROLL
+    for (int v = 0; v < Vectors; ++v) function(v);
+  }
+
+  HWY_INLINE void add_scaled(const BlockWalk& walk, Index header,
+                             [[maybe_unused]] const RunSummary* a) const {
+    const Tag<float> d;
+    Vecs<float, Vectors> scales;
+    with_scales(walk, [&](const auto& load) KDISPATCH_LAMBDA {
+      for_each_vector([&](int v) KDISPATCH_LAMBDA {
+        scales[v] = load(header_of(v, header), column_in_panel(v));
+      });
+    });
+    Index row_at = 0;
+    KDISPATCH_UNROLL
+    for (int r = 0; r < Rows; ++r, row_at += sums_at_.row) {
+      const Vec<float> a_scale = splat(exact ? 1 : a[r].scale);
+      const Index offset = opaque(row_at);
+      for_each_vector([&](int v) KDISPATCH_LAMBDA {
+        Vec<float> sum = cast_to<float>(sums_[r][v]);
+        if constexpr (!exact) sum = hn::Mul(hn::ConvertTo(d, sums_[r][v]), a_scale);
+        float* const to = total(0, v) + offset;
+        hn::StoreU(hn::MulAdd(sum, scales[v], hn::LoadU(d, to)), d, to);
+      });
     }
   }
 
@@ -115,13 +142,15 @@ class CodedTile {
 
   HWY_INLINE void accumulate(Cursor& at, Index groups, const Origins& origins) {
     constexpr int parts = Codec::parts;
-    for (; groups > 0; --groups, at.a += parts * Index{sizeof(Sum)}, at.b += group_bytes) {
+    do {
       KDISPATCH_UNROLL
-      for (int s = 0; s < strips; ++s) __builtin_prefetch(b_[s] + at.next, 0, 2);
+      for (int s = 0; s < strips; ++s) __builtin_prefetch(b_[s] + at.next, 0, Rows < 3 ? 3 : 2);
       at.next += at.next_step;
       KDISPATCH_UNROLL
       for (int part = 0; part < parts; ++part) step(at, part, origins);
-    }
+      at.a += parts * Index{sizeof(Sum)};
+      at.b += group_bytes;
+    } while (--groups > 0);
   }
 
   /// The shorter side stays in registers while the longer one passes through a single one.
@@ -147,11 +176,25 @@ class CodedTile {
     for (int j = 0; j < passing_count; ++j) {
       if (j % 2 == 0) limit_hoisting();
       const Vec<Sum> passing = holds_b ? from_a(j) : from_b(j);
+      // All the products before any addition: that spreads better over the vector units.
+      Vecs<Sum, held_count> products;
       KDISPATCH_UNROLL
       for (int i = 0; i < held_count; ++i) {
         Vec<Sum>& sum = holds_b ? sums_[j][i] : sums_[i][j];
-        sum =
-            holds_b ? Codec::mul_add(sum, passing, held[i]) : Codec::mul_add(sum, held[i], passing);
+        const Vec<Sum> a = holds_b ? passing : held[i];
+        const Vec<Sum> b = holds_b ? held[i] : passing;
+        if constexpr (Codec::by_pairs) {
+          products[i] = Codec::multiply(a, b);
+        } else {
+          sum = Codec::mul_add(sum, a, b);
+        }
+      }
+      if constexpr (Codec::by_pairs) {
+        KDISPATCH_UNROLL
+        for (int i = 0; i < held_count; ++i) {
+          Vec<Sum>& sum = holds_b ? sums_[j][i] : sums_[i][j];
+          sum = Codec::add(sum, products[i]);
+        }
       }
     }
   }
@@ -167,9 +210,17 @@ class CodedTile {
 /// Few rows take more vectors, to hide latency and to read several streams.
 template <class Codec>
 constexpr int coded_vectors(int rows) {
+  constexpr bool decodes_exactly = Codec::scaled && std::is_same_v<typename Codec::Sum, float>;
   if (is_fallback || rows > 2) return panel_vectors;
-  return rows == 1 && !Codec::scaled ? 8 : 4;
+  return rows == 1 && !decodes_exactly ? 8 : 4;
 }
+
+/// Codecs with products or constants of their own to hold need two of 16 registers more.
+template <class Codec>
+inline constexpr int most_coded_rows = is_fallback ? 2
+                                       : registers == 16 && (Codec::by_pairs || Codec::scaled)
+                                           ? 5
+                                           : tile_rows;
 
 /// The row of tiles at `row`. It prefetches its share of what the block needs next.
 template <class Codec, int Rows>
@@ -202,7 +253,7 @@ HWY_INLINE void cover_coded_up_to(const CodedBlock& block, const BlockWalk& walk
 
 template <class Codec>
 void multiply_coded(const CodedBlock& block) {
-  constexpr int most_rows = is_fallback ? 2 : tile_rows;
+  constexpr int most_rows = most_coded_rows<Codec>;
   const BlockWalk walk(*block.layout, block.ks);
   const Index tiles = ceil_div(block.rows, most_rows);
   for (Index tile = 0; tile < tiles; ++tile)
@@ -221,7 +272,9 @@ constexpr auto codec_for() {
   } else if constexpr (coding == F32xQ8 || coding == F32xQ4) {
     return ExactCodec < coding == F32xQ8 ? 8 : 4 > {};
   } else {
-    return IntegerCodec < coding == Q8xQ4 ? 4 : 8, coding != I8xI8, Dot > {};
+    using Codec = IntegerCodec<coding == Q8xQ4 ? 4 : 8, coding == Q8xQ8 || coding == Q8xQ4, Dot>;
+    return std::conditional_t < coding == I7xI8 && Codec::widens, SmallIntegerCodec<Codec>,
+           Codec > {};
   }
 }
 
@@ -229,13 +282,11 @@ template <class Codec>
 inline constexpr CodedKernels coded_table = [] {
   using Element = typename Codec::Element;
   CodedKernels table{
-      sizeof(Element),
-      Codec::code_offset,
-      multiply_coded<Codec>,
-      finish_row<float>,
+      sizeof(Element),       Codec::code_offset, most_coded_rows<Codec>,
+      multiply_coded<Codec>, finish_row<float>,
   };
   if constexpr (std::is_integral_v<Element> && Codec::scaled) {
-    table.quantize = quantize_row<Element>;
+    table.quantize = quantize_row<Codec>;
   } else if constexpr (std::is_integral_v<Element>) {
     table.shift = shift_row<Element>;
     table.correct = correct_row<float>;

@@ -20,11 +20,12 @@ HWY_INLINE void store_codes(V codes, std::byte* row, Index at) {
 }
 
 /// A run that holds NaN or an infinity gets a scale of NaN.
-template <class Code, class T = float>
-void quantize_row(const T* a, Index k, Index run, std::byte* codes, RunSummary* summaries) {
+template <class Codec, class T = float, class Code = typename Codec::Element>
+void quantize_row(const T* a, Index k, Index run, std::byte* codes, Matrix<RunSummary> summaries) {
   const Tag<T> d;
   const hn::RebindToSigned<Tag<T>> di;
   for_each_padded<T>(a, k, run, 0, [&](const T* from, Index first) KDISPATCH_LAMBDA {
+    RunSummary& summary = *std::exchange(summaries.data, summaries.data + summaries.col);
     // As integers, magnitudes keep their order, and NaN comes last.
     auto sizes = hn::BitCast(di, splat<T>(least_quantized_range));
     for (Index at = 0; at < run; at += lanes<T>)
@@ -32,7 +33,7 @@ void quantize_row(const T* a, Index k, Index run, std::byte* codes, RunSummary* 
     const auto largest = std::bit_cast<T>(max_of(sizes));
     if (!std::isfinite(largest)) {
       std::memset(codes + first * sizeof(Code), 0, run * sizeof(Code));
-      *summaries++ = {std::numeric_limits<T>::quiet_NaN(), 0};
+      summary = {std::numeric_limits<T>::quiet_NaN(), 0, 0};
       return;
     }
     const Vec<T> factor = splat(127 / largest);
@@ -43,7 +44,8 @@ void quantize_row(const T* a, Index k, Index run, std::byte* codes, RunSummary* 
       sum = hn::Add(sum, rounded);
       store_codes<Code>(rounded, codes, first + at);
     }
-    *summaries++ = {largest * (T{1} / 127), static_cast<T>(sum_of(sum))};
+    const std::int32_t total = sum_of(sum);
+    summary = {largest * (T{1} / 127), total, Codec::start(total)};
   });
 }
 

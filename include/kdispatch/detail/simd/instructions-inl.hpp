@@ -20,8 +20,11 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 /// The compiler's own vector with the lanes of `D`. A C-style cast turns it into `__m256i` and kin.
 template <class D>
 struct Native {
+  // As in `__m256i`. With two types for one sum, GCC keeps two copies of it through a loop.
+  using Lane = std::conditional_t<HWY_ARCH_X86 && std::is_integral_v<hn::TFromD<D>>, long long,
+                                  hn::TFromD<D>>;
   // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias
-  typedef hn::TFromD<D> Type __attribute__((vector_size(sizeof(hn::TFromD<D>) * lanes_in<D>)));
+  typedef Lane Type __attribute__((vector_size(sizeof(hn::TFromD<D>) * lanes_in<D>)));
 };
 
 // Highway does not promise what a vector is made of, so these two pass through a local, which the
@@ -169,33 +172,46 @@ HWY_INLINE V add_bfloat16_pairs(V sum, [[maybe_unused]] V a, [[maybe_unused]] V 
   return from_native(hn::DFromV<V>(), total);
 }
 
-// With intrinsics, GCC moves the sums between registers and spills some, which costs a quarter.
+// With intrinsics, GCC regroups the additions, moves the sums between registers and spills some.
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-#define KDISPATCH_MULTIPLY_ADD(multiply, add) "v" multiply " %3, %2, %1\n\tv" add " %1, %0, %0"
+#define KDISPATCH_X86(name, result, operand) \
+  asm("v" name " %1, %0, %0" : "+v"(result) : "v"(native(operand)))
+#define KDISPATCH_X86_INTO(name, result, a, b) \
+  asm("v" name " %2, %1, %0" : "=v"(result) : "v"(native(a)), "v"(native(b)))
+#elif HWY_TARGET == HWY_SSE4
+#define KDISPATCH_X86(name, result, operand) \
+  asm(name " %1, %0" : "+x"(result) : "x"(native(operand)))
+#define KDISPATCH_X86_INTO(name, result, a, b) \
+  asm(name " %2, %0" : "=x"(result) : "0"(native(a)), "x"(native(b)))
 #else
-#define KDISPATCH_MULTIPLY_ADD(multiply, add) \
-  "movdqa %2, %1\n\t" multiply " %3, %1\n\t" add " %1, %0"
+#define KDISPATCH_X86(name, result, operand) static_assert(sizeof(result) == 0)
+#define KDISPATCH_X86_INTO(name, result, a, b) static_assert(sizeof(result) == 0)
 #endif
 
-/// sum + both products of each lane's 16-bit integers. With `Bytes`, the lanes have 16 bits, and
-/// the signed bytes of `a` meet the unsigned ones of `b`.
-template <bool Bytes, class V>
-HWY_INLINE V add_integer_pairs(V sum, [[maybe_unused]] V a, [[maybe_unused]] V b) {
-  auto total = native(sum);
-#if HWY_ARCH_X86
-  decltype(total) products;
-  if constexpr (Bytes) {
-    asm(KDISPATCH_MULTIPLY_ADD("pmaddubsw", "paddw")
-        : "+v"(total), "=&v"(products)
-        : "v"(native(b)), "v"(native(a)));
+/// In each lane of `LaneBits`, the sum of the products of its two halves. Bytes of `b` are
+/// unsigned.
+template <int LaneBits, class V>
+HWY_INLINE V multiply_pairs([[maybe_unused]] V a, [[maybe_unused]] V b) {
+  decltype(native(a)) products;
+  if constexpr (LaneBits == 16) {
+    KDISPATCH_X86_INTO("pmaddubsw", products, b, a);
   } else {
-    asm(KDISPATCH_MULTIPLY_ADD("pmaddwd", "paddd")
-        : "+v"(total), "=&v"(products)
-        : "v"(native(b)), "v"(native(a)));
+    KDISPATCH_X86_INTO("pmaddwd", products, b, a);
   }
-#endif
+  return from_native(hn::DFromV<V>(), products);
+}
+
+template <int LaneBits, class V>
+HWY_INLINE V add_lanes(V sum, [[maybe_unused]] V addend) {
+  auto total = native(sum);
+  if constexpr (LaneBits == 16) {
+    KDISPATCH_X86("paddw", total, addend);
+  } else {
+    KDISPATCH_X86("paddd", total, addend);
+  }
   return from_native(hn::DFromV<V>(), total);
 }
-#undef KDISPATCH_MULTIPLY_ADD
+#undef KDISPATCH_X86
+#undef KDISPATCH_X86_INTO
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

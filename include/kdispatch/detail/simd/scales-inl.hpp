@@ -17,11 +17,11 @@ HWY_INLINE void for_each_run(const BlockWalk& walk, Index& at, const Body& body)
   }
 }
 
-template <class T = float>
+template <class T = std::int32_t>
 HWY_INLINE Vec<T> load_zero_points(const BlockWalk& walk, const std::byte* header, Index col) {
   const auto* from = reinterpret_cast<const std::uint8_t*>(header + walk.zero_points_at) + col;
   const auto codes = hn::LoadU(hn::Rebind<std::uint8_t, Tag<T>>(), from);
-  return hn::ConvertTo(Tag<T>(), hn::PromoteTo(hn::RebindToSigned<Tag<T>>(), codes));
+  return hn::PromoteTo(Tag<T>(), codes);
 }
 
 template <class Scale>
@@ -50,9 +50,9 @@ void expand_panels(const CodedBlock& block, const CodedLayout& floats, std::byte
     Index at = walk.first_group;
     for_each_run(walk, at, [&](Index /*run*/, Index header) KDISPATCH_LAMBDA {
       for (Index col = 0; col < coded_width; col += lanes<float>) {
-        const auto origin =
-            Codec::origin(walk.zero_points_at != 0 ? load_zero_points(walk, b + header, col)
-                                                   : splat(walk.middle));
+        const auto origin = Codec::origin(hn::ConvertTo(
+            Tag<float>(), walk.zero_points_at != 0 ? load_zero_points(walk, b + header, col)
+                                                   : splat(walk.middle)));
         Vec<float> scales;
         with_scales(walk,
                     [&](const auto& load) KDISPATCH_LAMBDA { scales = load(b + header, col); });
