@@ -37,6 +37,8 @@ struct AttentionBlockOptions {
   SdpaOptions sdpa{};
   /// Adds beta times what `y` held: 1 makes it a residual connection.
   float beta = 0;
+  /// As in `QuantizedMatmulOptions`, for each projection whose weights are quantized.
+  bool quantize_activations = false;
 };
 
 }  // namespace kdispatch

@@ -5,6 +5,7 @@
 
 #include "kdispatch/attention_block_options.hpp"
 #include "kdispatch/detail/checks.hpp"
+#include "kdispatch/matmul.hpp"
 #include "kdispatch/packed_weights.hpp"
 #include "kdispatch/plan/attention_block_plan.hpp"
 
@@ -12,9 +13,13 @@ namespace kdispatch::detail {
 
 inline constexpr const char* block_op = "attention_block";
 
+template <class Weights, class T>
+concept WeightsOf =
+    std::same_as<Weights, PackedWeights<T>> || std::convertible_to<Weights, View<const T, 2>>;
+
 template <class Weights>
-concept BlockWeights = std::same_as<Weights, PackedWeights<float>> ||
-    std::convertible_to<Weights, View<const float, 2>>;
+concept BlockWeights = WeightsOf<Weights, float> || WeightsOf<Weights, bfloat16> ||
+    WeightsOf<Weights, float16> || std::same_as<Weights, QuantizedWeights>;
 
 inline Index real_tokens(const AttentionBlockOptions& options, Index batch, Index seq) {
   return options.sdpa.q_lengths ? (*options.sdpa.q_lengths)(batch) : seq;
@@ -104,6 +109,10 @@ AttentionBlockProblem checked_block(const View<const float, 3>& x, const QkvWeig
   AttentionBlockProblem problem =
       checked_block_sizes(x, {qkv_weights.extent(0), qkv_weights.extent(1)},
                           {out_weights.extent(0), out_weights.extent(1)}, y, options);
+  if (options.quantize_activations && !std::same_as<QkvWeights, QuantizedWeights> &&
+      !std::same_as<OutWeights, QuantizedWeights>) {
+    fail(block_op, ": quantize_activations is set, but neither of the weights is quantized");
+  }
   if (options.frequencies)
     checked_rotation(block_op, *options.frequencies, options.rope, problem.head_dim);
   if (options.positions) {

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "kdispatch/copy.hpp"
 #include "kdispatch/detail/attention_block_checks.hpp"
@@ -28,7 +29,7 @@ class BlockSteps {
   void run(const D& dispatcher, bool fused, const View<const float, 3>& x,
            const QkvWeights& qkv_weights, const OutWeights& out_weights,
            const View<float, 3>& y) const {
-    matmul(dispatcher, x, qkv_weights, qkv_, {.bias = options_.qkv_bias});
+    project(dispatcher, x, qkv_weights, qkv_, 0, options_.qkv_bias);
     const View<float, 4> q = heads_of(qkv_, 0, problem_.heads);
     const View<float, 4> k = heads_of(qkv_, problem_.heads, problem_.kv_heads);
     const View<float, 4> v = heads_of(qkv_, problem_.heads + problem_.kv_heads, problem_.kv_heads);
@@ -47,11 +48,22 @@ class BlockSteps {
     } else {
       sdpa(dispatcher, q, keys, values, out, sdpa_options);
     }
-    matmul(dispatcher, attended_, out_weights, y,
-           {.beta = options_.beta, .bias = options_.out_bias});
+    project(dispatcher, attended_, out_weights, y, options_.beta, options_.out_bias);
   }
 
  private:
+  template <class D, class Weights>
+  void project(const D& dispatcher, const View<const float, 3>& x, const Weights& weights,
+               const View<float, 3>& y, float beta,
+               const std::optional<View<const float, 1>>& bias) const {
+    if constexpr (std::same_as<Weights, QuantizedWeights>) {
+      matmul(dispatcher, x, weights, y,
+             {.beta = beta, .bias = bias, .quantize_activations = options_.quantize_activations});
+    } else {
+      matmul(dispatcher, x, weights, y, {.beta = beta, .bias = bias});
+    }
+  }
+
   /// [batch, seq, heads * head_dim]
   View<float, 3> carve_rows(Carver& carver, Index heads) const {
     const Index width = heads * problem_.head_dim;
