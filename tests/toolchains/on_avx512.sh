@@ -62,9 +62,9 @@ make_initramfs() {
   mkdir -p "$guest"/{dev,proc,sys,tmp,libraries}
   cp "$busybox" "$guest/busybox"
   cp "$program" "$guest/program"
-  g++ -std=c++20 -O1 -Wall -Wextra -shared -fPIC "$root/tests/toolchains/bochs_scatter.cpp" \
-    -o "$guest/scatter.so"
-  libraries "$program" "$busybox" "$guest/scatter.so" |
+  g++ -std=c++20 -O3 -Wall -Wextra -shared -fPIC "$root/tests/toolchains/bochs_gathers.cpp" \
+    -o "$guest/gathers.so"
+  libraries "$program" "$busybox" "$guest/gathers.so" |
     xargs -d '\n' -I{} cp -L {} "$guest/libraries"
   cp -L --parents /lib64/ld-linux-x86-64.so.2 "$guest"
   cat >"$guest/init" <<INIT
@@ -96,7 +96,7 @@ make_boot_disc() {
     fail "$(cat "$scratch/xorriso.log")"
 }
 
-variables=(LD_PRELOAD=/scatter.so)
+variables=(LD_PRELOAD=/gathers.so)
 while [[ ${1:-} =~ ^[A-Za-z_][A-Za-z0-9_]*= ]]; do
   variables+=("$1")
   shift
