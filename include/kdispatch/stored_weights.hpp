@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -29,6 +30,10 @@ inline constexpr ElementType stored_type = ElementType::Q8;
 template <class T>
 inline constexpr ElementType stored_type<PackedWeights<T>> = element_type_of<T>;
 
+/// `std::vector<std::byte>`, in a form that is compiled only when it is used.
+template <class Weights>
+using BytesFor = std::vector<std::enable_if_t<sizeof(Weights) != 0, std::byte>>;
+
 template <class Weights>
 constexpr void check_storable() {
   static_assert(is_packed_matrix<Weights> || std::same_as<Weights, QuantizedWeights> ||
@@ -46,13 +51,14 @@ constexpr void check_storable() {
 template <class Weights>
 std::vector<std::byte> save_weights(const Weights& weights) {
   using namespace detail;
+  using Bytes = BytesFor<Weights>;
   check_storable<Weights>();
   if constexpr (std::same_as<Weights, PackedConvWeights>) {
-    return save_filter(Access::contents(weights));
+    return save_filter<Bytes>(Access::contents(weights));
   } else if constexpr (is_low_precision(stored_type<Weights>)) {
-    return save_coded(Access::contents(weights), stored_type<Weights>);
+    return save_coded<Bytes>(Access::contents(weights), stored_type<Weights>);
   } else {
-    return save_panels(Access::contents(weights));
+    return save_panels<Bytes>(Access::contents(weights));
   }
 }
 
@@ -80,13 +86,14 @@ Weights load_weights(std::span<const std::byte> bytes,
 /// The same for a vector that would not outlive the call: the weights keep it.
 template <class Weights>
 Weights load_weights(std::vector<std::byte>&& bytes) {
-  const auto owner = std::make_shared<const std::vector<std::byte>>(std::move(bytes));
+  const auto owner = std::make_shared<const detail::BytesFor<Weights>>(std::move(bytes));
   return load_weights<Weights>(*owner, owner);
 }
 
 /// The size of the weights that `bytes` start with, and so where the next ones start. It reads only
 /// their header.
-inline std::size_t saved_weights_size(std::span<const std::byte> bytes) {
+template <class Bytes = std::span<const std::byte>>
+std::size_t saved_weights_size(std::type_identity_t<Bytes> bytes) {
   return detail::read_header("saved_weights_size", bytes).size;
 }
 

@@ -192,7 +192,7 @@ TEST(StoredWeights, ThatAreCutOrDamagedAreRefused) {
 /// With one word of the header changed, and a checksum to match.
 Bytes with_word(Bytes bytes, Index word, Index value) {
   std::memcpy(&bytes[8 * word], &value, 8);
-  const std::uint64_t checksum = kd::detail::record_checksum(bytes);
+  const std::uint64_t checksum = kd::detail::record_checksum(bytes.data(), bytes.size());
   std::memcpy(&bytes[24], &checksum, 8);
   return bytes;
 }

@@ -6,12 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <span>
 
 namespace kdispatch::detail {
 
 /// The size must be a positive multiple of 32, which spares the algorithm's steps for a tail.
-inline std::uint64_t checksum_of(std::span<const std::byte> bytes) {
+inline std::uint64_t checksum_of(const std::byte* bytes, std::size_t size) {
   using Word = std::uint64_t;
   constexpr Word prime1 = 0x9E3779B185EBCA87;
   constexpr Word prime2 = 0xC2B2AE3D27D4EB4F;
@@ -22,9 +21,9 @@ inline std::uint64_t checksum_of(std::span<const std::byte> bytes) {
   };
 
   std::array<Word, 4> lanes{prime1 + prime2, prime2, 0, 0 - prime1};
-  for (std::size_t at = 0; at < bytes.size(); at += sizeof(lanes)) {
+  for (std::size_t at = 0; at < size; at += sizeof(lanes)) {
     std::array<Word, 4> words;
-    std::memcpy(words.data(), &bytes[at], sizeof(words));
+    std::memcpy(words.data(), bytes + at, sizeof(words));
     lanes = {mixed(lanes[0], words[0]), mixed(lanes[1], words[1]), mixed(lanes[2], words[2]),
              mixed(lanes[3], words[3])};
   }
@@ -32,7 +31,7 @@ inline std::uint64_t checksum_of(std::span<const std::byte> bytes) {
   Word hash = std::rotl(lanes[0], 1) + std::rotl(lanes[1], 7) + std::rotl(lanes[2], 12) +
               std::rotl(lanes[3], 18);
   for (const Word lane : lanes) hash = (hash ^ mixed(0, lane)) * prime1 + prime4;
-  hash += bytes.size();
+  hash += size;
   hash = (hash ^ (hash >> 33)) * prime2;
   hash = (hash ^ (hash >> 29)) * prime3;
   return hash ^ (hash >> 32);

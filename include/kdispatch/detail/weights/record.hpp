@@ -1,5 +1,7 @@
 // The frame of saved weights: a header, a payload and a checksum. docs/weight-format.md is the
 // specification. Nothing that version 1 fixes may change.
+//
+// The containers of bytes are template arguments so that a file that saves nothing compiles none.
 #pragma once
 
 #include <algorithm>
@@ -10,8 +12,6 @@
 #include <cstring>
 #include <initializer_list>
 #include <memory>
-#include <span>
-#include <vector>
 
 #include "kdispatch/detail/weights/checksum.hpp"
 #include "kdispatch/error.hpp"
@@ -65,8 +65,9 @@ struct RecordHeader {
 };
 static_assert(sizeof(RecordHeader) == 2 * record_alignment);
 
-inline std::uint64_t record_checksum(std::span<const std::byte> record) {
-  return checksum_of(record.subspan(offsetof(RecordHeader, description)));
+inline std::uint64_t record_checksum(const std::byte* record, std::size_t size) {
+  constexpr std::size_t start = offsetof(RecordHeader, description);
+  return checksum_of(record + start, size - start);
 }
 
 inline std::size_t record_size(Index payload_bytes) {
@@ -74,20 +75,20 @@ inline std::size_t record_size(Index payload_bytes) {
 }
 
 /// `fill(payload)` writes into zeros.
-template <class Fill>
-std::vector<std::byte> write_record(const Description& description, Index payload_bytes,
-                                    const Fill& fill) {
-  std::vector<std::byte> record(record_size(payload_bytes));
+template <class Bytes, class Fill>
+Bytes write_record(const Description& description, Index payload_bytes, const Fill& fill) {
+  Bytes record(record_size(payload_bytes));
   RecordHeader header{.size = record.size(), .description = description};
   std::memcpy(record.data(), &header, sizeof(header));
   fill(record.data() + sizeof(header));
-  header.checksum = record_checksum(record);
+  header.checksum = record_checksum(record.data(), record.size());
   std::memcpy(record.data(), &header, sizeof(header));
   return record;
 }
 
 /// The header of the first record, which is known to lie within `bytes`.
-inline RecordHeader read_header(const char* op, std::span<const std::byte> bytes) {
+template <class Bytes>
+RecordHeader read_header(const char* op, const Bytes& bytes) {
   RecordHeader header;
   // Whatever there is of the header is judged first, and the rest keeps its good defaults.
   std::copy_n(bytes.data(), std::min(bytes.size(), sizeof(header)),
@@ -140,10 +141,10 @@ struct Record {
   }
 };
 
-inline Record open_record(std::span<const std::byte> bytes,
-                          const std::shared_ptr<const void>& owner, RecordKind kind) {
+template <class Bytes, class Owner>
+Record open_record(const Bytes& bytes, const Owner& owner, RecordKind kind) {
   const RecordHeader header = read_header("load_weights", bytes);
-  Record::require(record_checksum(bytes.first(header.size)) == header.checksum,
+  Record::require(record_checksum(bytes.data(), header.size) == header.checksum,
                   "the checksum does not match");
   if (header.description.kind != kind) {
     fail("load_weights: the bytes hold ", class_of(header.description.kind), ", expected ",

@@ -1,8 +1,6 @@
 // Saves and loads what `PackedConvWeights` holds.
 #pragma once
 
-#include <vector>
-
 #include "kdispatch/detail/weights/record.hpp"
 #include "kdispatch/detail/weights/stored_panels.hpp"
 #include "kdispatch/packed_conv_weights.hpp"
@@ -43,10 +41,10 @@ inline FilterPayload native_payload(const FilterShape& shape, bool has_winograd)
   return {shape, channelwise ? 0 : panel_width(isa, sizeof(float)), has_winograd};
 }
 
-template <std::same_as<float> T = float>
-std::vector<std::byte> save_filter(const PackedFilter& filter) {
+template <class Bytes, std::same_as<float> T = float>
+Bytes save_filter(const PackedFilter& filter) {
   const FilterPayload layout = native_payload(filter.shape, filter.winograd.data != nullptr);
-  return write_record(layout.description(), layout.bytes(), [&](std::byte* payload) {
+  return write_record<Bytes>(layout.description(), layout.bytes(), [&](std::byte* payload) {
     copy_panels<T>(filter.direct.first.data, layout.direct(), payload, layout.direct());
     copy_panels<T>(filter.winograd.data, layout.winograd(), payload + layout.winograd_offset(),
                    layout.winograd());

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <limits>
-#include <vector>
 
 #include "kdispatch/detail/coded_matrix.hpp"
 #include "kdispatch/detail/weights/block_writer.hpp"
@@ -28,13 +27,13 @@ inline PanelLayout matrix_panels(Index k, Index n, Index width) {
   return {k > 0 ? 1 : 0, k, n, width};
 }
 
-template <class T>
-std::vector<std::byte> save_panels(const PackedMatrix<T>& matrix) {
+template <class Bytes, class T>
+Bytes save_panels(const PackedMatrix<T>& matrix) {
   const PanelLayout layout = matrix_panels(matrix.k, matrix.n, matrix.width);
-  return write_record({record_kind(element_type_of<T>), matrix.k, matrix.n, matrix.width},
-                      layout.elements() * Index{sizeof(T)}, [&](std::byte* payload) {
-                        copy_panels<T>(matrix.panels.get(), layout, payload, layout);
-                      });
+  return write_record<Bytes>({record_kind(element_type_of<T>), matrix.k, matrix.n, matrix.width},
+                             layout.elements() * Index{sizeof(T)}, [&](std::byte* payload) {
+                               copy_panels<T>(matrix.panels.get(), layout, payload, layout);
+                             });
 }
 
 template <class T>
@@ -64,10 +63,11 @@ inline Description describe(const CodedLayout& layout) {
 }
 
 /// `type` is given since weights that were never filled do not know theirs.
-inline std::vector<std::byte> save_coded(const CodedMatrix& matrix, ElementType type) {
+template <class Bytes>
+Bytes save_coded(const CodedMatrix& matrix, ElementType type) {
   CodedLayout layout = matrix;
   if (!is_quantized(type)) layout.type = type;
-  return write_record(describe(layout), layout.bytes(), [&](std::byte* payload) {
+  return write_record<Bytes>(describe(layout), layout.bytes(), [&](std::byte* payload) {
     std::copy_n(matrix.data.get(), layout.bytes(), payload);
   });
 }
