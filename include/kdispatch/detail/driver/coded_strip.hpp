@@ -12,25 +12,6 @@
 
 namespace kdispatch::detail {
 
-/// Whether uint8 elements are all below 128, or int8 ones all from -64 to 63. Strided or very
-/// short rows are not looked at.
-template <class A, class B, class C>
-bool has_seven_bits(const CodedProduct<A, B, C>& product) {
-  constexpr Index word = sizeof(std::uint64_t);
-  if (product.a.col != 1 || product.k < word) return false;
-  for (Index row = 0; row < product.count * product.m; ++row) {
-    const A* const from = &product[row / product.m].a(row % product.m, 0);
-    std::uint64_t seen = 0;
-    for (Index at = 0; at < product.k; at += word) {
-      std::uint64_t bits = 0;
-      std::memcpy(&bits, from + std::min(at, product.k - word), word);
-      seen |= std::is_signed_v<A> ? bits ^ (bits << 1) : bits;
-    }
-    if ((seen & 0x8080808080808080) != 0) return false;
-  }
-  return true;
-}
-
 template <class A>
 class CodedStrip {
  public:
@@ -81,7 +62,9 @@ class CodedStrip {
 
  private:
   static Index row_bytes(const CodedKernels& kernels, const CodedLayout& layout) {
-    return spread<std::byte>(round_up(layout.k, longest_run) * kernels.a_bytes);
+    // Whether integers take one byte or two may depend on their values, and the scratch must not.
+    const Index bytes = std::is_integral_v<A> ? 2 : kernels.a_bytes;
+    return spread<std::byte>(round_up(layout.k, longest_run) * bytes);
   }
 
   void prepare_row(const A* from, Index row, [[maybe_unused]] int shift) const {

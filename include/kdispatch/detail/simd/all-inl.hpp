@@ -51,6 +51,7 @@ HWY_BEFORE_NAMESPACE();
 #include "kdispatch/detail/simd/scales-inl.hpp"
 #include "kdispatch/detail/simd/coded_rows-inl.hpp"
 #include "kdispatch/detail/simd/coded-inl.hpp"
+#include "kdispatch/detail/simd/coded_cover-inl.hpp"
 #include "kdispatch/detail/simd/encode-inl.hpp"
 #include "kdispatch/detail/simd/attention-inl.hpp"
 #include "kdispatch/detail/simd/rope-inl.hpp"

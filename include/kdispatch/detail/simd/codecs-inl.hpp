@@ -29,7 +29,7 @@ struct FloatCodec {
   static constexpr int code_offset = 0;
 
   static HWY_INLINE Vec<float> mul_add(Vec<float> sum, Vec<float> a, Vec<float> b) {
-    return in_register(hn::MulAdd(a, b, sum));
+    return add_product(sum, a, b);
   }
 };
 
@@ -83,11 +83,11 @@ struct ExactCodec : FloatCodec {
   static constexpr int places = 16 / Bits;  // in each half of a word
   using Origin = Vecs<float, places>;
 
-  static HWY_INLINE Origin origin(Vec<float> zero_points) {
+  static HWY_INLINE Origin origin(Vec<std::int32_t> zero_points) {
     Origin origin;
     KDISPATCH_UNROLL
     for (int place = 0; place < places; ++place)
-      origin[place] = hn::Add(zero_points, splat(power_at(place)));
+      origin[place] = hn::Add(hn::ConvertTo(Tag<float>(), zero_points), splat(power_at(place)));
     return origin;
   }
 
@@ -108,6 +108,9 @@ struct ExactCodec : FloatCodec {
     return static_cast<float>(1 << (23 - place * Bits));
   }
 };
+
+template <class Codec>
+concept decodes_exactly = Codec::scaled && std::same_as<typename Codec::Sum, float>;
 
 /// The shuffles that widen bytes 0 and 1 of each word to 16 bits, and bytes 2 and 3.
 alignas(64) inline constexpr auto pair_picks = [] {
@@ -130,7 +133,7 @@ struct IntegerCodec {
   using Sum = std::int32_t;
   using Element = std::conditional_t<widens, std::int16_t, std::int8_t>;
   using Origin = NoOrigin;
-  using V = Vec<std::enable_if_t<Bits != 0, Sum>>;
+  using V = Vec<Sum>;
   static constexpr bool scaled = Scaled;
   static constexpr int parts = widens || Bits == 4 ? 2 : 1;
   /// Arm multiplies signed bytes only.

@@ -1,4 +1,4 @@
-// The register tile for coded weights, and the tiles that cover a block.
+// The register tile for coded weights.
 
 namespace kdispatch::detail::HWY_NAMESPACE {
 
@@ -46,46 +46,43 @@ class CodedTile {
   }
 
   /// The registers hold the sums of one run. Their scaled totals stay in L1.
-  HWY_INLINE void sum_scaled(const CodedBlock& block, const BlockWalk& walk, Cursor at, Index row) {
-    const Tag<float> d;
-    if (block.starts)
-      for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { hn::StoreU(hn::Zero(d), d, total(r, v)); });
+  HWY_INLINE void sum_exact(const CodedBlock& block, const BlockWalk& walk, Cursor at) {
+    if (block.starts) clear_totals();
     Origins origins;
-    if constexpr (exact)
-      for_each_vector(
-          [&](int v) KDISPATCH_LAMBDA { origins[v] = Codec::origin(splat<Sum>(walk.middle)); });
-    for_each_run(walk, at.b, [&](Index run, Index header) KDISPATCH_LAMBDA {
-      const auto zero_points = [&](int v) KDISPATCH_LAMBDA {
-        return load_zero_points(walk, header_of(v, header), column_in_panel(v));
-      };
-      if constexpr (exact) {
-        if (walk.zero_points_at != 0) {
-          for_each_vector([&](int v) KDISPATCH_LAMBDA {
-            origins[v] = Codec::origin(hn::ConvertTo(d, zero_points(v)));
-          });
-        }
-        for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = splat<Sum>(0); });
-        accumulate(at, walk.run_groups, origins);
-        add_scaled(walk, header, nullptr);
-      } else {
-        const RunSummary* const a = &block.summaries(row, run);
-        for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = splat(a[r].start); });
-        accumulate(at, walk.run_groups, origins);
-        for_each_sum([&](int r, int v)
-                         KDISPATCH_LAMBDA { sums_[r][v] = Codec::total(sums_[r][v]); });
-        if (walk.zero_points_at != 0) {
-          for_each_sum([&](int r, int v) KDISPATCH_LAMBDA {
-            const Vec<Sum> excess = hn::Sub(zero_points(v), splat<Sum>(walk.middle));
-            sums_[r][v] = hn::Sub(sums_[r][v], hn::Mul(excess, splat(a[r].sum)));
-          });
-        }
-        add_scaled(walk, header, a);
+    for_each_vector([&](int v)
+                        KDISPATCH_LAMBDA { origins[v] = Codec::origin(splat(walk.middle)); });
+    for_each_run(walk, at.b, [&](Index /*run*/, Index header) KDISPATCH_LAMBDA {
+      if (walk.zero_points_at != 0) {
+        for_each_vector([&](int v) KDISPATCH_LAMBDA {
+          origins[v] = Codec::origin(zero_points(walk, header, v));
+        });
       }
+      for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = splat<Sum>(0); });
+      accumulate(at, walk.run_groups, origins);
+      add_scaled(walk, header, nullptr);
+    });
+  }
+
+  /// The same for a quantized A, whose summaries for this tile's rows start at `row`.
+  HWY_INLINE void sum_rounded(const CodedBlock& block, const BlockWalk& walk, Cursor at,
+                              Index row) {
+    if (block.starts) clear_totals();
+    for_each_run(walk, at.b, [&](Index run, Index header) KDISPATCH_LAMBDA {
+      const RunSummary* const a = &block.summaries(row, run);
+      for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = splat(a[r].start); });
+      accumulate(at, walk.run_groups, {});
+      for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = Codec::total(sums_[r][v]); });
+      if (walk.zero_points_at != 0) {
+        for_each_sum([&](int r, int v) KDISPATCH_LAMBDA {
+          const Vec<Sum> excess = hn::Sub(zero_points(walk, header, v), splat(walk.middle));
+          sums_[r][v] = hn::Sub(sums_[r][v], hn::Mul(excess, splat(a[r].sum)));
+        });
+      }
+      add_scaled(walk, header, a);
     });
   }
 
  private:
-  static constexpr bool exact = std::is_same_v<Sum, float>;
   using Origins = Registers<typename Codec::Origin, Vectors>;
 
   template <class Function>
@@ -103,6 +100,15 @@ class CodedTile {
     for (int v = 0; v < Vectors; ++v) function(v);
   }
 
+  HWY_INLINE void clear_totals() const {
+    for_each_sum([&](int r, int v)
+                     KDISPATCH_LAMBDA { hn::StoreU(splat(0.0F), Tag<float>(), total(r, v)); });
+  }
+
+  HWY_INLINE Vec<std::int32_t> zero_points(const BlockWalk& walk, Index header, int v) const {
+    return load_zero_points(walk, header_of(v, header), column_in_panel(v));
+  }
+
   HWY_INLINE void add_scaled(const BlockWalk& walk, Index header,
                              [[maybe_unused]] const RunSummary* a) const {
     const Tag<float> d;
@@ -115,11 +121,12 @@ class CodedTile {
     Index row_at = 0;
     KDISPATCH_UNROLL
     for (int r = 0; r < Rows; ++r, row_at += sums_at_.row) {
-      const Vec<float> a_scale = splat(exact ? 1 : a[r].scale);
+      const Vec<float> a_scale = splat(decodes_exactly<Codec> ? 1 : a[r].scale);
       const Index offset = opaque(row_at);
       for_each_vector([&](int v) KDISPATCH_LAMBDA {
         Vec<float> sum = cast_to<float>(sums_[r][v]);
-        if constexpr (!exact) sum = hn::Mul(hn::ConvertTo(d, sums_[r][v]), a_scale);
+        if constexpr (!decodes_exactly<Codec>)
+          sum = hn::Mul(hn::ConvertTo(d, sums_[r][v]), a_scale);
         float* const to = total(0, v) + offset;
         hn::StoreU(hn::MulAdd(sum, scales[v], hn::LoadU(d, to)), d, to);
       });
@@ -151,6 +158,8 @@ class CodedTile {
       at.a += parts * Index{sizeof(Sum)};
       at.b += group_bytes;
     } while (--groups > 0);
+    // Or else GCC keeps a second copy of each sum through the loop, for the code after it.
+    for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = in_register(sums_[r][v]); });
   }
 
   /// The shorter side stays in registers while the longer one passes through a single one.
@@ -206,106 +215,5 @@ class CodedTile {
   Matrix<float> sums_at_;
   Index apart_;
 };
-
-/// Few rows take more vectors, to hide latency and to read several streams.
-template <class Codec>
-constexpr int coded_vectors(int rows) {
-  constexpr bool decodes_exactly = Codec::scaled && std::is_same_v<typename Codec::Sum, float>;
-  if (is_fallback || rows > 2) return panel_vectors;
-  return rows == 1 && !decodes_exactly ? 8 : 4;
-}
-
-/// Codecs with products or constants of their own to hold need two of 16 registers more.
-template <class Codec>
-inline constexpr int most_coded_rows = is_fallback ? 2
-                                       : registers == 16 && (Codec::by_pairs || Codec::scaled)
-                                           ? 5
-                                           : tile_rows;
-
-/// The row of tiles at `row`. It prefetches its share of what the block needs next.
-template <class Codec, int Rows>
-HWY_NOINLINE void cover_coded(const CodedBlock& shared, const BlockWalk& shared_walk, Index row) {
-  using Sums = CodedTile<Codec, Rows, coded_vectors<Codec>(Rows)>;
-  const CodedBlock block = shared;
-  const BlockWalk walk = shared_walk;
-  const Index groups = walk.runs * walk.run_groups;
-  const typename Sums::Cursor start{0, walk.first_group,
-                                    walk.first_group + block.ahead + walk.bytes * row / block.rows,
-                                    ceil_div(walk.bytes * Rows, groups * block.rows)};
-  const Index apart = ceil_div(block.cols, Sums::strips * Sums::strip_cols) * Sums::strip_cols;
-  for (Index col = 0; col < apart; col += Sums::strip_cols) {
-    Sums tile(block, walk.panel_bytes, row, col, apart);
-    if constexpr (Codec::scaled) {
-      tile.sum_scaled(block, walk, start, row);
-    } else {
-      tile.sum_plain(block, start, groups);
-    }
-  }
-}
-
-template <class Codec, int Rows>
-HWY_INLINE void cover_coded_up_to(const CodedBlock& block, const BlockWalk& walk, Range rows) {
-  if constexpr (Rows > 1) {
-    if (rows.size() < Rows) return cover_coded_up_to<Codec, Rows - 1>(block, walk, rows);
-  }
-  cover_coded<Codec, Rows>(block, walk, rows.begin);
-}
-
-template <class Codec>
-void multiply_coded(const CodedBlock& block) {
-  constexpr int most_rows = most_coded_rows<Codec>;
-  const BlockWalk walk(*block.layout, block.ks);
-  const Index tiles = ceil_div(block.rows, most_rows);
-  for (Index tile = 0; tile < tiles; ++tile)
-    cover_coded_up_to<Codec, most_rows>(block, walk, even_part(block.rows, tiles, tile));
-}
-
-template <Coding coding, bool Dot>
-constexpr auto codec_for() {
-  using enum Coding;
-  if constexpr (coding == Bf16xBf16 && Dot) {
-    return Bf16PairCodec<bfloat16>{};
-  } else if constexpr (coding == F32xBf16 || coding == Bf16xBf16) {
-    return Bf16Codec{};
-  } else if constexpr (coding == F32xF16) {
-    return F16Codec<float16>{};
-  } else if constexpr (coding == F32xQ8 || coding == F32xQ4) {
-    return ExactCodec < coding == F32xQ8 ? 8 : 4 > {};
-  } else {
-    using Codec = IntegerCodec<coding == Q8xQ4 ? 4 : 8, coding == Q8xQ8 || coding == Q8xQ4, Dot>;
-    return std::conditional_t < coding == I7xI8 && Codec::widens, SmallIntegerCodec<Codec>,
-           Codec > {};
-  }
-}
-
-template <class Codec>
-inline constexpr CodedKernels coded_table = [] {
-  using Element = typename Codec::Element;
-  CodedKernels table{
-      sizeof(Element),       Codec::code_offset, most_coded_rows<Codec>,
-      multiply_coded<Codec>, finish_row<float>,
-  };
-  if constexpr (std::is_integral_v<Element> && Codec::scaled) {
-    table.quantize = quantize_row<Codec>;
-  } else if constexpr (std::is_integral_v<Element>) {
-    table.shift = shift_row<Element>;
-    table.correct = correct_row<float>;
-  } else if constexpr (Codec::scaled) {
-    table.expand = expand_panels<Codec>;
-    table.multiply_expanded = multiply_coded<F32Codec>;
-  }
-  return table;
-}();
-
-template <Coding coding>
-const CodedKernels& best_coded_table() {
-  if constexpr (coding >= Coding::I8xI8 && may_have_byte_dot) {
-    static const bool has_dot = has_byte_dot();
-    if (has_dot) return coded_table<decltype(codec_for<coding, true>())>;
-  } else if constexpr (coding == Coding::Bf16xBf16 && may_have_bfloat16_dot) {
-    if (has_bfloat16_dot()) return coded_table<decltype(codec_for<coding, true>())>;
-  }
-  return coded_table<decltype(codec_for<coding, false>())>;
-}
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -52,8 +52,8 @@ class Encoding {
   }
 
   /// A column's words are there already, and need only be transposed.
+  template <class Word = std::uint32_t>
   HWY_INLINE void by_columns(Index depth, Index cols) const {
-    using Word = std::enable_if_t<sizeof(B) != 0, std::uint32_t>;
     constexpr Index side = block_lanes<Word>;
     for (Index col = 0; col < cols; col += lanes<Word>) {
       std::array<const Word*, lanes<Word>> columns;

@@ -100,6 +100,19 @@ HWY_INLINE V at_least(V value, V floor) {
   return hn::IfThenElse(hn::Lt(value, floor), floor, value);
 }
 
+/// sum + a * b, in the register of `sum`. In a long body GCC would rather overwrite a factor, and
+/// then move or spill the sums.
+template <class V>
+HWY_INLINE V add_product(V sum, V a, V b) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  auto total = native(sum);
+  asm("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(native(a)), "v"(native(b)));
+  return from_native(hn::DFromV<V>(), total);
+#else
+  return hn::MulAdd(a, b, sum);
+#endif
+}
+
 // Products within 32-bit lanes. They need no particular Highway: 1.0.3 lacks them, and later ones
 // have the dot products only in targets that we do not build. The optional instructions are inline
 // assembly, so that the kernels around them need no target of their own.

@@ -50,9 +50,9 @@ void expand_panels(const CodedBlock& block, const CodedLayout& floats, std::byte
     Index at = walk.first_group;
     for_each_run(walk, at, [&](Index /*run*/, Index header) KDISPATCH_LAMBDA {
       for (Index col = 0; col < coded_width; col += lanes<float>) {
-        const auto origin = Codec::origin(hn::ConvertTo(
-            Tag<float>(), walk.zero_points_at != 0 ? load_zero_points(walk, b + header, col)
-                                                   : splat(walk.middle)));
+        const auto origin =
+            Codec::origin(walk.zero_points_at != 0 ? load_zero_points(walk, b + header, col)
+                                                   : splat(walk.middle));
         Vec<float> scales;
         with_scales(walk,
                     [&](const auto& load) KDISPATCH_LAMBDA { scales = load(b + header, col); });
