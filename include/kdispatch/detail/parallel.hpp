@@ -5,8 +5,6 @@
 #include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
 
-#include <memory>
-
 #include "kdispatch/detail/linkage.hpp"
 #include "kdispatch/detail/workers.hpp"
 
@@ -34,14 +32,20 @@ KDISPATCH_BUILT_ONCE void fork_join(int workers, WorkerBody body) {
 
 KDISPATCH_BUILT_ONCE void lead_team(Team& team, int helpers, WorkerBody leader) {
   in_isolation([&](tbb::task_group_context& context) {
-    // Also when the leader throws: the helpers must go before the group is waited for.
-    const auto dismiss = [](Team* dismissed) { dismissed->dismiss(); };
+    // The leader is not a task, since oneTBB may run any task on any thread.
     tbb::task_group group(context);
-    group.run_and_wait([&] {
-      const std::unique_ptr<Team, decltype(dismiss)> guard(&team, dismiss);
+    const auto finish = [&] {
+      team.dismiss();
+      group.wait();
+    };
+    try {
       for (int helper = 0; helper < helpers; ++helper) group.run([&] { team.help(); });
       leader(0);
-    });
+    } catch (...) {
+      finish();
+      throw;
+    }
+    finish();
   });
 }
 // NOLINTEND(misc-definitions-in-headers)
