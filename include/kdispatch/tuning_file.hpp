@@ -11,6 +11,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "kdispatch/detail/machine.hpp"
 #include "kdispatch/detail/process.hpp"
 #include "kdispatch/tune/fields.hpp"
 #include "kdispatch/tune/files.hpp"

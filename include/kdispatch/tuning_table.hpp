@@ -87,7 +87,8 @@ class TuningTable {
  public:
   TuningTable() = default;
 
-  /// Throws `Error` for a bad entry.
+  /// Throws `Error` for a bad entry. It is a template only so that it is compiled only when called.
+  template <class = void>
   explicit TuningTable(std::span<const TuningEntry> entries) {
     const auto contents = std::make_shared<Contents>();
     contents->entries.assign(entries.begin(), entries.end());

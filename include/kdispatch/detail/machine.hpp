@@ -1,4 +1,5 @@
-// The only file that asks the operating system about the computer.
+// The only file that asks the operating system about the computer. Cold functions compile
+// sooner.
 #pragma once
 
 #include <algorithm>
@@ -17,14 +18,12 @@
 #endif
 
 #include "kdispatch/config/machine.hpp"
-#include "kdispatch/detail/kernel_tables.hpp"
 #include "kdispatch/detail/words.hpp"
 
-namespace kdispatch {
-namespace detail {
+namespace kdispatch::detail {
 
 /// The start of a small text file; empty if it cannot be read.
-inline std::string read_text(const std::string& path) {
+[[gnu::cold]] inline std::string read_text(const std::string& path) {
   std::FILE* const file = std::fopen(path.c_str(), "r");
   if (file == nullptr) return {};
   std::string text(4096, '\0');
@@ -38,7 +37,7 @@ inline Index leading_number(const std::string& text) {
 }
 
 /// The CPUs that the quota of one cgroup folder allows, in either cgroup version.
-inline Index cpus_in_quota(const std::string& folder) {
+[[gnu::cold]] inline Index cpus_in_quota(const std::string& folder) {
   const std::string both = read_text(folder + "/cpu.max");
   const bool unified = both.find(' ') != std::string::npos;
   const Index quota = leading_number(unified ? both : read_text(folder + "/cpu.cfs_quota_us"));
@@ -49,7 +48,7 @@ inline Index cpus_in_quota(const std::string& folder) {
 }
 
 /// The tightest quota on the groups in `membership` (as in /proc/self/cgroup) and their parents.
-inline Index cgroup_cpu_limit(std::string_view membership, const std::string& root) {
+[[gnu::cold]] inline Index cgroup_cpu_limit(std::string_view membership, const std::string& root) {
   Index limit = max_index;
   while (!membership.empty()) {
     const std::string line(membership.substr(0, membership.find('\n')));
@@ -70,7 +69,7 @@ inline Index cgroup_cpu_limit(std::string_view membership, const std::string& ro
   return limit;
 }
 
-inline int usable_cpus() {
+[[gnu::cold]] inline int usable_cpus() {
   Index cpus = 1;
 #ifdef _SC_NPROCESSORS_ONLN
   cpus = sysconf(_SC_NPROCESSORS_ONLN);
@@ -85,7 +84,7 @@ inline int usable_cpus() {
 }
 
 /// The size of the data cache at `level`, or `fallback` if the system does not say.
-inline Index cache_bytes([[maybe_unused]] int level, Index fallback) {
+[[gnu::cold]] inline Index cache_bytes([[maybe_unused]] int level, Index fallback) {
   Index bytes = 0;
 #if defined(__linux__)
   for (int index = 0; index < 8 && bytes == 0; ++index) {
@@ -136,17 +135,4 @@ inline Isa capped_isa(Isa best) {
   return cap == Isa::Neon ? Isa::Sse4 : cap;
 }
 
-}  // namespace detail
-
-inline Machine Machine::detect() {
-  // Packed weights depend on the instruction set, so it holds for the whole process.
-  static const Isa process_isa = detail::capped_isa(detail::best_isa());
-  const Machine usual;
-  return {.threads = detail::usable_cpus(),
-          .l1_bytes = detail::cache_bytes(1, usual.l1_bytes),
-          .l2_bytes = detail::cache_bytes(2, usual.l2_bytes),
-          .l3_bytes = detail::cache_bytes(3, usual.l3_bytes),
-          .isa = process_isa};
-}
-
-}  // namespace kdispatch
+}  // namespace kdispatch::detail

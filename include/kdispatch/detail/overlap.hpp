@@ -35,7 +35,8 @@ class OffsetEquation {
     Index bound;
   };
 
-  bool search(std::size_t at, Index target) {  // NOLINT(misc-no-recursion): a level for each term
+  // NOLINTNEXTLINE(misc-no-recursion): a level for each term
+  [[gnu::noinline]] bool search(std::size_t at, Index target) {
     if (at == count_ || target < 0) return target == 0;
     const auto [step, bound] = terms_[at];
     Index rest = 0;

@@ -1,14 +1,11 @@
 // What is found out once for the process, and the log of calls.
 #pragma once
 
-#include <array>
-#include <chrono>
 #include <cstdio>
 #include <sstream>
-#include <string_view>
 
-#include "kdispatch/detail/machine.hpp"
-#include "kdispatch/detail/words.hpp"
+#include "kdispatch/config/machine.hpp"
+#include "kdispatch/detail/kernel_tables.hpp"
 
 namespace kdispatch::detail {
 
@@ -17,12 +14,9 @@ struct Process {
   bool verbose = false;
 };
 
-[[gnu::noinline]] inline Process inspect_process() {
-  constexpr std::array<std::string_view, 6> off_on{"0", "1", "off", "on", "false", "true"};
-  const std::string_view word = environment("KDISPATCH_VERBOSE");
-  return {Machine::detect(),
-          !word.empty() && parse_word("KDISPATCH_VERBOSE", word, off_on) % 2 == 1};
-}
+// Defined in inspection.hpp, which kdispatch::compiled builds once.
+[[gnu::cold]] Process inspect_process();
+double steady_microseconds();
 
 [[gnu::always_inline]] inline const Process& this_process() {
   static const Process process = inspect_process();
@@ -33,7 +27,7 @@ struct Process {
 class CallLog {
  public:
   CallLog() : verbose_(this_process().verbose) {
-    if (verbose_) start_ = Clock::now();
+    if (verbose_) start_ = steady_microseconds();
   }
 
   template <class Problem, class AnyPlan>
@@ -42,22 +36,22 @@ class CallLog {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   template <class Problem, class AnyPlan>
-  [[gnu::cold, gnu::noinline]] static void write(Problem problem, AnyPlan plan,
-                                                 Clock::time_point start) {
-    const std::chrono::duration<double, std::micro> elapsed = Clock::now() - start;
+  [[gnu::cold, gnu::noinline]] static void write(Problem problem, AnyPlan plan, double start) {
+    const double elapsed = steady_microseconds() - start;
     std::ostringstream line;
     line.imbue(std::locale::classic());
     line.precision(1);
-    line << "kdispatch: " << problem << " | " << plan << " | " << std::fixed << elapsed.count()
-         << " us\n";
+    line << "kdispatch: " << problem << " | " << plan << " | " << std::fixed << elapsed << " us\n";
     (void)std::fputs(line.str().c_str(), stderr);  // one write, so that threads' lines stay whole
   }
 
   bool verbose_;
-  Clock::time_point start_;
+  double start_ = 0;
 };
 
 }  // namespace kdispatch::detail
+
+#ifndef KDISPATCH_SEPARATE_COMPILATION
+#include "kdispatch/detail/inspection.hpp"
+#endif

@@ -31,8 +31,8 @@ inline std::string_view environment(const char* variable) {
 }
 
 /// The place of `word` among `names`.
-inline std::size_t parse_word(const char* variable, std::string_view word,
-                              std::span<const std::string_view> names) {
+[[gnu::cold]] inline std::size_t parse_word(const char* variable, std::string_view word,
+                                            std::span<const std::string_view> names) {
   std::string valid;
   for (std::size_t place = 0; place < names.size(); ++place) {
     if (folded(names[place]) == folded(word)) return place;

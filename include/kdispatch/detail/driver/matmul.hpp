@@ -65,6 +65,7 @@ void run_matmul(const D& dispatcher, Batch<T>& batch) {
 }
 
 #ifdef KDISPATCH_SEPARATE_COMPILATION
+extern template void run_matmul(const Dispatcher<>&, Batch<float>&);
 extern template void matmul_streamed(const Batch<float>&, const Machine&, Workers);
 extern template Index matmul_tiled(const Batch<float>&, const MatmulPlan&, const Machine&, Workers);
 extern template void matmul_streamed(const Batch<double>&, const Machine&, Workers);

@@ -24,20 +24,21 @@ Matrix<const T> unpacked(const MatmulKernels<T>& kernels, const Product<T>& prod
 template <class T>
 class BlasRunner {
  public:
-  BlasRunner(Carver& carver, const Product<T>& whole, Isa isa)
-      : kernels_(matmul_kernels<T>(isa)), rows_(row_kernels<T>(isa)) {
+  BlasRunner(Carver& carver, const Product<T>& whole, Isa isa) : kernels_(matmul_kernels<T>(isa)) {
     const bool copies_a = whole.k > 0 && !blas_reads(whole.a, whole.m, whole.k);
     const bool copies_b = whole.k > 0 && (whole.packed() || !blas_reads(whole.b, whole.k, whole.n));
     const bool copies_c = leading_dimension(whole.c, whole.m, whole.n) == 0;
+    const bool copies_bias = whole.epilogue.bias.col != 0 && whole.epilogue.bias.col != 1;
     const auto step = [](Index extent, bool copied) {
       return std::clamp<Index>(extent, 1, copied ? copy_side : blas_size_limit);
     };
     m_step_ = step(whole.m, copies_a || copies_c);
-    n_step_ = step(whole.n, copies_b || copies_c);
+    n_step_ = step(whole.n, copies_b || copies_c || copies_bias);
     k_step_ = step(whole.k, copies_a || copies_b);
     if (copies_a) a_ = carver.take<T>(m_step_ * k_step_);
     if (copies_b) b_ = carver.take<T>(k_step_ * n_step_);
     if (copies_c) c_ = carver.take<T>(m_step_ * n_step_);
+    if (copies_bias) bias_ = carver.take<T>(n_step_);
   }
 
   void run(const Product<T>& product) const {
@@ -60,22 +61,21 @@ class BlasRunner {
       blas_gemm<T>(part.m, part.n, depth, epilogue.alpha, lhs(part, k, depth), rhs(part, k, depth),
                    k == 0 ? epilogue.beta : 1, c);
     }
-    for (Index i = 0; i < part.m; ++i) finish_row(part, i, &c(i, 0));
+    finish(part, c);
     if (c_ != nullptr) kernels_.copy(c, part.c, part.m, part.n);
   }
 
-  void finish_row(const Product<T>& part, Index i, T* row) const {
-    const Epilogue<T>& epilogue = part.epilogue;
-    if (part.k == 0) {
-      for (Index j = 0; j < part.n; ++j) row[j] = epilogue.beta == 0 ? 0 : epilogue.beta * row[j];
+  /// The part of the epilogue that the BLAS has not done, as a block of no depth.
+  void finish(const Product<T>& part, Matrix<T> c) const {
+    Epilogue<T> rest{.bias = part.epilogue.bias, .activation = part.epilogue.activation};
+    if (part.k > 0 && rest.bias.data == nullptr && rest.activation == Activation::None) return;
+    rest.beta = part.k > 0 ? 1 : part.epilogue.beta;
+    rest.residual = c;
+    if (bias_ != nullptr) {
+      kernels_.copy(rest.bias, {bias_, 0, 1}, 1, part.n);
+      rest.bias = {bias_, 0, 1};
     }
-    if (epilogue.bias.col == 1) {
-      rows_.add(row, &epilogue.bias(i, 0), row, part.n);
-    } else if (epilogue.bias.data != nullptr) {
-      for (Index j = 0; j < part.n; ++j) row[j] += epilogue.bias(i, j);
-    }
-    if (epilogue.activation != Activation::None)
-      rows_.activate(row, row, part.n, epilogue.activation);
+    kernels_.multiply({.rows = part.m, .cols = part.n, .c = c, .epilogue = rest});
   }
 
   Matrix<const T> lhs(const Product<T>& part, Index k, Index depth) const {
@@ -90,13 +90,13 @@ class BlasRunner {
   }
 
   const MatmulKernels<T>& kernels_;
-  const RowKernels<T>& rows_;
   Index m_step_;
   Index n_step_;
   Index k_step_;
   T* a_ = nullptr;
   T* b_ = nullptr;
   T* c_ = nullptr;
+  T* bias_ = nullptr;
 };
 
 /// Runs on the caller's thread, outside our own tasks: the BLAS has a pool of its own.

@@ -16,15 +16,22 @@
 
 namespace kdispatch::detail {
 
-/// Whether B can be read where it lies: its blocks are as compact and as aligned as packed ones.
+/// Whether B can be read where it lies: it is packed, or `depth` of its rows span at most `room`
+/// bytes.
+template <class T>
+bool lies_within(const Product<T>& product, Index depth, Index room) {
+  return product.packed() ||
+         (product.b.col == 1 && volume(magnitude(product.b.row), depth, sizeof(T)) <= volume(room));
+}
+
+/// Whether the blocks of B are as compact and as aligned as packed ones.
 template <class T>
 bool is_compact(const Product<T>& product, Index depth, const Machine& machine) {
   const Index row_bytes = magnitude(product.b.row) * Index{sizeof(T)};
   const bool aligned =
       ((reinterpret_cast<std::uintptr_t>(product.b.data) | row_bytes) & (cache_line - 1)) == 0;
-  const Index room =
-      aligned ? l2_capacity(machine, element_type_of<T>) * Index{sizeof(T)} : machine.l1_bytes;
-  return product.packed() || (product.b.col == 1 && volume(row_bytes, depth) <= volume(room));
+  const Index l2_bytes = l2_capacity(machine, element_type_of<T>) * Index{sizeof(T)};
+  return lies_within(product, depth, aligned ? l2_bytes : machine.l1_bytes);
 }
 
 /// One compute worker's share of the Tiled path.
@@ -174,8 +181,7 @@ template <class T>
   const bool one_block = batch.count == 1 && sites == 1 && first.m <= blocking.sub_rows &&
                          first.n <= blocking.sub_cols && first.k <= blocking.depth;
   if (one_block && plan.roles.load_only == 0 && first.a.col == 1 && !needs_staging(first) &&
-      (first.packed() || (first.b.col == 1 && volume(first.k, magnitude(first.b.row), sizeof(T)) <=
-                                                  volume(machine.l1_bytes)))) {
+      lies_within(first, first.k, machine.l1_bytes)) {
     kernels.multiply(first.block(kernels.panel_width));
     return 0;
   }

@@ -1,7 +1,6 @@
 // Every kernel, in the order in which they build on each other. targets.hpp includes this once for
 // each target, so neither it nor the other -inl.hpp files have an include guard.
 
-#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 #if HWY_ARCH_X86
 #include <immintrin.h>
@@ -35,6 +34,7 @@ HWY_BEFORE_NAMESPACE();
 // clang-format off
 #include "kdispatch/detail/simd/platform-inl.hpp"
 #include "kdispatch/detail/simd/instructions-inl.hpp"
+#include "kdispatch/detail/simd/edge-inl.hpp"
 #include "kdispatch/detail/simd/half-inl.hpp"
 #include "kdispatch/detail/simd/spans-inl.hpp"
 #include "kdispatch/detail/simd/math-inl.hpp"

@@ -50,12 +50,14 @@ HWY_INLINE hn::Vec<D> from_native(D d, Value value) {
 template <class V>
 inline constexpr std::size_t bytes_in = sizeof(hn::TFromV<V>) * lanes_in<hn::DFromV<V>>;
 
-/// Hides an index from the optimiser, which would otherwise trade it for a counter in each row.
-HWY_INLINE Index opaque(Index& index) {
+/// Hides an index or a pointer from the optimiser, which would otherwise rearrange the addresses of
+/// a tile's rows into more counters or more sums.
+template <class Scalar>
+HWY_INLINE Scalar opaque(Scalar& value) {
 #if HWY_ARCH_X86
-  asm("" : "+r"(index));
+  asm("" : "+r"(value));
 #endif
-  return index;
+  return value;
 }
 
 /// Keeps the optimiser from loading a vector again for each of its uses.
@@ -77,6 +79,26 @@ HWY_INLINE void limit_hoisting() {
   asm volatile("");
 #endif
 }
+
+#if HWY_TARGET == HWY_AVX3
+/// Stores the first `count` lanes, at least one. Highway's BlendedStore may rewrite what lies after
+/// them, which could be another thread's.
+template <class V>
+HWY_INLINE void store_first(V vector, hn::TFromV<V>* to, Index count) {
+  const std::size_t bytes = std::min<std::size_t>(count * sizeof(*to), bytes_in<V>);
+  const std::uint64_t mask = ~std::uint64_t{0} >> (64 - bytes);
+  const auto value = native(vector);
+  if constexpr (bytes_in<V> == 64) {
+    _mm512_mask_storeu_epi8(to, mask, reinterpret_cast<__m512i>(value));
+  } else if constexpr (bytes_in<V> == 32) {
+    _mm256_mask_storeu_epi8(to, static_cast<__mmask32>(mask), reinterpret_cast<__m256i>(value));
+  } else {
+    __m128i widened{};
+    std::memcpy(&widened, &value, sizeof(value));
+    _mm_mask_storeu_epi8(to, static_cast<__mmask16>(mask), widened);
+  }
+}
+#endif
 
 /// max(value, floor), but NaN where `value` is.
 template <class V>

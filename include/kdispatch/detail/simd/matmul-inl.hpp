@@ -2,50 +2,60 @@
 
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// Tiles of one shape over `rows` and `cols`; with `Edge`, one column of them.
-template <class D, int Rows, int Vectors, bool Edge, bool Prefetch = false, class T>
-HWY_INLINE void cover(const Block<T>& block, Range rows, Range cols) {
-  constexpr Index span = Vectors * lanes_in<D>;
-  const Index b_begin = panel_offset(block.b, cols.begin);
-  Index next_step = 0;
-  [[maybe_unused]] const bool a_is_one_run = block.a.row == block.depth;
-  if constexpr (Prefetch) {
-    // The tiles of a row share the next rows of A evenly if those are one run, or else take one
-    // each.
-    constexpr Index bytes = sizeof(T);
-    next_step = !block.next.rows_of_a ? Rows * block.next.share * bytes / block.depth
-                : a_is_one_run        ? ceil_div(Rows * bytes, cols.size() / span)
-                                      : bytes;
+/// What each tile of a block prefetches: a run that moves on by `step` bytes with each step of K.
+template <class T>
+struct Lookahead {
+  const T* first = nullptr;
+  Index per_row = 0;
+  Index per_tile = 0;
+  Index last_tile = 0;
+  Index step = 0;
+
+  HWY_INLINE const char* start(Index row, Index tile) const {
+    return reinterpret_cast<const char*>(first + row * per_row +
+                                         std::min(tile, last_tile) * per_tile);
   }
+};
+
+/// For rows of `tiles` tiles, each `rows` high.
+template <class T>
+HWY_NOINLINE Lookahead<T> lookahead(const Block<T>& block, Index rows, Index tiles) {
+  constexpr Index bytes = sizeof(T);
+  const auto [panels, share, rows_of_a] = block.next;
+  if (!rows_of_a) return {panels, share, block.b.panel, tiles, rows * share * bytes / block.depth};
+  // The tiles of a row share the next rows of A evenly if those are one run, or else take one each.
+  const T* const below = block.a.data + rows * block.a.row;
+  if (block.a.row != block.depth) return {below, block.a.row, block.a.row, rows - 1, bytes};
+  const Index step = ceil_div(rows * bytes, tiles);
+  return {below, block.a.row, step * block.depth / bytes, tiles, step};
+}
+
+/// Tiles of one shape over `rows` and `cols`; with `Edge`, one column of them.
+template <int Rows, int Vectors, bool Edge, bool Prefetch = false, class T>
+HWY_NOINLINE void cover_once(ThisTarget /*tag*/, const Block<T>& block, Range rows, Range cols) {
+  constexpr Index span = Vectors * lanes<T>;
+  const Index edge = cols.size() - span + lanes<T>;
+  const Index b_begin = panel_offset(block.b, cols.begin);
+  Lookahead<T> ahead;
+  if constexpr (Prefetch) ahead = lookahead(block, Rows, cols.size() / span);
   for (Index row = rows.begin; row < rows.end; row += Rows) {
     std::array<const T*, Rows> a;
-    KDISPATCH_UNROLL
-    for (int r = 0; r < Rows; ++r) a[r] = block.a.data + (row + r) * block.a.row;
+    KDISPATCH_FOR_ROWS {
+      const T* from = block.a.data + (row + r) * block.a.row;
+      a[r] = opaque(from);
+    }
     Index b_at = b_begin;
     for (Index col = cols.begin; col < cols.end;
          col += span, b_at += Vectors / panel_vectors * block.b.panel) {
-      Tile<D, Rows, Vectors, Edge> tile(block.start, row, col, cols.size() - span + lanes_in<D>);
-      const T* next = nullptr;
-      if constexpr (Prefetch) {
-        const Index place = (col - cols.begin) / span;
-        next = !block.next.rows_of_a ? block.next.panels + b_at + row * block.next.share
-               : a_is_one_run
-                   ? a[0] + Rows * block.a.row + place * next_step * block.depth / Index{sizeof(T)}
-                   : a[0] + (Rows + std::min<Index>(place, Rows - 1)) * block.a.row;
-      }
+      Tile<Tag<T>, Rows, Vectors, Edge> tile(block.start, row, col, edge);
       tile.template accumulate<Prefetch>(
           a, 0, block.a.col, {block.b.data + b_at, block.b.row, block.b.panel}, block.depth,
-          reinterpret_cast<const char*>(next), next_step);
+          Prefetch ? ahead.start(row, col / span) : nullptr, ahead.step);
       tile.finish(block.epilogue, row, col);
       tile.store(block.c.data + row * block.c.row + col, block.c.row);
       if constexpr (Edge) break;
     }
   }
-}
-
-template <int Rows, int Vectors, bool Edge, bool Prefetch = false, class T>
-HWY_NOINLINE void cover_once(ThisTarget /*tag*/, const Block<T>& block, Range rows, Range cols) {
-  cover<Tag<T>, Rows, Vectors, Edge, Prefetch>(block, rows, cols);
 }
 
 template <class T>
@@ -91,6 +101,23 @@ void multiply_tiny(const T* a, const T* b, T* c, const TinyShape& shape) {
   cover_tiny<T>(m, n, k, {a, a_row, a_col}, b, b_row, {c, c_row});
 }
 
+/// Tiles of one shape over `rows` and `cols` of a static product.
+template <class D, int Rows, int Vectors, bool Edge, class T>
+HWY_INLINE void cover_static_once(const Block<T>& block, Range rows, Range cols) {
+  constexpr Index span = Vectors * lanes_in<D>;
+  for (Index row = rows.begin; row < rows.end; row += Rows) {
+    std::array<const T*, Rows> a;
+    KDISPATCH_FOR_ROWS a[r] = block.a.data + (row + r) * block.a.row;
+    for (Index col = cols.begin; col < cols.end; col += span) {
+      Tile<D, Rows, Vectors, Edge> tile({}, row, col, cols.size() - span + lanes_in<D>);
+      tile.template accumulate<false>(a, 0, 1, {block.b.data + col, block.b.row, block.b.panel},
+                                      block.depth);
+      tile.finish(block.epilogue, row, col);
+      tile.store(block.c.data + row * block.c.row + col, block.c.row);
+    }
+  }
+}
+
 /// Columns [Begin, End) of a static product, in tiles of `Vectors` and as many rows as then fit.
 template <class D, Index M, Index Begin, Index End, int Vectors, class T>
 HWY_INLINE void cover_static(const Block<T>& block) {
@@ -100,15 +127,15 @@ HWY_INLINE void cover_static(const Block<T>& block) {
   constexpr int rows = static_cast<int>(M / tiles);
   constexpr Index taller_end = M % tiles * (rows + 1);
   if constexpr (taller_end > 0) {
-    cover<D, rows + 1, Vectors, edge>(block, {0, taller_end}, {Begin, End});
+    cover_static_once<D, rows + 1, Vectors, edge>(block, {0, taller_end}, {Begin, End});
   }
-  cover<D, rows, Vectors, edge>(block, {taller_end, M}, {Begin, End});
+  cover_static_once<D, rows, Vectors, edge>(block, {taller_end, M}, {Begin, End});
 }
 
 /// A dense product with every loop bound, stride and edge resolved when compiling.
 template <Index M, Index N, Index K, class T, class... OptionalEpilogue>
 void multiply_static(const T* a, const T* b, T* c, const OptionalEpilogue&... epilogue) {
-  using D = hn::CappedTag<T, std::bit_ceil(static_cast<std::size_t>(N))>;
+  using D = TagOfAtMost<T, std::bit_ceil(static_cast<std::size_t>(N))>;
   constexpr Index panel = panel_vectors * lanes_in<D>;
   // The last tile takes one vector more than a panel rather than leave it alone.
   constexpr Index rest =

@@ -1,4 +1,4 @@
-// Everything that differs between targets or between Highway's versions.
+// What differs between targets or between Highway's versions.
 
 // Register tiles are arrays, which stay in registers only if their loops are unrolled whole.
 // GCC drops the request if the loop's bound is an expression: give the bound a name.
@@ -22,14 +22,19 @@ inline constexpr Isa target_isa = Isa::Scalar;
 inline constexpr Isa target_isa = Isa::Neon;
 #endif
 
+/// The lanes of a whole vector.
 template <class T>
-using Tag = hn::ScalableTag<T>;
+inline constexpr Index lanes = std::max<Index>(vector_bytes(target_isa) / Index{sizeof(T)}, 1);
+/// Exactly `Most` lanes, a power of two, or a whole vector if that has fewer.
+template <class T, Index Most>
+using TagOfAtMost = hn::FixedTag<T, static_cast<std::size_t>(std::min(Most, lanes<T>))>;
+template <class T>
+using Tag = hn::FixedTag<T, static_cast<std::size_t>(lanes<T>)>;
 template <class T>
 using Vec = hn::Vec<Tag<T>>;
 template <class D>
 inline constexpr Index lanes_in = static_cast<Index>(hn::MaxLanes(D()));
-template <class T>
-inline constexpr Index lanes = lanes_in<Tag<T>>;
+static_assert(lanes_in<Tag<float>> == lanes<float>, "MaxLanes need only be an upper bound");
 template <class T>
 inline constexpr Index width = panel_width(target_isa, sizeof(T));
 inline constexpr int registers = vector_registers(target_isa);
@@ -66,77 +71,12 @@ HWY_INLINE auto max_of(V vector) {
   return hn::GetLane(hn::MaxOfLanes(hn::DFromV<V>(), vector));
 }
 
-// Edge vectors hold the 1 to `lanes` elements at the end of a row, and touch no memory past them.
-// Which lane holds which element depends only on `count`; some lanes repeat an element or hold 0,
-// and `edge_mask` picks each element once.
-#if HWY_TARGET == HWY_AVX3
-
-template <class D>
-HWY_INLINE hn::Mask<D> edge_mask(D d, Index count) {
-  return hn::FirstN(d, static_cast<std::size_t>(count));
-}
-
-template <class D>
-HWY_INLINE hn::Vec<D> load_edge(D d, const hn::TFromD<D>* from, Index count) {
-  return hn::MaskedLoad(edge_mask(d, count), d, from);
-}
-
-template <class D>
-HWY_INLINE void store_edge(hn::Vec<D> vector, D d, hn::TFromD<D>* to, Index count) {
-  hn::BlendedStore(vector, edge_mask(d, count), d, to);
-}
-
-#else
-// Without AVX-512 a masked load may fault and a masked store may race. So an edge is two
-// overlapping halves: its first elements and its last.
-
-template <class D>
-HWY_INLINE hn::Mask<D> edge_mask(D d, Index count) {
-  const auto size = static_cast<std::size_t>(count);
-  const std::size_t half = std::bit_floor(size);
-  if (half == size) return hn::FirstN(d, size);
-  const auto unrepeated = hn::AndNot(hn::FirstN(d, 3 * half - size), hn::FirstN(d, 2 * half));
-  return hn::Or(hn::FirstN(d, half), unrepeated);
-}
-
-template <class D>
-HWY_INLINE hn::Vec<D> load_edge(D d, const hn::TFromD<D>* from, [[maybe_unused]] Index count) {
-#if HWY_TARGET != HWY_SCALAR
-  if constexpr (constexpr Index half = lanes_in<D> / 2; half > 0) {
-    const hn::Half<D> dh;
-    if (count <= half) return hn::ZeroExtendVector(d, load_edge(dh, from, count));
-    if (half > 1 && count < 2 * half) {
-      return hn::Combine(d, hn::LoadU(dh, from + (count - half)), hn::LoadU(dh, from));
-    }
-  }
-#endif
-  return hn::LoadU(d, from);
-}
-
-template <class D>
-HWY_INLINE void store_edge(hn::Vec<D> vector, D d, hn::TFromD<D>* to,
-                           [[maybe_unused]] Index count) {
-#if HWY_TARGET != HWY_SCALAR
-  if constexpr (constexpr Index half = lanes_in<D> / 2; half > 0) {
-    const hn::Half<D> dh;
-    if (count <= half) return store_edge(hn::LowerHalf(dh, vector), dh, to, count);
-    if (half > 1 && count < 2 * half) {
-      hn::StoreU(hn::LowerHalf(dh, vector), dh, to);
-      return hn::StoreU(hn::UpperHalf(dh, vector), dh, to + (count - half));
-    }
-  }
-#endif
-  hn::StoreU(vector, d, to);
-}
-
-#endif
-
 // Shuffles are cheap within the 128-bit blocks of a vector, so transposes work on squares of a
 // block's lanes, one square in each block.
 template <class T>
 inline constexpr Index block_lanes = std::min<Index>(lanes<T>, 16 / sizeof(T));
 template <class T>
-using BlockTag = hn::CappedTag<T, block_lanes<T>>;
+using BlockTag = TagOfAtMost<T, block_lanes<T>>;
 template <class T>
 using Square = Registers<Vec<T>, block_lanes<T>>;
 

@@ -18,7 +18,9 @@
 // Only the targets that pay. SVE vectors cannot form the arrays that a register tile is made of.
 #if HWY_ARCH_X86
 #define KDISPATCH_HWY_NEON 0
-#define KDISPATCH_HWY_TARGETS (HWY_ENABLED(HWY_AVX3 | HWY_AVX2 | HWY_SSE4) | HWY_SCALAR)
+#define KDISPATCH_HWY_TARGETS                                                              \
+  (((HWY_AVX3 | HWY_AVX2 | HWY_SSE4) & ~((HWY_DISABLED_TARGETS) | (HWY_BROKEN_TARGETS))) | \
+   HWY_SCALAR)
 #else
 #if !HWY_ARCH_ARM_A64
 #define KDISPATCH_HWY_NEON 0
@@ -32,6 +34,8 @@
 #define KDISPATCH_HWY_TARGETS (KDISPATCH_HWY_NEON | HWY_SCALAR)
 #endif
 
+// Highway's configuration macros cannot ask for this set: they drop the targets below the build's
+// baseline, and would change the user's own. tables.hpp names each one, so none can go missing.
 #pragma push_macro("HWY_TARGETS")
 #undef HWY_TARGETS
 #define HWY_TARGETS (KDISPATCH_HWY_TARGETS | HWY_STATIC_TARGET)

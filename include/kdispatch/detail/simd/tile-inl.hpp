@@ -9,6 +9,62 @@ HWY_INLINE Index panel_offset(const Panels<T>& b, Index col) {
   return static_cast<Index>(at / width<T>) * b.panel + static_cast<Index>(at % width<T>);
 }
 
+/// One row of a tile. With `Edge`, the last vector holds only `edge` columns. Tiles of every height
+/// share it, and it has no loops, which spares the compiler most of their cost.
+template <class D, int Vectors, bool Edge, class = std::make_index_sequence<Vectors>>
+struct TileRow;
+
+template <class D, int Vectors, bool Edge, std::size_t... v>
+struct TileRow<D, Vectors, Edge, std::index_sequence<v...>> : Registers<hn::Vec<D>, Vectors> {
+  using T = hn::TFromD<D>;
+  using V = hn::Vec<D>;
+  using Registers<V, Vectors>::items;
+
+  template <std::size_t Vector>
+  static constexpr bool is_edge = Edge && (Vector + 1 == Vectors);
+
+  HWY_INLINE static Index offset(Index vector, Index panel) {
+    return vector / panel_vectors * panel + vector % panel_vectors * lanes_in<D>;
+  }
+
+  HWY_INLINE TileRow() {}  // NOLINT(modernize-use-equals-default): as for `Registers`
+
+  HWY_INLINE void fill(V value) { ((items[v] = value), ...); }
+
+  /// Each `panel_vectors` of them start `panel` elements after those before.
+  HWY_INLINE void load(const T* from, Index edge, Index panel = panel_vectors * lanes_in<D>) {
+    ((items[v] = is_edge<v> ? load_edge(D(), from + offset(v, panel), edge)
+                            : hn::LoadU(D(), from + offset(v, panel))),
+     ...);
+  }
+
+  HWY_INLINE void store(T* to, Index edge) const {
+    ((is_edge<v> ? store_edge(items[v], D(), to + v * lanes_in<D>, edge)
+                 : hn::StoreU(items[v], D(), to + v * lanes_in<D>)),
+     ...);
+  }
+
+  HWY_INLINE void hold() { ((items[v] = in_register(items[v])), ...); }
+  HWY_INLINE void rectify() { ((items[v] = relu(items[v])), ...); }
+  HWY_INLINE void add(V value) { ((items[v] = hn::Add(items[v], value)), ...); }
+  HWY_INLINE void add(const TileRow& row) { ((items[v] = hn::Add(items[v], row.items[v])), ...); }
+  /// As a multiply-add, so that no compiler can fuse it with the bias in some tiles only.
+  HWY_INLINE void scale(V factor) {
+    ((items[v] = hn::MulAdd(factor, items[v], hn::Zero(D()))), ...);
+  }
+  HWY_INLINE void add_product(V factor, const TileRow& row) {
+    ((items[v] = hn::MulAdd(factor, row.items[v], items[v])), ...);
+  }
+  HWY_INLINE void add_product(const TileRow& factors, const TileRow& row) {
+    ((items[v] = hn::MulAdd(factors.items[v], row.items[v], items[v])), ...);
+  }
+};
+
+/// A loop over the `Rows` of a tile as `r`, with no lambda for the compiler to instantiate.
+#define KDISPATCH_FOR_ROWS \
+  KDISPATCH_UNROLL         \
+  for (int r = 0; r < Rows; ++r)
+
 /// With `Edge`, the last vector holds only `edge` columns.
 template <class D, int Rows, int Vectors, bool Edge>
 class Tile {
@@ -19,10 +75,10 @@ class Tile {
   /// `start` is optional.
   HWY_INLINE Tile(Matrix<const T> start, Index row, Index col, Index edge) : edge_(edge) {
     if (start.data == nullptr) {
-      update([&](V, int, int) KDISPATCH_LAMBDA { return hn::Zero(D()); });
+      KDISPATCH_FOR_ROWS sums_[r].fill(hn::Zero(D()));
     } else {
       const T* const from = start.data + row * start.row + col;
-      update([&](V, int r, int v) KDISPATCH_LAMBDA { return load(from + r * start.row, v); });
+      KDISPATCH_FOR_ROWS sums_[r].load(from + r * start.row, edge);
     }
   }
 
@@ -35,118 +91,86 @@ class Tile {
     // Not unrolled: that measured no faster, and GCC starts to shuffle the sums between registers.
     for (; depth > 0; --depth, a_at += a_step, b.data += b.row) {
       if constexpr (Prefetch) __builtin_prefetch(std::exchange(next, next + next_step), 0, 2);
-      step(a, opaque(a_at), b.data, b.panel);
+      opaque(a_at);
+      // The shorter side stays in registers while the longer one passes through a single one.
+      if constexpr (Vectors <= Rows || Edge) {
+        Row held;
+        held.load(b.data, edge_, b.panel);
+        held.hold();
+        KDISPATCH_FOR_ROWS {
+          if (r > 0 && r % 3 == 0) limit_hoisting();
+          sums_[r].add_product(hn::Set(D(), a[r][a_at]), held);
+        }
+      } else {
+        Registers<V, Rows> held;
+        KDISPATCH_FOR_ROWS held[r] = hn::Set(D(), a[r][a_at]);
+        KDISPATCH_UNROLL
+        for (int v = 0; v < Vectors; ++v) {
+          if (v > 0 && v % 2 == 0) limit_hoisting();
+          V from_b = hn::LoadU(D(), b.data + Row::offset(v, b.panel));
+          if constexpr (Rows > 1) from_b = in_register(from_b);
+          KDISPATCH_FOR_ROWS sums_[r][v] = hn::MulAdd(held[r], from_b, sums_[r][v]);
+        }
+      }
     }
   }
 
   /// One step in which each column has an A of its own: lane by lane, with no broadcast.
   HWY_INLINE void accumulate_lanes(const std::array<const T*, Rows>& a, Index a_at, const T* b) {
-    Registers<V, Vectors> held;
-    KDISPATCH_UNROLL
-    for (int v = 0; v < Vectors; ++v) held[v] = in_register(load(b, v));
+    Row held = loaded(b);
+    held.hold();
     opaque(a_at);
-    update([&](V sum, int r, int v)
-               KDISPATCH_LAMBDA { return hn::MulAdd(load(a[r] + a_at, v), held[v], sum); });
+    KDISPATCH_FOR_ROWS sums_[r].add_product(loaded(a[r] + a_at), held);
   }
 
   /// Adds the row at `row_at(r)` to each row r.
   template <class RowAt>
   HWY_INLINE void add(const RowAt& row_at) {
-    update([&](V sum, int r, int v) KDISPATCH_LAMBDA { return hn::Add(sum, load(row_at(r), v)); });
+    KDISPATCH_FOR_ROWS sums_[r].add(loaded(row_at(r)));
   }
 
-  HWY_INLINE void rectify() {
-    update([](V sum, int, int) KDISPATCH_LAMBDA { return relu(sum); });
-  }
+  HWY_INLINE void rectify() { KDISPATCH_FOR_ROWS sums_[r].rectify(); }
 
   /// All of the epilogue but the activations other than ReLU, which need the registers.
   HWY_INLINE void finish(const Epilogue<T>& epilogue, Index row, Index col) {
     const D d;
     if (epilogue.alpha != 1) {
-      // As a multiply-add, so that no compiler can fuse it with the bias in some tiles only.
       const V alpha = hn::Set(d, epilogue.alpha);
-      update([&](V sum, int, int) KDISPATCH_LAMBDA { return hn::MulAdd(alpha, sum, hn::Zero(d)); });
+      KDISPATCH_FOR_ROWS sums_[r].scale(alpha);
     }
     if (epilogue.beta != 0) {
       const V beta = hn::Set(d, epilogue.beta);
       const Index stride = epilogue.residual.row;
       const T* const residual = epilogue.residual.data + row * stride + col;
-      update([&](V sum, int r, int v) KDISPATCH_LAMBDA {
-        return hn::MulAdd(beta, load(residual + r * stride, v), sum);
-      });
+      KDISPATCH_FOR_ROWS sums_[r].add_product(beta, loaded(residual + r * stride));
     }
     if (const Matrix<const T> bias = epilogue.bias; bias.data != nullptr && bias.col == 0) {
-      update([&](V sum, int r, int)
-                 KDISPATCH_LAMBDA { return hn::Add(sum, hn::Set(d, bias(row + r, 0))); });
+      KDISPATCH_FOR_ROWS sums_[r].add(hn::Set(d, bias.data[(row + r) * bias.row]));
     } else if (bias.data != nullptr) {
-      add([&](int) KDISPATCH_LAMBDA { return bias.data + col; });
+      const Row biases = loaded(bias.data + col);
+      KDISPATCH_FOR_ROWS sums_[r].add(biases);
     }
-    if (epilogue.activation == Activation::Relu) rectify();
+    if (epilogue.activation == Activation::Relu) {
+      KDISPATCH_FOR_ROWS sums_[r].rectify();
+    }
   }
 
-  HWY_INLINE void store_row(int r, T* row) const {
-    KDISPATCH_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      if (is_edge(v)) {
-        store_edge(sums_[r][v], D(), row + v * lanes_in<D>, edge_);
-      } else {
-        hn::StoreU(sums_[r][v], D(), row + v * lanes_in<D>);
-      }
-    }
-  }
+  HWY_INLINE void store_row(int r, T* row) const { sums_[r].store(row, edge_); }
 
   HWY_INLINE void store(T* c, Index stride) const {
-    KDISPATCH_UNROLL
-    for (int r = 0; r < Rows; ++r) store_row(r, c + r * stride);
+    KDISPATCH_FOR_ROWS sums_[r].store(c + r * stride, edge_);
   }
 
  private:
-  static constexpr bool is_edge(int v) { return Edge && v == Vectors - 1; }
+  using Row = TileRow<D, Vectors, Edge>;
 
-  template <class Function>
-  HWY_INLINE void update(const Function& function) {
-    KDISPATCH_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      KDISPATCH_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums_[r][v] = function(sums_[r][v], r, v);
-    }
+  HWY_INLINE Row loaded(const T* from) const {
+    Row row;
+    row.load(from, edge_);
+    return row;
   }
 
-  HWY_INLINE V load_at(const T* from, int v) const {
-    return is_edge(v) ? load_edge(D(), from, edge_) : hn::LoadU(D(), from);
-  }
-  HWY_INLINE V load(const T* row, int v) const { return load_at(row + v * lanes_in<D>, v); }
-  HWY_INLINE V load_b(const T* row, Index panel, int v) const {
-    return load_at(row + v / panel_vectors * panel + v % panel_vectors * lanes_in<D>, v);
-  }
-
-  /// The shorter side stays in registers while the longer one passes through a single one.
-  HWY_INLINE void step(const std::array<const T*, Rows>& a, Index a_at, const T* b, Index panel) {
-    Registers<V, std::min(Rows, Vectors)> held;
-    if constexpr (Vectors <= Rows) {
-      KDISPATCH_UNROLL
-      for (int v = 0; v < Vectors; ++v) held[v] = in_register(load_b(b, panel, v));
-      KDISPATCH_UNROLL
-      for (int r = 0; r < Rows; ++r) {
-        if (r > 0 && r % 3 == 0) limit_hoisting();
-        const V from_a = hn::Set(D(), a[r][a_at]);
-        KDISPATCH_UNROLL
-        for (int v = 0; v < Vectors; ++v) sums_[r][v] = hn::MulAdd(from_a, held[v], sums_[r][v]);
-      }
-    } else {
-      KDISPATCH_UNROLL
-      for (int r = 0; r < Rows; ++r) held[r] = hn::Set(D(), a[r][a_at]);
-      KDISPATCH_UNROLL
-      for (int v = 0; v < Vectors; ++v) {
-        if (v > 0 && v % 2 == 0) limit_hoisting();
-        const V from_b = Rows > 1 ? in_register(load_b(b, panel, v)) : load_b(b, panel, v);
-        KDISPATCH_UNROLL
-        for (int r = 0; r < Rows; ++r) sums_[r][v] = hn::MulAdd(held[r], from_b, sums_[r][v]);
-      }
-    }
-  }
-
-  Registers<Registers<V, Vectors>, Rows> sums_;
+  Row sums_[Rows];
   Index edge_;
 };
 

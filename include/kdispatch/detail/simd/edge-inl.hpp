@@ -1,0 +1,69 @@
+// Edge vectors hold the 1 to `lanes` elements at the end of a row, and touch no memory past them.
+// Which lane holds which element depends only on `count`; some lanes repeat an element or hold 0,
+// and `edge_mask` picks each element once.
+
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+#if HWY_TARGET == HWY_AVX3 && !HWY_MEM_OPS_MIGHT_FAULT
+
+template <class D>
+HWY_INLINE hn::Mask<D> edge_mask(D d, Index count) {
+  return hn::FirstN(d, static_cast<std::size_t>(count));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load_edge(D d, const hn::TFromD<D>* from, Index count) {
+  return hn::MaskedLoad(edge_mask(d, count), d, from);
+}
+
+template <class D>
+HWY_INLINE void store_edge(hn::Vec<D> vector, D /*d*/, hn::TFromD<D>* to, Index count) {
+  store_first(vector, to, count);
+}
+
+#else
+// Without AVX-512 a masked load may fault and a masked store may race. So an edge is two
+// overlapping halves: its first elements and its last.
+
+template <class D>
+HWY_INLINE hn::Mask<D> edge_mask(D d, Index count) {
+  const auto size = static_cast<std::size_t>(count);
+  const std::size_t half = std::bit_floor(size);
+  if (half == size) return hn::FirstN(d, size);
+  const auto unrepeated = hn::AndNot(hn::FirstN(d, 3 * half - size), hn::FirstN(d, 2 * half));
+  return hn::Or(hn::FirstN(d, half), unrepeated);
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load_edge(D d, const hn::TFromD<D>* from, [[maybe_unused]] Index count) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (constexpr Index half = lanes_in<D> / 2; half > 0) {
+    const hn::Half<D> dh;
+    if (count <= half) return hn::ZeroExtendVector(d, load_edge(dh, from, count));
+    if (half > 1 && HWY_UNLIKELY(count < 2 * half)) {
+      return hn::Combine(d, hn::LoadU(dh, from + (count - half)), hn::LoadU(dh, from));
+    }
+  }
+#endif
+  return hn::LoadU(d, from);
+}
+
+template <class D>
+HWY_INLINE void store_edge(hn::Vec<D> vector, D d, hn::TFromD<D>* to,
+                           [[maybe_unused]] Index count) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (constexpr Index half = lanes_in<D> / 2; half > 0) {
+    const hn::Half<D> dh;
+    if (count <= half) return store_edge(hn::LowerHalf(dh, vector), dh, to, count);
+    if (half > 1 && count < 2 * half) {
+      hn::StoreU(hn::LowerHalf(dh, vector), dh, to);
+      return hn::StoreU(hn::UpperHalf(dh, vector), dh, to + (count - half));
+    }
+  }
+#endif
+  hn::StoreU(vector, d, to);
+}
+
+#endif
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE
