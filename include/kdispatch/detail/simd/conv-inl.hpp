@@ -31,8 +31,10 @@ HWY_INLINE void cover_pixels(const AnyBlock<T>& block, Range rows, Range cols) {
   for (Index row = rows.begin; row < rows.end; row += Rows) {
     const Pixel* const pixels = block.pixels + row;
     std::array<const T*, Rows> a;
-    KDISPATCH_UNROLL
-    for (int r = 0; r < Rows; ++r) a[r] = block.x + pixels[r].in;
+    KDISPATCH_FOR_ROWS {
+      const T* from = block.x + pixels[r].in;
+      a[r] = opaque(from);
+    }
     for (Index col = cols.begin; col < cols.end; col += span) {
       Tile<Tag<T>, Rows, Vectors, Edge> tile({}, 0, 0, cols.size() - span + lanes<T>);
       const Index b_at = panel_offset(block.b, col);
