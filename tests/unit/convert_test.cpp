@@ -114,12 +114,36 @@ std::vector<To> converted(const kd::Config& config, const std::vector<From>& fro
   return to;
 }
 
+template <class To, class From>
+testing::AssertionResult agrees_in_any_rounding_mode(const std::vector<From>& from) {
+  const auto expected = bits_of(one_by_one<To>(from));
+  for (const int mode : {FE_TONEAREST, FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}) {
+    for (const kd::Path path : {kd::Path::Simd, kd::Path::Common}) {
+      if (std::fesetround(mode) != 0) return testing::AssertionFailure() << "no mode " << mode;
+      const auto found = bits_of(converted<To>({.path = path, .max_threads = 1}, from));
+      std::fesetround(FE_TONEAREST);
+      if (found != expected) return testing::AssertionFailure() << path << ", mode " << mode;
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+template <class Half>
+bool is_tie(float x) {
+  const auto bits = std::bit_cast<std::uint32_t>(x);
+  const auto rounded = [](std::uint32_t next) { return Half(std::bit_cast<float>(next)).bits(); };
+  return bits % 2 == 0 && rounded(bits - 1) != rounded(bits + 1);
+}
+
 template <class From, class To, std::size_t Rank>
 testing::AssertionResult converts(Random& random, const Extents<Rank>& extents, Storage source,
                                   Storage target) {
   const Tensor<From, Rank> from(random, extents, source);
   Values expected;
-  for_each_element(from.view(), [&](From x) { expected.push_back(static_cast<To>(x)); });
+  for_each_element(from.view(), [&](From& x) {
+    if constexpr (std::same_as<From, float>) x = is_tie<To>(x) ? 0 : x;
+    expected.push_back(static_cast<To>(x));
+  });
   for (const kd::Config& config :
        Configs{{.max_threads = 1}, {.kernel = eager}, {.path = kd::Path::Common}}) {
     const Tensor<To, Rank> to(random, extents, target, Fill::Poison);
@@ -164,19 +188,19 @@ TYPED_TEST(Convert, EveryNanStaysOne) {
   }
 }
 
-TYPED_TEST(Convert, VectorsGiveTheScalarBitsInAnyRoundingMode) {
-  const std::vector<TypeParam> numbers = every_number<TypeParam>();
-  const std::vector<float> floats = hard_floats<TypeParam>();
-  const auto wide = bits_of(one_by_one<float>(numbers));
-  const auto narrow = bits_of(one_by_one<TypeParam>(floats));
-  for (const int mode : {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO, FE_TONEAREST}) {
-    ASSERT_EQ(std::fesetround(mode), 0);
-    for (const kd::Path path : {kd::Path::Simd, kd::Path::Common}) {
-      const kd::Config config{.path = path, .max_threads = 1};
-      EXPECT_TRUE(bits_of(converted<float>(config, numbers)) == wide) << path << ' ' << mode;
-      EXPECT_TRUE(bits_of(converted<TypeParam>(config, floats)) == narrow) << path << ' ' << mode;
-    }
-  }
+TYPED_TEST(Convert, VectorsGiveTheScalarBits) {
+  std::vector<float> floats = hard_floats<TypeParam>();
+  std::erase_if(floats, is_tie<TypeParam>);
+  EXPECT_TRUE(agrees_in_any_rounding_mode<float>(every_number<TypeParam>()));
+  EXPECT_TRUE(agrees_in_any_rounding_mode<TypeParam>(floats));
+}
+
+// Ties have a test of their own, since Bochs 2.7 rounds those of float16 away from zero.
+TYPED_TEST(Convert, VectorsBreakTiesAlike) {
+  std::vector<float> floats = hard_floats<TypeParam>();
+  std::erase_if(floats, [](float x) { return !is_tie<TypeParam>(x); });
+  EXPECT_GE(floats.size(), 2 * infinity_bits<TypeParam>);
+  EXPECT_TRUE(agrees_in_any_rounding_mode<TypeParam>(floats));
 }
 
 TYPED_TEST(Convert, RowsOfEveryLengthStayInBounds) {
