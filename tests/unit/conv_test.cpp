@@ -87,6 +87,8 @@ TEST(Conv, ProblemsOfSeveralBlocksMatchTheReference) {
            {1, 512, 256, {1, 1}, 3, 1, 1, 1, 2},  // the same, by groups
            {1, 35, 70, {33, 31}, 3, 1, 1, 1, 35},
            {2, 70, 50, {13, 11}},
+           {2, 300, 300, {23, 70}, 3, {2, 1}, 6, 6, 300},  // phases of rows
+           {1, 600, 3, {17, 40}, 3, 1, 4, 5},
            {1, 5, 7, {1, 2100}, {1, 5}, {1, 2}, {0, 2}},  // one dimension
        }) {
     check_every_way(random, problem);
@@ -211,8 +213,9 @@ TEST(Conv, ScratchIsBoundedAndTakenOnce) {
        std::initializer_list<kd::ConvProblem>{{.filter = 1},
                                               {.filter = 3},
                                               {.filter = 3, .stride = 3},
+                                              {.filter = 3, .dilation = 256},
                                               {.filter = 3, .groups = channels}}) {
-    const kd::ConvOptions options{.stride = p.stride, .groups = p.groups};
+    const kd::ConvOptions options{.stride = p.stride, .dilation = p.dilation, .groups = p.groups};
     const auto w =
         kd::view(input.data(), {channels, channels / p.groups, p.filter.height, p.filter.width});
     const auto y =
@@ -278,17 +281,22 @@ TEST(ConvFromMemory, DepthwiseKeepsItsBitsOnImagesLargerThanTheCaches) {
       std::min<Index>(kd::Machine::detect().l3_bytes, 64 << 20) / (4 * channels * side * side) + 1;
   Random random(9);
   const Tensor<float, 4> image(random, {1, side, side, channels}, Storage::Dense, Fill::Reals);
-  const Tensor<float, 4> weights(random, {channels, 1, 3, 3}, Storage::Dense, Fill::Reals);
-  for (const Index stride : {1, 2}) {
+  for (const auto& [filter, step] : {std::pair<Index, Index>{3, 1}, {3, 2}, {5, 2}}) {
+    const Tensor<float, 4> weights(random, {channels, 1, filter, filter}, Storage::Dense,
+                                   Fill::Reals);
+    const Index stride = step;
+    const Index padding = filter / 2;
     const Index out = side / stride;
     const auto last_output = [&](Index images) {
       std::vector<float> y(images * out * out * channels);
-      kd::conv2d(
-          dispatcher,
-          kd::view(image.view().data(), {images, channels, side, side},
-                   {0, 1, side * channels, channels}),
-          weights.view(), kd::view(y, {images, out, out, channels}).permuted({0, 3, 1, 2}),
-          {.stride = stride, .padding = 1, .groups = channels, .activation = kd::Activation::Relu});
+      kd::conv2d(dispatcher,
+                 kd::view(image.view().data(), {images, channels, side, side},
+                          {0, 1, side * channels, channels}),
+                 weights.view(), kd::view(y, {images, out, out, channels}).permuted({0, 3, 1, 2}),
+                 {.stride = stride,
+                  .padding = padding,
+                  .groups = channels,
+                  .activation = kd::Activation::Relu});
       return Values(y.end() - out * out * channels, y.end());
     };
     EXPECT_TRUE(same_bits(last_output(batch), last_output(1))) << stride;

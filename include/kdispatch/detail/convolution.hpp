@@ -19,6 +19,18 @@ struct Frames {
 
   Index pixels() const { return images * rows.output * cols.output; }
 
+  /// The rows of `rows.phase(at)`.
+  Frames phase(Index at) const {
+    Frames part{images, rows.phase(at), cols, x, y.from(0, at, 0, 0), residual.from(0, at, 0, 0)};
+    if (part.rows.input > 0) part.x = x.from(0, rows.phase_start(at), 0, 0);
+    if (part.rows.input > 1) part.x.row *= rows.dilation;
+    if (part.rows.output > 1) {
+      part.y.row *= rows.phases();
+      part.residual.row *= rows.phases();
+    }
+    return part;
+  }
+
   Frames channels_from(Index input, Index output) const {
     return {images,
             rows,

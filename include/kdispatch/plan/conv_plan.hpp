@@ -147,7 +147,7 @@ constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem,
     const bool blas = prefers_blas(config, machine) &&
                       !is_channelwise(problem.out_channels, problem.groups, machine.isa);
     plan.path = blas ? Path::Blas : Path::Tiled;
-    plan.reason = blas ? "no vector target" : "it needs no copy of the image";
+    plan.reason = blas ? "no vector target" : "it needs no im2col buffer";
   }
   if (plan.path == Path::Blas) plan.threads = blas_pool(machine);
   if (plan.path == Path::Tiled) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "kdispatch/config/window.hpp"
 #include "kdispatch/plan/choice.hpp"
@@ -51,6 +52,26 @@ struct SlidingAxis {
   constexpr Range window(Range outputs) const {
     return {std::clamp<Index>(source(outputs.begin, 0), 0, input),
             std::clamp<Index>(source(outputs.end - 1, 0) + reach(), 0, input)};
+  }
+
+  /// Outputs that lie this far apart read the same phase of the input: every `dilation`-th element.
+  constexpr Index phases() const { return dilation / std::gcd(dilation, stride); }
+
+  /// The first input of the phase that output `at` reads.
+  constexpr Index phase_start(Index at) const {
+    const Index start = source(at, 0);
+    return start < 0 ? start + round_up(-start, dilation) : start;
+  }
+
+  /// The undilated axis from that phase to the outputs `at`, `at + phases()`, and so on.
+  constexpr SlidingAxis phase(Index at) const {
+    const Index start = phase_start(at);
+    return {start < input ? ceil_div(input - start, dilation) : 0,
+            ceil_div(output - at, phases()),
+            taps,
+            stride / std::gcd(dilation, stride),
+            1,
+            (start - source(at, 0)) / dilation};
   }
 
   /// The axis from `window(outputs)` to `outputs`.

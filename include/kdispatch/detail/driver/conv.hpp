@@ -44,14 +44,15 @@ template <class Worker>
   const ChannelOrder in{filter.groups * filter.inputs,
                         channelwise ? std::max<Index>(filter.inputs, 1) : 1};
   const ChannelOrder out{filter.groups * filter.outputs, channelwise ? filter.outputs : 1};
-  const Index weights_per_output =
-      Worker::unit > 1 ? winograd_points * filter.inputs : filter.depth();
+  const Index weights_per_output = std::is_same_v<Worker, WinogradWorker<float>>
+                                       ? winograd_points * filter.inputs
+                                       : filter.depth();
   const Index shares =
       channelwise ? 1 : channel_shares(conv, weights_per_output, matmul.panel_width, workers.count);
   const Index staged_pixels = std::max(PatchStage::pixel_limit(conv.frames, in, out, dense_output),
                                        12 * Worker::unit * Worker::unit);
   const PatchGrid grid(conv.frames, std::min(tiling.pixels, staged_pixels), Worker::unit,
-                       workers.count / shares);
+                       workers.count / shares, PatchStage::stages(conv.frames.x, in));
 
   const bool orders_bias = conv.bias.data != nullptr && (conv.bias.col != 1 || out.ways > 1);
   const Lease ordered(orders_bias ? out.count * Index{sizeof(float)} : 0);
@@ -77,6 +78,7 @@ template <class Worker>
     const Frames patch = grid[task / shares].channels_from(
         share.groups.begin * filter.inputs,
         share.groups.begin * filter.outputs + share.outputs.begin);
+    if (patch.pixels() == 0) return;
     state.first.run(patch, share.groups.size() * filter.inputs,
                     share.groups.size() * share.outputs.size(),
                     [&](const Frames& staged) { state.second.run(staged, share); });

@@ -79,8 +79,8 @@ class ChannelwiseWorker {
     const FilterShape& filter = call_.conv.filter;
     const double pixels =
         volume(whole.images, whole.rows.input, whole.cols.input) + volume(whole.pixels());
-    return filter.inputs == 1 && filter.outputs == 1 && whole.x.channel == 1 &&
-           volume(sizeof(T), filter.groups) * pixels > volume(bytes);
+    return filter.inputs == 1 && filter.outputs == 1 && whole.x.data != nullptr &&
+           whole.x.channel == 1 && volume(sizeof(T), filter.groups) * pixels > volume(bytes);
   }
 
   const ConvCall& call_;

@@ -15,12 +15,17 @@ namespace kdispatch::detail {
 class PatchGrid {
  public:
   /// A patch has at most `pixels` pixels, in squares of `unit` on a side. Their number is a
-  /// multiple of `balance` where the image allows.
-  PatchGrid(const Frames& whole, Index pixels, Index unit, Index balance)
+  /// multiple of `balance` where the image allows. `by_phases` takes the rows under a dilated
+  /// filter a phase at a time, so that a patch's input holds no rows that it skips.
+  PatchGrid(const Frames& whole, Index pixels, Index unit, Index balance, bool by_phases = false)
       : whole_(whole),
         unit_(unit),
-        down_(ceil_div(whole.rows.output, unit)),
+        by_phases_(by_phases && whole.rows.dilation > 1),
+        phases_(by_phases_ ? std::min(whole.rows.phases(), whole.rows.output) : 1),
+        tallest_(by_phases_ ? whole.rows.phase(0) : whole.rows),
+        down_(ceil_div(tallest_.output, unit)),
         across_(ceil_div(whole.cols.output, unit)) {
+    if (by_phases_) tallest_.input = ceil_div(whole.rows.input, whole.rows.dilation);
     const Index squares = std::max<Index>(pixels / (unit * unit), 1);
     cols_ = ceil_div(across_, squares);
     rows_ = ceil_div(down_, std::max<Index>(squares / across_, 1));
@@ -31,21 +36,24 @@ class PatchGrid {
     }
   }
 
-  Index count() const { return images_ * rows_ * cols_; }
+  Index count() const { return images_ * phases_ * rows_ * cols_; }
 
+  /// The last patch of a short phase may have no pixels.
   Frames operator[](Index index) const {
-    const Range images = even_part(whole_.images, images_, index / (rows_ * cols_));
-    const Range rows = scaled(even_part(down_, rows_, index / cols_ % rows_), whole_.rows.output);
-    const Range cols = scaled(even_part(across_, cols_, index % cols_), whole_.cols.output);
-    const Range in_rows = whole_.rows.window(rows);
-    const Range in_cols = whole_.cols.window(cols);
+    const Frames whole = by_phases_ ? whole_.phase(index / (rows_ * cols_) % phases_) : whole_;
+    const Range images = even_part(whole.images, images_, index / (phases_ * rows_ * cols_));
+    const Range rows = scaled(even_part(down_, rows_, index / cols_ % rows_), whole.rows.output);
+    const Range cols = scaled(even_part(across_, cols_, index % cols_), whole.cols.output);
+    if (rows.empty()) return {};
+    const Range in_rows = whole.rows.window(rows);
+    const Range in_cols = whole.cols.window(cols);
     const bool reads = !in_rows.empty() && !in_cols.empty();
     return {images.size(),
-            whole_.rows.part(rows),
-            whole_.cols.part(cols),
-            reads ? whole_.x.from(images.begin, in_rows.begin, in_cols.begin, 0) : whole_.x,
-            whole_.y.from(images.begin, rows.begin, cols.begin, 0),
-            whole_.residual.from(images.begin, rows.begin, cols.begin, 0)};
+            whole.rows.part(rows),
+            whole.cols.part(cols),
+            reads ? whole.x.from(images.begin, in_rows.begin, in_cols.begin, 0) : whole.x,
+            whole.y.from(images.begin, rows.begin, cols.begin, 0),
+            whole.residual.from(images.begin, rows.begin, cols.begin, 0)};
   }
 
   Index most_outputs() const { return most_images() * most_rows() * most_cols(); }
@@ -54,7 +62,7 @@ class PatchGrid {
       return std::min((std::min(outputs, axis.output) - 1) * axis.stride + axis.reach(),
                       axis.input);
     };
-    return most_images() * window(whole_.rows, most_rows()) * window(whole_.cols, most_cols());
+    return most_images() * window(tallest_, most_rows()) * window(whole_.cols, most_cols());
   }
 
  private:
@@ -67,6 +75,9 @@ class PatchGrid {
 
   const Frames& whole_;
   Index unit_;
+  bool by_phases_;
+  Index phases_;
+  SlidingAxis tallest_;
   Index down_;
   Index across_;
   Index images_;
@@ -83,6 +94,11 @@ struct ChannelOrder {
 
 class PatchStage {
  public:
+  template <class T>
+  static bool stages(const Image<T>& image, ChannelOrder order) {
+    return image.channel != 1 || order.ways > 1;
+  }
+
   /// The pixels that a patch may have, if its copies are to stay near L2's size.
   static Index pixel_limit(const Frames& whole, ChannelOrder in, ChannelOrder out,
                            bool dense_output = false) {
@@ -135,11 +151,6 @@ class PatchStage {
       return {data, rows * cols * channels, cols * channels, channels, 1};
     }
   };
-
-  template <class T>
-  static bool stages(const Image<T>& image, ChannelOrder order) {
-    return image.channel != 1 || order.ways > 1;
-  }
 
   /// Channel g * ways + i becomes channel i * groups + g.
   void copy(Image<const float> from, Image<float> to, Size size, Index ways) const {
