@@ -130,7 +130,8 @@ Problem draw_integer_matmul(Draw& draw) {
   NarrowDraw narrow(draw, false);
   const auto a = draw.input<A, 3>("a", {narrow.a_batch, narrow.m, narrow.k});
   const auto b = narrow.draw_b<std::int8_t>();
-  fill_between(random, a, low, low + 255);
+  const int narrowing = random.one_in(3) ? 2 : 1;  // 7 bits have a kernel of their own
+  fill_between(random, a, low / narrowing, (low + 255) / narrowing);
   fill_between(random, b, -128, 127);
   Values real_a = values_of(a);
   Values real_b = values_of(b);

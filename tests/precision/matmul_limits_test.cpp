@@ -57,6 +57,32 @@ TEST(IntegerMatmul, IsExactAtTheExtremesUpToTheLargestK) {
   EXPECT_TRUE(refuses_depth<std::int32_t>(std::int8_t{0}, signed_k + 1));
 }
 
+/// Rows of `usual` but for one `odd` element at the very end, against a B that is all `b`.
+template <class A>
+void expect_exact(A usual, A odd, std::int8_t b) {
+  constexpr Index m = 7;
+  constexpr Index k = 37;
+  std::vector<A> a(m * k, usual);
+  a.back() = odd;
+  Values expected(m, 1.0 * usual * b * k);
+  expected.back() += (odd - usual) * b;
+  const kd::RuntimeDispatcher on;
+  std::vector<std::int32_t> c(m);
+  kd::matmul(on, kd::view(std::as_const(a), {1, m, k}), filled(b, k, 1), kd::view(c, {1, m, 1}));
+  EXPECT_EQ(Values(c.begin(), c.end()), expected) << +usual << ' ' << +odd << ' ' << +b;
+}
+
+TEST(IntegerMatmul, IsExactOnBothSidesOfSevenBits) {
+  for (const std::int8_t b : {std::int8_t{-128}, std::int8_t{127}}) {
+    for (const std::uint8_t usual : {0, 127, 129}) {
+      for (const std::uint8_t odd : {0, 127, 128, 255}) expect_exact(usual, odd, b);
+    }
+    for (const std::int8_t usual : {-65, -64, 63, 65}) {
+      for (const std::int8_t odd : {-128, -64, 63, 127}) expect_exact(usual, odd, b);
+    }
+  }
+}
+
 TEST(IntegerMatmul, ZeroPointsChangeTheLargestK) {
   constexpr Index k = INT32_MAX / (255 * 255);
   const std::vector<std::int8_t> zeros(3, 127);

@@ -50,18 +50,20 @@ check_neon() {
   "$here/arm64_sysroot.sh" "$sysroot"
   configure_tests --toolchain "$here/arm64.cmake" -DARM64_SYSROOT="$sysroot"
   # Not a Cortex-A53: OpenBLAS 0.3.21's kernels for it read past their operands, into guard pages.
-  local qemu=(qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu
+  local qemu=(qemu-aarch64 -L /usr/aarch64-linux-gnu
     -E "LD_LIBRARY_PATH=$sysroot/usr/lib/aarch64-linux-gnu")
+  local plain=("${qemu[@]}" -cpu cortex-a72) with_dot_product=("${qemu[@]}" -cpu cortex-a76)
   build_targets kdispatch_differential
-  if $quick; then
-    "${qemu[@]}" "$build/tests/kdispatch_differential" 2000 0 neon
-    return
-  fi
-  "${qemu[@]}" "$build/tests/kdispatch_differential" 20000 0 neon
+  local problems=10000
+  if $quick; then problems=1000; fi
+  "${plain[@]}" "$build/tests/kdispatch_differential" "$problems" 0 neon
+  "${with_dot_product[@]}" "$build/tests/kdispatch_differential" "$problems" "$problems" neon
+  if $quick; then return; fi
   # A death test starts its program anew, which qemu cannot follow.
-  build_targets kdispatch_unit_tests kdispatch_header_only_tests
-  for suite in unit header_only; do
-    "${qemu[@]}" "$build/tests/kdispatch_${suite}_tests" --gtest_brief=1 --gtest_filter='-*DeathTest*'
+  build_targets kdispatch_{unit,header_only,precision}_tests
+  for suite in unit header_only precision; do
+    "${with_dot_product[@]}" "$build/tests/kdispatch_${suite}_tests" --gtest_brief=1 \
+      --gtest_filter='-*DeathTest*'
   done
 }
 
@@ -82,17 +84,21 @@ check_avx512() {
   configure -DKDISPATCH_BUILD_TESTS=ON
   build_targets kdispatch_differential kdispatch_unit_tests
   local emulate=("$here/on_avx512.sh" KDISPATCH_TARGET=avx512)
-  "${emulate[@]}" "$build/tests/kdispatch_differential" 2000 0 avx512
+  "${emulate[@]}" "$build/tests/kdispatch_differential" 1000 0 avx512
+  "$here/on_avx512.sh" --no-vnni "$build/tests/kdispatch_differential" 500 1000 avx512
   # Each of these would take minutes.
   local slow='Conv.ScratchIsBounded*:Conv.EachKernel*:Conv.ProblemsOfSeveralBlocks*:Scratch.*'
   slow+=':AttentionBlock.OptionsInCombination:MatmulOnManyThreads.*'
-  "${emulate[@]}" "$build/tests/kdispatch_unit_tests" --gtest_brief=1 --gtest_filter="-$slow"
+  slow+=':Conv.DepthwiseWindows*:ConvFromMemory.*'
+  # Bochs 2.7 rounds a tie to float16 away from zero.
+  local wrong='Convert/1.VectorsBreakTiesAlike'
+  "${emulate[@]}" "$build/tests/kdispatch_unit_tests" --gtest_brief=1 --gtest_filter="-$slow:$wrong"
 }
 
 check_clang() {
   need_packages "${test_packages[@]}" clang
   configure_tests -DCMAKE_CXX_COMPILER=clang++
-  run_suites differential robustness unit header_only
+  run_suites differential robustness unit header_only precision
 }
 
 # The kernels are instrumented too.
@@ -121,7 +127,7 @@ check_current() {
   fi
   configure_tests -DCMAKE_PREFIX_PATH="$prefix" \
     -DCMAKE_EXE_LINKER_FLAGS="-L'$prefix/lib' -Wl,-rpath,'$prefix/lib'"
-  run_suites differential robustness unit
+  run_suites differential robustness unit precision
 }
 
 check_unoptimised() {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Usage: on_avx512.sh [NAME=VALUE...] PROGRAM [ARG...]
-# Runs the program on an emulated Ice Lake (one core, AVX-512 with VNNI), prints its output and
+# Usage: on_avx512.sh [--no-vnni] [NAME=VALUE...] PROGRAM [ARG...]
+# Runs the program on one core of an emulated Ice Lake, or of a Skylake, prints its output and
 # exits with its status. qemu lacks AVX-512, so Bochs boots Debian's kernel. The guest has 1 GiB,
 # no network, and no files but the program and its libraries. Expect it to be very slow.
 set -euo pipefail
@@ -9,6 +9,12 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 build=$root/build
 # shellcheck source=cmake/setup.sh
 source "$root/cmake/setup.sh"
+
+cpu=corei7_icelake_u
+if [[ ${1:-} == --no-vnni ]]; then
+  cpu=corei7_skylake_x
+  shift
+fi
 
 kernel=$build/toolchains/vmlinuz
 clock_khz=100000
@@ -114,7 +120,7 @@ make_boot_disc "$@"
 
 cd "$scratch"
 cat >bochsrc <<CONFIG
-cpu: model=corei7_icelake_u, count=1, ips=${clock_khz}000, reset_on_triple_fault=0
+cpu: model=$cpu, count=1, ips=${clock_khz}000, reset_on_triple_fault=0
 memory: guest=1024, host=1024
 romimage: file=/usr/share/bochs/BIOS-bochs-latest, options=fastboot
 vgaromimage: file=/usr/share/bochs/VGABIOS-lgpl-latest
