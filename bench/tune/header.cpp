@@ -34,6 +34,9 @@ std::string camel_case(std::string_view word) {
 template <class T>
 std::string code_for(T value) {
   if constexpr (std::is_enum_v<T>) {
+    if constexpr (std::same_as<T, kd::ElementType>) {
+      if (value == T::BF16) return "kd::ElementType::BF16";  // two capitals
+    }
     return std::string("kd::") + type_name(value) +
            "::" + camel_case(kd::detail::name_of(value, kd::detail::words_for(value)));
   } else if constexpr (std::same_as<T, bool>) {

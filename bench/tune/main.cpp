@@ -119,14 +119,17 @@ void report(const kd::TuneResult& result) {
             << std::endl;
 }
 
-/// A small product takes a short way that asks no table, so it needs no share of the budget.
-Problems without_small(const Problems& problems) {
+/// Reports the others, which need no share of the budget.
+Problems worth_measuring(const Problems& problems) {
+  // A small product takes a short way that asks no table.
   const auto is_small = [](const auto& one) {
     return kd::detail::first_candidates(one, kd::detail::this_process().machine).empty();
   };
   Problems rest;
   for (const kd::TunableProblem& problem : problems) {
-    if (std::visit(is_small, problem)) {
+    if (kd::detail::has_narrow_weights(problem)) {
+      std::cout << problem << "\n  not tuned: only f32 and f64 can be tuned\n";
+    } else if (std::visit(is_small, problem)) {
       std::cout << problem << "\n  not tuned: so small that there is one way to run it\n";
     } else {
       rest.push_back(problem);
@@ -179,7 +182,7 @@ void run(const Options& options) {
   // A file is for all the threads that it names, so KDISPATCH_NUM_THREADS does not apply.
   kd::Config config{.dispatch = kd::KernelDispatchConfig::from_env()};
   config.kernel = check_outputs(options, problems).kernel.value_or(config.kernel);
-  problems = without_small(problems);
+  problems = worth_measuring(problems);
 
   const double shares =
       static_cast<double>(problems.size()) + (options.calibrate ? calibration_shares : 0);

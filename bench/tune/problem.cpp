@@ -20,27 +20,19 @@ const std::vector<std::string_view>& required_fields(std::size_t op) {
 
 /// Folded, and in the log's spelling if it is a common other one.
 std::string usual_word(std::string_view word) {
-  static const Values others{{"dtype", "type"},
-                             {"datatype", "type"},
-                             {"batchsize", "batch"},
-                             {"operation", "op"},
-                             {"gemm", "matmul"},
-                             {"linear", "matmul"},
-                             {"attention", "sdpa"},
-                             {"conv", "conv2d"},
-                             {"float", "f32"},
-                             {"float32", "f32"},
-                             {"fp32", "f32"},
-                             {"double", "f64"},
-                             {"float64", "f64"},
-                             {"fp64", "f64"},
-                             {"colmajor", "columnmajor"},
-                             {"nhwc", "channelslast"},
-                             {"nchw", "channelsfirst"},
-                             {"yes", "true"},
-                             {"1", "true"},
-                             {"no", "false"},
-                             {"0", "false"}};
+  static const Values others{{"dtype", "type"},        {"datatype", "type"},
+                             {"batchsize", "batch"},   {"operation", "op"},
+                             {"gemm", "matmul"},       {"linear", "matmul"},
+                             {"attention", "sdpa"},    {"conv", "conv2d"},
+                             {"float", "f32"},         {"float32", "f32"},
+                             {"fp32", "f32"},          {"double", "f64"},
+                             {"float64", "f64"},       {"fp64", "f64"},
+                             {"bfloat16", "bf16"},     {"half", "f16"},
+                             {"float16", "f16"},       {"fp16", "f16"},
+                             {"int8", "i8"},           {"colmajor", "columnmajor"},
+                             {"nhwc", "channelslast"}, {"nchw", "channelsfirst"},
+                             {"yes", "true"},          {"1", "true"},
+                             {"no", "false"},          {"0", "false"}};
   const std::string key = folded(word);
   const auto other = others.find(key);
   return other != others.end() ? other->second : key;
@@ -161,7 +153,7 @@ kd::TunableProblem make_problem(std::size_t op, Values values) {
   if (op_name == "matmul") {
     expand_layout(values);
   } else if (values.contains("type") && usual_word(values["type"]) != "f32") {
-    fail("type is ", shown(values["type"]), ", but ", op_name, " has only f32");
+    fail("type is ", shown(values["type"]), ", but ", op_name, " is tuned only in f32");
   }
   kd::TunableProblem problem = kd::detail::blank_problem(op);
   const auto read = [&](const char* name, auto& field) {

@@ -29,10 +29,12 @@ inline void check_tune_options(const char* op, const TuneOptions& options) {
 
 }  // namespace detail
 
-/// Tunes a matmul, attention or convolution problem. Nothing else should run meanwhile.
+/// Tunes a matmul in f32 or f64, an attention or a convolution. Nothing else should run meanwhile.
 inline TuneResult tune(const TunableProblem& problem, const TuneOptions& options = {}) {
   detail::check_tune_options("tune", options);
   detail::check_tunable(problem);
+  if (detail::has_narrow_weights(problem))
+    detail::fail("tune: only f32 and f64 can be tuned, not ", problem);
   const double deadline = detail::seconds_now() + options.seconds;
   return std::visit(
       [&](const auto& one) {

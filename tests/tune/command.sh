@@ -31,12 +31,16 @@ echo 'matmul m=2 n=2 k=2' >small
 "$tune" small >report
 grep -q 'so small\|GFLOP/s' report
 
+printf 'matmul m=64 n=128 k=96 type=%s\n' bf16 f16 i8 q8 q4 >narrow
+"$tune" narrow --out narrow.json >report
+[[ $(grep -c 'not tuned: only f32 and f64' report) == 5 && $(grep -c matmul narrow.json) == 0 ]]
+
 "$tune" --calibrate --seconds 0.05 >report
 grep -q 'calibrated neon_seq_threshold=' report
 grep -q par_grain tuning.json
 
-# The kept file's entries, under this machine's name, are merged with a new one.
-{ sed '/"kernel"/,$d' tuning.json && sed -n '/"kernel"/,$p' "$kept"; } >merged.json
+# The kept file's entries, under this machine's name, are merged with a new one. One is now bf16.
+{ sed '/"kernel"/,$d' tuning.json && sed -n '/"kernel"/,$p' "$kept" | sed s/f64/bf16/; } >merged.json
 "$tune" shapes.csv --seconds=2 --out merged.json --header tuned.hpp >report
 grep -q 'tuned .* GFLOP/s' report
 cat >use.cpp <<'EOF'
@@ -47,6 +51,7 @@ static_assert(tuned::table.entries().size() == 4);
 static_assert(tuned::table.find(kd::MatmulProblem{64, 128, 96}) != nullptr);
 static_assert(tuned::table.entries()[0].choice.tile == kd::TileConfig{1, 2, 3, 4, 5, 6, 7});
 static_assert(std::get<2>(tuned::table.entries()[2].problem).padding == kd::Padding{1, 2, 3, 4});
+static_assert(std::get<0>(tuned::table.entries()[0].problem).type == kd::ElementType::BF16);
 static_assert(tuned::config.kernel == kd::KernelConfig{24, 1024, 16384, 8});
 auto plan() { return kd::Dispatcher<tuned::config, &tuned::table>{}.plan(kd::MatmulProblem{}); }
 EOF

@@ -25,7 +25,7 @@ inline kd::TunableProblem draw_problem(Random& random) {
                              size(5000),
                              size(2000),
                              size(3),
-                             draw_up_to(random, kd::ElementType::F64),
+                             draw_up_to(random, kd::ElementType::Q4),
                              draw_up_to(random, kd::Layout::Strided),
                              draw_up_to(random, kd::Layout::Packed),
                              random.one_in(2)};

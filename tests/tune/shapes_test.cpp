@@ -114,6 +114,12 @@ TEST(Shapes, DefaultsAndShortForms) {
             (Problems{kd::ConvProblem{1, 3, 8, {20, 30}, 3, 1, {1, 2}}}));
 }
 
+TEST(Shapes, NarrowWeightsKeepTheirTypeAtAnySize) {
+  EXPECT_EQ(parse_shapes("m,n,k,dtype\n2,3,4,bfloat16\n1,256000,8192,Q4"),
+            (Problems{kd::MatmulProblem{2, 3, 4, 1, kd::ElementType::BF16},
+                      kd::MatmulProblem{1, 256000, 8192, 1, kd::ElementType::Q4}}));
+}
+
 TEST(Shapes, ErrorsNameTheLineAndTheCause) {
   const std::pair<const char*, const char*> cases[] = {
       {"", "no header row"},
@@ -132,7 +138,7 @@ TEST(Shapes, ErrorsNameTheLineAndTheCause) {
       {"m,n,k\n1,99999999999999999999,3", "too large"},
       {"m,n,k\n99999,99999,99999", "too large"},
       {"m,n,k\n\"1,2,3\n4,5,6", "line 2: a quote is never closed"},
-      {"m,n,k,type\n1,2,3,f16", "expected one of f32, f64"},
+      {"m,n,k,type\n1,2,3,f8", "expected one of f32, f64"},
       {"m,n,k,layout\n1,2,3,column_major", "which operand"},
       {"op,m,n,k\nmatmull,1,2,3", "line 2: op is 'matmull'"},
       {"m,n,k,heads,queries,head_dim\n1,2,3,4,5,6", "which op"},

@@ -55,7 +55,15 @@ inline TunableProblem as_called(TunableProblem problem) {
   return problem;
 }
 
-/// Throws unless the problem could be run, is not empty, and is within the limits.
+/// Such a problem does not tell A's type, the block or the options, which all choose the kernel, so
+/// the tuner cannot make its operands.
+inline bool has_narrow_weights(const TunableProblem& problem) {
+  const auto* const p = std::get_if<MatmulProblem>(&problem);
+  return p != nullptr && is_low_precision(p->type);
+}
+
+/// Throws unless the problem could be run, is not empty, and is within the limits. Those don't
+/// bind narrow weights, which are never measured.
 inline void check_tunable(const TunableProblem& problem) {
   check_entry({problem});
   if (const auto* const p = std::get_if<SdpaProblem>(&problem)) {
@@ -70,6 +78,7 @@ inline void check_tunable(const TunableProblem& problem) {
   }
   const ProblemSize size = size_of(problem);
   if (size.multiply_adds == 0) fail("tune: there is nothing to compute in ", problem);
+  if (has_narrow_weights(problem)) return;
   if (size.bytes > most_tuned_bytes || size.multiply_adds > most_tuned_multiply_adds) {
     fail("tune: ", problem,
          " is too large: the limits are 2 GiB of operands and 2^39 multiply-adds");
