@@ -34,6 +34,13 @@ class Row:
     case: Case
     scores: dict[str, Score]
     limits: dict[str, Limit]
+    f32: Score | None  # ours, on the case's baseline
+
+    @property
+    def gain_over_f32(self) -> float | None:
+        if self.f32 is None or OURS not in self.scores:
+            return None
+        return self.f32.seconds / self.scores[OURS].seconds
 
     @property
     def best_peer(self) -> str | None:
@@ -55,6 +62,8 @@ class Row:
         case = self.case
         kind = "bandwidth" if case.from_memory else str(case.fields.get("type", "f32"))
         work = case.weight_bytes if case.from_memory else case.flops
+        if case.baseline and not case.from_memory:
+            return None  # the peak is not measured for low precision
         if not work or contestant not in self.scores:
             return None
         return work / self.scores[contestant].seconds / self.limits[kind].rate
@@ -66,7 +75,11 @@ def rows_by_suite(results: Results, threads: int) -> dict[str, list[Row]]:
         timings = results.timings[threads].get(name, {})
         scores = {who: score for who, timing in timings.items() if (score := Score.of(timing))}
         if scores:
-            suites.setdefault(case.suite, []).append(Row(case, scores, results.limits[threads]))
+            baseline = results.timings[threads].get(f"{case.suite}/{case.baseline}", {})
+            f32 = Score.of(baseline.get(OURS, Timing()))
+            suites.setdefault(case.suite, []).append(
+                Row(case, scores, results.limits[threads], f32)
+            )
     return {suite: rows for suite, rows in suites.items() if rows}
 
 

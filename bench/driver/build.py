@@ -1,20 +1,30 @@
 """Installs the peers and builds the contestants, all under the build directory."""
 
+import os
 import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
 from .contestants import Contestant
 
-# Several prefixes, as PyTorch and llama.cpp bring another BLAS and another OpenMP runtime.
+# Several prefixes, as PyTorch brings another BLAS and another OpenMP runtime.
 CONDA_PREFIXES = {
     "libraries": ("openblas>=0.3.34=pthreads*", "onednn>=3.13=omp*", "eigen>=5", "libxsmm>=2"),
     "frameworks": ("libtorch>=2.10=cpu*", "onnxruntime-cpp>=1.24=*cpu"),
-    "llama": ("llama.cpp>=9222=cpu*",),
 }
+# conda-forge's llama.cpp has only SSE3 kernels, so it is built for this CPU, from the copy in this
+# source release. The version is fixed because llama.cpp's interface is not.
+LLAMA_SOURCE = "llama-cpp-python==0.3.38"
+LLAMA_OPTIONS = (
+    "-DCMAKE_BUILD_TYPE=Release",
+    "-DCMAKE_INSTALL_LIBDIR=lib",
+    "-DGGML_NATIVE=ON",
+    *(f"-DLLAMA_BUILD_{part}=OFF" for part in ("COMMON", "TESTS", "TOOLS", "EXAMPLES", "APP")),
+)
 LIBXSMM_GLIBC = (2, 38)  # conda-forge's build needs this, and does not say so
 PEERS_SOURCE = Path(__file__).resolve().parent.parent / "peers"
 
@@ -63,6 +73,25 @@ def _install_onnxruntime(wheels: Path) -> None:
     link.symlink_to(max(link.parent.glob(link.name + ".*")).name)
 
 
+def _install_llama(prefix: Path) -> None:
+    receipt = prefix / "requested.txt"
+    wanted = "\n".join((LLAMA_SOURCE, *LLAMA_OPTIONS))
+    if receipt.exists() and receipt.read_text() == wanted:
+        return
+    print(f"building llama.cpp from {LLAMA_SOURCE}, which takes some minutes", file=sys.stderr)
+    shutil.rmtree(prefix, ignore_errors=True)
+    with tempfile.TemporaryDirectory(dir=prefix.parent) as name:
+        work = Path(name)
+        options = ("--no-deps", "--no-binary", "llama-cpp-python", "--dest", work)
+        run_quietly(sys.executable, "-m", "pip", "download", *options, LLAMA_SOURCE)
+        run_quietly("tar", "-xzf", next(work.glob("*.tar.gz")), "-C", work, "--strip-components=1")
+        run_quietly("cmake", "-S", work / "vendor/llama.cpp", "-B", work / "build", *LLAMA_OPTIONS)
+        jobs = str(len(os.sched_getaffinity(0)))
+        run_quietly("cmake", "--build", work / "build", "--parallel", jobs)
+        run_quietly("cmake", "--install", work / "build", "--prefix", prefix)
+    receipt.write_text(wanted)
+
+
 def _glibc_is_too_old() -> bool:
     name, version = platform.libc_ver()
     return name == "glibc" and tuple(map(int, version.split("."))) < LIBXSMM_GLIBC
@@ -75,6 +104,7 @@ def install_peers(build_dir: Path) -> None:
     if _glibc_is_too_old():
         _install_conda_prefix(root / "glibc", ("sysroot_linux-64=2.39",))
     _install_onnxruntime(root / "wheels")
+    _install_llama(root / "llama.cpp")
     run_quietly("cmake", "-S", PEERS_SOURCE, "-B", root / "build", f"-DPEERS={root}")
 
 

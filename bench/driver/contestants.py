@@ -10,6 +10,8 @@ NO_WINOGRAD = "no-winograd"
 STATIC = "static"
 LIBXSMM = "libxsmm"
 ONNX_RUNTIME = "onnxruntime"
+ONEDNN = "onednn"
+LLAMA = "llama.cpp"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,12 @@ class Contestant:
             return False
         if self.name == NO_WINOGRAD and not suits_winograd(case):
             return False  # it would only repeat OURS
+        if self.name == REPRODUCIBLE and (
+            case.baseline or case.family in ("precision", "perplexity")
+        ):
+            return False
+        if self.name == LLAMA and case.fields.get("weights") == "bf16":
+            return False
         return case.family in self.programs and self.only_suite in ("", case.suite)
 
     def target(self, family: str, avx2: bool) -> str:
@@ -37,8 +45,9 @@ def _one_program(program: str, *families: str) -> dict[str, str]:
     return dict.fromkeys(families, program)
 
 
-_OUR_PROGRAMS = {family: family for family in ("matmul", "rows", "attention", "conv")}
-_OUR_PROGRAMS |= _one_program("models", "minilm", "decoder", "resnet")
+_OUR_PROGRAMS = {family: family for family in ("matmul", "precision", "rows", "attention", "conv")}
+_OUR_PROGRAMS |= {"narrow-attention": "attention"}
+_OUR_PROGRAMS |= _one_program("models", "minilm", "decoder", "perplexity", "resnet")
 
 LIMITS = Contestant("limits", {"limits": "limits"}, native=True)
 KDISPATCH = (
@@ -50,7 +59,12 @@ KDISPATCH = (
 SYSTEM_PEERS = (Contestant("system-openblas", {"matmul": "system_openblas"}),)
 PEERS = (
     Contestant("openblas", {"matmul": "openblas"}, needs_peers=True),
-    Contestant("onednn", _one_program("onednn", "matmul", "conv"), needs_peers=True, openmp=True),
+    Contestant(
+        ONEDNN,
+        _one_program("onednn", "matmul", "conv") | {"precision": "onednn_precision"},
+        needs_peers=True,
+        openmp=True,
+    ),
     Contestant("eigen", {"matmul": "eigen"}, needs_peers=True, native=True, openmp=True),
     Contestant(LIBXSMM, {"matmul": "libxsmm"}, only_suite="tiny", needs_peers=True, openmp=True),
     Contestant(
@@ -63,7 +77,7 @@ PEERS = (
         needs_peers=True,
     ),
     # It uses OpenMP too, but decodes more slowly with the settings that suit the others.
-    Contestant("llama.cpp", {"decoder": "llama_cpp"}, needs_peers=True),
+    Contestant(LLAMA, _one_program("llama_cpp", "decoder", "perplexity"), needs_peers=True),
 )
 BY_NAME = {contestant.name: contestant for contestant in (*KDISPATCH, *SYSTEM_PEERS, *PEERS)}
 

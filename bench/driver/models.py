@@ -27,7 +27,8 @@ def prepare(build_dir: Path, cases: Sequence[Case], peers: bool) -> None:
     shapes: dict[str, set[str]] = {}
     for case in cases:
         if case.suite == "models":
-            shapes.setdefault(case.family, set()).add("{batch}x{length}".format(**case.fields))
+            shape = "text" if case.family == "perplexity" else "{batch}x{length}"
+            shapes.setdefault(str(case.fields["model"]), set()).add(shape.format(**case.fields))
     folder = build_dir / "models"
     for model, wanted in shapes.items():
         script = ("env", f"PYTHONPATH={BENCH}", _python(folder / "venv"), "-m", "models.prepare")

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from .analysis import Row, Summary, rows_by_suite, with_groups, without_winograd, worst_dips
-from .contestants import BY_NAME, LIBXSMM, ONNX_RUNTIME, OURS, REPRODUCIBLE, STATIC
+from .contestants import BY_NAME, LIBXSMM, LLAMA, ONNX_RUNTIME, OURS, REPRODUCIBLE, STATIC
+from .precision import perplexity_table, speed_table
 from .results import Results
 from .suites import suits_winograd
+from .tables import ABSENT, Table, as_markdown, as_text, number
 
-Table = list[list[str]]  # the first row is the header
-ABSENT = "-"
 LEGEND = (
     "Times are of the fastest round, followed by how much longer the slowest took.\n"
     "ratio: the fastest peer's time over kdispatch's.\n"
+    "over f32: kdispatch's time in f32, on the same shape and layout, over its time here.\n"
     "limit: share of the multiply-add peak, or in the bandwidth suites of the read bandwidth."
 )
 
@@ -27,39 +28,30 @@ def _duration(seconds: float) -> str:
     return f"{seconds:.3g} s"
 
 
-def _number(value: float | None, spec: str) -> str:
-    return ABSENT if value is None else format(value, spec)
-
-
-def _as_text(table: Table) -> str:
-    """Aligned, without the columns that hold nothing."""
-    columns = [column for column in zip(*table, strict=True) if set(column[1:]) - {ABSENT}]
-    padded = [
-        [(cell.rjust if index else cell.ljust)(max(map(len, column))) for cell in column]
-        for index, column in enumerate(columns)
-    ]
-    return "\n".join("  ".join(cells) for cells in zip(*padded, strict=True))
-
-
-def _as_markdown(table: Table) -> str:
-    rule = ["---"] + ["--:"] * (len(table[0]) - 1)
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [table[0], rule, *table[1:]])
-
-
 def _case_cells(row: Row) -> Iterator[str]:
     yield row.case.label
     for name in BY_NAME:
         score = row.scores.get(name)
         yield f"{_duration(score.seconds)} {score.spread:+4.0%}" if score else ABSENT
-    yield _number(row.ratio(), ".2f")
+    yield number(row.ratio(), ".2f")
+    yield number(row.gain_over_f32, ".2f")
     for name in (OURS, row.best_peer or ""):
         yield f"{row.gflops(name):.1f}" if name in row.scores and row.case.flops else ABSENT
-        yield _number(row.share_of_limit(name), ".0%")
+        yield number(row.share_of_limit(name), ".0%")
     yield f"{row.best_peer} {row.scores[row.best_peer].method}" if row.best_peer else ABSENT
 
 
 def _case_table(title: str, rows: Sequence[Row]) -> Table:
-    header = [title, *BY_NAME, "ratio", "GFLOP/s", "limit", "peer GFLOP/s", "peer limit"]
+    header = [
+        title,
+        *BY_NAME,
+        "ratio",
+        "over f32",
+        "GFLOP/s",
+        "limit",
+        "peer GFLOP/s",
+        "peer limit",
+    ]
     return [[*header, "fastest peer"], *(list(_case_cells(row)) for row in rows)]
 
 
@@ -111,8 +103,9 @@ def _findings(results: Results) -> Iterator[str]:
                         f"WARNING: {name} reached {share:.1%} of the limit on {row.case.name}, "
                         f"{thread_count(threads)}, so the limit was measured too low"
                     )
-    if results.avx2 and ONNX_RUNTIME in results.versions:
-        yield "ONNX Runtime has no switch for its instruction set, and was not capped"
+    for name in (ONNX_RUNTIME, LLAMA):
+        if results.avx2 and name in results.versions:
+            yield f"{name} has no switch for its instruction set, and was not capped"
     if len(results.runs) > 1:
         yield f"Merged from {len(results.runs)} runs, so ratios may compare different runs"
     yield from failures(results)
@@ -140,8 +133,9 @@ def text(results: Results) -> str:
     parts = ["\n".join([title(results), *_versions(results)]), LEGEND]
     for threads in sorted(results.timings):
         for suite, rows in rows_by_suite(results, threads).items():
-            parts.append(_as_text(_case_table(f"{suite}, {thread_count(threads)}", rows)))
-    parts += [_as_text(_limits_table(results)), _as_text(_summary_table(results))]
+            parts.append(as_text(_case_table(f"{suite}, {thread_count(threads)}", rows)))
+    parts += [as_text(_limits_table(results)), as_text(_summary_table(results))]
+    parts += [as_text(speed_table(results)), as_text(perplexity_table(results))]
     parts.append("\n".join(_findings(results)))
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -149,8 +143,10 @@ def text(results: Results) -> str:
 def markdown(results: Results) -> str:
     parts = [
         f"The fastest peer's time over kdispatch's, on {title(results)}. Above 1, kdispatch wins.",
-        _as_markdown(_summary_table(results)),
-        _as_markdown(_limits_table(results)),
+        as_markdown(_summary_table(results)),
+        as_markdown(speed_table(results)),
+        as_markdown(perplexity_table(results)),
+        as_markdown(_limits_table(results)),
         "\n".join(f"- {line}" for line in [*_findings(results), *_versions(results)]),
     ]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(filter(None, parts)) + "\n"

@@ -32,6 +32,7 @@ class Results:
     limits: dict[int, dict[str, Limit]] = field(default_factory=dict)  # threads, kind
     # threads, case, contestant
     timings: dict[int, dict[str, dict[str, Timing]]] = field(default_factory=dict)
+    perplexities: dict[str, dict[str, float]] = field(default_factory=dict)  # case, contestant
 
     def timings_of(self, threads: int, case: str) -> dict[str, Timing]:
         return self.timings.setdefault(threads, {}).setdefault(case, {})
@@ -48,6 +49,8 @@ class Results:
         self.runs += [run for run in later.runs if run not in self.runs]
         self.versions |= later.versions
         self.cases |= later.cases
+        for case, found in later.perplexities.items():
+            self.perplexities.setdefault(case, {}).update(found)
         for threads, limits in later.limits.items():
             for kind, limit in limits.items():
                 self.raise_limit(threads, kind, limit)
@@ -57,6 +60,7 @@ class Results:
 
     def keep(self, cases: set[str], thread_counts: set[int]) -> None:
         self.cases = {name: case for name, case in self.cases.items() if name in cases}
+        self.perplexities = {name: by for name, by in self.perplexities.items() if name in cases}
         self.timings = {
             threads: {name: timings for name, timings in by_case.items() if name in cases}
             for threads, by_case in self.timings.items()
@@ -72,6 +76,7 @@ class Results:
             data = json.loads(path.read_text())
             results = Results(Machine(**data["machine"]), data["avx2"], data["runs"])
             results.versions = data["versions"]
+            results.perplexities = data.get("perplexities", {})
             results.cases = {name: Case(**case) for name, case in data["cases"].items()}
             for threads, limits in data["limits"].items():
                 results.limits[int(threads)] = {k: Limit(**limit) for k, limit in limits.items()}

@@ -6,13 +6,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from .build import SetupError, program
-from .contestants import LIMITS, Contestant
+from .contestants import LIMITS, ONEDNN, Contestant
 from .results import Limit, Results, Timing
 from .suites import Case
 
@@ -35,9 +35,22 @@ def environment(contestant: Contestant, threads: int, avx2: bool) -> dict[str, s
     # malloc keeps what is freed, so a library that allocates in each call takes no page faults.
     env |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
     env["ORT_DISABLE_TELEMETRY"] = "1"
+    if contestant.name == ONEDNN and "amx_tile" in Path("/proc/cpuinfo").read_text():
+        env["ONEDNN_MAX_CPU_ISA"] = "AVX512_CORE_FP16"  # all but AMX, which kdispatch lacks
     if contestant.openmp and threads > 1:
         env |= {"OMP_PROC_BIND": "spread", "OMP_WAIT_POLICY": "active"}
     return env | AVX2_CAP if avx2 else env
+
+
+def turns_of(
+    cases: Sequence[Case], contestants: Sequence[Contestant]
+) -> list[tuple[Contestant, list[Case]]]:
+    return [
+        (contestant, taken)
+        for suite in dict.fromkeys(case.suite for case in cases)
+        for contestant in contestants
+        if (taken := [case for case in cases if case.suite == suite and contestant.takes(case)])
+    ]
 
 
 @dataclass
@@ -54,14 +67,11 @@ class Runner:
         rounds: int,
     ) -> None:
         self.results.cases |= {case.name: case for case in cases}
-        turns = [
-            (contestant, taken)
-            for suite in dict.fromkeys(case.suite for case in cases)
-            for contestant in contestants
-            if (taken := [case for case in cases if case.suite == suite and contestant.takes(case)])
-        ]
-        passes = list(product(range(1, rounds + 1), thread_counts))
-        progress = Progress(len(passes) * (len(turns) + 1))
+        scored = [case for case in cases if case.family == "perplexity"]
+        turns = turns_of([case for case in cases if case not in scored], contestants)
+        scoring_turns = turns_of(scored, contestants)  # once, as they are not timed
+        passes = list(product(range(1, rounds + 1), thread_counts)) if turns else []
+        progress = Progress(len(passes) * (len(turns) + 1) + len(scoring_turns))
         for round_number, threads in passes:
             stage = f"round {round_number}/{rounds}, threads {threads}"
             progress.step(f"{stage}: limits")
@@ -71,6 +81,9 @@ class Runner:
                 self._take_turn(contestant, taken, threads)
             if any(case.from_memory for case in cases):
                 self._measure_limits(threads)  # again, as bandwidth drifts on a shared machine
+        for contestant, taken in scoring_turns:
+            progress.step(f"perplexity, {contestant.name}")
+            self._take_turn(contestant, taken, max(thread_counts))
         progress.finish()
 
     def _measure_limits(self, threads: int) -> None:
@@ -94,6 +107,14 @@ class Runner:
         for reply in replies:
             if "failure" in reply:
                 timing(reply["case"]).failures[reply["method"]] = reply["failure"]
+            elif "perplexity" in reply:
+                found = self.results.perplexities.setdefault(reply["case"], {})
+                found[contestant.name] = reply["perplexity"]
+            elif "weight_bytes" in reply:
+                case = self.results.cases[reply["case"]]
+                self.results.cases[case.name] = replace(
+                    case, weight_bytes=int(reply["weight_bytes"])
+                )
             else:
                 rounds = timing(reply["case"]).seconds.setdefault(reply["method"], [])
                 rounds.append(reply["seconds"])

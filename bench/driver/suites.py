@@ -22,6 +22,8 @@ class Case:
     weight_bytes: int = 0  # of the operands that a model would stream from memory
     from_memory: bool = False
     suite: str = ""
+    baseline: str = ""  # in low precision, the label of the same problem in f32
+    kind: str = ""  # in low precision, what it is averaged with
 
     @property
     def name(self) -> str:
@@ -67,6 +69,47 @@ def against_weights(
     return [matmul(m, n, k, form) for form, (n, k), m in product(forms, weights, rows)]
 
 
+# Each mix of types: the activations', the weights', and the bits of a weight. u7 is u8 below 128,
+# and activations in q8 are f32 ones that the call quantizes.
+MIXES = {
+    "f32": ("f32", "f32", 32),
+    "bf16": ("bf16", "bf16", 16),
+    "f32.bf16": ("f32", "bf16", 16),
+    "f32.f16": ("f32", "f16", 16),
+    "u7.s8": ("u7", "s8", 8),
+    "u8.s8": ("u8", "s8", 8),
+    "f32.q8": ("f32", "q8", 8),
+    "q8.q8": ("q8", "q8", 8),
+    "f32.q4": ("f32", "q4", 4),
+    "q8.q4": ("q8", "q4", 4),
+}
+
+
+def mixed(m: int, n: int, k: int, form: str, mix: str, phase: str) -> Case:
+    plain = matmul(m, n, k, form)
+    activations, weights, bits = MIXES[mix]
+    return Case(
+        f"{plain.label}-{mix}",
+        "precision",
+        plain.fields | {"activations": activations, "weights": weights},
+        plain.flops,
+        n * k * bits // 8,  # until a contestant reports what it stores
+        baseline="" if mix == "f32" else f"{plain.label}-f32",
+        kind="" if mix == "f32" else f"{phase} {form} {mix}",
+    )
+
+
+def precision_cases(
+    phase: str, rows: Iterable[int], weights: Iterable[tuple[int, int]]
+) -> list[Case]:
+    """All the mixes of a shape run in a row, so that drift hits them and their f32 alike."""
+    return [
+        mixed(m, n, k, form, mix, phase)
+        for form, (n, k), m in product(DECODE_FORMS, weights, rows)
+        for mix in (MIXES if form == "packed" else ("f32", "bf16", "u8.s8"))
+    ]
+
+
 def row_kernel(kernel: str, rows: int, columns: int) -> Case:
     fields: dict[str, int | str] = {"kernel": kernel, "rows": rows, "columns": columns}
     return Case(f"{kernel}-{rows}x{columns}", "rows", fields)
@@ -94,16 +137,46 @@ def attention(
     return Case(label, "attention", fields, 4 * batch * heads * pairs * dim, cache_bytes)
 
 
-def minilm(batch: int, length: int) -> Case:
-    fields: dict[str, int | str] = {"batch": batch, "length": length, "cached": 0}
-    return Case(f"minilm-{batch}x{length}", "minilm", fields)
+def with_narrow_cache(case: Case, cache: str) -> Case:
+    return dataclasses.replace(
+        case,
+        label=f"{case.label}-{cache}",
+        family="narrow-attention",
+        fields=case.fields | {"cache": cache},
+        weight_bytes=case.weight_bytes // 2,
+        baseline=case.label,
+        kind=f"attention-decode {cache}",
+    )
 
 
-def decoder(phase: str, length: int) -> Case:
+def model(label: str, family: str, batch: int, length: int) -> Case:
+    """The tolerance is a share of the largest output."""
+    sizes = {"batch": batch, "length": length, "cached": 0}
+    return Case(label, family, {"model": family, **sizes, "tolerance": "1e-4"})
+
+
+def decoder(phase: str, length: int, weights: str) -> Case:
     """`phase` is prefill for all the tokens, or decode for the last, with the others cached."""
-    cached = length - 1 if phase == "decode" else 0
-    fields: dict[str, int | str] = {"batch": 1, "length": length, "cached": cached}
-    return Case(f"decoder-{phase}-{length}", "decoder", fields)
+    case = model(f"decoder-{phase}-{length}", "decoder", 1, length)
+    case.fields.update(weights=weights, cached=length - 1 if phase == "decode" else 0)
+    if weights == "f32":
+        return case
+    case.fields.update(tolerance={"int8": "0.1", "int4": "0.6"}[weights])
+    return dataclasses.replace(
+        case,
+        label=f"{case.label}-{weights}",
+        baseline=case.label,
+        kind=f"decoder {phase} {weights}",
+    )
+
+
+def perplexity(weights: str) -> Case:
+    return Case(
+        f"perplexity-{weights}",
+        "perplexity",
+        {"model": "decoder", "weights": weights, "windows": 8, "length": 512},
+        baseline="" if weights == "f32" else "perplexity-f32",
+    )
 
 
 def conv(
@@ -161,9 +234,12 @@ def from_memory(cases: Iterable[Case], uncached_bytes: int) -> list[Case]:
     ]
 
 
+DECODE_ROWS = (1, 4, 8)
 DECODE_WEIGHTS = ((3072, 768), (768, 3072), (4096, 4096), (49152, 576))
 DECODE_FORMS = ("raw", "transposed", "packed")
+PREFILL_ROWS = (16, 128, 512)
 PREFILL_WEIGHTS = ((1536, 384), (384, 1536), (3072, 768), (768, 3072))
+BANDWIDTH_WEIGHTS = ((3072, 768), (4096, 4096))
 ROW_KERNELS = ("softmax", "layer_norm", "rms_norm", "gelu")
 ROW_SHAPES = ((1, 4096), (128, 384), (512, 3072), (8, 50257))
 ATTENTION_DECODE = (
@@ -176,8 +252,8 @@ ATTENTION_DECODE = (
 # Each suite, given the number of bytes that is too many for this machine's caches.
 SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
     "tiny": lambda _: [*map(cube, TINY_SIZES), cube(16, batch=1000)],
-    "decode": lambda _: against_weights((1, 4, 8), DECODE_WEIGHTS, DECODE_FORMS),
-    "prefill": lambda _: against_weights((16, 128, 512), PREFILL_WEIGHTS, ("raw", "packed")),
+    "decode": lambda _: against_weights(DECODE_ROWS, DECODE_WEIGHTS, DECODE_FORMS),
+    "prefill": lambda _: against_weights(PREFILL_ROWS, PREFILL_WEIGHTS, ("raw", "packed")),
     "large": lambda _: [
         *map(cube, (512, 1000, 1024, 2048, 4096)),
         *(cube(size, dtype="f64") for size in (256, 1024, 2048)),
@@ -191,7 +267,19 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
         *(matmul(128, 768, 768, form) for form in ("nn", "nt", "tn", "tt")),
     ],
     "bandwidth": lambda uncached: from_memory(
-        against_weights((1,), ((3072, 768), (4096, 4096)), DECODE_FORMS), uncached
+        against_weights((1,), BANDWIDTH_WEIGHTS, DECODE_FORMS), uncached
+    ),
+    "precision": lambda _: [
+        *precision_cases("decode", DECODE_ROWS, DECODE_WEIGHTS),
+        *precision_cases("prefill", PREFILL_ROWS, PREFILL_WEIGHTS),
+    ],
+    "precision-bandwidth": lambda uncached: from_memory(
+        (
+            mixed(1, n, k, "packed", mix, "bandwidth")
+            for n, k in BANDWIDTH_WEIGHTS
+            for mix in ("f32", "f32.bf16", "f32.q8", "q8.q8", "f32.q4", "q8.q4")
+        ),
+        uncached,
     ),
     "rows": lambda _: [row_kernel(name, *shape) for name in ROW_KERNELS for shape in ROW_SHAPES],
     "attention-prefill": lambda _: [
@@ -202,13 +290,21 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
         attention(1, 12, 12, 1024, 64, "causal"),
         attention(1, 32, 8, 2048, 128, "causal"),
     ],
-    "attention-decode": lambda _: ATTENTION_DECODE,
+    "attention-decode": lambda _: [
+        variant
+        for case in ATTENTION_DECODE
+        for variant in (case, with_narrow_cache(case, "bf16"), with_narrow_cache(case, "f16"))
+    ],
     "attention-bandwidth": lambda uncached: from_memory(ATTENTION_DECODE, uncached),
     "conv": lambda _: [conv(batch, *layer) for batch in (1, 8) for layer in conv_layers()],
     "models": lambda _: [
-        *(minilm(*shape) for shape in ((1, 16), (1, 128), (8, 128))),
-        *(decoder(phase, 256) for phase in ("prefill", "decode")),
-        Case("resnet18-1x224x224", "resnet", {"batch": 1, "length": 224 * 224 * 3, "cached": 0}),
+        *(model(f"minilm-{b}x{n}", "minilm", b, n) for b, n in ((1, 16), (1, 128), (8, 128))),
+        *(
+            decoder(phase, 256, weights)
+            for phase, weights in product(("prefill", "decode"), ("f32", "int8", "int4"))
+        ),
+        model("resnet18-1x224x224", "resnet", 1, 224 * 224 * 3),
+        *map(perplexity, ("f32", "bf16", "int8", "int4")),
     ],
     "sweep": lambda _: against_weights(range(1, 131), ((768, 768),), ("raw", "packed")),
     "cliffs": lambda _: [

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <concepts>
 #include <cstdint>
 #include <limits>
 #include <memory>
@@ -22,18 +23,21 @@ constexpr std::uint32_t scramble(std::uint32_t bits) {
 template <class T>
 class Buffer {
  public:
-  // Holds values in [-scale, scale). `operand` (0 to 7) picks the values, and a whole number of
-  // cache lines into a page, so that a call's operands don't alias each other in the caches.
-  Buffer(Index size, std::uint32_t operand, T scale = 1)
+  // Element i is `value_at(i)`. `operand` (0 to 7) picks a whole number of cache lines into a page,
+  // so that a call's operands don't alias each other in the caches.
+  template <std::invocable<Index> ValueAt>
+  Buffer(Index size, std::uint32_t operand, ValueAt value_at)
       : storage_(::operator new (size * sizeof(T) + page_bytes, std::align_val_t{page_bytes})),
         data_(static_cast<T*>(storage_.get()) + operand * 7 * 64 / sizeof(T)),
         size_(size) {
-    const std::uint32_t seed = scramble(operand + 1);
-    const T step = scale / T(1U << 31);
-    for (Index i = 0; i < size; ++i) {
-      data_[i] = step * T(static_cast<std::int32_t>(scramble(seed + std::uint32_t(i))));
-    }
+    for (Index i = 0; i < size; ++i) data_[i] = value_at(i);
   }
+
+  // Holds values in [-scale, scale), which `operand` picks too.
+  Buffer(Index size, std::uint32_t operand, T scale = 1)
+      : Buffer(size, operand, [seed = scramble(operand + 1), step = scale / T(1U << 31)](Index i) {
+          return step * T(static_cast<std::int32_t>(scramble(seed + std::uint32_t(i))));
+        }) {}
 
   T* data() const { return data_; }
   Index size() const { return size_; }

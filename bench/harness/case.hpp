@@ -25,6 +25,8 @@ class Case {
 
   void report_time(const std::string& method, double seconds) const;
   void report_rate(const std::string& method, double per_second) const;
+  // What is not a time: "perplexity", or "weight_bytes" as they are really stored.
+  void report_figure(const std::string& name, double value) const;
   void report_failure(const std::string& method, const std::string& reason) const;
 
  private:

@@ -16,13 +16,19 @@
 
 namespace bench {
 
+// Contestants run in the build folder.
+inline std::filesystem::path model_folder(const Case& spec) {
+  return std::filesystem::path("models") / spec.text("model");
+}
+
 class ModelWorkload final : public Workload {
  public:
   explicit ModelWorkload(const Case& spec)
-      : folder(std::filesystem::path("models") / spec.text("family")),
+      : folder(model_folder(spec)),
         batch(spec.integer("batch")),
         length(spec.integer("length")),
-        cached(spec.integer("cached")) {
+        cached(spec.integer("cached")),
+        tolerance(spec.real("tolerance")) {
     const auto path = folder / (spec.text("batch") + "x" + spec.text("length") + ".txt");
     std::ifstream file(path);
     tokens = read_line<Index>(file);
@@ -54,12 +60,12 @@ class ModelWorkload final : public Workload {
     return values;
   }
 
-  const std::filesystem::path folder;  // contestants run in the build folder
+  const std::filesystem::path folder;
   const Index batch, length;
   const Index cached;  // the tokens that a decoder has already seen when a timed call starts
   std::vector<Index> tokens;
   std::vector<float> output;
-  double tolerance = 1e-4;  // as a share of the largest output
+  double tolerance;  // as a share of the largest output
 
  private:
   template <class T>

@@ -8,9 +8,13 @@ from pathlib import Path
 
 import numpy as np
 from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
 
 from . import exports, reference, resnet
 from .checkpoint import Array, Checkpoint
+
+# The GNU Free Documentation License 1.3, by the Free Software Foundation, from Debian's base-files.
+TEXT = Path("/usr/share/common-licenses/GFDL-1.3")
 
 Maker = Callable[[Path, Path], None]  # given the model's folder, writes the file at the second path
 
@@ -53,11 +57,21 @@ def write_case(model: Model, shape: str, folder: Path, target: Path) -> None:
     target.write_text("".join(" ".join(map(str, line.flat)) + "\n" for line in lines))
 
 
+def write_text(model: Model, _folder: Path, target: Path) -> None:
+    """The tokens of TEXT with its lines unwrapped, for harness/perplexity.hpp."""
+    if not TEXT.exists():
+        raise SystemExit(f"perplexity needs {TEXT}, which Debian and Ubuntu have")
+    paragraphs = (" ".join(part.split()) for part in TEXT.read_text().split("\n\n"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(model.repository, "tokenizer.json")).compile()
+    tokens = tokenizer.encode("\n\n".join(filter(None, paragraphs)), padding=None, truncation=None)
+    target.write_text(" ".join(map(str, tokens.ids)) + "\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("model", choices=MODELS)
-    parser.add_argument("shapes", nargs="+", metavar="BATCHxLENGTH")
+    parser.add_argument("shapes", nargs="+", metavar="BATCHxLENGTH", help="or text, for perplexity")
     parser.add_argument("--peers", action="store_true", help="write the peers' files too")
     arguments = parser.parse_args()
 
@@ -66,7 +80,12 @@ def main() -> None:
         **{
             name: published(model.repository, name) for name in ("config.json", "model.safetensors")
         },
-        **{f"{shape}.txt": partial(write_case, model, shape) for shape in arguments.shapes},
+        **{
+            f"{shape}.txt": partial(write_text, model)
+            if shape == "text"
+            else partial(write_case, model, shape)
+            for shape in arguments.shapes
+        },
         **(model.peer_files if arguments.peers else {}),
     }
     folder = arguments.folder / arguments.model

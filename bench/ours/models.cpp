@@ -2,6 +2,7 @@
 #include "classify/resnet.hpp"
 #include "generate/decoder.hpp"
 #include "harness/model_workload.hpp"
+#include "harness/perplexity.hpp"
 #include "minilm/minilm.hpp"
 #include "ours/contestant.hpp"
 
@@ -22,8 +23,25 @@ void run_minilm(const Case& spec, const kd::Config& config, ModelWorkload& w) {
   measure(spec, "embed", w, call, fetch);
 }
 
+examples::generate::Weights decoder_weights(const Case& spec) {
+  return examples::generate::read_weights(
+      model_folder(spec), examples::generate::precision_named(spec.text("weights")));
+}
+
+void run_perplexity(const Case& spec, const kd::Config& config) {
+  const examples::generate::Weights weights = decoder_weights(spec);
+  const Index length = spec.integer("length");
+  examples::generate::Decoder decoder(weights, length, config);
+  std::vector<float> logits(length * weights.vocabulary);
+  report_perplexity(spec, [&](examples::generate::Tokens window) {
+    decoder.rewind(0);
+    decoder.feed(window, kd::view(logits, {1, length, weights.vocabulary}));
+    return std::span<const float>(logits);
+  });
+}
+
 void run_decoder(const Case& spec, const kd::Config& config, ModelWorkload& w) {
-  examples::generate::Decoder decoder(examples::generate::read_weights(w.folder), w.length, config);
+  examples::generate::Decoder decoder(decoder_weights(spec), w.length, config);
   const examples::generate::Tokens tokens = w.tokens;
   if (w.cached > 0) decoder.feed(tokens.first(w.cached));
   std::span<const float> logits;
@@ -44,8 +62,9 @@ void run_resnet(const Case& spec, const kd::Config& config, ModelWorkload& w) {
 
 void run(const Case& spec) {
   if (spec.threads() > 1) pin_threads();
-  ModelWorkload w(spec);
   const kd::Config config{.max_threads = spec.threads(), .reproducible = spec.flag("reproducible")};
+  if (spec.text("family") == "perplexity") return run_perplexity(spec, config);
+  ModelWorkload w(spec);
   if (spec.text("family") == "minilm") run_minilm(spec, config, w);
   if (spec.text("family") == "decoder") run_decoder(spec, config, w);
   if (spec.text("family") == "resnet") run_resnet(spec, config, w);

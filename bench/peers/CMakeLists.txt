@@ -23,7 +23,7 @@ add_peer_library(onednn "${PEERS}/libraries" include libdnnl.so)
 add_peer_library(eigen "${PEERS}/libraries" include/eigen3)
 add_peer_library(libxsmm "${PEERS}/libraries" include libxsmm.so)
 add_peer_library(pytorch "${PEERS}/frameworks" include libtorch_cpu.so libc10.so)
-add_peer_library(llama "${PEERS}/llama" include libllama.so libggml.so libggml-base.so)
+add_peer_library(llama "${PEERS}/llama.cpp" include libllama.so libggml.so libggml-base.so)
 
 # PyPI has the current ONNX Runtime but no headers. Its C interface is stable, so conda-forge's do.
 add_library(peer::onnxruntime INTERFACE IMPORTED)
@@ -34,6 +34,7 @@ target_link_libraries(peer::onnxruntime INTERFACE
 
 add_contestant(openblas openblas.cpp peer::openblas)
 add_contestant(onednn onednn.cpp peer::onednn)
+add_contestant(onednn_precision onednn_precision.cpp peer::onednn)
 add_native_contestant(eigen eigen.cpp peer::eigen OpenMP::OpenMP_CXX)
 add_contestant(libxsmm libxsmm.cpp peer::libxsmm OpenMP::OpenMP_CXX)
 add_contestant(pytorch pytorch.cpp peer::pytorch)

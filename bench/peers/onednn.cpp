@@ -1,44 +1,10 @@
 // oneDNN. Primitives, scratch memory and packed weights are all made before timing.
-#include <dnnl.hpp>
-
 #include "harness/conv_workload.hpp"
 #include "harness/matmul_workload.hpp"
+#include "peers/onednn_device.hpp"
 
 namespace bench {
 namespace {
-
-using Desc = dnnl::memory::desc;
-constexpr auto f32 = dnnl::memory::data_type::f32;
-constexpr auto any_layout = dnnl::memory::format_tag::any;
-
-struct Device {
-  dnnl::memory wrap(const Desc& desc, float* data) const { return {desc, engine, data}; }
-
-  dnnl::memory reordered(dnnl::memory from, const Desc& desc) {
-    dnnl::memory to(desc, engine);
-    dnnl::reorder(from, to).execute(stream, from, to);
-    stream.wait();
-    return to;
-  }
-
-  // Through the C interface: the C++ one builds a vector of arguments on every call.
-  void execute(const dnnl::primitive& primitive, const std::vector<dnnl_exec_arg_t>& arguments) {
-    dnnl::error::wrap_c_api(
-        dnnl_primitive_execute(primitive.get(), stream.get(), static_cast<int>(arguments.size()),
-                               arguments.data()),
-        "could not execute a primitive");
-    stream.wait();
-  }
-
-  dnnl::engine engine{dnnl::engine::kind::cpu, 0};
-  dnnl::stream stream{engine};
-};
-
-dnnl::primitive_attr with_own_scratchpad() {
-  dnnl::primitive_attr attributes;
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  return attributes;
-}
 
 Desc describe(Index batch, Index rows, Index columns, const MatrixLayout& layout) {
   if (batch == 1) return {{rows, columns}, f32, {layout.row_stride, layout.column_stride}};
@@ -139,9 +105,4 @@ void run(const Case& spec) {
 }  // namespace
 }  // namespace bench
 
-int main() {
-  const dnnl::version_t& version = *dnnl::version();
-  return bench::serve(std::to_string(version.major) + "." + std::to_string(version.minor) + "." +
-                          std::to_string(version.patch),
-                      bench::run);
-}
+int main() { return bench::serve(bench::onednn_version(), bench::run); }

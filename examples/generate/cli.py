@@ -16,6 +16,7 @@ from examples.support.model_files import ModelError, model_folder, read_settings
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+PRECISIONS = ("f32", "bf16", "f16", "int8", "int4")
 NOTES = {
     "max_tokens": "stopped at --max-tokens",
     "full": "stopped because the KV cache is full: the model's context holds no more tokens",
@@ -66,10 +67,11 @@ def report(summary: Mapping[str, Any]) -> None:
             print(f"{phase}: {tokens} tokens, {tokens / seconds:.1f} a second", file=sys.stderr)
 
 
-def answer(program: Path, folder: Path, prompt: str, max_tokens: int) -> None:
+def answer(program: Path, folder: Path, prompt: str, max_tokens: int, weights: str) -> None:
     tokens = tokenize(folder, prompt)
     text = read_tokenizer(folder).decode_stream(tokens, skip_special_tokens=True)
-    request = {"prompt": tokens, "max_tokens": max_tokens, "stop_at": end_tokens(folder)}
+    stop_at = end_tokens(folder)
+    request = {"prompt": tokens, "max_tokens": max_tokens, "stop_at": stop_at, "weights": weights}
     for reply in replies(program, folder, request):
         if "token" in reply:
             print(text.step(reply["token"]) or "", end="", flush=True)
@@ -82,6 +84,7 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run example generate", description=__doc__)
     parser.add_argument("prompt", metavar="PROMPT", help="in quotes")
     parser.add_argument("--max-tokens", type=int, default=256, metavar="N", help="default: 256")
+    parser.add_argument("--weights", choices=PRECISIONS, default="f32", help="default: f32")
     parser.add_argument(
         "--model",
         type=Path,
@@ -100,7 +103,7 @@ def main(program: Path, words: Sequence[str]) -> None:
     arguments = parse_arguments(words)
     try:
         folder = model_folder(arguments.model, REPOSITORY, FILES)
-        answer(program, folder, arguments.prompt, arguments.max_tokens)
+        answer(program, folder, arguments.prompt, arguments.max_tokens, arguments.weights)
     except (ModelError, UnicodeError) as error:
         sys.exit(f"generate: {error}")
     except subprocess.CalledProcessError as error:

@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "generate/weights.hpp"
@@ -17,6 +18,7 @@
 namespace examples::generate {
 
 using Tokens = std::span<const std::int64_t>;
+using Rows = kd::View<float, 3>;  // [1, tokens, width]
 
 /// One sequence. All its buffers are made at the start, so a token costs no allocation.
 class Decoder {
@@ -36,11 +38,19 @@ class Decoder {
   /// Appends the tokens, and returns the logits of the next one. They last until the next call.
   std::span<const float> feed(Tokens tokens) {
     check(tokens);
-    for (; tokens.size() > chunk; tokens = tokens.subspan(chunk)) run_layers(tokens.first(chunk));
-    const Rows last = run_layers(tokens);
-    kd::matmul(dispatcher_, normalised(last, model_.output_norm), model_.output,
-               rows(logits_, 1, model_.vocabulary));
+    for (; tokens.size() > chunk; tokens = tokens.subspan(chunk))
+      run_layers(tokens.first(chunk), 1);
+    write_logits(run_layers(tokens, 1), rows(logits_, 1, model_.vocabulary));
     return logits_;
+  }
+
+  /// Appends the tokens, and writes the logits that follow each: [1, tokens, vocabulary].
+  void feed(Tokens tokens, Rows logits) {
+    check(tokens);
+    for (std::size_t first = 0; first < tokens.size(); first += chunk) {
+      const Tokens piece = tokens.subspan(first, std::min(chunk, tokens.size() - first));
+      write_logits(run_layers(piece, std::ssize(piece)), logits.slice(1, first, piece.size()));
+    }
   }
 
   /// Forgets all but the first `length` tokens.
@@ -50,47 +60,51 @@ class Decoder {
   [[nodiscard]] std::int64_t room() const { return capacity_ - length_; }
 
  private:
-  using Rows = kd::View<float, 3>;  // [1, tokens, width]
-
   /// A long prompt goes through in pieces, which bounds the activations.
   static constexpr std::size_t chunk = 256;
 
-  /// Returns the last token's hidden state.
-  Rows run_layers(Tokens tokens) {
+  /// Returns the hidden states of the last `wanted` tokens.
+  Rows run_layers(Tokens tokens, std::int64_t wanted) {
     const std::int64_t count = std::ssize(tokens);
     Rows x = rows(hidden_, count, model_.width);
-    for (std::int64_t i = 0; i < count; ++i) {
-      std::copy_n(&model_.words[tokens[i] * model_.width], model_.width, &x(0, i, 0));
-    }
+    model_.words.look_up(kd::view(tokens.data(), {count}), x.select(0, 0));
     for (std::size_t index = 0; index < model_.layers.size(); ++index) {
       attend(model_.layers[index], cache_of(index), x);
       // The cache now has all that later tokens need of these.
-      if (index + 1 == model_.layers.size()) x = x.slice(1, count - 1, 1);
+      if (index + 1 == model_.layers.size()) x = x.slice(1, count - wanted, wanted);
       feed_forward(model_.layers[index], x);
     }
     length_ += count;
     return x;
   }
 
+  void write_logits(Rows x, Rows logits) {
+    model_.output.apply(dispatcher_, normalised(x, model_.output_norm), logits);
+  }
+
   void attend(const Layer& layer, const kd::KvCache& cache, Rows x) {
-    kd::attention_block(dispatcher_, normalised(x, layer.attention_norm), layer.query_key_value,
-                        layer.attention_output, x,
-                        {.heads = model_.heads,
-                         .kv_heads = model_.kv_heads,
-                         .frequencies = kd::view(model_.frequencies, {model_.frequencies.size()}),
-                         .cache = cache,
-                         .sdpa = {.causal = kd::Causal::BottomRight},
-                         .beta = 1});
+    const auto block = [&]<class Matrix>(const Matrix& query_key_value) {
+      kd::attention_block(dispatcher_, normalised(x, layer.attention_norm), query_key_value,
+                          std::get<Matrix>(layer.attention_output.weights()), x,
+                          {.heads = model_.heads,
+                           .kv_heads = model_.kv_heads,
+                           .frequencies = kd::view(model_.frequencies, {model_.frequencies.size()}),
+                           .cache = cache,
+                           .sdpa = {.causal = kd::Causal::BottomRight},
+                           .beta = 1,
+                           .quantize_activations = is_quantized<Matrix>});
+    };
+    std::visit(block, layer.query_key_value.weights());
   }
 
   void feed_forward(const Layer& layer, Rows x) {
     const Rows in = normalised(x, layer.feed_forward_norm);
     const Rows gate = rows(gate_, x.extent(1), model_.inner_width);
     const Rows up = rows(up_, x.extent(1), model_.inner_width);
-    kd::matmul(dispatcher_, in, layer.gate, gate, {.activation = kd::Activation::Silu});
-    kd::matmul(dispatcher_, in, layer.up, up);
+    layer.gate.apply(dispatcher_, in, gate, {.activation = kd::Activation::Silu});
+    layer.up.apply(dispatcher_, in, up);
     kd::multiply(dispatcher_, gate, up, up);
-    kd::matmul(dispatcher_, up, layer.down, x, {.beta = 1});
+    layer.down.apply(dispatcher_, up, x, {.beta = 1});
   }
 
   Rows normalised(Rows x, const std::vector<float>& gamma) {

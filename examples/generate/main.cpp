@@ -9,6 +9,7 @@
 #include <iostream>
 #include <span>
 #include <stdexcept>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -21,8 +22,10 @@ struct Request {
   std::int64_t max_tokens = 1;
   std::vector<std::int64_t> stop_at;
   std::vector<std::size_t> logits_of;  // reported beside each new token
+  std::string weights = "f32";
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Request, prompt, max_tokens, stop_at, logits_of)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Request, prompt, max_tokens, stop_at, logits_of,
+                                                weights)
 
 namespace {
 
@@ -92,7 +95,7 @@ int main(int argc, char** argv) try {
     return 2;
   }
   const auto request = nlohmann::json::parse(std::cin).get<Request>();
-  serve(request, generate::read_weights(argv[1]));
+  serve(request, generate::read_weights(argv[1], generate::precision_named(request.weights)));
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "generate: " << error.what() << '\n';

@@ -9,24 +9,24 @@
 #include <utility>
 #include <vector>
 
+#include "generate/linear.hpp"
 #include "support/model_config.hpp"
 #include "support/safetensors.hpp"
 
 namespace examples::generate {
 
-namespace kd = kdispatch;
-
 struct Layer {
   std::vector<float> attention_norm;
-  kd::PackedWeights<float> query_key_value;
-  kd::PackedWeights<float> attention_output;
+  Linear query_key_value;
+  Linear attention_output;
   std::vector<float> feed_forward_norm;
-  kd::PackedWeights<float> gate;
-  kd::PackedWeights<float> up;
-  kd::PackedWeights<float> down;
+  Linear gate;
+  Linear up;
+  Linear down;
 };
 
 struct Weights {
+  Precision precision = Precision::F32;
   std::int64_t width = 0;
   std::int64_t inner_width = 0;
   std::int64_t heads = 0;
@@ -37,20 +37,18 @@ struct Weights {
   float epsilon = 0;
 
   std::vector<float> frequencies;
-  std::vector<float> words;  // [vocabulary, width]
+  Linear words;
   std::vector<Layer> layers;
   std::vector<float> output_norm;
-  kd::PackedWeights<float> output;
+  Linear output;
 };
-
-/// Files hold a linear layer as [outputs, inputs].
-inline kd::PackedWeights<float> pack(const std::vector<float>& rows, std::int64_t inputs) {
-  return kd::pack_weights(kd::view(rows, {std::ssize(rows) / inputs, inputs}).transposed());
-}
 
 inline Layer read_layer(Safetensors& file, const std::string& prefix, const Weights& model) {
   const auto read = [&](const std::string& name, const Safetensors::Shape& shape) {
     return file.read(prefix + name + ".weight", shape);
+  };
+  const auto pack = [&](const std::vector<float>& rows, std::int64_t inputs) {
+    return Linear(rows, inputs, model.precision);
   };
   const std::int64_t width = model.width;
   const std::int64_t inner_width = model.inner_width;
@@ -69,7 +67,7 @@ inline Layer read_layer(Safetensors& file, const std::string& prefix, const Weig
 }
 
 /// Reads config.json and model.safetensors in `folder`.
-inline Weights read_weights(const std::filesystem::path& folder) {
+inline Weights read_weights(const std::filesystem::path& folder, Precision precision) {
   const ModelConfig config(folder);
   config.require("model_type", "llama");
   config.require("hidden_act", "silu");
@@ -78,6 +76,7 @@ inline Weights read_weights(const std::filesystem::path& folder) {
   }
 
   Weights model;
+  model.precision = precision;
   model.width = config.size("hidden_size");
   model.inner_width = config.size("intermediate_size");
   model.heads = config.size("num_attention_heads");
@@ -91,14 +90,14 @@ inline Weights read_weights(const std::filesystem::path& folder) {
 
   Safetensors file(folder / "model.safetensors");
   const Safetensors::Shape table{model.vocabulary, model.width};
-  model.words = file.read("model.embed_tokens.weight", table);
+  model.words = Linear(file.read("model.embed_tokens.weight", table), model.width, precision);
   for (std::int64_t layer = 0; layer < config.size("num_hidden_layers"); ++layer) {
     model.layers.push_back(read_layer(file, "model.layers." + std::to_string(layer) + ".", model));
   }
   model.output_norm = file.read("model.norm.weight", {model.width});
   model.output = config.is_set("tie_word_embeddings")
-                     ? pack(model.words, model.width)
-                     : pack(file.read("lm_head.weight", table), model.width);
+                     ? model.words
+                     : Linear(file.read("lm_head.weight", table), model.width, precision);
   return model;
 }
 

@@ -57,6 +57,33 @@ def test_logits_match_under_other_configs(check, monkeypatch, variable, value):
     check(SHORT, 4)
 
 
+@pytest.mark.parametrize(
+    ("weights", "bound"), [("bf16", 1e-3), ("f16", 1e-3), ("int8", 0.8), ("int4", 4)]
+)
+def test_narrow_weights_keep_the_logits_near(generate_program, generate_folder, weights, bound):
+    """The model is published in bf16, so 16 bits lose next to nothing. Logits are about 10."""
+    expected = REFERENCE["long"]
+    request = {key: expected[key] for key in ("prompt", "logits_of")}
+    *found, _ = cli.replies(
+        generate_program, generate_folder, request | {"max_tokens": 8, "weights": weights}
+    )
+    errors = []
+    for step, token, logits in zip(found, expected["tokens"], expected["logits"], strict=False):
+        errors.append(np.subtract(step["logits"], logits))
+        if step["token"] != token:
+            break  # From here on, the two continue different texts.
+    assert np.sqrt(np.mean(np.square(errors))) < bound
+
+
+@pytest.mark.parametrize(
+    ("weights", "logged"), [("bf16", "bf16"), ("f16", "f16"), ("int8", "q8"), ("int4", "q4")]
+)
+def test_command_multiplies_in_the_precision(command, capfd, monkeypatch, weights, logged):
+    monkeypatch.setenv("KDISPATCH_VERBOSE", "1")
+    command(SHORT["text"], "--max-tokens", "2", "--weights", weights)
+    assert set(re.findall(r"matmul .* type=(\w+)", capfd.readouterr().err)) == {logged}
+
+
 def test_command_prints_the_answer_and_the_speeds(command, capfd):
     command(SHORT["text"], "--max-tokens", "32")
     out, err = capfd.readouterr()
@@ -87,6 +114,7 @@ def test_full_cache_ends_the_answer(command, capfd):
         ([" "], {}, "the prompt is empty"),
         (["word " * 9000], {}, r"the prompt has 90\d\d tokens, expected 1 to 8192"),
         (["Hi", "--max-tokens", "0"], {}, "--max-tokens is 0"),
+        (["Hi", "--weights", "int3"], {}, "--weights: invalid choice: 'int3'"),
         (["Hi"], {"model_type": "gpt2"}, 'model_type is "gpt2", expected "llama"'),
         (["Hi"], {"rope_scaling": {"factor": 8}}, "rope_scaling is set"),
         (["Hi"], {"tie_word_embeddings": False}, "there is no tensor lm_head.weight"),
@@ -102,9 +130,14 @@ def test_command_names_bad_input(command, capfd, words, settings, message):
 
 
 @pytest.mark.parametrize(
-    ("prompt", "message"), [([], "the prompt has 0 tokens"), ([49152], "not in the vocabulary")]
+    ("asked", "message"),
+    [
+        ({"prompt": []}, "the prompt has 0 tokens"),
+        ({"prompt": [49152]}, "not in the vocabulary"),
+        ({"prompt": [1], "weights": "int3"}, "weights is 'int3', expected f32, bf16"),
+    ],
 )
-def test_program_refuses_bad_tokens(generate_program, generate_folder, capfd, prompt, message):
+def test_program_refuses_bad_requests(generate_program, generate_folder, capfd, asked, message):
     with pytest.raises(subprocess.CalledProcessError):
-        list(cli.replies(generate_program, generate_folder, {"prompt": prompt}))
+        list(cli.replies(generate_program, generate_folder, asked))
     assert message in capfd.readouterr().err
