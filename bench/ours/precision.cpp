@@ -10,17 +10,28 @@ auto matrix_of(const auto& w, const Buffer<B>& b) {
   return kd::view(b.data(), {w.k, w.n}, {w.b_layout.row_stride, w.b_layout.column_stride});
 }
 
-// `make()` gives a copy of B. One type of dispatcher serves all cases, which keeps the build short.
-template <class Workload, class... Options>
-void measure_matmul(const Case& spec, Workload& w, const auto& make, const Options&... options) {
+// Through their saved bytes, which is far quicker than quantizing again.
+template <class Weights>
+std::vector<Weights> copies_of(const Case& spec, const Weights& weights, Index count) {
+  if (count == 1) return {weights};
+  const std::vector<std::byte> saved = kd::save_weights(weights);
+  spec.report_figure("weight_bytes", double(saved.size()));
+  std::vector<Weights> copies;
+  while (std::ssize(copies) < count) {
+    const auto bytes =
+        std::make_shared<Buffer<std::byte>>(saved.size(), 0, [&](Index i) { return saved[i]; });
+    copies.push_back(kd::load_weights<Weights>({bytes->data(), saved.size()}, bytes));
+  }
+  return copies;
+}
+
+// One type of dispatcher serves all cases, which keeps the build short.
+template <class B, class... Options>
+void measure_matmul(const Case& spec, auto& w, const std::vector<B>& b, const Options&... options) {
+  if (std::ssize(b) != w.copies()) throw std::invalid_argument("only packed weights are copied");
   const kd::RuntimeDispatcher dispatcher{{.max_threads = spec.threads()}};
   const auto a = kd::view(w.a.data(), {w.m, w.k});
   const auto c = kd::view(w.c.data(), {w.m, w.n});
-  std::vector<decltype(make())> b;
-  for (Index copy = 0; copy < w.copies(); ++copy) b.push_back(make());
-  if constexpr (!requires { b[0].data(); }) {
-    if (w.copies() > 1) spec.report_figure("weight_bytes", double(kd::save_weights(b[0]).size()));
-  }
   measure(spec, "matmul", w,
           [&](Index copy) { kd::matmul(dispatcher, a, b[copy], c, options...); });
 }
@@ -30,19 +41,18 @@ void run_typed(const Case& spec) {
   PrecisionWorkload<A, C> w(spec);
   const Buffer<B> b = w.template make_b<B>();
   if (w.packed) {
-    measure_matmul(spec, w, [&] { return kd::pack_weights(matrix_of(w, b)); });
+    measure_matmul(spec, w, copies_of(spec, kd::pack_weights(matrix_of(w, b)), w.copies()));
   } else {
-    if (w.copies() > 1) throw std::invalid_argument("only packed weights are copied");
-    measure_matmul(spec, w, [&] { return matrix_of(w, b); });
+    measure_matmul(spec, w, std::vector{matrix_of(w, b)});
   }
 }
 
 void run_quantized(const Case& spec, int bits) {
   PrecisionWorkload<float, float> w(spec);
   const Buffer<float> b = w.make_b<float>();
-  const auto quantize = [&] { return kd::quantize_weights(matrix_of(w, b), {.bits = bits}); };
+  const kd::QuantizedWeights quantized = kd::quantize_weights(matrix_of(w, b), {.bits = bits});
   measure_matmul(
-      spec, w, quantize,
+      spec, w, copies_of(spec, quantized, w.copies()),
       kd::QuantizedMatmulOptions{.quantize_activations = spec.text("activations") == "q8"});
 }
 
