@@ -29,7 +29,7 @@ class Encoding {
 
   /// Reads a group's rows from end to end, and asks for the next group's on the way.
   HWY_INLINE void by_rows(Index depth, Index cols) const {
-    const hn::CappedTag<Bits, coded_width> d;
+    const TagOfAtMost<Bits, coded_width> d;
     constexpr Index count = lanes_in<decltype(d)>;
     for (Index k = 0; k < depth; k += group_depth) {
       for (Index col = 0; col < cols; col += count) {

@@ -1,14 +1,8 @@
 // Loads and stores that convert between 16-bit floats and float vectors, with the bits of the
-// scalar conversions. Highway's own are used only where they are the hardware's: 1.0.3 truncates to
-// bfloat16, and loses infinity and NaN where it emulates float16.
+// scalar conversions. Highway's own would not do: 1.0.3 truncates to bfloat16, and none promises
+// float16's infinity and NaN.
 
 namespace kdispatch::detail::HWY_NAMESPACE {
-
-#if HWY_ARCH_X86 && defined(HWY_DISABLE_F16C)
-inline constexpr bool converts_float16 = false;
-#else
-inline constexpr bool converts_float16 = !is_fallback;
-#endif
 
 /// For the bits of as many 16-bit floats as `D` has lanes.
 template <class D>
@@ -34,8 +28,8 @@ template <class B, class D>
 HWY_INLINE hn::Vec<D> widened(D d, hn::Vec<HalfBits<D>> halves) {
   if constexpr (std::is_same_v<B, bfloat16>) {
     return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), halves)));
-  } else if constexpr (converts_float16) {
-    return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), halves));
+  } else if constexpr (converts_float16 && lanes_in<D> == lanes<float>) {
+    return widen_float16(d, halves);
   } else {
     return widened_by_fields(d, halves);
   }
@@ -76,9 +70,10 @@ template <class B, class D>
 HWY_INLINE hn::Vec<HalfBits<D>> narrowed([[maybe_unused]] D d, hn::Vec<D> vector) {
   if constexpr (target_isa == Isa::Scalar) {
     return hn::Set(HalfBits<D>(), B(hn::GetLane(vector)).bits());
-  } else if constexpr (std::is_same_v<B, float16> && converts_float16 && target_isa != Isa::Neon) {
+  } else if constexpr (std::is_same_v<B, float16> && converts_float16 &&
+                       lanes_in<D> == lanes<float> && target_isa != Isa::Neon) {
     // Arm's instruction would follow the rounding mode.
-    return hn::BitCast(HalfBits<D>(), hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), vector));
+    return narrow_float16(HalfBits<D>(), vector);
   } else {
     return narrowed_by_fields<B>(d, vector);
   }

@@ -122,6 +122,38 @@ HWY_INLINE V at_least(V value, V floor) {
   return hn::IfThenElse(hn::Lt(value, floor), floor, value);
 }
 
+#if HWY_ARCH_X86 && defined(HWY_DISABLE_F16C)
+inline constexpr bool converts_float16 = false;
+#else
+inline constexpr bool converts_float16 = !is_fallback;
+#endif
+
+/// From the bits of float16 to a whole vector of floats, where `converts_float16`.
+template <class D, class V>
+HWY_INLINE hn::Vec<D> widen_float16(D d, [[maybe_unused]] V halves) {
+#if HWY_TARGET == HWY_AVX3
+  return from_native(d, _mm512_maskz_cvtph_ps(0xFFFF, native(halves)));
+#elif HWY_TARGET == HWY_AVX2
+  return from_native(d, _mm256_cvtph_ps(native(halves)));
+#elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR
+  return from_native(d, vcvt_f32_f16(vreinterpret_f16_u16(native(halves))));
+#else
+  return hn::Zero(d);
+#endif
+}
+
+/// The way back, to nearest in any rounding mode. For x86 alone.
+template <class D, class V>
+HWY_INLINE hn::Vec<D> narrow_float16(D d, [[maybe_unused]] V floats) {
+#if HWY_TARGET == HWY_AVX3
+  return from_native(d, _mm512_maskz_cvtps_ph(0xFFFF, native(floats), _MM_FROUND_TO_NEAREST_INT));
+#elif HWY_TARGET == HWY_AVX2
+  return from_native(d, _mm256_cvtps_ph(native(floats), _MM_FROUND_TO_NEAREST_INT));
+#else
+  return hn::Zero(d);
+#endif
+}
+
 /// sum + a * b, in the register of `sum`. In a long body GCC would rather overwrite a factor, and
 /// then move or spill the sums.
 template <class V>
