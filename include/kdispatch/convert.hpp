@@ -12,9 +12,16 @@
 
 namespace kdispatch {
 
+namespace detail {
+/// Leaves the name free for a program's own conversions between other types.
+template <class From, class To>
+concept EitherHalf = Half<std::remove_const_t<From>> || Half<std::remove_const_t<To>>;
+}  // namespace detail
+
 /// Converts float to `bfloat16` or `float16`, or back, between views of equal extents and any
 /// strides. Every path gives the bits of the scalar conversion.
 template <detail::AnyDispatcher D, class From, class To, std::size_t Rank>
+requires detail::EitherHalf<From, To>
 void convert(const D& dispatcher, const View<From, Rank>& from, const View<To, Rank>& to) {
   using Source = std::remove_const_t<From>;
   constexpr bool supported = (std::same_as<Source, float> && detail::Half<To>) ||
@@ -32,6 +39,7 @@ void convert(const D& dispatcher, const View<From, Rank>& from, const View<To, R
 }
 
 template <class From, class To, std::size_t Rank>
+requires detail::EitherHalf<From, To>
 void convert(const View<From, Rank>& from, const View<To, Rank>& to) {
   convert(Dispatcher<>{}, from, to);
 }

@@ -26,27 +26,25 @@ class QuantizedWeights;
 
 namespace detail {
 
-/// The elements of a view or of packed weights. Quantized weights count as bytes.
-template <class Rhs>
-struct ElementOf {
-  using type = std::byte;
-};
-template <AnyView Rhs>
-struct ElementOf<Rhs> {
-  using type = typename Rhs::element_type;
-};
+/// B's elements, for any class that derives from these too. Quantized weights count as bytes.
+template <class B, std::size_t Rank>
+B* element_pointer(const View<B, Rank>& b);
 template <class B>
-struct ElementOf<PackedWeights<B>> {
-  using type = B;
-};
+B* element_pointer(const PackedWeights<B>& b);
+std::byte* element_pointer(const QuantizedWeights& b);
+template <class Rhs>
+using ElementOf =
+    std::remove_pointer_t<decltype(detail::element_pointer(std::declval<const Rhs&>()))>;
 
 /// The options for B's and C's elements. It keeps a braced list from taking part in deduction.
 template <class B, class T>
-using MatmulOptionsFor =
-    std::conditional_t<InputOf<B, std::int8_t>,
-                       std::conditional_t<Real<T>, IntegerMatmulOptions, NoOptions>,
-                       std::conditional_t<InputOf<B, std::byte>, QuantizedMatmulOptions,
-                                          MatmulOptions<std::remove_const_t<T>>>>;
+using MatmulOptionsFor = std::conditional_t<
+    InputOf<B, std::int8_t>, std::conditional_t<Real<T>, IntegerMatmulOptions, ZeroPointOptions>,
+    std::conditional_t<InputOf<B, std::byte>, QuantizedMatmulOptions,
+                       MatmulOptions<std::conditional_t<InputOf<T, double>, double, float>>>>;
+
+template <class Rhs>
+concept AnyQuantized = std::convertible_to<const Rhs*, const QuantizedWeights*>;
 
 template <class A, class B, class T>
 concept RealOperands = Real<T> && InputOf<A, T> && InputOf<B, T>;
@@ -134,8 +132,8 @@ void matmul(const D& dispatcher, const View<A, RankA>& a, const PackedWeights<B>
 }
 
 /// The same with quantized weights for B.
-template <detail::AnyDispatcher D, class A, std::size_t RankA, std::same_as<QuantizedWeights> B,
-          class T, std::size_t RankC>
+template <detail::AnyDispatcher D, class A, std::size_t RankA, detail::AnyQuantized B, class T,
+          std::size_t RankC>
 void matmul(const D& dispatcher, const View<A, RankA>& a, const B& b, const View<T, RankC>& c,
             const QuantizedMatmulOptions& options = {}) {
   if constexpr (detail::InputOf<A, float> && std::same_as<T, float>) {
@@ -146,8 +144,8 @@ void matmul(const D& dispatcher, const View<A, RankA>& a, const B& b, const View
 }
 
 /// Quantized weights take the options of float weights too, so that one layer can serve both.
-template <detail::AnyDispatcher D, detail::AnyView A, std::same_as<QuantizedWeights> B,
-          detail::AnyView C, std::same_as<MatmulOptions<float>> Options>
+template <detail::AnyDispatcher D, detail::AnyView A, detail::AnyQuantized B, detail::AnyView C,
+          std::same_as<MatmulOptions<float>> Options>
 void matmul(const D& dispatcher, const A& a, const B& b, const C& c, const Options& options) {
   matmul(dispatcher, a, b, c, {options.alpha, options.beta, options.bias, options.activation});
 }
@@ -204,12 +202,11 @@ template <detail::AnyView A, class B, detail::AnyView C>
 template <detail::AnyView A, class B, detail::AnyView C>
 [[gnu::always_inline]] inline void matmul(
     const A& a, const B& b, const C& c,
-    const detail::MatmulOptionsFor<typename detail::ElementOf<B>::type, typename C::element_type>&
-        options) {
+    const detail::MatmulOptionsFor<detail::ElementOf<B>, typename C::element_type>& options) {
   matmul(Dispatcher<>{}, a, b, c, options);
 }
 
-template <detail::AnyView A, std::same_as<QuantizedWeights> B, detail::AnyView C,
+template <detail::AnyView A, detail::AnyQuantized B, detail::AnyView C,
           std::same_as<MatmulOptions<float>> Options>
 void matmul(const A& a, const B& b, const C& c, const Options& options) {
   matmul(Dispatcher<>{}, a, b, c, options);

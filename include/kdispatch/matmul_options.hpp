@@ -17,6 +17,13 @@ struct MatmulOptions {
   Activation activation = Activation::None;
 };
 
+/// For 8-bit integers into int32: the exact product of A - a_zero_point and B - b_zero_points.
+struct ZeroPointOptions {
+  int a_zero_point = 0;
+  /// One value for each column.
+  std::optional<View<const std::int8_t, 1>> b_zero_points{};
+};
+
 /// For 8-bit integers into float. The product is that of A - a_zero_point and
 /// (B - b_zero_points) * scales; A's own scale goes in `alpha`.
 struct IntegerMatmulOptions {

@@ -62,7 +62,8 @@ QuantizedWeights import_weights(const View<const Code, 2>& codes,
 }  // namespace detail
 
 /// Quantizes a [k, n] matrix on the dispatcher's threads. Pass `w.transposed()` for an [n, k] one.
-/// No weight moves by more than 1/252 (8 bits) or 1/14 (4 bits) of its block's largest magnitude.
+/// No weight moves by more than 1/252 (8 bits) or 1/14 (4 bits) of its block's largest magnitude,
+/// plus the least denormal.
 template <detail::AnyDispatcher D, class Element>
 QuantizedWeights quantize_weights(const D& dispatcher, const View<Element, 2>& b,
                                   const QuantizeOptions& options = {}) {

@@ -92,8 +92,7 @@ Weights load_weights(std::vector<std::byte>&& bytes) {
 
 /// The size of the weights that `bytes` start with, and so where the next ones start. It reads only
 /// their header.
-template <class Bytes = std::span<const std::byte>>
-std::size_t saved_weights_size(std::type_identity_t<Bytes> bytes) {
+inline std::size_t saved_weights_size(std::span<const std::byte> bytes) {
   return detail::read_header("saved_weights_size", bytes).size;
 }
 

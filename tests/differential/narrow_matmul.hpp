@@ -135,14 +135,12 @@ Problem draw_integer_matmul(Draw& draw) {
   fill_between(random, b, -128, 127);
   Values real_a = values_of(a);
   Values real_b = values_of(b);
-  if (random.one_in(2)) {
-    return narrow.finish("matmul i8 to i32", a, b, narrow.draw_c<std::int32_t>(real_a, real_b));
-  }
-
-  auto options = narrow.draw_options<kd::IntegerMatmulOptions>();
+  const bool exact = random.one_in(2);
+  auto options =
+      exact ? kd::IntegerMatmulOptions{} : narrow.draw_options<kd::IntegerMatmulOptions>();
   if (random.one_in(2)) options.a_zero_point = static_cast<int>(random.between(low, low + 255));
   draw.note("a_zero_point", options.a_zero_point);
-  if (random.one_in(2)) options.scales = draw.input<float, 1>("scales", {narrow.n});
+  if (!exact && random.one_in(2)) options.scales = draw.input<float, 1>("scales", {narrow.n});
   if (random.one_in(2)) {
     const auto zero_points = draw.input<std::int8_t, 1>("b_zero_points", {narrow.n});
     fill_between(random, zero_points, -128, 127);
@@ -152,6 +150,10 @@ Problem draw_integer_matmul(Draw& draw) {
   for (Index at = 0; at < std::ssize(real_b); ++at) {
     if (options.b_zero_points) real_b[at] -= (*options.b_zero_points)(at % narrow.n);
     if (options.scales) real_b[at] *= (*options.scales)(at % narrow.n);
+  }
+  if (exact) {
+    return narrow.finish("matmul i8 to i32", a, b, narrow.draw_c<std::int32_t>(real_a, real_b),
+                         kd::ZeroPointOptions{options.a_zero_point, options.b_zero_points});
   }
   return narrow.finish("matmul i8 to f32", a, b, narrow.draw_c<float>(real_a, real_b), options);
 }

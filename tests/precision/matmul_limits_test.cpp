@@ -97,6 +97,29 @@ TEST(IntegerMatmul, ZeroPointsChangeTheLargestK) {
   EXPECT_TRUE(refuses_depth<float>(std::uint8_t{0}, centred_k + 1, centred));
 }
 
+template <class Weights>
+float twice_through_a_derived_class(const Weights& weights) {
+  struct Layer : Weights {};
+  const float one = 1;
+  float c = 0;
+  kd::matmul(filled(one, 1, 1), Layer{weights}, kd::view(&c, {1, 1, 1}), {.alpha = 2});
+  return c;
+}
+
+TEST(Weights, MayBeABaseClass) {
+  const float four = 4;
+  const auto b = filled(four, 1, 1).select(0, 0);
+  EXPECT_EQ(twice_through_a_derived_class(kd::pack_weights(b)), 8);
+  EXPECT_EQ(twice_through_a_derived_class(kd::quantize_weights(b)), 8);
+}
+
+/// A program's own function, which argument-dependent lookup must not pass over.
+int convert(kd::View<const float, 1> /*from*/, kd::View<double, 1> /*to*/) { return 1; }
+
+TEST(Convert, LeavesItsNameFreeForOtherTypes) {
+  EXPECT_EQ(convert(kd::View<float, 1>{}, kd::View<double, 1>{}), 1);
+}
+
 TEST(IntegerMatmul, RefusesBadOptions) {
   std::vector<float> c(6, 5);
   const std::vector<float> scales(2);

@@ -82,10 +82,13 @@ check_avx512() {
   need_packages "${test_packages[@]}"
   build=$main_build
   configure -DKDISPATCH_BUILD_TESTS=ON
-  build_targets kdispatch_differential kdispatch_unit_tests
+  build_targets kdispatch_differential kdispatch_{unit,header_only,precision}_tests
   local emulate=("$here/on_avx512.sh" KDISPATCH_TARGET=avx512)
   "${emulate[@]}" "$build/tests/kdispatch_differential" 1000 0 avx512
   "$here/on_avx512.sh" --no-vnni "$build/tests/kdispatch_differential" 500 1000 avx512
+  "${emulate[@]}" "$build/tests/kdispatch_header_only_tests" --gtest_brief=1
+  "${emulate[@]}" "$build/tests/kdispatch_precision_tests" --gtest_brief=1 \
+    --gtest_filter='IntegerMatmul.*:NarrowWeights.*:HalfMatmul.*'
   # Each of these would take minutes.
   local slow='Conv.ScratchIsBounded*:Conv.EachKernel*:Conv.ProblemsOfSeveralBlocks*:Scratch.*'
   slow+=':AttentionBlock.OptionsInCombination:MatmulOnManyThreads.*'
@@ -113,7 +116,7 @@ check_sanitizers() {
   # Instrumented kernels that cannot run here would prove nothing.
   grep -qw avx512f /proc/cpuinfo || flags+=(-DHWY_DISABLED_TARGETS=HWY_AVX3)
   configure_tests -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="${flags[*]}"
-  run_suites differential unit
+  run_suites differential unit precision
 }
 
 # The newest Highway, oneTBB and OpenBLAS on conda-forge.
@@ -127,7 +130,7 @@ check_current() {
   fi
   configure_tests -DCMAKE_PREFIX_PATH="$prefix" \
     -DCMAKE_EXE_LINKER_FLAGS="-L'$prefix/lib' -Wl,-rpath,'$prefix/lib'"
-  run_suites differential robustness unit precision
+  run_suites differential robustness unit header_only precision
 }
 
 check_unoptimised() {
@@ -135,9 +138,10 @@ check_unoptimised() {
   run_unoptimised g++
 }
 
+# Inline assembly must suit both dialects, so this build takes the other one.
 check_native() {
   need_packages "${test_packages[@]}"
-  configure_tests -DCMAKE_CXX_FLAGS=-march=native
+  configure_tests '-DCMAKE_CXX_FLAGS=-march=native -masm=intel'
   run_suites differential
 }
 

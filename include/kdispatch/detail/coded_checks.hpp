@@ -12,9 +12,6 @@
 
 namespace kdispatch::detail {
 
-/// The exact product of integers takes none.
-struct NoOptions {};
-
 template <class T, class Output>
 Matrix<const T> checked_columns(const char* name, const std::optional<View<const T, 1>>& values,
                                 const Output& c) {
@@ -72,15 +69,15 @@ auto checked_coded_product(const View<A, RankA>& a, const Rhs& b, const View<C, 
                         checked_columns("bias", options.bias, c),
                         options.activation};
   }
-  if constexpr (std::is_same_v<Options, IntegerMatmulOptions>) {
+  if constexpr (std::is_integral_v<A>) {
     product.scaling = {options.a_zero_point,
-                       checked_columns("b_zero_points", options.b_zero_points, c),
-                       checked_columns("scales", options.scales, c)};
+                       checked_columns("b_zero_points", options.b_zero_points, c)};
+    check_sums_fit<std::remove_const_t<A>>(product.scaling, product.k, product.n);
   }
+  if constexpr (std::is_same_v<Options, IntegerMatmulOptions>)
+    product.scaling.scales = checked_columns("scales", options.scales, c);
   if constexpr (std::is_same_v<Options, QuantizedMatmulOptions>)
     product.quantizes_a = options.quantize_activations;
-  if constexpr (std::is_integral_v<A>)
-    check_sums_fit<std::remove_const_t<A>>(product.scaling, product.k, product.n);
   return product;
 }
 

@@ -90,7 +90,7 @@ struct CodedKernels {
   Index a_bytes;
   /// What I8xI8 takes off each code of B.
   int code_offset;
-  int tile_rows;
+  int rows_in_tile;  ///< at most
   void (*multiply)(const CodedBlock& block);
   /// Applies the epilogue to a contiguous row. It may change `sums`.
   void (*finish)(float* sums, Index cols, const Epilogue<float>& epilogue, float* c);

@@ -87,7 +87,7 @@ struct CodedLayout {
 
 /// What `QuantizedWeights`, and `PackedWeights` of a narrow type, hold.
 struct CodedMatrix : CodedLayout {
-  /// Needs no alignment, but is fastest at a cache line's.
+  /// Aligned to a word, and fastest if to a cache line.
   std::shared_ptr<const std::byte> data{};
 
   const std::byte* panel_of(Index col) const {

@@ -119,8 +119,9 @@ void stream_blocks(const CodedProduct<A, B, C>& product, const Machine& machine,
     case Feed::Streamed: return;
     case Feed::Coded:
       // Several rows of tiles need their columns to stay in L2, beside those that come next.
-      schedule.cols = schedule.rows <= schedule.kernels.tile_rows ? schedule.cols / 4
-                                                                  : elements / 2 / schedule.depth;
+      schedule.cols = schedule.rows <= schedule.kernels.rows_in_tile
+                          ? schedule.cols / 4
+                          : elements / 2 / schedule.depth;
       return;
     case Feed::Expanded: schedule.depth = std::min(schedule.depth, elements / width); break;
     case Feed::Encoded:  // in B's own order
@@ -148,7 +149,8 @@ CodedSchedule schedule_for(const CodedProduct<A, B, C>& product, const MatmulPro
   } else {
     stream_blocks(product, machine, plan.threads, schedule);
   }
-  schedule.rows = std::min(schedule.rows, CodedStrip<A>::row_limit(kernels, layout));
+  constexpr Index most_rows = 96 * tile_rows;  // each has sums, spare ones and summaries to hold
+  schedule.rows = std::min({schedule.rows, most_rows, CodedStrip<A>::row_limit(kernels, layout)});
   const Index width = tile_width(machine.isa, layout.type);
   const Index site_cols = std::min(schedule.blocking.cols.step, product.n);
   const Index widest =

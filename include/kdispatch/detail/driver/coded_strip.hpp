@@ -17,7 +17,7 @@ class CodedStrip {
  public:
   /// The most rows, so that a very deep strip stays within a few megabytes.
   static Index row_limit(const CodedKernels& kernels, const CodedLayout& layout) {
-    return std::max<Index>((Index{4} << 20) / row_bytes(kernels, layout), 1);
+    return std::max<Index>((Index{3} << 20) / row_bytes(kernels, layout), 1);
   }
 
   CodedStrip(Carver& carver, const CodedKernels& kernels, const CodedLayout& layout,

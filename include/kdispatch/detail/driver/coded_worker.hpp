@@ -40,7 +40,7 @@ class CodedWorker {
     for (Index index = 0; index < strips; ++index) {
       const Range part =
           even_part(rows.size(), strips, index,
-                    schedule_.rows % kernels_.tile_rows == 0 ? kernels_.tile_rows : 1);
+                    schedule_.rows % kernels_.rows_in_tile == 0 ? kernels_.rows_in_tile : 1);
       const Index top = rows.begin + part.begin;
       const Matrix<const std::byte> a =
           strip_.prepare(product.a.from(top, 0), product.k > 0 ? part.size() : 0, schedule_.shift);
@@ -95,7 +95,7 @@ class CodedWorker {
   /// One row of tiles reads B as streams, and looks the further ahead the fewer they are. Several
   /// rows fetch the next block while they compute.
   Index distance_to_next(Index rows, Range cols, Range ks) const {
-    if (rows <= kernels_.tile_rows)
+    if (rows <= kernels_.rows_in_tile)
       return rows == 1 && kernels_.expand == nullptr ? 256 : rows < 3 ? 1024 : 4096;
     const Index next_chunk = ceil_div(cols.size(), coded_width) * layout_.panel_bytes();
     return (ks.end < layout_.padded_k() ? layout_.group_at(ks.end)

@@ -144,8 +144,9 @@ struct IntegerCodec {
     if constexpr (Bits == 4) {
       return hn::And(part == 0 ? words : hn::ShiftRight<4>(words), splat<Sum>(0x0F0F0F0F));
     } else if constexpr (widens) {
-      const auto picks = hn::Load(Tag<Sum>(), pair_picks[part].data());
-      return hn::TableLookupBytesOr0(words, picks);
+      const V picks = hn::Load(Tag<Sum>(), pair_picks[part].data());
+      return cast_to<Sum>(
+          hn::TableLookupBytesOr0(cast_to<std::uint8_t>(words), cast_to<std::uint8_t>(picks)));
     } else {
       return hn::Xor(words, splat(static_cast<Sum>(0x01010101U * code_offset)));
     }

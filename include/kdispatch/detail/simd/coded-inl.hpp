@@ -167,6 +167,7 @@ class CodedTile {
     // A large tile has no registers to keep the words of B in from one part to the next.
     if (part == 0 || (Rows + 2) * Vectors + 2 >= registers) opaque(at.b);
     if (part == 0) opaque(at.a);
+    limit_hoisting();
     const auto from_a = [&](int r) KDISPATCH_LAMBDA {
       Sum word;
       std::memcpy(&word, a_[r] + at.a + part * sizeof(Sum), sizeof(Sum));
@@ -183,7 +184,7 @@ class CodedTile {
     for (int i = 0; i < held_count; ++i) held[i] = in_register(holds_b ? from_b(i) : from_a(i));
     KDISPATCH_UNROLL
     for (int j = 0; j < passing_count; ++j) {
-      if (j % 2 == 0) limit_hoisting();
+      limit_hoisting();
       const Vec<Sum> passing = holds_b ? from_a(j) : from_b(j);
       // All the products before any addition: that spreads better over the vector units.
       Vecs<Sum, held_count> products;

@@ -56,15 +56,17 @@ class Encoding {
   HWY_INLINE void by_columns(Index depth, Index cols) const {
     constexpr Index side = block_lanes<Word>;
     for (Index col = 0; col < cols; col += lanes<Word>) {
-      std::array<const Word*, lanes<Word>> columns;
-      for (Index i = 0; i < lanes<Word>; ++i)
-        columns[i] = reinterpret_cast<const Word*>(&b_(0, col + i));
+      const Columns columns{&b_(0, col), b_.col};
       for (Index k = 0; k < depth; k += side * group_depth) {
         if (k % (cache_line / sizeof(B)) == 0) {
           for (Index i = 0; i < lanes<Word>; ++i)
             __builtin_prefetch(b_.data + k + (col + lanes<Word> + i) * b_.col, 0, 2);
         }
-        const Square<Word> square = load_turned<Word>(columns, 0, k / group_depth);
+        Square<Word> square;
+        KDISPATCH_UNROLL
+        for (Index i = 0; i < side; ++i)
+          square[i] = cast_to<Word>(load_blocks(Tag<Bits>(), columns, i * group_depth, k));
+        square = transposed_blocks<Word>(square);
         KDISPATCH_UNROLL
         for (Index i = 0; i < side; ++i)
           store_words(square[i], group(k + i * group_depth, col), col % coded_width);
@@ -77,6 +79,16 @@ class Encoding {
   static constexpr Bits flip = sizeof(B) == 1 ? 0x80 : 0;
   static constexpr bool rows_apart = std::is_same_v<B, float16>;
   static constexpr Index rows_ahead = 8;
+
+  /// Words may start at any element, so they are loaded as elements: `group_depth` for each column.
+  struct Columns {
+    const B* first;
+    Index stride;
+
+    HWY_INLINE const Bits* operator[](Index lane) const {
+      return reinterpret_cast<const Bits*>(first + lane / group_depth * stride);
+    }
+  };
 
   HWY_INLINE Bits* group(std::size_t k, std::size_t col) const {
     return reinterpret_cast<Bits*>(first_ + col / coded_width * panel_bytes_ +

@@ -5,14 +5,20 @@
 #define KDISPATCH_WITH_AVX512_BF16 0
 #endif
 
-// Arm's assemblers refuse an instruction that the build's own flags do not cover. GCC names the
-// architecture anew for each function.
+// Three operands for either dialect of x86 assembly, the result first.
+#define KDISPATCH_OPERANDS(result, a, b) \
+  " {%" #b ", %" #a ", %" #result "|%" #result ", %" #a ", %" #b "}"
+
+// Arm's assemblers refuse an instruction that the build's own flags do not cover, and a directive
+// to allow it would hold for the rest of the user's file. So it is given as a number.
 #if defined(__ARM_FEATURE_DOTPROD)
-#define KDISPATCH_ALLOW_SDOT ""
-#elif defined(__clang__)
-#define KDISPATCH_ALLOW_SDOT ".arch_extension dotprod\n"
+#define KDISPATCH_SDOT "sdot %0.4s, %1.16b, %2.16b"
 #else
-#define KDISPATCH_ALLOW_SDOT ".arch armv8.2-a+crypto+dotprod\n"
+#define KDISPATCH_SDOT                                                                             \
+  ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n" \
+  ".set .Lkdispatch_v\\n, \\n\n"                                                                   \
+  ".endr\n"                                                                                        \
+  ".inst 0x4e809400 | .Lkdispatch_%0 | (.Lkdispatch_%1 << 5) | (.Lkdispatch_%2 << 16)"
 #endif
 
 namespace kdispatch::detail::HWY_NAMESPACE {
@@ -158,9 +164,9 @@ HWY_INLINE hn::Vec<D> narrow_float16(D d, [[maybe_unused]] V floats) {
 /// then move or spill the sums.
 template <class V>
 HWY_INLINE V add_product(V sum, V a, V b) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#if (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && !defined(HWY_DISABLE_BMI2_FMA)
   auto total = native(sum);
-  asm("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(native(a)), "v"(native(b)));
+  asm("vfmadd231ps" KDISPATCH_OPERANDS(0, 1, 2) : "+v"(total) : "v"(native(a)), "v"(native(b)));
   return from_native(hn::DFromV<V>(), total);
 #else
   return hn::MulAdd(a, b, sum);
@@ -210,12 +216,10 @@ HWY_INLINE V add_byte_quads(V sum, V a, V b) {
   auto total = native(sum);
 #if HWY_ARCH_X86
   static_assert(Dot);
-  asm("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(native(b)), "v"(native(a)));
+  asm("vpdpbusd" KDISPATCH_OPERANDS(0, 1, 2) : "+v"(total) : "v"(native(b)), "v"(native(a)));
 #else
   if constexpr (Dot) {
-    asm(KDISPATCH_ALLOW_SDOT "sdot %0.4s, %1.16b, %2.16b"
-        : "+w"(total)
-        : "w"(native(a)), "w"(native(b)));
+    asm(KDISPATCH_SDOT : "+w"(total) : "w"(native(a)), "w"(native(b)));
   } else {
     const int8x16_t x = vreinterpretq_s8_s32(native(a));
     const int8x16_t y = vreinterpretq_s8_s32(native(b));
@@ -234,7 +238,7 @@ template <class V>
 HWY_INLINE V add_bfloat16_pairs(V sum, [[maybe_unused]] V a, [[maybe_unused]] V b) {
   auto total = native(sum);
 #if HWY_ARCH_X86
-  asm("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(native(b)), "v"(native(a)));
+  asm("vdpbf16ps" KDISPATCH_OPERANDS(0, 1, 2) : "+v"(total) : "v"(native(b)), "v"(native(a)));
 #endif
   return from_native(hn::DFromV<V>(), total);
 }
@@ -242,14 +246,14 @@ HWY_INLINE V add_bfloat16_pairs(V sum, [[maybe_unused]] V a, [[maybe_unused]] V 
 // With intrinsics, GCC regroups the additions, moves the sums between registers and spills some.
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
 #define KDISPATCH_X86(name, result, operand) \
-  asm("v" name " %1, %0, %0" : "+v"(result) : "v"(native(operand)))
+  asm("v" name KDISPATCH_OPERANDS(0, 0, 1) : "+v"(result) : "v"(native(operand)))
 #define KDISPATCH_X86_INTO(name, result, a, b) \
-  asm("v" name " %2, %1, %0" : "=v"(result) : "v"(native(a)), "v"(native(b)))
+  asm("v" name KDISPATCH_OPERANDS(0, 1, 2) : "=v"(result) : "v"(native(a)), "v"(native(b)))
 #elif HWY_TARGET == HWY_SSE4
 #define KDISPATCH_X86(name, result, operand) \
-  asm(name " %1, %0" : "+x"(result) : "x"(native(operand)))
+  asm(name " {%1, %0|%0, %1}" : "+x"(result) : "x"(native(operand)))
 #define KDISPATCH_X86_INTO(name, result, a, b) \
-  asm(name " %2, %0" : "=x"(result) : "0"(native(a)), "x"(native(b)))
+  asm(name " {%2, %0|%0, %2}" : "=x"(result) : "0"(native(a)), "x"(native(b)))
 #else
 #define KDISPATCH_X86(name, result, operand) static_assert(sizeof(result) == 0)
 #define KDISPATCH_X86_INTO(name, result, a, b) static_assert(sizeof(result) == 0)

@@ -72,7 +72,7 @@ Bytes save_coded(const CodedMatrix& matrix, ElementType type) {
   });
 }
 
-/// The layout is the same everywhere and needs no alignment, so the bytes are always borrowed.
+/// The layout is the same everywhere, so the bytes are borrowed if they start on a word.
 inline CodedMatrix load_coded(const Record& record, ElementType type) {
   const Description& found = record.description;
   Record::require_extents({found.inputs, found.outputs});
@@ -88,7 +88,11 @@ inline CodedMatrix load_coded(const Record& record, ElementType type) {
     layout.has_zero_points = found.has_zero_points != 0;
   }
   record.require_match(describe(layout), layout.bytes());
-  return {layout, record.payload};
+  if (reinterpret_cast<std::uintptr_t>(record.payload.get()) % sizeof(std::uint32_t) == 0)
+    return {layout, record.payload};
+  Buffer<std::byte> memory = allocate<std::byte>(layout.bytes());
+  std::copy_n(record.payload.get(), layout.bytes(), memory.get());
+  return {layout, std::move(memory)};
 }
 
 }  // namespace kdispatch::detail

@@ -67,6 +67,7 @@ std::shared_ptr<const T> open_panels(const std::shared_ptr<const std::byte>& pay
     return {payload, reinterpret_cast<const T*>(start)};
   }
   Buffer<T> memory = allocate<T>(wanted.elements());
+  std::fill_n(memory.get(), wanted.elements(), T{0});
   copy_panels<T>(start, stored, memory.get(), wanted);
   return memory;
 }
