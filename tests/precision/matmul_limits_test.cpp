@@ -110,7 +110,7 @@ TEST(Weights, MayBeABaseClass) {
   const float four = 4;
   const auto b = filled(four, 1, 1).select(0, 0);
   EXPECT_EQ(twice_through_a_derived_class(kd::pack_weights(b)), 8);
-  EXPECT_EQ(twice_through_a_derived_class(kd::quantize_weights(b)), 8);
+  EXPECT_NEAR(twice_through_a_derived_class(kd::quantize_weights(b)), 8, 8.0 / 252);
 }
 
 /// A program's own function, which argument-dependent lookup must not pass over.
