@@ -7,6 +7,7 @@
 #include "differential/matmul.hpp"
 #include "differential/narrow_matmul.hpp"
 #include "differential/rows.hpp"
+#include "differential/storage.hpp"
 #include "support/configs.hpp"
 
 namespace differential {
@@ -25,6 +26,8 @@ const std::map<std::string_view, Drawer> drawers{
     {"attention_block", draw_attention_block},
     {"average_pool2d", draw_pool<true>},
     {"conv2d", draw_conv},
+    {"convert", draw_any_convert},
+    {"gather_rows", draw_any_gather},
     {"layer_norm", either_precision<draw_layer_norm<float>, draw_layer_norm<double>>},
     {"matmul", either_precision<draw_matmul<float>, draw_matmul<double>>},
     {"matmul_half", draw_any_half_matmul},

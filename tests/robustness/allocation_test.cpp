@@ -2,10 +2,16 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <concepts>
+#include <cstdint>
 #include <cstdlib>
 #include <kdispatch/conv.hpp>
+#include <kdispatch/stored_weights.hpp>
+#include <memory>
 #include <new>
+#include <span>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "differential/problem.hpp"
@@ -15,11 +21,17 @@
 namespace {
 /// 1 fails this thread's next allocation, and 0 none.
 thread_local int allocations_until_failure = 0;
+/// The ops' buffers are all aligned. Only weights take memory from the plain forms too.
+thread_local bool plain_forms_count = false;
+
+void count_allocation() {
+  if (allocations_until_failure > 0 && --allocations_until_failure == 0) throw std::bad_alloc();
+}
 }  // namespace
 
 // Out of line, or GCC pairs an inlined `free` with `new` and warns.
 [[gnu::noinline]] void* operator new(std::size_t bytes, std::align_val_t alignment) {
-  if (allocations_until_failure > 0 && --allocations_until_failure == 0) throw std::bad_alloc();
+  count_allocation();
   void* memory = nullptr;
   const std::size_t boundary = std::max(static_cast<std::size_t>(alignment), sizeof(void*));
   if (posix_memalign(&memory, boundary, std::max<std::size_t>(bytes, 1)) != 0) {
@@ -28,7 +40,20 @@ thread_local int allocations_until_failure = 0;
   return memory;
 }
 
-// All of the library's buffers are aligned, so the plain forms are left alone.
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+  if (plain_forms_count) count_allocation();
+  void* const memory = std::malloc(std::max<std::size_t>(bytes, 1));
+  if (memory == nullptr) throw std::bad_alloc();
+  return memory;
+}
+
+// The sanitizers replace this form too, and would not pair their own with our delete.
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  return std::malloc(std::max<std::size_t>(bytes, 1));
+}
+
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t /*bytes*/) noexcept { operator delete(memory); }
 [[gnu::noinline]] void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept {
   std::free(memory);
 }
@@ -38,6 +63,7 @@ void operator delete(void* memory, std::size_t /*bytes*/, std::align_val_t align
 
 namespace {
 
+namespace kd = kdispatch;
 using namespace differential;
 using namespace support;
 
@@ -78,7 +104,8 @@ TEST_P(FailedAllocation, ThrowsAndWritesNothing) {
       }
     }
   }
-  EXPECT_GT(failures, 0) << "no problem needed scratch";
+  const bool needs_scratch = GetParam() != "convert" && GetParam() != "gather_rows";
+  EXPECT_EQ(failures > 0, needs_scratch);
 }
 
 INSTANTIATE_TEST_SUITE_P(EachOp, FailedAllocation, testing::ValuesIn(op_names()),
@@ -104,6 +131,75 @@ TEST(FailedAllocation, ComesBeforeTheFirstChunkOfRawConvWeights) {
     }).join();
     EXPECT_EQ(y == untouched, failed) << allocation;
   }
+}
+
+/// Each failure must reach the caller, and leave nothing that spoils the next call.
+template <class Make>
+void fail_each_allocation(const char* name, const Make& make) {
+  const auto bytes_of = [](const auto& made) {
+    if constexpr (std::same_as<decltype(made), const std::vector<std::byte>&>) {
+      return made;
+    } else {
+      return kd::save_weights(made);
+    }
+  };
+  const std::vector<std::byte> expected = bytes_of(make());
+  int allocation = 0;
+  for (bool failed = true; failed;) {
+    ++allocation;
+    std::thread([&] {
+      plain_forms_count = true;
+      allocations_until_failure = allocation;
+      try {
+        (void)make();
+        failed = false;
+      } catch (const std::bad_alloc&) {
+      }
+      const int left = std::exchange(allocations_until_failure, 0);
+      EXPECT_EQ(failed, left == 0) << name << " swallowed failure " << allocation;
+      EXPECT_TRUE(bytes_of(make()) == expected) << name << " after failure " << allocation;
+    }).join();
+  }
+  EXPECT_GT(allocation, 1) << name << " allocated nothing";
+}
+
+TEST(FailedAllocation, ReachesTheCallerWhoMakesWeights) {
+  Random random(1);
+  const Tensor<float, 2> floats(random, {70, 40});
+  const Tensor<kd::bfloat16, 2> halves(random, {70, 40});
+  const Tensor<std::int8_t, 2> bytes(random, {70, 40}, Storage::Dense, Fill::Integers);
+  const Tensor<float, 2> tiny(random, {70, 40});  // denormal scales take a second buffer
+  for_each_element(tiny.view(), [](float& weight) { weight *= 0x1p-130F; });
+  for (const kd::Config& config : Configs{{.max_threads = 1}, {.kernel = eager}}) {
+    const kd::RuntimeDispatcher on{config};
+    fail_each_allocation("q4", [&] { return kd::quantize_weights(on, floats.view(), {4}); });
+    fail_each_allocation("tiny q8", [&] { return kd::quantize_weights(on, tiny.view()); });
+    fail_each_allocation("bf16", [&] { return kd::pack_weights(on, halves.view()); });
+    fail_each_allocation("i8", [&] { return kd::pack_weights(on, bytes.view()); });
+  }
+}
+
+template <class Weights>
+void fail_to_save_and_load(const Weights& weights) {
+  fail_each_allocation("save", [&] { return kd::save_weights(weights); });
+  fail_each_allocation("load from a vector",
+                       [&] { return kd::load_weights<Weights>(kd::save_weights(weights)); });
+  // Floats at an odd address cannot be borrowed, so they take a buffer.
+  const auto file = std::make_shared<std::vector<std::byte>>(kd::save_weights(weights));
+  file->insert(file->begin(), std::byte{});
+  fail_each_allocation(
+      "load", [&] { return kd::load_weights<Weights>(std::span(*file).subspan(1), file); });
+  EXPECT_EQ(file.use_count(), 1) << "a failed load kept its owner";
+}
+
+TEST(FailedAllocation, ReachesTheCallerWhoSavesOrLoadsWeights) {
+  Random random(1);
+  const Tensor<float, 2> matrix(random, {70, 40});
+  const Tensor<float, 4> filters(random, {24, 24, 3, 3});
+  const kd::RuntimeDispatcher on{};
+  fail_to_save_and_load(kd::pack_weights(on, matrix.view()));
+  fail_to_save_and_load(kd::quantize_weights(on, matrix.view()));
+  fail_to_save_and_load(kd::pack_conv_weights(on, filters.view()));
 }
 
 }  // namespace
