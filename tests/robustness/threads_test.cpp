@@ -8,21 +8,25 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <functional>
 #include <iostream>
 #include <kdispatch/kdispatch.hpp>
 #include <latch>
+#include <map>
+#include <string>
 
 #include "differential/problem.hpp"
 #include "support/checks.hpp"
 #include "support/configs.hpp"
+#include "support/float_mode.hpp"
 #include "support/threads.hpp"
 
 #ifdef __linux__
+#include <dlfcn.h>
 #include <sched.h>
 #include <sys/syscall.h>
-#endif
-#ifdef __SSE__
-#include <xmmintrin.h>
 #endif
 
 namespace {
@@ -39,7 +43,9 @@ testing::AssertionResult every_op_is_right(int seed, int max_threads = 0) {
     kd::Config config = draw_config(random);
     config.kernel.par_threshold = 0;
     config.max_threads = max_threads;
-    if (config.path == kd::Path::Blas) config.path = kd::Path::Tiled;  // it has threads of its own
+    // The BLAS's own threads heed no arena, `max_threads` or floating-point mode, and they spin
+    // after a call, which would slow the tests that share the cores.
+    if (config.path == kd::Path::Blas) config.path = kd::Path::Tiled;
     const std::string fault = problem.run(config).fault;
     if (fault.empty()) continue;
     return testing::AssertionFailure() << problem.name << ": " << fault << '\n'
@@ -51,6 +57,32 @@ testing::AssertionResult every_op_is_right(int seed, int max_threads = 0) {
 
 TEST(EveryOp, FromSixteenThreadsAtOnce) {
   on_threads(16, [](int thread) { EXPECT_TRUE(every_op_is_right(thread)); });
+}
+
+TEST(Blas, ServesSeveralCallersAtOnce) {
+  if (!kd::detail::has_blas) GTEST_SKIP() << "built without a BLAS";
+  const kd::RuntimeDispatcher blas{{.path = kd::Path::Blas}};
+  constexpr Index side = 128;  // enough for OpenBLAS to use its threads
+  ASSERT_EQ(blas.plan(kd::MatmulProblem{side, side, side}).path, kd::Path::Blas);
+  constexpr int callers = 4;
+  std::latch start(callers);
+  on_threads(callers, [&](int thread) {
+    Random random(thread);
+    const Tensor<float, 2> a(random, {side, side}, Storage::Dense, Fill::Integers);
+    const Tensor<float, 2> c(random, {side, side});
+    kd::matmul(kd::RuntimeDispatcher{{.path = kd::Path::Common}}, a.view(), a.view(), c.view());
+    const Values square = c.values();
+    start.arrive_and_wait();
+    for (const std::string_view op : {"matmul", "conv2d", "sdpa", "attention_block"}) {
+      for (int round = 0; round < 3; ++round) {
+        fill(c.view(), 0);
+        kd::matmul(blas, a.view(), a.view(), c.view());
+        EXPECT_TRUE(holds(c, square));
+        const Problem problem = draw_problem(random, op, Flavour::Plain);
+        EXPECT_EQ(problem.run(blas.config()).fault, "") << op << problem.description;
+      }
+    }
+  });
 }
 
 TEST(EveryOp, InsideTheTasksOfASmallArena) {
@@ -81,6 +113,47 @@ TEST(EveryOp, FinishesWhenItsTaskIsCancelledMidCall) {
       EXPECT_EQ(status, tbb::canceled);
     }
   }
+}
+
+/// oneTBB gives a thread an index when that first forks or isolates work, even if it then does all
+/// of it alone.
+bool starts_onetbb(const std::function<void()>& call) {
+  bool started = false;
+  on_threads(1, [&](int /*thread*/) {
+    call();
+    started = tbb::this_task_arena::current_thread_index() != tbb::task_arena::not_initialized;
+  });
+  return started;
+}
+
+// A child of `fork` may get through oneTBB by luck, so the next test does not prove this.
+TEST(EveryOp, OnOneThreadLeavesOneTbbAlone) {
+  const auto chunks = [](int max_threads) {
+    const kd::RuntimeDispatcher on{{.max_threads = max_threads}};
+    return [on] { kd::par_for(on, 2, 1, [](std::size_t /*offset*/, std::size_t /*count*/) {}); };
+  };
+  ASSERT_EQ(starts_onetbb(chunks(0)), kd::Machine::detect().threads > 1);
+  EXPECT_FALSE(starts_onetbb(chunks(1)));
+
+  Random random(1);
+  for (const std::string_view op : op_names()) {
+    for (int round = 0; round < 8; ++round) {
+      const Problem problem = draw_problem(random, op, Flavour::Plain);  // this may use oneTBB
+      kd::Config config = draw_config(random);
+      config.kernel.par_threshold = 0;
+      config.max_threads = 1;
+      EXPECT_FALSE(starts_onetbb([&] { problem.call(config); }))
+          << op << problem.description << '\n'
+          << config;
+    }
+  }
+
+  const Tensor<float, 4> filters(random, {300, 8, 3, 3});
+  const auto matrix = filters.view().reshaped({72, 300});
+  const kd::RuntimeDispatcher serial{{.kernel = eager, .max_threads = 1}};
+  EXPECT_FALSE(starts_onetbb([&] { kd::pack_conv_weights(serial, filters.view()); }));
+  EXPECT_FALSE(starts_onetbb([&] { kd::pack_weights(serial, matrix); }));
+  EXPECT_FALSE(starts_onetbb([&] { kd::quantize_weights(serial, matrix); }));
 }
 
 TEST(EveryOp, OnOneThreadAfterAFork) {
@@ -124,20 +197,6 @@ TEST(PackedWeights, AreSharedBySixteenCallers) {
 
 #if defined(__SSE__) || defined(__aarch64__)
 
-#ifdef __SSE__
-constexpr std::uint64_t flush_denormals = 0x8040;
-std::uint64_t float_mode() { return _mm_getcsr() & ~0x3FU; }  // less the exception flags
-void set_float_mode(std::uint64_t mode) { _mm_setcsr(mode); }
-#else
-constexpr std::uint64_t flush_denormals = 1 << 24;
-std::uint64_t float_mode() {
-  std::uint64_t mode = 0;
-  asm volatile("mrs %0, fpcr" : "=r"(mode));
-  return mode;
-}
-void set_float_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
-#endif
-
 TEST(FloatMode, IsTheCallersOnEveryWorkerAndIsNeverChanged) {
   const std::uint64_t usual = float_mode();
   // A worker must also drop the mode of an earlier call.
@@ -155,12 +214,76 @@ TEST(FloatMode, IsTheCallersOnEveryWorkerAndIsNeverChanged) {
   }
 }
 
+TEST(FloatMode, IsTheLeadersOnTheHelpersOfATeam) {
+  using kd::detail::WorkerBody;
+  const int workers = std::min(kd::Machine::detect().threads, 2);
+  const std::uint64_t usual = float_mode();
+  for (const std::uint64_t mode : {usual, usual | flush_denormals, usual}) {
+    set_float_mode(mode);
+    std::latch all_inside(workers);
+    const auto step = [&](int worker) {
+      all_inside.arrive_and_wait();  // so that a helper takes part
+      EXPECT_EQ(float_mode(), mode) << "worker " << worker;
+    };
+    kd::detail::Team team;
+    const auto leader = [&](int /*worker*/) { team.run(workers, WorkerBody(step)); };
+    kd::detail::lead_team(team, workers - 1, WorkerBody(leader));
+    EXPECT_EQ(float_mode(), mode);
+  }
+}
+
+TEST(FloatMode, DecidesWhetherAFusedAttentionBlockSeesDenormals) {
+  // Long steps, so that a helper arrives in time even on a busy machine.
+  constexpr Index batch = 16;
+  constexpr Index dim = 1024;
+  const kd::RuntimeDispatcher on{{.reproducible = true}};  // never the BLAS
+  const kd::AttentionBlockOptions options{.heads = 4};
+  ASSERT_TRUE(on.plan(kd::AttentionBlockProblem{batch, 1, dim, 4, 4, dim / 4}).fused);
+  std::vector<float> x(batch * dim);
+  for (Index token = 0; token < batch; ++token) x[token * dim] = 0x1p-130F;
+  const std::vector<float> row(3 * dim, 0x1p30F);
+  const auto weights = kd::view(row.data(), {dim, 3 * dim}, {0, 1});
+  const auto result = [&] {
+    std::vector<float> y(batch * dim, -1);
+    kd::attention_block(on, kd::view(x, {batch, 1, dim}), weights, weights.slice(1, 0, dim),
+                        kd::view(y, {batch, 1, dim}), options);
+    return y;
+  };
+  // Each token attends to itself alone, so its values are 2^-100 and its outputs 2^40 times that.
+  EXPECT_TRUE(result() == std::vector<float>(batch * dim, 0x1p-60F));
+  const std::uint64_t usual = float_mode();
+  set_float_mode(usual | flush_denormals);
+  for (int round = 0; round < 8; ++round) EXPECT_TRUE(result() == std::vector<float>(batch * dim));
+  set_float_mode(usual);
+}
+
 #endif
 
 #ifdef __linux__
 
 /// If positive, the number of CPUs that `sched_getaffinity` reports.
 std::atomic<int> pretended_cpus = 0;
+
+/// If set, the only files that `fopen` finds on this thread: their paths and their texts.
+using Files = std::map<std::string, std::string>;
+thread_local Files* pretended_files = nullptr;
+
+TEST(Machine, DetectTakesTheLesserOfTheAffinityMaskAndTheCgroupQuota) {
+  const auto threads_of_eight = [](Files files) {
+    pretended_cpus = 8;
+    pretended_files = &files;
+    const int threads = kd::Machine::detect().threads;
+    pretended_files = nullptr;
+    pretended_cpus = 0;
+    return threads;
+  };
+  const auto in_group = [](const char* quota) {
+    return Files{{"/proc/self/cgroup", "0::/job\n"}, {"/sys/fs/cgroup/job/cpu.max", quota}};
+  };
+  EXPECT_EQ(threads_of_eight({}), 8);
+  EXPECT_EQ(threads_of_eight(in_group("250000 100000\n")), 3);
+  EXPECT_EQ(threads_of_eight(in_group("2000000 100000\n")), 8);
+}
 
 // These run in a new process, since kdispatch looks at the machine once.
 TEST(MachineDeathTest, DetectCountsOnlyTheCpusOfTheAffinityMask) {
@@ -197,7 +320,21 @@ TEST(MachineDeathTest, EveryOpIsRightOnMoreThreadsThanCores) {
 }  // namespace
 
 #ifdef __linux__
-// Takes the place of the C library's.
+// These two take the place of the C library's.
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" std::FILE* fopen(const char* path, const char* mode) {
+  if (pretended_files == nullptr) {
+    using Open = std::FILE* (*)(const char*, const char*);
+    return reinterpret_cast<Open>(dlsym(RTLD_NEXT, "fopen"))(path, mode);
+  }
+  const auto file = pretended_files->find(path);
+  if (file != pretended_files->end())
+    return fmemopen(file->second.data(), file->second.size(), mode);
+  errno = ENOENT;
+  return nullptr;
+}
+
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" int sched_getaffinity(pid_t process, std::size_t bytes, cpu_set_t* mask) noexcept {
   CPU_ZERO_S(bytes, mask);

@@ -12,6 +12,7 @@
 
 #include "support/checks.hpp"
 #include "support/configs.hpp"
+#include "support/float_mode.hpp"
 
 namespace {
 
@@ -202,6 +203,25 @@ TYPED_TEST(Convert, VectorsBreakTiesAlike) {
   EXPECT_GE(floats.size(), 2 * infinity_bits<TypeParam>);
   EXPECT_TRUE(agrees_in_any_rounding_mode<TypeParam>(floats));
 }
+
+#if defined(__SSE__) || defined(__aarch64__)
+TYPED_TEST(Convert, KeepsDenormalsThatArithmeticWouldFlush) {
+  std::vector<float> floats = hard_floats<TypeParam>();
+  std::erase_if(floats, [](float x) { return !(std::abs(x) < 0x1p-13F) || is_tie<TypeParam>(x); });
+  const std::vector<TypeParam> halves = every_number<TypeParam>();
+  const auto narrowed = bits_of(one_by_one<TypeParam>(floats));
+  const auto widened = bits_of(one_by_one<float>(halves));
+
+  const std::uint64_t usual = float_mode();
+  set_float_mode(usual | flush_denormals);
+  for (const kd::Config& config :
+       Configs{{.max_threads = 1}, {.kernel = eager}, {.path = kd::Path::Common}}) {
+    EXPECT_TRUE(bits_of(converted<TypeParam>(config, floats)) == narrowed) << config;
+    EXPECT_TRUE(bits_of(converted<float>(config, halves)) == widened) << config;
+  }
+  set_float_mode(usual);
+}
+#endif
 
 TYPED_TEST(Convert, RowsOfEveryLengthStayInBounds) {
   Random random{8};

@@ -1,6 +1,8 @@
 // How often the ops allocate, how much, and what happens when they cannot.
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <cstdint>
 #include <functional>
 #include <kdispatch/kdispatch.hpp>
 #include <vector>
@@ -101,6 +103,48 @@ TEST(Scratch, MatmulTakesAtMostEightMegabytesAThread) {
           << config;
     }
   }
+}
+
+/// Each kind of low-precision product, on one thread.
+void expect_at_most_eight_megabytes(Index m, Index n, Index k, const Configs& configs) {
+  const std::vector<float> floats(m * k);
+  const std::vector<kd::bfloat16> halves(k * n);
+  const std::vector<std::int8_t> bytes(std::max(m, n) * k, 127);
+  std::vector<float> output(m * n);
+  const auto a = kd::view(floats, {m, k});
+  const auto c = kd::view(output, {m, n});
+  const auto codes = kd::view(bytes.data(), {k, n});
+  const float scale = 1;
+  const kd::QuantizedWeights quantized =
+      kd::import_quantized_weights(codes, kd::view(&scale, {(k + 31) / 32, n}, {0, 0}));
+
+  for (kd::Config config : configs) {
+    config.max_threads = 1;
+    const kd::RuntimeDispatcher on{config};
+    const auto check = [&](const char* kind, const std::function<void()>& call) {
+      EXPECT_LE(first_call_bytes(call), 8 * megabyte)
+          << kind << " m=" << m << " n=" << n << " k=" << k << '\n'
+          << config;
+    };
+    check("bf16", [&] { kd::matmul(on, a, kd::view(halves, {k, n}), c); });
+    check("i8", [&] { kd::matmul(on, kd::view(bytes.data(), {m, k}), codes, c); });
+    check("q8", [&] { kd::matmul(on, a, quantized, c); });
+    check("q8 by q8", [&] { kd::matmul(on, a, quantized, c, {.quantize_activations = true}); });
+  }
+}
+
+TEST(Scratch, LowPrecisionMatmulTakesAtMostEightMegabytes) {
+  // Each shape makes another operand larger than that, even as bytes.
+  constexpr Index side = 2944;
+  const Configs configs{{.path = kd::Path::Simd}, {.tile = huge_tiles, .path = kd::Path::Tiled}};
+  expect_at_most_eight_megabytes(side, 1, side, configs);
+  expect_at_most_eight_megabytes(13, side, side, configs);  // enough rows to expand B to floats
+  expect_at_most_eight_megabytes(2048, 2048, 2, configs);   // sums have four bytes
+}
+
+TEST(Scratch, ShortRowsInATallTileTakeAtMostEightMegabytes) {
+  expect_at_most_eight_megabytes(65'536, 16, 4,
+                                 {{.tile = {1, 1, 4096, 1, 1, 4096, 1}, .path = kd::Path::Tiled}});
 }
 
 TEST(Scratch, AttentionDoesNotGrowWithQueriesTimesKeys) {

@@ -138,6 +138,8 @@ TEST(Tuner, RefusesWhatItCannotRun) {
   EXPECT_TRUE(refuses([] { kd::tune(kd::MatmulProblem{0, 4, 4}); }, {"nothing to compute"}));
   EXPECT_TRUE(refuses([] { kd::tune(kd::MatmulProblem{1 << 20, 1 << 20, 4}); }, {"too large"}));
   EXPECT_TRUE(refuses([] { kd::tune(kd::SdpaProblem{1, 3, 2, 4, 4, 4}); }, {"kv_heads"}));
+  constexpr kd::MatmulProblem narrow{.m = 4, .n = 4, .k = 4, .type = kd::ElementType::BF16};
+  EXPECT_TRUE(refuses([&] { kd::tune(narrow); }, {"only f32 and f64", "bf16"}));
 }
 
 TEST(Tuner, StatesItsProblemAsACallWould) {
