@@ -13,10 +13,21 @@ template <class A, class B, class C>
                                     const Machine& machine, Workers workers) {
   const CodedSchedule schedule = schedule_for(product, problem, plan, machine);
   const Index sites = schedule.blocking.sites();
-  workers = workers.at_most(product.count * sites);
+  if (!schedule.splits_depth) workers = workers.at_most(product.count * sites);
   const Scratch scratch(workers.count, [&](Carver& carver) {
     return CodedWorker<A, B, C>(carver, product, schedule, machine.isa);
   });
+  if constexpr (Half<B>) {
+    if (schedule.splits_depth) {
+      workers.run([&](int worker) {
+        scratch[worker].sum_rows_of_b(product,
+                                      even_part(product.k, workers.count, worker, sweep_depth));
+      });
+      for (int worker = 1; worker < workers.count; ++worker)
+        scratch[0].add_sums_of(scratch[worker], product);
+      return scratch[0].write(product);
+    }
+  }
   workers.for_each(product.count * sites, [&](Index task, int worker) {
     const auto [rows, cols] = schedule.blocking.site(task % sites);
     if (!rows.empty() && !cols.empty()) scratch[worker].run(product[task / sites], rows, cols);

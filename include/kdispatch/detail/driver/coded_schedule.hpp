@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "kdispatch/detail/driver/coded_strip.hpp"
+#include "kdispatch/detail/driver/matmul_stream.hpp"
 #include "kdispatch/plan/matmul_plan.hpp"
 
 namespace kdispatch::detail {
@@ -29,6 +30,7 @@ struct CodedSchedule {
   Index rows = 0;
   Index cols = 0;
   Index depth = 0;
+  bool splits_depth = false;  ///< whether the workers share the rows of B instead of the sites
 };
 
 /// Whether uint8 elements are all below 128, or int8 ones all from -64 to 63. Strided or very
@@ -158,6 +160,12 @@ CodedSchedule schedule_for(const CodedProduct<A, B, C>& product, const MatmulPro
   schedule.cols =
       round_up(ceil_div(site_cols, ceil_div(site_cols, std::max(widest, width))), width);
   schedule.depth = round_up(schedule.depth, longest_run);
+  if (feed == Feed::Streamed && product.b.row != 1 && product.count == 1 &&
+      schedule.rows == product.m &&
+      gains_by_splitting_depth(product.m, product.n, product.k, plan.threads)) {
+    schedule.splits_depth = true;
+    schedule.cols = round_up(product.n, width);
+  }
   return schedule;
 }
 

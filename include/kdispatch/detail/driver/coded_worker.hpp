@@ -55,11 +55,23 @@ class CodedWorker {
     }
   }
 
+  /// With `splits_depth`: each worker sums its own rows of B, and then one of them finishes.
+  void sum_rows_of_b(const Operands& product, Range ks) const {
+    stream(product, strip_.prepare(product.a, product.m, 0), product.m, {0, product.n}, ks);
+  }
+  void add_sums_of(const CodedWorker& other, const Operands& product) const {
+    for (Index row = 0; row < product.m; ++row)
+      kernels_.finish(&other.sums_(row, 0), product.n, {.beta = 1}, &sums_(row, 0));
+  }
+  void write(const Operands& product) const {
+    output_.write(sums_, product.m, product.n, product.epilogue, product.c);
+  }
+
  private:
   void sum(const Operands& product, Matrix<const std::byte> a, Index rows, Range cols) const {
     if (product.k == 0) return void(std::fill_n(sums_.data, rows * sums_.row, 0.0F));
     if constexpr (Half<B>) {
-      if (schedule_.feed == Feed::Streamed) return stream(product, a, rows, cols);
+      if (schedule_.feed == Feed::Streamed) return stream(product, a, rows, cols, {0, product.k});
     }
     for_each_range(layout_.padded_k(), schedule_.depth, [&](Range ks) {
       CodedBlock block{rows,    cols.size(), ks, a.from(0, ks.begin), strip_.summaries(ks.begin),
@@ -103,11 +115,12 @@ class CodedWorker {
            layout_.group_at(ks.begin);
   }
 
-  void stream(const Operands& product, Matrix<const std::byte> a, Index rows, Range cols) const {
-    const Matrix<const float> floats{reinterpret_cast<const float*>(a.data),
+  void stream(const Operands& product, Matrix<const std::byte> a, Index rows, Range cols,
+              Range ks) const {
+    const Matrix<const float> floats{reinterpret_cast<const float*>(a.data) + ks.begin,
                                      a.row / Index{sizeof(float)}, 1};
     const StreamBlock<float, B> block{
-        rows,  cols.size(), product.k, floats, product.b.from(0, cols.begin),
+        rows,  cols.size(), ks.size(), floats, product.b.from(ks.begin, cols.begin),
         sums_, false,       rows > 4};
     if (product.b.row == 1) return half_kernels<B>(isa_).dot(block);
     std::fill_n(sums_.data, rows * sums_.row, 0.0F);

@@ -145,12 +145,16 @@ class Streamer {
 };
 
 /// Cutting a narrow row-major B by columns would leave each worker short runs of memory.
+constexpr bool gains_by_splitting_depth(Index m, Index n, Index k, int workers) {
+  return workers > 1 && m <= most_stream_rows && n < Index{4096} * workers &&
+         m * n <= Index{1} << 15 && k >= 64 * Index{workers};
+}
+
 template <class T>
 bool splits_depth(const Batch<T>& batch, const Machine& machine, int workers) {
   const Product<T>& product = batch.first;
-  return workers > 1 && batch.count == 1 && !product.one_chain && product.m <= most_stream_rows &&
-         product.n < Index{4096} * workers && product.m * product.n <= Index{1} << 15 &&
-         product.k >= 64 * Index{workers} && !needs_staging(product) &&
+  return gains_by_splitting_depth(product.m, product.n, product.k, workers) && batch.count == 1 &&
+         !product.one_chain && !needs_staging(product) &&
          stream_order(product, machine) == StreamOrder::ByRows;
 }
 
