@@ -148,7 +148,7 @@ check_native() {
 # Only compiled, since few machines can run it.
 check_sapphire_rapids() {
   need_packages "${test_packages[@]}"
-  configure_tests -DCMAKE_CXX_FLAGS=-march=sapphirerapids
+  configure_tests '-DCMAKE_CXX_FLAGS=-march=sapphirerapids -DKDISPATCH_WITH_AVX512_BF16=1'
   build_targets kdispatch_compiled
 }
 
