@@ -145,7 +145,8 @@ void fail_each_allocation(const char* name, const Make& make) {
   };
   const std::vector<std::byte> expected = bytes_of(make());
   int allocation = 0;
-  for (bool failed = true; failed;) {
+  bool failed = true;
+  while (failed) {
     ++allocation;
     std::thread([&] {
       plain_forms_count = true;
