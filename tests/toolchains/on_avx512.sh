@@ -102,7 +102,8 @@ make_boot_disc() {
     fail "$(cat "$scratch/xorriso.log")"
 }
 
-variables=(LD_PRELOAD=/gathers.so)
+# Under Bochs, the xrstor in the loader's lazy binding can fault.
+variables=(LD_PRELOAD=/gathers.so LD_BIND_NOW=1)
 while [[ ${1:-} =~ ^[A-Za-z_][A-Za-z0-9_]*= ]]; do
   variables+=("$1")
   shift
