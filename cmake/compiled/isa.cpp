@@ -1,3 +1,3 @@
 // Part of kdispatch::compiled.
-#include "kdispatch/detail/inspection.hpp"
-#include "kdispatch/detail/simd/best_isa.hpp"
+#include "kdispatch/detail/runtime/best_isa.hpp"
+#include "kdispatch/detail/runtime/detect.hpp"

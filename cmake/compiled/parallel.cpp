@@ -1,2 +1,2 @@
 // Part of kdispatch::compiled.
-#include "kdispatch/detail/parallel.hpp"
+#include "kdispatch/detail/runtime/tbb.hpp"

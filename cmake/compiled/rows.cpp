@@ -1,6 +1,6 @@
 // Part of kdispatch::compiled. Each file is one object, so a program links only those it calls.
-#include "kdispatch/detail/driver/sdpa_decode.hpp"
-#include "kdispatch/detail/driver/sdpa_prefill.hpp"
+#include "kdispatch/detail/attention/decode.hpp"
+#include "kdispatch/detail/attention/prefill.hpp"
 #include "kdispatch/detail/simd/tables.hpp"
 
 namespace kdispatch::detail {

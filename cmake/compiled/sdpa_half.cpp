@@ -1,6 +1,6 @@
 // Part of kdispatch::compiled. Each file is one object, so a program links only those it calls.
-#include "kdispatch/detail/driver/sdpa_decode.hpp"
-#include "kdispatch/detail/driver/sdpa_prefill.hpp"
+#include "kdispatch/detail/attention/decode.hpp"
+#include "kdispatch/detail/attention/prefill.hpp"
 
 namespace kdispatch::detail {
 template void sdpa_prefill<float>(const Attention<bfloat16>&, Path, const Machine&, Workers);

@@ -5,7 +5,7 @@
 #include <ostream>
 #include <string_view>
 
-#include "kdispatch/detail/words.hpp"
+#include "kdispatch/detail/base/names.hpp"
 #include "kdispatch/error.hpp"
 
 namespace kdispatch {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "kdispatch/attention_block_options.hpp"
-#include "kdispatch/detail/attention_block_checks.hpp"
-#include "kdispatch/detail/driver/attention_block.hpp"
+#include "kdispatch/detail/blocks/attention_block.hpp"
+#include "kdispatch/detail/blocks/attention_block_checks.hpp"
 #include "kdispatch/dispatcher.hpp"
 
 namespace kdispatch {

@@ -5,8 +5,8 @@
 #include <array>
 
 #include "kdispatch/conv_options.hpp"
-#include "kdispatch/detail/checks.hpp"
-#include "kdispatch/detail/driver/conv.hpp"
+#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/detail/conv/run.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/packed_conv_weights.hpp"
 #include "kdispatch/pool.hpp"

@@ -4,8 +4,8 @@
 #include <concepts>
 #include <type_traits>
 
-#include "kdispatch/detail/checks.hpp"
-#include "kdispatch/detail/driver/convert.hpp"
+#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/detail/rows/convert.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/float16.hpp"
 #include "kdispatch/view.hpp"

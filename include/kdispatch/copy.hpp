@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kdispatch/detail/checks.hpp"
-#include "kdispatch/detail/row_layout.hpp"
+#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/detail/base/row_layout.hpp"
 #include "kdispatch/view.hpp"
 
 namespace kdispatch {

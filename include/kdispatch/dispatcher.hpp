@@ -6,9 +6,9 @@
 
 #include "kdispatch/config/config.hpp"
 #include "kdispatch/config/rules.hpp"
-#include "kdispatch/detail/blas.hpp"
-#include "kdispatch/detail/process.hpp"
-#include "kdispatch/detail/workers.hpp"
+#include "kdispatch/detail/runtime/blas.hpp"
+#include "kdispatch/detail/runtime/process.hpp"
+#include "kdispatch/detail/runtime/workers.hpp"
 #include "kdispatch/plan/plan.hpp"
 #include "kdispatch/tuning_table.hpp"
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kdispatch/detail/checks.hpp"
+#include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/detail/weights/columns.hpp"
 #include "kdispatch/packed_weights.hpp"
 #include "kdispatch/quantized_weights.hpp"

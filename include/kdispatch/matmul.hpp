@@ -4,11 +4,11 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kdispatch/detail/coded_checks.hpp"
-#include "kdispatch/detail/driver/coded_matmul.hpp"
-#include "kdispatch/detail/driver/matmul.hpp"
-#include "kdispatch/detail/matmul_checks.hpp"
-#include "kdispatch/detail/matmul_small.hpp"
+#include "kdispatch/detail/matmul/checks.hpp"
+#include "kdispatch/detail/matmul/coded_checks.hpp"
+#include "kdispatch/detail/matmul/coded_matmul.hpp"
+#include "kdispatch/detail/matmul/run.hpp"
+#include "kdispatch/detail/matmul/small.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/matmul_options.hpp"
 #include "kdispatch/packed_weights.hpp"

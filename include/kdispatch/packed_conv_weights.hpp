@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "kdispatch/conv_options.hpp"
-#include "kdispatch/detail/driver/conv_pack.hpp"
+#include "kdispatch/detail/weights/pack_filter.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/packed_weights.hpp"
 

@@ -3,9 +3,9 @@
 #include <memory>
 #include <type_traits>
 
-#include "kdispatch/detail/driver/coded_pack.hpp"
-#include "kdispatch/detail/product.hpp"
-#include "kdispatch/detail/scratch.hpp"
+#include "kdispatch/detail/matmul/product.hpp"
+#include "kdispatch/detail/runtime/scratch.hpp"
+#include "kdispatch/detail/weights/pack.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/view.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "kdispatch/detail/shape.hpp"
+#include "kdispatch/detail/base/shape.hpp"
 #include "kdispatch/dispatcher.hpp"
 
 namespace kdispatch {

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "kdispatch/config/window.hpp"
-#include "kdispatch/detail/checks.hpp"
-#include "kdispatch/detail/driver/pool.hpp"
+#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/detail/conv/pool.hpp"
 #include "kdispatch/dispatcher.hpp"
 
 namespace kdispatch {

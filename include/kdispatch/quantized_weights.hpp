@@ -4,7 +4,7 @@
 #include <memory>
 #include <type_traits>
 
-#include "kdispatch/detail/coded_matrix.hpp"
+#include "kdispatch/detail/kernels/packed_layout.hpp"
 #include "kdispatch/detail/weights/import.hpp"
 #include "kdispatch/detail/weights/quantize.hpp"
 #include "kdispatch/dispatcher.hpp"

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "kdispatch/detail/checks.hpp"
-#include "kdispatch/detail/driver/rope.hpp"
+#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/detail/rows/rope.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/view.hpp"
 

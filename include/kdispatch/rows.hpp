@@ -5,8 +5,8 @@
 #include <type_traits>
 
 #include "kdispatch/activation.hpp"
-#include "kdispatch/detail/checks.hpp"
-#include "kdispatch/detail/driver/rows.hpp"
+#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/detail/rows/run.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/view.hpp"
 

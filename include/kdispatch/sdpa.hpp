@@ -5,8 +5,8 @@
 #include <optional>
 #include <type_traits>
 
-#include "kdispatch/detail/checks.hpp"
-#include "kdispatch/detail/driver/sdpa.hpp"
+#include "kdispatch/detail/attention/run.hpp"
+#include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/float16.hpp"
 #include "kdispatch/view.hpp"

@@ -11,8 +11,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "kdispatch/detail/machine.hpp"
-#include "kdispatch/detail/process.hpp"
+#include "kdispatch/detail/runtime/process.hpp"
+#include "kdispatch/detail/runtime/system.hpp"
 #include "kdispatch/tune/fields.hpp"
 #include "kdispatch/tune/files.hpp"
 #include "kdispatch/tune/limits.hpp"

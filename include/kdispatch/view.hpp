@@ -5,7 +5,7 @@
 #include <iterator>
 #include <type_traits>
 
-#include "kdispatch/detail/shape.hpp"
+#include "kdispatch/detail/base/shape.hpp"
 #include "kdispatch/error.hpp"
 #include "kdispatch/index.hpp"
 

@@ -8,7 +8,7 @@
 #include <set>
 #include <string>
 
-#include "kdispatch/detail/machine.hpp"
+#include "kdispatch/detail/runtime/system.hpp"
 #include "support/checks.hpp"
 #include "support/configs.hpp"
 #include "support/environment.hpp"

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
-#include <kdispatch/detail/team.hpp>
+#include <kdispatch/detail/runtime/team.hpp>
 #include <numeric>
 #include <thread>
 #include <vector>

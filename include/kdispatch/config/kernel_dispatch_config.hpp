@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kdispatch/config/op_kind.hpp"
-#include "kdispatch/detail/words.hpp"
+#include "kdispatch/detail/base/names.hpp"
 
 namespace kdispatch {
 

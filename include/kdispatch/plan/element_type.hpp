@@ -6,7 +6,7 @@
 #include <ostream>
 #include <string_view>
 
-#include "kdispatch/detail/words.hpp"
+#include "kdispatch/detail/base/names.hpp"
 #include "kdispatch/index.hpp"
 
 namespace kdispatch {

@@ -2,7 +2,7 @@
 // linkage, which breaks the one-definition rule in a header.
 #pragma once
 
-#include "kdispatch/detail/kernels.hpp"
+#include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/detail/simd/targets.hpp"
 
 #if KDISPATCH_HWY_TARGETS & HWY_AVX3

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <cstring>
 
-#include "kdispatch/detail/coded_matrix.hpp"
-#include "kdispatch/detail/scratch.hpp"
+#include "kdispatch/detail/kernels/packed_layout.hpp"
+#include "kdispatch/detail/runtime/scratch.hpp"
 #include "kdispatch/error.hpp"
 #include "kdispatch/float16.hpp"
 

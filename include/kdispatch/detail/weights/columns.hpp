@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "kdispatch/detail/common/coded_elements.hpp"
+#include "kdispatch/detail/weights/elements.hpp"
 #include "kdispatch/packed_weights.hpp"
 
 namespace kdispatch::detail {

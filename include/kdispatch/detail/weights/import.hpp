@@ -5,7 +5,7 @@
 #include <cmath>
 #include <type_traits>
 
-#include "kdispatch/detail/checks.hpp"
+#include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/detail/weights/block_writer.hpp"
 
 namespace kdispatch::detail {

@@ -8,9 +8,9 @@
 #include <limits>
 #include <span>
 
-#include "kdispatch/detail/matrix.hpp"
+#include "kdispatch/detail/base/matrix.hpp"
+#include "kdispatch/detail/runtime/workers.hpp"
 #include "kdispatch/detail/weights/block_writer.hpp"
-#include "kdispatch/detail/workers.hpp"
 
 namespace kdispatch::detail {
 

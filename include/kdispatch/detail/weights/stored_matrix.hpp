@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "kdispatch/detail/coded_matrix.hpp"
+#include "kdispatch/detail/kernels/packed_layout.hpp"
 #include "kdispatch/detail/weights/block_writer.hpp"
 #include "kdispatch/detail/weights/record.hpp"
 #include "kdispatch/detail/weights/stored_panels.hpp"

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <memory>
 
-#include "kdispatch/detail/scratch.hpp"
+#include "kdispatch/detail/runtime/scratch.hpp"
 #include "kdispatch/index.hpp"
 
 namespace kdispatch::detail {

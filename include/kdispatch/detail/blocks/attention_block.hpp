@@ -1,0 +1,144 @@
+// The steps of the attention block. Fused, they share one fork and join, the rotary embedding
+// writes straight into the cache, and nothing is checked twice. The kernels are the same either
+// way, and so are the bits.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "kdispatch/copy.hpp"
+#include "kdispatch/detail/blocks/attention_block_checks.hpp"
+#include "kdispatch/matmul.hpp"
+#include "kdispatch/rope.hpp"
+#include "kdispatch/sdpa.hpp"
+
+namespace kdispatch::detail {
+
+class BlockSteps {
+ public:
+  BlockSteps(Carver& carver, const AttentionBlockProblem& problem,
+             const AttentionBlockOptions& options)
+      : problem_(problem),
+        options_(options),
+        qkv_(carve_rows(carver, problem.heads + 2 * problem.kv_heads)),
+        attended_(carve_rows(carver, problem.heads)),
+        lengths_(carver.take<std::int64_t>(options.cache ? problem.batch : 0)) {}
+
+  template <class D, class QkvWeights, class OutWeights>
+  void run(const D& dispatcher, bool fused, const View<const float, 3>& x,
+           const QkvWeights& qkv_weights, const OutWeights& out_weights,
+           const View<float, 3>& y) const {
+    project(dispatcher, x, qkv_weights, qkv_, 0, options_.qkv_bias);
+    const View<float, 4> q = heads_of(qkv_, 0, problem_.heads);
+    const View<float, 4> k = heads_of(qkv_, problem_.heads, problem_.kv_heads);
+    const View<float, 4> v = heads_of(qkv_, problem_.heads + problem_.kv_heads, problem_.kv_heads);
+    for (Index batch = 0; batch < problem_.batch; ++batch)
+      rotate_and_append(dispatcher, fused, batch, q, k, v);
+
+    SdpaOptions sdpa_options = options_.sdpa;
+    if (options_.cache) sdpa_options.kv_lengths = view(lengths_, {problem_.batch});
+    if (!sdpa_options.kv_lengths)
+      sdpa_options.kv_lengths = sdpa_options.q_lengths;  // padding is no key
+    const View<float, 4> keys = options_.cache ? options_.cache->k : k;
+    const View<float, 4> values = options_.cache ? options_.cache->v : v;
+    const View<float, 4> out = heads_of(attended_, 0, problem_.heads);
+    if (fused) {
+      run_sdpa(dispatcher, attention_of<float>(q, keys, values, out, sdpa_options));
+    } else {
+      sdpa(dispatcher, q, keys, values, out, sdpa_options);
+    }
+    project(dispatcher, attended_, out_weights, y, options_.beta, options_.out_bias);
+  }
+
+ private:
+  template <class D, class Weights>
+  void project(const D& dispatcher, const View<const float, 3>& x, const Weights& weights,
+               const View<float, 3>& y, float beta,
+               const std::optional<View<const float, 1>>& bias) const {
+    if constexpr (std::same_as<Weights, QuantizedWeights>) {
+      matmul(dispatcher, x, weights, y,
+             {.beta = beta, .bias = bias, .quantize_activations = options_.quantize_activations});
+    } else {
+      matmul(dispatcher, x, weights, y, {.beta = beta, .bias = bias});
+    }
+  }
+
+  /// [batch, seq, heads * head_dim]
+  View<float, 3> carve_rows(Carver& carver, Index heads) const {
+    const Index width = heads * problem_.head_dim;
+    const Index stride = spread<float>(width);
+    return {Unchecked{},
+            carver.take<float>(checked_count<3>({problem_.batch, problem_.seq, stride})),
+            {problem_.batch, problem_.seq, width},
+            {problem_.seq * stride, stride, 1}};
+  }
+
+  /// [batch, count, seq, head_dim]
+  View<float, 4> heads_of(const View<float, 3>& rows, Index first, Index count) const {
+    return {Unchecked{},
+            rows.data() + first * problem_.head_dim,
+            {problem_.batch, count, problem_.seq, problem_.head_dim},
+            {rows.strides()[0], problem_.head_dim, rows.strides()[1], 1}};
+  }
+
+  template <class D>
+  void rotate_and_append(const D& dispatcher, bool fused, Index batch, const View<float, 4>& q,
+                         const View<float, 4>& k, const View<float, 4>& v) const {
+    const auto& cache = options_.cache;
+    if (!cache && !options_.frequencies) return;
+    const Index past = cache ? cache->lengths(batch) : 0;
+    const Index count = cache ? real_tokens(options_, batch, problem_.seq) : problem_.seq;
+    if (cache) lengths_[batch] = past + count;
+    const auto tokens = [&](const View<float, 4>& heads, Index first) {
+      return heads.slice(0, batch, 1).slice(2, first, count);
+    };
+    const auto job = [&](const View<float, 4>& heads, const View<float, 4>* destination,
+                         bool rotates) {
+      return RopeJob{tokens(heads, 0),
+                     destination != nullptr ? tokens(*destination, past) : tokens(heads, 0),
+                     rotates};
+    };
+    const auto position = [&](Index /*batch*/, Index token) {
+      if (!options_.positions) return past + token;
+      const View<const std::int64_t, 2>& given = *options_.positions;
+      return given(given.extents()[0] > 1 ? batch : 0, given.extents()[1] > 1 ? token : 0);
+    };
+
+    const bool appends = fused && cache;
+    if (options_.frequencies) {
+      const std::array jobs{job(q, nullptr, true), job(k, appends ? &cache->k : nullptr, true),
+                            job(v, appends ? &cache->v : nullptr, false)};
+      run_rope(dispatcher, std::span(jobs).first(appends ? 3 : 2),
+               {*options_.frequencies, options_.rope.style == RopeStyle::Interleaved}, position);
+      if (appends) return;
+    }
+    if (cache) {
+      copy(tokens(k, 0), tokens(cache->k, past));
+      copy(tokens(v, 0), tokens(cache->v, past));
+    }
+  }
+
+  const AttentionBlockProblem& problem_;
+  const AttentionBlockOptions& options_;
+  View<float, 3> qkv_;
+  View<float, 3> attended_;
+  std::int64_t* lengths_;
+};
+
+/// Calls `steps(dispatcher)` on this thread, with a dispatcher whose calls share `threads` - 1
+/// helpers.
+template <class D, class Steps>
+void run_in_team(const D& dispatcher, [[maybe_unused]] int threads, const Steps& steps) {
+  if constexpr (may_fork<D>()) {
+    Team team;
+    const InTeam<D> member{dispatcher, threads > 1 ? &team : nullptr, threads};
+    if (threads <= 1) return steps(member);
+    const auto leader = [&](int /*worker*/) { steps(member); };
+    lead_team(team, threads - 1, WorkerBody(leader));
+  } else {
+    steps(dispatcher);
+  }
+}
+
+}  // namespace kdispatch::detail

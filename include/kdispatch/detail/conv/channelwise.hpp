@@ -1,0 +1,92 @@
+// Depthwise convolution and narrow groups, with a group in each vector lane.
+#pragma once
+
+#include <algorithm>
+
+#include "kdispatch/detail/conv/call.hpp"
+
+namespace kdispatch::detail {
+
+/// Each output of a group is a depthwise convolution across the groups, over its taps and inputs.
+template <class T>
+class ChannelwiseWorker {
+ public:
+  static constexpr Index unit = 2;  // the window kernel takes two rows at a time
+
+  ChannelwiseWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
+      : call_(call),
+        kernels_(conv_kernels<T>(call.isa)),
+        lists_(carver, grid),
+        segments_(carver.take<Segment>(call.conv.filter.depth())) {}
+
+  void run(const Frames& patch, ChannelShare /*all*/) const {
+    const FilterShape& filter = call_.conv.filter;
+    const Matrix<const T> weights = call_.conv.packed.first;
+    if (filter.inputs == 1 && suits_window(patch.rows) && suits_window(patch.cols) &&
+        patch.rows.stride == patch.cols.stride)
+      return slide_window(patch);
+    lists_.for_each(patch, [&](const PixelLists::Class& real) {
+      Index count = 0;
+      PixelLists::for_each_tap(patch, real, [&](Index offset, Index tap) {
+        for (Index i = 0; i < filter.inputs; ++i)
+          segments_[count++] = {offset + i * filter.groups, tap * filter.inputs + i, 1};
+      });
+      for (Index output = 0; output < filter.outputs; ++output) {
+        auto block = output_block<T>(call_, patch, output * filter.groups, output * filter.groups,
+                                     filter.groups);
+        static_cast<Gather<T>&>(block) = {std::ssize(real.pixels),
+                                          block.cols,
+                                          real.pixels.data(),
+                                          segments_,
+                                          count,
+                                          patch.x.data,
+                                          block.y};
+        block.b = {weights.from(0, output).data, weights.row, panel_width(call_.isa, sizeof(T))};
+        kernels_.channelwise(block, image_exceeds(call_.machine.l3_bytes / 4));
+      }
+    });
+  }
+
+ private:
+  static bool suits_window(const SlidingAxis& axis) {
+    return axis.taps == 3 && axis.dilation == 1 && axis.stride <= 2;
+  }
+
+  void slide_window(const Frames& patch) const {
+    const FilterShape& filter = call_.conv.filter;
+    const Matrix<const T> weights = call_.conv.packed.first;
+    // Wide pixels are long runs, which the hardware prefetches well enough from the caches.
+    const bool prefetches = image_exceeds(filter.groups <= 256 ? 2 * call_.machine.l2_bytes
+                                                               : call_.machine.l3_bytes / 4);
+    for (Index task = 0; task < patch.images * filter.outputs; ++task) {
+      const Index image = task / filter.outputs;
+      const Index output = task % filter.outputs;
+      auto block = output_block<T>(call_, patch, output * filter.groups, output * filter.groups,
+                                   filter.groups);
+      block.x = patch.x.from(image, 0, 0, 0).data;
+      block.y += image * patch.y.image;
+      if (block.residual != nullptr) block.residual += image * patch.y.image;
+      block.b = {weights.from(0, output).data, weights.row};
+      kernels_.window({block, patch.rows.output, patch.cols.output, patch.rows.input,
+                       patch.cols.input, patch.rows.before, patch.cols.before, patch.rows.stride,
+                       patch.x.row, patch.x.col, patch.y.row, patch.y.col, prefetches});
+    }
+  }
+
+  /// Whether the kernel reads and writes the caller's own memory, and more than `bytes` of it.
+  bool image_exceeds(Index bytes) const {
+    const Frames& whole = call_.conv.frames;
+    const FilterShape& filter = call_.conv.filter;
+    const double pixels =
+        volume(whole.images, whole.rows.input, whole.cols.input) + volume(whole.pixels());
+    return filter.inputs == 1 && filter.outputs == 1 && whole.x.data != nullptr &&
+           whole.x.channel == 1 && volume(sizeof(T), filter.groups) * pixels > volume(bytes);
+  }
+
+  const ConvCall& call_;
+  const ConvKernels<T>& kernels_;
+  PixelLists lists_;
+  Segment* segments_;
+};
+
+}  // namespace kdispatch::detail

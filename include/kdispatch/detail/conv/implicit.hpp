@@ -1,0 +1,92 @@
+// Convolution as a matmul whose rows are read from the image where they lie.
+#pragma once
+
+#include <algorithm>
+
+#include "kdispatch/detail/conv/call.hpp"
+
+namespace kdispatch::detail {
+
+/// group > block of channels > block of K > class of pixels > register tile
+template <class T>
+class ImplicitWorker {
+ public:
+  static constexpr Index unit = 1;
+
+  ImplicitWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
+      : call_(call),
+        kernels_(conv_kernels<T>(call.isa)),
+        lists_(carver, grid),
+        segments_(carver.take<Segment>(call.conv.filter.height * call.conv.filter.width)) {}
+
+  void run(const Frames& patch, ChannelShare share) const {
+    const FilterShape& filter = call_.conv.filter;
+    const Index width = panel_width(call_.isa, sizeof(T));
+    const Index step = round_up(call_.tiling.channels, width);
+    for (Index group = share.groups.begin; group < share.groups.end; ++group) {
+      const Index local = group - share.groups.begin;
+      const Product<T> weights = call_.conv.packed.product(group);
+      for_each_range(share.outputs.size(), step, [&](Range cols) {
+        const Index first = share.outputs.begin + cols.begin;
+        for_each_range(filter.depth(), call_.tiling.depth, [&](Range ks) {
+          auto block = output_block<T>(call_, patch, local * share.outputs.size() + cols.begin,
+                                       group * filter.outputs + first, cols.size());
+          block.x = patch.x.data + (patch.x.data != nullptr ? local * filter.inputs : 0);
+          block.b = {weights.b_from(0, first).data, width, weights.b_panel};
+          if (ks.begin > 0) {
+            block.residual = block.y;
+            block.bias = nullptr;
+          }
+          const bool last = ks.end == filter.depth();
+          if (!last) block.activation = Activation::None;
+          // A small patch leaves the memory little time, so the next weights are fetched meanwhile.
+          if (patch.pixels() <= 256 && (!last || cols.end + step <= share.outputs.size())) {
+            const Index next = last ? 0 : ks.end;
+            block.next = {
+                weights.b_from(next, first + (last ? step : 0)).data,
+                std::min(call_.tiling.depth, filter.depth() - next) * width / patch.pixels()};
+          }
+          multiply(patch, block, ks);
+        });
+      });
+    }
+  }
+
+ private:
+  void multiply(const Frames& patch, GatherBlock<T> block, Range ks) const {
+    const Index inputs = call_.conv.filter.inputs;
+    block.segments = segments_;
+    lists_.for_each(patch, [&](const PixelLists::Class& real) {
+      block.segment_count = block.depth = 0;
+      PixelLists::for_each_tap(patch, real, [&](Index offset, Index tap) {
+        const Range part{std::max(tap * inputs, ks.begin), std::min((tap + 1) * inputs, ks.end)};
+        if (!part.empty())
+          append(block, {offset + part.begin - tap * inputs, part.begin, part.size()});
+      });
+      block.pixels = real.pixels.data();
+      block.rows = std::ssize(real.pixels);
+      kernels_.implicit(block, call_.tiling.tile_rows);
+      block.next.panels += block.rows * block.next.share;
+    });
+  }
+
+  /// The taps of a row are often one run of memory.
+  void append(GatherBlock<T>& block, Segment segment) const {
+    block.depth += segment.depth;
+    if (block.segment_count > 0) {
+      Segment& last = segments_[block.segment_count - 1];
+      if (last.in + last.depth == segment.in && last.k + last.depth == segment.k) {
+        last.depth += segment.depth;
+        return;
+      }
+    }
+    segments_[block.segment_count++] = segment;
+  }
+
+  const ConvCall& call_;
+  const ConvKernels<T>& kernels_;
+  PixelLists lists_;
+  Segment* segments_;
+};
+
+}  // namespace kdispatch::detail

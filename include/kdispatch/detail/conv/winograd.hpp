@@ -1,0 +1,95 @@
+// Winograd's F(4x4, 3x3).
+#pragma once
+
+#include <algorithm>
+
+#include "kdispatch/detail/conv/call.hpp"
+
+namespace kdispatch::detail {
+
+/// Transforms the patch's tiles, multiplies at each of the 36 points, and transforms back.
+template <class T>
+class WinogradWorker {
+ public:
+  static constexpr Index unit = winograd_out;
+
+  WinogradWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
+      : call_(call),
+        kernels_(conv_kernels<T>(call.isa)),
+        matmul_(matmul_kernels<T>(call.isa)),
+        inputs_(call.conv.filter.inputs),
+        step_(round_up(call.tiling.channels, matmul_.panel_width)),
+        in_row_(round_up(inputs_, matmul_.lanes)),
+        in_point_(spread<T>(grid.most_outputs() / (unit * unit) * in_row_)),
+        out_point_(spread<T>(grid.most_outputs() / (unit * unit) * step_)),
+        in_(carver.take<T>(winograd_points * in_point_)),
+        out_(carver.take<T>(winograd_points * out_point_)) {}
+
+  void run(const Frames& patch, ChannelShare share) const {
+    const Index tiles = for_each_tile(patch, [&](Index tile, Index image, Index y, Index x) {
+      const Index top = patch.rows.source(y, 0);
+      const Index left = patch.cols.source(x, 0);
+      const TilePlace place{patch.x.offset(image, top, left), patch.x.row, patch.x.col,
+                            inside(top, winograd_in, patch.rows.input),
+                            inside(left, winograd_in, patch.cols.input)};
+      kernels_.to_winograd(patch.x.data, place, inputs_, in_ + tile * in_row_, in_point_);
+    });
+    for_each_range(share.outputs.size(), step_, [&](Range cols) {
+      const Index first = share.outputs.begin + cols.begin;
+      multiply(tiles, first, cols.size());
+      const auto output = output_block<T>(call_, patch, cols.begin, first, cols.size());
+      for_each_tile(patch, [&](Index tile, Index image, Index y, Index x) {
+        const TilePlace place{patch.y.offset(image, y, x), patch.y.row, patch.y.col,
+                              inside(y, unit, patch.rows.output),
+                              inside(x, unit, patch.cols.output)};
+        kernels_.from_winograd(out_ + tile * step_, out_point_, place, output);
+      });
+    });
+  }
+
+ private:
+  /// Which of `count` pixels from `first` on are among the `limit` that exist.
+  static Range inside(Index first, Index count, Index limit) {
+    return {std::clamp<Index>(-first, 0, count), std::clamp<Index>(limit - first, 0, count)};
+  }
+
+  template <class Body>
+  static Index for_each_tile(const Frames& patch, const Body& body) {
+    Index tile = 0;
+    for (Index image = 0; image < patch.images; ++image) {
+      for (Index y = 0; y < patch.rows.output; y += unit) {
+        for (Index x = 0; x < patch.cols.output; x += unit) body(tile++, image, y, x);
+      }
+    }
+    return tile;
+  }
+
+  void multiply(Index tiles, Index first, Index cols) const {
+    const Panels<T>& weights = call_.conv.winograd;
+    const Index point_size = inputs_ * weights.row;
+    Block<T> block{tiles, cols, inputs_, {in_, in_row_, 1}, weights, {out_, step_, 1}};
+    block.b.data += first / weights.row * weights.panel;
+    for (Index point = 0; point < winograd_points; ++point) {
+      block.next = {};  // small weights stay in the caches by themselves
+      if (inputs_ >= 256 && point + 1 < winograd_points)
+        block.next = {block.b.data + point_size, point_size / tiles};
+      matmul_.multiply(block);
+      block.a.data += in_point_;
+      block.b.data += point_size;
+      block.c.data += out_point_;
+    }
+  }
+
+  const ConvCall& call_;
+  const ConvKernels<T>& kernels_;
+  const MatmulKernels<T>& matmul_;
+  Index inputs_;
+  Index step_;
+  Index in_row_;
+  Index in_point_;
+  Index out_point_;
+  T* in_;
+  T* out_;
+};
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,105 @@
+// The contract of the convolution and pooling kernels. They all take channels-last pixels.
+#pragma once
+
+#include "kdispatch/detail/kernels/matmul.hpp"
+
+namespace kdispatch::detail {
+
+/// Where one output pixel's first real tap and its result lie.
+struct Pixel {
+  Index in;
+  Index out;
+};
+
+/// `depth` contiguous inputs, `in` from a pixel's first, that meet the weights' rows from `k` on.
+struct Segment {
+  Index in;
+  Index k;
+  Index depth;
+};
+
+/// Pixels that all have the same real taps, so that the padding is never multiplied.
+template <class T>
+struct Gather {
+  Index rows = 0;
+  Index cols = 0;
+  const Pixel* pixels = nullptr;
+  const Segment* segments = nullptr;
+  Index segment_count = 0;
+  const T* x = nullptr;
+  T* y = nullptr;
+};
+
+/// y = activation(sum over the segments + residual + bias), each sum as one chain.
+template <class T>
+struct GatherBlock : Gather<T> {
+  Panels<T> b{};
+  const T* residual = nullptr;  ///< optional; laid out like y, and may be y
+  const T* bias = nullptr;      ///< optional
+  Activation activation = Activation::None;
+  Index depth = 0;  ///< of all the segments
+  Upcoming<T> next{};
+};
+
+/// One image under a depthwise 3x3 filter.
+template <class T>
+struct WindowBlock {
+  GatherBlock<T> output;  ///< its `cols` are the channels; it lists no pixels or segments
+  Index rows;
+  Index cols;
+  Index in_rows;
+  Index in_cols;
+  Index top;  ///< these two are the padding
+  Index left;
+  Index stride;  ///< 1 or 2
+  Index x_row;
+  Index x_col;
+  Index y_row;
+  Index y_col;
+  bool prefetches;
+};
+
+/// Winograd's F(4x4, 3x3) at the points 0, +-near, +-far and infinity. These round several times
+/// less than the usual +-1 and +-2.
+inline constexpr double winograd_near = 0.625;
+inline constexpr double winograd_far = 1.5;
+inline constexpr int winograd_in = 6;
+inline constexpr int winograd_out = 4;
+inline constexpr Index winograd_points = Index{winograd_in} * winograd_in;
+
+/// Pixel (i, j) of a tile is at `offset + i * row + j * col`, for i in `rows` and j in `cols`.
+struct TilePlace {
+  Index offset;
+  Index row;
+  Index col;
+  Range rows;
+  Range cols;
+};
+
+template <class T>
+struct ConvKernels {
+  /// `tile_rows` picks the register tile.
+  void (*implicit)(const GatherBlock<T>& block, int tile_rows);
+  /// Column j of the output takes column j of the input. Segments are one deep.
+  void (*channelwise)(const GatherBlock<T>& block, bool prefetches);
+  void (*window)(const WindowBlock<T>& block);
+  /// Between a tile and its 36 points, which lie `point_stride` apart. Absent inputs are 0.
+  void (*to_winograd)(const T* x, const TilePlace& place, Index channels, T* points,
+                      Index point_stride);
+  void (*from_winograd)(const T* points, Index point_stride, const TilePlace& place,
+                        const GatherBlock<T>& output);
+};
+
+template <class T>
+struct PoolKernels {
+  void (*max)(const Gather<T>& block);
+  void (*average)(const Gather<T>& block, T divisor);
+};
+
+// Defined in simd/tables.hpp.
+template <class T>
+const ConvKernels<T>& conv_kernels(Isa isa);
+template <class T>
+const PoolKernels<T>& pool_kernels(Isa isa);
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,118 @@
+// Rotary embedding: each token's sines and cosines are made once, for all of its heads.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+#include <span>
+
+#include "kdispatch/detail/kernels/matmul.hpp"
+#include "kdispatch/detail/rows/rope_common.hpp"
+#include "kdispatch/detail/runtime/scratch.hpp"
+#include "kdispatch/dispatcher.hpp"
+#include "kdispatch/view.hpp"
+
+namespace kdispatch::detail {
+
+/// [batch, heads, tokens, dim] on both sides. `to` may be exactly `from`.
+struct RopeJob {
+  View<const float, 4> from;
+  View<float, 4> to;
+  bool rotates = true;  ///< or else it only copies
+};
+
+struct Rotation {
+  View<const float, 1> frequencies;
+  bool interleaved = false;
+};
+
+template <class T>
+class Rotator {
+ public:
+  Rotator(Carver& carver, const RopeKernels<T>& kernels, const Rotation& rotation, Index dim)
+      : kernels_(kernels),
+        rotation_(rotation),
+        pairs_(rotation.frequencies.extent(0)),
+        dim_(dim),
+        sines_(carver.take<T>(2 * pairs_)),
+        cosines_(carver.take<T>(2 * pairs_)),
+        head_(carver.take<T>(dim)) {}
+
+  void turn_to(std::int64_t position) const {
+    // Whole turns are dropped in double precision: in float, position 100,000 would be 0.004 off.
+
+    const double turns_per_frequency = static_cast<double>(position) * (std::numbers::inv_pi / 2);
+    for (Index pair = 0; pair < pairs_; ++pair) {
+      const double turns = turns_per_frequency * rotation_.frequencies(pair);
+      const auto fraction = static_cast<T>(turns - std::nearbyint(turns));
+      if (rotation_.interleaved) {
+        sines_[2 * pair] = -fraction;
+        sines_[2 * pair + 1] = fraction;
+      } else {
+        sines_[pair] = fraction;
+      }
+    }
+    kernels_.sin_cos(sines_, cosines_, rotation_.interleaved ? 2 * pairs_ : pairs_);
+  }
+
+  void apply(const RopeJob& job, Index batch, Index token) const {
+    const Index from_step = job.from.strides()[3];
+    const Index to_step = job.to.strides()[3];
+    const Index rotated = job.rotates ? 2 * pairs_ : 0;
+    for (Index head = 0; head < job.from.extents()[1]; ++head) {
+      const T* from = &job.from(batch, head, token, 0);
+      T* const output = &job.to(batch, head, token, 0);
+      T* const to = to_step == 1 ? output : head_;
+      for (Index i = 0; i < dim_ && from_step != 1; ++i) head_[i] = from[i * from_step];
+      if (from_step != 1) from = head_;
+      (rotation_.interleaved ? kernels_.rotate_neighbours : kernels_.rotate_halves)(
+          from, to, sines_, cosines_, rotated);
+      if (from != to) std::copy(from + rotated, from + dim_, to + rotated);
+      for (Index i = 0; i < dim_ && to_step != 1; ++i) output[i * to_step] = head_[i];
+    }
+  }
+
+ private:
+  const RopeKernels<T>& kernels_;
+  const Rotation& rotation_;
+  Index pairs_;
+  Index dim_;
+  T* sines_;
+  T* cosines_;
+  T* head_;
+};
+
+/// Plans and runs checked jobs that share their batch, tokens and dim. `position(batch, token)`
+/// gives each token's.
+template <class D, class Position, class T = float>
+void run_rope(const D& dispatcher, std::span<const RopeJob> jobs, const Rotation& rotation,
+              const Position& position) {
+  const CallLog log;
+  const Indices<4> extents = jobs[0].from.extents();
+  const Index tokens = extents[0] * extents[2];
+  Index heads = 0;
+  for (const RopeJob& job : jobs) heads += job.from.extents()[1];
+  const RowProblem problem{OpKind::Rope, tokens, heads * extents[3]};
+  const Plan plan = plan_here(dispatcher, problem);
+
+  constexpr Reach reach = reach_of<D>(OpKind::Rope, row_paths);
+  static constexpr RopeKernels<T> common_table{common::sin_cos<T>, common::rotate_halves<T>,
+                                               common::rotate_neighbours<T>};
+  const RopeKernels<T>* kernels = &common_table;
+  if constexpr (reach.simd) {
+    if (plan.path == Path::Simd) kernels = &rope_kernels<T>(this_process().machine.isa);
+  }
+  const Workers workers = workers_for(dispatcher, plan.threads);
+  const Scratch scratch(workers.count, [&](Carver& carver) {
+    return Rotator<T>(carver, *kernels, rotation, extents[3]);
+  });
+  workers.for_each(problem.cols > 0 ? tokens : 0, [&](Index task, int worker) {
+    const Rotator<T> rotator = scratch[worker];
+    rotator.turn_to(position(task / extents[2], task % extents[2]));
+    for (const RopeJob& job : jobs) rotator.apply(job, task / extents[2], task % extents[2]);
+  });
+  log.finish(problem, plan);
+}
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,95 @@
+// Walks views of any rank and strides, and hands contiguous rows to a row kernel.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+#include "kdispatch/detail/base/row_layout.hpp"
+#include "kdispatch/detail/rows/common.hpp"
+#include "kdispatch/detail/runtime/scratch.hpp"
+#include "kdispatch/dispatcher.hpp"
+#include "kdispatch/view.hpp"
+
+namespace kdispatch::detail {
+
+template <class T>
+inline constexpr RowKernels<T> common_row_table{common::softmax<T>,  common::layer_norm<T>,
+                                                common::rms_norm<T>, common::activate<T>,
+                                                common::add<T>,      common::multiply<T>};
+
+/// Calls `kernel(inputs, output, count)` on contiguous rows, or on pieces of them if `elementwise`.
+/// The output is the layout's last operand.
+template <class T, std::size_t Rank, std::size_t Inputs, class Kernel>
+void map_rows(RowLayout<Rank, Inputs + 1> layout, std::array<const T*, Inputs> inputs, T* output,
+              bool elementwise, Workers workers, const Kernel& kernel) {
+  if (elementwise) layout.lengthen_rows();
+  const Index rows = layout.rows();
+  const Index cols = layout.cols();
+  bool contiguous = true;
+  for (std::size_t i = 0; i <= Inputs; ++i) contiguous &= layout.col_stride(i) == 1;
+  const Index piece = elementwise && !contiguous ? std::min<Index>(cols, 4096) : cols;
+  const Scratch scratch(workers.count, [&](Carver& carver) {
+    std::array<T*, Inputs + 1> copies{};
+    for (std::size_t i = 0; i <= Inputs; ++i) {
+      if (layout.col_stride(i) != 1) copies[i] = carver.take<T>(piece);
+    }
+    return copies;
+  });
+
+  const bool cuts_rows = elementwise && rows < 8 * Index{workers.count};
+  workers.run([&](int worker) {
+    const auto copies = scratch[worker];
+    const Range my_rows = cuts_rows ? Range{0, rows} : even_part(rows, workers.count, worker);
+    const Range my_cols = cuts_rows ? even_part(cols, workers.count, worker) : Range{0, cols};
+    layout.for_each_row(my_rows, [&](const auto& offsets) {
+      for (Index col = my_cols.begin; col < my_cols.end; col += piece) {
+        const Index count = std::min(piece, my_cols.end - col);
+        std::array<const T*, Inputs> from{};
+        for (std::size_t i = 0; i < Inputs; ++i) {
+          const Index stride = layout.col_stride(i);
+          from[i] = inputs[i] + (offsets[i] + col * stride);
+          if (stride == 1) continue;
+          for (Index j = 0; j < count; ++j) copies[i][j] = from[i][j * stride];
+          from[i] = copies[i];
+        }
+        const Index stride = layout.col_stride(Inputs);
+        T* const to = output + (offsets[Inputs] + col * stride);
+        kernel(from, stride == 1 ? to : copies[Inputs], count);
+        for (Index j = 0; j < count && stride != 1; ++j) to[j * stride] = copies[Inputs][j];
+      }
+    });
+  });
+}
+
+/// Plans a checked row op and runs `kernel(table, inputs, output, count)` over it. The inputs have
+/// the output's extents.
+template <OpKind Kind, class D, class T, std::size_t Rank, class Kernel, class... Inputs>
+void run_rows(const D& dispatcher, const View<T, Rank>& output, const Kernel& kernel,
+              const Inputs&... inputs) {
+  static_assert(Real<T>, "kdispatch: row kernels take float or double");
+  static_assert(Rank >= 1, "kdispatch: row kernels need an axis to work along");
+  static_assert((std::convertible_to<Inputs, View<const T, Rank>> && ...),
+                "kdispatch: a row kernel's operands must have one element type");
+  const CallLog log;
+  const RowLayout<Rank, sizeof...(Inputs) + 1> layout{output.extents(),
+                                                      {inputs.strides()..., output.strides()}};
+  const RowProblem problem{Kind, layout.rows(), layout.cols(), element_type_of<T>};
+  const Plan plan = plan_here(dispatcher, problem);
+
+  constexpr Reach reach = reach_of<D>(Kind, row_paths);
+  const RowKernels<T>* table = nullptr;
+  if constexpr (reach.common) table = &common_row_table<T>;
+  if constexpr (reach.simd) {
+    if (!reach.common || plan.path == Path::Simd)
+      table = &row_kernels<T>(this_process().machine.isa);
+  }
+  if (!output.empty()) {
+    map_rows(layout, std::array<const T*, sizeof...(Inputs)>{inputs.data()...}, output.data(),
+             is_elementwise(Kind), workers_for(dispatcher, plan.threads),
+             [&](const auto& from, T* to, Index count) { kernel(*table, from, to, count); });
+  }
+  log.finish(problem, plan);
+}
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,43 @@
+// Finds out the machine, the environment and the time for process.hpp.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <string_view>
+
+#include "kdispatch/detail/base/linkage.hpp"
+#include "kdispatch/detail/base/names.hpp"
+#include "kdispatch/detail/runtime/process.hpp"
+#include "kdispatch/detail/runtime/system.hpp"
+
+namespace kdispatch {
+
+// NOLINTBEGIN(misc-definitions-in-headers)
+KDISPATCH_BUILT_ONCE Machine Machine::detect() {
+  // Packed weights depend on the instruction set, so it holds for the whole process.
+  static const Isa process_isa = detail::capped_isa(detail::best_isa());
+  const Machine usual;
+  return {.threads = detail::usable_cpus(),
+          .l1_bytes = detail::cache_bytes(1, usual.l1_bytes),
+          .l2_bytes = detail::cache_bytes(2, usual.l2_bytes),
+          .l3_bytes = detail::cache_bytes(3, usual.l3_bytes),
+          .isa = process_isa};
+}
+
+namespace detail {
+
+[[gnu::noinline]] KDISPATCH_BUILT_ONCE Process inspect_process() {
+  constexpr std::array<std::string_view, 6> off_on{"0", "1", "off", "on", "false", "true"};
+  const std::string_view word = environment("KDISPATCH_VERBOSE");
+  return {Machine::detect(),
+          !word.empty() && parse_word("KDISPATCH_VERBOSE", word, off_on) % 2 == 1};
+}
+
+KDISPATCH_BUILT_ONCE double steady_microseconds() {
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
+  return std::chrono::duration<double, std::micro>(now).count();
+}
+// NOLINTEND(misc-definitions-in-headers)
+
+}  // namespace detail
+}  // namespace kdispatch

@@ -1,0 +1,57 @@
+// What is found out once for the process, and the log of calls.
+#pragma once
+
+#include <cstdio>
+#include <sstream>
+
+#include "kdispatch/config/machine.hpp"
+#include "kdispatch/detail/simd/kernels.hpp"
+
+namespace kdispatch::detail {
+
+struct Process {
+  Machine machine;
+  bool verbose = false;
+};
+
+// Defined in inspection.hpp, which kdispatch::compiled builds once.
+[[gnu::cold]] Process inspect_process();
+double steady_microseconds();
+
+[[gnu::always_inline]] inline const Process& this_process() {
+  static const Process process = inspect_process();
+  return process;
+}
+
+/// Times a call and, under KDISPATCH_VERBOSE, writes its line to standard error.
+class CallLog {
+ public:
+  CallLog() : verbose_(this_process().verbose) {
+    if (verbose_) start_ = steady_microseconds();
+  }
+
+  template <class Problem, class AnyPlan>
+  void finish(const Problem& problem, const AnyPlan& plan) const {
+    if (verbose_) write(problem, plan, start_);
+  }
+
+ private:
+  template <class Problem, class AnyPlan>
+  [[gnu::cold, gnu::noinline]] static void write(Problem problem, AnyPlan plan, double start) {
+    const double elapsed = steady_microseconds() - start;
+    std::ostringstream line;
+    line.imbue(std::locale::classic());
+    line.precision(1);
+    line << "kdispatch: " << problem << " | " << plan << " | " << std::fixed << elapsed << " us\n";
+    (void)std::fputs(line.str().c_str(), stderr);  // one write, so that threads' lines stay whole
+  }
+
+  bool verbose_;
+  double start_ = 0;
+};
+
+}  // namespace kdispatch::detail
+
+#ifndef KDISPATCH_SEPARATE_COMPILATION
+#include "kdispatch/detail/runtime/detect.hpp"
+#endif

@@ -1,0 +1,67 @@
+// Several parallel steps inside one fork and join.
+#pragma once
+
+#include <atomic>
+#include <thread>
+
+#include "kdispatch/detail/runtime/worker_body.hpp"
+#include "kdispatch/plan/register_tile.hpp"
+
+namespace kdispatch::detail {
+
+/// The leader posts each step and works on it; helpers take part if they are there. Nobody waits
+/// for a thread that has not started, so the leader can finish alone. A step must not throw.
+class Team {
+ public:
+  /// For the leader: calls `body(worker)` once for each of `workers`.
+  void run(int workers, WorkerBody body) {
+    body_ = &body;
+    finished_.store(0, std::memory_order_relaxed);
+    unclaimed_.store(workers - 1, std::memory_order_release);
+    body(0);
+    while (work_once()) {
+    }
+    wait_until([&] { return finished_.load(std::memory_order_acquire) == workers - 1; });
+  }
+
+  /// For the leader, after its last step.
+  void dismiss() { unclaimed_.store(dismissed, std::memory_order_release); }
+
+  /// For helpers: returns once the team is dismissed.
+  void help() {
+    do {
+      wait_until([&] { return unclaimed_.load(std::memory_order_relaxed) != 0; });
+      work_once();
+    } while (unclaimed_.load(std::memory_order_relaxed) != dismissed);
+  }
+
+ private:
+  static constexpr int dismissed = -1;
+
+  template <class Condition>
+  static void wait_until(const Condition& condition) {
+    constexpr int patience =
+        1 << 14;  // some microseconds; then the thread awaited may need our core
+    for (int spins = 0; !condition(); spins += spins < patience ? 1 : 0) {
+      if (spins == patience) std::this_thread::yield();
+    }
+  }
+
+  bool work_once() {
+    int worker = unclaimed_.load(std::memory_order_relaxed);
+    while (worker > 0) {
+      if (unclaimed_.compare_exchange_weak(worker, worker - 1, std::memory_order_acquire)) {
+        (*body_)(worker);
+        finished_.fetch_add(1, std::memory_order_release);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  alignas(cache_line) std::atomic<int> unclaimed_{0};  ///< workers 1 to this are on offer
+  const WorkerBody* body_ = nullptr;
+  alignas(cache_line) std::atomic<int> finished_{0};
+};
+
+}  // namespace kdispatch::detail

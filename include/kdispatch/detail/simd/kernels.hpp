@@ -1,0 +1,13 @@
+// Every table of kernels: with its definition in a header-only build, declared for
+// kdispatch::compiled.
+#pragma once
+
+#include "kdispatch/detail/kernels/conv.hpp"
+#include "kdispatch/detail/kernels/convert.hpp"
+#include "kdispatch/detail/kernels/lowp.hpp"
+#include "kdispatch/detail/kernels/matmul.hpp"
+
+#ifndef KDISPATCH_SEPARATE_COMPILATION
+#include "kdispatch/detail/runtime/best_isa.hpp"
+#include "kdispatch/detail/simd/tables.hpp"
+#endif
