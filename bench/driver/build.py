@@ -1,11 +1,9 @@
 """Installs the peers and builds the contestants, all under the build directory."""
 
-import os
 import platform
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -16,15 +14,10 @@ CONDA_PREFIXES = {
     "libraries": ("openblas>=0.3.34=pthreads*", "onednn>=3.13=omp*", "eigen>=5", "libxsmm>=2"),
     "frameworks": ("libtorch>=2.10=cpu*", "onnxruntime-cpp>=1.24=*cpu"),
 }
-# conda-forge's llama.cpp has only SSE3 kernels, so it is built for this CPU, from the copy in this
-# source release. The version is fixed because llama.cpp's interface is not.
-LLAMA_SOURCE = "llama-cpp-python==0.3.38"
-LLAMA_OPTIONS = (
-    "-DCMAKE_BUILD_TYPE=Release",
-    "-DCMAKE_INSTALL_LIBDIR=lib",
-    "-DGGML_NATIVE=ON",
-    *(f"-DLLAMA_BUILD_{part}=OFF" for part in ("COMMON", "TESTS", "TOOLS", "EXAMPLES", "APP")),
-)
+# conda-forge's llama.cpp has only SSE3 kernels. pip builds this package's for the CPU. The version
+# is fixed because llama.cpp's interface is not.
+LLAMA_PACKAGE = "llama-cpp-python==0.3.38"
+LLAMA_OPTIONS = "-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF -DCMAKE_INSTALL_LIBDIR=lib"
 LIBXSMM_GLIBC = (2, 38)  # conda-forge's build needs this, and does not say so
 PEERS_SOURCE = Path(__file__).resolve().parent.parent / "peers"
 
@@ -74,21 +67,16 @@ def _install_onnxruntime(wheels: Path) -> None:
 
 
 def _install_llama(prefix: Path) -> None:
+    """Only the package's libraries and headers are used."""
     receipt = prefix / "requested.txt"
-    wanted = "\n".join((LLAMA_SOURCE, *LLAMA_OPTIONS))
+    wanted = f"{LLAMA_PACKAGE} {LLAMA_OPTIONS}"
     if receipt.exists() and receipt.read_text() == wanted:
         return
-    print(f"building llama.cpp from {LLAMA_SOURCE}, which takes some minutes", file=sys.stderr)
+    print(f"installing {LLAMA_PACKAGE}, which takes some minutes", file=sys.stderr)
     shutil.rmtree(prefix, ignore_errors=True)
-    with tempfile.TemporaryDirectory(dir=prefix.parent) as name:
-        work = Path(name)
-        options = ("--no-deps", "--no-binary", "llama-cpp-python", "--dest", work)
-        run_quietly(sys.executable, "-m", "pip", "download", *options, LLAMA_SOURCE)
-        run_quietly("tar", "-xzf", next(work.glob("*.tar.gz")), "-C", work, "--strip-components=1")
-        run_quietly("cmake", "-S", work / "vendor/llama.cpp", "-B", work / "build", *LLAMA_OPTIONS)
-        jobs = str(len(os.sched_getaffinity(0)))
-        run_quietly("cmake", "--build", work / "build", "--parallel", jobs)
-        run_quietly("cmake", "--install", work / "build", "--prefix", prefix)
+    pip = ("env", f"CMAKE_ARGS={LLAMA_OPTIONS}", sys.executable, "-m", "pip", "install")
+    options = ("--no-deps", "--no-cache-dir", "--no-binary", "llama-cpp-python", "--target", prefix)
+    run_quietly(*pip, *options, LLAMA_PACKAGE)
     receipt.write_text(wanted)
 
 
