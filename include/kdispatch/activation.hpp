@@ -5,8 +5,8 @@
 #include <ostream>
 #include <string_view>
 
+#include "kdispatch/detail/base/fail.hpp"
 #include "kdispatch/detail/base/names.hpp"
-#include "kdispatch/error.hpp"
 
 namespace kdispatch {
 

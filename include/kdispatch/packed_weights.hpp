@@ -3,6 +3,7 @@
 #include <memory>
 #include <type_traits>
 
+#include "kdispatch/detail/base/access.hpp"
 #include "kdispatch/detail/matmul/product.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
 #include "kdispatch/detail/weights/pack.hpp"
@@ -42,23 +43,6 @@ PackedMatrix<T> pack_matrix(Matrix<const T> b, Index k, Index n, Workers workers
   });
   return {k, n, width, stride, std::move(memory)};
 }
-
-/// The library's own way into the classes that users hold.
-struct Access {
-  template <class Holder, class Contents>
-  static Holder make(Contents contents) {
-    Holder holder;
-    holder.contents_ = std::make_shared<const Contents>(std::move(contents));
-    return holder;
-  }
-
-  /// An empty one for a holder that was never filled, or was moved from.
-  template <class Holder>
-  static const auto& contents(const Holder& holder) {
-    static const typename decltype(holder.contents_)::element_type empty{};
-    return holder.contents_ ? *holder.contents_ : empty;
-  }
-};
 
 }  // namespace detail
 

@@ -8,33 +8,9 @@
 #include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/detail/conv/pool.hpp"
 #include "kdispatch/dispatcher.hpp"
+#include "kdispatch/pool_options.hpp"
 
 namespace kdispatch {
-
-namespace detail {
-
-/// Takes `3` or `{3, 2}`, which a plain `std::optional` would not.
-struct OptionalSize {
-  constexpr OptionalSize() = default;
-  template <class... Values>
-  requires std::constructible_from<HeightWidth, Values...>
-  constexpr OptionalSize(Values... values) : size(std::in_place, values...) {}
-
-  std::optional<HeightWidth> size;
-};
-
-}  // namespace detail
-
-struct PoolOptions {
-  /// The whole image unless given.
-  detail::OptionalSize window{};
-  /// The window unless given.
-  detail::OptionalSize stride{};
-  /// Less than the window on each side. It never wins a maximum.
-  Padding padding{};
-  /// Whether an average counts the padding as zeros, or leaves it out.
-  bool count_padding = true;
-};
 
 namespace detail {
 

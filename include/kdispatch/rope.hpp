@@ -8,19 +8,10 @@
 #include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/detail/rows/rope.hpp"
 #include "kdispatch/dispatcher.hpp"
+#include "kdispatch/rope_options.hpp"
 #include "kdispatch/view.hpp"
 
 namespace kdispatch {
-
-/// Which two elements of a head form pair i of n.
-enum class RopeStyle : std::uint8_t {
-  HalfSplit,    ///< i and n + i, as in GPT-NeoX and Hugging Face's Llama
-  Interleaved,  ///< 2i and 2i + 1, as in GPT-J
-};
-
-struct RopeOptions {
-  RopeStyle style = RopeStyle::HalfSplit;
-};
 
 /// The usual frequencies for the first `dim` elements of a head: base^(-2i / dim).
 inline std::vector<float> rope_frequencies(Index dim, double base = 10000) {

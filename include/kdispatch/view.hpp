@@ -2,19 +2,12 @@
 
 #include <concepts>
 #include <cstddef>
-#include <iterator>
-#include <type_traits>
 
-#include "kdispatch/detail/base/shape.hpp"
+#include "kdispatch/detail/base/view_source.hpp"
 #include "kdispatch/error.hpp"
 #include "kdispatch/index.hpp"
 
 namespace kdispatch {
-
-namespace detail {
-/// Marks a view that is derived from a checked one.
-struct Unchecked {};
-}  // namespace detail
 
 /// A pointer with extents and strides, in elements. It owns nothing. Make one with `view`.
 template <class T, std::size_t Rank>
@@ -176,65 +169,6 @@ class StaticView : public View<T, sizeof...(Extents)> {
   static constexpr auto strides_when_dense =
       detail::dense_strides<sizeof...(Extents)>({Extents...});
 };
-
-namespace detail {
-
-template <class V>
-concept AnyView = std::derived_from<V, View<typename V::element_type, V::rank()>>;
-
-template <class Source>
-concept Pointer = std::is_pointer_v<std::remove_cvref_t<Source>>;
-
-template <class Source>
-concept Container = requires(Source& source) {
-  std::data(source);
-  std::size(source);
-};
-
-template <class Source>
-concept Elements = Pointer<Source> || Container<Source>;
-
-template <class Source>
-constexpr auto* first_element(Source&& source) {
-  if constexpr (Pointer<Source>) {
-    return source;
-  } else {
-    static_assert(std::is_lvalue_reference_v<Source> ||
-                      std::ranges::enable_borrowed_range<std::remove_cvref_t<Source>>,
-                  "kdispatch: a view of a temporary container would dangle");
-    return std::data(source);
-  }
-}
-
-/// A pointer has no size to check.
-template <class Source, std::size_t Rank>
-constexpr void check_holds(const Source& source, const Indices<Rank>& extents,
-                           const Indices<Rank>& strides) {
-  if constexpr (!Pointer<Source>) {
-    if (checked_count(extents) == 0) return;
-    check_offsets_fit(extents, strides, sizeof(*std::data(source)));
-    const Range offsets = offset_range(extents, strides);
-    const auto size = static_cast<Index>(std::size(source));
-    if (offsets.begin < 0) {
-      fail("view: strides ", listed(strides), " reach before the container's first element; ",
-           "pass a pointer to the view's first element instead");
-    }
-    if (offsets.end > size) {
-      fail("view: the container holds ", size, " elements, but extents ", listed(extents),
-           " with strides ", listed(strides), " need ", offsets.end);
-    }
-  }
-}
-
-template <class Source, std::size_t Rank>
-constexpr auto make_view(Source&& source, const Indices<Rank>& extents,
-                         const Indices<Rank>& strides) {
-  check_holds(source, extents, strides);
-  auto* const data = first_element(std::forward<Source>(source));
-  return View<std::remove_pointer_t<decltype(data)>, Rank>(data, extents, strides);
-}
-
-}  // namespace detail
 
 /// A dense, row-major view of a pointer or a container. A container's size is checked.
 template <detail::Elements Source, std::size_t Rank>

@@ -10,7 +10,7 @@
 #include "kdispatch/config/path.hpp"
 #include "kdispatch/config/tile_config.hpp"
 #include "kdispatch/config/unit_strategy.hpp"
-#include "kdispatch/error.hpp"
+#include "kdispatch/detail/base/fail.hpp"
 
 namespace kdispatch {
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kdispatch/config/op_kind.hpp"
+#include "kdispatch/detail/base/environment.hpp"
 #include "kdispatch/detail/base/names.hpp"
 
 namespace kdispatch {

@@ -7,8 +7,8 @@
 #include <ostream>
 #include <string_view>
 
+#include "kdispatch/detail/base/arithmetic.hpp"
 #include "kdispatch/detail/base/names.hpp"
-#include "kdispatch/index.hpp"
 
 namespace kdispatch {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kdispatch/config/config.hpp"
-#include "kdispatch/error.hpp"
+#include "kdispatch/detail/base/fail.hpp"
 
 // RULE(condition, message) for each rule. A list, because static_assert takes only a literal.
 #define KDISPATCH_CONFIG_RULES(RULE, config)                                                      \

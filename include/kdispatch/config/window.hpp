@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <optional>
 #include <ostream>
 
 #include "kdispatch/index.hpp"
@@ -19,6 +20,20 @@ struct HeightWidth {
   Index height;
   Index width;
 };
+
+namespace detail {
+
+/// Takes `3` or `{3, 2}`, which a plain `std::optional` would not.
+struct OptionalSize {
+  constexpr OptionalSize() = default;
+  template <class... Values>
+  requires std::constructible_from<HeightWidth, Values...>
+  constexpr OptionalSize(Values... values) : size(std::in_place, values...) {}
+
+  std::optional<HeightWidth> size;
+};
+
+}  // namespace detail
 
 /// One value for all sides, {height, width} for both ends of each axis, or {top, left, bottom,
 /// right}.

@@ -8,7 +8,8 @@
 #include "kdispatch/config/config.hpp"
 #include "kdispatch/config/machine.hpp"
 #include "kdispatch/config/rules.hpp"
-#include "kdispatch/error.hpp"
+#include "kdispatch/detail/base/arithmetic.hpp"
+#include "kdispatch/detail/base/fail.hpp"
 
 namespace kdispatch {
 
@@ -97,12 +98,6 @@ constexpr int blas_pool(const Machine& machine) {
 constexpr bool prefers_blas(const Config& config, const Machine& machine) {
   return has_blas && machine.isa == Isa::Scalar && !config.reproducible &&
          (config.max_threads == 0 || blas_pool(machine) <= config.max_threads);
-}
-
-/// A product of extents as an amount of work, which cannot overflow.
-template <class... Extents>
-constexpr double volume(Extents... extents) {
-  return (static_cast<double>(extents) * ...);
 }
 
 template <class Problem>

@@ -1,21 +1,12 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
-#include <cstdint>
 #include <ostream>
-#include <string_view>
 
+#include "kdispatch/config/causal.hpp"
 #include "kdispatch/plan/choice.hpp"
 
 namespace kdispatch {
-
-/// Which key a causal mask lines up with which query.
-enum class Causal : std::uint8_t {
-  None,
-  TopLeft,      ///< the first query on the first key
-  BottomRight,  ///< each sequence's last real query on its last real key
-};
 
 struct SdpaProblem {
   Index batch = 1;
@@ -37,8 +28,6 @@ struct SdpaPlan : Plan {
 };
 
 namespace detail {
-
-inline constexpr std::array<std::string_view, 3> causal_names{"none", "top_left", "bottom_right"};
 
 constexpr void check_problem(const SdpaProblem& problem) {
   check_not_negative(problem, {problem.batch, problem.heads, problem.kv_heads, problem.queries,
@@ -82,10 +71,6 @@ constexpr SdpaPlan plan_op(const Config& config, const SdpaProblem& problem,
 }
 
 }  // namespace detail
-
-inline std::ostream& operator<<(std::ostream& out, Causal causal) {
-  return out << detail::name_of(causal, detail::causal_names);
-}
 
 inline std::ostream& operator<<(std::ostream& out, const SdpaProblem& problem) {
   out << "sdpa batch=" << problem.batch << " heads=" << problem.heads

@@ -13,7 +13,7 @@
 #include <string_view>
 #include <system_error>
 
-#include "kdispatch/error.hpp"
+#include "kdispatch/detail/base/fail.hpp"
 
 namespace kdispatch::detail {
 

@@ -3,9 +3,8 @@
 
 #include <type_traits>
 
+#include "kdispatch/detail/base/fail.hpp"
 #include "kdispatch/detail/base/overlap.hpp"
-#include "kdispatch/error.hpp"
-#include "kdispatch/view.hpp"
 
 namespace kdispatch::detail {
 

@@ -2,7 +2,7 @@
 
 #include <concepts>
 
-#include "kdispatch/view.hpp"
+#include "kdispatch/detail/base/shape.hpp"
 
 namespace kdispatch::detail {
 

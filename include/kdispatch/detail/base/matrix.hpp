@@ -2,7 +2,7 @@
 
 #include <concepts>
 
-#include "kdispatch/index.hpp"
+#include "kdispatch/detail/base/arithmetic.hpp"
 
 namespace kdispatch::detail {
 

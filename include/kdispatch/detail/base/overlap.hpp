@@ -8,7 +8,7 @@
 #include <numeric>
 #include <span>
 
-#include "kdispatch/view.hpp"
+#include "kdispatch/detail/base/shape.hpp"
 
 namespace kdispatch::detail {
 

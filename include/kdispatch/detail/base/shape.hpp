@@ -7,10 +7,18 @@
 #include <optional>
 #include <ostream>
 
-#include "kdispatch/error.hpp"
-#include "kdispatch/index.hpp"
+#include "kdispatch/detail/base/arithmetic.hpp"
+#include "kdispatch/detail/base/fail.hpp"
+
+namespace kdispatch {
+template <class T, std::size_t Rank>
+class View;
+}  // namespace kdispatch
 
 namespace kdispatch::detail {
+
+/// Marks a view that is derived from a checked one.
+struct Unchecked {};
 
 template <std::size_t Rank>
 using Indices = std::array<Index, Rank>;

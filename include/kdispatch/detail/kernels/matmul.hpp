@@ -5,8 +5,8 @@
 
 #include "kdispatch/activation.hpp"
 #include "kdispatch/config/machine.hpp"
+#include "kdispatch/detail/base/arithmetic.hpp"
 #include "kdispatch/detail/base/matrix.hpp"
-#include "kdispatch/index.hpp"
 
 namespace kdispatch::detail {
 

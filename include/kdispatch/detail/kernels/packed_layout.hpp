@@ -16,7 +16,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "kdispatch/index.hpp"
+#include "kdispatch/detail/base/arithmetic.hpp"
 #include "kdispatch/plan/element_type.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 

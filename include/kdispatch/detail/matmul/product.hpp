@@ -123,16 +123,4 @@ void drop_unread_operands(Batch<T>& batch) {
   first.b_panel = batch.a_step = batch.b_step = 0;
 }
 
-/// Calls `body(range)` for consecutive ranges of `step` that cover [0, total), and once if that is
-/// empty: with k = 0 the epilogue still runs.
-template <class Body>
-void for_each_range(Index total, Index step, const Body& body) {
-  Index begin = 0;
-  do {
-    const Index end = total - begin < step ? total : begin + step;
-    body(Range{begin, end});
-    begin = end;
-  } while (begin < total);
-}
-
 }  // namespace kdispatch::detail

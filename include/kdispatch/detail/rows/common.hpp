@@ -5,8 +5,8 @@
 #include <cmath>
 #include <limits>
 
+#include "kdispatch/detail/base/arithmetic.hpp"
 #include "kdispatch/detail/kernels/epilogue.hpp"
-#include "kdispatch/index.hpp"
 
 namespace kdispatch::detail::common {
 

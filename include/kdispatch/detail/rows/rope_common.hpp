@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "kdispatch/index.hpp"
+#include "kdispatch/detail/base/arithmetic.hpp"
 
 namespace kdispatch::detail::common {
 

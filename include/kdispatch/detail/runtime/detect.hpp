@@ -5,8 +5,8 @@
 #include <chrono>
 #include <string_view>
 
+#include "kdispatch/detail/base/environment.hpp"
 #include "kdispatch/detail/base/linkage.hpp"
-#include "kdispatch/detail/base/names.hpp"
 #include "kdispatch/detail/runtime/process.hpp"
 #include "kdispatch/detail/runtime/system.hpp"
 

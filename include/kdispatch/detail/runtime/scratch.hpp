@@ -7,7 +7,7 @@
 #include <new>
 #include <utility>
 
-#include "kdispatch/index.hpp"
+#include "kdispatch/detail/base/arithmetic.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 
 namespace kdispatch::detail {

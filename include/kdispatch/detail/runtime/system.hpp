@@ -18,7 +18,8 @@
 #endif
 
 #include "kdispatch/config/machine.hpp"
-#include "kdispatch/detail/base/names.hpp"
+#include "kdispatch/detail/base/arithmetic.hpp"
+#include "kdispatch/detail/base/environment.hpp"
 
 namespace kdispatch::detail {
 

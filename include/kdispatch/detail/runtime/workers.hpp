@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <atomic>
 
+#include "kdispatch/detail/base/arithmetic.hpp"
 #include "kdispatch/detail/runtime/team.hpp"
 #include "kdispatch/detail/runtime/worker_body.hpp"
-#include "kdispatch/index.hpp"
 
 namespace kdispatch::detail {
 

@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <cstring>
 
+#include "kdispatch/detail/base/fail.hpp"
 #include "kdispatch/detail/kernels/packed_layout.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
-#include "kdispatch/error.hpp"
 #include "kdispatch/float16.hpp"
 
 namespace kdispatch::detail {

@@ -13,9 +13,9 @@
 #include <initializer_list>
 #include <memory>
 
+#include "kdispatch/detail/base/arithmetic.hpp"
+#include "kdispatch/detail/base/fail.hpp"
 #include "kdispatch/detail/weights/checksum.hpp"
-#include "kdispatch/error.hpp"
-#include "kdispatch/index.hpp"
 
 namespace kdispatch::detail {
 

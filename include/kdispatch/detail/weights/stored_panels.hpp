@@ -7,8 +7,8 @@
 #include <cstring>
 #include <memory>
 
+#include "kdispatch/detail/base/arithmetic.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
-#include "kdispatch/index.hpp"
 
 namespace kdispatch::detail {
 

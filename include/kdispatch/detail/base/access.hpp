@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+
+namespace kdispatch::detail {
+
+/// The library's own way into the classes that users hold.
+struct Access {
+  template <class Holder, class Contents>
+  static Holder make(Contents contents) {
+    Holder holder;
+    holder.contents_ = std::make_shared<const Contents>(std::move(contents));
+    return holder;
+  }
+
+  /// An empty one for a holder that was never filled, or was moved from.
+  template <class Holder>
+  static const auto& contents(const Holder& holder) {
+    static const typename decltype(holder.contents_)::element_type empty{};
+    return holder.contents_ ? *holder.contents_ : empty;
+  }
+};
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,62 @@
+// Arithmetic on indices and ranges of them.
+#pragma once
+
+#include <limits>
+
+#include "kdispatch/index.hpp"
+
+namespace kdispatch::detail {
+
+inline constexpr Index max_index = std::numeric_limits<Index>::max();
+
+constexpr Index magnitude(Index value) { return value < 0 ? -value : value; }
+constexpr Index ceil_div(Index value, Index step) {
+  return value / step + (value % step != 0 ? 1 : 0);
+}
+constexpr Index round_up(Index value, Index step) { return ceil_div(value, step) * step; }
+constexpr Index round_down(Index value, Index step) { return value / step * step; }
+
+/// The half-open interval [begin, end).
+struct Range {
+  Index begin = 0;
+  Index end = 0;
+
+  constexpr Index size() const { return end - begin; }
+  constexpr bool empty() const { return end <= begin; }
+
+  friend constexpr bool operator==(const Range&, const Range&) = default;
+};
+
+/// Part `part` of [0, total) cut into `parts` whose sizes differ by at most one.
+constexpr Range even_part(Index total, Index parts, Index part) {
+  const Index size = total / parts;
+  const Index longer = total % parts;
+  const Index begin = part * size + (part < longer ? part : longer);
+  return {begin, begin + size + (part < longer ? 1 : 0)};
+}
+
+/// The same with inner boundaries at multiples of `step`.
+constexpr Range even_part(Index total, Index parts, Index part, Index step) {
+  const Range steps = even_part(ceil_div(total, step), parts, part);
+  return {steps.begin * step, steps.end * step < total ? steps.end * step : total};
+}
+
+/// Calls `body(range)` for consecutive ranges of `step` that cover [0, total), and once if that is
+/// empty: with k = 0 the epilogue still runs.
+template <class Body>
+void for_each_range(Index total, Index step, const Body& body) {
+  Index begin = 0;
+  do {
+    const Index end = total - begin < step ? total : begin + step;
+    body(Range{begin, end});
+    begin = end;
+  } while (begin < total);
+}
+
+/// A product of extents as an amount of work, which cannot overflow.
+template <class... Extents>
+constexpr double volume(Extents... extents) {
+  return (static_cast<double>(extents) * ...);
+}
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,129 @@
+// The text of a tuning file (docs/tuning-files.md).
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kdispatch/detail/runtime/process.hpp"
+#include "kdispatch/detail/runtime/system.hpp"
+#include "kdispatch/tune/json.hpp"
+#include "kdispatch/tune/limits.hpp"
+#include "kdispatch/tuning_table.hpp"
+
+namespace kdispatch {
+
+/// The table of a tuning file.
+struct LoadedTuning : TuningTable {
+  /// The calibrated thresholds, if the file has them. They take effect as `Config::kernel`.
+  std::optional<KernelConfig> kernel;
+};
+
+namespace detail {
+
+inline constexpr int tuning_version = 1;
+inline constexpr std::size_t most_tuning_mib = 8;
+inline constexpr std::size_t most_tuning_entries = 4096;
+
+struct MachineIdentity {
+  std::string cpu;
+  Isa isa = Isa::Scalar;
+  int threads = 0;
+
+  friend bool operator==(const MachineIdentity&, const MachineIdentity&) = default;
+};
+
+void for_each_field(MachineIdentity& machine, const auto& visit) {
+  visit("cpu", machine.cpu);
+  visit("isa", machine.isa);
+  visit("threads", machine.threads);
+}
+
+inline MachineIdentity this_machine() {
+  return {cpu_model(), this_process().machine.isa, this_process().machine.threads};
+}
+
+inline void check_entry_count(std::size_t count) {
+  if (count > most_tuning_entries)
+    fail(count, " entries are more than the limit of ", most_tuning_entries, " in a tuning file");
+}
+
+inline void check_origin(const JsonPlace& root) {
+  Index version = 0;
+  root["version"].read(version);
+  if (version > tuning_version) {
+    fail("version ", version, " needs a newer kdispatch; this one reads version ", tuning_version);
+  }
+  if (version < 1) root["version"].refuse("1");
+  MachineIdentity machine;
+  root["machine"].read(machine);
+  if (const MachineIdentity here = this_machine(); machine != here) {
+    fail("it was measured on another machine, ", as_json(machine).dump().substr(0, 200),
+         "; this one is ", as_json(here).dump(), ". Tune into another file here");
+  }
+}
+
+inline TuningEntry read_entry(const JsonPlace& place) {
+  TuningEntry entry{blank_problem(place["problem"]["op"].word(tunable_op_names))};
+  std::visit([&](auto& problem) { place["problem"].read(problem); }, entry.problem);
+  place["choice"].read(entry.choice);
+  try {
+    check_tunable(entry.problem);
+    check_entry(entry);
+  } catch (const Error& error) {
+    fail(place.name, ": ", error.what());
+  }
+  return entry;
+}
+
+inline LoadedTuning parse_tuning(const std::string& text) {
+  const Json json = parse_json(text);
+  const JsonPlace root{&json, ""};
+  check_origin(root);
+  std::optional<KernelConfig> kernel;
+  if (json.contains("kernel")) {
+    root["kernel"].read(kernel.emplace());
+    check_config({.kernel = *kernel});
+  }
+  const JsonPlace list = root["entries"];
+  if (!list.json->is_array()) list.refuse("an array");
+  check_entry_count(list.json->size());
+  std::vector<TuningEntry> entries;
+  entries.reserve(list.json->size());
+  for (const Json& item : *list.json) {
+    entries.push_back(read_entry({&item, "entries[" + std::to_string(entries.size()) + ']'}));
+  }
+  return {TuningTable(entries), kernel};
+}
+
+inline std::string tuning_text(std::span<const TuningEntry> entries,
+                               const std::optional<KernelConfig>& kernel) {
+  OrderedJson json{{"version", tuning_version}, {"machine", as_json(this_machine())}};
+  if (kernel) json["kernel"] = as_json(*kernel);
+  OrderedJson& list = json["entries"] = OrderedJson::array();
+  for (const TuningEntry& entry : entries) {
+    list.push_back(
+        {{"problem", std::visit([](const auto& one) { return as_json(one); }, entry.problem)},
+         {"choice", as_json(entry.choice)}});
+  }
+  return json.dump(2) + '\n';
+}
+
+/// One entry for each problem, in the order of first mention, with the last choice.
+inline std::vector<TuningEntry> merge_entries(std::span<const TuningEntry> older,
+                                              std::span<const TuningEntry> newer) {
+  std::vector<TuningEntry> merged;
+  for (const auto entries : {older, newer}) {
+    for (const TuningEntry& entry : entries) {
+      const auto held = std::ranges::find(merged, entry.problem, &TuningEntry::problem);
+      (held == merged.end() ? merged.emplace_back() : *held) = entry;
+      check_entry_count(merged.size());
+    }
+  }
+  return merged;
+}
+
+}  // namespace detail
+}  // namespace kdispatch
