@@ -6,6 +6,7 @@ include(GNUInstallDirs)
 include(cmake/cblas.cmake)
 include(cmake/compiled.cmake)
 
+option(KDISPATCH_WITH_TBB "Run calls that are given no pool on oneTBB" ON)
 option(KDISPATCH_WITH_BLAS "Build the Blas path, which needs a CBLAS" ON)
 
 add_library(kdispatch INTERFACE)
@@ -16,8 +17,14 @@ target_include_directories(kdispatch INTERFACE
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
 find_package(hwy 1.0.3 CONFIG REQUIRED)
-find_package(TBB 2021.8 CONFIG REQUIRED COMPONENTS tbb)
-target_link_libraries(kdispatch INTERFACE hwy::hwy TBB::tbb)
+target_link_libraries(kdispatch INTERFACE hwy::hwy)
+
+if(KDISPATCH_WITH_TBB)
+  find_package(TBB 2021.8 CONFIG REQUIRED COMPONENTS tbb)
+  target_link_libraries(kdispatch INTERFACE TBB::tbb)
+else()
+  target_compile_definitions(kdispatch INTERFACE KDISPATCH_WITH_TBB=0)
+endif()
 
 if(KDISPATCH_WITH_BLAS)
   kdispatch_find_cblas(cblas_error)

@@ -1,7 +1,7 @@
 // Text and numbers as people and spreadsheets write them.
 #pragma once
 
-#include <kdispatch/error.hpp>
+#include <kdispatch/detail/base/fail.hpp>
 #include <kdispatch/index.hpp>
 #include <string>
 #include <string_view>

@@ -1,6 +1,6 @@
-// Part of kdispatch::compiled: the planner and every path of an f32 call without a dispatcher.
-#include "kdispatch/detail/matmul/run.hpp"
+// Part of kdispatch::compiled: matmul's planner.
+#include "kdispatch/detail/runtime/call.hpp"
 
 namespace kdispatch::detail {
-template void run_matmul(const Dispatcher<>&, Batch<float>&);
+template MatmulPlan plan_call(const Context&, int (*)(), const MatmulProblem&);
 }  // namespace kdispatch::detail

@@ -2,8 +2,9 @@
 
 #include "kdispatch/attention_block_options.hpp"
 #include "kdispatch/detail/blocks/attention_block.hpp"
-#include "kdispatch/detail/blocks/attention_block_checks.hpp"
 #include "kdispatch/dispatcher.hpp"
+#include "kdispatch/rope.hpp"
+#include "kdispatch/sdpa.hpp"
 
 namespace kdispatch {
 
@@ -21,18 +22,7 @@ template <detail::AnyDispatcher D, detail::BlockWeights QkvWeights, detail::Bloc
 void attention_block(const D& dispatcher, const View<const float, 3>& x,
                      const QkvWeights& qkv_weights, const OutWeights& out_weights,
                      const View<float, 3>& y, const AttentionBlockOptions& options) {
-  const detail::CallLog log;
-  const AttentionBlockProblem problem =
-      detail::checked_block(x, qkv_weights, out_weights, y, options);
-  const AttentionBlockPlan plan = detail::plan_here(dispatcher, problem);
-  if (problem.batch > 0 && problem.seq > 0) {
-    const detail::Scratch scratch(
-        1, [&](detail::Carver& carver) { return detail::BlockSteps(carver, problem, options); });
-    detail::run_in_team(dispatcher, plan.fused ? plan.threads : 0, [&](const auto& for_parts) {
-      scratch[0].run(for_parts, plan.fused, x, qkv_weights, out_weights, y);
-    });
-  }
-  log.finish(problem, plan);
+  detail::run_attention_block(detail::Call(dispatcher), x, qkv_weights, out_weights, y, options);
 }
 
 template <detail::BlockWeights QkvWeights, detail::BlockWeights OutWeights>

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "kdispatch/rope.hpp"
-#include "kdispatch/sdpa.hpp"
+#include "kdispatch/rope_options.hpp"
+#include "kdispatch/sdpa_options.hpp"
 #include "kdispatch/view.hpp"
 
 namespace kdispatch {

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <algorithm>
-
-#include "kdispatch/detail/base/checks.hpp"
-#include "kdispatch/detail/base/row_layout.hpp"
+#include "kdispatch/detail/rows/copy.hpp"
 #include "kdispatch/view.hpp"
 
 namespace kdispatch {
@@ -11,29 +8,7 @@ namespace kdispatch {
 /// Copies between views of equal extents and any strides, on the caller's thread.
 template <class From, class T, std::size_t Rank>
 void copy(const View<From, Rank>& from, const View<T, Rank>& to) {
-  static_assert(detail::InputOf<From, std::remove_const_t<T>>,
-                "kdispatch: copy does not convert elements");
-  detail::check_extents("copy", "to", to, from.extents());
-  detail::check_writable("copy", "to", to);
-  detail::check_apart_or_same("copy", "to", to, "from", from);
-  if (to.empty() || detail::coincide(to, from)) return;
-
-  constexpr std::size_t rank = std::max<std::size_t>(Rank, 1);
-  const auto target = detail::with_rank<rank>(to);
-  detail::RowLayout<rank, 2> layout{target.extents(),
-                                    {detail::with_rank<rank>(from).strides(), target.strides()}};
-  layout.lengthen_rows();
-  const Index from_step = layout.col_stride(0);
-  const Index to_step = layout.col_stride(1);
-  layout.for_each_row({0, layout.rows()}, [&](const auto& offsets) {
-    const T* const source = from.data() + offsets[0];
-    T* const row = to.data() + offsets[1];
-    if (from_step == 1 && to_step == 1) {
-      std::copy_n(source, layout.cols(), row);
-    } else {
-      for (Index i = 0; i < layout.cols(); ++i) row[i * to_step] = source[i * from_step];
-    }
-  });
+  detail::run_copy(from, to);
 }
 
 }  // namespace kdispatch

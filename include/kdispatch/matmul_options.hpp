@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <optional>
 
@@ -8,6 +9,16 @@
 
 namespace kdispatch {
 
+/// For `QuantizedWeights`.
+struct QuantizedMatmulOptions {
+  float alpha = 1;
+  float beta = 0;
+  std::optional<View<const float, 1>> bias{};
+  Activation activation = Activation::None;
+  /// Rounds A to 8 bits, with a scale for each 32 elements of a row, and multiplies integers.
+  bool quantize_activations = false;
+};
+
 template <class T>
 struct MatmulOptions {
   T alpha = 1;
@@ -15,6 +26,12 @@ struct MatmulOptions {
   /// One value for each column of C.
   std::optional<View<const T, 1>> bias{};
   Activation activation = Activation::None;
+
+  /// Quantized weights take the options of float weights too, so that one layer can serve both.
+  constexpr operator QuantizedMatmulOptions() const  // NOLINT(google-explicit-constructor)
+      requires std::same_as<T, float> {
+    return {alpha, beta, bias, activation};
+  }
 };
 
 /// For 8-bit integers into int32: the exact product of A - a_zero_point and B - b_zero_points.
@@ -35,16 +52,6 @@ struct IntegerMatmulOptions {
   /// These two have one value for each column.
   std::optional<View<const std::int8_t, 1>> b_zero_points{};
   std::optional<View<const float, 1>> scales{};
-};
-
-/// For `QuantizedWeights`.
-struct QuantizedMatmulOptions {
-  float alpha = 1;
-  float beta = 0;
-  std::optional<View<const float, 1>> bias{};
-  Activation activation = Activation::None;
-  /// Rounds A to 8 bits, with a scale for each 32 elements of a row, and multiplies integers.
-  bool quantize_activations = false;
 };
 
 }  // namespace kdispatch

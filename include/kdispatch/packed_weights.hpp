@@ -6,6 +6,7 @@
 #include "kdispatch/detail/base/access.hpp"
 #include "kdispatch/detail/matmul/product.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
+#include "kdispatch/detail/simd/kernels.hpp"
 #include "kdispatch/detail/weights/pack.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/view.hpp"
@@ -71,12 +72,12 @@ auto pack_weights(const D& dispatcher, const View<Element, 2>& b) {
   using T = std::remove_const_t<Element>;
   static_assert(detail::Real<T> || detail::Half<T> || std::same_as<T, std::int8_t>,
                 "kdispatch: pack_weights takes float, double, bfloat16, float16 or int8_t");
-  const Machine& machine = detail::this_process().machine;
-  const int threads = detail::threads_for(dispatcher.config(), machine, detail::volume(b.size()));
+  const detail::Call call(dispatcher);
+  const Machine& machine = call.machine;
   const detail::Matrix<const T> matrix{b.data(), b.extent(0) > 1 ? b.stride(0) : 1,
                                        b.extent(1) > 1 ? b.stride(1) : 1};
   const auto [k, n] = b.extents();
-  const detail::Workers workers = detail::workers_for(dispatcher, threads);
+  const detail::Workers workers = call.workers(detail::volume(b.size()));
   if constexpr (detail::Real<T>) {
     return detail::Access::make<PackedWeights<T>>(detail::pack_matrix(matrix, k, n, workers));
   } else {

@@ -72,10 +72,10 @@ QuantizedWeights quantize_weights(const D& dispatcher, const View<Element, 2>& b
                 "kdispatch: quantize_weights takes float, bfloat16 or float16");
   const detail::CodedLayout layout = detail::quantized_layout(
       "quantize_weights", b.extent(0), b.extent(1), options.bits, options.block);
-  const int threads = detail::threads_for(dispatcher.config(), detail::this_process().machine,
-                                          detail::volume(b.size()));
-  return detail::Access::make<QuantizedWeights>(detail::quantize_matrix<T>(
-      {b.data(), b.stride(0), b.stride(1)}, layout, detail::workers_for(dispatcher, threads)));
+
+  return detail::Access::make<QuantizedWeights>(
+      detail::quantize_matrix<T>({b.data(), b.stride(0), b.stride(1)}, layout,
+                                 detail::Call(dispatcher).workers(detail::volume(b.size()))));
 }
 
 /// Quantizes on the caller's thread.

@@ -1,15 +1,12 @@
 #pragma once
 
-#include <cmath>
-#include <cstdint>
-#include <optional>
-#include <type_traits>
-
-#include "kdispatch/detail/attention/checks.hpp"
+#include "kdispatch/convert.hpp"
+#include "kdispatch/copy.hpp"
 #include "kdispatch/detail/attention/run.hpp"
-#include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/float16.hpp"
+#include "kdispatch/matmul.hpp"
+#include "kdispatch/rows.hpp"
 #include "kdispatch/sdpa_options.hpp"
 #include "kdispatch/view.hpp"
 
@@ -22,8 +19,7 @@ template <detail::AnyDispatcher D>
 void sdpa(const D& dispatcher, const View<const float, 4>& q, const View<const float, 4>& k,
           const View<const float, 4>& v, const View<float, 4>& out,
           const SdpaOptions& options = {}) {
-  detail::check_sdpa(q, k, v, out, options);
-  detail::run_sdpa(dispatcher, detail::attention_of(q, k, v, out, options));
+  detail::run_sdpa(detail::Call(dispatcher), q, k, v, out, options);
 }
 
 template <detail::DefaultDispatcher D = Dispatcher<>>
@@ -38,16 +34,7 @@ template <detail::AnyDispatcher D, class Q, class K, class V, class Out>
 requires detail::NotAllFloat<Q, K, V, Out>
 void sdpa(const D& dispatcher, const View<Q, 4>& q, const View<K, 4>& k, const View<V, 4>& v,
           const View<Out, 4>& out, const SdpaOptions& options = {}) {
-  using B = std::remove_const_t<K>;
-  constexpr bool supported = detail::InputOf<Q, float> && detail::Half<B> &&
-                             detail::InputOf<V, B> && std::same_as<Out, float>;
-  static_assert(supported,
-                "kdispatch: sdpa takes a float q, a mutable float out, and k and v that are both "
-                "float, both bfloat16 or both float16");
-  if constexpr (supported) {
-    detail::check_sdpa<B>(q, k, v, out, options);
-    detail::run_sdpa(dispatcher, detail::attention_of<B>(q, k, v, out, options));
-  }
+  detail::run_sdpa(detail::Call(dispatcher), q, k, v, out, options);
 }
 
 template <class Q, class K, class V, class Out>

@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "kdispatch/detail/base/access.hpp"
 #include "kdispatch/plan/tuning_index.hpp"
 
 namespace kdispatch {
@@ -27,10 +28,13 @@ class StaticTuningTable {
   /// Null if the problem is not in the table.
   template <detail::Tunable Problem>
   constexpr const TunedChoice* find(const Problem& problem) const {
-    return detail::TuningIndex{entries_, slots_}.find(problem);
+    return index().find(problem);
   }
 
  private:
+  friend struct detail::Access;
+  constexpr detail::TuningIndex index() const { return {entries_, slots_}; }
+
   std::array<TuningEntry, Count> entries_;
   std::array<std::uint32_t, detail::TuningIndex::slots_for(Count)> slots_{};
 };
@@ -51,18 +55,21 @@ class TuningTable {
     contents_ = contents;
   }
 
-  std::span<const TuningEntry> entries() const {
-    return contents_ ? contents_->entries : std::span<const TuningEntry>{};
-  }
+  std::span<const TuningEntry> entries() const { return index().entries; }
 
   /// Null if the problem is not in the table.
   template <detail::Tunable Problem>
   const TunedChoice* find(const Problem& problem) const {
-    return contents_ ? detail::TuningIndex{contents_->entries, contents_->slots}.find(problem)
-                     : nullptr;
+    return index().find(problem);
   }
 
  private:
+  friend struct detail::Access;
+  detail::TuningIndex index() const {
+    if (!contents_) return {};
+    return {contents_->entries, contents_->slots};
+  }
+
   struct Contents {
     std::vector<TuningEntry> entries;
     std::vector<std::uint32_t> slots;

@@ -215,7 +215,6 @@ TEST(FloatMode, IsTheCallersOnEveryWorkerAndIsNeverChanged) {
 }
 
 TEST(FloatMode, IsTheLeadersOnTheHelpersOfATeam) {
-  using kd::detail::WorkerBody;
   const int workers = std::min(kd::Machine::detect().threads, 2);
   const std::uint64_t usual = float_mode();
   for (const std::uint64_t mode : {usual, usual | flush_denormals, usual}) {
@@ -225,9 +224,9 @@ TEST(FloatMode, IsTheLeadersOnTheHelpersOfATeam) {
       all_inside.arrive_and_wait();  // so that a helper takes part
       EXPECT_EQ(float_mode(), mode) << "worker " << worker;
     };
-    kd::detail::Team team;
-    const auto leader = [&](int /*worker*/) { team.run(workers, WorkerBody(step)); };
-    kd::detail::lead_team(team, workers - 1, WorkerBody(leader));
+    kd::detail::run_as_team({workers, {kd::detail::fork_on_tbb}}, [&](kd::detail::ForkJoin team) {
+      kd::detail::Workers{workers, team}.run(step);
+    });
     EXPECT_EQ(float_mode(), mode);
   }
 }

@@ -83,7 +83,7 @@ TEST(MatmulTilings, RandomTileConfigsGiveTheProduct) {
   }
 }
 
-void fork_on_threads(int workers, kd::detail::WorkerBody body) {
+void fork_on_threads(void* /*threads*/, int workers, kd::detail::WorkerBody body) {
   std::vector<std::thread> threads;
   threads.reserve(workers);
   for (int worker = 0; worker < workers; ++worker) threads.emplace_back(body, worker);
@@ -91,7 +91,7 @@ void fork_on_threads(int workers, kd::detail::WorkerBody body) {
 }
 
 /// As oneTBB may when its threads are busy.
-void fork_in_turn(int workers, kd::detail::WorkerBody body) {
+void fork_in_turn(void* /*threads*/, int workers, kd::detail::WorkerBody body) {
   for (int worker = workers; worker-- > 0;) body(worker);
 }
 
@@ -102,7 +102,7 @@ struct Outcome {
 
 /// Plans for a machine with `threads`, and hands that plan to the drivers.
 Outcome run_as_if(int threads, const kd::Config& config, const MatmulOperands<float>& operands,
-                  void (*fork)(int, kd::detail::WorkerBody)) {
+                  void (*fork)(void*, int, kd::detail::WorkerBody)) {
   namespace detail = kd::detail;
   kd::Machine machine = detail::this_process().machine;
   machine.threads = threads;
@@ -111,11 +111,11 @@ Outcome run_as_if(int threads, const kd::Config& config, const MatmulOperands<fl
   auto batch =
       detail::checked_batch(operands.a.input(), b.extents(), operands.c.view(), operands.options);
   batch.first.b = detail::matrix_of(b);
-  batch.first.one_chain = config.reproducible;
+  batch.first.fixed_order = config.reproducible;
   batch.b_step = detail::batch_step(b);
 
   const kd::MatmulPlan plan = kd::plan(config, detail::problem_of(batch), machine);
-  const detail::Workers workers{plan.threads, fork};
+  const detail::Workers workers{plan.threads, {fork}};
   if (plan.path == kd::Path::Tiled && !plan.transposed) {
     return {plan, detail::matmul_tiled(batch, plan, machine, workers)};
   }

@@ -7,6 +7,9 @@
 
 #include "kdispatch/detail/base/names.hpp"
 
+#ifndef KDISPATCH_WITH_TBB
+#define KDISPATCH_WITH_TBB 1
+#endif
 #ifndef KDISPATCH_WITH_BLAS
 #define KDISPATCH_WITH_BLAS 1
 #endif

@@ -55,7 +55,7 @@ constexpr AttentionBlockPlan plan_op(const Config& config, const AttentionBlockP
                                  .shared_b = true};
   const SdpaProblem attention{problem.batch, problem.heads, problem.kv_heads,
                               problem.seq,   problem.keys,  problem.head_dim};
-  AttentionBlockPlan plan{settled_plan(config, OpKind::AttentionBlock, all_native_paths)};
+  AttentionBlockPlan plan{settled_plan(config, OpKind::AttentionBlock, all_paths)};
   if (plan.path == Path::Common) return plan;
 
   const Plan for_projection = pick_path(config, projection, machine);

@@ -61,7 +61,7 @@ inline constexpr Index max_panel_bytes = Index{1} << 20;
 
 constexpr Blocking blocking_for(const TileConfig& tile, const MatmulProblem& problem,
                                 const Machine& machine, LoadSpecializationConfig load = {}) {
-  const Index bytes = bytes_of(problem.type);
+  const Index bytes = accumulator_bytes(problem.type);
   const Index width = tile_width(machine.isa, problem.type);
   Blocking blocking{{problem.m, tile.per_core_m * tile_side, tile_rows, tile.grid_y},
                     {problem.n, tile.per_core_n * tile_side, width, tile.grid_x}};

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <limits>
 #include <ostream>
 
 #include "kdispatch/config/config.hpp"
@@ -21,12 +22,15 @@ struct Plan {
   const char* reason = "";
   /// Whether `Config::path` named a path that this op lacks.
   bool lacks_forced_path = false;
+  /// The pieces that the work is cut into. Threads claim them as they come free.
+  Index tasks = 1;
 };
 
 namespace detail {
 
 inline std::ostream& print_choice(std::ostream& out, const Plan& plan) {
-  return out << plan.path << " threads=" << plan.threads;
+  out << plan.path << " threads=" << plan.threads;
+  return plan.tasks > 1 ? out << " tasks=" << plan.tasks : out;
 }
 
 inline std::ostream& print_reason(std::ostream& out, const Plan& plan) {
@@ -34,20 +38,21 @@ inline std::ostream& print_reason(std::ostream& out, const Plan& plan) {
              << plan.reason << ')';
 }
 
-/// The native paths that an op has. Every op has `Common`.
-struct NativePaths {
+/// The paths that an op has, or those of them that a dispatcher can take.
+struct PathSet {
   bool simd = false;
   bool blas = false;
   bool tiled = false;
+  bool common = true;
 
   constexpr bool contains(Path path) const {
     return (path == Path::Simd && simd) || (path == Path::Blas && blas) ||
-           (path == Path::Tiled && tiled);
+           (path == Path::Tiled && tiled) || (path == Path::Common && common);
   }
 };
 
-inline constexpr NativePaths all_native_paths{.simd = true, .blas = true, .tiled = true};
-inline constexpr NativePaths low_precision_paths{.simd = true, .tiled = true};
+inline constexpr PathSet all_paths{.simd = true, .blas = true, .tiled = true};
+inline constexpr PathSet low_precision_paths{.simd = true, .tiled = true};
 
 constexpr KernelDispatchPolicy policy_for(const KernelDispatchConfig& dispatch, OpKind kind) {
   if (dispatch.force_native_kinds.contains(kind)) return KernelDispatchPolicy::ForceNative;
@@ -57,8 +62,8 @@ constexpr KernelDispatchPolicy policy_for(const KernelDispatchConfig& dispatch, 
 
 /// The path as far as the config settles it. `Auto` leaves the op to pick a native one.
 [[gnu::always_inline]] constexpr Plan settled_plan(const Config& config, OpKind kind,
-                                                   NativePaths paths) {
-  if (config.path == Path::Common || paths.contains(config.path)) {
+                                                   PathSet paths) {
+  if (paths.contains(config.path)) {
     return {.path = config.path, .reason = "forced by the config"};
   }
   Plan plan{.lacks_forced_path = config.path != Path::Auto};
@@ -70,10 +75,11 @@ constexpr KernelDispatchPolicy policy_for(const KernelDispatchConfig& dispatch, 
 }
 
 /// Whether any problem on any machine can take `path` under `config`.
-constexpr bool may_take(const Config& config, OpKind kind, NativePaths paths, Path path) {
+constexpr bool may_take(const Config& config, OpKind kind, PathSet paths, Path path) {
   const Path settled = settled_plan(config, kind, paths).path;
   if (settled != Path::Auto) return path == settled;
-  return paths.contains(path) && (path != Path::Blas || (has_blas && !config.reproducible));
+  return path != Path::Common && paths.contains(path) &&
+         (path != Path::Blas || (has_blas && !config.reproducible));
 }
 
 constexpr int thread_limit(const Config& config, const Machine& machine) {
@@ -89,15 +95,37 @@ constexpr int threads_for(const Config& config, const Machine& machine, double e
   return 2 * elements >= limit * threshold ? limit : static_cast<int>(2 * elements / threshold);
 }
 
+/// With this many tasks for each thread, one that starts late or stalls holds little back.
+inline constexpr Index tasks_per_thread = 8;
+
+/// Sets the threads for so much work, and the tasks that it is worth: none smaller than a call that
+/// gains from a second thread.
+constexpr void share_work(const Config& config, const Machine& machine, double elements,
+                          Plan& plan) {
+  plan.threads = threads_for(config, machine, elements);
+  if (plan.threads == 1) return;
+  const double each =
+      elements / volume(plan.threads, std::max<Index>(config.kernel.par_threshold, 1));
+  plan.tasks = plan.threads * static_cast<Index>(std::clamp(each, 1.0, volume(tasks_per_thread)));
+}
+
 constexpr int blas_pool(const Machine& machine) {
   return machine.blas_threads > 0 ? machine.blas_threads : machine.threads;
 }
 
-/// OpenBLAS measured faster than our kernels only where they have no vectors. Its thread count is
-/// global, so it is left alone when that is more than the config allows.
+/// As `Machine::blas_threads`, it keeps a call that has threads of its own off the BLAS's.
+inline constexpr int too_many_blas_threads = std::numeric_limits<int>::max();
+
+/// The BLAS's thread count is global, so it is left alone when that is more than the config allows.
+constexpr bool blas_pool_fits(const Config& config, const Machine& machine) {
+  return blas_pool(machine) != too_many_blas_threads &&
+         (config.max_threads == 0 || blas_pool(machine) <= config.max_threads);
+}
+
+/// OpenBLAS measured faster than our kernels only where they have no vectors.
 constexpr bool prefers_blas(const Config& config, const Machine& machine) {
   return has_blas && machine.isa == Isa::Scalar && !config.reproducible &&
-         (config.max_threads == 0 || blas_pool(machine) <= config.max_threads);
+         blas_pool_fits(config, machine);
 }
 
 template <class Problem>

@@ -37,7 +37,7 @@ struct ConvPlan : Plan {
 
 namespace detail {
 
-inline constexpr NativePaths conv_paths{.blas = true, .tiled = true};
+inline constexpr PathSet conv_paths{.blas = true, .tiled = true};
 inline constexpr std::array<std::string_view, 4> conv_kernel_names{"implicit", "matmul",
                                                                    "channelwise", "winograd"};
 

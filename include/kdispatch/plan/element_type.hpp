@@ -50,7 +50,7 @@ constexpr Index bits_of(ElementType type) {
 }
 
 /// Of one sum, and so of a vector's lane.
-constexpr Index bytes_of(ElementType type) { return type == ElementType::F64 ? 8 : 4; }
+constexpr Index accumulator_bytes(ElementType type) { return type == ElementType::F64 ? 8 : 4; }
 
 inline constexpr std::array<std::string_view, 7> element_type_names{"f32", "f64", "bf16", "f16",
                                                                     "i8",  "q8",  "q4"};

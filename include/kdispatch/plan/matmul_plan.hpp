@@ -30,8 +30,8 @@ inline std::ostream& operator<<(std::ostream& out, const MatmulPlan& plan) {
 
 namespace detail {
 
-constexpr NativePaths paths_of(const MatmulProblem& problem) {
-  return is_low_precision(problem.type) ? low_precision_paths : all_native_paths;
+constexpr PathSet paths_of(const MatmulProblem& problem) {
+  return is_low_precision(problem.type) ? low_precision_paths : all_paths;
 }
 
 constexpr double operand_elements(const MatmulProblem& problem) {
@@ -46,7 +46,7 @@ constexpr double element_equivalents(const MatmulProblem& problem) {
 
 /// With fewer columns than a vector has lanes, a register tile would be mostly idle.
 constexpr bool is_narrow(const MatmulProblem& problem, const Machine& machine) {
-  return problem.k >= 32 && problem.n < lanes_of(machine.isa, bytes_of(problem.type)) &&
+  return problem.k >= 32 && problem.n < lanes_of(machine.isa, accumulator_bytes(problem.type)) &&
          problem.k >= 4 * problem.n && problem.m > problem.n && problem.b != Layout::Packed &&
          !is_low_precision(problem.type);
 }
@@ -55,13 +55,13 @@ constexpr bool is_narrow(const MatmulProblem& problem, const Machine& machine) {
 [[gnu::always_inline]] constexpr bool is_small(const Config& config, Index m, Index n, Index k,
                                                ElementType type, const Machine& machine) {
   if (((m - 1) | (n - 1) | (k - 1)) >> 12 != 0) return false;  // each is 1 to 4096
-  const Path path = settled_plan(config, OpKind::Matmul, all_native_paths).path;
+  const Path path = settled_plan(config, OpKind::Matmul, all_paths).path;
   const Index elements = m * k + k * n + m * n;
   return (path == Path::Auto || path == Path::Simd) &&
-         elements * bytes_of(type) <= machine.l1_bytes &&
+         elements * accumulator_bytes(type) <= machine.l1_bytes &&
          (config.max_threads == 1 ||
           (m * n * k + 4 * elements) / 16 < config.kernel.par_threshold) &&
-         (k < 32 || n >= lanes_of(machine.isa, bytes_of(type)));
+         (k < 32 || n >= lanes_of(machine.isa, accumulator_bytes(type)));
 }
 
 /// The most compute workers that leave room for their loaders.
@@ -116,7 +116,7 @@ constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
     if (volume(problem.m, problem.shared_b ? problem.batch : 1) <
         volume(config.kernel.neon_seq_threshold)) {
       pick(Path::Simd, "fewer rows than neon_seq_threshold");
-    } else if (operand_elements(problem) * volume(bytes_of(problem.type)) <=
+    } else if (operand_elements(problem) * volume(accumulator_bytes(problem.type)) <=
                volume(machine.l1_bytes)) {
       pick(Path::Simd, "it fits in L1");
     } else if (paths_of(problem).blas && prefers_blas(config, machine)) {

@@ -13,7 +13,6 @@ inline constexpr int tile_rows = 6;
 /// Convolution's other tiles: half a panel wide, and two panels.
 inline constexpr int narrow_tile_rows = 8;
 inline constexpr int wide_tile_rows = 3;
-inline constexpr Index cache_line = 64;
 
 constexpr Index lanes_of(Isa isa, Index element_bytes) {
   const Index lanes = element_bytes == 8 ? vector_bytes(isa) / 8 : vector_bytes(isa) / 4;
@@ -33,7 +32,8 @@ inline constexpr Index coded_width = 16;
 
 /// The columns that a matmul's blocks are a multiple of.
 constexpr Index tile_width(Isa isa, ElementType type) {
-  return std::max(panel_width(isa, bytes_of(type)), is_low_precision(type) ? coded_width : 1);
+  return std::max(panel_width(isa, accumulator_bytes(type)),
+                  is_low_precision(type) ? coded_width : 1);
 }
 
 }  // namespace kdispatch::detail

@@ -24,7 +24,7 @@ inline std::ostream& operator<<(std::ostream& out, const RowProblem& problem) {
 
 namespace detail {
 
-inline constexpr NativePaths row_paths{.simd = true};
+inline constexpr PathSet row_paths{.simd = true};
 
 constexpr void check_problem(const RowProblem& problem) {
   check_not_negative(problem, {problem.rows, problem.cols});
@@ -48,10 +48,9 @@ constexpr Plan simd_unless_settled(const Config& config, OpKind op) {
 constexpr Plan plan_op(const Config& config, const RowProblem& problem, const Machine& machine) {
   Plan plan = simd_unless_settled(config, problem.op);
   if (plan.path == Path::Simd) {
-    plan.threads = threads_for(config, machine, volume(problem.rows, problem.cols));
-    if (!is_elementwise(problem.op) && problem.rows < plan.threads) {
-      plan.threads = static_cast<int>(std::max<Index>(problem.rows, 1));
-    }
+    share_work(config, machine, volume(problem.rows, problem.cols), plan);
+    if (!is_elementwise(problem.op)) plan.tasks = std::clamp<Index>(problem.rows, 1, plan.tasks);
+    plan.threads = static_cast<int>(std::min<Index>(plan.threads, plan.tasks));
   }
   return plan;
 }

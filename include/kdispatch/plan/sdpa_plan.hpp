@@ -51,7 +51,7 @@ constexpr bool takes_decode_kernel(const SdpaProblem& problem) {
 
 constexpr SdpaPlan plan_op(const Config& config, const SdpaProblem& problem,
                            const Machine& machine) {
-  SdpaPlan plan{settled_plan(config, OpKind::Sdpa, all_native_paths)};
+  SdpaPlan plan{settled_plan(config, OpKind::Sdpa, all_paths)};
   if (plan.path == Path::Auto) {
     const bool few =
         volume(problem.batch, problem.queries) < volume(config.kernel.neon_seq_threshold);

@@ -52,7 +52,7 @@ constexpr TileConfig best_grid(const MatmulProblem& problem, const Machine& mach
   const Index threads = machine.threads;
   const Index batch = std::max<Index>(problem.batch, 1);
   const Index sites = batch >= 8 * threads ? 1 : threads / std::gcd(threads, batch);
-  const Index column_step = tiles_in(panel_width(machine.isa, bytes_of(problem.type)));
+  const Index column_step = tiles_in(panel_width(machine.isa, accumulator_bytes(problem.type)));
   double least = std::numeric_limits<double>::infinity();
   for (Index down = 1; down <= std::min(sites, m_tiles); ++down) {
     const Index per_core_m = ceil_div(m_tiles, down);
@@ -81,7 +81,8 @@ constexpr TileConfig best_tile_config(const MatmulProblem& problem, const Machin
   const Index capacity = l2_capacity(machine, problem.type);
   const Index site_cols = std::min(tile.per_core_n * tile_side, std::max<Index>(problem.n, 1));
   const Index usual_cols = std::max<Index>(capacity / 1024, 64);
-  const Index thin_cols = std::max(tile_side, panel_width(machine.isa, bytes_of(problem.type)));
+  const Index thin_cols =
+      std::max(tile_side, panel_width(machine.isa, accumulator_bytes(problem.type)));
   const Index least_cols = std::min(site_cols, site_cols <= usual_cols ? thin_cols : usual_cols);
   const Index deepest = std::max<Index>(capacity / least_cols / tile_side, 1);
   const Index k_tiles = tiles_in(problem.k);

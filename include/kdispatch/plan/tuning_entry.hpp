@@ -71,10 +71,9 @@ constexpr Config with_choice(Config config, const TunedChoice& choice, const Mac
   constexpr OpKind kind = conv                                 ? OpKind::Conv2d
                           : std::same_as<Problem, SdpaProblem> ? OpKind::Sdpa
                                                                : OpKind::Matmul;
-  const bool too_many_threads = choice.path == Path::Blas && config.path != Path::Blas &&
-                                config.max_threads > 0 && blas_pool(machine) > config.max_threads;
-  if (!may_take(config, kind, conv ? conv_paths : all_native_paths, choice.path) ||
-      too_many_threads)
+  const bool too_many_threads =
+      choice.path == Path::Blas && config.path != Path::Blas && !blas_pool_fits(config, machine);
+  if (!may_take(config, kind, conv ? conv_paths : all_paths, choice.path) || too_many_threads)
     return config;
   config.path = choice.path;
   config.tile = choice.tile;

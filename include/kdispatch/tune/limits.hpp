@@ -16,7 +16,8 @@ struct ProblemSize {
 };
 
 inline ProblemSize size_of(const MatmulProblem& p) {
-  return {volume(p.batch, bytes_of(p.type)) * operand_elements(p), volume(p.batch, p.m, p.n, p.k)};
+  return {volume(p.batch, accumulator_bytes(p.type)) * operand_elements(p),
+          volume(p.batch, p.m, p.n, p.k)};
 }
 
 /// A causal mask hides about half of a square of scores.

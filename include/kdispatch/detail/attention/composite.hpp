@@ -6,12 +6,12 @@
 #include <array>
 #include <cmath>
 
-#include "kdispatch/convert.hpp"
-#include "kdispatch/copy.hpp"
 #include "kdispatch/detail/attention/attention.hpp"
+#include "kdispatch/detail/matmul/entry.hpp"
+#include "kdispatch/detail/rows/convert.hpp"
+#include "kdispatch/detail/rows/copy.hpp"
+#include "kdispatch/detail/rows/ops.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
-#include "kdispatch/matmul.hpp"
-#include "kdispatch/rows.hpp"
 
 namespace kdispatch::detail {
 
@@ -33,11 +33,11 @@ void adjust_scores(const Attention<B>& attention, Index batch, Index head, Index
 /// The real keys of one head of K or V, as floats. A 16-bit head is widened into `memory`, where it
 /// stays for the query heads that follow: they pass `is_new` as false.
 template <class D, class B>
-View<const float, 2> float_head(const D& dispatcher, const View<const B, 2>& head, float* memory,
+View<const float, 2> float_head(const Call<D>& call, const View<const B, 2>& head, float* memory,
                                 bool is_new) {
   if constexpr (Half<B>) {
     const View<float, 2> widened = view(memory, head.extents());
-    if (is_new) convert(dispatcher, head, widened);
+    if (is_new) run_convert(call, head, widened);
     return widened;
   } else {
     return head;
@@ -84,16 +84,18 @@ template <class Products, class Softmax, class B>
                               ? sequence.keys
                               : sequence.visible(queries.end - 1).end};
       const auto scores = view(addends + problem.keys, {queries.size(), keys.size()});
-      matmul(for_products, rows_of(attention.q, head, queries),
-             k.slice(0, 0, keys.size()).transposed(), scores, {.alpha = attention.scale});
+      run_matmul(for_products, rows_of(attention.q, head, queries),
+                 k.slice(0, 0, keys.size()).transposed(), scores,
+                 MatmulOptions<float>{.alpha = attention.scale});
       for (Index i = 0; i < queries.size() && !keys.empty(); ++i) {
         adjust_scores(attention, batch, head, first + i, keys, &scores(i, 0), addends);
       }
-      softmax(for_softmax, scores, scores);
-      matmul(for_products, scores, v.slice(0, 0, keys.size()), rows_of(result, head, queries));
+      run_softmax(for_softmax, scores, scores);
+      run_matmul(for_products, scores, v.slice(0, 0, keys.size()), rows_of(result, head, queries),
+                 MatmulOptions<float>{});
     }
   }
-  copy(result, attention.out);
+  run_copy(result, attention.out);
 }
 
 }  // namespace kdispatch::detail

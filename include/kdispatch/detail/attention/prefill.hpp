@@ -39,7 +39,8 @@ class Prefill {
         scores_(carver.take<T>(key_block_ * width_)),
         addends_(carver.take<T>(attention.has_addends() ? key_block_ * width_ : 0)),
         keys_(carver.take<T>(Half<B> ? key_block_ * dim_ : 0)),
-        values_(carver.take<T>(Half<B> || rows > width_ ? key_block_ * spread<T>(value_dim_) : 0)),
+        values_(carver.take<T>(Half<B> || rows > width_ ? key_block_ * padded_stride<T>(value_dim_)
+                                                        : 0)),
         loose_rows_(carver.take<T>(width_ * std::max({dim_, value_dim_, key_block_}))) {}
 
   void run(const HeadGroup<B>& group, Range all_rows) const {
@@ -86,16 +87,16 @@ class Prefill {
     const Matrix<const B> k = group.k.from(keys.begin, 0);
     const Matrix<const B> v = group.v.from(keys.begin, 0);
     // The tile walks down V's columns, which at a power-of-two stride share few cache sets.
-    const Matrix<T> spread_values{values_, spread<T>(value_dim_), 1};
+    const Matrix<T> padded_values{values_, padded_stride<T>(value_dim_), 1};
     if constexpr (Half<B>) {
       const Matrix<T> dense_keys{keys_, dim_, 1};
       cache_kernels_.widen(k, dense_keys, keys.size(), dim_);
-      cache_kernels_.widen(v, spread_values, keys.size(), value_dim_);
-      return {keys, dense_keys, spread_values};
+      cache_kernels_.widen(v, padded_values, keys.size(), value_dim_);
+      return {keys, dense_keys, padded_values};
     } else {
       if (magnitude(v.row) * Index{sizeof(T)} <= 512 || rows <= 2 * width_) return {keys, k, v};
-      cache_kernels_.copy(v, spread_values, keys.size(), value_dim_);
-      return {keys, k, spread_values};
+      cache_kernels_.copy(v, padded_values, keys.size(), value_dim_);
+      return {keys, k, padded_values};
     }
   }
 

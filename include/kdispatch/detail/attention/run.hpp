@@ -1,10 +1,12 @@
 // Plans a checked SDPA call and hands it to its path.
 #pragma once
 
+#include "kdispatch/detail/attention/checks.hpp"
 #include "kdispatch/detail/attention/composite.hpp"
 #include "kdispatch/detail/attention/decode.hpp"
 #include "kdispatch/detail/attention/prefill.hpp"
-#include "kdispatch/dispatcher.hpp"
+#include "kdispatch/detail/runtime/call.hpp"
+#include "kdispatch/detail/simd/kernels.hpp"
 
 namespace kdispatch::detail {
 
@@ -12,31 +14,46 @@ namespace kdispatch::detail {
 inline constexpr Config on_blas{.path = has_blas ? Path::Blas : Path::Common};
 
 template <class D, class B, class T = float>
-void execute(const D& dispatcher, const Attention<B>& attention, const SdpaPlan& plan) {
+void execute(const Call<D>& call, const Attention<B>& attention, const SdpaPlan& plan) {
   if (attention.out.empty()) return;
-  constexpr Reach reach = reach_of<D>(OpKind::Sdpa, all_native_paths);
-  const Machine& machine = this_process().machine;
-  if constexpr (reach.simd || reach.tiled) {
+  constexpr PathSet paths = Call<D>::paths(OpKind::Sdpa, all_paths);
+  const Machine& machine = call.machine;
+  if constexpr (paths.simd || paths.tiled) {
     if (plan.path == Path::Simd || plan.path == Path::Tiled) {
-      if (plan.decode)
-        return sdpa_decode<T>(attention, machine, workers_for(dispatcher, plan.threads));
-      return sdpa_prefill<T>(attention, plan.path, machine, workers_for(dispatcher, plan.threads));
+      if (plan.decode) return sdpa_decode<T>(attention, machine, call.workers(plan));
+      return sdpa_prefill<T>(attention, plan.path, machine, call.workers(plan));
     }
   }
-  if constexpr (reach.blas) {
+  if constexpr (paths.blas) {
     if (plan.path == Path::Blas) {
-      return sdpa_composite(Dispatcher<on_blas>{}, dispatcher, attention);
+      return sdpa_composite(Call(FixedConfig<on_blas>{}), call, attention);
     }
   }
-  if constexpr (reach.common) sdpa_composite(dispatcher, dispatcher, attention);
+  if constexpr (paths.common) sdpa_composite(call, call, attention);
 }
 
 template <class D, class B>
-void run_sdpa(const D& dispatcher, const Attention<B>& attention) {
+void attend(const Call<D>& call, const Attention<B>& attention) {
   const CallLog log;
-  const SdpaPlan plan = plan_here(dispatcher, attention.problem);
-  execute(dispatcher, attention, plan);
+  const SdpaPlan plan = call.plan(attention.problem);
+  execute(call, attention, plan);
   log.finish(attention.problem, plan);
+}
+
+template <class D, class Q, class K, class V, class Out>
+void run_sdpa(const Call<D>& call, const View<Q, 4>& q, const View<K, 4>& k, const View<V, 4>& v,
+              const View<Out, 4>& out, const SdpaOptions& options) {
+  using B = std::remove_const_t<K>;
+  constexpr bool supported = InputOf<Q, float> &&
+                             (std::same_as<B, float> || Half<B>)&&InputOf<V, B> &&
+                             std::same_as<Out, float>;
+  static_assert(supported,
+                "kdispatch: sdpa takes a float q, a mutable float out, and k and v that are both "
+                "float, both bfloat16 or both float16");
+  if constexpr (supported) {
+    check_sdpa<B>(q, k, v, out, options);
+    attend(call, attention_of<B>(q, k, v, out, options));
+  }
 }
 
 #ifdef KDISPATCH_SEPARATE_COMPILATION

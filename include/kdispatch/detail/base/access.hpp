@@ -3,6 +3,12 @@
 #include <memory>
 #include <utility>
 
+namespace kdispatch {
+template <class T>
+class PackedWeights;
+class QuantizedWeights;
+}  // namespace kdispatch
+
 namespace kdispatch::detail {
 
 /// The library's own way into the classes that users hold.
@@ -12,6 +18,15 @@ struct Access {
     Holder holder;
     holder.contents_ = std::make_shared<const Contents>(std::move(contents));
     return holder;
+  }
+
+  template <class Dispatcher>
+  static constexpr const auto& pool(const Dispatcher& dispatcher) {
+    return dispatcher.pool_;
+  }
+  template <class Table>
+  static constexpr auto index(const Table& table) {
+    return table.index();
   }
 
   /// An empty one for a holder that was never filled, or was moved from.

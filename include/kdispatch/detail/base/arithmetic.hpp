@@ -8,6 +8,7 @@
 namespace kdispatch::detail {
 
 inline constexpr Index max_index = std::numeric_limits<Index>::max();
+inline constexpr Index cache_line = 64;
 
 constexpr Index magnitude(Index value) { return value < 0 ? -value : value; }
 constexpr Index ceil_div(Index value, Index step) {
@@ -15,6 +16,14 @@ constexpr Index ceil_div(Index value, Index step) {
 }
 constexpr Index round_up(Index value, Index step) { return ceil_div(value, step) * step; }
 constexpr Index round_down(Index value, Index step) { return value / step * step; }
+
+/// A stride for rows of `count` elements: an odd number of cache lines, so that they fall into
+/// different cache sets.
+template <class T>
+constexpr Index padded_stride(Index count) {
+  constexpr Index line = cache_line / Index{sizeof(T)};
+  return (ceil_div(count, line) | 1) * line;
+}
 
 /// The half-open interval [begin, end).
 struct Range {

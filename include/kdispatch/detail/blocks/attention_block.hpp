@@ -1,5 +1,5 @@
-// The steps of the attention block. Fused, they share one fork and join, the rotary embedding
-// writes straight into the cache, and nothing is checked twice. The kernels are the same either
+// The steps of the attention block. Fused, they share one fork and join, and the rotary embedding
+// writes straight into the cache. The kernels are the same either
 // way, and so are the bits.
 #pragma once
 
@@ -7,11 +7,11 @@
 #include <cstdint>
 #include <optional>
 
-#include "kdispatch/copy.hpp"
+#include "kdispatch/detail/attention/run.hpp"
 #include "kdispatch/detail/blocks/attention_block_checks.hpp"
-#include "kdispatch/matmul.hpp"
-#include "kdispatch/rope.hpp"
-#include "kdispatch/sdpa.hpp"
+#include "kdispatch/detail/matmul/entry.hpp"
+#include "kdispatch/detail/rows/copy.hpp"
+#include "kdispatch/detail/runtime/team.hpp"
 
 namespace kdispatch::detail {
 
@@ -26,15 +26,15 @@ class BlockSteps {
         lengths_(carver.take<std::int64_t>(options.cache ? problem.batch : 0)) {}
 
   template <class D, class QkvWeights, class OutWeights>
-  void run(const D& dispatcher, bool fused, const View<const float, 3>& x,
+  void run(const Call<D>& call, bool fused, const View<const float, 3>& x,
            const QkvWeights& qkv_weights, const OutWeights& out_weights,
            const View<float, 3>& y) const {
-    project(dispatcher, x, qkv_weights, qkv_, 0, options_.qkv_bias);
+    project(call, x, qkv_weights, qkv_, 0, options_.qkv_bias);
     const View<float, 4> q = heads_of(qkv_, 0, problem_.heads);
     const View<float, 4> k = heads_of(qkv_, problem_.heads, problem_.kv_heads);
     const View<float, 4> v = heads_of(qkv_, problem_.heads + problem_.kv_heads, problem_.kv_heads);
     for (Index batch = 0; batch < problem_.batch; ++batch)
-      rotate_and_append(dispatcher, fused, batch, q, k, v);
+      rotate_and_append(call, fused, batch, q, k, v);
 
     SdpaOptions sdpa_options = options_.sdpa;
     if (options_.cache) sdpa_options.kv_lengths = view(lengths_, {problem_.batch});
@@ -43,31 +43,25 @@ class BlockSteps {
     const View<float, 4> keys = options_.cache ? options_.cache->k : k;
     const View<float, 4> values = options_.cache ? options_.cache->v : v;
     const View<float, 4> out = heads_of(attended_, 0, problem_.heads);
-    if (fused) {
-      run_sdpa(dispatcher, attention_of<float>(q, keys, values, out, sdpa_options));
-    } else {
-      sdpa(dispatcher, q, keys, values, out, sdpa_options);
-    }
-    project(dispatcher, attended_, out_weights, y, options_.beta, options_.out_bias);
+    attend(call, attention_of<float>(q, keys, values, out, sdpa_options));
+    project(call, attended_, out_weights, y, options_.beta, options_.out_bias);
   }
 
  private:
   template <class D, class Weights>
-  void project(const D& dispatcher, const View<const float, 3>& x, const Weights& weights,
+  void project(const Call<D>& call, const View<const float, 3>& x, const Weights& weights,
                const View<float, 3>& y, float beta,
                const std::optional<View<const float, 1>>& bias) const {
-    if constexpr (std::same_as<Weights, QuantizedWeights>) {
-      matmul(dispatcher, x, weights, y,
-             {.beta = beta, .bias = bias, .quantize_activations = options_.quantize_activations});
-    } else {
-      matmul(dispatcher, x, weights, y, {.beta = beta, .bias = bias});
-    }
+    MatmulOptionsFor<ElementOf<Weights>, float> options{.beta = beta, .bias = bias};
+    if constexpr (std::same_as<Weights, QuantizedWeights>)
+      options.quantize_activations = options_.quantize_activations;
+    run_matmul(call, x, weights, y, options);
   }
 
   /// [batch, seq, heads * head_dim]
   View<float, 3> carve_rows(Carver& carver, Index heads) const {
     const Index width = heads * problem_.head_dim;
-    const Index stride = spread<float>(width);
+    const Index stride = padded_stride<float>(width);
     return {Unchecked{},
             carver.take<float>(checked_count<3>({problem_.batch, problem_.seq, stride})),
             {problem_.batch, problem_.seq, width},
@@ -83,7 +77,7 @@ class BlockSteps {
   }
 
   template <class D>
-  void rotate_and_append(const D& dispatcher, bool fused, Index batch, const View<float, 4>& q,
+  void rotate_and_append(const Call<D>& call, bool fused, Index batch, const View<float, 4>& q,
                          const View<float, 4>& k, const View<float, 4>& v) const {
     const auto& cache = options_.cache;
     if (!cache && !options_.frequencies) return;
@@ -109,13 +103,13 @@ class BlockSteps {
     if (options_.frequencies) {
       const std::array jobs{job(q, nullptr, true), job(k, appends ? &cache->k : nullptr, true),
                             job(v, appends ? &cache->v : nullptr, false)};
-      run_rope(dispatcher, std::span(jobs).first(appends ? 3 : 2),
-               {*options_.frequencies, options_.rope.style == RopeStyle::Interleaved}, position);
+      rotate_jobs(call, std::span(jobs).first(appends ? 3 : 2),
+                  {*options_.frequencies, options_.rope.style == RopeStyle::Interleaved}, position);
       if (appends) return;
     }
     if (cache) {
-      copy(tokens(k, 0), tokens(cache->k, past));
-      copy(tokens(v, 0), tokens(cache->v, past));
+      run_copy(tokens(k, 0), tokens(cache->k, past));
+      run_copy(tokens(v, 0), tokens(cache->v, past));
     }
   }
 
@@ -126,19 +120,28 @@ class BlockSteps {
   std::int64_t* lengths_;
 };
 
-/// Calls `steps(dispatcher)` on this thread, with a dispatcher whose calls share `threads` - 1
-/// helpers.
-template <class D, class Steps>
-void run_in_team(const D& dispatcher, [[maybe_unused]] int threads, const Steps& steps) {
-  if constexpr (may_fork<D>()) {
-    Team team;
-    const InTeam<D> member{dispatcher, threads > 1 ? &team : nullptr, threads};
-    if (threads <= 1) return steps(member);
-    const auto leader = [&](int /*worker*/) { steps(member); };
-    lead_team(team, threads - 1, WorkerBody(leader));
-  } else {
-    steps(dispatcher);
+template <class D, class QkvWeights, class OutWeights>
+void run_attention_block(const Call<D>& call, const View<const float, 3>& x,
+                         const QkvWeights& qkv_weights, const OutWeights& out_weights,
+                         const View<float, 3>& y, const AttentionBlockOptions& options) {
+  const CallLog log;
+  const AttentionBlockProblem problem = checked_block(x, qkv_weights, out_weights, y, options);
+  const AttentionBlockPlan plan = call.plan(problem);
+  if (problem.batch > 0 && problem.seq > 0) {
+    const Scratch scratch(1, [&](Carver& carver) { return BlockSteps(carver, problem, options); });
+    Call<D> for_steps = call;
+    const auto run = [&] { scratch[0].run(for_steps, plan.fused, x, qkv_weights, out_weights, y); };
+    if (plan.fused && plan.threads > 1) {
+      run_as_team(call.workers(plan), [&](ForkJoin team) {
+        for_steps.fork = team;
+        for_steps.team_threads = plan.threads;
+        run();
+      });
+    } else {
+      run();
+    }
   }
+  log.finish(problem, plan);
 }
 
 }  // namespace kdispatch::detail

@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "kdispatch/attention_block_options.hpp"
-#include "kdispatch/detail/base/checks.hpp"
-#include "kdispatch/matmul.hpp"
-#include "kdispatch/packed_weights.hpp"
+#include "kdispatch/detail/attention/checks.hpp"
+#include "kdispatch/detail/base/access.hpp"
+#include "kdispatch/detail/rows/rope.hpp"
 #include "kdispatch/plan/attention_block_plan.hpp"
 
 namespace kdispatch::detail {

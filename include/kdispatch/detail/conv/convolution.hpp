@@ -4,6 +4,7 @@
 #include "kdispatch/activation.hpp"
 #include "kdispatch/detail/base/image.hpp"
 #include "kdispatch/detail/matmul/product.hpp"
+#include "kdispatch/detail/weights/filter.hpp"
 #include "kdispatch/plan/sliding_axis.hpp"
 
 namespace kdispatch::detail {
@@ -38,30 +39,6 @@ struct Frames {
             x.data != nullptr ? x.from(0, 0, 0, input) : x,
             y.from(0, 0, 0, output),
             residual.from(0, 0, 0, output)};
-  }
-};
-
-/// A filter's extents, within one group.
-struct FilterShape {
-  Index groups = 1;
-  Index outputs = 0;
-  Index inputs = 0;
-  Index height = 1;
-  Index width = 1;
-
-  /// The reduction runs over the taps and, within each, over the input channels.
-  Index depth() const { return height * width * inputs; }
-};
-
-/// Packed weights: for each group, a [depth, outputs] matrix.
-struct FilterMatrices {
-  Matrix<const float> first{};
-  Index group = 0;  ///< the distance between groups
-  Index panel = 0;  ///< the distance between panels; 0 in the channelwise order, which has none
-
-  /// Puts group `index` in the place of a product's B.
-  Product<float> product(Index index) const {
-    return {.b = {first.data + index * group, first.row, first.col}, .b_panel = panel};
   }
 };
 

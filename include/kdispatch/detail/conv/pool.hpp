@@ -4,9 +4,12 @@
 #include <algorithm>
 #include <tuple>
 
+#include "kdispatch/detail/conv/checks.hpp"
 #include "kdispatch/detail/conv/common.hpp"
 #include "kdispatch/detail/conv/patches.hpp"
-#include "kdispatch/dispatcher.hpp"
+#include "kdispatch/detail/runtime/call.hpp"
+#include "kdispatch/detail/simd/kernels.hpp"
+#include "kdispatch/pool_options.hpp"
 
 namespace kdispatch::detail {
 
@@ -51,18 +54,44 @@ template <class T>
 }
 
 template <OpKind Kind, class D, class T = float>
-void execute_pool(const D& dispatcher, const PoolProblem& problem, const Frames& frames,
+void execute_pool(const Call<D>& call, const PoolProblem& problem, const Frames& frames,
                   bool count_padding, const Plan& plan) {
-  constexpr Reach reach = reach_of<D>(Kind, row_paths);
-  if constexpr (reach.simd) {
+  constexpr PathSet paths = Call<D>::paths(Kind, row_paths);
+  if constexpr (paths.simd) {
     if (plan.path == Path::Simd) {
-      return pool_patches<T>(problem, frames, count_padding, this_process().machine.isa,
-                             workers_for(dispatcher, plan.threads));
+      return pool_patches<T>(problem, frames, count_padding, call.machine.isa, call.workers(plan));
     }
   }
   if constexpr (Kind == OpKind::MaxPool) common::max_pool2d(frames, problem.channels);
   if constexpr (Kind != OpKind::MaxPool)
     common::average_pool2d(frames, problem.channels, count_padding);
+}
+
+inline PoolProblem checked_pool_problem(OpKind op, const Indices<4>& x,
+                                        const PoolOptions& options) {
+  const HeightWidth image{x[2], x[3]};
+  const HeightWidth window = options.window.size.value_or(image);
+  const PoolProblem problem{
+      op, x[0], x[1], image, window, options.stride.size.value_or(window), options.padding};
+  check_problem(problem);
+  return problem;
+}
+
+template <OpKind Kind, class D>
+void run_pool(const Call<D>& call, const View<const float, 4>& x, const View<float, 4>& y,
+              const PoolOptions& options) {
+  const CallLog log;
+  const PoolProblem problem = checked_pool_problem(Kind, x.extents(), options);
+  const Frames frames =
+      checked_frames(pool_name(Kind), sliding_of(problem), x, problem.channels, y);
+  const Plan plan = call.plan(problem);
+  if (!y.empty()) execute_pool<Kind>(call, problem, frames, options.count_padding, plan);
+  log.finish(problem, plan);
+}
+
+inline Indices<4> pooled_extents(const Indices<4>& x, const PoolOptions& options) {
+  const Sliding sliding = sliding_of(checked_pool_problem(OpKind::MaxPool, x, options));
+  return {x[0], x[1], sliding.rows.output, sliding.cols.output};
 }
 
 }  // namespace kdispatch::detail

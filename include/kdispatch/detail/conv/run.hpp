@@ -6,12 +6,14 @@
 
 #include "kdispatch/detail/conv/blas.hpp"
 #include "kdispatch/detail/conv/channelwise.hpp"
+#include "kdispatch/detail/conv/checks.hpp"
 #include "kdispatch/detail/conv/common.hpp"
 #include "kdispatch/detail/conv/implicit.hpp"
 #include "kdispatch/detail/conv/winograd.hpp"
 #include "kdispatch/detail/matmul/run.hpp"
+#include "kdispatch/detail/runtime/call.hpp"
+#include "kdispatch/detail/simd/kernels.hpp"
 #include "kdispatch/detail/weights/pack_filter.hpp"
-#include "kdispatch/dispatcher.hpp"
 
 namespace kdispatch::detail {
 
@@ -145,13 +147,13 @@ inline Batch<float> as_matmul(const Convolution& conv) {
 }
 
 template <class D>
-void convolve_as_matmul(const D& dispatcher, const Convolution& conv, Workers workers) {
+void convolve_as_matmul(const Call<D>& call, const Convolution& conv, Workers workers) {
   Batch<float> batch = as_matmul(conv);
-  Config config = dispatcher.config();
-  batch.first.one_chain = config.reproducible;
+  Config config = call.config();
+  batch.first.fixed_order = config.reproducible;
   config.path = batch.first.m < config.kernel.neon_seq_threshold ? Path::Simd : Path::Tiled;
   config.max_threads = workers.count;
-  const Machine& machine = this_process().machine;
+  const Machine& machine = call.machine;
   const MatmulPlan plan = plan_op(config, problem_of(batch), machine);
   workers = workers.at_most(plan.threads);
   if (plan.path == Path::Tiled && !plan.transposed)
@@ -160,13 +162,13 @@ void convolve_as_matmul(const D& dispatcher, const Convolution& conv, Workers wo
 }
 
 template <class D, class T = float>
-void execute(const D& dispatcher, const Convolution& conv, const ConvPlan& plan) {
-  constexpr Reach reach = reach_of<D>(OpKind::Conv2d, conv_paths);
-  const Isa isa = this_process().machine.isa;
-  if constexpr (reach.tiled) {
+void execute(const Call<D>& call, const Convolution& conv, const ConvPlan& plan) {
+  constexpr PathSet paths = Call<D>::paths(OpKind::Conv2d, conv_paths);
+  const Isa isa = call.machine.isa;
+  if constexpr (paths.tiled) {
     if (plan.path == Path::Tiled) {
-      const Workers workers = workers_for(dispatcher, plan.threads);
-      if (plan.kernel == ConvKernel::Matmul) return convolve_as_matmul(dispatcher, conv, workers);
+      const Workers workers = call.workers(plan);
+      if (plan.kernel == ConvKernel::Matmul) return convolve_as_matmul(call, conv, workers);
       return with_packed_weights(conv, isa, workers, [&](const Convolution& packed) {
         if (plan.kernel == ConvKernel::Winograd)
           return convolve<WinogradWorker<T>>(packed, plan.tiling, isa, workers);
@@ -176,14 +178,52 @@ void execute(const D& dispatcher, const Convolution& conv, const ConvPlan& plan)
       });
     }
   }
-  if constexpr (reach.blas) {
+  if constexpr (paths.blas) {
     if (plan.path == Path::Blas) {
       return with_packed_weights(conv, isa, {}, [&](const Convolution& packed) {
         convolve<BlasConvWorker<T>>(packed, blas_conv_tiling, isa, {});
       });
     }
   }
-  if constexpr (reach.common) common::conv2d(conv);
+  if constexpr (paths.common) common::conv2d(conv);
+}
+
+inline ImageLayout layout_of(const Frames& frames) {
+  const auto even = [](const auto& image, Index cols) { return image.row == cols * image.col; };
+  if (!even(frames.x, frames.cols.input) || !even(frames.y, frames.cols.output) ||
+      !even(frames.residual, frames.cols.output)) {
+    return ImageLayout::Strided;
+  }
+  return frames.x.channel == 1 ? ImageLayout::ChannelsLast : ImageLayout::ChannelsFirst;
+}
+
+/// The weights are a view or a `PackedFilter`.
+template <class D, class Weights>
+void run_conv(const Call<D>& call, const View<const float, 4>& x, const Weights& weights,
+              const View<float, 4>& y, const ConvOptions& options) {
+  const CallLog log;
+  constexpr bool packed = std::same_as<Weights, PackedFilter>;
+  if constexpr (packed) {
+    if (weights.shape.groups != options.groups) {
+      fail("conv2d: groups is ", options.groups, ", but the weights were packed for ",
+           weights.shape.groups);
+    }
+  }
+  ConvProblem problem = checked_conv_problem(x.extents(), weights.extents(), options);
+  Convolution conv = checked_convolution(problem, x, weights.extents(), y, options);
+  problem.layout = layout_of(conv.frames);
+  if constexpr (packed) {
+    conv.packed = weights.direct;
+    conv.winograd = weights.winograd;
+    if (conv.winograd.data == nullptr) problem.weights = ConvWeightsForm::Packed;
+  } else {
+    check_apart("conv2d", "y", y, "weights", weights);
+    conv.raw = weights;
+    problem.weights = ConvWeightsForm::Raw;
+  }
+  const ConvPlan plan = call.plan(problem);
+  if (problem.batch > 0 && problem.out_channels > 0) execute(call, conv, plan);
+  log.finish(problem, plan);
 }
 
 #ifdef KDISPATCH_SEPARATE_COMPILATION

@@ -20,8 +20,8 @@ class WinogradWorker {
         inputs_(call.conv.filter.inputs),
         step_(round_up(call.tiling.channels, matmul_.panel_width)),
         in_row_(round_up(inputs_, matmul_.lanes)),
-        in_point_(spread<T>(grid.most_outputs() / (unit * unit) * in_row_)),
-        out_point_(spread<T>(grid.most_outputs() / (unit * unit) * step_)),
+        in_point_(padded_stride<T>(grid.most_outputs() / (unit * unit) * in_row_)),
+        out_point_(padded_stride<T>(grid.most_outputs() / (unit * unit) * step_)),
         in_(carver.take<T>(winograd_points * in_point_)),
         out_(carver.take<T>(winograd_points * out_point_)) {}
 

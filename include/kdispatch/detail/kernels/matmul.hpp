@@ -98,8 +98,9 @@ struct MatmulKernels {
 template <class T>
 struct RowKernels {
   void (*softmax)(const T* x, T* y, Index count);
-  void (*layer_norm)(const T* x, const T* gamma, const T* beta, T* y, Index count, T epsilon);
-  void (*rms_norm)(const T* x, const T* gamma, T* y, Index count, T epsilon);
+  /// These two write nothing, and return false, if the squares overflow.
+  bool (*layer_norm)(const T* x, const T* gamma, const T* beta, T* y, Index count, T epsilon);
+  bool (*rms_norm)(const T* x, const T* gamma, T* y, Index count, T epsilon);
   void (*activate)(const T* x, T* y, Index count, Activation activation);
   void (*add)(const T* a, const T* b, T* y, Index count);
   void (*multiply)(const T* a, const T* b, T* y, Index count);
@@ -154,6 +155,5 @@ const RopeKernels<T>& rope_kernels(Isa isa);
 template <Index M, Index N, Index K, class T, class... OptionalEpilogue>
 inline void multiply_static(Isa isa, const T* a, const T* b, T* c,
                             const OptionalEpilogue&... epilogue);
-Isa best_isa();
 
 }  // namespace kdispatch::detail

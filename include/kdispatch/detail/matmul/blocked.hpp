@@ -52,7 +52,7 @@ class SiteWorker {
     const Index width = panel_width(machine.isa, sizeof(T));
     const bool packs_a = lhs_loaded || whole.a.col != 1;
     const bool packs_b = rhs_loaded || !is_compact(whole, blocking.depth, machine);
-    const Index lhs = std::min(blocking.sub_rows, whole.m) * spread<T>(blocking.depth);
+    const Index lhs = std::min(blocking.sub_rows, whole.m) * padded_stride<T>(blocking.depth);
     const Index rhs = round_up(std::min(blocking.panel_cols, whole.n), width) * blocking.depth;
     return {
         carver.take<SiteWorker>(1),
@@ -103,7 +103,7 @@ class SiteWorker {
       const Range ks = ks_of(step / strips);
       const Range rows = rows_of(step % strips);
       return PackJob<T>{site.a.from(rows.begin, ks.begin), rows.size(), ks.size(),
-                        spread<T>(blocking_.depth)};
+                        padded_stride<T>(blocking_.depth)};
     };
 
     for (Index panel = 0; panel < panels; ++panel) {
@@ -117,7 +117,7 @@ class SiteWorker {
         for_each_range(cols.size(), blocking_.sub_cols, [&](Range sub) {
           Block<T> block = site.part(rows_of(strip), {cols.begin + sub.begin, cols.begin + sub.end})
                                .block(width, ks);
-          if (a != nullptr) block.a = {a, spread<T>(blocking_.depth), 1};
+          if (a != nullptr) block.a = {a, padded_stride<T>(blocking_.depth), 1};
           if (b != nullptr) block.b = {b + sub.begin * ks.size(), width, ks.size() * width};
 
           block.next.rows_of_a = a == nullptr && sub.begin == 0 && a_exceeds_l2;

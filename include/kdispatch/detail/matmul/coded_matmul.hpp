@@ -35,9 +35,9 @@ template <class A, class B, class C>
 }
 
 template <class D, class A, class B, class C>
-void run_matmul(const D& dispatcher, CodedProduct<A, B, C>& product) {
+void run_matmul(const Call<D>& call, CodedProduct<A, B, C>& product) {
   const CallLog log;
-  product.one_chain = dispatcher.config().reproducible;
+  product.fixed_order = call.config().reproducible;
   product.drop_unread_operands();
   product.merge_rows();
   const MatmulProblem problem{
@@ -49,15 +49,14 @@ void run_matmul(const D& dispatcher, CodedProduct<A, B, C>& product) {
       .a = layout_of(product.a),
       .b = product.packed != nullptr ? Layout::Packed : layout_of(product.b),
       .shared_b = product.count > 1 && product.b_step == 0};
-  const MatmulPlan plan = plan_here(dispatcher, problem);
-  constexpr Reach reach = reach_of<D>(OpKind::Matmul, low_precision_paths);
+  const MatmulPlan plan = call.plan(problem);
+  constexpr PathSet paths = Call<D>::paths(OpKind::Matmul, low_precision_paths);
   if (product.count > 0 && product.m > 0 && product.n > 0) {
-    if constexpr (reach.simd || reach.tiled) {
+    if constexpr (paths.simd || paths.tiled) {
       if (plan.path != Path::Common)
-        matmul_coded(product, problem, plan, this_process().machine,
-                     workers_for(dispatcher, plan.threads));
+        matmul_coded(product, problem, plan, call.machine, call.workers(plan));
     }
-    if constexpr (reach.common) {
+    if constexpr (paths.common) {
       for (Index item = 0; item < product.count && plan.path == Path::Common; ++item)
         common::matmul(product[item]);
     }

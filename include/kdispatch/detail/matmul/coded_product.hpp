@@ -34,7 +34,7 @@ struct CodedProduct {
   Epilogue<float> epilogue{};  ///< its residual is C
   IntegerScaling scaling{};
   bool quantizes_a = false;
-  bool one_chain = false;  ///< whether each sum must be the same chain for any rows and packing
+  bool fixed_order = false;  ///< whether each sum must be the same chain for any rows and packing
 
   ElementType type() const { return packed != nullptr ? packed->type : element_type_of<B>; }
 

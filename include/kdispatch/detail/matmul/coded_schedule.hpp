@@ -89,14 +89,14 @@ template <class A, class B, class C>
 Feed feed_for(const CodedProduct<A, B, C>& product, Path path) {
   if (product.packed != nullptr) {
     const bool expands = is_quantized(product.type()) && !product.quantizes_a &&
-                         !product.one_chain && product.m > 2 * tile_rows;
+                         !product.fixed_order && product.m > 2 * tile_rows;
     return expands ? Feed::Expanded : Feed::Coded;
   }
   const bool in_lines =
       product.b.col == 1 ||
       (product.b.row == 1 && product.k >= 4 * std::min(product.m, most_stream_rows));
-  return Half<B> && path == Path::Simd && in_lines && !product.one_chain ? Feed::Streamed
-                                                                         : Feed::Encoded;
+  return Half<B> && path == Path::Simd && in_lines && !product.fixed_order ? Feed::Streamed
+                                                                           : Feed::Encoded;
 }
 
 /// For `Path::Simd`, where B is read once.

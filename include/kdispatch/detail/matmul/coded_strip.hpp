@@ -64,7 +64,7 @@ class CodedStrip {
   static Index row_bytes(const CodedKernels& kernels, const CodedLayout& layout) {
     // Whether integers take one byte or two may depend on their values, and the scratch must not.
     const Index bytes = std::is_integral_v<A> ? 2 : kernels.a_bytes;
-    return spread<std::byte>(round_up(layout.k, longest_run) * bytes);
+    return padded_stride<std::byte>(round_up(layout.k, longest_run) * bytes);
   }
 
   void prepare_row(const A* from, Index row, [[maybe_unused]] int shift) const {

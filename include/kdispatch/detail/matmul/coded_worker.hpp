@@ -27,7 +27,7 @@ class CodedWorker {
         strip_(carver, kernels_, layout_, whole.a, schedule.rows, isa),
         corrector_(carver, std::is_integral_v<A> ? schedule.cols : 0, kernels_.code_offset),
         output_(carver, kernels_, schedule.cols),
-        sums_{nullptr, spread<float>(schedule.cols + spare_columns), 1} {
+        sums_{nullptr, padded_stride<float>(schedule.cols + spare_columns), 1} {
     sums_.data = carver.take<float>((schedule.rows + 1) * sums_.row);
     if (schedule.feed == Feed::Expanded || schedule.feed == Feed::Encoded)
       panels_ = carver.take<std::byte>(layout_in_scratch(schedule.depth, schedule.cols).bytes());

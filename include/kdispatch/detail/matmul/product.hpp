@@ -18,7 +18,7 @@ struct Product {
   Matrix<T> c{};
   Epilogue<T> epilogue{};
   /// Whether each sum must be one chain of multiply-adds, however K is cut.
-  bool one_chain = false;
+  bool fixed_order = false;
 
   bool packed() const { return b_panel != 0; }
 
@@ -37,12 +37,13 @@ struct Product {
             b_panel,
             c.from(rows.begin, cols.begin),
             epilogue.from(rows.begin, cols.begin),
-            one_chain};
+            fixed_order};
   }
 
   /// C' = B' * A', for a raw B.
   Product transposed() const {
-    Product turned{n, m, k, b.transposed(), a.transposed(), 0, c.transposed(), epilogue, one_chain};
+    Product turned{n,        m,          k, b.transposed(), a.transposed(), 0, c.transposed(),
+                   epilogue, fixed_order};
     turned.epilogue.residual = epilogue.residual.transposed();
     turned.epilogue.bias = epilogue.bias.transposed();
     return turned;
@@ -59,7 +60,7 @@ struct Product {
     part.depth = ks.size();
     part.a = a.from(0, ks.begin);
     part.b.data += ks.begin * b.row;
-    if (one_chain) {
+    if (fixed_order) {
       if (ks.begin > 0) part.start = c;
       if (ks.end < k) part.epilogue = {};
     } else {

@@ -5,7 +5,8 @@
 #include "kdispatch/detail/matmul/blocked.hpp"
 #include "kdispatch/detail/matmul/common.hpp"
 #include "kdispatch/detail/matmul/streamed.hpp"
-#include "kdispatch/dispatcher.hpp"
+#include "kdispatch/detail/runtime/call.hpp"
+#include "kdispatch/detail/simd/kernels.hpp"
 
 namespace kdispatch::detail {
 
@@ -29,43 +30,41 @@ MatmulProblem problem_of(const Batch<T>& batch) {
 }
 
 template <class D, class T>
-void execute(const D& dispatcher, const Batch<T>& batch, const MatmulPlan& plan) {
+void execute(const Call<D>& call, const Batch<T>& batch, const MatmulPlan& plan) {
   if (batch.count == 0 || batch.first.m == 0 || batch.first.n == 0) return;
-  constexpr Reach reach = reach_of<D>(OpKind::Matmul, all_native_paths);
-  const Machine& machine = this_process().machine;
-  if constexpr (reach.simd || reach.tiled) {
-    if (plan.transposed)
-      return matmul_streamed(batch.transposed(), machine, workers_for(dispatcher, plan.threads));
+  constexpr PathSet paths = Call<D>::paths(OpKind::Matmul, all_paths);
+  const Machine& machine = call.machine;
+  if constexpr (paths.simd || paths.tiled) {
+    if (plan.transposed) return matmul_streamed(batch.transposed(), machine, call.workers(plan));
   }
-  if constexpr (reach.simd) {
-    if (plan.path == Path::Simd)
-      return matmul_streamed(batch, machine, workers_for(dispatcher, plan.threads));
+  if constexpr (paths.simd) {
+    if (plan.path == Path::Simd) return matmul_streamed(batch, machine, call.workers(plan));
   }
-  if constexpr (reach.tiled) {
+  if constexpr (paths.tiled) {
     if (plan.path == Path::Tiled)
-      return void(matmul_tiled(batch, plan, machine, workers_for(dispatcher, plan.threads)));
+      return void(matmul_tiled(batch, plan, machine, call.workers(plan)));
   }
-  if constexpr (reach.blas) {
+  if constexpr (paths.blas) {
     if (plan.path == Path::Blas) return matmul_blas(batch, machine.isa);
   }
-  if constexpr (reach.common) {
+  if constexpr (paths.common) {
     for (Index item = 0; item < batch.count; ++item) common::matmul(batch[item]);
   }
 }
 
 template <class D, class T>
-void run_matmul(const D& dispatcher, Batch<T>& batch) {
+void run_matmul(const Call<D>& call, Batch<T>& batch) {
   const CallLog log;
-  batch.first.one_chain = dispatcher.config().reproducible;
+  batch.first.fixed_order = call.config().reproducible;
   batch.merge_rows();
   const MatmulProblem problem = problem_of(batch);
-  const MatmulPlan plan = plan_here(dispatcher, problem);
-  execute(dispatcher, batch, plan);
+  const MatmulPlan plan = call.plan(problem);
+  execute(call, batch, plan);
   log.finish(problem, plan);
 }
 
 #ifdef KDISPATCH_SEPARATE_COMPILATION
-extern template void run_matmul(const Dispatcher<>&, Batch<float>&);
+extern template MatmulPlan plan_call(const Context&, int (*)(), const MatmulProblem&);
 extern template void matmul_streamed(const Batch<float>&, const Machine&, Workers);
 extern template Index matmul_tiled(const Batch<float>&, const MatmulPlan&, const Machine&, Workers);
 extern template void matmul_streamed(const Batch<double>&, const Machine&, Workers);

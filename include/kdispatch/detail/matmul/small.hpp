@@ -5,7 +5,8 @@
 #include <cstdint>
 
 #include "kdispatch/detail/kernels/matmul.hpp"
-#include "kdispatch/dispatcher.hpp"
+#include "kdispatch/detail/runtime/call.hpp"
+#include "kdispatch/detail/simd/kernels.hpp"
 #include "kdispatch/view.hpp"
 
 namespace kdispatch::detail {
@@ -38,6 +39,12 @@ template <class T, class Options>
           options.activation};
 }
 
+/// A call that needs no threads still refuses a pool that has none. A `Call` has asked already.
+template <class D>
+[[gnu::always_inline]] inline void check_pool([[maybe_unused]] const D& dispatcher) {
+  if constexpr (!std::derived_from<D, Context>) Access::pool(dispatcher).threads();
+}
+
 struct SmallRhs {
   Indices<2> extents;
   Index row;
@@ -50,7 +57,7 @@ template <class D, class A, class T, class Options>
 [[gnu::always_inline]] inline bool try_small_matmul(const D& dispatcher, const View<A, 2>& a,
                                                     const T* b, const SmallRhs& rhs,
                                                     const View<T, 2>& c, const Options& options) {
-  if constexpr (reach_of<D>(OpKind::Matmul, all_native_paths).simd) {
+  if constexpr (CallOf<D>::paths(OpKind::Matmul, all_paths).simd) {
     const Process& process = this_process();
     const auto [m, n] = c.extents();
     const Index k = a.extents()[1];
@@ -68,6 +75,7 @@ template <class D, class A, class T, class Options>
         !is_direct<T>(options, c.data(), n, span)) {
       return false;
     }
+    check_pool(dispatcher);
     const MatmulKernels<T>& kernels = matmul_kernels<T>(process.machine.isa);
     if (m <= 8 && n <= kernels.lanes && options.alpha == 1 && options.beta == 0 && !options.bias &&
         options.activation == Activation::None) {
@@ -93,12 +101,13 @@ template <class D, class A, class T, class Options>
 
 /// The same for extents known when compiling, if the config settles the plan on every machine.
 template <Index M, Index N, Index K, class D, class T, class... Options>
-[[gnu::always_inline]] inline bool try_static_matmul([[maybe_unused]] const T* a,
+[[gnu::always_inline]] inline bool try_static_matmul([[maybe_unused]] const D& dispatcher,
+                                                     [[maybe_unused]] const T* a,
                                                      [[maybe_unused]] const T* b,
                                                      [[maybe_unused]] T* c,
                                                      [[maybe_unused]] const Options&... options) {
 #ifndef KDISPATCH_SEPARATE_COMPILATION
-  if constexpr (has_static_config<D>) {
+  if constexpr (HasFixedConfig<D>) {
     constexpr Machine least_favourable{.l1_bytes = Index{16} << 10, .isa = Isa::Avx512};
     if constexpr (is_small(D::config(), M, N, K, element_type_of<T>, least_favourable)) {
       const Process& process = this_process();
@@ -106,6 +115,7 @@ template <Index M, Index N, Index K, class D, class T, class... Options>
           !runs_apart<T>(b, K * N, c, M * N) || !(is_direct<T>(options, c, N, M * N) && ...)) {
         return false;
       }
+      check_pool(dispatcher);
       multiply_static<M, N, K>(process.machine.isa, a, b, c,
                                direct_epilogue(options, Matrix<T>{c, N, 1})...);
       return true;

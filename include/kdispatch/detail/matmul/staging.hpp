@@ -14,7 +14,7 @@ bool needs_staging(const Product<T>& product) {
   if (product.c.col != 1 || (epilogue.bias.col != 0 && epilogue.bias.col != 1)) return true;
   // One chain keeps its partial sums in C, which would overwrite a residual that is C.
   return epilogue.beta != 0 && (epilogue.residual.col != 1 ||
-                                (product.one_chain && epilogue.residual.data == product.c.data));
+                                (product.fixed_order && epilogue.residual.data == product.c.data));
 }
 
 template <class T>
@@ -24,7 +24,7 @@ class Stage {
     if (!needs_staging(whole)) return;
     rows_ = std::min<Index>(whole.m, 192);
     cols_ = std::min<Index>(whole.n, rows_ < 32 ? 2048 : 512);  // whole panels on every target
-    stride_ = spread<T>(cols_);
+    stride_ = padded_stride<T>(cols_);
     c_ = carver.take<T>(rows_ * stride_);
     residual_ = carver.take<T>(whole.epilogue.beta != 0 ? rows_ * stride_ : 0);
     bias_ = carver.take<T>(cols_);

@@ -27,7 +27,7 @@ StreamOrder stream_order(const Product<T>& product, const Machine& machine) {
                             product.k <= (Index{1} << 19) / std::min(product.m, most_stream_rows);
   // Adding up the lanes of a dot product costs about what transposing 4 elements of B does.
   if (product.b.row == 1 && (product.b.col != 1 || product.n == 1) && !product.packed() &&
-      (!product.one_chain || product.m <= 4) && fits_scratch &&
+      (!product.fixed_order || product.m <= 4) && fits_scratch &&
       product.k >= std::max<Index>(4 * product.m, 32)) {
     return StreamOrder::ByColumns;
   }
@@ -39,7 +39,7 @@ StreamOrder stream_order(const Product<T>& product, const Machine& machine) {
 /// With very few rows a sweep waits on memory, and streams that start far apart run longer.
 template <class T>
 bool sweeps_in_order(const Product<T>& product) {
-  return product.one_chain || product.m > 4;
+  return product.fixed_order || product.m > 4;
 }
 
 /// One worker's share of the Simd path.
@@ -58,7 +58,7 @@ class Streamer {
       const Index rows = std::min(whole.m, most_stream_rows);
       const Index fitting = machine.l2_bytes / 4 / Index{sizeof(T)} / rows;
       chunk_ = round_up(ceil_div(whole.n, ceil_div(whole.n, fitting)), 64);
-      sums_ = {nullptr, spread<T>(chunk_), 1};
+      sums_ = {nullptr, padded_stride<T>(chunk_), 1};
       sums_.data = carver.take<T>(rows * sums_.row);
     }
     if (order_ == StreamOrder::ByCopies) copy_ = carver.take<T>(l1_elements_);
@@ -114,7 +114,7 @@ class Streamer {
       const Product<T> part = product.part({0, product.m}, cols);
       if (order_ == StreamOrder::ByRows) std::fill_n(sums_.data, part.m * sums_.row, T{0});
       kernel({part.m, part.n, part.k, a, part.b, sums_, false,
-              order_ == StreamOrder::ByRows ? sweeps_in_order(part) : part.one_chain});
+              order_ == StreamOrder::ByRows ? sweeps_in_order(part) : part.fixed_order});
       kernels_.multiply(
           {.rows = part.m, .cols = part.n, .c = part.c, .start = sums_, .epilogue = part.epilogue});
     });
@@ -154,14 +154,14 @@ template <class T>
 bool splits_depth(const Batch<T>& batch, const Machine& machine, int workers) {
   const Product<T>& product = batch.first;
   return gains_by_splitting_depth(product.m, product.n, product.k, workers) && batch.count == 1 &&
-         !product.one_chain && !needs_staging(product) &&
+         !product.fixed_order && !needs_staging(product) &&
          stream_order(product, machine) == StreamOrder::ByRows;
 }
 
 /// Each worker sweeps its own rows of B, and their sums are added afterwards.
 template <class T>
 void sweep_split(const MatmulKernels<T>& kernels, const Product<T>& product, Workers workers) {
-  const Index stride = spread<T>(product.n);
+  const Index stride = padded_stride<T>(product.n);
   const Index elements = product.m * stride;
   const Scratch scratch(workers.count, [&](Carver& carver) { return carver.take<T>(elements); });
   workers.run([&](int worker) {

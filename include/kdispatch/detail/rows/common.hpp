@@ -23,7 +23,7 @@ void softmax(const T* x, T* y, Index count) {
 }
 
 template <class T>
-void layer_norm(const T* x, const T* gamma, const T* beta, T* y, Index count, T epsilon) {
+bool layer_norm(const T* x, const T* gamma, const T* beta, T* y, Index count, T epsilon) {
   const auto size = static_cast<double>(count);
   double sum = 0;
   for (Index i = 0; i < count; ++i) sum += x[i];
@@ -36,14 +36,16 @@ void layer_norm(const T* x, const T* gamma, const T* beta, T* y, Index count, T 
   const double scale = 1 / std::sqrt(squares / size + epsilon);
   for (Index i = 0; i < count; ++i)
     y[i] = static_cast<T>(deviation(i) * scale * gamma[i] + beta[i]);
+  return true;
 }
 
 template <class T>
-void rms_norm(const T* x, const T* gamma, T* y, Index count, T epsilon) {
+bool rms_norm(const T* x, const T* gamma, T* y, Index count, T epsilon) {
   double squares = 0;
   for (Index i = 0; i < count; ++i) squares += static_cast<double>(x[i]) * x[i];
   const double scale = 1 / std::sqrt(squares / static_cast<double>(count) + epsilon);
   for (Index i = 0; i < count; ++i) y[i] = static_cast<T>(x[i] * scale * gamma[i]);
+  return true;
 }
 
 template <class T>

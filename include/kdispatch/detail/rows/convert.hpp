@@ -1,13 +1,16 @@
 // Plans a checked conversion, and hands its last two axes to a kernel as matrices.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <type_traits>
 #include <utility>
 
+#include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/detail/base/row_layout.hpp"
 #include "kdispatch/detail/kernels/convert.hpp"
-#include "kdispatch/dispatcher.hpp"
+#include "kdispatch/detail/runtime/call.hpp"
+#include "kdispatch/detail/simd/kernels.hpp"
 #include "kdispatch/view.hpp"
 
 namespace kdispatch::detail {
@@ -28,19 +31,18 @@ using ConvertKernel = void (*)(Matrix<const From> from, Matrix<To> to, Index row
 
 template <class From, class To, std::size_t Rank>
 void convert_matrices(RowLayout<Rank, 2> layout, const From* from, To* to,
-                      ConvertKernel<From, To> kernel, Workers workers) {
+                      ConvertKernel<From, To> kernel, Index tasks, Workers workers) {
   layout.lengthen_rows();
   const Index rows = std::exchange(layout.extents[Rank - 2], 1);
   const Index cols = layout.cols();
   const Index matrices = layout.rows();
-  workers.run([&](int worker) {
+  workers.for_each(tasks, [&](Index task, int /*worker*/) {
     Range my_matrices{0, matrices};
     Range my_rows{0, rows};
     Range my_cols{0, cols};
-    Range& cut = matrices >= 8 * Index{workers.count} ? my_matrices
-                 : rows >= 8 * Index{workers.count}   ? my_rows
-                                                      : my_cols;
-    cut = even_part(cut.size(), workers.count, worker);
+    const Index longest = std::min(std::max({matrices, rows, cols}), 4 * tasks);
+    Range& cut = matrices >= longest ? my_matrices : rows >= longest ? my_rows : my_cols;
+    cut = even_part(cut.size(), tasks, task);
     if (cut.empty()) return;
     layout.for_each_row(my_matrices, [&](const auto& offsets) {
       const auto part = [&]<class T>(T* data, std::size_t side) {
@@ -54,28 +56,48 @@ void convert_matrices(RowLayout<Rank, 2> layout, const From* from, To* to,
 }
 
 template <class From, class To, class D, std::size_t Rank>
-void run_convert(const D& dispatcher, const std::type_identity_t<View<const From, Rank>>& from,
-                 const View<To, Rank>& to) {
+void convert_checked(const Call<D>& call, const std::type_identity_t<View<const From, Rank>>& from,
+                     const View<To, Rank>& to) {
   using B = std::conditional_t<Half<From>, From, To>;
   const CallLog log;
   const RowLayout<Rank, 2> layout{to.extents(), {from.strides(), to.strides()}};
   const RowProblem problem{OpKind::Convert, layout.rows(), layout.cols(), element_type_of<B>};
-  const Plan plan = plan_here(dispatcher, problem);
+  const Plan plan = call.plan(problem);
 
-  constexpr Reach reach = reach_of<D>(OpKind::Convert, row_paths);
+  constexpr PathSet paths = Call<D>::paths(OpKind::Convert, row_paths);
   ConvertKernel<From, To> kernel = nullptr;
-  if constexpr (reach.common) kernel = common::convert<From, To>;
-  if constexpr (reach.simd) {
-    if (!reach.common || plan.path == Path::Simd) {
-      const HalfKernels<B>& kernels = half_kernels<B>(this_process().machine.isa);
+  if constexpr (paths.common) kernel = common::convert<From, To>;
+  if constexpr (paths.simd) {
+    if (!paths.common || plan.path == Path::Simd) {
+      const HalfKernels<B>& kernels = half_kernels<B>(call.machine.isa);
       if constexpr (Half<From>) kernel = kernels.widen;
       if constexpr (Half<To>) kernel = kernels.narrow;
     }
   }
   if (!to.empty()) {
-    convert_matrices(layout, from.data(), to.data(), kernel, workers_for(dispatcher, plan.threads));
+    convert_matrices(layout, from.data(), to.data(), kernel, plan.tasks, call.workers(plan));
   }
   log.finish(problem, plan);
+}
+
+/// Leaves the name free for a program's own conversions between other types.
+template <class From, class To>
+concept EitherHalf = Half<std::remove_const_t<From>> || Half<std::remove_const_t<To>>;
+
+template <class D, class From, class To, std::size_t Rank>
+void run_convert(const Call<D>& call, const View<From, Rank>& from, const View<To, Rank>& to) {
+  using Source = std::remove_const_t<From>;
+  constexpr bool supported =
+      (std::same_as<Source, float> && Half<To>) || (Half<Source> && std::same_as<To, float>);
+  static_assert(supported || std::is_const_v<To>,
+                "kdispatch: convert takes float on one side, and bfloat16 or float16 on the other");
+  check_extents("convert", "to", to, from.extents());
+  check_writable("convert", "to", to);
+  check_apart("convert", "to", to, "from", from);
+  if constexpr (supported) {
+    constexpr std::size_t rank = std::max<std::size_t>(Rank, 2);
+    convert_checked<Source>(call, with_rank<rank>(from), with_rank<rank>(to));
+  }
 }
 
 }  // namespace kdispatch::detail

@@ -2,15 +2,20 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <numbers>
 #include <span>
+#include <vector>
 
+#include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/detail/rows/rope_common.hpp"
+#include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
-#include "kdispatch/dispatcher.hpp"
+#include "kdispatch/detail/simd/kernels.hpp"
+#include "kdispatch/rope_options.hpp"
 #include "kdispatch/view.hpp"
 
 namespace kdispatch::detail {
@@ -86,24 +91,24 @@ class Rotator {
 /// Plans and runs checked jobs that share their batch, tokens and dim. `position(batch, token)`
 /// gives each token's.
 template <class D, class Position, class T = float>
-void run_rope(const D& dispatcher, std::span<const RopeJob> jobs, const Rotation& rotation,
-              const Position& position) {
+void rotate_jobs(const Call<D>& call, std::span<const RopeJob> jobs, const Rotation& rotation,
+                 const Position& position) {
   const CallLog log;
   const Indices<4> extents = jobs[0].from.extents();
   const Index tokens = extents[0] * extents[2];
   Index heads = 0;
   for (const RopeJob& job : jobs) heads += job.from.extents()[1];
   const RowProblem problem{OpKind::Rope, tokens, heads * extents[3]};
-  const Plan plan = plan_here(dispatcher, problem);
+  const Plan plan = call.plan(problem);
 
-  constexpr Reach reach = reach_of<D>(OpKind::Rope, row_paths);
+  constexpr PathSet paths = Call<D>::paths(OpKind::Rope, row_paths);
   static constexpr RopeKernels<T> common_table{common::sin_cos<T>, common::rotate_halves<T>,
                                                common::rotate_neighbours<T>};
   const RopeKernels<T>* kernels = &common_table;
-  if constexpr (reach.simd) {
-    if (plan.path == Path::Simd) kernels = &rope_kernels<T>(this_process().machine.isa);
+  if constexpr (paths.simd) {
+    if (plan.path == Path::Simd) kernels = &rope_kernels<T>(call.machine.isa);
   }
-  const Workers workers = workers_for(dispatcher, plan.threads);
+  const Workers workers = call.workers(plan);
   const Scratch scratch(workers.count, [&](Carver& carver) {
     return Rotator<T>(carver, *kernels, rotation, extents[3]);
   });
@@ -113,6 +118,46 @@ void run_rope(const D& dispatcher, std::span<const RopeJob> jobs, const Rotation
     for (const RopeJob& job : jobs) rotator.apply(job, task / extents[2], task % extents[2]);
   });
   log.finish(problem, plan);
+}
+
+inline Rotation checked_rotation(const char* op, const View<const float, 1>& frequencies,
+                                 const RopeOptions& options, Index dim) {
+  if (frequencies.extent(0) > dim / 2) {
+    fail(op, ": frequencies has ", frequencies.extent(0), " elements, expected at most the ",
+         dim / 2, " pairs of a head of ", dim);
+  }
+  if (options.style != RopeStyle::HalfSplit && options.style != RopeStyle::Interleaved) {
+    fail(op, ": style ", static_cast<int>(options.style), " is not a RopeStyle");
+  }
+  return {frequencies, options.style == RopeStyle::Interleaved};
+}
+
+template <class D>
+void run_rope(const Call<D>& call, const View<const float, 4>& x,
+              const View<const std::int64_t, 2>& positions, const View<const float, 1>& frequencies,
+              const View<float, 4>& y, const RopeOptions& options) {
+  constexpr const char* op = "rope";
+  check_row_op(op, x, y);
+  const auto each_position =
+      broadcast(op, "positions", positions, Indices<2>{x.extent(0), x.extent(2)});
+  const Rotation rotation = checked_rotation(op, frequencies, options, x.extent(3));
+  check_apart(op, "y", y, "positions", positions);
+  check_apart(op, "y", y, "frequencies", frequencies);
+  rotate_jobs(call, std::array{RopeJob{x, y}}, rotation, each_position);
+}
+
+inline std::vector<float> usual_frequencies(Index dim, double base) {
+  if (dim < 0 || dim % 2 != 0) {
+    fail("rope_frequencies: dim is ", dim, ", expected an even number that is not negative");
+  }
+  if (!(base > 0) || std::isinf(base)) {
+    fail("rope_frequencies: base is ", base, ", expected a finite positive number");
+  }
+  std::vector<float> frequencies;
+  for (Index i = 0; i < dim; i += 2) {
+    frequencies.push_back(static_cast<float>(std::pow(base, -volume(i) / volume(dim))));
+  }
+  return frequencies;
 }
 
 }  // namespace kdispatch::detail

@@ -7,8 +7,9 @@
 
 #include "kdispatch/detail/base/row_layout.hpp"
 #include "kdispatch/detail/rows/common.hpp"
+#include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
-#include "kdispatch/dispatcher.hpp"
+#include "kdispatch/detail/simd/kernels.hpp"
 #include "kdispatch/view.hpp"
 
 namespace kdispatch::detail {
@@ -22,7 +23,7 @@ inline constexpr RowKernels<T> common_row_table{common::softmax<T>,  common::lay
 /// The output is the layout's last operand.
 template <class T, std::size_t Rank, std::size_t Inputs, class Kernel>
 void map_rows(RowLayout<Rank, Inputs + 1> layout, std::array<const T*, Inputs> inputs, T* output,
-              bool elementwise, Workers workers, const Kernel& kernel) {
+              bool elementwise, Index tasks, Workers workers, const Kernel& kernel) {
   if (elementwise) layout.lengthen_rows();
   const Index rows = layout.rows();
   const Index cols = layout.cols();
@@ -37,11 +38,11 @@ void map_rows(RowLayout<Rank, Inputs + 1> layout, std::array<const T*, Inputs> i
     return copies;
   });
 
-  const bool cuts_rows = elementwise && rows < 8 * Index{workers.count};
-  workers.run([&](int worker) {
+  workers.for_each(tasks, [&](Index task, int worker) {
     const auto copies = scratch[worker];
-    const Range my_rows = cuts_rows ? Range{0, rows} : even_part(rows, workers.count, worker);
-    const Range my_cols = cuts_rows ? even_part(cols, workers.count, worker) : Range{0, cols};
+    const bool cuts_rows = elementwise && rows < 4 * tasks && rows % tasks != 0 && cols > rows;
+    const Range my_rows = cuts_rows ? Range{0, rows} : even_part(rows, tasks, task);
+    const Range my_cols = cuts_rows ? even_part(cols, tasks, task, 16) : Range{0, cols};
     layout.for_each_row(my_rows, [&](const auto& offsets) {
       for (Index col = my_cols.begin; col < my_cols.end; col += piece) {
         const Index count = std::min(piece, my_cols.end - col);
@@ -65,7 +66,7 @@ void map_rows(RowLayout<Rank, Inputs + 1> layout, std::array<const T*, Inputs> i
 /// Plans a checked row op and runs `kernel(table, inputs, output, count)` over it. The inputs have
 /// the output's extents.
 template <OpKind Kind, class D, class T, std::size_t Rank, class Kernel, class... Inputs>
-void run_rows(const D& dispatcher, const View<T, Rank>& output, const Kernel& kernel,
+void run_rows(const Call<D>& call, const View<T, Rank>& output, const Kernel& kernel,
               const Inputs&... inputs) {
   static_assert(Real<T>, "kdispatch: row kernels take float or double");
   static_assert(Rank >= 1, "kdispatch: row kernels need an axis to work along");
@@ -75,18 +76,17 @@ void run_rows(const D& dispatcher, const View<T, Rank>& output, const Kernel& ke
   const RowLayout<Rank, sizeof...(Inputs) + 1> layout{output.extents(),
                                                       {inputs.strides()..., output.strides()}};
   const RowProblem problem{Kind, layout.rows(), layout.cols(), element_type_of<T>};
-  const Plan plan = plan_here(dispatcher, problem);
+  const Plan plan = call.plan(problem);
 
-  constexpr Reach reach = reach_of<D>(Kind, row_paths);
+  constexpr PathSet paths = Call<D>::paths(Kind, row_paths);
   const RowKernels<T>* table = nullptr;
-  if constexpr (reach.common) table = &common_row_table<T>;
-  if constexpr (reach.simd) {
-    if (!reach.common || plan.path == Path::Simd)
-      table = &row_kernels<T>(this_process().machine.isa);
+  if constexpr (paths.common) table = &common_row_table<T>;
+  if constexpr (paths.simd) {
+    if (!paths.common || plan.path == Path::Simd) table = &row_kernels<T>(call.machine.isa);
   }
   if (!output.empty()) {
     map_rows(layout, std::array<const T*, sizeof...(Inputs)>{inputs.data()...}, output.data(),
-             is_elementwise(Kind), workers_for(dispatcher, plan.threads),
+             is_elementwise(Kind), plan.tasks, call.workers(plan),
              [&](const auto& from, T* to, Index count) { kernel(*table, from, to, count); });
   }
   log.finish(problem, plan);

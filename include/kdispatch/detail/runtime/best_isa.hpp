@@ -1,18 +1,54 @@
+// The instruction sets that are built, and the one of them that runs.
 #pragma once
 
-#include "kdispatch/detail/base/linkage.hpp"
-#include "kdispatch/detail/kernels/matmul.hpp"
-#include "kdispatch/detail/simd/targets.hpp"
+// Highway 1.0.3 rejects -march=native on recent CPUs without this.
+#ifndef HWY_WANT_AVX3_DL
+#define HWY_WANT_AVX3_DL
+#endif
+#include <hwy/detect_targets.h>
+#include <hwy/targets.h>
+
+#include <string_view>
+
+#include "kdispatch/config/machine.hpp"
+#include "kdispatch/detail/base/environment.hpp"
+
+// Only the targets that pay. SVE vectors cannot form the arrays that a register tile is made of.
+#if HWY_ARCH_X86
+#define KDISPATCH_HWY_NEON 0
+#define KDISPATCH_HWY_TARGETS                                                              \
+  (((HWY_AVX3 | HWY_AVX2 | HWY_SSE4) & ~((HWY_DISABLED_TARGETS) | (HWY_BROKEN_TARGETS))) | \
+   HWY_SCALAR)
+#else
+#if !HWY_ARCH_ARM_A64
+#define KDISPATCH_HWY_NEON 0
+#elif defined(HWY_NEON_WITHOUT_AES)
+#define KDISPATCH_HWY_NEON HWY_NEON_WITHOUT_AES
+#define KDISPATCH_NEON_NAMESPACE N_NEON_WITHOUT_AES
+#else
+#define KDISPATCH_HWY_NEON HWY_NEON
+#define KDISPATCH_NEON_NAMESPACE N_NEON
+#endif
+#define KDISPATCH_HWY_TARGETS (KDISPATCH_HWY_NEON | HWY_SCALAR)
+#endif
 
 namespace kdispatch::detail {
 
-/// The best instruction set that both the CPU and the build have.
-KDISPATCH_BUILT_ONCE Isa best_isa() {             // NOLINT(misc-definitions-in-headers)
-  if (KDISPATCH_HWY_NEON != 0) return Isa::Neon;  // every 64-bit Arm CPU has it
-  const auto targets = hwy::SupportedTargets() & KDISPATCH_HWY_TARGETS;
-  if ((targets & HWY_AVX3) != 0) return Isa::Avx512;
-  if ((targets & HWY_AVX2) != 0) return Isa::Avx2;
-  return (targets & HWY_SSE4) != 0 ? Isa::Sse4 : Isa::Scalar;
+/// The best one that the CPU and the build have, with vectors no wider than KDISPATCH_TARGET's.
+inline Isa best_isa() {
+  const std::string_view word = environment("KDISPATCH_TARGET");
+  const Index widest = vector_bytes(
+      word.empty() ? Isa::Avx512
+                   : static_cast<Isa>(parse_word("KDISPATCH_TARGET", word, isa_names)));
+  // Every 64-bit Arm CPU has NEON.
+  const auto targets = (hwy::SupportedTargets() | KDISPATCH_HWY_NEON) & KDISPATCH_HWY_TARGETS;
+  const auto runs = [&](auto target, Isa isa) {
+    return (targets & target) != 0 && vector_bytes(isa) <= widest;
+  };
+  if (runs(HWY_AVX3, Isa::Avx512)) return Isa::Avx512;
+  if (runs(HWY_AVX2, Isa::Avx2)) return Isa::Avx2;
+  if (runs(HWY_SSE4, Isa::Sse4)) return Isa::Sse4;
+  return runs(KDISPATCH_HWY_NEON, Isa::Neon) ? Isa::Neon : Isa::Scalar;
 }
 
 }  // namespace kdispatch::detail

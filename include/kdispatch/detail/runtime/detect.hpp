@@ -7,15 +7,15 @@
 
 #include "kdispatch/detail/base/environment.hpp"
 #include "kdispatch/detail/base/linkage.hpp"
-#include "kdispatch/detail/runtime/process.hpp"
+#include "kdispatch/detail/runtime/best_isa.hpp"
 #include "kdispatch/detail/runtime/system.hpp"
 
 namespace kdispatch {
 
 // NOLINTBEGIN(misc-definitions-in-headers)
-KDISPATCH_BUILT_ONCE Machine Machine::detect() {
+[[gnu::cold, gnu::noinline]] KDISPATCH_BUILT_ONCE Machine Machine::detect() {
   // Packed weights depend on the instruction set, so it holds for the whole process.
-  static const Isa process_isa = detail::capped_isa(detail::best_isa());
+  static const Isa process_isa = detail::best_isa();
   const Machine usual;
   return {.threads = detail::usable_cpus(),
           .l1_bytes = detail::cache_bytes(1, usual.l1_bytes),
@@ -26,11 +26,10 @@ KDISPATCH_BUILT_ONCE Machine Machine::detect() {
 
 namespace detail {
 
-[[gnu::noinline]] KDISPATCH_BUILT_ONCE Process inspect_process() {
+[[gnu::cold, gnu::noinline]] KDISPATCH_BUILT_ONCE bool wants_log() {
   constexpr std::array<std::string_view, 6> off_on{"0", "1", "off", "on", "false", "true"};
   const std::string_view word = environment("KDISPATCH_VERBOSE");
-  return {Machine::detect(),
-          !word.empty() && parse_word("KDISPATCH_VERBOSE", word, off_on) % 2 == 1};
+  return !word.empty() && parse_word("KDISPATCH_VERBOSE", word, off_on) % 2 == 1;
 }
 
 KDISPATCH_BUILT_ONCE double steady_microseconds() {

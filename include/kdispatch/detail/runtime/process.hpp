@@ -5,7 +5,6 @@
 #include <sstream>
 
 #include "kdispatch/config/machine.hpp"
-#include "kdispatch/detail/simd/kernels.hpp"
 
 namespace kdispatch::detail {
 
@@ -14,12 +13,12 @@ struct Process {
   bool verbose = false;
 };
 
-// Defined in inspection.hpp, which kdispatch::compiled builds once.
-[[gnu::cold]] Process inspect_process();
+// Defined in detect.hpp, which kdispatch::compiled builds once.
+bool wants_log();
 double steady_microseconds();
 
 [[gnu::always_inline]] inline const Process& this_process() {
-  static const Process process = inspect_process();
+  static const Process process{Machine::detect(), wants_log()};
   return process;
 }
 

@@ -1,14 +1,12 @@
 // The only file that takes buffers from the heap.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <memory>
 #include <new>
 #include <utility>
 
 #include "kdispatch/detail/base/arithmetic.hpp"
-#include "kdispatch/plan/register_tile.hpp"
 
 namespace kdispatch::detail {
 
@@ -25,14 +23,6 @@ Buffer<T> allocate(Index count) {
   if (count < 0 || count > max_index / Index{sizeof(T)}) throw std::bad_alloc();
   const auto bytes = static_cast<std::size_t>(count) * sizeof(T);
   return Buffer<T>(static_cast<T*>(::operator new (bytes, std::align_val_t{cache_line})));
-}
-
-/// A stride for rows of `count` elements: an odd number of cache lines, so that they fall into
-/// different cache sets.
-template <class T>
-constexpr Index spread(Index count) {
-  constexpr Index line = cache_line / Index{sizeof(T)};
-  return (ceil_div(count, line) | 1) * line;
 }
 
 /// Cuts arrays from a buffer. Without a buffer it only adds up their sizes.
@@ -55,55 +45,73 @@ class Carver {
   Index used_ = 0;
 };
 
-/// A loan of one of the calling thread's buffers, which only ever grow. Loans nest, as composite
-/// ops do.
+/// The buffers that a thread is not using. Loans nest, as composite ops do, so a repeated call
+/// finds each buffer at the size that it needs.
+class SpareBuffers {
+ public:
+  /// The start of a buffer.
+  struct alignas(cache_line) Header {
+    Header* next;
+    Index bytes;
+  };
+
+  SpareBuffers() = default;
+  SpareBuffers(const SpareBuffers&) = delete;
+  SpareBuffers& operator=(const SpareBuffers&) = delete;
+  ~SpareBuffers() {
+    while (top_ != nullptr) FreeAligned()(std::exchange(top_, top_->next));
+  }
+
+  /// The calling thread's, or `otherwise` in a static or thread-local destructor that outlives
+  /// them.
+  static SpareBuffers& of_this_thread(SpareBuffers& otherwise) {
+    thread_local bool gone = false;
+    struct Own : SpareBuffers {
+      ~Own() { gone = true; }
+    };
+    if (gone) return otherwise;
+    thread_local Own own;
+    return own;
+  }
+
+  Header* take(Index bytes) {
+    Header* const spare = top_ != nullptr ? std::exchange(top_, top_->next) : nullptr;
+    if (spare != nullptr && spare->bytes >= bytes) return spare;
+    FreeAligned()(spare);
+    return new (allocate<std::byte>(bytes + cache_line).release()) Header{nullptr, bytes};
+  }
+  void put_back(Header* buffer) { buffer->next = std::exchange(top_, buffer); }
+  void swap(SpareBuffers& other) { std::swap(top_, other.top_); }
+
+ private:
+  Header* top_ = nullptr;
+};
+
+/// A loan of one of the calling thread's buffers, which only ever grow.
 class Lease {
  public:
   explicit Lease(Index bytes) {
-    if (bytes == 0) return;
-    if (pool_is_gone()) {  // a call from a static or thread-local destructor
-      own_ = allocate<std::byte>(bytes);
-      data_ = own_.get();
-      return;
-    }
-    thread_local Pool pool;
-    Level& level = pool.levels.at(pool.in_use);
-    if (level.bytes < bytes) {
-      level = {};  // free the old one first
-      level = {allocate<std::byte>(bytes), bytes};
-    }
-    data_ = level.memory.get();
-    pool_ = &pool;
-    ++pool.in_use;
+    if (bytes > 0) borrow(bytes);
   }
   ~Lease() {
-    if (pool_ != nullptr) --pool_->in_use;
+    if (buffer_ != nullptr) lender_->put_back(buffer_);
   }
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
 
-  std::byte* data() const { return data_; }
-
- private:
-  struct Level {
-    Buffer<std::byte> memory;
-    Index bytes = 0;
-  };
-  struct Pool {
-    std::array<Level, 4> levels;
-    std::size_t in_use = 0;
-
-    ~Pool() { pool_is_gone() = true; }
-  };
-
-  static bool& pool_is_gone() {
-    thread_local bool gone = false;
-    return gone;
+  std::byte* data() const {
+    return buffer_ != nullptr ? reinterpret_cast<std::byte*>(buffer_ + 1) : nullptr;
   }
 
-  Pool* pool_ = nullptr;
-  Buffer<std::byte> own_;
-  std::byte* data_ = nullptr;
+ private:
+  [[gnu::noinline]] void borrow(Index bytes) {
+    lender_ = &SpareBuffers::of_this_thread(own_);
+    buffer_ = lender_->take(bytes);
+  }
+
+  SpareBuffers own_;
+  SpareBuffers* lender_ = nullptr;
+  SpareBuffers::Header* buffer_ = nullptr;
 };
 
 /// A workspace for each worker, as `carve(Carver&)` lays it out. The caller leases all of them up

@@ -127,13 +127,4 @@ inline std::string cpu_model() {
   return model.empty() ? "unknown" : model;
 }
 
-/// The best instruction set whose vectors are no wider than those of KDISPATCH_TARGET.
-inline Isa capped_isa(Isa best) {
-  const std::string_view word = environment("KDISPATCH_TARGET");
-  if (word.empty()) return best;
-  const auto cap = static_cast<Isa>(parse_word("KDISPATCH_TARGET", word, isa_names));
-  if (vector_bytes(cap) >= vector_bytes(best)) return best;
-  return cap == Isa::Neon ? Isa::Sse4 : cap;
-}
-
 }  // namespace kdispatch::detail

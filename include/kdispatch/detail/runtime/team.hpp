@@ -4,8 +4,9 @@
 #include <atomic>
 #include <thread>
 
-#include "kdispatch/detail/runtime/worker_body.hpp"
-#include "kdispatch/plan/register_tile.hpp"
+#include "kdispatch/detail/runtime/first_error.hpp"
+#include "kdispatch/detail/runtime/scratch.hpp"
+#include "kdispatch/detail/runtime/workers.hpp"
 
 namespace kdispatch::detail {
 
@@ -63,5 +64,28 @@ class Team {
   const WorkerBody* body_ = nullptr;
   alignas(cache_line) std::atomic<int> finished_{0};
 };
+
+/// Calls `steps(fork)` once, with a `fork` whose steps the other workers help with. Whichever
+/// worker starts first leads, on the caller's scratch.
+template <class Steps>
+void run_as_team(Workers workers, const Steps& steps) {
+  Team team;
+  std::atomic<bool> has_leader{false};
+  FirstError error;
+  SpareBuffers lent;
+  lent.swap(SpareBuffers::of_this_thread(lent));
+  workers.run([&](int /*worker*/) {
+    if (has_leader.exchange(true)) return team.help();
+    const auto run_step = [](void* erased, int count, WorkerBody body) {
+      static_cast<Team*>(erased)->run(count, body);
+    };
+    lent.swap(SpareBuffers::of_this_thread(lent));
+    error.guard([&] { steps(ForkJoin{run_step, &team}); });
+    lent.swap(SpareBuffers::of_this_thread(lent));
+    team.dismiss();
+  });
+  lent.swap(SpareBuffers::of_this_thread(lent));
+  error.rethrow();
+}
 
 }  // namespace kdispatch::detail

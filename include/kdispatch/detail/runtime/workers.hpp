@@ -1,59 +1,97 @@
+// The threads of one call, and the partitioner that every op hands its tasks to.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <cstdint>
+#include <memory>
 
 #include "kdispatch/detail/base/arithmetic.hpp"
-#include "kdispatch/detail/runtime/team.hpp"
-#include "kdispatch/detail/runtime/worker_body.hpp"
+#include "kdispatch/detail/base/function_ref.hpp"
 
 namespace kdispatch::detail {
 
-// Defined in parallel.hpp, which kdispatch::compiled builds once.
-void fork_join(int workers, WorkerBody body);
-/// Calls `leader(0)` on this thread while `helpers` tasks help the team.
-void lead_team(Team& team, int helpers, WorkerBody leader);
+using WorkerBody = FunctionRef<int>;
+using TaskBody = FunctionRef<Index, int>;
 
-/// The threads of one call. `fork` is a pointer so that a serial config never names oneTBB.
+/// Calls `body(i)` once for each i below `count`, on any threads or on one, and returns when all
+/// are done. oneTBB, a user's pool and a team each provide one.
+struct ForkJoin {
+  void (*run)(void* threads, int count, WorkerBody body) = nullptr;
+  void* threads = nullptr;
+};
+
+/// Hands out tasks as workers come free. Each worker starts at the front of a run of its own, so
+/// that it streams through memory and finds its part of a repeated call in its own cache. Then it
+/// takes from the back of the others' runs. So any one worker can finish the call.
+class TaskQueue {
+ public:
+  TaskQueue(Index tasks, int workers)
+      : tasks_(tasks),
+        runs_(std::min(workers, most_runs)),
+        claim_(ceil_div(tasks, Index{runs_} * most_claims)) {
+    for (int run = 0; run < runs_; ++run) std::construct_at(&counters_[run].claims, 0);
+  }
+
+  /// Calls `body(task, worker)` until no task is left to claim.
+  void drain(int worker, TaskBody body) {
+    for (int turn = 0; turn < runs_; ++turn) {
+      const int run = (worker + turn) % runs_;
+      const Range tasks = even_part(tasks_, runs_, run);
+      const Index claims = ceil_div(tasks.size(), claim_);
+      while (true) {
+        const Index before =
+            counters_[run].claims.fetch_add(turn == 0 ? 1 : from_back, std::memory_order_relaxed);
+        if (before % from_back + before / from_back >= claims) break;
+        const Index place = turn == 0 ? before % from_back : claims - 1 - before / from_back;
+        const Index first = tasks.begin + place * claim_;
+        for (Index task = first; task < std::min(first + claim_, tasks.end); ++task)
+          body(task, worker);
+      }
+    }
+  }
+
+ private:
+  static constexpr int most_runs = 128;     ///< further workers share one
+  static constexpr Index most_claims = 32;  ///< in a run; more tasks are claimed several at once
+  static constexpr Index from_back = Index{1} << 32;
+
+  /// Counts the claims from the front in its low half, and those from the back in its high half.
+  union alignas(cache_line) Counter {
+    Counter() {}  // NOLINT(modernize-use-equals-default): only those in use are touched
+    std::atomic<Index> claims;
+  };
+
+  Index tasks_;
+  int runs_;
+  Index claim_;
+  std::array<Counter, most_runs> counters_;
+};
+
 struct Workers {
   int count = 1;
-  void (*fork)(int workers, WorkerBody body) = nullptr;
-  Team* team = nullptr;  ///< if set, it takes the place of `fork`
+  ForkJoin fork{};
 
   Workers at_most(Index limit) const {
-    return {static_cast<int>(std::clamp<Index>(limit, 1, count)), fork, team};
+    return {static_cast<int>(std::clamp<Index>(limit, 1, count)), fork};
   }
 
   /// Calls `body(worker)` once for each worker. They may run one after another.
-  template <class Body>
-  void run(const Body& body) const {
-    if (count > 1)
-      return team != nullptr ? team->run(count, WorkerBody(body)) : fork(count, WorkerBody(body));
-    body(0);
+  void run(WorkerBody body) const { count > 1 ? fork.run(fork.threads, count, body) : body(0); }
+
+  /// Calls `body(task, worker)` for each task.
+  void for_each(Index tasks, TaskBody body) const {
+    if (count > 1 && tasks > 1) return share(tasks, body);
+    for (Index task = 0; task < tasks; ++task) body(task, 0);
   }
 
-  /// Calls `body(task, worker)` for each task. Workers take runs of tasks that shrink towards the
-  /// end, so they seldom meet on the counter and still finish together.
-  template <class Body>
-  void for_each(Index tasks, const Body& body) const {
+ private:
+  [[gnu::noinline]] void share(Index tasks, TaskBody body) const {
     const Workers crew = at_most(tasks);
-    std::atomic<Index> next{crew.count};
-    crew.run([&](int worker) {
-      Range claim = crew.count == 1 ? Range{0, tasks} : Range{worker, worker + 1};
-      while (true) {
-        for (Index task = claim.begin; task < claim.end; ++task) body(task, worker);
-        const Index left = tasks - next.load(std::memory_order_relaxed);
-        if (crew.count == 1 || left <= 0) return;
-        const Index size = std::max<Index>(left / (Index{3} * crew.count), 1);
-        const Index begin = next.fetch_add(size, std::memory_order_relaxed);
-        claim = {begin, std::min(begin + size, tasks)};
-      }
-    });
+    TaskQueue queue(tasks, crew.count);
+    crew.run([&](int worker) { queue.drain(worker, body); });
   }
 };
 
 }  // namespace kdispatch::detail
-
-#ifndef KDISPATCH_SEPARATE_COMPILATION
-#include "kdispatch/detail/runtime/tbb.hpp"
-#endif

@@ -8,6 +8,6 @@
 #include "kdispatch/detail/kernels/matmul.hpp"
 
 #ifndef KDISPATCH_SEPARATE_COMPILATION
-#include "kdispatch/detail/runtime/best_isa.hpp"
+
 #include "kdispatch/detail/simd/tables.hpp"
 #endif

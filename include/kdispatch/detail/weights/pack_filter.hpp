@@ -4,9 +4,12 @@
 #include <algorithm>
 #include <array>
 
-#include "kdispatch/detail/conv/convolution.hpp"
+#include "kdispatch/conv_options.hpp"
+#include "kdispatch/detail/base/image.hpp"
 #include "kdispatch/detail/kernels/conv.hpp"
-#include "kdispatch/detail/runtime/workers.hpp"
+#include "kdispatch/detail/runtime/call.hpp"
+#include "kdispatch/detail/runtime/scratch.hpp"
+#include "kdispatch/detail/weights/filter.hpp"
 
 namespace kdispatch::detail {
 
@@ -95,6 +98,38 @@ inline void pack_winograd(const View<const float, 4>& raw, const FilterLayout& l
       }
     }
   });
+}
+
+template <class T>
+PackedFilter pack_conv(const Context& call, const View<const T, 4>& weights,
+                       const ConvOptions& options) {
+  check_groups("pack_conv_weights", "output", weights.extent(0), options.groups);
+  const Machine& machine = call.machine;
+  const MatmulKernels<float>& kernels = matmul_kernels<T>(machine.isa);
+  const Workers workers = call.workers(volume(weights.size()));
+
+  PackedFilter packed{filter_shape(weights.extents(), options.groups)};
+  const FilterShape& shape = packed.shape;
+  const FilterLayout layout{shape, kernels.panel_width,
+                            is_channelwise(weights.extent(0), options.groups, machine.isa)};
+  Buffer<T> direct = allocate<T>(layout.elements());
+  packed.direct = pack_filter(weights, layout, direct.get(), kernels, workers);
+  packed.direct_memory = std::move(direct);
+
+  const ConvProblem use{.in_channels = shape.inputs,
+                        .out_channels = shape.outputs,
+                        .filter = {shape.height, shape.width},
+                        .stride = options.stride,
+                        .dilation = options.dilation,
+                        .groups = shape.groups};
+  if (allows_winograd(call.config()) && suits_winograd(use)) {
+    const FilterLayout transformed = winograd_layout(shape, kernels.panel_width);
+    Buffer<T> winograd = allocate<T>(transformed.elements());
+    pack_winograd(weights, transformed, winograd.get(), workers);
+    packed.winograd = {winograd.get(), transformed.width, transformed.panel()};
+    packed.winograd_memory = std::move(winograd);
+  }
+  return packed;
 }
 
 }  // namespace kdispatch::detail

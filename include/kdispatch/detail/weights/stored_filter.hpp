@@ -1,9 +1,9 @@
 // Saves and loads what `PackedConvWeights` holds.
 #pragma once
 
+#include "kdispatch/detail/weights/pack_filter.hpp"
 #include "kdispatch/detail/weights/record.hpp"
 #include "kdispatch/detail/weights/stored_panels.hpp"
-#include "kdispatch/packed_conv_weights.hpp"
 
 namespace kdispatch::detail {
 

@@ -1,4 +1,4 @@
-// The row kernels. A norm whose squares overflow is left to the common form, which sums in double.
+// The row kernels.
 
 namespace kdispatch::detail::HWY_NAMESPACE {
 
@@ -69,7 +69,7 @@ void softmax_row(const T* x, T* y, Index count) {
 }
 
 template <class T>
-void layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count, T epsilon) {
+bool layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count, T epsilon) {
   const T share = 1 / static_cast<T>(count);
   Chains<T> total(0);
   for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
@@ -87,7 +87,7 @@ void layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count
   });
   const T error = sum_of(drift.sum()) / static_cast<T>(count);
   const T mean_square = sum_of(squares.sum()) * share;
-  if (!std::isfinite(mean_square)) return common::layer_norm(x, gamma, beta, y, count, epsilon);
+  if (!std::isfinite(mean_square)) return false;
   const T variance = std::max<T>(mean_square - error * error, 0);
   const Vec<T> scale = hn::Div(splat<T>(1), hn::Sqrt(splat(variance + epsilon)));
 
@@ -95,10 +95,11 @@ void layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count
     const Vec<T> deviation = hn::Sub(hn::Sub(span.load(x), rough_mean), splat(error));
     span.store(hn::MulAdd(hn::Mul(deviation, scale), span.load(gamma), span.load(beta)), y);
   });
+  return true;
 }
 
 template <class T>
-void rms_norm_row(const T* x, const T* gamma, T* y, Index count, T epsilon) {
+bool rms_norm_row(const T* x, const T* gamma, T* y, Index count, T epsilon) {
   const T share = 1 / static_cast<T>(count);
   Chains<T> squares(0);
   for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
@@ -106,11 +107,12 @@ void rms_norm_row(const T* x, const T* gamma, T* y, Index count, T epsilon) {
     squares[chain] = hn::MulAdd(value, value, squares[chain]);
   });
   const T mean_square = sum_of(squares.sum()) * share;
-  if (!std::isfinite(mean_square)) return common::rms_norm(x, gamma, y, count, epsilon);
+  if (!std::isfinite(mean_square)) return false;
   const Vec<T> scale = hn::Div(splat<T>(1), hn::Sqrt(splat(mean_square + epsilon)));
   for_each_chained<T>(count, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
     span.store(hn::Mul(hn::Mul(span.load(x), scale), span.load(gamma)), y);
   });
+  return true;
 }
 
 template <class T>

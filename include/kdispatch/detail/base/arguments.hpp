@@ -1,0 +1,15 @@
+// What the public calls accept.
+#pragma once
+
+#include <concepts>
+#include <type_traits>
+
+namespace kdispatch::detail {
+
+/// The base of both kinds of dispatcher.
+struct DispatcherTag {};
+
+template <class D>
+concept AnyDispatcher = std::derived_from<D, DispatcherTag>;
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,142 @@
+// Takes the arguments of matmul apart by their types.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "kdispatch/detail/matmul/coded_checks.hpp"
+#include "kdispatch/detail/matmul/coded_matmul.hpp"
+#include "kdispatch/detail/matmul/small.hpp"
+#include "kdispatch/matmul_options.hpp"
+
+namespace kdispatch::detail {
+
+/// B's elements, for any class that derives from these too. Quantized weights count as bytes.
+template <class B, std::size_t Rank>
+B* element_pointer(const View<B, Rank>& b);
+template <class B>
+B* element_pointer(const PackedWeights<B>& b);
+std::byte* element_pointer(const QuantizedWeights& b);
+template <class Rhs>
+using ElementOf =
+    std::remove_pointer_t<decltype(detail::element_pointer(std::declval<const Rhs&>()))>;
+
+/// The options for B's and C's elements. It keeps a braced list from taking part in deduction.
+template <class B, class T>
+using MatmulOptionsFor = std::conditional_t<
+    InputOf<B, std::int8_t>, std::conditional_t<Real<T>, IntegerMatmulOptions, ZeroPointOptions>,
+    std::conditional_t<InputOf<B, std::byte>, QuantizedMatmulOptions,
+                       MatmulOptions<std::conditional_t<InputOf<T, double>, double, float>>>>;
+
+template <class Rhs>
+concept AnyRhs = requires {
+  typename ElementOf<Rhs>;
+};
+
+template <class A, class B, class T>
+concept RealOperands = Real<T> && InputOf<A, T> && InputOf<B, T>;
+
+template <class A, class B, class T>
+concept HalfOperands = Half<std::remove_const_t<B>> && std::same_as<T, float> &&
+    (InputOf<A, float> || InputOf<A, std::remove_const_t<B>>);
+
+template <class A, class B, class T>
+concept IntegerOperands = (InputOf<A, std::uint8_t> ||
+                           InputOf<A, std::int8_t>)&&InputOf<B, std::int8_t> &&
+                          (std::same_as<T, std::int32_t> || std::same_as<T, float>);
+
+template <class A, class B, class T>
+constexpr void refuse_matmul_types() {
+  static_assert(!std::is_const_v<T>, "kdispatch: the output must be a view of mutable elements");
+  static_assert(std::is_const_v<T>,
+                "kdispatch: matmul takes float operands, or double ones; or float or 16-bit floats "
+                "times that 16-bit type, into float; or uint8_t or int8_t times int8_t, into "
+                "int32_t or float; or float times QuantizedWeights, into float");
+}
+
+template <class B, class D, class A, class Rhs, class C, class Options>
+void coded_matmul(const D& dispatcher, const A& a, const Rhs& b, const C& c,
+                  const Options& options) {
+  auto product = checked_coded_product<std::remove_const_t<B>>(a, b, c, options);
+  run_matmul(Call(dispatcher), product);
+}
+
+template <class D, class A, class B, class C, class Options>
+[[gnu::noinline]] void general_matmul(const D& dispatcher, const A& a, const B& b, const C& c,
+                                      const Options& options) {
+  auto batch = checked_batch(a, b.extents(), c, options);
+  if constexpr (requires { b.panels; }) {
+    batch.first.b = {b.panels.get(), b.width, 1};
+    batch.first.b_panel = b.panel_stride;
+  } else {
+    check_apart("matmul", "c", c, "b", b);
+    batch.first.b = matrix_of(b);
+    batch.b_step = batch_step(b);
+  }
+  drop_unread_operands(batch);
+  run_matmul(Call(dispatcher), batch);
+}
+
+/// `dispatcher` may be a `Call` too.
+template <class D, class A, std::size_t RankA, class Rhs, class T, std::size_t RankC, class Options>
+void run_matmul(const D& dispatcher, const View<A, RankA>& a, const Rhs& b, const View<T, RankC>& c,
+                const Options& options) {
+  using B = ElementOf<Rhs>;
+  const auto& rhs = [&]() -> const auto& {
+    if constexpr (AnyView<Rhs>) {
+      return b;
+    } else {
+      return Access::contents(b);
+    }
+  }
+  ();
+  if constexpr (RealOperands<A, B, T>) {
+    if constexpr (RankA == 2 && RankC == 2 && !AnyView<Rhs>) {
+      if (try_small_matmul<D, A, T>(dispatcher, a, rhs.panels.get(),
+                                    {rhs.extents(), rhs.width, 1, rhs.panel_stride}, c, options))
+        return;
+    } else if constexpr (RankA == 2 && RankC == 2 && std::convertible_to<Rhs, View<const T, 2>>) {
+      if (try_small_matmul<D, A, T>(dispatcher, a, b.data(),
+                                    {b.extents(), b.strides()[0], b.strides()[1], 0}, c, options))
+        return;
+    }
+    general_matmul(dispatcher, a, rhs, c, options);
+  } else if constexpr (HalfOperands<A, B, T> || IntegerOperands<A, B, T> ||
+                       (std::same_as<B, std::byte> && !AnyView<Rhs> && RealOperands<A, float, T>)) {
+    coded_matmul<B>(dispatcher, a, rhs, c, options);
+  } else {
+    refuse_matmul_types<A, B, T>();
+  }
+}
+
+/// Below the threshold the path is `Simd` on every machine, so the others need not be instantiated.
+constexpr Config with_settled_path(Config config, Index rows) {
+  const bool open = settled_plan(config, OpKind::Matmul, all_paths).path == Path::Auto;
+  if (open && rows < config.kernel.neon_seq_threshold) config.path = Path::Simd;
+  return config;
+}
+
+/// Takes pointers, so that the static call need not keep its views in memory.
+template <Index M, Index N, Index K, class D, class T>
+[[gnu::noinline]] void matmul_unresolved(const D& dispatcher, const T* a, const T* b, T* c,
+                                         const MatmulOptions<T>& options = {}) {
+  const auto run = [&](const auto& call) {
+    run_matmul(call, view(a, {M, K}), view(b, {K, N}), view(c, {M, N}), options);
+  };
+  if constexpr (requires { dispatcher.tuning(); }) {
+    run(dispatcher);
+  } else {
+    run(Call<FixedConfig<with_settled_path(D::config(), M)>>(dispatcher));
+  }
+}
+
+/// Without options, the product has no epilogue to compile.
+template <Index M, Index N, Index K, class T, class D, class... Options>
+[[gnu::always_inline]] inline void run_static_matmul(const D& dispatcher, const T* a, const T* b,
+                                                     T* c, const Options&... options) {
+  if (!try_static_matmul<M, N, K>(dispatcher, a, b, c, options...))
+    matmul_unresolved<M, N, K>(dispatcher, a, b, c, options...);
+}
+
+}  // namespace kdispatch::detail

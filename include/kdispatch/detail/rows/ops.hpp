@@ -1,0 +1,71 @@
+// Checks the arguments of each row op, and names its kernel.
+#pragma once
+
+#include <cmath>
+
+#include "kdispatch/activation.hpp"
+#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/detail/rows/run.hpp"
+
+namespace kdispatch::detail {
+
+template <class D, class X, class Y>
+void run_softmax(const Call<D>& call, const X& x, const Y& y) {
+  check_row_op("softmax", x, y);
+  const auto kernel = [](const auto& table, const auto& in, auto* out, Index count) {
+    table.softmax(in[0], out, count);
+  };
+  run_rows<OpKind::Softmax>(call, y, kernel, x);
+}
+
+/// The parameters are gamma and, for layer norm, beta: a value for each column.
+template <OpKind Kind, class D, class X, class T, std::size_t Rank, class... Parameters>
+void run_norm(const Call<D>& call, double epsilon, const X& x, const View<T, Rank>& y,
+              const Parameters&... parameters) {
+  const char* const op = name_of(Kind, op_kind_names).data();
+  check_row_op(op, x, y);
+  if (!(epsilon >= 0) || std::isinf(epsilon))
+    fail(op, ": epsilon is ", epsilon, ", expected a finite number that is not negative");
+  const char* name = "gamma";
+  ((check_extents(op, name, parameters, {y.extents()[Rank - 1]}),
+    check_apart(op, "y", y, name, parameters), name = "beta"),
+   ...);
+  const auto kernel = [=](const auto& table, const auto& in, T* out, Index count) {
+    const auto small = static_cast<T>(epsilon);
+    if constexpr (Kind == OpKind::LayerNorm) {
+      if (!table.layer_norm(in[0], in[1], in[2], out, count, small))
+        common::layer_norm(in[0], in[1], in[2], out, count, small);
+    } else if (!table.rms_norm(in[0], in[1], out, count, small)) {
+      common::rms_norm(in[0], in[1], out, count, small);
+    }
+  };
+  run_rows<Kind>(call, y, kernel, x, broadcast(op, name, parameters, y.extents())...);
+}
+
+template <class D, class X, class Y>
+void run_activate(const Call<D>& call, const X& x, const Y& y, Activation activation) {
+  check_row_op("activate", x, y);
+  check_activation("activate", activation);
+  const auto kernel = [=](const auto& table, const auto& in, auto* out, Index count) {
+    table.activate(in[0], out, count, activation);
+  };
+  run_rows<OpKind::Activate>(call, y, kernel, x);
+}
+
+/// `Kind` is `Add` or `Multiply`.
+template <OpKind Kind, class D, class A, class B, class Y>
+void run_arithmetic(const Call<D>& call, const A& a, const B& b, const Y& y) {
+  const char* const op = name_of(Kind, op_kind_names).data();
+  check_writable(op, "y", y);
+  const auto checked = [&](const char* name, const auto& operand) {
+    const auto stretched = broadcast(op, name, operand, y.extents());
+    check_apart_or_same(op, "y", y, name, stretched);
+    return stretched;
+  };
+  const auto kernel = [](const auto& table, const auto& in, auto* out, Index count) {
+    (Kind == OpKind::Add ? table.add : table.multiply)(in[0], in[1], out, count);
+  };
+  run_rows<Kind>(call, y, kernel, checked("a", a), checked("b", b));
+}
+
+}  // namespace kdispatch::detail

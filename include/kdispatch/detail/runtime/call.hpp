@@ -1,0 +1,166 @@
+// What a dispatcher comes down to for one call: a config, a machine and a way to fork.
+#pragma once
+
+#include <concepts>
+#include <type_traits>
+
+#include "kdispatch/detail/base/access.hpp"
+#include "kdispatch/detail/runtime/blas.hpp"
+#include "kdispatch/detail/runtime/process.hpp"
+#include "kdispatch/detail/runtime/user_pool.hpp"
+#include "kdispatch/plan/plan.hpp"
+#include "kdispatch/plan/tuning_index.hpp"
+
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || __FINITE_MATH_ONLY__
+#error \
+    "kdispatch: masks and rounding need infinities and exact arithmetic. Build the files that include it without -ffast-math, -Ofast, -fassociative-math and -ffinite-math-only (add -fno-fast-math)."
+#endif
+
+namespace kdispatch::detail {
+
+/// Defined in tbb.hpp, which kdispatch::compiled builds once.
+void fork_on_tbb(void* threads, int count, WorkerBody body);
+
+/// Stands for a dispatcher whose config is known when compiling.
+template <Config value>
+struct FixedConfig {
+  static constexpr const Config& config() { return value; }
+  NoPool pool_{};
+};
+
+template <class D>
+concept HasFixedConfig = requires {
+  typename FixedConfig<D::config()>;
+};
+
+/// The part of a call that does not depend on the dispatcher's type.
+struct Context {
+  const Config* settings;
+  Machine machine;  ///< its threads are those that `fork` has
+  ForkJoin fork{};
+  TuningIndex tuning{};
+  bool may_use_blas_threads = false;
+  int team_threads = 0;  ///< if positive, `fork` is a team's
+
+  const Config& config() const { return *settings; }
+  Workers workers(const Plan& plan) const { return {plan.threads, fork}; }
+  /// For work that has no plan, such as packing.
+  Workers workers(double elements) const {
+    return {threads_for(config(), machine, elements), fork};
+  }
+
+  /// A step of a team costs about a quarter of a fork and join, so smaller parts pay too.
+  Config for_step(Config config) const {
+    config.kernel.par_threshold /= 4;
+    config.max_threads = team_threads;
+    return config;
+  }
+};
+
+template <class Problem>
+using PlanOf = decltype(plan(Config{}, std::declval<Problem>(), Machine{}));
+
+/// The plan of an op that the BLAS or a tuning table may take. `blas_threads` is null if the BLAS
+/// is ruled out.
+template <class Problem, class... Facts>
+[[gnu::noinline]] PlanOf<Problem> plan_call(const Context& context, int (*blas_threads)(),
+                                            const Problem& problem, const Facts&... facts) {
+  Config config = context.config();
+  Machine machine = context.machine;
+  const TunedChoice* choice = nullptr;
+  if constexpr (Tunable<Problem>) choice = context.tuning.find(problem);
+  const Path tuned_path = choice != nullptr ? choice->path : Path::Auto;
+  // The user may resize the BLAS's pool at any time, so ask whenever it can matter.
+  if (blas_threads != nullptr &&
+      (machine.isa == Isa::Scalar || config.path == Path::Blas || tuned_path == Path::Blas)) {
+    const bool allowed = context.may_use_blas_threads || config.path == Path::Blas;
+    machine.blas_threads = allowed ? blas_threads() : too_many_blas_threads;
+  }
+  if constexpr (Tunable<Problem>) {
+    if (tuned_path != Path::Auto) config = with_choice<Problem>(config, *choice, machine);
+  }
+  // A matmul keeps its plan in a team, since its threads may change how it rounds.
+  if (context.team_threads > 0 && tuned_path == Path::Auto && !std::same_as<Problem, MatmulProblem>)
+    config = context.for_step(config);
+  PlanOf<Problem> plan = plan_op(config, problem, machine, facts...);
+  if (tuned_path != Path::Auto && config.path == tuned_path) plan.reason = "from the tuning table";
+  return plan;
+}
+
+/// A context, and what the type of `D` rules out. That is not instantiated.
+template <class D>
+struct Call : Context {
+  /// Asks the dispatcher's pool for its threads, once for the whole call.
+  template <class Source>
+  [[gnu::always_inline]] explicit Call(const Source& dispatcher) {
+    settings = &dispatcher.config();
+    machine = this_process().machine;
+    if constexpr (requires { dispatcher.tuning(); }) tuning = Access::index(dispatcher.tuning());
+    const auto& pool = Access::pool(dispatcher);
+    if constexpr (requires { pool.fork(); }) {
+      if (const int threads = pool.threads(); threads > 0) {
+        machine.threads = threads;
+        if constexpr (may_fork()) fork = pool.fork();
+        return;
+      }
+    }
+    may_use_blas_threads = KDISPATCH_WITH_TBB != 0;
+    if constexpr (KDISPATCH_WITH_TBB == 0) {
+      machine.threads = 1;
+    } else if constexpr (may_fork() && !(HasFixedConfig<Source> && requires { pool.fork(); })) {
+      fork = {fork_on_tbb};
+    }
+  }
+
+  static constexpr bool may_fork() {
+    if constexpr (HasFixedConfig<D>) return D::config().max_threads != 1;
+    return true;
+  }
+
+  /// Those of an op's paths that any problem can take.
+  static constexpr PathSet paths(OpKind kind, PathSet all) {
+    if constexpr (HasFixedConfig<D>) {
+      const auto takes = [&](Path path) { return may_take(D::config(), kind, all, path); };
+      return {takes(Path::Simd), takes(Path::Blas), takes(Path::Tiled), takes(Path::Common)};
+    }
+    return {all.simd, all.blas && has_blas, all.tiled, true};
+  }
+
+  /// For a problem that is known to be good. `facts` are what a call knows beyond its problem.
+  template <class Problem, class... Facts>
+  [[gnu::always_inline]] auto plan(const Problem& problem, const Facts&... facts) const {
+    if constexpr (std::same_as<PlanOf<Problem>, Plan>) {
+      if (team_threads > 0) return plan_op(for_step(config()), problem, machine, facts...);
+      return plan_op(config(), problem, machine, facts...);
+    } else if constexpr (may_call_blas()) {
+      return plan_call(*this, blas_threads, problem, facts...);
+    } else {
+      return plan_call(*this, nullptr, problem, facts...);
+    }
+  }
+
+ private:
+  static constexpr bool may_call_blas() {
+    if constexpr (HasFixedConfig<D>) {
+      const Config& config = D::config();
+      return has_blas && !config.reproducible &&
+             (config.path == Path::Auto || config.path == Path::Blas);
+    }
+    return has_blas;
+  }
+};
+
+template <class D>
+Call(const D&) -> Call<D>;
+template <class D>
+Call(const Call<D>&) -> Call<D>;
+
+/// For a dispatcher or a call.
+template <class D>
+using CallOf = decltype(Call(std::declval<const D&>()));
+
+}  // namespace kdispatch::detail
+
+#if KDISPATCH_WITH_TBB && !defined(KDISPATCH_SEPARATE_COMPILATION)
+#include "kdispatch/detail/runtime/tbb.hpp"
+#endif

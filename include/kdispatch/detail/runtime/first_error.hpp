@@ -1,0 +1,31 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+
+namespace kdispatch::detail {
+
+/// Carries the first exception of any worker to the caller, so that none passes through a pool.
+class FirstError {
+ public:
+  /// Calls `body()`, unless an earlier one has thrown.
+  template <class Body>
+  void guard(const Body& body) noexcept {
+    try {
+      if (!failed_.load(std::memory_order_relaxed)) body();
+    } catch (...) {
+      if (!failed_.exchange(true)) error_ = std::current_exception();
+    }
+  }
+
+  /// For the caller, once the workers have joined.
+  void rethrow() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  std::atomic<bool> failed_{false};
+  std::exception_ptr error_;
+};
+
+}  // namespace kdispatch::detail

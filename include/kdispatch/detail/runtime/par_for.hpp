@@ -1,0 +1,31 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include "kdispatch/detail/runtime/call.hpp"
+#include "kdispatch/detail/runtime/first_error.hpp"
+
+namespace kdispatch::detail {
+
+/// With fewer items than `threshold` it stays on the caller's thread.
+template <class Body>
+void run_chunks(const Context& call, Index total, Index grain, Index threshold, Body& body) {
+  if (total < 0) fail("par_for: total is ", total, ", expected 0 or more");
+  if (grain < 1) fail("par_for: grain is ", grain, ", expected 1 or more");
+  if (total == 0) return;
+  const int threads = total < threshold ? 1 : thread_limit(call.config(), call.machine);
+  // Items may differ in cost, so there are twice the usual tasks.
+  const Index chunks =
+      threads == 1 ? 1 : std::clamp<Index>(total / grain, 1, 2 * tasks_per_thread * threads);
+  FirstError error;
+  Workers{threads, call.fork}.for_each(chunks, [&](Index chunk, int /*worker*/) {
+    const Range range = even_part(total, chunks, chunk);
+    error.guard([&] {
+      body(static_cast<std::size_t>(range.begin), static_cast<std::size_t>(range.size()));
+    });
+  });
+  error.rethrow();
+}
+
+}  // namespace kdispatch::detail
