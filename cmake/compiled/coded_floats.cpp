@@ -2,11 +2,8 @@
 #include "kdispatch/detail/simd/tables.hpp"
 
 namespace kdispatch::detail {
-template const CodedKernels& coded_kernels<Coding::F32xBf16>(Isa);
-template const CodedKernels& coded_kernels<Coding::F32xF16>(Isa);
-template const CodedKernels& coded_kernels<Coding::Bf16xBf16>(Isa);
-template const CodedKernels& coded_kernels<Coding::F32xQ8>(Isa);
-template const CodedKernels& coded_kernels<Coding::F32xQ4>(Isa);
-template Encoder<bfloat16> encoder(Isa);
-template Encoder<float16> encoder(Isa);
+template LowpKernels lowp_kernels<bfloat16>(Isa, ElementType, LhsForm);
+template LowpKernels lowp_kernels<float16>(Isa, ElementType, LhsForm);
+template Encoder encoder<bfloat16>(Isa);
+template Encoder encoder<float16>(Isa);
 }  // namespace kdispatch::detail

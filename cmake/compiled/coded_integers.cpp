@@ -2,9 +2,7 @@
 #include "kdispatch/detail/simd/tables.hpp"
 
 namespace kdispatch::detail {
-template const CodedKernels& coded_kernels<Coding::I8xI8>(Isa);
-template const CodedKernels& coded_kernels<Coding::I7xI8>(Isa);
-template const CodedKernels& coded_kernels<Coding::Q8xQ8>(Isa);
-template const CodedKernels& coded_kernels<Coding::Q8xQ4>(Isa);
-template Encoder<std::int8_t> encoder(Isa);
+template LowpKernels lowp_kernels<std::int8_t>(Isa, ElementType, LhsForm);
+template LowpKernels lowp_kernels<std::byte>(Isa, ElementType, LhsForm);
+template Encoder encoder<std::int8_t>(Isa);
 }  // namespace kdispatch::detail

@@ -4,6 +4,7 @@
 
 namespace kdispatch::detail {
 template const MatmulKernels<float>& matmul_kernels(Isa);
-template void matmul_streamed(const Batch<float>&, const Machine&, Workers);
-template Index matmul_tiled(const Batch<float>&, const MatmulPlan&, const Machine&, Workers);
+template StreamKernel<float> ordered_dot_kernel(Isa);
+template void run_driver<RealSteps<float>>(const Product<float>&, const MatmulPlan&,
+                                           const MatmulKernels<float>&, Workers);
 }  // namespace kdispatch::detail

@@ -4,6 +4,7 @@
 
 namespace kdispatch::detail {
 template const MatmulKernels<double>& matmul_kernels(Isa);
-template void matmul_streamed(const Batch<double>&, const Machine&, Workers);
-template Index matmul_tiled(const Batch<double>&, const MatmulPlan&, const Machine&, Workers);
+template StreamKernel<double> ordered_dot_kernel(Isa);
+template void run_driver<RealSteps<double>>(const Product<double>&, const MatmulPlan&,
+                                            const MatmulKernels<double>&, Workers);
 }  // namespace kdispatch::detail

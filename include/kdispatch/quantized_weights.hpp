@@ -24,42 +24,14 @@ struct QuantizeOptions {
 class QuantizedWeights {
  public:
   /// k for axis 0, n for axis 1.
-  Index extent(Index axis) const {
-    if (axis != 0 && axis != 1) detail::fail("extent: axis ", axis, " is outside a matrix");
-    return axis == 0 ? layout().k : layout().n;
-  }
-  int bits() const { return static_cast<int>(detail::bits_of(layout().type)); }
-  int block() const { return static_cast<int>(layout().block); }
+  Index extent(Index axis) const { return detail::Access::contents(*this).extent(axis); }
+  int bits() const { return detail::format_of(detail::Access::contents(*this).type).bits; }
+  int block() const { return static_cast<int>(detail::Access::contents(*this).block); }
 
  private:
-  detail::CodedLayout layout() const {
-    if (!contents_) return {};
-    return *contents_;
-  }
-
   friend struct detail::Access;
-  std::shared_ptr<const detail::CodedMatrix> contents_;
+  std::shared_ptr<const detail::PackedMatrix> contents_;
 };
-
-namespace detail {
-
-template <class T>
-concept FloatOrHalf = std::same_as<T, float> || Half<T>;
-
-template <class Code, class Scale>
-QuantizedWeights import_weights(const View<const Code, 2>& codes,
-                                const View<const Scale, 2>& scales,
-                                const View<const Code, 2>* zero_points,
-                                const QuantizeOptions& options) {
-  static_assert(std::same_as<Code, std::int8_t> || std::same_as<Code, std::uint8_t>,
-                "kdispatch: codes must be int8_t or uint8_t, one for each weight");
-  static_assert(FloatOrHalf<Scale>, "kdispatch: scales must be float, bfloat16 or float16");
-  const CodedLayout layout =
-      quantized_layout(import_op, codes.extent(0), codes.extent(1), options.bits, options.block);
-  return Access::make<QuantizedWeights>(import_matrix(codes, scales, zero_points, layout));
-}
-
-}  // namespace detail
 
 /// Quantizes a [k, n] matrix on the dispatcher's threads. Pass `w.transposed()` for an [n, k] one.
 /// No weight moves by more than 1/252 (8 bits) or 1/14 (4 bits) of its block's largest magnitude,
@@ -67,15 +39,9 @@ QuantizedWeights import_weights(const View<const Code, 2>& codes,
 template <detail::AnyDispatcher D, class Element>
 QuantizedWeights quantize_weights(const D& dispatcher, const View<Element, 2>& b,
                                   const QuantizeOptions& options = {}) {
-  using T = std::remove_const_t<Element>;
-  static_assert(detail::FloatOrHalf<T>,
-                "kdispatch: quantize_weights takes float, bfloat16 or float16");
-  const detail::CodedLayout layout = detail::quantized_layout(
-      "quantize_weights", b.extent(0), b.extent(1), options.bits, options.block);
-
   return detail::Access::make<QuantizedWeights>(
-      detail::quantize_matrix<T>({b.data(), b.stride(0), b.stride(1)}, layout,
-                                 detail::Call(dispatcher).workers(detail::volume(b.size()))));
+      detail::quantize_matrix<std::remove_const_t<Element>>(detail::Call(dispatcher), b,
+                                                            options.bits, options.block));
 }
 
 /// Quantizes on the caller's thread.
@@ -90,18 +56,17 @@ template <class Code, class Scale, class ZeroPoint>
 QuantizedWeights import_quantized_weights(const View<Code, 2>& codes, const View<Scale, 2>& scales,
                                           const View<ZeroPoint, 2>& zero_points,
                                           const QuantizeOptions& options = {}) {
-  using T = std::remove_const_t<Code>;
-  static_assert(detail::InputOf<ZeroPoint, T>, "kdispatch: zero points must have the codes' type");
-  const View<const T, 2> zeros = zero_points;
-  return detail::import_weights<T, std::remove_const_t<Scale>>(codes, scales, &zeros, options);
+  return detail::Access::make<QuantizedWeights>(
+      detail::import_matrix(codes, scales, &zero_points, options.bits, options.block));
 }
 
 /// The zero point is 0 for int8_t codes, as in Q8_0, and 2^(bits - 1) for uint8_t, as in Q4_0.
 template <class Code, class Scale>
 QuantizedWeights import_quantized_weights(const View<Code, 2>& codes, const View<Scale, 2>& scales,
                                           const QuantizeOptions& options = {}) {
-  return detail::import_weights<std::remove_const_t<Code>, std::remove_const_t<Scale>>(
-      codes, scales, nullptr, options);
+  const View<Code, 2>* const none = nullptr;
+  return detail::Access::make<QuantizedWeights>(
+      detail::import_matrix(codes, scales, none, options.bits, options.block));
 }
 
 }  // namespace kdispatch

@@ -1,7 +1,6 @@
 // Weights as bytes, in a format that opens on every instruction set and in every later release.
 #pragma once
 
-#include <bit>
 #include <concepts>
 #include <cstddef>
 #include <memory>
@@ -10,56 +9,18 @@
 #include <utility>
 #include <vector>
 
-#include "kdispatch/detail/weights/stored_filter.hpp"
-#include "kdispatch/detail/weights/stored_matrix.hpp"
+#include "kdispatch/detail/weights/stored.hpp"
 #include "kdispatch/packed_conv_weights.hpp"
 #include "kdispatch/packed_weights.hpp"
 #include "kdispatch/quantized_weights.hpp"
 
 namespace kdispatch {
 
-namespace detail {
-
-template <class Weights>
-inline constexpr bool is_packed_matrix = false;
-template <class T>
-inline constexpr bool is_packed_matrix<PackedWeights<T>> = true;
-
-template <class Weights>
-inline constexpr ElementType stored_type = ElementType::Q8;
-template <class T>
-inline constexpr ElementType stored_type<PackedWeights<T>> = element_type_of<T>;
-
-/// `std::vector<std::byte>`, in a form that is compiled only when it is used.
-template <class Weights>
-using BytesFor = std::vector<std::enable_if_t<sizeof(Weights) != 0, std::byte>>;
-
-template <class Weights>
-constexpr void check_storable() {
-  static_assert(is_packed_matrix<Weights> || std::same_as<Weights, QuantizedWeights> ||
-                    std::same_as<Weights, PackedConvWeights>,
-                "kdispatch: only PackedWeights, QuantizedWeights and PackedConvWeights can be "
-                "saved and loaded");
-  static_assert(std::endian::native == std::endian::little || sizeof(Weights) == 0,
-                "kdispatch: saved weights need a little-endian machine");
-}
-
-}  // namespace detail
-
 /// Any `PackedWeights`, `QuantizedWeights` or `PackedConvWeights` as bytes. Their number is a
 /// multiple of 64, so that many can follow each other in a file and stay aligned.
 template <class Weights>
 std::vector<std::byte> save_weights(const Weights& weights) {
-  using namespace detail;
-  using Bytes = BytesFor<Weights>;
-  check_storable<Weights>();
-  if constexpr (std::same_as<Weights, PackedConvWeights>) {
-    return save_filter<Bytes>(Access::contents(weights));
-  } else if constexpr (is_low_precision(stored_type<Weights>)) {
-    return save_coded<Bytes>(Access::contents(weights), stored_type<Weights>);
-  } else {
-    return save_panels<Bytes>(Access::contents(weights));
-  }
+  return detail::save_record(weights);
 }
 
 /// Opens the weights that `bytes` start with, without a copy unless they must be repacked. The
@@ -68,19 +29,7 @@ std::vector<std::byte> save_weights(const Weights& weights) {
 template <class Weights>
 Weights load_weights(std::span<const std::byte> bytes,
                      const std::shared_ptr<const void>& owner = {}) {
-  using namespace detail;
-  check_storable<Weights>();
-  constexpr ElementType type = stored_type<Weights>;
-  constexpr bool is_conv = std::same_as<Weights, PackedConvWeights>;
-  const Record record = open_record(bytes, owner, is_conv ? RecordKind::Conv : record_kind(type));
-  if constexpr (is_conv) {
-    return Access::make<Weights>(load_filter(record));
-  } else if constexpr (is_low_precision(type)) {
-    return Access::make<Weights>(load_coded(record, type));
-  } else {
-    using T = std::conditional_t<type == ElementType::F64, double, float>;
-    return Access::make<Weights>(load_panels<T>(record));
-  }
+  return detail::load_record<Weights>(bytes, owner);
 }
 
 /// The same for a vector that would not outlive the call: the weights keep it.

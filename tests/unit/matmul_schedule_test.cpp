@@ -107,19 +107,17 @@ Outcome run_as_if(int threads, const kd::Config& config, const MatmulOperands<fl
   kd::Machine machine = detail::this_process().machine;
   machine.threads = threads;
   operands.reset();
-  const auto b = operands.b.input();
-  auto batch =
-      detail::checked_batch(operands.a.input(), b.extents(), operands.c.view(), operands.options);
-  batch.first.b = detail::matrix_of(b);
-  batch.first.fixed_order = config.reproducible;
-  batch.b_step = detail::batch_step(b);
-
-  const kd::MatmulPlan plan = kd::plan(config, detail::problem_of(batch), machine);
+  auto product = detail::checked_product<float>(operands.a.input(), operands.b.input(),
+                                                operands.c.view(), operands.options);
+  const kd::MatmulPlan plan =
+      detail::plan_op(config, product.problem(), machine, product.facts(config.reproducible));
+  if (plan.transposed) product.transpose();
   const detail::Workers workers{plan.threads, {fork}};
-  if (plan.path == kd::Path::Tiled && !plan.transposed) {
-    return {plan, detail::matmul_tiled(batch, plan, machine, workers)};
-  }
-  detail::matmul_streamed(plan.transposed ? batch.transposed() : batch, machine, workers);
+  const auto& kernels = detail::matmul_kernels<float>(machine.isa);
+  if (plan.schedule.kernel == detail::MatmulKernel::Tile)
+    return {plan,
+            detail::matmul_blocked<detail::RealSteps<float>>(product, plan, kernels, workers)};
+  detail::matmul_streamed<detail::RealSteps<float>>(product, plan, kernels, workers);
   return {plan};
 }
 
@@ -136,7 +134,7 @@ TEST(MatmulOnManyThreads, PlansForLargeMachinesGiveTheProduct) {
                                            {3, 50, 20, 11}});
     const MatmulOperands<float> operands(random, with_layouts(random, with_options(random, shape)));
     const Values expected = operands.expected();
-    const kd::Config config{.kernel = eager,
+    const kd::Config config{.kernel = {.par_threshold = random.among({0, 1})},
                             .tile = random.one_in(3) ? random_tiles(random) : kd::TileConfig{},
                             .load = random.among(load_combinations),
                             .path = random.among({kd::Path::Simd, kd::Path::Tiled}),

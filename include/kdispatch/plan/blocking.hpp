@@ -24,6 +24,7 @@ struct SiteAxis {
   constexpr Range site(Index index) const {
     return {std::min(boundary(index), extent), std::min(boundary(index + 1), extent)};
   }
+  constexpr Index usual_size() const { return std::max<Index>(std::min(step, extent), 1); }
 };
 
 struct Blocking {
@@ -34,13 +35,12 @@ struct Blocking {
   Index sub_cols = 1;
   Index panel_cols = 1;  ///< of B that are packed together: whole sub-blocks
 
-  Index l2_bytes = 0;
-
   constexpr Index sites() const { return rows.count() * cols.count(); }
 
   /// The rows and columns of a site. Sites are numbered grid by grid, so those that run at the
   /// same time lie together.
   constexpr std::array<Range, 2> site(Index index) const {
+    if (sites() == 1) return {Range{0, rows.extent}, Range{0, cols.extent}};
     const Index across = cols.count();
     const Index top = round_down(index / across, rows.grid);
     const Index height = std::min(rows.grid, rows.count() - top);
@@ -66,7 +66,6 @@ constexpr Blocking blocking_for(const TileConfig& tile, const MatmulProblem& pro
   Blocking blocking{{problem.m, tile.per_core_m * tile_side, tile_rows, tile.grid_y},
                     {problem.n, tile.per_core_n * tile_side, width, tile.grid_x}};
 
-  blocking.l2_bytes = machine.l2_bytes;
   const Index limit = max_panel_bytes / bytes;
   blocking.depth = std::clamp<Index>(std::min(tile.in0_block_w * tile_side, problem.k), 1,
                                      limit / std::max<Index>(width, tile_side));

@@ -98,15 +98,21 @@ constexpr int threads_for(const Config& config, const Machine& machine, double e
 /// With this many tasks for each thread, one that starts late or stalls holds little back.
 inline constexpr Index tasks_per_thread = 8;
 
-/// Sets the threads for so much work, and the tasks that it is worth: none smaller than a call that
-/// gains from a second thread.
+/// Sets the threads for so much work, and the tasks that it is worth: a whole number for each
+/// thread, and none so small that starting it shows.
 constexpr void share_work(const Config& config, const Machine& machine, double elements,
                           Plan& plan) {
   plan.threads = threads_for(config, machine, elements);
   if (plan.threads == 1) return;
-  const double each =
-      elements / volume(plan.threads, std::max<Index>(config.kernel.par_threshold, 1));
+  const Index threshold = config.kernel.par_threshold;
+  const double each = elements / volume(plan.threads, 4, threshold > 0 ? threshold : 10000);
   plan.tasks = plan.threads * static_cast<Index>(std::clamp(each, 1.0, volume(tasks_per_thread)));
+}
+
+/// Once the work has been cut.
+constexpr void set_tasks(Index tasks, Plan& plan) {
+  plan.tasks = std::max<Index>(tasks, 1);
+  plan.threads = static_cast<int>(std::min<Index>(plan.threads, plan.tasks));
 }
 
 constexpr int blas_pool(const Machine& machine) {

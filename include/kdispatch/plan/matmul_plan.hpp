@@ -1,10 +1,11 @@
 #pragma once
 
 #include <ostream>
+#include <utility>
 
-#include "kdispatch/plan/blocking.hpp"
 #include "kdispatch/plan/choice.hpp"
 #include "kdispatch/plan/matmul_problem.hpp"
+#include "kdispatch/plan/matmul_scheduler.hpp"
 #include "kdispatch/plan/tile_model.hpp"
 
 namespace kdispatch {
@@ -16,11 +17,14 @@ struct MatmulPlan : Plan {
   PlaneRoles roles{};
   /// Whether C is so narrow that it runs as C' = B' * A' on the streaming kernels, with no tiling.
   bool transposed = false;
+  /// For the drivers, on `Simd` and `Tiled`. It prints, but its fields may change in any release.
+  detail::MatmulSchedule schedule{};
 };
 
 inline std::ostream& operator<<(std::ostream& out, const MatmulPlan& plan) {
   detail::print_choice(out, plan);
   if (plan.transposed) out << " transposed";
+  if (plan.path == Path::Simd || plan.path == Path::Tiled) out << ' ' << plan.schedule;
   if (plan.tile != TileConfig{}) out << ' ' << plan.tile;
   if (plan.roles.load_only > 0) {
     out << ' ' << plan.roles << " loading=" << SpecializedLoadingSides(plan.load).load_only;
@@ -83,8 +87,9 @@ constexpr void plan_tiles(const Config& config, const MatmulProblem& problem, Ma
   if (plan.threads == 1) return;
 
   LoadSpecializationConfig load = config.load;
-  if (problem.b == Layout::Packed) load.rhs = SpecializationTensorConfig::MainFlowOnly;
-  if (load.has_specialization() && !is_low_precision(problem.type)) {
+  if (problem.b == Layout::Packed && !expands_weights(problem, config.reproducible))
+    load.rhs = SpecializationTensorConfig::MainFlowOnly;
+  if (load.has_specialization()) {
     plan.roles = roles_within(plan.threads, load,
                               blocking_for(plan.tile, problem, machine, load).load_tasks());
     machine.threads = plan.roles.main_flow;
@@ -128,21 +133,53 @@ constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
   if (plan.path == Path::Blas) {
     plan.threads = blas_pool(machine);
   } else if (plan.path != Path::Common) {
-    plan.threads = threads_for(config, machine, element_equivalents(problem));
+    share_work(config, machine, element_equivalents(problem), plan);
   }
+  return plan;
+}
+
+[[gnu::noinline]] constexpr void plan_schedule(const Config& config, MatmulProblem problem,
+                                               MatmulFacts facts, const Machine& machine,
+                                               MatmulPlan& plan) {
+  if (plan.transposed) {
+    std::swap(problem.m, problem.n);
+    facts = {{facts.b_strides[1], facts.b_strides[0]},
+             {facts.a_strides[1], facts.a_strides[0]},
+             false,
+             false};
+  }
+  const bool tiled = plan.path == Path::Tiled && !plan.transposed;
+  Plan shares = plan;
+  if (tiled) {
+    plan_tiles(config, problem, machine, plan);
+    shares.tasks = std::min(shares.tasks, tasks_per_thread * plan.roles.main_flow);
+    shares.threads = plan.roles.main_flow;
+  }
+  MatmulScheduler scheduler(problem, facts, config.reproducible, machine, shares, plan.schedule);
+  if (tiled) {
+    scheduler.block(blocking_for(plan.tile, problem, machine, plan.load), plan.load);
+    plan.tasks = plan.schedule.tasks();
+  } else {
+    scheduler.stream();
+    set_tasks(plan.schedule.tasks(), plan);
+  }
+}
+
+constexpr MatmulPlan plan_op(const Config& config, const MatmulProblem& problem,
+                             const Machine& machine, const MatmulFacts& facts) {
+  MatmulPlan plan{pick_path(config, problem, machine)};
+  if (plan.path != Path::Simd && plan.path != Path::Tiled) return plan;
+  const bool wants_tiles =
+      config.path == Path::Tiled || config.tile != TileConfig{} || config.load.has_specialization();
+  plan.transposed = (plan.path == Path::Simd || !wants_tiles) && !config.reproducible &&
+                    is_narrow(problem, machine);
+  plan_schedule(config, problem, facts, machine, plan);
   return plan;
 }
 
 constexpr MatmulPlan plan_op(const Config& config, const MatmulProblem& problem,
                              const Machine& machine) {
-  MatmulPlan plan{pick_path(config, problem, machine)};
-  const bool wants_tiles =
-      config.path == Path::Tiled || config.tile != TileConfig{} || config.load.has_specialization();
-  if (plan.path == Path::Simd || (plan.path == Path::Tiled && !wants_tiles)) {
-    plan.transposed = !config.reproducible && is_narrow(problem, machine);
-  }
-  if (plan.path == Path::Tiled && !plan.transposed) plan_tiles(config, problem, machine, plan);
-  return plan;
+  return plan_op(config, problem, machine, usual_facts(problem));
 }
 
 }  // namespace detail

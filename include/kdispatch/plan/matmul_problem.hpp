@@ -29,6 +29,8 @@ struct MatmulProblem {
   Layout b = Layout::RowMajor;
   /// Whether the whole batch meets one B.
   bool shared_b = false;
+  /// As in `QuantizedMatmulOptions`.
+  bool quantize_activations = false;
 
   friend constexpr bool operator==(const MatmulProblem&, const MatmulProblem&) = default;
 };
@@ -46,7 +48,8 @@ inline std::ostream& operator<<(std::ostream& out, const MatmulProblem& problem)
   out << "matmul m=" << problem.m << " n=" << problem.n << " k=" << problem.k
       << " batch=" << problem.batch << " type=" << problem.type << " a=" << problem.a
       << " b=" << problem.b;
-  return problem.shared_b ? out << " shared_b=true" : out;
+  return out << (problem.shared_b ? " shared_b=true" : "")
+             << (problem.quantize_activations ? " quantize_activations=true" : "");
 }
 
 }  // namespace kdispatch

@@ -10,7 +10,7 @@
 namespace kdispatch::detail {
 
 inline constexpr int tile_rows = 6;
-/// Convolution's other tiles: half a panel wide, and two panels.
+/// The heights of two more tiles: half a panel wide, and two panels.
 inline constexpr int narrow_tile_rows = 8;
 inline constexpr int wide_tile_rows = 3;
 
@@ -28,12 +28,28 @@ constexpr Index panel_width(Isa isa, Index element_bytes) {
 }
 
 /// Weights of 16 bits or fewer lie in panels of this many columns on every instruction set.
-inline constexpr Index coded_width = 16;
+inline constexpr Index lowp_width = 16;
+
+/// A low-precision tile may write this many sums past a row's last column.
+inline constexpr Index spare_columns = 8 * lowp_width;
+
+/// The most elements that a low-precision tile sums before it applies their scale.
+inline constexpr Index longest_run = 32;
+
+/// Integer codes have products or constants of their own to hold, in two of 16 registers.
+constexpr int lowp_tile_rows(Isa isa, bool integer_codes) {
+  if (isa == Isa::Scalar || isa == Isa::Sse4) return 2;
+  return vector_registers(isa) == 16 && integer_codes ? tile_rows - 1 : tile_rows;
+}
+
+/// The most rows of A that the sweep and the dot tile take, and the rows of B that a sweep holds.
+inline constexpr Index most_stream_rows = 48;
+inline constexpr int sweep_depth = 6;
 
 /// The columns that a matmul's blocks are a multiple of.
 constexpr Index tile_width(Isa isa, ElementType type) {
   return std::max(panel_width(isa, accumulator_bytes(type)),
-                  is_low_precision(type) ? coded_width : 1);
+                  is_low_precision(type) ? lowp_width : 1);
 }
 
 }  // namespace kdispatch::detail

@@ -49,8 +49,7 @@ constexpr Plan plan_op(const Config& config, const RowProblem& problem, const Ma
   Plan plan = simd_unless_settled(config, problem.op);
   if (plan.path == Path::Simd) {
     share_work(config, machine, volume(problem.rows, problem.cols), plan);
-    if (!is_elementwise(problem.op)) plan.tasks = std::clamp<Index>(problem.rows, 1, plan.tasks);
-    plan.threads = static_cast<int>(std::min<Index>(plan.threads, plan.tasks));
+    if (!is_elementwise(problem.op)) set_tasks(std::min(problem.rows, plan.tasks), plan);
   }
   return plan;
 }

@@ -33,12 +33,19 @@ constexpr Index l2_capacity(const Machine& machine, ElementType type) {
   return 8 * bytes >> std::countr_zero(static_cast<unsigned>(bits_of(type)));
 }
 
-/// A site's time for each step of K, in multiply-adds. Besides its own, a site reads its rows of A
-/// and packs its columns of B; other sites repeat that, so square sites cost the least in all.
+/// In multiply-adds: what a site pays to pack or read an element of B, and one of A.
+constexpr double cost_per_column(const MatmulProblem& problem) {
+  return problem.b == Layout::Packed ? 3 : 10;
+}
+constexpr double cost_per_row(const MatmulProblem& problem) {
+  return problem.a == Layout::RowMajor ? 2 : 8;
+}
+
+/// A site's time for each step of K. Other sites read its rows and columns again, so square sites
+/// cost the least in all.
 constexpr double site_cost(const MatmulProblem& problem, Index rows, Index cols) {
-  const double per_column = problem.b == Layout::Packed ? 3 : 10;
-  const double per_row = problem.a == Layout::RowMajor ? 2 : 8;
-  return volume(rows, cols) + per_column * volume(cols) + per_row * volume(rows);
+  return volume(rows, cols) + cost_per_column(problem) * volume(cols) +
+         cost_per_row(problem) * volume(rows);
 }
 
 /// The grid whose busiest thread finishes first.

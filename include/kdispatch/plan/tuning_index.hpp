@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <variant>
 
 #include "kdispatch/plan/tuning_entry.hpp"
@@ -34,6 +35,11 @@ struct TuningIndex {
   constexpr const TunedChoice* find(const Problem& problem) const {
     if (entries.empty()) return nullptr;
     const std::uint32_t place = slots[slot_of(problem)];
+    if constexpr (std::same_as<Problem, MatmulProblem>) {
+      // An entry that does not ask for quantized activations serves both modes.
+      if (Problem plain = problem; place == 0 && std::exchange(plain.quantize_activations, false))
+        return find(plain);
+    }
     return place != 0 ? &entries[place - 1].choice : nullptr;
   }
 

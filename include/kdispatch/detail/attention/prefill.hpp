@@ -13,6 +13,7 @@
 #include "kdispatch/detail/attention/attention.hpp"
 #include "kdispatch/detail/kernels/convert.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
+#include "kdispatch/detail/kernels/rows.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
 #include "kdispatch/detail/runtime/workers.hpp"
 

@@ -7,6 +7,7 @@ namespace kdispatch {
 template <class T>
 class PackedWeights;
 class QuantizedWeights;
+class PackedConvWeights;
 }  // namespace kdispatch
 
 namespace kdispatch::detail {

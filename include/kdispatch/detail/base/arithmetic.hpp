@@ -32,12 +32,17 @@ struct Range {
 
   constexpr Index size() const { return end - begin; }
   constexpr bool empty() const { return end <= begin; }
+  /// At most `count` from `first` on.
+  constexpr Range from(Index first, Index count) const {
+    return {first, end - first < count ? end : first + count};
+  }
 
   friend constexpr bool operator==(const Range&, const Range&) = default;
 };
 
 /// Part `part` of [0, total) cut into `parts` whose sizes differ by at most one.
 constexpr Range even_part(Index total, Index parts, Index part) {
+  if (parts == 1) return {0, total};  // a division takes up to 90 cycles
   const Index size = total / parts;
   const Index longer = total % parts;
   const Index begin = part * size + (part < longer ? part : longer);
@@ -50,16 +55,26 @@ constexpr Range even_part(Index total, Index parts, Index part, Index step) {
   return {steps.begin * step, steps.end * step < total ? steps.end * step : total};
 }
 
-/// Calls `body(range)` for consecutive ranges of `step` that cover [0, total), and once if that is
+constexpr Range even_part(Range whole, Index parts, Index part, Index step) {
+  if (parts == 1) return whole;
+  const Range inner = even_part(whole.size(), parts, part, step);
+  return {whole.begin + inner.begin, whole.begin + inner.end};
+}
+
+/// Calls `body(range)` for consecutive ranges of `step` that cover `whole`, and once if that is
 /// empty: with k = 0 the epilogue still runs.
 template <class Body>
-void for_each_range(Index total, Index step, const Body& body) {
-  Index begin = 0;
+void for_each_range(Range whole, Index step, const Body& body) {
   do {
-    const Index end = total - begin < step ? total : begin + step;
-    body(Range{begin, end});
-    begin = end;
-  } while (begin < total);
+    const Range part = whole.from(whole.begin, step);
+    body(part);
+    whole.begin = part.end;
+  } while (!whole.empty());
+}
+
+template <class Body>
+void for_each_range(Index total, Index step, const Body& body) {
+  for_each_range(Range{0, total}, step, body);
 }
 
 /// A product of extents as an amount of work, which cannot overflow.

@@ -1,9 +1,11 @@
 // The argument checks that the ops share.
 #pragma once
 
+#include <optional>
 #include <type_traits>
 
 #include "kdispatch/detail/base/fail.hpp"
+#include "kdispatch/detail/base/matrix.hpp"
 #include "kdispatch/detail/base/overlap.hpp"
 
 namespace kdispatch::detail {
@@ -37,6 +39,17 @@ void check_apart(const char* op, const char* output_name, const Output& output,
   if (overlap(output, input)) fail(op, ": ", output_name, " overlaps ", input_name);
 }
 
+/// An optional value for each of the output's `count` columns or channels, as one row.
+template <class T, class Output>
+Matrix<const T> checked_columns(const char* op, const char* name,
+                                const std::optional<View<const T, 1>>& values,
+                                const char* output_name, const Output& output, Index count) {
+  if (!values) return {};
+  check_extents(op, name, *values, {count});
+  check_apart(op, output_name, output, name, *values);
+  return {values->data(), 0, count > 1 ? values->strides()[0] : 1};
+}
+
 /// For ops that may run in place.
 template <class Output, class Input>
 void check_apart_or_same(const char* op, const char* output_name, const Output& output,
@@ -51,6 +64,15 @@ void check_row_op(const char* op, const View<X, Rank>& x, const View<T, Rank>& y
   check_extents(op, "y", y, x.extents());
   check_writable(op, "y", y);
   check_apart_or_same(op, "y", y, "x", x);
+}
+
+/// The last two axes. A stride along an extent of 1 means nothing, so it becomes the simplest.
+template <class T, std::size_t Rank>
+Matrix<T> matrix_of(const View<T, Rank>& view) {
+  const auto stride = [&](std::size_t axis) {
+    return view.extents()[axis] > 1 ? view.strides()[axis] : 1;
+  };
+  return {view.data(), stride(Rank - 2), stride(Rank - 1)};
 }
 
 /// `view` with axes of extent 1 put in front.

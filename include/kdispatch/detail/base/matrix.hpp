@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 
 #include "kdispatch/detail/base/arithmetic.hpp"
 
@@ -19,10 +20,42 @@ struct Matrix {
   Matrix from(Index r, Index c) const { return {data + (r * row + c * col), row, col}; }
   Matrix transposed() const { return {data, col, row}; }
 
+  template <class Other>
+  bool has_strides_of(Matrix<Other> other) const {
+    return row == other.row && col == other.col;
+  }
+
   template <std::same_as<const T> Const>
   operator Matrix<Const>() const {  // NOLINT(google-explicit-constructor)
     return {data, row, col};
   }
+};
+
+/// An input whose element type is known only to the kernel that reads it.
+struct AnyMatrix {
+  AnyMatrix() = default;
+  template <class T>
+  AnyMatrix(Matrix<T> typed)  // NOLINT(google-explicit-constructor)
+      : data(reinterpret_cast<const std::byte*>(typed.data)),
+        row(typed.row),
+        col(typed.col),
+        element_bytes(sizeof(T)) {}
+
+  template <class T>
+  Matrix<const T> as() const {
+    return {reinterpret_cast<const T*>(data), row, col};
+  }
+  AnyMatrix after(Index elements) const {
+    AnyMatrix moved = *this;
+    moved.data += elements * element_bytes;
+    return moved;
+  }
+  AnyMatrix from(Index r, Index c) const { return after(r * row + c * col); }
+
+  const std::byte* data = nullptr;
+  Index row = 0;
+  Index col = 0;
+  Index element_bytes = 1;
 };
 
 }  // namespace kdispatch::detail

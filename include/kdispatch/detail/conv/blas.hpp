@@ -25,24 +25,23 @@ class BlasConvWorker {
 
   void run(const Frames& patch, ChannelShare /*all*/) const {
     const FilterShape& filter = call_.conv.filter;
-    const RowKernels<T>& rows = row_kernels<T>(call_.isa);
+    const MatmulKernels<T>& kernels = matmul_kernels<T>(call_.isa);
     const Matrix<T> y{patch.y.data, patch.y.col, 1};
     if (patch.residual.data == nullptr) std::fill_n(y.data, patch.pixels() * y.row, T{0});
     for (Index group = 0; group < filter.groups && filter.depth() > 0; ++group) {
       for_each_range(filter.depth(), stride_, [&](Range ks) {
         lower(patch, group, ks);
         for_each_range(filter.outputs, call_.tiling.channels, [&](Range cols) {
-          const Product<T> weights = call_.conv.packed.product(group);
+          const FilterMatrices& weights = call_.conv.packed;
+          const auto from = [&](Index col) { return weights.from(group, ks.begin, col); };
           blas_gemm<T>(patch.pixels(), cols.size(), ks.size(), 1, {lowered_, stride_, 1},
-                       unpacked(matmul_kernels<T>(call_.isa), weights, ks, cols, weights_), 1,
+                       unpacked(kernels, from, kernels.panel_width, ks.size(), cols, weights_), 1,
                        y.from(0, group * filter.outputs + cols.begin));
         });
       });
     }
-    for (Index pixel = 0; pixel < patch.pixels(); ++pixel) {
-      if (call_.bias != nullptr) rows.add(&y(pixel, 0), call_.bias, &y(pixel, 0), y.row);
-      rows.activate(&y(pixel, 0), &y(pixel, 0), y.row, call_.conv.activation);
-    }
+    kernels.finish(y, {.bias = {call_.bias, 0, 1}, .activation = call_.conv.activation}, y,
+                   patch.pixels(), y.row);
   }
 
  private:

@@ -49,11 +49,7 @@ inline Convolution checked_convolution(const ConvProblem& problem, const View<co
                    .filter = filter_shape(weights, options.groups),
                    .activation = options.activation};
   check_activation(op, options.activation);
-  if (options.bias) {
-    check_extents(op, "bias", *options.bias, {problem.out_channels});
-    check_apart(op, "y", y, "bias", *options.bias);
-    conv.bias = {options.bias->data(), 0, problem.out_channels > 1 ? options.bias->stride(0) : 1};
-  }
+  conv.bias = checked_columns(op, "bias", options.bias, "y", y, problem.out_channels);
   if (options.residual) {
     check_extents(op, "residual", *options.residual, y.extents());
     check_apart_or_same(op, "y", y, "residual", *options.residual);

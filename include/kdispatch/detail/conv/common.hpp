@@ -48,9 +48,7 @@ inline void conv2d(const Convolution& conv) {
                    conv.weight(group, channel % filter.outputs, i, row, col);
           }
         });
-        if (frames.residual.data != nullptr) sum += frames.residual(image, y, x, channel);
-        if (conv.bias.data != nullptr) sum += conv.bias(0, channel);
-        return activated(sum, conv.activation);
+        return conv.epilogue(frames.residual.from(image, y, x, 0))(sum, 0, channel);
       });
 }
 

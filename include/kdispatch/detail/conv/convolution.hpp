@@ -3,9 +3,9 @@
 
 #include "kdispatch/activation.hpp"
 #include "kdispatch/detail/base/image.hpp"
-#include "kdispatch/detail/matmul/product.hpp"
 #include "kdispatch/detail/weights/filter.hpp"
 #include "kdispatch/plan/sliding_axis.hpp"
+#include "kdispatch/view.hpp"
 
 namespace kdispatch::detail {
 
@@ -53,11 +53,20 @@ struct Convolution {
 
   bool is_packed() const { return packed.first.row != 0; }
 
+  /// With a row for each pixel of `residual`, which is optional.
+  Epilogue<float> epilogue(Image<const float> residual) const {
+    return {1,
+            residual.data != nullptr ? 1.0F : 0.0F,
+            {residual.data, residual.col, residual.channel},
+            bias,
+            activation};
+  }
+
   float weight(Index group, Index output, Index input, Index row, Index col) const {
     if (!is_packed()) return raw(group * filter.outputs + output, input, row, col);
     const Index k = (row * filter.width + col) * filter.inputs + input;
     const Index first = packed.panel != 0 ? round_down(output, packed.first.row) : 0;
-    return packed.product(group).b_from(k, first)(0, output - first);
+    return packed.from(group, k, first)(0, output - first);
   }
 
   /// Some groups, or some outputs of one group, of a convolution with raw weights.

@@ -25,14 +25,14 @@ class ImplicitWorker {
     const Index step = round_up(call_.tiling.channels, width);
     for (Index group = share.groups.begin; group < share.groups.end; ++group) {
       const Index local = group - share.groups.begin;
-      const Product<T> weights = call_.conv.packed.product(group);
+      const FilterMatrices& weights = call_.conv.packed;
       for_each_range(share.outputs.size(), step, [&](Range cols) {
         const Index first = share.outputs.begin + cols.begin;
         for_each_range(filter.depth(), call_.tiling.depth, [&](Range ks) {
           auto block = output_block<T>(call_, patch, local * share.outputs.size() + cols.begin,
                                        group * filter.outputs + first, cols.size());
           block.x = patch.x.data + (patch.x.data != nullptr ? local * filter.inputs : 0);
-          block.b = {weights.b_from(0, first).data, width, weights.b_panel};
+          block.b = {weights.from(group, 0, first).data, width, weights.panel};
           if (ks.begin > 0) {
             block.residual = block.y;
             block.bias = nullptr;
@@ -43,7 +43,7 @@ class ImplicitWorker {
           if (patch.pixels() <= 256 && (!last || cols.end + step <= share.outputs.size())) {
             const Index next = last ? 0 : ks.end;
             block.next = {
-                weights.b_from(next, first + (last ? step : 0)).data,
+                weights.from(group, next, first + (last ? step : 0)).data,
                 std::min(call_.tiling.depth, filter.depth() - next) * width / patch.pixels()};
           }
           multiply(patch, block, ks);

@@ -119,46 +119,40 @@ void with_packed_weights(const Convolution& conv, Isa isa, Workers workers, cons
 }
 
 /// A 1x1 convolution whose pixels are evenly spaced.
-inline Batch<float> as_matmul(const Convolution& conv) {
+inline Product<float> as_matmul(const Convolution& conv) {
   const Frames& frames = conv.frames;
-  const auto matrix = [](const auto& image) {
-    return Matrix<std::remove_pointer_t<decltype(image.data)>>{image.data, image.col,
-                                                               image.channel};
-  };
-  Product<float> product = conv.packed.product(0);
-  if (!conv.is_packed())
-    product.b = {conv.raw.data(), image_of(conv.raw).channel,
-                 conv.filter.outputs > 1 ? image_of(conv.raw).image : 1};
-  product.m = frames.rows.output * frames.cols.output;
-  product.n = conv.filter.outputs;
-  product.k = conv.filter.inputs;
-  product.a = matrix(frames.x);
-  product.c = matrix(frames.y);
-  product.epilogue = {1, frames.residual.data != nullptr ? 1.0F : 0.0F, matrix(frames.residual),
-                      conv.bias, conv.activation};
-  Batch<float> batch{product, frames.images,  frames.x.image,
-                     0,       frames.y.image, frames.residual.image};
+  const Image<const float> raw = image_of(conv.raw);
+  Product<float> product{.m = frames.rows.output * frames.cols.output,
+                         .n = conv.filter.outputs,
+                         .k = conv.filter.inputs,
+                         .a = Matrix<const float>{frames.x.data, frames.x.col, frames.x.channel},
+                         .b = conv.is_packed()
+                                  ? conv.packed.first
+                                  : Matrix<const float>{raw.data, raw.channel,
+                                                        conv.filter.outputs > 1 ? raw.image : 1},
+                         .b_panel = conv.packed.panel,
+                         .c = {frames.y.data, frames.y.col, frames.y.channel},
+                         .epilogue = conv.epilogue(frames.residual),
+                         .count = frames.images,
+                         .a_step = frames.x.image,
+                         .c_step = frames.y.image,
+                         .residual_step = frames.residual.image};
   // Channels-first, the image is the B of weights times image, and nothing needs transposing.
-  const bool channels_first = product.c.col != 1 && product.c.row == 1 && product.a.row == 1;
-  if (channels_first && !product.packed()) batch = batch.transposed();
-  drop_unread_operands(batch);
-  batch.merge_rows();
-  return batch;
+  if (product.c.col != 1 && product.c.row == 1 && product.a.row == 1 && !conv.is_packed())
+    product.transpose();
+  product.normalise();
+  return product;
 }
 
 template <class D>
-void convolve_as_matmul(const Call<D>& call, const Convolution& conv, Workers workers) {
-  Batch<float> batch = as_matmul(conv);
+void convolve_as_matmul(const Call<D>& call, const Convolution& conv, int threads) {
+  Product<float> product = as_matmul(conv);
   Config config = call.config();
-  batch.first.fixed_order = config.reproducible;
-  config.path = batch.first.m < config.kernel.neon_seq_threshold ? Path::Simd : Path::Tiled;
-  config.max_threads = workers.count;
-  const Machine& machine = call.machine;
-  const MatmulPlan plan = plan_op(config, problem_of(batch), machine);
-  workers = workers.at_most(plan.threads);
-  if (plan.path == Path::Tiled && !plan.transposed)
-    return void(matmul_tiled(batch, plan, machine, workers));
-  matmul_streamed(plan.transposed ? batch.transposed() : batch, machine, workers);
+  config.path = product.m < config.kernel.neon_seq_threshold ? Path::Simd : Path::Tiled;
+  config.max_threads = threads;
+  multiply_natively<float>(
+      call, product,
+      plan_op(config, product.problem(), call.machine, product.facts(config.reproducible)));
 }
 
 template <class D, class T = float>
@@ -168,7 +162,7 @@ void execute(const Call<D>& call, const Convolution& conv, const ConvPlan& plan)
   if constexpr (paths.tiled) {
     if (plan.path == Path::Tiled) {
       const Workers workers = call.workers(plan);
-      if (plan.kernel == ConvKernel::Matmul) return convolve_as_matmul(call, conv, workers);
+      if (plan.kernel == ConvKernel::Matmul) return convolve_as_matmul(call, conv, plan.threads);
       return with_packed_weights(conv, isa, workers, [&](const Convolution& packed) {
         if (plan.kernel == ConvKernel::Winograd)
           return convolve<WinogradWorker<T>>(packed, plan.tiling, isa, workers);

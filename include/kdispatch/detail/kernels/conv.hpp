@@ -39,6 +39,10 @@ struct GatherBlock : Gather<T> {
   Activation activation = Activation::None;
   Index depth = 0;  ///< of all the segments
   Upcoming<T> next{};
+
+  [[gnu::always_inline]] Epilogue<T> epilogue() const {
+    return {1, residual != nullptr ? T{1} : T{0}, {residual}, {bias, 0, 1}, activation};
+  }
 };
 
 /// One image under a depthwise 3x3 filter.

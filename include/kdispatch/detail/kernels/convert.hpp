@@ -1,4 +1,4 @@
-// The kernels that read or write 16-bit floats, under the contract of kernels.hpp.
+// The kernels that read or write 16-bit floats, under the contract of matmul.hpp.
 #pragma once
 
 #include <type_traits>
@@ -12,13 +12,13 @@ namespace kdispatch::detail {
 /// `B` is `bfloat16` or `float16`.
 template <class B>
 struct HalfKernels {
-  /// As in `MatmulKernels`, but this `dot` ignores `in_order`.
-  void (*dot)(const StreamBlock<float, B>& block);
-  void (*sweep)(const StreamBlock<float, B>& block);
+  /// As in `SumKernels`.
+  StreamKernel<float> dot;
+  StreamKernel<float> sweep;
   /// These give the scalar conversions' bits. They take any strides, and are fast when each side
   /// has a stride of 1.
-  void (*widen)(Matrix<const B> from, Matrix<float> to, Index rows, Index cols);
-  void (*narrow)(Matrix<const float> from, Matrix<B> to, Index rows, Index cols);
+  void (*widen)(AnyMatrix from, Matrix<float> to, Index rows, Index cols);
+  void (*narrow)(AnyMatrix from, Matrix<B> to, Index rows, Index cols);
 };
 
 template <class B>

@@ -1,3 +1,5 @@
+// What follows the sums of every matmul and convolution, and its definition in plain C++.
+// simd/epilogue-inl.hpp is the same for vectors.
 #pragma once
 
 #include <cmath>
@@ -5,23 +7,49 @@
 #include <numbers>
 
 #include "kdispatch/activation.hpp"
+#include "kdispatch/detail/base/matrix.hpp"
 
-namespace kdispatch::detail::common {
+namespace kdispatch::detail {
 
 template <class T>
 T activated(T x, Activation activation) {
-  if (activation == Activation::None) return x;
-  if (x == -std::numeric_limits<T>::infinity()) return 0;  // the formulas would give -inf * 0
   constexpr T sqrt2 = std::numbers::sqrt2_v<T>;
+  // At -inf the formulas would give -inf * 0.
+  const T bounded = x == -std::numeric_limits<T>::infinity() ? 0 : x;
   switch (activation) {
+    case Activation::None: break;
     case Activation::Relu: return x < 0 ? 0 : x;
-    case Activation::Gelu: return x * (std::erfc(-x / sqrt2) / 2);
+    case Activation::Gelu: return bounded * (std::erfc(-x / sqrt2) / 2);
     case Activation::GeluTanh: {
       const T inner = sqrt2 * std::numbers::inv_sqrtpi_v<T> * x * (1 + T(0.044715) * x * x);
-      return x / (1 + std::exp(-2 * inner));
+      return bounded / (1 + std::exp(-2 * inner));
     }
-    default: return x / (1 + std::exp(-x));
+    case Activation::Silu: return bounded / (1 + std::exp(-x));
   }
+  return x;
 }
 
-}  // namespace kdispatch::detail::common
+/// Turns a sum into activation(alpha * sum + beta * residual + bias).
+template <class T>
+struct Epilogue {
+  T alpha = 1;
+  T beta = 0;
+  /// Read unless beta is 0, and may be the output. For a kernel, it has the output's strides.
+  Matrix<const T> residual{};
+  /// Optional. For a kernel, its column stride is 1, or 0 for one value a row.
+  Matrix<const T> bias{};
+  Activation activation = Activation::None;
+
+  Epilogue from(Index row, Index col) const {
+    return {alpha, beta, residual.from(row, col), bias.from(row, col), activation};
+  }
+
+  T operator()(T sum, Index row, Index col) const {
+    T value = alpha * sum;
+    if (beta != 0) value += beta * residual(row, col);
+    if (bias.data != nullptr) value += bias(row, col);
+    return activated(value, activation);
+  }
+};
+
+}  // namespace kdispatch::detail

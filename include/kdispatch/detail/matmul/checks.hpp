@@ -1,19 +1,16 @@
-// From matmul's views to a checked Batch.
+// From matmul's views to a checked Product.
 #pragma once
 
+#include <algorithm>
+#include <limits>
+#include <optional>
+
+#include "kdispatch/activation.hpp"
 #include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/detail/matmul/product.hpp"
+#include "kdispatch/view.hpp"
 
 namespace kdispatch::detail {
-
-/// The last two axes. A stride along an extent of 1 means nothing, so it becomes the simplest.
-template <class T, std::size_t Rank>
-Matrix<T> matrix_of(const View<T, Rank>& view) {
-  const auto stride = [&](std::size_t axis) {
-    return view.extents()[axis] > 1 ? view.strides()[axis] : 1;
-  };
-  return {view.data(), stride(Rank - 2), stride(Rank - 1)};
-}
 
 template <class T, std::size_t Rank>
 Index batch_step(const View<T, Rank>& view) {
@@ -55,36 +52,74 @@ void check_matmul_extents(const Indices<RankA>& a, const Indices<RankB>& b,
   }
 }
 
-template <class T, std::size_t Rank, class Options>
-Epilogue<T> checked_epilogue(const View<T, Rank>& c, const Options& options) {
-  check_activation("matmul", options.activation);
-  Epilogue<T> epilogue{options.alpha, options.beta, matrix_of(c), {}, options.activation};
-  if (options.bias) {
-    const Index n = c.extents()[Rank - 1];
-    check_extents("matmul", "bias", *options.bias, {n});
-    check_apart("matmul", "c", c, "bias", *options.bias);
-    epilogue.bias = {options.bias->data(), 0, n > 1 ? options.bias->strides()[0] : 1};
-  }
-  return epilogue;
+/// Judged by the types' ranges and the zero points, not by the elements.
+inline void check_sums_fit(const IntegerScaling& scaling, Index k, Index n) {
+  const int least = scaling.signed_a ? -128 : 0;
+  const int zero_point = scaling.a_zero_point;
+  if (zero_point < least || zero_point > least + 255)
+    fail("matmul: a_zero_point is ", zero_point, ", expected ", least, " to ", least + 255);
+  const int a_size = std::max(zero_point - least, least + 255 - zero_point);
+  int b_size = 128;
+  for (Index j = 0; j < n && scaling.b_zero_points.data != nullptr; ++j)
+    b_size =
+        std::max({b_size, scaling.b_zero_points(0, j) + 128, 127 - scaling.b_zero_points(0, j)});
+  const Index deepest = std::numeric_limits<std::int32_t>::max() / (a_size * b_size);
+  if (k > deepest)
+    fail("matmul: k is ", k, ", at which an int32 sum could overflow; expected at most ", deepest);
 }
 
-/// The part of the checks and of the batch that does not depend on whether B is packed.
-template <class A, std::size_t RankA, std::size_t RankB, class T, std::size_t RankC, class Options>
-Batch<T> checked_batch(const View<A, RankA>& a, const Indices<RankB>& b_extents,
-                       const View<T, RankC>& c, const Options& options) {
-  check_matmul_extents(a.extents(), b_extents, c.extents());
+/// `b` is a view or a `PackedMatrix`, and `B` its element: `std::byte` for quantized weights.
+template <class B, class A, std::size_t RankA, class Rhs, class C, std::size_t RankC, class Options>
+auto checked_product(const View<A, RankA>& a, const Rhs& b, const View<C, RankC>& c,
+                     const Options& options) {
+  using T = std::conditional_t<Real<C>, C, float>;
+  check_matmul_extents(a.extents(), b.extents(), c.extents());
   check_writable("matmul", "c", c);
   check_apart("matmul", "c", c, "a", a);
-  return {.first = {.m = c.extents()[RankC - 2],
-                    .n = c.extents()[RankC - 1],
-                    .k = a.extents()[RankA - 1],
-                    .a = matrix_of(a),
-                    .c = matrix_of(c),
-                    .epilogue = checked_epilogue(c, options)},
-          .count = batch_extent(c.extents()),
-          .a_step = batch_step(a),
-          .c_step = batch_step(c),
-          .residual_step = batch_step(c)};
+  const Index n = c.extents()[RankC - 1];
+  const Matrix<C> output = matrix_of(c);
+  Product<T> product{.m = c.extents()[RankC - 2],
+                     .n = n,
+                     .k = a.extents()[RankA - 1],
+                     .a = matrix_of(a),
+                     .c = {reinterpret_cast<T*>(output.data), output.row, output.col},
+                     .count = batch_extent(c.extents()),
+                     .a_step = batch_step(a),
+                     .c_step = batch_step(c),
+                     .residual_step = batch_step(c),
+                     .type = element_type_of<B>};
+  product.epilogue.residual = product.c;
+  if constexpr (std::same_as<Rhs, PackedMatrix>) {
+    using Unit = std::conditional_t<Real<B>, B, std::byte>;
+    product.b = Matrix<const Unit>{reinterpret_cast<const Unit*>(b.data.get()), b.width, 1};
+    product.b_panel = b.panel_stride / Index{sizeof(Unit)};
+    product.weights = &b;
+    if constexpr (std::same_as<B, std::byte>) product.type = b.type;
+  } else {
+    check_apart("matmul", "c", c, "b", b);
+    product.b = matrix_of(b);
+    product.b_step = batch_step(b);
+  }
+
+  const auto columns = [&](const char* name, const auto& values) {
+    return checked_columns("matmul", name, values, "c", c, n);
+  };
+  if constexpr (Real<C>) {
+    check_activation("matmul", options.activation);
+    product.epilogue = {options.alpha, options.beta, product.c, columns("bias", options.bias),
+                        options.activation};
+  }
+  if constexpr (std::is_integral_v<A>) {
+    product.scaling = {std::is_signed_v<A>,
+                       options.a_zero_point,
+                       columns("b_zero_points", options.b_zero_points),
+                       {},
+                       !Real<C>};
+    check_sums_fit(product.scaling, product.k, n);
+    if constexpr (Real<C>) product.scaling.scales = columns("scales", options.scales);
+  }
+  if constexpr (std::same_as<B, std::byte>) product.quantizes_a = options.quantize_activations;
+  return product;
 }
 
 }  // namespace kdispatch::detail

@@ -1,35 +1,90 @@
-// Matmul in plain C++.
+// Matmul in plain C++, for every weight format.
 #pragma once
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
 
-#include "kdispatch/detail/kernels/epilogue.hpp"
 #include "kdispatch/detail/matmul/product.hpp"
+#include "kdispatch/detail/weights/columns.hpp"
 
 namespace kdispatch::detail::common {
 
-template <class T>
-void matmul(const Product<T>& product) {
-  constexpr Index most_columns = 64;  // no packed panel is wider
-  const Index step = product.packed() ? product.b.row : most_columns;
-  for (Index first = 0; first < product.n; first += step) {
-    const Product<T> part =
-        product.part({0, product.m}, {first, std::min(first + step, product.n)});
-    const Epilogue<T>& epilogue = part.epilogue;
-    for (Index i = 0; i < part.m; ++i) {
-      std::array<T, most_columns> sums{};
-      for (Index k = 0; k < part.k; ++k) {
-        for (Index j = 0; j < part.n; ++j) sums[j] += part.a(i, k) * part.b(k, j);
-      }
-      for (Index j = 0; j < part.n; ++j) {
-        T value = epilogue.alpha * sums[j];
-        if (epilogue.beta != 0) value += epilogue.beta * epilogue.residual(i, j);
-        if (epilogue.bias.data != nullptr) value += epilogue.bias(i, j);
-        part.c(i, j) = activated(value, epilogue.activation);
-      }
-    }
+/// Rounds a run to the nearest of 255 even steps.
+inline void round_to_bytes(std::array<float, longest_run>& run) {
+  float largest = least_quantized_range;
+  for (const float value : run)
+    largest = std::isnan(value) ? value : std::max(largest, std::abs(value));
+  for (float& value : run) {
+    const float steps = value * (127 / largest);
+    value = (steps - std::remainder(steps, 1.0F)) * (largest * (1.0F / 127));
   }
+}
+
+template <class A, class Sum, class T>
+auto run_of_a(const Product<T>& product, Index row, Range ks) {
+  std::array<Sum, longest_run> run{};
+  for (Index i = 0; i < ks.size(); ++i) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse)
+    run[i] = static_cast<Sum>(product.a.template as<A>()(row, ks.begin + i));
+    if constexpr (std::is_integral_v<A>) run[i] -= product.scaling.a_zero_point;
+  }
+  if constexpr (std::same_as<A, float>) {
+    if (product.quantizes_a) round_to_bytes(run);
+  }
+  return run;
+}
+
+/// Writes them `step` apart.
+template <class B, class Sum, class T>
+void run_of_b(const Product<T>& product, Range ks, Index col, Sum* to, Index step) {
+  if (product.weights != nullptr) {
+    read_column<B>(*product.weights, ks, col, to, step);
+  } else if constexpr (!std::same_as<B, std::byte>) {
+    for (Index i = 0; i < ks.size(); ++i)  // NOLINTNEXTLINE(bugprone-signed-char-misuse)
+      to[i * step] = static_cast<Sum>(product.b.template as<B>()(ks.begin + i, col));
+  }
+  const Matrix<const std::int8_t> zero_points = product.scaling.b_zero_points;
+  for (Index i = 0; i < ks.size() && zero_points.data != nullptr; ++i)
+    to[i * step] -= zero_points(0, col);
+}
+
+/// In squares of C, so that each element that is decoded serves several sums.
+template <class A, class B, class T>
+void matmul(const Product<T>& product) {
+  using Sum = std::conditional_t<std::is_integral_v<A>, std::int32_t, T>;
+  constexpr Index side = longest_run;
+  const Index run = product.quantizes_a ? product.layout().run() : side;
+  for_each_range(product.m, side, [&](Range rows) {
+    for_each_range(product.n, side, [&](Range cols) {
+      std::array<Sum, side * side> sums{};
+      std::array<Sum, side * side> b{};
+      for_each_range(product.k, run, [&](Range ks) {
+        for (Index j = 0; j < cols.size(); ++j)
+          run_of_b<B>(product, ks, cols.begin + j, &b[j], side);
+        for (Index i = 0; i < rows.size(); ++i) {
+          const auto a = run_of_a<A, Sum>(product, rows.begin + i, ks);
+          for (Index k = 0; k < ks.size(); ++k) {
+            for (Index j = 0; j < cols.size(); ++j) sums[i * side + j] += a[k] * b[k * side + j];
+          }
+        }
+      });
+      const Matrix<const float> scales = product.scaling.scales;
+      for (Index i = rows.begin; i < rows.end; ++i) {
+        for (Index j = cols.begin; j < cols.end; ++j) {
+          const Sum sum = sums[(i - rows.begin) * side + j - cols.begin];
+          if (product.scaling.integer_c) {
+            *reinterpret_cast<Sum*>(&product.c(i, j)) = sum;
+          } else {
+            const T scale = scales.data != nullptr ? scales(0, j) : 1;
+            product.c(i, j) = product.epilogue(static_cast<T>(sum) * scale, i, j);
+          }
+        }
+      }
+    });
+  });
 }
 
 }  // namespace kdispatch::detail::common

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kdispatch/detail/matmul/coded_checks.hpp"
-#include "kdispatch/detail/matmul/coded_matmul.hpp"
+#include "kdispatch/detail/matmul/checks.hpp"
+#include "kdispatch/detail/matmul/run.hpp"
 #include "kdispatch/detail/matmul/small.hpp"
 #include "kdispatch/matmul_options.hpp"
 
@@ -55,27 +55,11 @@ constexpr void refuse_matmul_types() {
                 "int32_t or float; or float times QuantizedWeights, into float");
 }
 
-template <class B, class D, class A, class Rhs, class C, class Options>
-void coded_matmul(const D& dispatcher, const A& a, const Rhs& b, const C& c,
-                  const Options& options) {
-  auto product = checked_coded_product<std::remove_const_t<B>>(a, b, c, options);
-  run_matmul(Call(dispatcher), product);
-}
-
-template <class D, class A, class B, class C, class Options>
-[[gnu::noinline]] void general_matmul(const D& dispatcher, const A& a, const B& b, const C& c,
-                                      const Options& options) {
-  auto batch = checked_batch(a, b.extents(), c, options);
-  if constexpr (requires { b.panels; }) {
-    batch.first.b = {b.panels.get(), b.width, 1};
-    batch.first.b_panel = b.panel_stride;
-  } else {
-    check_apart("matmul", "c", c, "b", b);
-    batch.first.b = matrix_of(b);
-    batch.b_step = batch_step(b);
-  }
-  drop_unread_operands(batch);
-  run_matmul(Call(dispatcher), batch);
+template <class B, class D, class A, std::size_t RankA, class Rhs, class C, class Options>
+[[gnu::noinline]] void general_matmul(const D& dispatcher, const View<A, RankA>& a, const Rhs& b,
+                                      const C& c, const Options& options) {
+  auto product = checked_product<std::remove_const_t<B>>(a, b, c, options);
+  run_product<std::remove_const_t<A>, std::remove_const_t<B>>(Call(dispatcher), product);
 }
 
 /// `dispatcher` may be a `Call` too.
@@ -93,18 +77,19 @@ void run_matmul(const D& dispatcher, const View<A, RankA>& a, const Rhs& b, cons
   ();
   if constexpr (RealOperands<A, B, T>) {
     if constexpr (RankA == 2 && RankC == 2 && !AnyView<Rhs>) {
-      if (try_small_matmul<D, A, T>(dispatcher, a, rhs.panels.get(),
-                                    {rhs.extents(), rhs.width, 1, rhs.panel_stride}, c, options))
+      if (try_small_matmul<D, A, T>(
+              dispatcher, a, reinterpret_cast<const T*>(rhs.data.get()),
+              {rhs.extents(), rhs.width, 1, rhs.panel_stride / Index{sizeof(T)}}, c, options))
         return;
     } else if constexpr (RankA == 2 && RankC == 2 && std::convertible_to<Rhs, View<const T, 2>>) {
       if (try_small_matmul<D, A, T>(dispatcher, a, b.data(),
                                     {b.extents(), b.strides()[0], b.strides()[1], 0}, c, options))
         return;
     }
-    general_matmul(dispatcher, a, rhs, c, options);
+    general_matmul<B>(dispatcher, a, rhs, c, options);
   } else if constexpr (HalfOperands<A, B, T> || IntegerOperands<A, B, T> ||
                        (std::same_as<B, std::byte> && !AnyView<Rhs> && RealOperands<A, float, T>)) {
-    coded_matmul<B>(dispatcher, a, rhs, c, options);
+    general_matmul<B>(dispatcher, a, rhs, c, options);
   } else {
     refuse_matmul_types<A, B, T>();
   }

@@ -4,72 +4,85 @@
 #include "kdispatch/detail/matmul/blas.hpp"
 #include "kdispatch/detail/matmul/blocked.hpp"
 #include "kdispatch/detail/matmul/common.hpp"
+#include "kdispatch/detail/matmul/lowp_steps.hpp"
+#include "kdispatch/detail/matmul/real_steps.hpp"
 #include "kdispatch/detail/matmul/streamed.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"
 
 namespace kdispatch::detail {
 
-template <class T>
-constexpr Layout layout_of(Matrix<T> matrix) {
-  if (matrix.col == 1) return Layout::RowMajor;
-  return matrix.row == 1 ? Layout::ColumnMajor : Layout::Strided;
+template <class Steps, class T>
+[[gnu::noinline]] void run_driver(const Product<T>& product, const MatmulPlan& plan,
+                                  const typename Steps::Kernels& kernels, Workers workers) {
+  if (plan.schedule.kernel != MatmulKernel::Tile)
+    return matmul_streamed<Steps>(product, plan, kernels, workers);
+  matmul_blocked<Steps>(product, plan, kernels, workers);
 }
 
-template <class T>
-MatmulProblem problem_of(const Batch<T>& batch) {
-  const Product<T>& first = batch.first;
-  return {.m = first.m,
-          .n = first.n,
-          .k = first.k,
-          .batch = batch.count,
-          .type = element_type_of<T>,
-          .a = layout_of(first.a),
-          .b = first.packed() ? Layout::Packed : layout_of(first.b),
-          .shared_b = batch.count > 1 && batch.b_step == 0};
+template <class D>
+constexpr bool may_be_reproducible() {
+  if constexpr (HasFixedConfig<D>) return D::config().reproducible;
+  return true;
 }
 
-template <class D, class T>
-void execute(const Call<D>& call, const Batch<T>& batch, const MatmulPlan& plan) {
-  if (batch.count == 0 || batch.first.m == 0 || batch.first.n == 0) return;
-  constexpr PathSet paths = Call<D>::paths(OpKind::Matmul, all_paths);
-  const Machine& machine = call.machine;
+/// `Path::Simd` and `Path::Tiled`, for weights whose element is `B`.
+template <class B, class D, class T>
+void multiply_natively(const Call<D>& call, Product<T>& product, const MatmulPlan& plan) {
+  const Isa isa = call.machine.isa;
+  if constexpr (Real<B>) {
+    MatmulKernels<T> kernels = matmul_kernels<T>(isa);
+    if constexpr (may_be_reproducible<D>()) {
+      if (plan.schedule.in_order) kernels.dot = ordered_dot_kernel<T>(isa);
+    }
+    if (plan.transposed) product.transpose();
+    run_driver<RealSteps<T>>(product, plan, kernels, call.workers(plan));
+  } else {
+    run_driver<LowpSteps>(product, plan, lowp_kernels<B>(isa, product.type, plan.schedule.lhs),
+                          call.workers(plan));
+  }
+}
+
+template <class A, class B, class D, class T>
+void run_product(const Call<D>& call, Product<T>& product) {
+  const CallLog log;
+  constexpr PathSet paths =
+      Call<D>::paths(OpKind::Matmul, Real<B> ? all_paths : low_precision_paths);
+  product.normalise();
+  const bool empty = product.count == 0 || product.m == 0 || product.n == 0;
+  const MatmulProblem problem = product.problem();
+  MatmulFacts facts = product.facts(call.config().reproducible);
+  if constexpr (std::is_integral_v<A> && (paths.simd || paths.tiled)) {
+    // Only a kernel that would widen A gains from a look at it.
+    facts.seven_bits =
+        !empty && gains_from_seven_bits(problem) &&
+        lowp_kernels<B>(call.machine.isa, product.type, LhsForm::Integer).a_bytes > 1 &&
+        has_seven_bits(product);
+  }
+  const MatmulPlan plan = call.plan(problem, facts);
+  const Path path = empty ? Path::Auto : plan.path;
   if constexpr (paths.simd || paths.tiled) {
-    if (plan.transposed) return matmul_streamed(batch.transposed(), machine, call.workers(plan));
-  }
-  if constexpr (paths.simd) {
-    if (plan.path == Path::Simd) return matmul_streamed(batch, machine, call.workers(plan));
-  }
-  if constexpr (paths.tiled) {
-    if (plan.path == Path::Tiled)
-      return void(matmul_tiled(batch, plan, machine, call.workers(plan)));
+    if (path == Path::Simd || path == Path::Tiled) multiply_natively<B>(call, product, plan);
   }
   if constexpr (paths.blas) {
-    if (plan.path == Path::Blas) return matmul_blas(batch, machine.isa);
+    if (path == Path::Blas) matmul_blas(product, matmul_kernels<T>(call.machine.isa));
   }
   if constexpr (paths.common) {
-    for (Index item = 0; item < batch.count; ++item) common::matmul(batch[item]);
+    for (Index item = 0; item < product.count && path == Path::Common; ++item)
+      common::matmul<A, B>(product.item(item));
   }
-}
-
-template <class D, class T>
-void run_matmul(const Call<D>& call, Batch<T>& batch) {
-  const CallLog log;
-  batch.first.fixed_order = call.config().reproducible;
-  batch.merge_rows();
-  const MatmulProblem problem = problem_of(batch);
-  const MatmulPlan plan = call.plan(problem);
-  execute(call, batch, plan);
   log.finish(problem, plan);
 }
 
 #ifdef KDISPATCH_SEPARATE_COMPILATION
-extern template MatmulPlan plan_call(const Context&, int (*)(), const MatmulProblem&);
-extern template void matmul_streamed(const Batch<float>&, const Machine&, Workers);
-extern template Index matmul_tiled(const Batch<float>&, const MatmulPlan&, const Machine&, Workers);
-extern template void matmul_streamed(const Batch<double>&, const Machine&, Workers);
-extern template Index matmul_tiled(const Batch<double>&, const MatmulPlan&, const Machine&,
-                                   Workers);
+extern template MatmulPlan plan_call(const Context&, int (*)(), const MatmulProblem&,
+                                     const MatmulFacts&);
+extern template void run_driver<RealSteps<float>>(const Product<float>&, const MatmulPlan&,
+                                                  const MatmulKernels<float>&, Workers);
+extern template void run_driver<RealSteps<double>>(const Product<double>&, const MatmulPlan&,
+                                                   const MatmulKernels<double>&, Workers);
+extern template void run_driver<LowpSteps>(const Product<float>&, const MatmulPlan&,
+                                           const LowpKernels&, Workers);
 #endif
 
 }  // namespace kdispatch::detail

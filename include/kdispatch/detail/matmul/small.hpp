@@ -84,15 +84,8 @@ template <class D, class A, class T, class Options>
     }
     const Panels<T> panels{b, rhs.row, rhs.panel != 0 ? rhs.panel : kernels.panel_width};
     const Matrix<T> output{c.data(), c_row, 1};
-    kernels.multiply({m,
-                      n,
-                      k,
-                      {a.data(), a_row, a_col},
-                      panels,
-                      output,
-                      {},
-                      direct_epilogue(options, output),
-                      {}});
+    kernels.multiply(
+        {m, n, k, {a.data(), a_row, a_col}, panels, output, direct_epilogue(options, output)});
     return true;
   } else {
     return false;

@@ -18,20 +18,21 @@ namespace kdispatch::detail {
 namespace common {
 
 template <class From, class To>
-void convert(Matrix<const From> from, Matrix<To> to, Index rows, Index cols) {
+void convert(AnyMatrix from, Matrix<To> to, Index rows, Index cols) {
   for (Index row = 0; row < rows; ++row) {
-    for (Index col = 0; col < cols; ++col) to(row, col) = static_cast<To>(from(row, col));
+    for (Index col = 0; col < cols; ++col)
+      to(row, col) = static_cast<To>(from.as<From>()(row, col));
   }
 }
 
 }  // namespace common
 
-template <class From, class To>
-using ConvertKernel = void (*)(Matrix<const From> from, Matrix<To> to, Index rows, Index cols);
+template <class To>
+using ConvertKernel = void (*)(AnyMatrix from, Matrix<To> to, Index rows, Index cols);
 
 template <class From, class To, std::size_t Rank>
-void convert_matrices(RowLayout<Rank, 2> layout, const From* from, To* to,
-                      ConvertKernel<From, To> kernel, Index tasks, Workers workers) {
+void convert_matrices(RowLayout<Rank, 2> layout, const From* from, To* to, ConvertKernel<To> kernel,
+                      Index tasks, Workers workers) {
   layout.lengthen_rows();
   const Index rows = std::exchange(layout.extents[Rank - 2], 1);
   const Index cols = layout.cols();
@@ -65,7 +66,7 @@ void convert_checked(const Call<D>& call, const std::type_identity_t<View<const 
   const Plan plan = call.plan(problem);
 
   constexpr PathSet paths = Call<D>::paths(OpKind::Convert, row_paths);
-  ConvertKernel<From, To> kernel = nullptr;
+  ConvertKernel<To> kernel = nullptr;
   if constexpr (paths.common) kernel = common::convert<From, To>;
   if constexpr (paths.simd) {
     if (!paths.common || plan.path == Path::Simd) {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "kdispatch/detail/base/checks.hpp"
-#include "kdispatch/detail/kernels/matmul.hpp"
+#include "kdispatch/detail/kernels/rows.hpp"
 #include "kdispatch/detail/rows/rope_common.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"

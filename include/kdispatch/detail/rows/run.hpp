@@ -6,6 +6,7 @@
 #include <cstddef>
 
 #include "kdispatch/detail/base/row_layout.hpp"
+#include "kdispatch/detail/kernels/rows.hpp"
 #include "kdispatch/detail/rows/common.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"

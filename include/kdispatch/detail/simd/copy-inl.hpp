@@ -1,5 +1,13 @@
 // Copies, transposes and packing.
+#ifndef KDISPATCH_COPY_INL
+#define KDISPATCH_COPY_INL
 
+#include <utility>
+
+#include "kdispatch/detail/base/matrix.hpp"
+#include "kdispatch/detail/simd/spans-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// Evenly spaced rows, indexed like an array of pointers.
@@ -13,7 +21,7 @@ struct StridedRows {
 
 /// Vector i holds element `col + i` of a vector's worth of rows, from `first` on.
 template <class T, class Rows>
-HWY_INLINE Square<T> load_turned(const Rows& rows, Index first, Index col) {
+HWY_INLINE Square<T> load_transposed(const Rows& rows, Index first, Index col) {
   constexpr Index side = block_lanes<T>;
   Square<T> square;
   KDISPATCH_UNROLL
@@ -29,7 +37,7 @@ HWY_INLINE void transpose(const From from, const To to, Index rows, Index cols) 
   const Index whole_cols = round_down(cols, side);
   for (Index row = 0; row < whole_rows; row += lanes<T>) {
     for (Index col = 0; col < whole_cols; col += side) {
-      const Square<T> square = load_turned<T>(from, row, col);
+      const Square<T> square = load_transposed<T>(from, row, col);
       KDISPATCH_UNROLL
       for (Index i = 0; i < side; ++i) hn::StoreU(square[i], Tag<T>(), to[col + i] + row);
     }
@@ -104,3 +112,6 @@ void pack_panels(Matrix<const T> b, Index depth, Index cols, T* panels, Index pa
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

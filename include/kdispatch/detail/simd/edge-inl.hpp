@@ -1,7 +1,14 @@
 // Edge vectors hold the 1 to `lanes` elements at the end of a row, and touch no memory past them.
 // Which lane holds which element depends only on `count`; some lanes repeat an element or hold 0,
 // and `edge_mask` picks each element once.
+#ifndef KDISPATCH_EDGE_INL
+#define KDISPATCH_EDGE_INL
 
+#include <bit>
+
+#include "kdispatch/detail/simd/instructions-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 #if HWY_TARGET == HWY_AVX3 && !HWY_MEM_OPS_MIGHT_FAULT
@@ -67,3 +74,6 @@ HWY_INLINE void store_edge(hn::Vec<D> vector, D d, hn::TFromD<D>* to,
 #endif
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,7 +1,13 @@
 // Loads and stores that convert between 16-bit floats and float vectors, with the bits of the
 // scalar conversions. Highway's own would not do: 1.0.3 truncates to bfloat16, and none promises
 // float16's infinity and NaN.
+#ifndef KDISPATCH_HALF_INL
+#define KDISPATCH_HALF_INL
 
+#include "kdispatch/detail/simd/edge-inl.hpp"
+#include "kdispatch/float16.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// For the bits of as many 16-bit floats as `D` has lanes.
@@ -137,3 +143,6 @@ HWY_INLINE void store_edge_as(hn::Vec<D> vector, D d, B* to, Index count) {
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

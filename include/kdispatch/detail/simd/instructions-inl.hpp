@@ -1,4 +1,18 @@
 // The one place for inline assembly and intrinsics.
+#ifndef KDISPATCH_INSTRUCTIONS_INL
+#define KDISPATCH_INSTRUCTIONS_INL
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "kdispatch/detail/simd/platform-inl.hpp"
+
+#if HWY_ARCH_X86
+#include <immintrin.h>
+#elif HWY_ARCH_ARM_A64 && defined(__linux__)
+#include <sys/auxv.h>
+#endif
 
 // Off by default, because it has never run.
 #ifndef KDISPATCH_WITH_AVX512_BF16
@@ -21,6 +35,7 @@
   ".inst 0x4e809400 | .Lkdispatch_%0 | (.Lkdispatch_%1 << 5) | (.Lkdispatch_%2 << 16)"
 #endif
 
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// The compiler's own vector with the lanes of `D`. A C-style cast turns it into `__m256i` and kin.
@@ -286,3 +301,6 @@ HWY_INLINE V add_lanes(V sum, [[maybe_unused]] V addend) {
 #undef KDISPATCH_X86_INTO
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -6,6 +6,7 @@
 #include "kdispatch/detail/kernels/convert.hpp"
 #include "kdispatch/detail/kernels/lowp.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
+#include "kdispatch/detail/kernels/rows.hpp"
 
 #ifndef KDISPATCH_SEPARATE_COMPILATION
 

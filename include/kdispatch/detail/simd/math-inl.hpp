@@ -1,6 +1,14 @@
-// Exponentials and activations. Highway's Exp turns NaN into 0, and covers a range that softmax
+// Exponentials. Highway's Exp turns NaN into 0, and covers a range that softmax
 // does not need. The float polynomials are minimax fits.
+#ifndef KDISPATCH_MATH_INL
+#define KDISPATCH_MATH_INL
 
+#include <limits>
+#include <numbers>
+
+#include "kdispatch/detail/simd/spans-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// Vectors that go through a function side by side. One alone is a chain of dependent steps that
@@ -87,45 +95,23 @@ HWY_INLINE Vecs<T, Count> exp_below(const Vecs<T, Count>& x, Vec<T> max) {
   return exp_nonpositive<T>(KDISPATCH_EACH(hn::Sub(x[i], max)));
 }
 
-template <class V>
-HWY_INLINE V relu(V x) {
-  return at_least(x, hn::Zero(hn::DFromV<V>()));
-}
-
-/// x * sigmoid(z), for z of x's sign.
-template <class T, std::size_t Count>
-HWY_INLINE Vecs<T, Count> gated(const Vecs<T, Count>& x, const Vecs<T, Count>& z) {
-  const auto small = exp_nonpositive<T>(KDISPATCH_EACH(hn::Neg(hn::Abs(z[i]))));
-  const Vec<T> lowest = splat(std::numeric_limits<T>::lowest());  // -inf * 0 would be NaN
-  const auto top = KDISPATCH_EACH(
-      hn::IfThenElse(hn::Lt(z[i], splat<T>(0)), hn::Mul(at_least(x[i], lowest), small[i]), x[i]));
-  return KDISPATCH_EACH(hn::Div(top[i], hn::Add(small[i], splat<T>(1))));
-}
-
-template <class T, std::size_t Count>
-HWY_INLINE Vecs<T, Count> gelu_tanh(const Vecs<T, Count>& x) {
-  constexpr double linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const auto factor =
-      polynomial<T>(KDISPATCH_EACH(hn::Mul(x[i], x[i])), T(linear), T(linear * 0.044715));
-  return gated<T>(x, KDISPATCH_EACH(hn::Mul(x[i], factor[i])));
-}
-
-/// max(x, 0) - |x| * Q(|x|), where Q is the normal distribution's tail. Its logarithm is nearly a
-/// parabola, so one polynomial and one exponential give it, with no division.
-template <std::same_as<float> T, std::size_t Count>
-HWY_INLINE Vecs<T, Count> gelu(const Vecs<T, Count>& x) {
-  const Vec<T> limit = splat(10.0F);  // the tail is under 1e-22 from here on
-  const Vec<T> rounder = splat(exponent_rounder<T>);
-  const auto size = KDISPATCH_EACH(hn::Abs(x[i]));
-  const auto log2_tail =
-      polynomial<T>(size, -1.0F, -1.151108796F, -4.591675754e-1F, -5.264310421e-2F, 7.303001756e-3F,
-                    -3.367819012e-4F, -9.813781771e-5F, 1.999155947e-5F, -1.163300077e-6F);
-  const auto rounded = KDISPATCH_EACH(hn::Add(log2_tail[i], rounder));
-  const auto fraction = KDISPATCH_EACH(hn::Sub(log2_tail[i], hn::Sub(rounded[i], rounder)));
-  const auto factor = KDISPATCH_EACH(hn::Mul(size[i], power_of_two<T>(rounded[i])));
-  const auto mantissa = exp2_fraction<T>(fraction);
-  return KDISPATCH_EACH(hn::Sub(relu(x[i]), hn::IfThenElseZero(hn::Lt(hn::Abs(x[i]), limit),
-                                                               hn::Mul(mantissa[i], factor[i]))));
+/// Maps several vectors side by side, and calls `done(span, result)` for each.
+template <class T, class Function, class Done>
+HWY_INLINE void map_side_by_side(const T* x, Index count, const Function& function,
+                                 const Done& done) {
+  constexpr std::size_t Count = side_count;
+  constexpr Index group = Count * lanes<T>;
+  Index at = 0;
+  for (; Count > 1 && at + group <= count; at += group) {
+    const auto results = function(KDISPATCH_EACH(hn::LoadU(Tag<T>(), x + at + i * lanes<T>)));
+    KDISPATCH_UNROLL
+    for (std::size_t i = 0; i < Count; ++i)
+      done(WholeSpan<T>{at + static_cast<Index>(i) * lanes<T>}, results[i]);
+  }
+  for (; at < count; at += lanes<T>) {
+    const EdgeSpan<T> span{at, std::min(count - at, lanes<T>)};
+    done(span, function(Vecs<T, 1>{span.load(x)})[0]);
+  }
 }
 
 /// tanh(x): a polynomial near 0, where 1 - e^-2x would cancel.
@@ -141,3 +127,6 @@ HWY_INLINE Vec<T> tanh(Vec<T> x) {
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

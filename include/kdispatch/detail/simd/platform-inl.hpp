@@ -1,4 +1,14 @@
 // What differs between targets or between Highway's versions.
+#ifndef KDISPATCH_PLATFORM_INL
+#define KDISPATCH_PLATFORM_INL
+
+#include <hwy/highway.h>
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+
+#include "kdispatch/detail/base/arithmetic.hpp"
+#include "kdispatch/plan/register_tile.hpp"
 
 // Register tiles are arrays, which stay in registers only if their loops are unrolled whole.
 // GCC drops the request if the loop's bound is an expression: give the bound a name.
@@ -6,6 +16,7 @@
 // A lambda does not inherit the target of the function around it.
 #define KDISPATCH_LAMBDA HWY_ATTR __attribute__((always_inline))
 
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -147,3 +158,6 @@ HWY_INLINE Square<T> transposed_blocks(const Square<T>& in) {
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,11 +1,17 @@
 // Loops over a contiguous row, a vector at a time, so that a kernel writes its body once for whole
 // vectors and the edge.
+#ifndef KDISPATCH_SPANS_INL
+#define KDISPATCH_SPANS_INL
 
+#include "kdispatch/detail/simd/half-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 template <class T>
 struct WholeSpan {
   Index offset;
+  static constexpr Index count = lanes<T>;
 
   template <bool SpareRegister = false, class B>
   HWY_INLINE Vec<T> load(const B* row) const {
@@ -76,6 +82,12 @@ HWY_INLINE void for_each_span(Index count, const Body& body) {
   if (at < count) body(EdgeSpan<T>{at, count - at});
 }
 
+template <class T, class Function>
+HWY_INLINE void map_row(const T* x, T* y, Index count, const Function& function) {
+  for_each_span<T>(count,
+                   [&](auto span) KDISPATCH_LAMBDA { span.store(function(span.load(x)), y); });
+}
+
 template <class T>
 struct Chains {
   HWY_INLINE explicit Chains(T start) {
@@ -95,3 +107,6 @@ struct Chains {
 };
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

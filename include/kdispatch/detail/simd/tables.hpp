@@ -2,7 +2,11 @@
 // linkage, which breaks the one-definition rule in a header.
 #pragma once
 
+#include "kdispatch/detail/kernels/conv.hpp"
+#include "kdispatch/detail/kernels/convert.hpp"
+#include "kdispatch/detail/kernels/lowp.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
+#include "kdispatch/detail/kernels/rows.hpp"
 #include "kdispatch/detail/simd/targets.hpp"
 
 #if KDISPATCH_HWY_TARGETS & HWY_AVX3
@@ -46,6 +50,11 @@
 
 namespace kdispatch::detail {
 
+#ifdef KDISPATCH_SEPARATE_COMPILATION
+extern template const HalfKernels<bfloat16>& half_kernels(Isa);
+extern template const HalfKernels<float16>& half_kernels(Isa);
+#endif
+
 template <class T>
 const MatmulKernels<T>& matmul_kernels(Isa isa) {
   KDISPATCH_RETURN_FOR(isa, matmul_table<T>)
@@ -56,14 +65,34 @@ const HalfKernels<B>& half_kernels(Isa isa) {
   KDISPATCH_RETURN_FOR(isa, half_table<B>)
 }
 
-template <Coding coding>
-const CodedKernels& coded_kernels(Isa isa) {
-  KDISPATCH_RETURN_FOR(isa, best_coded_table<coding>())
+template <class T>
+StreamKernel<T> ordered_dot_kernel(Isa isa) {
+  KDISPATCH_RETURN_FOR(isa, ordered_dot<T>)
 }
 
 template <class B>
-Encoder<B> encoder(Isa isa) {
+Encoder encoder(Isa isa) {
   KDISPATCH_RETURN_FOR(isa, encode<B>)
+}
+
+template <ElementType Type>
+LowpKernels lowp_kernels_for(Isa isa, LhsForm lhs) {
+  KDISPATCH_RETURN_FOR(isa, lowp_table_for<Type>(lhs))
+}
+
+template <class B>
+LowpKernels lowp_kernels(Isa isa, ElementType type, LhsForm lhs) {
+  LowpKernels kernels{};
+  with_constant_type<B>(type,
+                        [&](auto constant) { kernels = lowp_kernels_for<constant()>(isa, lhs); });
+  if constexpr (!std::same_as<B, std::byte>) kernels.encode = encoder<B>(isa);
+  if constexpr (Half<B>) {
+    const HalfKernels<B>& half = half_kernels<B>(isa);
+    kernels.dot = half.dot;
+    kernels.sweep = half.sweep;
+    kernels.widen = half.widen;
+  }
+  return kernels;
 }
 
 template <class T>

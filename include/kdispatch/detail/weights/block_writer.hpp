@@ -1,11 +1,14 @@
-// Writes the blocks of a Q8 or Q4 matrix.
+// Writes the blocks of quantized weights.
 #pragma once
 
 #include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <optional>
+#include <string>
 
+#include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/detail/base/fail.hpp"
 #include "kdispatch/detail/kernels/packed_layout.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
@@ -15,38 +18,58 @@ namespace kdispatch::detail {
 
 /// One value for each column of a panel. Loops over these are short and fixed, and so vectorise.
 template <class T>
-using PerColumn = std::array<T, coded_width>;
+using PerColumn = std::array<T, lowp_width>;
 
 constexpr bool is_block_size(Index block) {
   return block == 16 || (block > 0 && block % longest_run == 0);
 }
 
-inline CodedLayout quantized_layout(const char* op, Index k, Index n, int bits, int block) {
-  if (bits != 8 && bits != 4) fail(op, ": bits is ", bits, ", expected 8 or 4");
+template <class T>
+concept FloatOrHalf = InputOf<T, float> || Half<std::remove_const_t<T>>;
+
+/// The quantized format of so many bits, if there is one.
+inline std::optional<ElementType> quantized_type(Index bits) {
+  for (std::size_t row = 0; row < formats.size(); ++row) {
+    if (formats[row].header == HeaderKind::Scales && formats[row].bits == bits)
+      return static_cast<ElementType>(row);
+  }
+  return {};
+}
+
+inline PackedLayout quantized_layout(const char* op, Index k, Index n, int bits, int block) {
+  const std::optional<ElementType> type = quantized_type(bits);
+  if (!type) {
+    std::string expected;
+    for (const Format& format : formats) {
+      if (format.header == HeaderKind::Scales)
+        expected += (expected.empty() ? "" : " or ") + std::to_string(format.bits);
+    }
+    fail(op, ": bits is ", bits, ", expected ", expected);
+  }
   if (!is_block_size(block)) {
     fail(op, ": block is ", block, ", expected 16 or a positive multiple of 32");
   }
-  if (k > 0 && k > max_index / 256 / (n / coded_width + 1) / coded_width) throw std::bad_alloc();
-  return {bits == 8 ? ElementType::Q8 : ElementType::Q4, k, n, block};
+  if (k > 0 && k > max_index / 256 / (n / lowp_width + 1) / lowp_width) throw std::bad_alloc();
+  return {*type, k, n, block};
 }
 
 /// Calls `body(depths)` for each block of a panel, after filling the panel with zeros.
 template <class Body>
-void fill_panel(const CodedLayout& layout, std::byte* panel, const Body& body) {
+void fill_panel(const PackedLayout& layout, std::byte* panel, const Body& body) {
   std::memset(panel, 0, static_cast<std::size_t>(layout.panel_bytes()));
   for (Index depth = 0; depth < layout.k; depth += layout.block) {
     body(Range{depth, std::min(depth + layout.block, layout.k)});
   }
 }
 
-inline void write_scales(const CodedLayout& layout, const PerColumn<float>& scales,
+inline void write_scales(const PackedLayout& layout, const PerColumn<float>& scales,
                          std::byte* header) {
   if (layout.scale_type == ElementType::F32) {
     std::memcpy(header, scales.data(), sizeof(scales));
     return;
   }
   PerColumn<std::uint16_t> narrow{};
-  for (Index col = 0; col < coded_width; ++col) {
+  for (Index col = 0; col < lowp_width; ++col) {
     narrow[col] = layout.scale_type == ElementType::BF16 ? bfloat16(scales[col]).bits()
                                                          : float16(scales[col]).bits();
   }
@@ -55,7 +78,8 @@ inline void write_scales(const CodedLayout& layout, const PerColumn<float>& scal
 
 /// Writes a block's groups. `codes_of(row)` gives a row's codes; it is asked for the padding too.
 template <class Codes>
-void write_codes(const CodedLayout& layout, Range depths, std::byte* panel, const Codes& codes_of) {
+void write_codes(const PackedLayout& layout, Range depths, std::byte* panel,
+                 const Codes& codes_of) {
   static_assert(std::endian::native == std::endian::little || sizeof(Codes) == 0,
                 "kdispatch: quantized weights need a little-endian machine");
   const Index bits = bits_of(layout.type);
@@ -67,7 +91,7 @@ void write_codes(const CodedLayout& layout, Range depths, std::byte* panel, cons
     for (Index index = 0; index < group_depth; ++index) {
       const PerColumn<std::int32_t> codes = codes_of(row + index);
       const int shift = bit_in_word(bits, index);
-      for (Index col = 0; col < coded_width; ++col) {
+      for (Index col = 0; col < lowp_width; ++col) {
         words[col] |= static_cast<std::uint32_t>(codes[col]) << shift;
       }
     }

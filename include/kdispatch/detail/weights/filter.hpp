@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "kdispatch/detail/base/shape.hpp"
-#include "kdispatch/detail/matmul/product.hpp"
+#include "kdispatch/detail/kernels/matmul.hpp"
 
 namespace kdispatch::detail {
 
@@ -26,9 +26,10 @@ struct FilterMatrices {
   Index group = 0;  ///< the distance between groups
   Index panel = 0;  ///< the distance between panels; 0 in the channelwise order, which has none
 
-  /// Puts group `index` in the place of a product's B.
-  Product<float> product(Index index) const {
-    return {.b = {first.data + index * group, first.row, first.col}, .b_panel = panel};
+  /// A group's matrix from row `depth` and column `col` on. That starts a panel, if there are any.
+  Matrix<const float> from(Index index, Index depth, Index col) const {
+    const Index start = panel != 0 ? col / first.row * panel : col * first.col;
+    return {first.data + index * group + start + depth * first.row, first.row, first.col};
   }
 };
 

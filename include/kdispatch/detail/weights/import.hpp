@@ -7,6 +7,7 @@
 
 #include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/detail/weights/block_writer.hpp"
+#include "kdispatch/view.hpp"
 
 namespace kdispatch::detail {
 
@@ -14,13 +15,13 @@ inline constexpr const char* import_op = "import_quantized_weights";
 
 /// Signed codes are moved up, so that all are unsigned.
 template <class Code>
-int code_offset(const CodedLayout& layout) {
+int code_offset(const PackedLayout& layout) {
   return std::is_signed_v<Code> ? layout.middle() : 0;
 }
 
 template <class Code>
-int stored_code(const CodedLayout& layout, const char* name, const View<const Code, 2>& codes,
-                Index row, Index col) {
+int stored_code(const PackedLayout& layout, const char* name, const View<Code, 2>& codes, Index row,
+                Index col) {
   const int offset = code_offset<Code>(layout);
   const int code = codes(row, col) + offset;
   const int top = 2 * layout.middle() - 1;
@@ -33,7 +34,7 @@ int stored_code(const CodedLayout& layout, const char* name, const View<const Co
 
 /// Checks that the scales are finite, and finds the narrowest type that holds them all.
 template <class Scale>
-ElementType narrowest_scale_type(const View<const Scale, 2>& scales) {
+ElementType narrowest_scale_type(const View<Scale, 2>& scales) {
   bool bf16 = true;
   bool f16 = true;
   for (Index row = 0; row < scales.extent(0); ++row) {
@@ -52,7 +53,7 @@ ElementType narrowest_scale_type(const View<const Scale, 2>& scales) {
 }
 
 template <class Code>
-bool any_off_middle(const CodedLayout& layout, const View<const Code, 2>& zero_points) {
+bool any_off_middle(const PackedLayout& layout, const View<Code, 2>& zero_points) {
   for (Index row = 0; row < zero_points.extent(0); ++row) {
     for (Index col = 0; col < zero_points.extent(1); ++col) {
       if (zero_points(row, col) + code_offset<Code>(layout) != layout.middle()) return true;
@@ -62,9 +63,16 @@ bool any_off_middle(const CodedLayout& layout, const View<const Code, 2>& zero_p
 }
 
 /// `zero_points` may be null.
-template <class Code, class Scale>
-CodedMatrix import_matrix(const View<const Code, 2>& codes, const View<const Scale, 2>& scales,
-                          const View<const Code, 2>* zero_points, CodedLayout layout) {
+template <class Code, class Scale, class ZeroPoint>
+PackedMatrix import_matrix(const View<Code, 2>& codes, const View<Scale, 2>& scales,
+                           const View<ZeroPoint, 2>* zero_points, int bits, int block_size) {
+  static_assert(InputOf<Code, std::int8_t> || InputOf<Code, std::uint8_t>,
+                "kdispatch: codes must be int8_t or uint8_t, one for each weight");
+  static_assert(FloatOrHalf<Scale>, "kdispatch: scales must be float, bfloat16 or float16");
+  static_assert(InputOf<ZeroPoint, std::remove_const_t<Code>>,
+                "kdispatch: zero points must have the codes' type");
+  PackedLayout layout =
+      quantized_layout(import_op, codes.extent(0), codes.extent(1), bits, block_size);
   const Indices<2> blocks{ceil_div(layout.k, layout.block), layout.n};
   check_extents(import_op, "scales", scales, blocks);
   if (zero_points != nullptr) check_extents(import_op, "zero_points", *zero_points, blocks);
@@ -73,9 +81,9 @@ CodedMatrix import_matrix(const View<const Code, 2>& codes, const View<const Sca
   layout.has_zero_points = zero_points != nullptr && any_off_middle(layout, *zero_points);
 
   Buffer<std::byte> memory = allocate<std::byte>(layout.bytes());
-  for (Index first = 0; first < layout.n; first += coded_width) {
-    const Index cols = std::min(coded_width, layout.n - first);
-    std::byte* const panel = memory.get() + first / coded_width * layout.panel_bytes();
+  for (Index first = 0; first < layout.n; first += lowp_width) {
+    const Index cols = std::min(lowp_width, layout.n - first);
+    std::byte* const panel = memory.get() + first / lowp_width * layout.panel_bytes();
     fill_panel(layout, panel, [&](Range depths) {
       const Index block = depths.begin / layout.block;
       std::byte* const header = panel + layout.header_at(depths.begin);
@@ -87,7 +95,7 @@ CodedMatrix import_matrix(const View<const Code, 2>& codes, const View<const Sca
 
       PerColumn<std::int32_t> zeros{};
       zeros.fill(layout.middle());
-      for (Index col = 0; layout.has_zero_points && col < coded_width; ++col) {
+      for (Index col = 0; layout.has_zero_points && col < lowp_width; ++col) {
         if (col < cols) {
           zeros[col] = stored_code(layout, "zero_points", *zero_points, block, first + col);
         }

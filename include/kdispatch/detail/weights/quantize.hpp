@@ -9,8 +9,9 @@
 #include <span>
 
 #include "kdispatch/detail/base/matrix.hpp"
-#include "kdispatch/detail/runtime/workers.hpp"
+#include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/weights/block_writer.hpp"
+#include "kdispatch/view.hpp"
 
 namespace kdispatch::detail {
 
@@ -42,14 +43,14 @@ class BlockQuantizer {
     PerColumn<float> high{};
     PerColumn<float> poison{};
     for (const PerColumn<float> row : rows_) {
-      for (Index col = 0; col < coded_width; ++col) {
+      for (Index col = 0; col < lowp_width; ++col) {
         low[col] = row[col] < low[col] ? row[col] : low[col];
         high[col] = row[col] > high[col] ? row[col] : high[col];
         poison[col] += row[col] * 0;
       }
     }
     PerColumn<float> divisors{};
-    for (Index col = 0; col < coded_width; ++col) {
+    for (Index col = 0; col < lowp_width; ++col) {
       if (poison[col] != 0) return false;
       peak_[col] = std::max(high[col], -low[col]);
       sign_[col] = high[col] > -low[col] ? -1.0F : 1.0F;
@@ -57,7 +58,7 @@ class BlockQuantizer {
       opposite_[col] = std::min(high[col], -low[col]) / std::abs(divisors[col]);
     }
     for (PerColumn<float>& row : rows_) {
-      for (Index col = 0; col < coded_width; ++col) row[col] /= divisors[col];
+      for (Index col = 0; col < lowp_width; ++col) row[col] /= divisors[col];
     }
     return true;
   }
@@ -65,12 +66,12 @@ class BlockQuantizer {
   /// With 16 codes the choice matters, so finer scales are tried too.
   PerColumn<float> pick_scales() {
     PerColumn<float> best{};
-    for (Index col = 0; col < coded_width; ++col) {
+    for (Index col = 0; col < lowp_width; ++col) {
       best[col] = covering_scale(peak_[col], middle_ - 1);
     }
     if (middle_ == 8) refine(best);
     steps_ = steps_of(best);
-    for (Index col = 0; col < coded_width; ++col) best[col] *= sign_[col];
+    for (Index col = 0; col < lowp_width; ++col) best[col] *= sign_[col];
     return best;
   }
 
@@ -78,7 +79,7 @@ class BlockQuantizer {
   PerColumn<std::int32_t> codes(Index row) const {
     const PerColumn<float> values = rows_[row];
     PerColumn<std::int32_t> codes;
-    for (Index col = 0; col < coded_width; ++col) {
+    for (Index col = 0; col < lowp_width; ++col) {
       codes[col] = code_of(values[col] * steps_[col]);
     }
     return codes;
@@ -95,7 +96,7 @@ class BlockQuantizer {
   /// How many steps each peak is from 0.
   PerColumn<float> steps_of(const PerColumn<float>& scales) const {
     PerColumn<float> steps{};
-    for (Index col = 0; col < coded_width; ++col) {
+    for (Index col = 0; col < lowp_width; ++col) {
       steps[col] = scales[col] == 0 ? 0 : std::min(peak_[col] / scales[col], middle_ + 1);
     }
     return steps;
@@ -106,13 +107,13 @@ class BlockQuantizer {
     PerColumn<float> sums{};
     for (const PerColumn<float>& row : rows_) {
 #pragma GCC unroll 4
-      for (Index col = 0; col < coded_width; ++col) {
+      for (Index col = 0; col < lowp_width; ++col) {
         const float exact = row[col] * steps[col];
         const float error = static_cast<float>(code_of(exact)) - middle_ - exact;
         sums[col] += error * error;
       }
     }
-    for (Index col = 0; col < coded_width; ++col) {
+    for (Index col = 0; col < lowp_width; ++col) {
       sums[col] /= std::max(steps[col] * steps[col], 1.0F);
     }
     return sums;
@@ -123,10 +124,10 @@ class BlockQuantizer {
     PerColumn<float> least = squared_errors(steps_of(best));
     for (const float aim : {8.0F, 7.25F, 7.5F, 7.75F, 8.25F, 8.5F}) {
       PerColumn<float> scales{};
-      for (Index col = 0; col < coded_width; ++col) scales[col] = coarse_scale(peak_[col], aim);
+      for (Index col = 0; col < lowp_width; ++col) scales[col] = coarse_scale(peak_[col], aim);
       const PerColumn<float> steps = steps_of(scales);
       const PerColumn<float> errors = squared_errors(steps);
-      for (Index col = 0; col < coded_width; ++col) {
+      for (Index col = 0; col < lowp_width; ++col) {
         const float clipped = std::max(steps[col] - 8, opposite_[col] * steps[col] - 7);
         const bool allowed = steps[col] >= 7 && 14 * clipped <= steps[col] &&
                              scales[col] <= std::numeric_limits<float>::max() / 8;
@@ -149,7 +150,7 @@ class BlockQuantizer {
 /// Copies [depth, cols] into `rows`, and pads it with zeros.
 template <class T>
 void load_block(Matrix<const T> from, Index depth, Index cols, std::span<PerColumn<float>> rows) {
-  if (depth < std::ssize(rows) || cols < coded_width) {
+  if (depth < std::ssize(rows) || cols < lowp_width) {
     std::fill(rows.begin(), rows.end(), PerColumn<float>{});
   }
   for (Index row = 0; row < depth; ++row) {
@@ -158,7 +159,7 @@ void load_block(Matrix<const T> from, Index depth, Index cols, std::span<PerColu
 }
 
 template <class T>
-[[noreturn]] void fail_on_weight(Matrix<const T> b, const CodedLayout& layout) {
+[[noreturn]] void fail_on_weight(Matrix<const T> b, const PackedLayout& layout) {
   for (Index row = 0; row < layout.k; ++row) {
     for (Index col = 0; col < layout.n; ++col) {
       const auto weight = static_cast<float>(b(row, col));
@@ -171,7 +172,13 @@ template <class T>
 }
 
 template <class T>
-CodedMatrix quantize_matrix(Matrix<const T> b, CodedLayout layout, Workers workers) {
+PackedMatrix quantize_matrix(const Context& call, const View<const T, 2>& weights, int bits,
+                             int block_size) {
+  static_assert(FloatOrHalf<T>, "kdispatch: quantize_weights takes float, bfloat16 or float16");
+  PackedLayout layout =
+      quantized_layout("quantize_weights", weights.extent(0), weights.extent(1), bits, block_size);
+  const Matrix<const T> b = matrix_of(weights);
+  const Workers workers = call.workers(volume(weights.size()));
   layout.scale_type = ElementType::BF16;
   if (layout.k == 0 || layout.n == 0) return {layout};
   const Scratch scratch(workers.count, [&](Carver& carver) {
@@ -182,12 +189,12 @@ CodedMatrix quantize_matrix(Matrix<const T> b, CodedLayout layout, Workers worke
     std::atomic<bool> finite{true};
     std::atomic<bool> needs_f32{false};
     workers.for_each(layout.panels(), [&](Index task, int worker) {
-      const Index first = task * coded_width;
+      const Index first = task * lowp_width;
       std::byte* const panel = memory.get() + task * layout.panel_bytes();
       fill_panel(layout, panel, [&](Range depths) {
         const std::span rows(scratch[worker], round_up(depths.size(), layout.run()));
         load_block(b.from(depths.begin, first), depths.size(),
-                   std::min(coded_width, layout.n - first), rows);
+                   std::min(lowp_width, layout.n - first), rows);
         BlockQuantizer block(rows, layout.middle());
         if (!block.normalise()) return finite.store(false);
         const PerColumn<float> scales = block.pick_scales();

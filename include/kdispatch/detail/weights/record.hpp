@@ -77,6 +77,8 @@ inline std::size_t record_size(Index payload_bytes) {
 /// `fill(payload)` writes into zeros.
 template <class Bytes, class Fill>
 Bytes write_record(const Description& description, Index payload_bytes, const Fill& fill) {
+  static_assert(std::endian::native == std::endian::little || sizeof(Bytes) == 0,
+                "kdispatch: saved weights need a little-endian machine");
   Bytes record(record_size(payload_bytes));
   RecordHeader header{.size = record.size(), .description = description};
   std::memcpy(record.data(), &header, sizeof(header));
@@ -89,6 +91,8 @@ Bytes write_record(const Description& description, Index payload_bytes, const Fi
 /// The header of the first record, which is known to lie within `bytes`.
 template <class Bytes>
 RecordHeader read_header(const char* op, const Bytes& bytes) {
+  static_assert(std::endian::native == std::endian::little || sizeof(Bytes) == 0,
+                "kdispatch: saved weights need a little-endian machine");
   RecordHeader header;
   // Whatever there is of the header is judged first, and the rest keeps its good defaults.
   std::copy_n(bytes.data(), std::min(bytes.size(), sizeof(header)),

@@ -1,5 +1,11 @@
 // What attention needs between its two products, which are the matmul tiles.
+#ifndef KDISPATCH_SOFTMAX_INL
+#define KDISPATCH_SOFTMAX_INL
 
+#include "kdispatch/detail/simd/copy-inl.hpp"
+#include "kdispatch/detail/simd/rows/rows-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 template <class T>
@@ -135,3 +141,6 @@ inline constexpr AttentionKernels<T> attention_table{
     hide_outside<T>,  weigh_panel<T>,   weigh_row<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

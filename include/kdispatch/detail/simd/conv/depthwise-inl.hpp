@@ -1,10 +1,15 @@
 // Depthwise convolution and narrow groups. Both kernels make the same chains.
+#ifndef KDISPATCH_DEPTHWISE_INL
+#define KDISPATCH_DEPTHWISE_INL
 
+#include "kdispatch/detail/simd/conv/implicit-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 template <class T>
 void convolve_channelwise(const GatherBlock<T>& block, bool prefetches) {
-  cover_block<T>(ChannelwiseBlock<T>{block, prefetches}, 0);
+  run_tiles<PixelLoop<true>, T>(ChannelwiseBlock<T>{block, prefetches});
   activate_pixels(block);
 }
 
@@ -98,10 +103,8 @@ class WindowTile {
         }
       }
     }
-    finish_pixels(output, span, sums, [&](int pixel, const auto& use) KDISPATCH_LAMBDA {
-      if (Guarded && (pixel / cols >= out_rows_ || pixel % cols >= out_cols_)) return;
-      use(out_ + pixel / cols * block_.y_row + pixel % cols * block_.y_col);
-    });
+    const GridPlaces<cols, Guarded> places{out_, block_.y_row, block_.y_col, out_rows_, out_cols_};
+    finish_span(sums, output.epilogue(), output.y, places, span);
   }
 
   const WindowBlock<T>& block_;
@@ -121,10 +124,11 @@ HWY_NOINLINE void slide_window(const WindowBlock<T>& shared) {
   const WindowBlock<T> block = shared;
   for (Index top = 0; top < block.rows; top += Window::rows) {
     for (Index col = 0; col < block.cols; col += Window::cols) Window(block, top, col).run();
-    if (block.output.activation <= Activation::Relu) continue;
+    if (is_fused(block.output.activation)) continue;
     for (Index row = top; row < std::min(top + Window::rows, block.rows); ++row) {
       for (Index col = 0; col < block.cols; ++col)
-        activate_pixel(block.output, row * block.y_row + col * block.y_col);
+        activate_stored(block.output.y + row * block.y_row + col * block.y_col, block.output.cols,
+                        block.output.activation);
     }
   }
 }
@@ -135,3 +139,6 @@ void convolve_window(const WindowBlock<T>& block) {
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

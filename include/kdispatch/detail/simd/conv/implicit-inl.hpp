@@ -1,12 +1,17 @@
 // The register tile over pixels: its rows are gathered from an image, and its K is a list of
-// segments.
+// segments. It has the shapes and the registers of matmul's, and each sum is one chain.
+#ifndef KDISPATCH_IMPLICIT_INL
+#define KDISPATCH_IMPLICIT_INL
 
+#include "kdispatch/detail/kernels/conv.hpp"
+#include "kdispatch/detail/simd/matmul/macro_kernel-inl.hpp"
+#include "kdispatch/detail/simd/matmul/tile-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 template <class T>
 struct ChannelwiseBlock : GatherBlock<T> {
-  static constexpr bool has_only_panel_tiles = true;
-
   bool prefetches = false;
 };
 
@@ -22,114 +27,104 @@ HWY_INLINE void prefetch_pixels(const ChannelwiseBlock<T>& block, Pixel first, I
   prefetch_run(block.y + first.out + ahead, tile_rows * span);
 }
 
-template <int Rows, int Vectors, bool Edge, bool Prefetch, bool Channelwise, class T,
-          template <class> class AnyBlock>
-HWY_INLINE void cover_pixels(const AnyBlock<T>& block, Range rows, Range cols) {
-  constexpr Index span = Vectors * lanes<T>;
-  Index next_step = 0;
-  if constexpr (Prefetch) next_step = Rows * block.next.share * Index{sizeof(T)} / block.depth;
-  for (Index row = rows.begin; row < rows.end; row += Rows) {
-    const Pixel* const pixels = block.pixels + row;
-    std::array<const T*, Rows> a;
-    KDISPATCH_FOR_ROWS {
-      const T* from = block.x + pixels[r].in;
-      a[r] = opaque(from);
-    }
-    for (Index col = cols.begin; col < cols.end; col += span) {
-      Tile<Tag<T>, Rows, Vectors, Edge> tile({}, 0, 0, cols.size() - span + lanes<T>);
-      const Index b_at = panel_offset(block.b, col);
-      const auto* next = reinterpret_cast<const char*>(
-          Prefetch ? block.next.panels + b_at + row * block.next.share : nullptr);
-      const Segment* const end = block.segments + block.segment_count;
-      if constexpr (Channelwise && Rows == tile_rows) prefetch_pixels(block, pixels[0], col, span);
-      for (const Segment* segment = block.segments; segment != end; ++segment) {
-        const Panels<T> b{block.b.data + b_at + segment->k * block.b.row, block.b.row,
-                          block.b.panel};
-        if constexpr (Channelwise) {
-          tile.accumulate_lanes(a, segment->in + col, b.data);
-        } else {
-          tile.template accumulate<Prefetch>(a, segment->in, 1, b, segment->depth, next, next_step);
-          if constexpr (Prefetch) next += segment->depth * next_step;
+/// The pixels of a tile. With `Clamps`, those past `last` repeat it.
+template <bool Clamps>
+struct PixelPlaces {
+  const Pixel* first;
+  Index last;
+
+  HWY_INLINE const Pixel& pixel(int r) const {
+    return first[Clamps ? std::min<Index>(r, last) : r];
+  }
+  HWY_INLINE Index offset(int r) const { return pixel(r).out; }
+  HWY_INLINE static bool has(int /*r*/) { return true; }
+};
+
+/// Pixels in rows of `Cols`. With `Guarded`, only `rows` by `cols` of them exist.
+template <int Cols, bool Guarded>
+struct GridPlaces {
+  Index first;
+  Index row_stride;
+  Index col_stride;
+  Index rows;
+  Index cols;
+
+  HWY_INLINE Index offset(int r) const {
+    return first + r / Cols * row_stride + r % Cols * col_stride;
+  }
+  HWY_INLINE bool has(int r) const { return !Guarded || (r / Cols < rows && r % Cols < cols); }
+};
+
+/// With `Channelwise`, each column has an input of its own.
+template <bool Channelwise>
+struct PixelLoop {
+  static constexpr bool has_all_heights = !Channelwise;
+
+  template <int Rows, int Vectors, bool Edge, class T, template <class> class AnyBlock>
+  static HWY_NOINLINE void run(const AnyBlock<T>& block, Range rows, Range cols) {
+    constexpr Index span = Vectors * lanes<T>;
+    constexpr bool has_prefetch = !Channelwise && may_prefetch(Rows, Vectors);
+    const bool prefetches = has_prefetch && block.next.panels != nullptr && block.depth > 0;
+    const Index next_step =
+        prefetches ? Rows * block.next.share * Index{sizeof(T)} / block.depth : 0;
+    for (Index row = rows.begin; row < rows.end; row += Rows) {
+      const PixelPlaces<clamps_rows(Rows)> places{block.pixels + row, rows.end - 1 - row};
+      std::array<const T*, Rows> a;
+      KDISPATCH_FOR_ROWS {
+        const T* from = block.x + places.pixel(r).in;
+        a[r] = opaque(from);
+      }
+      for (Index col = cols.begin; col < cols.end; col += span) {
+        Tile<Tag<T>, Rows, Vectors, Edge> tile(cols.size() - span + lanes<T>);
+        const Index b_at = panel_offset(block.b, col);
+        const auto* next = reinterpret_cast<const char*>(
+            prefetches ? block.next.panels + b_at + row * block.next.share : nullptr);
+        const Segment* const end = block.segments + block.segment_count;
+        if constexpr (Channelwise && Rows == tile_rows)
+          prefetch_pixels(block, places.pixel(0), col, span);
+        for (const Segment* segment = block.segments; segment != end; ++segment) {
+          const Panels<T> b{block.b.data + b_at + segment->k * block.b.row, block.b.row,
+                            block.b.panel};
+          if constexpr (Channelwise) {
+            tile.accumulate_lanes(a, segment->in + col, b.data);
+          } else if (prefetches) {
+            tile.template accumulate<has_prefetch>(a, segment->in, 1, b, segment->depth, next,
+                                                   next_step);
+            next += segment->depth * next_step;
+          } else {
+            tile.template accumulate<false>(a, segment->in, 1, b, segment->depth);
+          }
         }
+        tile.finish(block.epilogue(), block.y, places, col);
       }
-      if (block.residual != nullptr) {
-        tile.add([&](int r) KDISPATCH_LAMBDA { return block.residual + pixels[r].out + col; });
-      }
-      if (block.bias != nullptr) tile.add([&](int) KDISPATCH_LAMBDA { return block.bias + col; });
-      if (block.activation == Activation::Relu) tile.rectify();
-      KDISPATCH_UNROLL
-      for (int r = 0; r < Rows; ++r) tile.store_row(r, block.y + pixels[r].out + col);
     }
   }
-}
-
-template <int Rows, int Vectors, bool Edge, bool Prefetch = false, class T>
-HWY_NOINLINE void cover_once(ThisTarget /*tag*/, const GatherBlock<T>& block, Range rows,
-                             Range cols) {
-  cover_pixels<Rows, Vectors, Edge, Prefetch, false>(block, rows, cols);
-}
-
-template <int Rows, int Vectors, bool Edge, bool Prefetch = false, class T>
-HWY_NOINLINE void cover_once(ThisTarget /*tag*/, const ChannelwiseBlock<T>& block, Range rows,
-                             Range cols) {
-  cover_pixels<Rows, Vectors, Edge, false, true>(block, rows, cols);
-}
-
-/// Stores a vector of channels of some pixels, with their residual, bias and ReLU.
-/// `place(pixel, use)` calls `use(offset)` if that pixel exists.
-template <class T, class Span, std::size_t Count, class Place>
-HWY_INLINE void finish_pixels(const GatherBlock<T>& block, Span span, Registers<Vec<T>, Count> sums,
-                              const Place& place) {
-  constexpr int count = Count;
-  if (block.residual != nullptr) {
-    KDISPATCH_UNROLL
-    for (int i = 0; i < count; ++i) {
-      place(i, [&](Index at) KDISPATCH_LAMBDA {
-        sums[i] = hn::Add(sums[i], span.load(block.residual + at));
-      });
-    }
-  }
-  if (block.bias != nullptr) {
-    const Vec<T> bias = span.load(block.bias);
-    KDISPATCH_UNROLL
-    for (int i = 0; i < count; ++i) sums[i] = hn::Add(sums[i], bias);
-  }
-  if (block.activation == Activation::Relu) {
-    KDISPATCH_UNROLL
-    for (int i = 0; i < count; ++i) sums[i] = relu(sums[i]);
-  }
-  KDISPATCH_UNROLL
-  for (int i = 0; i < count; ++i)
-    place(i, [&](Index at) KDISPATCH_LAMBDA { span.store(sums[i], block.y + at); });
-}
-
-template <class T>
-HWY_INLINE void activate_pixel(const GatherBlock<T>& block, Index out) {
-  activate_row(block.y + out, block.y + out, block.cols, block.activation);
-}
+};
 
 template <class T>
 HWY_INLINE void activate_pixels(const GatherBlock<T>& block) {
-  if (block.activation <= Activation::Relu) return;
-  for (Index row = 0; row < block.rows; ++row) activate_pixel(block, block.pixels[row].out);
+  for (Index row = 0; row < block.rows && !is_fused(block.activation); ++row)
+    activate_stored(block.y + block.pixels[row].out, block.cols, block.activation);
 }
 
 template <class T>
 void convolve_implicit(const GatherBlock<T>& block, int rows_in_tile) {
-  Index done = 0;
+  using Loop = PixelLoop<false>;
+  const Range rows{0, block.rows};
+  Index whole = round_down(block.cols, width<T>);
   if (rows_in_tile == narrow_tile_rows) {
-    constexpr int vectors = panel_vectors / 2;
-    done = round_down(block.rows, narrow_tile_rows);
-    const Index whole = round_down(block.cols, vectors * lanes<T>);
-    cover_once<narrow_tile_rows, vectors, false>(ThisTarget{}, block, {0, done}, {0, whole});
-    if (whole < block.cols)
-      cover_edge<T, narrow_tile_rows, 1, vectors>(block, {0, done}, {whole, block.cols});
-  } else if (rows_in_tile == wide_tile_rows) {
-    done = round_down(block.rows, wide_tile_rows);
-    cover_rows<T, wide_tile_rows>(block, {0, done});
+    whole = round_down(block.cols, width<T> / 2);
+    Loop::run<narrow_tile_rows, panel_vectors / 2, false>(block, rows, {0, whole});
+  } else if (whole > 0) {
+    const Index wide = rows_in_tile == wide_tile_rows ? round_down(rows.end, wide_tile_rows) : 0;
+    if (wide > 0) run_wide_tiles<Loop, T, wide_tile_rows>(block, {0, wide}, whole);
+    run_panels<Loop, T>(block, {wide, rows.end}, whole);
   }
-  cover_block<T>(block, done);
+  run_edge<Loop, T>(block, rows, {whole, block.cols});
   activate_pixels(block);
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

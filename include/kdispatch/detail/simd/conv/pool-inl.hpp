@@ -1,5 +1,11 @@
-// Pooling, with a channel in each lane.
+// Pooling, with a channel in each lane. It holds two vectors, and takes the taps in their order.
+#ifndef KDISPATCH_POOL_INL
+#define KDISPATCH_POOL_INL
 
+#include "kdispatch/detail/kernels/conv.hpp"
+#include "kdispatch/detail/simd/spans-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// Folds each pixel's taps, of which there is at least one.
@@ -37,3 +43,6 @@ template <class T>
 inline constexpr PoolKernels<T> pool_table{pool_max<T>, pool_average<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,5 +1,11 @@
 // The input and output transforms of Winograd's F(4x4, 3x3), with a channel in each lane.
+// A line's 6 inputs and 6 points fill 12 registers; between the two passes a tile waits in L1.
+#ifndef KDISPATCH_WINOGRAD_INL
+#define KDISPATCH_WINOGRAD_INL
 
+#include "kdispatch/detail/simd/conv/depthwise-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 template <class T>
@@ -93,15 +99,15 @@ void from_winograd(const T* points, Index point_stride, const TilePlace& shared_
       for (int i = 0; i < winograd_out; ++i) half[i][j] = column[i];
     }
     for (Index i = 0; i < place.rows.end; ++i) {
-      finish_pixels(output, span, points_to_line<T>(half[i]),
-                    [&](int j, const auto& use) KDISPATCH_LAMBDA {
-                      if (j < place.cols.end) use(place.offset + i * place.row + j * place.col);
-                    });
+      const GridPlaces<winograd_out, true> places{place.offset + i * place.row, 0, place.col, 1,
+                                                  place.cols.end};
+      finish_span(points_to_line<T>(half[i]), output.epilogue(), output.y, places, span);
     }
   });
-  for (Index i = 0; i < place.rows.end && output.activation > Activation::Relu; ++i) {
+  for (Index i = 0; i < place.rows.end && !is_fused(output.activation); ++i) {
     for (Index j = 0; j < place.cols.end; ++j)
-      activate_pixel(output, place.offset + i * place.row + j * place.col);
+      activate_stored(output.y + place.offset + i * place.row + j * place.col, output.cols,
+                      output.activation);
   }
 }
 
@@ -110,3 +116,6 @@ inline constexpr ConvKernels<T> conv_table{convolve_implicit<T>, convolve_channe
                                            convolve_window<T>, to_winograd<T>, from_winograd<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

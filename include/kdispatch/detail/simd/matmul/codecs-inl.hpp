@@ -1,10 +1,16 @@
-// How each Coding turns the words of a group into operands, and multiplies them. A codec has:
+// How each kind of code turns the words of a group into operands, and multiplies them. A codec has:
 //
 //   Sum, Element  the type of a lane of sums, and of A's elements
 //   parts         the words of A that meet one word of B
 //   decode        the operand for one of those
 //   mul_add       sum + a * b, where `a` is the word in each lane; or `by_pairs`, multiply and add
+#ifndef KDISPATCH_CODECS_INL
+#define KDISPATCH_CODECS_INL
 
+#include "kdispatch/detail/kernels/lowp.hpp"
+#include "kdispatch/detail/simd/math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 template <class T>
@@ -59,8 +65,7 @@ struct F16Codec : FloatCodec {
 
   static HWY_INLINE Vec<float> decode(const std::byte* group, Index col, int part,
                                       NoOrigin /*none*/) {
-    return load_as(Tag<float>(),
-                   reinterpret_cast<const Float16*>(group) + part * coded_width + col);
+    return load_as(Tag<float>(), reinterpret_cast<const Float16*>(group) + part * lowp_width + col);
   }
 };
 
@@ -122,8 +127,8 @@ alignas(64) inline constexpr auto pair_picks = [] {
 }();
 
 /// Integer products, by the CPU's dot product of four bytes if `Dot`. Without it, x86 multiplies
-/// pairs: of bytes for 4-bit codes, whose sums over a run fit 16 bits, and else of 16-bit integers,
-/// since pairs of whole bytes would saturate.
+/// pairs: of bytes for narrower codes, whose sums over a run fit 16 bits, and else of 16-bit
+/// integers, since pairs of whole bytes would saturate.
 template <int Bits, bool Scaled, bool Dot>
 struct IntegerCodec {
   static constexpr bool by_pairs = HWY_ARCH_X86 && target_isa != Isa::Scalar && !Dot;
@@ -135,14 +140,15 @@ struct IntegerCodec {
   using Origin = NoOrigin;
   using V = Vec<Sum>;
   static constexpr bool scaled = Scaled;
-  static constexpr int parts = widens || Bits == 4 ? 2 : 1;
+  static constexpr int parts = widens ? 2 : 8 / Bits;
   /// Arm multiplies signed bytes only.
   static constexpr int code_offset = target_isa == Isa::Neon && Bits == 8 ? 128 : 0;
 
   static HWY_INLINE V decode(const std::byte* group, Index col, int part, NoOrigin /*none*/) {
-    const V words = load_words<Sum>(group, col);
-    if constexpr (Bits == 4) {
-      return hn::And(part == 0 ? words : hn::ShiftRight<4>(words), splat<Sum>(0x0F0F0F0F));
+    V words = load_words<Sum>(group, col);
+    if constexpr (Bits < 8) {
+      for (int i = 0; i < part; ++i) words = hn::ShiftRight<Bits>(words);
+      return hn::And(words, splat<Sum>(0x01010101 * ((1 << Bits) - 1)));
     } else if constexpr (widens) {
       const V picks = hn::Load(Tag<Sum>(), pair_picks[part].data());
       return cast_to<Sum>(
@@ -185,3 +191,6 @@ struct SmallIntegerCodec : Wide {
 };
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

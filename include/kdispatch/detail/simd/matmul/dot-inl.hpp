@@ -1,5 +1,12 @@
 // The dot-product tile, for few rows against a column-major B: the vector lanes run along K.
+// It sets the sums, each from as many chains as a vector has lanes.
+#ifndef KDISPATCH_DOT_INL
+#define KDISPATCH_DOT_INL
 
+#include "kdispatch/detail/kernels/matmul.hpp"
+#include "kdispatch/detail/simd/spans-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 template <class T, class B, int Rows, int Cols>
@@ -61,10 +68,10 @@ class DotTile {
 
 /// A tile's columns lie far apart, so that each walks its own long stream through B. At the edges
 /// a tile repeats rows or columns, and so writes the same totals again.
-template <int Rows, int Cols, class T, class B>
-HWY_NOINLINE void dot_tiles(const StreamBlock<T, B>& shared) {
+template <class B, int Rows, int Cols, class T>
+HWY_NOINLINE void dot_tiles(const StreamBlock<T>& shared) {
   using Sums = DotTile<T, B, Rows, Cols>;
-  const StreamBlock<T, B> block = shared;
+  const StreamBlock<T> block = shared;
   const Index apart = stream_distance(block.cols, Cols);
   for (Index first = 0; first < apart; ++first) {
     std::array<Index, Cols> cols;
@@ -72,7 +79,7 @@ HWY_NOINLINE void dot_tiles(const StreamBlock<T, B>& shared) {
     KDISPATCH_UNROLL
     for (int c = 0; c < Cols; ++c) {
       cols[c] = std::min(first + c * apart, block.cols - 1);
-      b[c] = block.b.data + cols[c] * block.b.col;
+      b[c] = block.b.template as<B>().data + cols[c] * block.b.col;
       if (block.gapped && cols[c] + 1 < block.cols) prefetch_run(b[c] + block.b.col, block.depth);
     }
     for (Index top = 0; top < block.rows; top += Rows) {
@@ -89,24 +96,22 @@ HWY_NOINLINE void dot_tiles(const StreamBlock<T, B>& shared) {
   }
 }
 
-/// Twelve sums, the three vectors of the shorter side and one of the longer fill 16 registers.
+/// 4 x 3 sums, the 3 vectors of the shorter side and one of the longer fill 16 registers. On 32,
+/// 4 x 6 sums and 5 operands fill 29.
 template <class T, class B = T>
-void dot(const StreamBlock<T, B>& block) {
+void dot(const StreamBlock<T>& block) {
   [[maybe_unused]] constexpr int more = registers / 16;
-  if constexpr (!Half<B>) {
-    constexpr int most_rows = is_fallback ? 1 : 4;
-    if (block.in_order) {
-      return block.rows == 1 ? turned_tiles<1>(block) : turned_tiles<most_rows>(block);
-    }
-  }
   if constexpr (is_fallback) {
-    dot_tiles<1, 4>(block);
+    dot_tiles<B, 1, 4>(block);
   } else {
-    if (block.rows == 1) return dot_tiles<1, 8>(block);
-    if (block.rows == 2) return dot_tiles<2, 6>(block);
-    if (round_up(block.rows, 3) < round_up(block.rows, 4)) return dot_tiles<3, 4 * more>(block);
-    dot_tiles<4, 3 * more>(block);
+    if (block.rows == 1) return dot_tiles<B, 1, 8>(block);
+    if (block.rows == 2) return dot_tiles<B, 2, 6>(block);
+    if (round_up(block.rows, 3) < round_up(block.rows, 4)) return dot_tiles<B, 3, 4 * more>(block);
+    dot_tiles<B, 4, 3 * more>(block);
   }
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,26 +1,32 @@
-// Covers a block with coded tiles, and fills the table of each Coding.
+// The loops around the low-precision tile, and the table for each format and form of A.
+#ifndef KDISPATCH_LOWP_MULTIPLY_INL
+#define KDISPATCH_LOWP_MULTIPLY_INL
 
+#include "kdispatch/detail/simd/copy-inl.hpp"
+#include "kdispatch/detail/simd/epilogue-inl.hpp"
+#include "kdispatch/detail/simd/matmul/lowp_rows-inl.hpp"
+#include "kdispatch/detail/simd/matmul/lowp_tile-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// Few rows take more vectors, to hide latency and to read several streams.
 template <class Codec>
-constexpr int coded_vectors(int rows) {
+constexpr int lowp_vectors(int rows) {
   if (is_fallback || rows > 2) return panel_vectors;
   return rows == 1 && !decodes_exactly<Codec> ? 8 : 4;
 }
 
-/// Codecs with products or constants of their own to hold need two of 16 registers more.
 template <class Codec>
-constexpr int most_coded_rows() {
-  if (is_fallback) return 2;
-  return registers == 16 && (Codec::by_pairs || Codec::scaled) ? tile_rows - 1 : tile_rows;
-}
+inline constexpr int most_lowp_rows = lowp_tile_rows(target_isa,
+                                                     Codec::scaled ||
+                                                         std::is_integral_v<typename Codec::Sum>);
 
 /// The row of tiles at `row`. It prefetches its share of what the block needs next.
 template <class Codec, int Rows>
-HWY_NOINLINE void cover_coded(const CodedBlock& shared, const BlockWalk& shared_walk, Index row) {
-  using Sums = CodedTile<Codec, Rows, coded_vectors<Codec>(Rows)>;
-  const CodedBlock block = shared;
+HWY_NOINLINE void run_lowp_tiles(const LowpBlock& shared, const BlockWalk& shared_walk, Index row) {
+  using Sums = LowpTile<Codec, Rows, lowp_vectors<Codec>(Rows)>;
+  const LowpBlock block = shared;
   const BlockWalk walk = shared_walk;
   const Index groups = walk.runs * walk.run_groups;
   const typename Sums::Cursor start{0, walk.first_group,
@@ -40,47 +46,30 @@ HWY_NOINLINE void cover_coded(const CodedBlock& shared, const BlockWalk& shared_
 }
 
 template <class Codec, int Rows>
-HWY_INLINE void cover_coded_up_to(const CodedBlock& block, const BlockWalk& walk, Range rows) {
+HWY_INLINE void run_lowp_rows(const LowpBlock& block, const BlockWalk& walk, Range rows) {
   if constexpr (Rows > 1) {
-    if (rows.size() < Rows) return cover_coded_up_to<Codec, Rows - 1>(block, walk, rows);
+    if (rows.size() < Rows) return run_lowp_rows<Codec, Rows - 1>(block, walk, rows);
   }
-  cover_coded<Codec, Rows>(block, walk, rows.begin);
+  run_lowp_tiles<Codec, Rows>(block, walk, rows.begin);
 }
 
 template <class Codec>
-void multiply_coded(const CodedBlock& block) {
-  constexpr int most_rows = most_coded_rows<Codec>();
+void multiply_lowp(const LowpBlock& block) {
+  constexpr int most_rows = most_lowp_rows<Codec>;
   const BlockWalk walk(*block.layout, block.ks);
   const Index tiles = ceil_div(block.rows, most_rows);
   for (Index tile = 0; tile < tiles; ++tile)
-    cover_coded_up_to<Codec, most_rows>(block, walk, even_part(block.rows, tiles, tile));
-}
-
-template <Coding coding, bool Dot>
-constexpr auto codec_for() {
-  using enum Coding;
-  constexpr int bits = coding == F32xQ4 || coding == Q8xQ4 ? 4 : 8;
-  if constexpr (coding == Bf16xBf16 && Dot) {
-    return Bf16PairCodec<bfloat16>{};
-  } else if constexpr (coding == F32xBf16 || coding == Bf16xBf16) {
-    return Bf16Codec{};
-  } else if constexpr (coding == F32xF16) {
-    return F16Codec<float16>{};
-  } else if constexpr (coding == F32xQ8 || coding == F32xQ4) {
-    return ExactCodec<bits>{};
-  } else if constexpr (coding == I7xI8 && IntegerCodec<bits, false, Dot>::widens) {
-    return SmallIntegerCodec<IntegerCodec<bits, false, Dot>>{};
-  } else {
-    constexpr bool scaled = coding == Q8xQ8 || coding == Q8xQ4;
-    return IntegerCodec<bits, scaled, Dot>{};
-  }
+    run_lowp_rows<Codec, most_rows>(block, walk, even_part(block.rows, tiles, tile));
 }
 
 template <class Codec>
-inline constexpr CodedKernels coded_table = [] {
+constexpr LowpKernels lowp_table() {
   using Element = typename Codec::Element;
-  CodedKernels table{sizeof(Element), Codec::code_offset, most_coded_rows<Codec>(),
-                     multiply_coded<Codec>, finish_row<float>};
+  LowpKernels table{{nullptr, nullptr, copy_matrix<float>, finish_sums<float>},
+                    sizeof(Element),
+                    Codec::code_offset,
+                    most_lowp_rows<Codec>,
+                    multiply_lowp<Codec>};
   if constexpr (std::is_integral_v<Element> && Codec::scaled) {
     table.quantize = quantize_row<Codec>;
   } else if constexpr (std::is_integral_v<Element>) {
@@ -88,20 +77,41 @@ inline constexpr CodedKernels coded_table = [] {
     table.correct = correct_row<float>;
   } else if constexpr (decodes_exactly<Codec>) {
     table.expand = expand_panels<Codec>;
-    table.multiply_expanded = multiply_coded<F32Codec>;
+    table.multiply_expanded = multiply_lowp<F32Codec>;
   }
   return table;
-}();
+}
 
-template <Coding coding>
-const CodedKernels& best_coded_table() {
-  if constexpr (coding >= Coding::I8xI8 && may_have_byte_dot) {
-    static const bool has_dot = has_byte_dot();
-    if (has_dot) return coded_table<decltype(codec_for<coding, true>())>;
-  } else if constexpr (coding == Coding::Bf16xBf16 && may_have_bfloat16_dot) {
-    if (has_bfloat16_dot()) return coded_table<decltype(codec_for<coding, true>())>;
+/// Picks the codec from the format's row, the form of A and the CPU's optional instructions.
+template <ElementType Type>
+LowpKernels lowp_table_for([[maybe_unused]] LhsForm lhs) {
+  constexpr Format format = format_of(Type);
+  if constexpr (format.code == CodeKind::Float16) {
+    return lowp_table<F16Codec<float16>>();
+  } else if constexpr (format.code == CodeKind::Bfloat16) {
+    if constexpr (may_have_bfloat16_dot) {
+      if (lhs == LhsForm::Bfloat16 && has_bfloat16_dot())
+        return lowp_table<Bf16PairCodec<bfloat16>>();
+    }
+    return lowp_table<Bf16Codec>();
+  } else {
+    constexpr bool scaled = is_quantized(Type);
+    if constexpr (scaled) {
+      if (lhs == LhsForm::Real) return lowp_table<ExactCodec<format.bits>>();
+    }
+    if constexpr (may_have_byte_dot) {
+      static const bool has_dot = has_byte_dot();
+      if (has_dot) return lowp_table<IntegerCodec<format.bits, scaled, true>>();
+    }
+    using Plain = IntegerCodec<format.bits, scaled, false>;
+    if constexpr (!scaled && Plain::widens) {
+      if (lhs == LhsForm::SevenBits) return lowp_table<SmallIntegerCodec<Plain>>();
+    }
+    return lowp_table<Plain>();
   }
-  return coded_table<decltype(codec_for<coding, false>())>;
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

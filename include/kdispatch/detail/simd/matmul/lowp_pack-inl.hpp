@@ -1,5 +1,10 @@
-// Lays 16-bit floats and int8 out as coded_matrix.hpp says.
+// Lays 16-bit floats and int8 out as packed_layout.hpp says.
+#ifndef KDISPATCH_LOWP_PACK_INL
+#define KDISPATCH_LOWP_PACK_INL
 
+#include "kdispatch/detail/simd/matmul/codecs-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 template <class B>
@@ -7,7 +12,7 @@ class Encoding {
  public:
   static constexpr Index group_depth = 4 / sizeof(B);
 
-  HWY_INLINE Encoding(Matrix<const B> b, const CodedLayout& layout, std::byte* panels)
+  HWY_INLINE Encoding(Matrix<const B> b, const PackedLayout& layout, std::byte* panels)
       : b_(b),
         k_(layout.k),
         n_(layout.n),
@@ -20,8 +25,8 @@ class Encoding {
       for (Index k = ks.begin; k < ks.end; ++k) {
         const auto bits =
             static_cast<Bits>((k < k_ && col < n_ ? std::bit_cast<Bits>(b_(k, col)) : 0) ^ flip);
-        const Index place = rows_apart ? k % group_depth * coded_width + col % coded_width
-                                       : col % coded_width * group_depth + k % group_depth;
+        const Index place = rows_apart ? k % group_depth * lowp_width + col % lowp_width
+                                       : col % lowp_width * group_depth + k % group_depth;
         std::memcpy(group(k, col) + place, &bits, sizeof(bits));
       }
     }
@@ -29,7 +34,7 @@ class Encoding {
 
   /// Reads a group's rows from end to end, and asks for the next group's on the way.
   HWY_INLINE void by_rows(Index depth, Index cols) const {
-    const TagOfAtMost<Bits, coded_width> d;
+    const TagOfAtMost<Bits, lowp_width> d;
     constexpr Index count = lanes_in<decltype(d)>;
     for (Index k = 0; k < depth; k += group_depth) {
       for (Index col = 0; col < cols; col += count) {
@@ -38,10 +43,10 @@ class Encoding {
           if (col % (cache_line / sizeof(B)) == 0) __builtin_prefetch(from + rows_ahead * b_.row);
           return hn::Xor(hn::LoadU(d, from), hn::Set(d, flip));
         };
-        Bits* const to = group(k, col) + col % coded_width * (rows_apart ? 1 : group_depth);
+        Bits* const to = group(k, col) + col % lowp_width * (rows_apart ? 1 : group_depth);
         if constexpr (rows_apart) {
           hn::StoreU(row(0), d, to);
-          hn::StoreU(row(1), d, to + coded_width);
+          hn::StoreU(row(1), d, to + lowp_width);
         } else if constexpr (group_depth == 2) {
           hn::StoreInterleaved2(row(0), row(1), d, to);
         } else {
@@ -69,7 +74,7 @@ class Encoding {
         square = transposed_blocks<Word>(square);
         KDISPATCH_UNROLL
         for (Index i = 0; i < side; ++i)
-          store_words(square[i], group(k + i * group_depth, col), col % coded_width);
+          store_words(square[i], group(k + i * group_depth, col), col % lowp_width);
       }
     }
   }
@@ -91,7 +96,7 @@ class Encoding {
   };
 
   HWY_INLINE Bits* group(std::size_t k, std::size_t col) const {
-    return reinterpret_cast<Bits*>(first_ + col / coded_width * panel_bytes_ +
+    return reinterpret_cast<Bits*>(first_ + col / lowp_width * panel_bytes_ +
                                    k / group_depth * group_bytes);
   }
 
@@ -103,7 +108,7 @@ class Encoding {
       hn::StoreU(hn::DemoteTo(halves, cast_to<std::int32_t>(hn::And(words, hn::Set(d, 0xFFFF)))),
                  halves, to + col);
       hn::StoreU(hn::DemoteTo(halves, cast_to<std::int32_t>(hn::ShiftRight<16>(words))), halves,
-                 to + coded_width + col);
+                 to + lowp_width + col);
     } else {
       hn::StoreU(hn::Xor(words, hn::Set(d, 0x01010101U * flip)), d,
                  reinterpret_cast<std::uint32_t*>(to) + col);
@@ -118,10 +123,10 @@ class Encoding {
 };
 
 template <class B>
-void encode(Matrix<const B> b, const CodedLayout& layout, std::byte* panels) {
-  const Encoding<B> encoding(b, layout, panels);
+void encode(AnyMatrix b, const PackedLayout& layout, std::byte* panels) {
+  const Encoding<B> encoding(b.as<B>(), layout, panels);
   Index depth = 0;
-  const Index cols = round_down(layout.n, coded_width);
+  const Index cols = round_down(layout.n, lowp_width);
   if constexpr (target_isa != Isa::Scalar) {
     if (b.col == 1) {
       depth = round_down(layout.k, Encoding<B>::group_depth);
@@ -132,7 +137,10 @@ void encode(Matrix<const B> b, const CodedLayout& layout, std::byte* panels) {
     }
   }
   encoding.by_elements({depth, layout.padded_k()}, {0, cols});
-  encoding.by_elements({0, layout.padded_k()}, {cols, round_up(layout.n, coded_width)});
+  encoding.by_elements({0, layout.padded_k()}, {cols, round_up(layout.n, lowp_width)});
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,5 +1,12 @@
-// What comes before and after the coded tile: the rows of A become integers, and the sums become C.
+// Around the low-precision tile: the rows of A become integers, and integer sums become floats.
+#ifndef KDISPATCH_LOWP_ROWS_INL
+#define KDISPATCH_LOWP_ROWS_INL
 
+#include <cmath>
+
+#include "kdispatch/detail/simd/matmul/codecs-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// Calls `body(from, at)` for each piece of `step` elements, and for the rest padded with `filler`.
@@ -85,18 +92,7 @@ void correct_row(T* sums, Index cols, std::uint32_t row_sum, const Correction& s
   }
 }
 
-template <class T>
-void finish_row(T* sums, Index cols, const Epilogue<T>& shared, T* c) {
-  const Epilogue<T> epilogue = shared;
-  T* const to = epilogue.activation == Activation::None ? c : sums;
-  for_each_span<T>(cols, [&](auto span) KDISPATCH_LAMBDA {
-    // As a multiply-add, so that no compiler can fuse it with the bias in some spans only.
-    Vec<T> value = hn::MulAdd(splat(epilogue.alpha), span.load(sums), splat<T>(0));
-    if (epilogue.beta != 0) value = hn::MulAdd(splat(epilogue.beta), span.load(c), value);
-    if (epilogue.bias.data != nullptr) value = hn::Add(value, span.load(epilogue.bias.data));
-    span.store(value, to);
-  });
-  if (to != c) activate_row(sums, c, cols, epilogue.activation);
-}
-
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,28 +1,35 @@
-// The register tile for coded weights.
+// The register tile for weights of 16 bits or fewer: sums += A * B, over whole panels and runs,
+// with no edge and no epilogue. Each sum takes its terms by ascending k. 6 x 2 sums, 2 decoded
+// vectors of B and a word of A fill 15 of 16 registers; integer codes take 5 x 2, which leaves
+// three for products and constants. 6 x 4 fill 29 of 32.
+#ifndef KDISPATCH_LOWP_TILE_INL
+#define KDISPATCH_LOWP_TILE_INL
 
+#include "kdispatch/detail/simd/matmul/scales-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// Its vectors come in strips, each within one panel. The strips lie far apart, so that each walks
 /// a long stream through B.
 template <class Codec, int Rows, int Vectors>
-class CodedTile {
+class LowpTile {
  public:
   using Sum = typename Codec::Sum;
-  static constexpr int strip_vectors = std::min<int>(Vectors, coded_width / lanes<Sum>);
+  static constexpr int strip_vectors = std::min<int>(Vectors, lowp_width / lanes<Sum>);
   static constexpr int strips = Vectors / strip_vectors;
   static constexpr Index strip_cols = strip_vectors * lanes<Sum>;
 
   /// Strip s starts at column `col + s * apart`. Those past the edge read the last one again.
-  HWY_INLINE CodedTile(const CodedBlock& block, Index panel_bytes, Index row, Index col,
-                       Index apart)
+  HWY_INLINE LowpTile(const LowpBlock& block, Index panel_bytes, Index row, Index col, Index apart)
       : sums_at_(block.sums.from(row, col)), apart_(apart) {
     KDISPATCH_UNROLL
     for (int r = 0; r < Rows; ++r) a_[r] = block.a.data + (row + r) * block.a.row;
     KDISPATCH_UNROLL
     for (int s = 0; s < strips; ++s) {
       const auto first = static_cast<std::size_t>(std::min(col + s * apart, block.cols - 1));
-      b_[s] = block.b + static_cast<Index>(first / coded_width) * panel_bytes;
-      within_[s] = round_down(static_cast<Index>(first % coded_width), strip_cols);
+      b_[s] = block.b + static_cast<Index>(first / lowp_width) * panel_bytes;
+      within_[s] = round_down(static_cast<Index>(first % lowp_width), strip_cols);
     }
   }
 
@@ -34,7 +41,7 @@ class CodedTile {
     Index next_step;
   };
 
-  HWY_INLINE void sum_plain(const CodedBlock& block, Cursor at, Index groups) {
+  HWY_INLINE void sum_plain(const LowpBlock& block, Cursor at, Index groups) {
     for_each_sum([&](int r, int v) KDISPATCH_LAMBDA {
       sums_[r][v] =
           block.starts ? splat<Sum>(0) : cast_to<Sum>(hn::LoadU(Tag<float>(), total(r, v)));
@@ -46,7 +53,7 @@ class CodedTile {
   }
 
   /// The registers hold the sums of one run. Their scaled totals stay in L1.
-  HWY_INLINE void sum_exact(const CodedBlock& block, const BlockWalk& walk, Cursor at) {
+  HWY_INLINE void sum_exact(const LowpBlock& block, const BlockWalk& walk, Cursor at) {
     if (block.starts) clear_totals();
     Origins origins;
     for_each_vector([&](int v)
@@ -64,8 +71,7 @@ class CodedTile {
   }
 
   /// The same for a quantized A, whose summaries for this tile's rows start at `row`.
-  HWY_INLINE void sum_rounded(const CodedBlock& block, const BlockWalk& walk, Cursor at,
-                              Index row) {
+  HWY_INLINE void sum_rounded(const LowpBlock& block, const BlockWalk& walk, Cursor at, Index row) {
     if (block.starts) clear_totals();
     for_each_run(walk, at.b, [&](Index run, Index header) KDISPATCH_LAMBDA {
       const RunSummary* const a = &block.summaries(row, run);
@@ -134,7 +140,7 @@ class CodedTile {
   }
 
   HWY_INLINE Index column_in_panel(int v) const {
-    return (strip_cols < coded_width ? within_[v / strip_vectors] : 0) +
+    return (strip_cols < lowp_width ? within_[v / strip_vectors] : 0) +
            v % strip_vectors * lanes<Sum>;
   }
 
@@ -218,3 +224,6 @@ class CodedTile {
 };
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,72 +1,99 @@
-// Picks the register tiles that cover a block. Each kind of block has a `cover_once` of its own,
-// which runs tiles of one shape.
+// Picks the register tiles for a block. Each shape costs compile time in every file that calls it,
+// so there are few. `Loop::run<Rows, Vectors, Edge>(block, rows, cols)` runs tiles of one shape;
+// with `Edge`, one column of them.
+#ifndef KDISPATCH_MACRO_KERNEL_INL
+#define KDISPATCH_MACRO_KERNEL_INL
 
+#include "kdispatch/detail/simd/platform-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// As an argument, it lets a call find the overloads that this target declares later.
-struct ThisTarget {};
+/// Tiles of 4 and 8 rows take fewer too, by repeating the last. Others need a multiple of theirs.
+constexpr bool clamps_rows(int rows) { return rows % 4 == 0; }
+
+/// Whether a tile has a second loop, which prefetches.
+constexpr bool may_prefetch(int rows, int vectors) {
+  return !is_fallback && rows > wide_tile_rows && vectors == panel_vectors;
+}
+
+template <class Loop, int Vectors, class AnyBlock>
+HWY_INLINE void run_narrow_tiles(const AnyBlock& block, Range rows, Range cols) {
+  if constexpr (!is_fallback) {
+    const Index tall = std::min(round_down(rows.size() + 3, narrow_tile_rows), rows.size());
+    if (tall > 0)
+      Loop::template run<narrow_tile_rows, Vectors, true>(block, rows.from(rows.begin, tall), cols);
+    rows.begin += tall;
+  }
+  if (!rows.empty()) Loop::template run<4, Vectors, true>(block, rows, cols);
+}
+
+/// Any columns, half a panel at a time.
+template <class Loop, class T, class AnyBlock>
+HWY_INLINE void run_edge(const AnyBlock& block, Range rows, Range cols) {
+  constexpr int half = panel_vectors / 2;
+  for (; !cols.empty(); cols.begin += half * lanes<T>) {
+    const Range part = cols.from(cols.begin, half * lanes<T>);
+    if (half > 1 && part.size() > lanes<T>) {
+      run_narrow_tiles<Loop, half>(block, rows, part);
+    } else {
+      run_narrow_tiles<Loop, 1>(block, rows, part);
+    }
+  }
+}
 
 /// Few rows take several panels at once, to have enough independent sums to hide latency.
-constexpr int wide_vectors(int rows) {
-  if (rows > (is_fallback ? 1 : wide_tile_rows)) return panel_vectors;
-  return rows == 1 ? 8 : 2 * panel_vectors;
-}
-
-/// Fewer columns than `Most` vectors hold.
-template <class T, int Rows, int Vectors, int Most, class AnyBlock>
-HWY_INLINE void cover_edge(const AnyBlock& block, Range rows, Range cols) {
-  if constexpr (Vectors < Most || (Vectors == Most && lanes < T >> 1)) {
-    if (cols.size() > Vectors * lanes<T>)
-      return cover_edge<T, Rows, Vectors + 1, Most>(block, rows, cols);
-    cover_once<Rows, Vectors, true>(ThisTarget{}, block, rows, cols);
-  }
-}
-
-/// `rows` is a multiple of `Rows`.
-template <class T, int Rows, class AnyBlock>
-HWY_INLINE void cover_rows(const AnyBlock& block, Range rows) {
-  constexpr bool plain = requires { AnyBlock::has_only_panel_tiles; };
-  constexpr int wide = plain ? panel_vectors : wide_vectors(Rows);
-  constexpr bool may_prefetch = !plain && Rows > wide_tile_rows && !is_fallback;
-  const Range wide_cols{0, wide > panel_vectors ? round_down(block.cols, wide * lanes<T>) : 0};
-  const Range cols{wide_cols.end, round_down(block.cols, width<T>)};
-  if (!wide_cols.empty()) cover_once<Rows, wide, false>(ThisTarget{}, block, rows, wide_cols);
-  if (!cols.empty()) {
-    if (may_prefetch && (block.next.panels != nullptr || block.next.rows_of_a) && block.depth > 0) {
-      cover_once<Rows, panel_vectors, false, may_prefetch>(ThisTarget{}, block, rows, cols);
-    } else {
-      cover_once<Rows, panel_vectors, false>(ThisTarget{}, block, rows, cols);
-    }
-  }
-  if (block.cols > cols.end)
-    cover_edge<T, Rows, 1, panel_vectors>(block, rows, {cols.end, block.cols});
-}
-
-/// The rows from `first` on.
-template <class T, class AnyBlock>
-HWY_INLINE void cover_block(const AnyBlock& block, Index first) {
-  // A last tile of 1 to 3 rows would wait on latency, so it borrows from the one before: 8 is 4
-  // + 4.
-  Index tail = (block.rows - first) % tile_rows;
-  if (!is_fallback && tail > 0 && tail < 4 && block.rows - first > tile_rows) tail += tile_rows;
-  Index row = block.rows - tail;
-  if (row > first) cover_rows<T, tile_rows>(block, {first, row});
+template <class Loop, class T, int Rows, class AnyBlock>
+HWY_INLINE void run_wide_tiles(const AnyBlock& block, Range rows, Index cols) {
+  constexpr int vectors = Rows == 1 ? 8 : 2 * panel_vectors;
+  const Range rest{round_down(cols, vectors * lanes<T>), cols};
+  if (rest.begin > 0) Loop::template run<Rows, vectors, false>(block, rows, {0, rest.begin});
+  if (rest.empty()) return;
   if constexpr (is_fallback) {
-    cover_rows<T, 1>(block, {row, block.rows});
+    run_edge<Loop, T>(block, rows, rest);
   } else {
-    while (row < block.rows) {
-      const Index left = block.rows - row;
-      const Range rows{row, row + (left > tile_rows ? (left + 1) / 2 : left)};
-      switch (rows.size()) {
-        case 1: cover_rows<T, 1>(block, rows); break;
-        case 2: cover_rows<T, 2>(block, rows); break;
-        case 3: cover_rows<T, 3>(block, rows); break;
-        case 4: cover_rows<T, 4>(block, rows); break;
-        default: cover_rows<T, 5>(block, rows);
+    Loop::template run<Rows == 3 ? 4 : 1, panel_vectors, false>(block, rows, rest);
+  }
+}
+
+/// The first `cols` columns, which are whole panels.
+template <class Loop, class T, class AnyBlock>
+HWY_INLINE void run_panels(const AnyBlock& block, Range rows, Index cols) {
+  // A last tile of 1 to 3 rows would wait on latency, so it borrows from the one before.
+  Index tail = rows.size() % tile_rows;
+  if (!is_fallback && tail > 0 && tail < 4 && rows.size() > tile_rows) tail += tile_rows;
+  if (tail < rows.size())
+    Loop::template run<tile_rows, panel_vectors, false>(block, {rows.begin, rows.end - tail},
+                                                        {0, cols});
+  rows.begin = rows.end - tail;
+  if constexpr (!Loop::has_all_heights) {
+    if (tail > 0) Loop::template run<4, panel_vectors, false>(block, rows, {0, cols});
+  } else if constexpr (is_fallback) {
+    if (tail > 0) run_wide_tiles<Loop, T, 1>(block, rows, cols);
+  } else {
+    while (!rows.empty()) {
+      const Range some =
+          rows.from(rows.begin, rows.size() > tile_rows ? (rows.size() + 1) / 2 : tile_rows);
+      switch (some.size()) {
+        case 1: run_wide_tiles<Loop, T, 1>(block, some, cols); break;
+        case 2: run_wide_tiles<Loop, T, 2>(block, some, cols); break;
+        case 3: run_wide_tiles<Loop, T, 3>(block, some, cols); break;
+        case 4: Loop::template run<4, panel_vectors, false>(block, some, {0, cols}); break;
+        default: Loop::template run<5, panel_vectors, false>(block, some, {0, cols});
       }
-      row = rows.end;
+      rows.begin = some.end;
     }
   }
+}
+
+template <class Loop, class T, class AnyBlock>
+HWY_INLINE void run_tiles(const AnyBlock& block) {
+  const Index whole = round_down(block.cols, width<T>);
+  if (whole > 0) run_panels<Loop, T>(block, {0, block.rows}, whole);
+  run_edge<Loop, T>(block, {0, block.rows}, {whole, block.cols});
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

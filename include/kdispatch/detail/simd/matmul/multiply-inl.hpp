@@ -1,5 +1,14 @@
-// Covers a block of a product with register tiles.
+// The loops around the register tile for a `Block`, and the table of matmul's kernels.
+#ifndef KDISPATCH_MULTIPLY_INL
+#define KDISPATCH_MULTIPLY_INL
 
+#include "kdispatch/detail/simd/copy-inl.hpp"
+#include "kdispatch/detail/simd/matmul/dot-inl.hpp"
+#include "kdispatch/detail/simd/matmul/macro_kernel-inl.hpp"
+#include "kdispatch/detail/simd/matmul/sweep-inl.hpp"
+#include "kdispatch/detail/simd/matmul/tile-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// What each tile of a block prefetches: a run that moves on by `step` bytes with each step of K.
@@ -30,65 +39,68 @@ HWY_NOINLINE Lookahead<T> lookahead(const Block<T>& block, Index rows, Index til
   return {below, block.a.row, step * block.depth / bytes, tiles, step};
 }
 
-/// Tiles of one shape over `rows` and `cols`; with `Edge`, one column of them.
-template <int Rows, int Vectors, bool Edge, bool Prefetch = false, class T>
-HWY_NOINLINE void cover_once(ThisTarget /*tag*/, const Block<T>& block, Range rows, Range cols) {
-  constexpr Index span = Vectors * lanes<T>;
-  const Index edge = cols.size() - span + lanes<T>;
-  const Index b_begin = panel_offset(block.b, cols.begin);
-  Lookahead<T> ahead;
-  if constexpr (Prefetch) ahead = lookahead(block, Rows, cols.size() / span);
-  for (Index row = rows.begin; row < rows.end; row += Rows) {
-    std::array<const T*, Rows> a;
-    KDISPATCH_FOR_ROWS {
-      const T* from = block.a.data + (row + r) * block.a.row;
-      a[r] = opaque(from);
-    }
-    Index b_at = b_begin;
-    for (Index col = cols.begin; col < cols.end;
-         col += span, b_at += Vectors / panel_vectors * block.b.panel) {
-      Tile<Tag<T>, Rows, Vectors, Edge> tile(block.start, row, col, edge);
-      tile.template accumulate<Prefetch>(
-          a, 0, block.a.col, {block.b.data + b_at, block.b.row, block.b.panel}, block.depth,
-          Prefetch ? ahead.start(row, col / span) : nullptr, ahead.step);
-      tile.finish(block.epilogue, row, col);
-      tile.store(block.c.data + row * block.c.row + col, block.c.row);
-      if constexpr (Edge) break;
+struct BlockLoop {
+  static constexpr bool has_all_heights = true;
+
+  template <int Rows, int Vectors, bool Edge, class T>
+  static HWY_NOINLINE void run(const Block<T>& block, Range rows, Range cols) {
+    constexpr Index span = Vectors * lanes<T>;
+    constexpr bool has_prefetch = may_prefetch(Rows, Vectors);
+    const Index edge = cols.size() - span + lanes<T>;
+    const Index b_begin = panel_offset(block.b, cols.begin);
+    Lookahead<T> ahead;
+    if (has_prefetch && (block.next.panels != nullptr || block.next.rows_of_a) && block.depth > 0)
+      ahead = lookahead(block, Rows, cols.size() / span);
+    for (Index row = rows.begin; row < rows.end; row += Rows) {
+      const StridedPlaces<clamps_rows(Rows)> places{row, rows.end - 1, block.c.row};
+      std::array<const T*, Rows> a;
+      KDISPATCH_FOR_ROWS {
+        const T* from = block.a.data + places.row(r) * block.a.row;
+        a[r] = opaque(from);
+      }
+      Index b_at = b_begin;
+      for (Index col = cols.begin; col < cols.end;
+           col += span, b_at += Vectors / panel_vectors * block.b.panel) {
+        Tile<Tag<T>, Rows, Vectors, Edge> tile(edge);
+        if (block.continues) tile.load(block.c.data + col, places);
+        const Panels<T> b{block.b.data + b_at, block.b.row, block.b.panel};
+        if (has_prefetch && ahead.first != nullptr) {
+          tile.template accumulate<has_prefetch>(a, 0, block.a.col, b, block.depth,
+                                                 ahead.start(row, col / span), ahead.step);
+        } else {
+          tile.template accumulate<false>(a, 0, block.a.col, b, block.depth);
+        }
+        tile.finish(block.epilogue, block.c.data, places, col);
+        if constexpr (Edge) break;
+      }
     }
   }
-}
+};
 
 template <class T>
 HWY_INLINE void activate_block(const Block<T>& block) {
-  if (block.epilogue.activation <= Activation::Relu) return;
-  for (Index row = 0; row < block.rows; ++row) {
-    activate_row(&block.c(row, 0), &block.c(row, 0), block.cols, block.epilogue.activation);
-  }
+  for (Index row = 0; row < block.rows && !is_fused(block.epilogue.activation); ++row)
+    activate_stored(&block.c(row, 0), block.cols, block.epilogue.activation);
 }
 
 template <class T>
 void multiply(const Block<T>& block) {
-  cover_block<T>(block, 0);
+  run_tiles<BlockLoop, T>(block);
   activate_block(block);
 }
 
 /// Four rows at a time; past the edge, the last row again.
 template <class T>
-HWY_INLINE void cover_tiny(Index m, Index n, Index k, Matrix<const T> a, const T* b, Index b_row,
-                           Matrix<T> c) {
-  constexpr int count = 4;
-  for (Index row = 0; row < m; row += count) {
-    std::array<Index, count> rows;
-    std::array<const T*, count> from;
-    KDISPATCH_UNROLL
-    for (int r = 0; r < count; ++r) {
-      rows[r] = std::min(row + r, m - 1);
-      from[r] = a.data + rows[r] * a.row;
-    }
-    Tile<Tag<T>, count, 1, true> tile({}, 0, 0, n);
+HWY_INLINE void run_tiny_tiles(Index m, Index n, Index k, Matrix<const T> a, const T* b,
+                               Index b_row, Matrix<T> c) {
+  constexpr int Rows = 4;
+  for (Index row = 0; row < m; row += Rows) {
+    const StridedPlaces<true> places{row, m - 1, c.row};
+    std::array<const T*, Rows> from;
+    KDISPATCH_FOR_ROWS from[r] = a.data + places.row(r) * a.row;
+    Tile<Tag<T>, Rows, 1, true> tile(n);
     tile.template accumulate<false>(from, 0, a.col, {b, b_row, 0}, k);
-    KDISPATCH_UNROLL
-    for (int r = 0; r < count; ++r) tile.store_row(r, c.data + rows[r] * c.row);
+    tile.finish({}, c.data, places, 0);
   }
 }
 
@@ -97,39 +109,38 @@ void multiply_tiny(const T* a, const T* b, T* c, const TinyShape& shape) {
   const auto& [m, n, k, a_row, a_col, b_row, c_row] = shape;
   // With a constant width, the edge's branches fold away.
   constexpr Index half = std::max<Index>(lanes<T> / 2, 1);
-  if (n == half) return cover_tiny<T>(m, half, k, {a, a_row, a_col}, b, b_row, {c, c_row});
-  cover_tiny<T>(m, n, k, {a, a_row, a_col}, b, b_row, {c, c_row});
+  if (n == half) return run_tiny_tiles<T>(m, half, k, {a, a_row, a_col}, b, b_row, {c, c_row});
+  run_tiny_tiles<T>(m, n, k, {a, a_row, a_col}, b, b_row, {c, c_row});
 }
 
 /// Tiles of one shape over `rows` and `cols` of a static product.
 template <class D, int Rows, int Vectors, bool Edge, class T>
-HWY_INLINE void cover_static_once(const Block<T>& block, Range rows, Range cols) {
+HWY_INLINE void run_static_tiles(const Block<T>& block, Range rows, Range cols) {
   constexpr Index span = Vectors * lanes_in<D>;
   for (Index row = rows.begin; row < rows.end; row += Rows) {
     std::array<const T*, Rows> a;
     KDISPATCH_FOR_ROWS a[r] = block.a.data + (row + r) * block.a.row;
     for (Index col = cols.begin; col < cols.end; col += span) {
-      Tile<D, Rows, Vectors, Edge> tile({}, row, col, cols.size() - span + lanes_in<D>);
+      Tile<D, Rows, Vectors, Edge> tile(cols.size() - span + lanes_in<D>);
       tile.template accumulate<false>(a, 0, 1, {block.b.data + col, block.b.row, block.b.panel},
                                       block.depth);
-      tile.finish(block.epilogue, row, col);
-      tile.store(block.c.data + row * block.c.row + col, block.c.row);
+      tile.finish(block.epilogue, block.c.data, StridedPlaces<false>{row, 0, block.c.row}, col);
     }
   }
 }
 
 /// Columns [Begin, End) of a static product, in tiles of `Vectors` and as many rows as then fit.
 template <class D, Index M, Index Begin, Index End, int Vectors, class T>
-HWY_INLINE void cover_static(const Block<T>& block) {
+HWY_INLINE void run_static_columns(const Block<T>& block) {
   constexpr bool edge = (End - Begin) % lanes_in<D> != 0;
   constexpr Index most_rows = std::min((registers - 1 - Vectors) / Vectors, 8);
   constexpr Index tiles = ceil_div(M, most_rows);
   constexpr int rows = static_cast<int>(M / tiles);
   constexpr Index taller_end = M % tiles * (rows + 1);
   if constexpr (taller_end > 0) {
-    cover_static_once<D, rows + 1, Vectors, edge>(block, {0, taller_end}, {Begin, End});
+    run_static_tiles<D, rows + 1, Vectors, edge>(block, {0, taller_end}, {Begin, End});
   }
-  cover_static_once<D, rows, Vectors, edge>(block, {taller_end, M}, {Begin, End});
+  run_static_tiles<D, rows, Vectors, edge>(block, {taller_end, M}, {Begin, End});
 }
 
 /// A dense product with every loop bound, stride and edge resolved when compiling.
@@ -147,13 +158,20 @@ void multiply_static(const T* a, const T* b, T* c, const OptionalEpilogue&... ep
                        .b = {b, N, panel},
                        .c = {c, N, 1},
                        .epilogue = {epilogue...}};
-  if constexpr (N > rest) cover_static<D, M, 0, N - rest, panel_vectors>(block);
-  if constexpr (rest > 0) cover_static<D, M, N - rest, N, ceil_div(rest, lanes_in<D>)>(block);
+  if constexpr (N > rest) run_static_columns<D, M, 0, N - rest, panel_vectors>(block);
+  if constexpr (rest > 0) run_static_columns<D, M, N - rest, N, ceil_div(rest, lanes_in<D>)>(block);
   if constexpr (sizeof...(epilogue) > 0) activate_block(block);
 }
 
 template <class T>
-inline constexpr MatmulKernels<T> matmul_table{lanes<T>, width<T>, multiply<T>,    multiply_tiny<T>,
-                                               dot<T>,   sweep<T>, copy_matrix<T>, pack_panels<T>};
+inline constexpr MatmulKernels<T> matmul_table{{dot<T>, sweep<T>, copy_matrix<T>, finish_sums<T>},
+                                               lanes<T>,
+                                               width<T>,
+                                               multiply<T>,
+                                               multiply_tiny<T>,
+                                               pack_panels<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,11 +1,19 @@
 // For up to four rows against a column-major B, when each sum must be one chain: squares of B are
-// turned in registers, so that the lanes run across columns as in the register tile.
+// transposed in registers, so that the lanes run across columns as in the register tile. 4 x 2
+// sums, a square of 4 vectors and a broadcast of A fill 13 registers.
+#ifndef KDISPATCH_ORDERED_DOT_INL
+#define KDISPATCH_ORDERED_DOT_INL
 
+#include "kdispatch/detail/kernels/matmul.hpp"
+#include "kdispatch/detail/simd/copy-inl.hpp"
+#include "kdispatch/detail/simd/math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// As in the dot tile, the columns lie far apart, and the edges repeat rows or columns.
 template <int Rows, class T>
-HWY_NOINLINE void turned_tiles(const StreamBlock<T>& shared) {
+HWY_NOINLINE void ordered_dot_tiles(const StreamBlock<T>& shared) {
   constexpr int vectors = 2;
   constexpr Index cols = vectors * lanes<T>;
   constexpr Index side = block_lanes<T>;
@@ -15,7 +23,8 @@ HWY_NOINLINE void turned_tiles(const StreamBlock<T>& shared) {
   for (Index first = 0; first < apart; ++first) {
     const auto column = [&](Index lane) { return std::min(first + lane * apart, block.cols - 1); };
     std::array<const T*, cols> b;
-    for (Index lane = 0; lane < cols; ++lane) b[lane] = block.b.data + column(lane) * block.b.col;
+    for (Index lane = 0; lane < cols; ++lane)
+      b[lane] = block.b.template as<T>().data + column(lane) * block.b.col;
     for (Index top = 0; top < block.rows; top += Rows) {
       std::array<const T*, Rows> a;
       Registers<Vecs<T, vectors>, Rows> sums;
@@ -34,7 +43,7 @@ HWY_NOINLINE void turned_tiles(const StreamBlock<T>& shared) {
         for (int v = 0; v < vectors; ++v) {
           // A whole cache line of each column at once: all the columns may share one cache set.
           for (Index at = k; at < k + line; at += side) {
-            const Square<T> square = load_turned<T>(b, v * lanes<T>, opaque(at));
+            const Square<T> square = load_transposed<T>(b, v * lanes<T>, opaque(at));
             KDISPATCH_UNROLL
             for (Index i = 0; i < side; ++i) add(v, at + i, square[i]);
           }
@@ -57,4 +66,14 @@ HWY_NOINLINE void turned_tiles(const StreamBlock<T>& shared) {
   }
 }
 
+template <class T>
+void ordered_dot(const StreamBlock<T>& block) {
+  return block.rows == 1                   ? ordered_dot_tiles<1>(block)
+         : ordered_dot_tiles < is_fallback ? 1
+                                           : 4 > (block);
+}
+
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

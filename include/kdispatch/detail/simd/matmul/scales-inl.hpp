@@ -1,5 +1,10 @@
 // Reads the headers of quantized weights, and decodes such weights to floats.
+#ifndef KDISPATCH_SCALES_INL
+#define KDISPATCH_SCALES_INL
 
+#include "kdispatch/detail/simd/matmul/codecs-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// Calls `body(run, header)` for each run. `at` is the place of its first group, and the body moves
@@ -40,7 +45,7 @@ HWY_INLINE void with_scales(const BlockWalk& walk, const Body& body) {
 }
 
 template <class Codec>
-void expand_panels(const CodedBlock& block, const CodedLayout& floats, std::byte* panels) {
+void expand_panels(const LowpBlock& block, const PackedLayout& floats, std::byte* panels) {
   constexpr int parts = Codec::parts;
   const BlockWalk walk(*block.layout, block.ks);
   const Index ahead = block.ahead;
@@ -49,7 +54,7 @@ void expand_panels(const CodedBlock& block, const CodedLayout& floats, std::byte
     auto* to = reinterpret_cast<float*>(panels + panel * floats.panel_bytes());
     Index at = walk.first_group;
     for_each_run(walk, at, [&](Index /*run*/, Index header) KDISPATCH_LAMBDA {
-      for (Index col = 0; col < coded_width; col += lanes<float>) {
+      for (Index col = 0; col < lowp_width; col += lanes<float>) {
         const auto origin =
             Codec::origin(walk.zero_points_at != 0 ? load_zero_points(walk, b + header, col)
                                                    : splat(walk.middle));
@@ -65,14 +70,16 @@ void expand_panels(const CodedBlock& block, const CodedLayout& floats, std::byte
             weights[part] = hn::Mul(Codec::decode(group, col, part, origin), scales);
           KDISPATCH_UNROLL
           for (int part = 0; part < parts; ++part)
-            hn::StoreU(weights[part], Tag<float>(),
-                       to + (index * parts + part) * coded_width + col);
+            hn::StoreU(weights[part], Tag<float>(), to + (index * parts + part) * lowp_width + col);
         }
       }
       at += walk.run_groups * group_bytes;
-      to += walk.run_groups * parts * coded_width;
+      to += walk.run_groups * parts * lowp_width;
     });
   }
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,10 +1,17 @@
 // The sweep, for few rows against a row-major B. A few rows of B stay in registers while the rows
 // of A and the sums pass, so B is read once, at an even pace, as a few long streams: what the
 // hardware prefetcher serves best.
+#ifndef KDISPATCH_SWEEP_INL
+#define KDISPATCH_SWEEP_INL
 
+#include "kdispatch/detail/kernels/matmul.hpp"
+#include "kdispatch/detail/simd/spans-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// `Depth` x `panel_vectors` of B, one row of sums and a broadcast of A fill the registers.
+/// Adds to the sums. 6 x 2 vectors of B, 2 sums and a broadcast of A fill 15 of 16 registers; 6 x 4
+/// fill 29 of 32.
 template <int Depth, int Vectors, bool Edge, bool OneRow, class T, class B>
 HWY_INLINE void sweep_columns(const B* b, Index b_step, Index edge, const T* a, Index rows, T* sums,
                               Index sums_row) {
@@ -44,8 +51,8 @@ HWY_INLINE void sweep_columns(const B* b, Index b_step, Index edge, const T* a, 
 }
 
 /// Adds rows `first`, `first + apart`, ... of B.
-template <int Depth, class T, class B>
-HWY_INLINE void sweep_rows(const StreamBlock<T, B>& block, Index first, Index apart) {
+template <class B, int Depth, class T>
+HWY_INLINE void sweep_rows(const StreamBlock<T>& block, Index first, Index apart) {
   std::array<T, most_stream_rows * sweep_depth> a;
   const Index a_step = apart * block.a.col;
   for (Index row = 0; row < block.rows; ++row) {
@@ -58,7 +65,7 @@ HWY_INLINE void sweep_rows(const StreamBlock<T, B>& block, Index first, Index ap
     }
   }
   const auto [sums, sums_row, unit] = block.sums;
-  const B* const b = block.b.data + first * block.b.row;
+  const B* const b = block.b.template as<B>().data + first * block.b.row;
   const Index b_step = apart * block.b.row;
   for (int k = 0; k < Depth && block.gapped && first + k * apart + 1 < block.depth; ++k) {
     prefetch_run(b + k * b_step + block.b.row, block.cols);
@@ -82,13 +89,16 @@ HWY_INLINE void sweep_rows(const StreamBlock<T, B>& block, Index first, Index ap
 }
 
 template <class T, class B = T>
-void sweep(const StreamBlock<T, B>& block) {
+void sweep(const StreamBlock<T>& block) {
   const Index groups = block.depth / sweep_depth;
   for (Index group = 0; group < groups; ++group) {
-    sweep_rows<sweep_depth>(block, block.in_order ? group * sweep_depth : group,
-                            block.in_order ? 1 : groups);
+    sweep_rows<B, sweep_depth>(block, block.in_order ? group * sweep_depth : group,
+                               block.in_order ? 1 : groups);
   }
-  for (Index k = groups * sweep_depth; k < block.depth; ++k) sweep_rows<1>(block, k, 1);
+  for (Index k = groups * sweep_depth; k < block.depth; ++k) sweep_rows<B, 1>(block, k, 1);
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,5 +1,17 @@
-// The register tile: `Rows` broadcasts of A against `Vectors` vectors of B.
+// The register tile: `Rows` broadcasts of A against `Vectors` vectors of B. Each sum is one chain
+// of multiply-adds by ascending k, whatever the shape. It holds its sums, the shorter side, and one
+// vector of the longer:
+//
+//   Rows x Vectors   6 x 2   3 x 4   8 x 1   1 x 8   |   6 x 4   3 x 8   8 x 2
+//   registers        15      16      10      10      |   29      28      19
+//   of                           16                  |           32
+#ifndef KDISPATCH_TILE_INL
+#define KDISPATCH_TILE_INL
 
+#include "kdispatch/detail/kernels/matmul.hpp"
+#include "kdispatch/detail/simd/epilogue-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// Where column `col` of B starts.
@@ -9,62 +21,6 @@ HWY_INLINE Index panel_offset(const Panels<T>& b, Index col) {
   return static_cast<Index>(at / width<T>) * b.panel + static_cast<Index>(at % width<T>);
 }
 
-/// One row of a tile. With `Edge`, the last vector holds only `edge` columns. Tiles of every height
-/// share it, and it has no loops, which spares the compiler most of their cost.
-template <class D, int Vectors, bool Edge, class = std::make_index_sequence<Vectors>>
-struct TileRow;
-
-template <class D, int Vectors, bool Edge, std::size_t... v>
-struct TileRow<D, Vectors, Edge, std::index_sequence<v...>> : Registers<hn::Vec<D>, Vectors> {
-  using T = hn::TFromD<D>;
-  using V = hn::Vec<D>;
-  using Registers<V, Vectors>::items;
-
-  template <std::size_t Vector>
-  static constexpr bool is_edge = Edge && (Vector + 1 == Vectors);
-
-  HWY_INLINE static Index offset(Index vector, Index panel) {
-    return vector / panel_vectors * panel + vector % panel_vectors * lanes_in<D>;
-  }
-
-  HWY_INLINE TileRow() {}  // NOLINT(modernize-use-equals-default): as for `Registers`
-
-  HWY_INLINE void fill(V value) { ((items[v] = value), ...); }
-
-  /// Each `panel_vectors` of them start `panel` elements after those before.
-  HWY_INLINE void load(const T* from, Index edge, Index panel = panel_vectors * lanes_in<D>) {
-    ((items[v] = is_edge<v> ? load_edge(D(), from + offset(v, panel), edge)
-                            : hn::LoadU(D(), from + offset(v, panel))),
-     ...);
-  }
-
-  HWY_INLINE void store(T* to, Index edge) const {
-    ((is_edge<v> ? store_edge(items[v], D(), to + v * lanes_in<D>, edge)
-                 : hn::StoreU(items[v], D(), to + v * lanes_in<D>)),
-     ...);
-  }
-
-  HWY_INLINE void hold() { ((items[v] = in_register(items[v])), ...); }
-  HWY_INLINE void rectify() { ((items[v] = relu(items[v])), ...); }
-  HWY_INLINE void add(V value) { ((items[v] = hn::Add(items[v], value)), ...); }
-  HWY_INLINE void add(const TileRow& row) { ((items[v] = hn::Add(items[v], row.items[v])), ...); }
-  /// As a multiply-add, so that no compiler can fuse it with the bias in some tiles only.
-  HWY_INLINE void scale(V factor) {
-    ((items[v] = hn::MulAdd(factor, items[v], hn::Zero(D()))), ...);
-  }
-  HWY_INLINE void add_product(V factor, const TileRow& row) {
-    ((items[v] = hn::MulAdd(factor, row.items[v], items[v])), ...);
-  }
-  HWY_INLINE void add_product(const TileRow& factors, const TileRow& row) {
-    ((items[v] = hn::MulAdd(factors.items[v], row.items[v], items[v])), ...);
-  }
-};
-
-/// A loop over the `Rows` of a tile as `r`, with no lambda for the compiler to instantiate.
-#define KDISPATCH_FOR_ROWS \
-  KDISPATCH_UNROLL         \
-  for (int r = 0; r < Rows; ++r)
-
 /// With `Edge`, the last vector holds only `edge` columns.
 template <class D, int Rows, int Vectors, bool Edge>
 class Tile {
@@ -72,14 +28,14 @@ class Tile {
   using T = hn::TFromD<D>;
   using V = hn::Vec<D>;
 
-  /// `start` is optional.
-  HWY_INLINE Tile(Matrix<const T> start, Index row, Index col, Index edge) : edge_(edge) {
-    if (start.data == nullptr) {
-      KDISPATCH_FOR_ROWS sums_[r].fill(hn::Zero(D()));
-    } else {
-      const T* const from = start.data + row * start.row + col;
-      KDISPATCH_FOR_ROWS sums_[r].load(from + r * start.row, edge);
-    }
+  HWY_INLINE explicit Tile(Index edge) : edge_(edge) {
+    KDISPATCH_FOR_ROWS sums_[r].fill(hn::Zero(D()));
+  }
+
+  /// Continues the chains that `c` holds.
+  template <class Places>
+  HWY_INLINE void load(const T* c, const Places& places) {
+    KDISPATCH_FOR_ROWS sums_[r].load(c + places.offset(r), edge_);
   }
 
   /// Adds `depth` steps of K, from `a_at` on and `a_step` apart along the rows of A. With
@@ -117,61 +73,25 @@ class Tile {
 
   /// One step in which each column has an A of its own: lane by lane, with no broadcast.
   HWY_INLINE void accumulate_lanes(const std::array<const T*, Rows>& a, Index a_at, const T* b) {
-    Row held = loaded(b);
+    Row held = Row::loaded(b, edge_);
     held.hold();
     opaque(a_at);
-    KDISPATCH_FOR_ROWS sums_[r].add_product(loaded(a[r] + a_at), held);
+    KDISPATCH_FOR_ROWS sums_[r].add_product(Row::loaded(a[r] + a_at, edge_), held);
   }
 
-  /// Adds the row at `row_at(r)` to each row r.
-  template <class RowAt>
-  HWY_INLINE void add(const RowAt& row_at) {
-    KDISPATCH_FOR_ROWS sums_[r].add(loaded(row_at(r)));
-  }
-
-  HWY_INLINE void rectify() { KDISPATCH_FOR_ROWS sums_[r].rectify(); }
-
-  /// All of the epilogue but the activations other than ReLU, which need the registers.
-  HWY_INLINE void finish(const Epilogue<T>& epilogue, Index row, Index col) {
-    const D d;
-    if (epilogue.alpha != 1) {
-      const V alpha = hn::Set(d, epilogue.alpha);
-      KDISPATCH_FOR_ROWS sums_[r].scale(alpha);
-    }
-    if (epilogue.beta != 0) {
-      const V beta = hn::Set(d, epilogue.beta);
-      const Index stride = epilogue.residual.row;
-      const T* const residual = epilogue.residual.data + row * stride + col;
-      KDISPATCH_FOR_ROWS sums_[r].add_product(beta, loaded(residual + r * stride));
-    }
-    if (const Matrix<const T> bias = epilogue.bias; bias.data != nullptr && bias.col == 0) {
-      KDISPATCH_FOR_ROWS sums_[r].add(hn::Set(d, bias.data[(row + r) * bias.row]));
-    } else if (bias.data != nullptr) {
-      const Row biases = loaded(bias.data + col);
-      KDISPATCH_FOR_ROWS sums_[r].add(biases);
-    }
-    if (epilogue.activation == Activation::Relu) {
-      KDISPATCH_FOR_ROWS sums_[r].rectify();
-    }
-  }
-
-  HWY_INLINE void store_row(int r, T* row) const { sums_[r].store(row, edge_); }
-
-  HWY_INLINE void store(T* c, Index stride) const {
-    KDISPATCH_FOR_ROWS sums_[r].store(c + r * stride, edge_);
+  template <class Places>
+  HWY_INLINE void finish(const Epilogue<T>& epilogue, T* output, const Places& places, Index col) {
+    finish_tile(sums_, epilogue, output, places, col, edge_);
   }
 
  private:
   using Row = TileRow<D, Vectors, Edge>;
-
-  HWY_INLINE Row loaded(const T* from) const {
-    Row row;
-    row.load(from, edge_);
-    return row;
-  }
 
   Row sums_[Rows];
   Index edge_;
 };
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

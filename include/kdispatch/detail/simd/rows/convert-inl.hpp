@@ -1,5 +1,13 @@
 // Copies of a matrix that convert between float and a 16-bit float.
+#ifndef KDISPATCH_CONVERT_INL
+#define KDISPATCH_CONVERT_INL
 
+#include "kdispatch/detail/kernels/convert.hpp"
+#include "kdispatch/detail/simd/copy-inl.hpp"
+#include "kdispatch/detail/simd/matmul/dot-inl.hpp"
+#include "kdispatch/detail/simd/matmul/sweep-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// Both sides' rows are contiguous.
@@ -29,7 +37,8 @@ HWY_INLINE void rearrange(Matrix<const T> from, Matrix<T> to, Index rows, Index 
 
 /// A side whose rows are not contiguous passes through a dense tile.
 template <class From, class To>
-void convert_matrix(Matrix<const From> from, Matrix<To> to, Index rows, Index cols) {
+void convert_matrix(AnyMatrix any, Matrix<To> to, Index rows, Index cols) {
+  Matrix<const From> from = any.as<From>();
   if (rows == 0 || cols == 0) return;
   // Rows run the way in which the 16-bit elements lie closest.
   const Index row_step = Half<From> ? from.row : to.row;
@@ -67,3 +76,6 @@ inline constexpr HalfKernels<B> half_table{dot<float, B>, sweep<float, B>, conve
                                            convert_matrix<float, B>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

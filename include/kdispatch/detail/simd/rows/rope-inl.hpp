@@ -1,5 +1,11 @@
 // The rotary embedding's kernels.
+#ifndef KDISPATCH_ROPE_INL
+#define KDISPATCH_ROPE_INL
 
+#include "kdispatch/detail/kernels/rows.hpp"
+#include "kdispatch/detail/simd/math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// By Taylor series of half the angle, which is within a quarter turn of 0.
@@ -34,7 +40,7 @@ void rotate_halves(const T* x, T* y, const T* sines, const T* cosines, Index cou
 template <class T>
 void rotate_neighbours(const T* x, T* y, const T* sines, const T* cosines, Index count) {
 #if HWY_TARGET == HWY_SCALAR
-  common::rotate_neighbours(x, y, sines, cosines, count);
+  for (Index i = 0; i < count; i += 2) rotate_halves(x + i, y + i, sines + i + 1, cosines + i, 2);
 #else
   // The count is even, so an edge vector keeps its pairs together too.
   for_each_span<T>(count, [&](auto span) KDISPATCH_LAMBDA {
@@ -50,3 +56,6 @@ template <class T>
 inline constexpr RopeKernels<T> rope_table{sin_cos<T>, rotate_halves<T>, rotate_neighbours<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

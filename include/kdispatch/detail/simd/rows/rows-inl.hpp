@@ -1,12 +1,14 @@
 // The row kernels.
+#ifndef KDISPATCH_ROWS_INL
+#define KDISPATCH_ROWS_INL
 
+#include <cmath>
+
+#include "kdispatch/detail/kernels/rows.hpp"
+#include "kdispatch/detail/simd/activations-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
-
-template <class T, class Function>
-HWY_INLINE void map_row(const T* x, T* y, Index count, const Function& function) {
-  for_each_span<T>(count,
-                   [&](auto span) KDISPATCH_LAMBDA { span.store(function(span.load(x)), y); });
-}
 
 template <class T>
 HWY_INLINE void scale_row(T* row, Index count, T factor) {
@@ -21,25 +23,6 @@ HWY_INLINE T row_max(const T* x, Index count, T floor) {
     max[chain] = hn::Max(span.padded(span.load(x), floor), max[chain]);
   });
   return max_of(max.max());
-}
-
-/// Maps several vectors side by side, and calls `done(span, result)` for each.
-template <class T, class Function, class Done>
-HWY_INLINE void map_side_by_side(const T* x, Index count, const Function& function,
-                                 const Done& done) {
-  constexpr std::size_t Count = side_count;
-  constexpr Index group = Count * lanes<T>;
-  Index at = 0;
-  for (; Count > 1 && at + group <= count; at += group) {
-    const auto results = function(KDISPATCH_EACH(hn::LoadU(Tag<T>(), x + at + i * lanes<T>)));
-    KDISPATCH_UNROLL
-    for (std::size_t i = 0; i < Count; ++i)
-      done(WholeSpan<T>{at + static_cast<Index>(i) * lanes<T>}, results[i]);
-  }
-  for (; at < count; at += lanes<T>) {
-    const EdgeSpan<T> span{at, std::min(count - at, lanes<T>)};
-    done(span, function(Vecs<T, 1>{span.load(x)})[0]);
-  }
 }
 
 /// Writes exp(x - max), and returns their sum.
@@ -116,29 +99,6 @@ bool rms_norm_row(const T* x, const T* gamma, T* y, Index count, T epsilon) {
 }
 
 template <class T>
-HWY_NOINLINE void activate_row(const T* x, T* y, Index count, Activation activation) {
-  const auto store = [&](auto span, Vec<T> result) KDISPATCH_LAMBDA { span.store(result, y); };
-  switch (activation) {
-    case Activation::None: return map_row(x, y, count, [](Vec<T> v) KDISPATCH_LAMBDA { return v; });
-    case Activation::Relu:
-      return map_row(x, y, count, [](Vec<T> v) KDISPATCH_LAMBDA { return relu(v); });
-    case Activation::Silu:
-      return map_side_by_side(
-          x, count, [](const auto& v) KDISPATCH_LAMBDA { return gated<T>(v, v); }, store);
-    case Activation::GeluTanh:
-      return map_side_by_side(
-          x, count, [](const auto& v) KDISPATCH_LAMBDA { return gelu_tanh<T>(v); }, store);
-    case Activation::Gelu:
-      if constexpr (std::is_same_v<T, float>) {
-        map_side_by_side(
-            x, count, [](const auto& v) KDISPATCH_LAMBDA { return gelu<T>(v); }, store);
-      } else {  // full double precision is the math library's job
-        for (Index i = 0; i < count; ++i) y[i] = common::activated(x[i], activation);
-      }
-  }
-}
-
-template <class T>
 void add_rows(const T* a, const T* b, T* y, Index count) {
   for_each_span<T>(count, [&](auto span) KDISPATCH_LAMBDA {
     span.store(hn::Add(span.load(a), span.load(b)), y);
@@ -157,3 +117,6 @@ inline constexpr RowKernels<T> row_table{softmax_row<T>,  layer_norm_row<T>, rms
                                          activate_row<T>, add_rows<T>,       multiply_rows<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

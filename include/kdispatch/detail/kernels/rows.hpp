@@ -1,0 +1,67 @@
+// The contract of the row kernels, attention's softmax and the rotary embedding.
+#pragma once
+
+#include "kdispatch/activation.hpp"
+#include "kdispatch/config/machine.hpp"
+#include "kdispatch/index.hpp"
+
+namespace kdispatch::detail {
+
+/// Each takes one contiguous row, and `y` may be an input.
+template <class T>
+struct RowKernels {
+  void (*softmax)(const T* x, T* y, Index count);
+  /// These two write nothing, and return false, if the squares overflow.
+  bool (*layer_norm)(const T* x, const T* gamma, const T* beta, T* y, Index count, T epsilon);
+  bool (*rms_norm)(const T* x, const T* gamma, T* y, Index count, T epsilon);
+  void (*activate)(const T* x, T* y, Index count, Activation activation);
+  void (*add)(const T* a, const T* b, T* y, Index count);
+  void (*multiply)(const T* a, const T* b, T* y, Index count);
+};
+
+/// Online softmax: for each query, the largest score so far, the sum of exp(score - max), and the
+/// values weighted likewise. `max` starts at the lowest finite number.
+template <class T>
+struct RunningSoftmax {
+  T* max;
+  T* sum;
+  T* values;
+  Index value_dim;
+};
+
+/// A panel here is [depth, panel_width], with a query in each column; `cols` is whole vectors.
+template <class T>
+struct AttentionKernels {
+  /// Makes column j of the panel `scale` times the contiguous `rows[j]`.
+  void (*rows_to_panel)(const T* const* rows, Index count, Index depth, T scale, T* panel);
+  /// Writes each column of the panel, divided by its sum, to `rows[j]`; zeros for a sum of 0.
+  void (*panel_to_rows)(const RunningSoftmax<T>& state, T* const* rows, Index count);
+  /// These two take a panel, or one row of any length. An addend of -inf hides any score.
+  void (*softcap)(T* scores, Index rows, Index cols, T cap);
+  void (*add_or_hide)(T* scores, const T* addends, Index rows, Index cols);
+  /// Hides the keys of column j that are outside [first[j], end[j]).
+  void (*hide_outside)(T* scores, Index keys, Index cols, const T* first, const T* end);
+  /// Turn scores into weights, and rescale the state to the new max: for a panel, and for a row.
+  void (*weigh_panel)(T* scores, Index keys, Index cols, const RunningSoftmax<T>& state);
+  void (*weigh_row)(T* scores, Index keys, const RunningSoftmax<T>& state);
+};
+
+template <class T>
+struct RopeKernels {
+  /// On entry, `sines` holds the angles as fractions of a turn in [-0.5, 0.5].
+  void (*sin_cos)(T* sines, T* cosines, Index count);
+  /// Rotate `count` elements; `y` may be `x`. Halves take an angle for each pair. Neighbours take
+  /// one for each element, negated for the first of a pair.
+  void (*rotate_halves)(const T* x, T* y, const T* sines, const T* cosines, Index count);
+  void (*rotate_neighbours)(const T* x, T* y, const T* sines, const T* cosines, Index count);
+};
+
+// Defined in simd/tables.hpp.
+template <class T>
+const RowKernels<T>& row_kernels(Isa isa);
+template <class T>
+const AttentionKernels<T>& attention_kernels(Isa isa);
+template <class T>
+const RopeKernels<T>& rope_kernels(Isa isa);
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,162 @@
+// The drivers' steps for weights of 16 bits or fewer. Their sums are always staged.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "kdispatch/detail/kernels/lowp.hpp"
+#include "kdispatch/detail/matmul/lowp_strip.hpp"
+#include "kdispatch/detail/matmul/worker.hpp"
+
+namespace kdispatch::detail {
+
+class LowpSteps {
+ public:
+  using Sum = float;
+  using Kernels = LowpKernels;
+  static constexpr bool whole_rows = true;
+
+  LowpSteps(Carver& carver, const Product<float>& whole, const MatmulSchedule& schedule,
+            const Kernels& kernels)
+      : whole_(whole),
+        schedule_(schedule),
+        kernels_(kernels),
+        layout_(whole.layout()),
+        strip_(whole, schedule, kernels, layout_.run()),
+        corrections_(
+            carver.take<std::uint32_t>(kernels.correct != nullptr ? 2 * schedule.panel_cols : 0)),
+        scales_(carver.take<float>(kernels.correct != nullptr ? schedule.panel_cols : 0)) {}
+
+  Index depth() const { return layout_.padded_k(); }
+  Index lhs_bytes() const { return strip_.bytes(); }
+  Index rhs_bytes() const {
+    return schedule_.packs_b ? in_scratch({0, schedule_.depth}, schedule_.panel_cols).bytes() : 0;
+  }
+
+  Matrix<const float> packed_a(const std::byte* strip) const {
+    return {reinterpret_cast<const float*>(strip), strip_.words(strip).row / Index{sizeof(float)},
+            1};
+  }
+
+  void pack_a(const PackJob& job, std::byte* to) const {
+    AnyMatrix a = whole_.a;
+    a.data = job.source;
+    strip_.fill(a.from(job.rows.begin, job.cols.begin), job.rows.size(), job.cols.size(), to);
+  }
+
+  void pack_b(const PackJob& job, std::byte* to) const {
+    const PackedLayout copy = in_scratch(job.rows, job.cols.size());
+    if (whole_.weights != nullptr)
+      return kernels_.expand(packed_block(schedule_.sub_rows, job.cols, job.rows), copy, to);
+    AnyMatrix b = whole_.b;
+    b.data = job.source;
+    kernels_.encode(b.from(job.rows.begin, job.cols.begin), copy, to);
+  }
+
+  void multiply(const Product<float>& product, const Step<float>& step) const {
+    const Index rows = step.rows.size() + (strip_.appends_ones() ? 1 : 0);
+    if (product.k == 0)
+      return void(std::fill_n(step.sums.data, step.rows.size() * step.sums.row, 0.0F));
+    const PackedLayout copy = step.b != nullptr ? in_scratch(step.ks, step.cols.size()) : layout_;
+    LowpBlock block = step.b != nullptr ? LowpBlock{.rows = rows,
+                                                    .cols = copy.n,
+                                                    .ks = {0, copy.padded_k()},
+                                                    .layout = &copy,
+                                                    .b = step.b}
+                                        : packed_block(rows, step.cols, step.ks);
+    constexpr Index size = sizeof(float);
+    const Matrix<const std::byte> a =
+        step.a != nullptr ? strip_.words(step.a)
+                          : Matrix<const std::byte>{product.a.from(step.rows.begin, 0).data,
+                                                    product.a.row * size, size};
+    block.a = a.from(0, step.ks.begin);
+    if (kernels_.quantize != nullptr)
+      block.summaries = strip_.summaries(step.a).from(0, step.ks.begin / layout_.run());
+    block.sums = step.sums;
+    block.starts = step.ks.begin == 0;
+    (copy.type != layout_.type ? kernels_.multiply_expanded : kernels_.multiply)(block);
+  }
+
+  /// The tile summed a * code, where the product needs (a + lead) * (code - zero point) * scale.
+  void correct(const Product<float>& product, const Step<float>& band) const {
+    if (kernels_.correct == nullptr || product.k == 0) return;
+    const IntegerScaling& scaling = product.scaling;
+    const auto lead = static_cast<std::uint32_t>(strip_.lead());
+    // The sums of B's columns are in the headers of packed panels, or else follow those of A's
+    // rows.
+    const bool packed = product.weights != nullptr;
+    const std::byte* sums =
+        packed ? product.b_from(0, band.panel.begin).data
+               : reinterpret_cast<const std::byte*>(&band.sums(band.rows.size(), 0));
+    const std::uint32_t excess = packed ? kernels_.code_offset : 0;  // of each term in those sums
+    std::uint32_t* const terms = corrections_ + schedule_.panel_cols;
+    for (Index first = 0; first < band.panel.size(); first += lowp_width) {
+      const Range cols = band.panel.from(band.panel.begin + first, lowp_width);
+      std::array<std::uint32_t, lowp_width> column_sums{};
+      if (lead != 0) std::memcpy(column_sums.data(), sums, sizeof(column_sums));
+      sums += packed ? product.b_panel : group_bytes;
+      auto zero_points = in_panel(scaling.b_zero_points, cols, std::uint32_t{0});
+      for (Index j = 0; j < lowp_width; ++j) {
+        zero_points[j] += 128 - kernels_.code_offset;
+        column_sums[j] = lead * (column_sums[j] -
+                                 static_cast<std::uint32_t>(product.k) * (zero_points[j] + excess));
+      }
+      std::ranges::copy(zero_points, corrections_ + first);
+      std::ranges::copy(column_sums, terms + first);
+      if (!scaling.integer_c)
+        std::ranges::copy(in_panel(scaling.scales, cols, 1.0F), scales_ + first);
+    }
+    for (Index row = 0; row < band.rows.size(); ++row) {
+      kernels_.correct(&band.sums(row, 0), band.panel.size(), strip_.summaries(band.a)(row, 0).sum,
+                       {corrections_, terms, scaling.integer_c ? nullptr : scales_});
+    }
+  }
+
+ private:
+  template <class T, class From>
+  static std::array<T, lowp_width> in_panel(Matrix<const From> row, Range cols, T otherwise) {
+    std::array<T, lowp_width> values;
+    values.fill(otherwise);
+    for (Index j = 0; j < cols.size() && row.data != nullptr; ++j)
+      values[j] = static_cast<T>(+row(0, cols.begin + j));
+    return values;
+  }
+
+  /// Of a block of B: quantized weights become floats, and raw ones keep their type.
+  PackedLayout in_scratch(Range ks, Index cols) const {
+    if (whole_.weights != nullptr) return {ElementType::F32, ks.size(), cols};
+    return {layout_.type, std::min(ks.end, whole_.k) - ks.begin, cols};
+  }
+
+  /// One row of tiles reads B as streams, and looks the further ahead the fewer they are. Several
+  /// rows fetch the next block while they compute.
+  LowpBlock packed_block(Index rows, Range cols, Range ks) const {
+    LowpBlock block{.rows = rows,
+                    .cols = cols.size(),
+                    .ks = ks,
+                    .layout = &layout_,
+                    .b = whole_.b_from(0, cols.begin).data};
+    if (rows <= kernels_.rows_in_tile) {
+      block.ahead = rows == 1 && kernels_.expand == nullptr ? 256 : rows < 3 ? 1024 : 4096;
+    } else {
+      const Index next_chunk = ceil_div(cols.size(), lowp_width) * whole_.b_panel;
+      block.ahead =
+          (ks.end < depth() ? layout_.group_at(ks.end) : next_chunk + layout_.group_at(0)) -
+          layout_.group_at(ks.begin);
+    }
+    return block;
+  }
+
+  const Product<float>& whole_;
+  const MatmulSchedule& schedule_;
+  const Kernels& kernels_;
+  PackedLayout layout_;
+  LowpStrip strip_;
+  std::uint32_t* corrections_;  ///< the columns' zero points, and then their terms
+  float* scales_;
+};
+
+}  // namespace kdispatch::detail

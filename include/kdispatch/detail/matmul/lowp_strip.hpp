@@ -1,0 +1,124 @@
+// A strip of A's rows in the form that the low-precision kernels multiply.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "kdispatch/detail/kernels/lowp.hpp"
+#include "kdispatch/detail/matmul/product.hpp"
+#include "kdispatch/detail/runtime/scratch.hpp"
+
+namespace kdispatch::detail {
+
+/// Whether uint8 elements are all below 128, or int8 ones all from -64 to 63. Strided or very
+/// short rows are not looked at.
+inline bool has_seven_bits(const Product<float>& product) {
+  constexpr Index word = sizeof(std::uint64_t);
+  if (product.a.col != 1 || product.k < word) return false;
+  for (Index row = 0; row < (product.a_step != 0 ? product.count : 1) * product.m; ++row) {
+    const std::byte* const from =
+        product.a.from(row % product.m, row / product.m * product.a_step).data;
+    std::uint64_t seen = 0;
+    for (Index at = 0; at < product.k; at += word) {
+      std::uint64_t bits = 0;
+      std::memcpy(&bits, from + std::min(at, product.k - word), word);
+      seen |= product.scaling.signed_a ? bits ^ (bits << 1) : bits;
+    }
+    if ((seen & 0x8080808080808080) != 0) return false;
+  }
+  return true;
+}
+
+/// Where the parts of a strip lie in its buffer, and how they are filled.
+class LowpStrip {
+ public:
+  LowpStrip(const Product<float>& whole, const MatmulSchedule& schedule, const LowpKernels& kernels,
+            Index run)
+      : whole_(whole), kernels_(kernels), rows_(schedule.sub_rows), run_(run) {
+    if (!schedule.packs_a) return;
+    const bool integers = kernels.shift != nullptr;
+    if (integers) {
+      // With 16 bits the whole zero point can be taken off.
+      const int middle = whole.scaling.signed_a ? 0 : schedule.lhs == LhsForm::SevenBits ? 64 : 128;
+      shift_ = kernels.a_bytes > 1 ? whole.scaling.a_zero_point : middle;
+    }
+    // Whether integers take one byte or two may depend on their values, and the scratch must not.
+    row_bytes_ =
+        padded_stride<std::byte>(round_up(whole.k, longest_run) * (integers ? 2 : kernels.a_bytes));
+    line_at_ = (rows_ + 1) * row_bytes_;
+    sums_at_ =
+        line_at_ + round_up(whole.a.col != 1 ? whole.k * whole.a.element_bytes : 0, cache_line);
+    bytes_ = sums_at_ + rows_ * (kernels.quantize != nullptr ? ceil_div(whole.k, run) : 1) *
+                            Index{sizeof(RunSummary)};
+  }
+
+  Index bytes() const { return bytes_; }
+
+  /// What a prepared element of an integer A lacks of its value.
+  int lead() const { return shift_ - whole_.scaling.a_zero_point; }
+
+  /// Raw weights have no headers to give their columns' sums, so a row of ones makes them.
+  bool appends_ones() const { return lead() != 0 && whole_.weights == nullptr; }
+
+  Matrix<const std::byte> words(const std::byte* strip) const {
+    return {strip, row_bytes_, kernels_.a_bytes};
+  }
+
+  /// For a quantized A, one for each row and run. For an integer one, each row's sum.
+  Matrix<RunSummary> summaries(std::byte* strip) const {
+    return {reinterpret_cast<RunSummary*>(strip + sums_at_), 1, rows_};
+  }
+
+  void fill(AnyMatrix a, Index rows, Index k, std::byte* strip) const {
+    const Index size = a.element_bytes;
+    const Index padding = (round_up(k, run_) - k) * kernels_.a_bytes;
+    for (Index row = 0; row < rows; ++row) {
+      const std::byte* from = a.from(row, 0).data;
+      if (a.col != 1) from = gather(from, a.col * size, k, size, strip + line_at_);
+      std::byte* const to = strip + row * row_bytes_;
+      const Matrix<RunSummary> summary = summaries(strip).from(row, 0);
+      if (kernels_.shift != nullptr) {
+        const int flip = whole_.scaling.signed_a ? 128 : 0;
+        summary.data->sum = static_cast<std::int32_t>(kernels_.shift(
+            reinterpret_cast<const std::uint8_t*>(from), k, flip, flip + shift_, to));
+      } else if (kernels_.quantize != nullptr) {
+        kernels_.quantize(reinterpret_cast<const float*>(from), k, run_, to, summary);
+      } else {
+        if (size == kernels_.a_bytes) {
+          std::memcpy(to, from, k * size);
+        } else {
+          kernels_.widen(Matrix<const std::byte>{from, 0, 1}, {reinterpret_cast<float*>(to), 0, 1},
+                         1, k);
+        }
+        std::memset(to + k * kernels_.a_bytes, 0, padding);
+      }
+    }
+    if (!appends_ones()) return;
+    std::byte* const ones = strip + rows * row_bytes_;
+    std::memset(ones, 0, row_bytes_);
+    for (Index i = 0; i < k; ++i) ones[i * kernels_.a_bytes] = std::byte{1};
+  }
+
+ private:
+  static std::byte* gather(const std::byte* from, Index step, Index count, Index size,
+                           std::byte* to) {
+    const auto copy = [&](std::size_t bytes) {
+      for (Index i = 0; i < count; ++i) std::memcpy(to + i * bytes, from + i * step, bytes);
+    };
+    size == 4 ? copy(4) : size == 2 ? copy(2) : copy(1);  // as constants, so that each is one move
+    return to;
+  }
+
+  const Product<float>& whole_;
+  const LowpKernels& kernels_;
+  Index rows_;
+  Index run_;
+  int shift_ = 0;
+  Index row_bytes_ = 0;
+  Index line_at_ = 0;
+  Index sums_at_ = 0;
+  Index bytes_ = 0;
+};
+
+}  // namespace kdispatch::detail

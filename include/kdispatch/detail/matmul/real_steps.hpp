@@ -1,0 +1,117 @@
+// The drivers' steps for weights of type float or double.
+#pragma once
+
+#include <cstddef>
+
+#include "kdispatch/detail/kernels/matmul.hpp"
+#include "kdispatch/detail/matmul/worker.hpp"
+
+namespace kdispatch::detail {
+
+template <class T>
+class RealSteps {
+ public:
+  using Sum = T;
+  using Kernels = MatmulKernels<T>;
+  /// Whether a strip of A is prepared for all of K at once.
+  static constexpr bool whole_rows = false;
+
+  RealSteps(Carver& /*carver*/, const Product<T>& whole, const MatmulSchedule& schedule,
+            const Kernels& kernels)
+      : whole_(whole),
+        schedule_(schedule),
+        kernels_(kernels),
+        a_row_(padded_stride<T>(schedule.depth)) {}
+
+  Index depth() const { return whole_.k; }
+
+  Index lhs_bytes() const {
+    return schedule_.packs_a ? std::min(schedule_.sub_rows, whole_.m) * a_row_ * Index{sizeof(T)}
+                             : 0;
+  }
+
+  /// Whether B is packed may depend on its alignment, and the scratch must not.
+  Index rhs_bytes() const {
+    const bool may_pack = schedule_.packs_b || (schedule_.prefetches_b && whole_.b_panel == 0);
+    const Index cols = std::min(schedule_.panel_cols, whole_.n + kernels_.panel_width);
+    return may_pack ? cols * schedule_.depth * Index{sizeof(T)} : 0;
+  }
+
+  Matrix<T> packed_a(std::byte* strip) const { return {reinterpret_cast<T*>(strip), a_row_, 1}; }
+
+  void pack_a(const PackJob& job, std::byte* to) const {
+    kernels_.copy(block_of(whole_.a, job), packed_a(to), job.rows.size(), job.cols.size());
+  }
+
+  void pack_b(const PackJob& job, std::byte* to) const {
+    kernels_.pack(block_of(whole_.b, job), job.rows.size(), job.cols.size(),
+                  reinterpret_cast<T*>(to), job.rows.size() * kernels_.panel_width);
+  }
+
+  /// Those rows and columns over `ks`, with both operands where they lie.
+  static Block<T> block(const Product<T>& product, Index width, Range rows, Range cols, Range ks) {
+    return {rows.size(),
+            cols.size(),
+            ks.size(),
+            product.a.template as<T>().from(rows.begin, ks.begin),
+            {product.b_from(ks.begin, cols.begin).template as<T>().data, product.b.row,
+             product.b_panel != 0 ? product.b_panel : width},
+            product.c.from(rows.begin, cols.begin),
+            product.epilogue.from(rows.begin, cols.begin)};
+  }
+
+  void multiply(const Product<T>& product, const Step<T>& step) const {
+    const Index width = kernels_.panel_width;
+    const Range ks = step.ks;
+    Block<T> part = block(product, width, step.rows, step.cols, ks);
+    if (step.a != nullptr) part.a = packed_a(step.a);
+    if (step.b != nullptr) {
+      part.b = {
+          reinterpret_cast<const T*>(step.b) + (step.cols.begin - step.panel.begin) * ks.size(),
+          width, ks.size() * width};
+    }
+    if (step.sums.data != nullptr) {
+      part.c = step.sums;
+      part.epilogue = {};
+    }
+
+    // C holds the sums between the blocks of K.
+    if (schedule_.in_order) {
+      part.continues = ks.begin > 0;
+      if (ks.end < product.k) part.epilogue = {};
+    } else {
+      // Adding to C at the end of a tile hides the load's latency, and rounds less.
+      if (ks.begin > 0)
+        part.epilogue = {part.epilogue.alpha, 1, part.c, {}, part.epilogue.activation};
+      if (ks.end < product.k) part.epilogue.activation = Activation::None;
+    }
+
+    part.next.rows_of_a = schedule_.prefetches_a && step.cols.begin == step.panel.begin;
+    // The last strip fetches the next panel, if that will stay in L2 until it is needed. It may be
+    // the next task's, which this thread is likely to take.
+    const bool last = ks.end == product.k;
+    if (schedule_.prefetches_b && step.last_strip && step.cols == step.panel &&
+        (!last || step.cols.end + part.cols <= product.n)) {
+      const Range next = Range{0, product.k}.from(last ? 0 : ks.end, schedule_.depth);
+      part.next = {
+          product.b_from(next.begin, last ? step.cols.end : step.cols.begin).template as<T>().data,
+          next.size() * product.b.row / part.rows};
+    }
+    kernels_.multiply(part);
+  }
+
+  void correct(const Product<T>& /*product*/, const Step<T>& /*band*/) const {}
+
+ private:
+  static Matrix<const T> block_of(AnyMatrix operand, const PackJob& job) {
+    operand.data = job.source;
+    return operand.as<T>().from(job.rows.begin, job.cols.begin);
+  }
+
+  const Product<T>& whole_;
+  const MatmulSchedule& schedule_;
+  const Kernels& kernels_;
+  Index a_row_;
+};
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,102 @@
+// What a thread of either matmul driver holds. The drivers take all that depends on the weight
+// format from its `Steps`, which are `RealSteps` or `LowpSteps`:
+//
+//   lhs_bytes, pack_a   the scratch for a strip of A, and how it is filled
+//   rhs_bytes, pack_b   the same for a block of B
+//   multiply            one `Step` on the register tile
+//   correct             what the staged sums need before the epilogue
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <type_traits>
+
+#include "kdispatch/detail/matmul/panel_ring.hpp"
+#include "kdispatch/detail/matmul/staging.hpp"
+#include "kdispatch/detail/runtime/workers.hpp"
+#include "kdispatch/plan/matmul_plan.hpp"
+
+namespace kdispatch::detail {
+
+/// A sub-block of C, over one block of K.
+template <class T>
+struct Step {
+  Range rows;
+  Range cols;
+  Range ks;
+  Range panel;      ///< the columns that are packed together
+  std::byte* a;     ///< the packed strip, or null
+  std::byte* b;     ///< the packed panel, or null
+  Matrix<T> sums;   ///< where they are staged, or null
+  bool last_strip;  ///< whether no further rows will pass over this panel
+};
+
+template <class Steps, class T = typename Steps::Sum>
+class MatmulWorker {
+ public:
+  MatmulWorker(Carver& carver, const Product<T>& whole, const MatmulPlan& plan,
+               const typename Steps::Kernels& kernels)
+      : steps(carver, whole, plan.schedule, kernels),
+        stage(carver, whole, plan.schedule.stage_rows, plan.schedule.panel_cols),
+        lhs_(carver, steps.lhs_bytes(), plan.load.lhs == SpecializationTensorConfig::LoadFlowOnly),
+        rhs_(carver, steps.rhs_bytes(), plan.load.rhs == SpecializationTensorConfig::LoadFlowOnly) {
+  }
+
+  std::byte* take_a(const PackJob& job, const PackJob& next = {}) {
+    return lhs_.take(pack_a(), job, next);
+  }
+  std::byte* take_b(const PackJob& job, const PackJob& next) {
+    return rhs_.take(pack_b(), job, next);
+  }
+  int load() { return lhs_.load(pack_a()) + rhs_.load(pack_b()); }
+
+  Steps steps;
+  Stage<T> stage;
+
+ private:
+  auto pack_a() const {
+    return [this](const PackJob& job, std::byte* to) { steps.pack_a(job, to); };
+  }
+  auto pack_b() const {
+    return [this](const PackJob& job, std::byte* to) { steps.pack_b(job, to); };
+  }
+
+  PanelRing lhs_;
+  PanelRing rhs_;
+};
+
+/// A worker keeps its packed blocks from task to task, so it lives in its own scratch.
+template <class Steps>
+class MatmulWorkers {
+ public:
+  using Worker = MatmulWorker<Steps>;
+
+  template <class... Arguments>
+  explicit MatmulWorkers(int count, const Arguments&... arguments)
+      : scratch_(count, {bytes_for(arguments...)}) {
+    static_assert(std::is_trivially_destructible_v<Worker>);
+    for (int worker = 0; worker < count; ++worker) {
+      Carver carver(scratch_[worker]);
+      std::construct_at(carver.take<Worker>(1), carver, arguments...);
+    }
+  }
+
+  Worker& operator[](int worker) const { return *reinterpret_cast<Worker*>(scratch_[worker]); }
+
+ private:
+  struct Bytes {
+    std::byte* operator()(Carver& carver) const { return carver.take<std::byte>(count); }
+    Index count;
+  };
+
+  template <class... Arguments>
+  static Index bytes_for(const Arguments&... arguments) {
+    Carver counter;
+    const Worker measured(counter, arguments...);
+    return counter.used() + Index{sizeof(Worker)};
+  }
+
+  Scratch<Bytes> scratch_;
+};
+
+}  // namespace kdispatch::detail

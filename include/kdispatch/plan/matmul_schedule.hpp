@@ -1,0 +1,112 @@
+// All that the planner decides for a native matmul. The drivers only follow it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <ostream>
+#include <string_view>
+#include <utility>
+
+#include "kdispatch/detail/base/names.hpp"
+#include "kdispatch/plan/blocking.hpp"
+#include "kdispatch/plan/matmul_problem.hpp"
+
+namespace kdispatch::detail {
+
+/// What a call knows beyond its problem.
+struct MatmulFacts {
+  std::array<Index, 2> a_strides{};
+  std::array<Index, 2> b_strides{};
+  bool b_aligned = true;    ///< whether each row of B starts a cache line
+  bool direct = true;       ///< whether a tile can read the epilogue's operands and write C
+  bool real_a = true;       ///< whether A's elements have the type of the sums
+  bool seven_bits = false;  ///< whether integer activations are known to need no more
+  Index run = 1;            ///< low-precision weights pad k to a multiple of this
+};
+
+/// For a plan that is asked for without operands: dense ones, aligned.
+constexpr MatmulFacts usual_facts(const MatmulProblem& problem) {
+  const auto strides = [](Layout layout, Index rows, Index cols) -> std::array<Index, 2> {
+    if (layout == Layout::ColumnMajor) return {1, rows};
+    return {cols, layout == Layout::Strided ? 2 : 1};
+  };
+  return {strides(problem.a, problem.m, problem.k), strides(problem.b, problem.k, problem.n)};
+}
+
+enum class MatmulKernel : std::uint8_t {
+  Tile,   ///< the register tile, under the blocked driver
+  Sweep,  ///< these two are the streaming driver's: for a row-major B
+  Dot,    ///< for a column-major B
+};
+
+/// What the kernel is given as A.
+enum class LhsForm : std::uint8_t {
+  Real,
+  Bfloat16,   ///< in pairs if the CPU multiplies those, and else widened
+  Integer,    ///< shifted into the kernel's range
+  SevenBits,  ///< the same, and so small that products of pairs of bytes cannot saturate
+  Quantized,  ///< rounded to 8 bits, with a scale for each run
+};
+
+struct MatmulTask {
+  Range items;
+  Range rows;
+  Range cols;
+};
+
+struct MatmulSchedule : Blocking {
+  MatmulKernel kernel = MatmulKernel::Tile;
+  LhsForm lhs = LhsForm::Real;
+  /// Whether a side goes through scratch. Raw B is packed there, and quantized B decoded.
+  bool packs_a = false;
+  bool packs_b = false;
+  bool prefetches_a = false;
+  bool prefetches_b = false;
+  bool in_order = false;  ///< whether each sum takes its terms by ascending k
+  /// If positive, sums gather in scratch, in bands of at most this many rows by `panel_cols`.
+  Index stage_rows = 0;
+  Index band_step = 1;  ///< bands start at multiples of this
+
+  /// A task is some items of the batch, and one of the `down` x `across` pieces of a site. Or it is
+  /// one of the `depth_parts` of K, whose sums are added afterwards.
+  Index items = 1;
+  Index item_groups = 1;
+  Index down = 1;
+  Index across = 1;
+  Index depth_parts = 1;
+
+  constexpr Index tasks() const { return item_groups * sites() * down * across * depth_parts; }
+
+  /// Neighbours share their rows, so that a thread which takes them in turn packs A once.
+  constexpr MatmulTask task(Index index) const {
+    const auto next = [&](Index count) {
+      return count == 1 ? 0 : std::exchange(index, index / count) % count;
+    };
+    const Index right = next(across);
+    const Index below = next(down);
+    const auto [site_rows, site_cols] = site(next(sites()));
+    return {even_part(items, item_groups, index), even_part(site_rows, down, below, rows.align),
+            even_part(site_cols, across, right, cols.align)};
+  }
+
+  /// Whether a task is one call of the tile for each item, with no scratch.
+  constexpr bool is_one_block(Index k) const {
+    return !packs_a && !packs_b && !prefetches_a && stage_rows == 0 && rows.extent <= sub_rows &&
+           cols.extent <= sub_cols && k <= depth;
+  }
+};
+
+inline std::ostream& operator<<(std::ostream& out, const MatmulSchedule& schedule) {
+  constexpr std::array<std::string_view, 3> kernels{"tile", "sweep", "dot"};
+  constexpr std::array<std::string_view, 5> forms{"", " a_as=bf16", " a_as=integers",
+                                                  " a_as=7_bits", " a_as=q8"};
+  out << "kernel=" << name_of(schedule.kernel, kernels) << " block=" << schedule.sub_rows << 'x'
+      << schedule.sub_cols << 'x' << schedule.depth << name_of(schedule.lhs, forms)
+      << (schedule.packs_a ? " packs_a" : "") << (schedule.packs_b ? " packs_b" : "")
+      << (schedule.prefetches_a ? " prefetches_a" : "")
+      << (schedule.prefetches_b ? " prefetches_b" : "")
+      << (schedule.stage_rows > 0 ? " staged" : "");
+  return schedule.depth_parts > 1 ? out << " k_parts=" << schedule.depth_parts : out;
+}
+
+}  // namespace kdispatch::detail
