@@ -104,11 +104,13 @@ struct Call : Context {
         return;
       }
     }
-    may_use_blas_threads = KDISPATCH_WITH_TBB != 0;
-    if constexpr (KDISPATCH_WITH_TBB == 0) {
+    // The type that `Dispatcher::on` returns links no oneTBB, so it is serial until it has a pool.
+    constexpr bool made_for_pool = HasFixedConfig<Source> && requires { pool.fork(); };
+    if constexpr (KDISPATCH_WITH_TBB == 0 || made_for_pool) {
       machine.threads = 1;
-    } else if constexpr (may_fork() && !(HasFixedConfig<Source> && requires { pool.fork(); })) {
-      fork = {fork_on_tbb};
+    } else {
+      may_use_blas_threads = true;
+      if constexpr (may_fork()) fork = {fork_on_tbb};
     }
   }
 

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "kdispatch/config/machine.hpp"
+#include "kdispatch/config/path.hpp"
 
 namespace kdispatch::detail {
 
@@ -17,8 +18,15 @@ struct Process {
 bool wants_log();
 double steady_microseconds();
 
+/// The machine as a call without a pool finds it, which is what the tuner measures.
+inline Machine usable_machine() {
+  Machine machine = Machine::detect();
+  if (KDISPATCH_WITH_TBB == 0) machine.threads = 1;
+  return machine;
+}
+
 [[gnu::always_inline]] inline const Process& this_process() {
-  static const Process process{Machine::detect(), wants_log()};
+  static const Process process{usable_machine(), wants_log()};
   return process;
 }
 
