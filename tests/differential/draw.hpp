@@ -118,7 +118,7 @@ class Draw {
   template <class Call>
   Problem finish(std::string name, const Call& call) {
     problem_.name = std::move(name);
-    problem_.call = [call](const kd::Config& config) { call(kd::RuntimeDispatcher{config}); };
+    problem_.call_on = call;
     return std::move(problem_);
   }
 

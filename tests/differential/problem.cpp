@@ -72,10 +72,16 @@ Verdict Problem::judge() const {
   return verdict;
 }
 
+void Problem::call(const kd::Config& config) const { call_on(kd::RuntimeDispatcher{config}); }
+
 Verdict Problem::run(const kd::Config& config) const {
+  return run_on(kd::RuntimeDispatcher{config});
+}
+
+Verdict Problem::run_on(const kd::RuntimeDispatcher& dispatcher) const {
   reset();
   try {
-    call(config);
+    call_on(dispatcher);
   } catch (const kd::Error& error) {
     return {error.what()};
   }

@@ -13,6 +13,10 @@
 
 #include "support/random.hpp"
 
+namespace kdispatch {
+class RuntimeDispatcher;
+}
+
 namespace differential {
 
 enum class Flavour : std::uint8_t {
@@ -43,7 +47,7 @@ struct Problem {
   std::string name;
   std::string description;
   /// Nothing but the library's call.
-  std::function<void(const kdispatch::Config&)> call;
+  std::function<void(const kdispatch::RuntimeDispatcher&)> call_on;
   std::vector<Output> outputs;
   /// One for each operand, which it also keeps alive.
   std::vector<std::function<bool()>> gaps_untouched;
@@ -52,7 +56,9 @@ struct Problem {
   /// Gives the outputs the values that they have before the call.
   void reset() const;
   Verdict judge() const;
+  void call(const kdispatch::Config& config) const;
   Verdict run(const kdispatch::Config& config) const;
+  Verdict run_on(const kdispatch::RuntimeDispatcher& dispatcher) const;
 };
 
 std::vector<std::string_view> op_names();
