@@ -2,18 +2,17 @@
 // worker that wakes up can share the caller's CPU for longer than a case is timed.
 #pragma once
 
-#include <oneapi/tbb/task_arena.h>
-#include <oneapi/tbb/task_scheduler_observer.h>
-
 #include <kdispatch/par_for.hpp>
 
-#ifdef __linux__
+#if defined(__linux__) && KDISPATCH_WITH_TBB
+#include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_scheduler_observer.h>
 #include <sched.h>
 #endif
 
 namespace bench {
 
-#ifdef __linux__
+#if defined(__linux__) && KDISPATCH_WITH_TBB
 class Pinning : public tbb::task_scheduler_observer {
  public:
   Pinning() {
