@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <kdispatch/detail/base/arithmetic.hpp>
 #include <optional>
 #include <utility>
 
