@@ -30,15 +30,9 @@ function(kdispatch_add_suite folder)
   add_dependencies(kdispatch_tests ${program})
 endfunction()
 
-kdispatch_add_suite(unit kdispatch::compiled)
 kdispatch_add_suite(header_only kdispatch::kdispatch)
-target_sources(kdispatch_unit_tests PRIVATE support/main.cpp)
 target_sources(kdispatch_header_only_tests PRIVATE support/main.cpp)
-kdispatch_test_each_instruction_set(unit kdispatch_unit_tests)
 kdispatch_test_each_instruction_set(header_only kdispatch_header_only_tests)
-if(TARGET GTest::gmock)
-  target_link_libraries(kdispatch_unit_tests PRIVATE GTest::gmock)
-endif()
 
 kdispatch_add_suite(precision kdispatch::compiled)
 target_sources(kdispatch_precision_tests PRIVATE support/main.cpp)
@@ -46,7 +40,7 @@ target_compile_definitions(kdispatch_precision_tests PRIVATE
   KDISPATCH_VERSION1_DIR="${CMAKE_CURRENT_SOURCE_DIR}/precision/version1")
 kdispatch_test_each_instruction_set(precision kdispatch_precision_tests)
 
-# Random problems for every op, compiled once for the two programs below.
+# Random problems for every op, compiled once for the programs below.
 add_library(kdispatch_problems STATIC differential/problem.cpp)
 target_include_directories(kdispatch_problems PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(kdispatch_problems PUBLIC kdispatch::compiled)
@@ -58,8 +52,14 @@ kdispatch_test_each_instruction_set(differential kdispatch_differential 5000 0)
 kdispatch_test_each_instruction_set(long_differential kdispatch_differential 100000 5000
   CONFIGURATIONS Full)
 
-kdispatch_add_suite(robustness kdispatch_problems)
-kdispatch_test_each_instruction_set(robustness kdispatch_robustness_tests)
+# These two call oneTBB themselves.
+if(KDISPATCH_WITH_TBB)
+  kdispatch_add_suite(unit kdispatch::compiled $<TARGET_NAME_IF_EXISTS:GTest::gmock>)
+  target_sources(kdispatch_unit_tests PRIVATE support/main.cpp)
+  kdispatch_test_each_instruction_set(unit kdispatch_unit_tests)
+  kdispatch_add_suite(robustness kdispatch_problems)
+  kdispatch_test_each_instruction_set(robustness kdispatch_robustness_tests)
+endif()
 
 find_package(Eigen3 QUIET NO_MODULE)
 if(Eigen3_FOUND)
@@ -68,9 +68,19 @@ if(Eigen3_FOUND)
   add_test(NAME interop COMMAND kdispatch_interop_tests)
 endif()
 
+# It tests the adapters for OpenMP and for Eigen where those are found.
+find_package(OpenMP QUIET COMPONENTS CXX)
+kdispatch_add_suite(pools kdispatch_problems
+  $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX> $<TARGET_NAME_IF_EXISTS:Eigen3::Eigen>)
+target_sources(kdispatch_pools_tests PRIVATE support/main.cpp)
+target_compile_options(kdispatch_pools_tests PRIVATE -O0)
+kdispatch_test_each_instruction_set(pools kdispatch_pools_tests)
+
 # The kernels are optimised in any case. The tests around them take longer to compile than to run.
 foreach(target unit_tests precision_tests robustness_tests problems differential)
-  target_compile_options(kdispatch_${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  if(TARGET kdispatch_${target})
+    target_compile_options(kdispatch_${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
 endforeach()
 
 file(GLOB rejected_sources CONFIGURE_DEPENDS compile_fail/*.cpp)

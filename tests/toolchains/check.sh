@@ -99,9 +99,9 @@ check_avx512() {
 }
 
 check_clang() {
-  need_packages "${test_packages[@]}" clang
+  need_packages "${test_packages[@]}" clang libomp-dev
   configure_tests -DCMAKE_CXX_COMPILER=clang++
-  run_suites differential robustness unit header_only precision
+  run_suites differential robustness unit header_only precision pools
 }
 
 # The kernels are instrumented too.
