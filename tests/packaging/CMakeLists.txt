@@ -19,19 +19,22 @@ function(kdispatch_add_packaging_test name)
 endfunction()
 
 kdispatch_add_packaging_test(moved_install)
-kdispatch_add_packaging_test(subproject_without_blas)
 kdispatch_add_packaging_test(installed_compiled CONFIGURATIONS Full)
 kdispatch_add_packaging_test(archive CONFIGURATIONS Full)
-kdispatch_add_packaging_test(fetch_content CONFIGURATIONS Full)
-kdispatch_add_packaging_test(other_blas CONFIGURATIONS Full)
+if(KDISPATCH_WITH_TBB)
+  kdispatch_add_packaging_test(subproject_without_blas)
+  kdispatch_add_packaging_test(fetch_content CONFIGURATIONS Full)
+  kdispatch_add_packaging_test(other_blas CONFIGURATIONS Full)
+endif()
 find_package(PkgConfig QUIET)
 if(PKG_CONFIG_FOUND)
+  kdispatch_add_packaging_test(installed_without_tbb)
   kdispatch_add_packaging_test(pkg_config CONFIGURATIONS Full)
 endif()
 
 # Never built: it puts the outside project's sources in the compile database, for the linter.
 add_library(kdispatch_consumer_sources OBJECT EXCLUDE_FROM_ALL
-  consumer/main.cpp consumer/layer.cpp consumer/attention.cpp)
+  consumer/main.cpp consumer/layer.cpp consumer/attention.cpp consumer/own_pool.cpp)
 target_link_libraries(kdispatch_consumer_sources PRIVATE kdispatch::compiled)
 
 add_executable(kdispatch_beside_highway beside_highway.cpp)
@@ -41,7 +44,7 @@ target_compile_options(kdispatch_beside_highway PRIVATE -O0)
 add_dependencies(kdispatch_tests kdispatch_beside_highway)
 add_test(NAME packaging.beside_highway COMMAND kdispatch_beside_highway)
 
-if(NOT KDISPATCH_WITH_BLAS)
+if(NOT KDISPATCH_WITH_BLAS OR NOT KDISPATCH_WITH_TBB)
   return()
 endif()
 

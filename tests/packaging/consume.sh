@@ -30,6 +30,16 @@ use_prefixes() {
   done
 }
 
+# Sets `flags` to what pkg-config gives for the moved install.
+ask_pkg_config() {
+  use_prefixes
+  local line
+  line=$(PKG_CONFIG_PATH=$scratch/moved/share/pkgconfig:${PKG_CONFIG_PATH:-} \
+    pkg-config --cflags --libs kdispatch)
+  # shellcheck disable=SC2162 # pkg-config escapes the spaces in paths with backslashes.
+  read -a flags <<<"$line"
+}
+
 build_and_run() {
   cmake --build . --target "$@"
   local program
@@ -96,13 +106,25 @@ case $way in
     ;;
   pkg_config)
     install_and_move
-    use_prefixes
-    line=$(PKG_CONFIG_PATH=$scratch/moved/share/pkgconfig:${PKG_CONFIG_PATH:-} \
-      pkg-config --cflags --libs kdispatch)
-    # shellcheck disable=SC2162 # pkg-config escapes the spaces in paths with backslashes.
-    read -a flags <<<"$line"
+    ask_pkg_config
     "$CXX" -std=c++20 "${sources[@]}" "${flags[@]}" -o program
     ./program
+    ;;
+  installed_without_tbb)
+    build=$scratch/kdispatch
+    cmake -S "$checkout" -B "$build" -DKDISPATCH_WITH_TBB=OFF -DCMAKE_DISABLE_FIND_PACKAGE_TBB=ON \
+      -DKDISPATCH_WITH_BLAS=OFF
+    install_and_move
+    cmake -S "$here/consumer" -B . -DCMAKE_PREFIX_PATH="$scratch/moved" \
+      -DCMAKE_DISABLE_FIND_PACKAGE_TBB=ON
+    build_and_run own_pool
+    # oneTBB may well be installed, so look at the flags and at the headers that are read.
+    ask_pkg_config
+    "$CXX" -std=c++20 -M "$here/consumer/own_pool.cpp" "$checkout"/cmake/compiled/parallel.cpp \
+      "${flags[@]}" >needed
+    echo "${flags[@]}" >>needed
+    ldd own_pool >>needed
+    if grep -E '(/|-l|lib)tbb' needed; then exit 1; fi
     ;;
   *)
     echo "unknown way: $way" >&2

@@ -30,6 +30,9 @@ target_link_libraries(header_only PRIVATE main layer_object attention_object)
 add_executable(two_libraries)
 target_link_libraries(two_libraries PRIVATE main layer attention)
 
+add_executable(own_pool own_pool.cpp)
+target_link_libraries(own_pool PRIVATE kdispatch::kdispatch)
+
 # A shared library needs position-independent kernels, whatever this project's default.
 set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
 add_library(model SHARED layer.cpp attention.cpp)
