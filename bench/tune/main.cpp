@@ -127,8 +127,8 @@ Problems worth_measuring(const Problems& problems) {
   };
   Problems rest;
   for (const kd::TunableProblem& problem : problems) {
-    if (kd::detail::has_narrow_weights(problem)) {
-      std::cout << problem << "\n  not tuned: only f32 and f64 can be tuned\n";
+    if (kd::detail::is_too_large(problem)) {
+      std::cout << problem << "\n  not tuned: too large\n";
     } else if (std::visit(is_small, problem)) {
       std::cout << problem << "\n  not tuned: so small that there is one way to run it\n";
     } else {

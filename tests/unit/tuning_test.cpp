@@ -138,8 +138,39 @@ TEST(Tuner, RefusesWhatItCannotRun) {
   EXPECT_TRUE(refuses([] { kd::tune(kd::MatmulProblem{0, 4, 4}); }, {"nothing to compute"}));
   EXPECT_TRUE(refuses([] { kd::tune(kd::MatmulProblem{1 << 20, 1 << 20, 4}); }, {"too large"}));
   EXPECT_TRUE(refuses([] { kd::tune(kd::SdpaProblem{1, 3, 2, 4, 4, 4}); }, {"kv_heads"}));
-  constexpr kd::MatmulProblem narrow{.m = 4, .n = 4, .k = 4, .type = kd::ElementType::BF16};
-  EXPECT_TRUE(refuses([&] { kd::tune(narrow); }, {"only f32 and f64", "bf16"}));
+  constexpr kd::MatmulProblem deep{.m = 1, .n = 4, .k = 70000, .type = kd::ElementType::I8};
+  EXPECT_TRUE(refuses([&] { kd::tune(deep); }, {"too large", "65793"}));
+}
+
+TEST(Tuner, TriesCandidatesForEveryWeightFormat) {
+  using enum kd::ElementType;
+  for (const kd::ElementType type : {BF16, F16, I8, Q8, Q4}) {
+    const kd::MatmulProblem problem{.m = 20,
+                                    .n = 70,
+                                    .k = 64,
+                                    .type = type,
+                                    .b = kd::Layout::Packed,
+                                    .quantize_activations = type == Q4};
+    const kd::TuneResult result = kd::tune(problem, {.seconds = 0.05});
+    EXPECT_EQ(result.entry.problem, kd::TunableProblem{problem});
+    EXPECT_GT(result.tuned_seconds, 0);
+    EXPECT_GT(kd::detail::first_candidates(problem, {}).size(), 1U);
+  }
+}
+
+TEST(TuningOfQuantizedWeights, AnEntryServesBothModesUnlessTheOtherHasItsOwn) {
+  const kd::MatmulProblem exact{
+      .m = 2, .n = 70, .k = 64, .type = kd::ElementType::Q4, .b = kd::Layout::Packed};
+  kd::MatmulProblem rounded = exact;
+  rounded.quantize_activations = true;
+  const auto path = [](const kd::MatmulProblem& problem,
+                       const std::vector<kd::TuningEntry>& entries) {
+    return kd::RuntimeDispatcher{{}, kd::TuningTable(entries)}.plan(problem).path;
+  };
+  EXPECT_EQ(path(rounded, {{exact, {kd::Path::Tiled}}}), kd::Path::Tiled);
+  EXPECT_EQ(path(exact, {{rounded, {kd::Path::Tiled}}}), kd::Path::Simd);
+  EXPECT_EQ(path(rounded, {{rounded, {kd::Path::Simd}}, {exact, {kd::Path::Tiled}}}),
+            kd::Path::Simd);
 }
 
 TEST(Tuner, StatesItsProblemAsACallWould) {

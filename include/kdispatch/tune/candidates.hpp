@@ -40,7 +40,8 @@ inline std::vector<TileConfig> grids_by_cost(const MatmulProblem& problem, Machi
 
 inline Candidates first_candidates(const MatmulProblem& problem, const Machine& machine) {
   // A small product takes the short way, which asks no table.
-  if (problem.batch == 1 && is_small({}, problem.m, problem.n, problem.k, problem.type, machine))
+  if (problem.batch == 1 && !is_low_precision(problem.type) &&
+      is_small({}, problem.m, problem.n, problem.k, problem.type, machine))
     return {};
   const MatmulPlan model = plan_op({}, problem, machine);
   Candidates candidates;

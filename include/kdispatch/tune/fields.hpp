@@ -41,6 +41,7 @@ void for_each_field(MatmulProblem& problem, const auto& visit) {
   visit("a", problem.a);
   visit("b", problem.b);
   visit("shared_b", problem.shared_b);
+  visit("quantize_activations", problem.quantize_activations);
 }
 
 void for_each_field(SdpaProblem& problem, const auto& visit) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <string_view>
 
 #include <limits>
 #include <string>
@@ -16,6 +17,9 @@ inline constexpr int most_tuning_depth = 16;
 using Json = nlohmann::json;
 using OrderedJson = nlohmann::ordered_json;
 
+/// A flag that version 1 of the file may lack. It is written only when it is set.
+inline constexpr const char* optional_flag = "quantize_activations";
+
 template <class T>
 OrderedJson as_json(T value) {
   if constexpr (std::is_enum_v<T>) {
@@ -26,6 +30,7 @@ OrderedJson as_json(T value) {
     OrderedJson object;
     if constexpr (Tunable<T>) object["op"] = tunable_op_names[TunableProblem(value).index()];
     for_each_field(value, [&](const char* name, auto& field) { object[name] = as_json(field); });
+    if (!object.value(optional_flag, true)) object.erase(optional_flag);
     return object;
   }
 }
@@ -72,7 +77,9 @@ struct JsonPlace {
         refuse("a whole number from 0 to " + std::to_string(most));
       json->get_to(value);
     } else {
-      for_each_field(value, [this](const char* key, auto& field) { (*this)[key].read(field); });
+      for_each_field(value, [this](const char* key, auto& field) {
+        if (json->contains(key) || std::string_view(key) != optional_flag) (*this)[key].read(field);
+      });
     }
   }
 };

@@ -16,8 +16,9 @@ struct ProblemSize {
 };
 
 inline ProblemSize size_of(const MatmulProblem& p) {
-  return {volume(p.batch, accumulator_bytes(p.type)) * operand_elements(p),
-          volume(p.batch, p.m, p.n, p.k)};
+  const double bytes = volume(accumulator_bytes(p.type), p.m) * (volume(p.k) + volume(p.n)) +
+                       volume(p.k, p.n, bits_of(p.type)) / 8;
+  return {volume(p.batch) * bytes, volume(p.batch, p.m, p.n, p.k)};
 }
 
 /// A causal mask hides about half of a square of scores.
@@ -47,6 +48,8 @@ inline ProblemSize size_of(const TunableProblem& problem) {
 /// The problem as a call would state it, since a table needs an exact match.
 inline TunableProblem as_called(TunableProblem problem) {
   if (auto* const p = std::get_if<MatmulProblem>(&problem)) {
+    if (is_quantized(p->type)) p->b = Layout::Packed;
+    p->quantize_activations &= is_quantized(p->type);
     p->shared_b = p->batch > 1 && (p->shared_b || p->b == Layout::Packed);
   }
   if (auto* const p = std::get_if<ConvProblem>(&problem)) {
@@ -56,15 +59,24 @@ inline TunableProblem as_called(TunableProblem problem) {
   return problem;
 }
 
-/// Such a problem does not tell A's type, the block or the options, which all choose the kernel, so
-/// the tuner cannot make its operands.
-inline bool has_narrow_weights(const TunableProblem& problem) {
+/// The sums of deeper products of bytes could overflow.
+inline bool is_too_large(const TunableProblem& problem) {
   const auto* const p = std::get_if<MatmulProblem>(&problem);
-  return p != nullptr && is_low_precision(p->type);
+  const ProblemSize size = size_of(problem);
+  return size.bytes > most_tuned_bytes || size.multiply_adds > most_tuned_multiply_adds ||
+         (p != nullptr && p->type == ElementType::I8 && p->k > 65793);
 }
 
-/// Throws unless the problem could be run, is not empty, and is within the limits. Those don't
-/// bind narrow weights, which are never measured.
+inline void check_not_too_large(const TunableProblem& problem) {
+  if (is_too_large(problem)) {
+    fail("tune: ", problem,
+         " is too large: the limits are 2 GiB of operands, 2^39 multiply-adds, and for i8 a k of "
+         "65793");
+  }
+}
+
+/// Throws unless the problem could be run, is not empty, and is within the limits. A list may name
+/// larger weights of low precision, which are then left out.
 inline void check_tunable(const TunableProblem& problem) {
   check_entry({problem});
   if (const auto* const p = std::get_if<SdpaProblem>(&problem)) {
@@ -77,13 +89,9 @@ inline void check_tunable(const TunableProblem& problem) {
       p != nullptr && p->a == Layout::Packed) {
     fail("tune: only b can be packed, in ", problem);
   }
-  const ProblemSize size = size_of(problem);
-  if (size.multiply_adds == 0) fail("tune: there is nothing to compute in ", problem);
-  if (has_narrow_weights(problem)) return;
-  if (size.bytes > most_tuned_bytes || size.multiply_adds > most_tuned_multiply_adds) {
-    fail("tune: ", problem,
-         " is too large: the limits are 2 GiB of operands and 2^39 multiply-adds");
-  }
+  if (size_of(problem).multiply_adds == 0) fail("tune: there is nothing to compute in ", problem);
+  const auto* const p = std::get_if<MatmulProblem>(&problem);
+  if (p == nullptr || !is_low_precision(p->type)) check_not_too_large(problem);
 }
 
 }  // namespace kdispatch::detail

@@ -111,6 +111,9 @@ class Search {
   }
 
   bool tries_blas(double seconds) const {
+    if constexpr (std::same_as<Problem, MatmulProblem>) {
+      if (!paths_of(problem_).blas) return false;
+    }
     return seconds >= 4 * blas_rest && !first_candidates(problem_, machine_).empty() &&
            dispatcher_for({Path::Blas}).config() != config_;
   }
@@ -138,6 +141,22 @@ class Search {
   TunedChoice best_{};
   bool undecided_ = false;
 };
+
+inline void check_budget(const char* op, double seconds, const Config& config) {
+  if (!(seconds > 0) || std::isinf(seconds))
+    fail(op, ": seconds is ", seconds, ", expected a finite positive number");
+  check_config(config);
+}
+
+inline TuneResult search(const TunableProblem& problem, double seconds, const Config& config) {
+  check_budget("tune", seconds, config);
+  check_tunable(problem);
+  check_not_too_large(problem);
+  const double deadline = seconds_now() + seconds;
+  return std::visit(
+      [&](const auto& one) { return Search(one, config, workload_for(one)).run(deadline); },
+      as_called(problem));
+}
 
 }  // namespace detail
 }  // namespace kdispatch

@@ -7,23 +7,28 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <tuple>
 #include <variant>
 #include <vector>
 
 #include "kdispatch/conv.hpp"
 #include "kdispatch/matmul.hpp"
+#include "kdispatch/quantized_weights.hpp"
 #include "kdispatch/sdpa.hpp"
 #include "kdispatch/tune/limits.hpp"
 
 namespace kdispatch::detail {
 
-/// Values in [-1, 1) that are the same on every run.
+/// Values in [-1, 1), or any bytes, that are the same on every run.
 template <class T>
 std::shared_ptr<T> random_values(Index count, std::uint32_t seed) {
   std::shared_ptr<T> values = allocate<T>(count);
   std::generate_n(values.get(), count, [&] {
     seed = seed * 1664525 + 1013904223;
-    return static_cast<T>(seed >> 8) / (1 << 23) - 1;
+    if constexpr (std::is_integral_v<T>)
+      return static_cast<T>(seed >> 24);
+    else
+      return static_cast<T>(static_cast<float>(seed >> 8) / (1 << 23) - 1);
   });
   return values;
 }
@@ -57,29 +62,48 @@ View<const T, 3> matrices(const T* data, Index batch, Index rows, Index cols, La
   return view(data, {batch, rows, cols}, {step * rows * cols + 16, step * cols, step});
 }
 
-template <class T>
+/// `B` is `std::byte` for quantized weights.
+template <class A, class B, class C>
 Workload matmul_workload(const MatmulProblem& p) {
-  const Index b_batch = p.shared_b || p.b == Layout::Packed ? 1 : p.batch;
-  const auto values = [](Index batch, Index count, Layout layout, std::uint32_t seed) {
-    return random_values<T>(batch * (count * (layout == Layout::Strided ? 2 : 1) + 16), seed);
+  const auto count = [](Index batch, Index elements, Layout layout) {
+    return batch * (elements * (layout == Layout::Strided ? 2 : 1) + 16);
   };
-  const auto a = values(p.batch, p.m * p.k, p.a, 1);
-  const auto b = values(b_batch, p.k * p.n, p.b, 2);
-  const auto c = random_values<T>(p.batch * p.m * p.n, 3);
-  const auto a_view = matrices<T>(a.get(), p.batch, p.m, p.k, p.a);
-  const auto b_view = matrices<T>(b.get(), b_batch, p.k, p.n, p.b);
+  const auto a = random_values<A>(count(p.batch, p.m * p.k, p.a), 1);
+  const auto c = random_values<C>(p.batch * p.m * p.n, 3);
+  const auto a_view = matrices<A>(a.get(), p.batch, p.m, p.k, p.a);
   const auto c_view = view(c.get(), {p.batch, p.m, p.n});
-  const auto with = [&](auto weights, std::shared_ptr<T> keep) {
+  const auto with = [&](auto weights, MatmulOptionsFor<B, C> options = {},
+                        const std::shared_ptr<void>& b = {}) {
     return workload_of(c, c_view.size(),
-                       [=, held = std::array{a, keep, c}](const RuntimeDispatcher& dispatcher) {
-                         matmul(dispatcher, a_view, weights, c_view);
+                       [=, held = std::tuple{a, b, c}](const RuntimeDispatcher& dispatcher) {
+                         matmul(dispatcher, a_view, weights, c_view, options);
                        });
   };
-  return p.b == Layout::Packed ? with(pack_weights(b_view.select(0, 0)), nullptr) : with(b_view, b);
+  // What is packed comes from rows that overlap, so that it takes memory only once.
+  using Raw = std::conditional_t<std::same_as<B, std::byte>, float, B>;
+  const Index b_batch = p.shared_b ? 1 : p.batch;
+  const auto b =
+      random_values<Raw>(p.b == Layout::Packed ? 7 * p.k + p.n : count(b_batch, p.k * p.n, p.b), 2);
+  const auto source = view(b.get(), {p.k, p.n}, {7, 1});
+  if constexpr (std::same_as<B, std::byte>) {
+    return with(quantize_weights(source, {.bits = format_of(p.type).bits}),
+                {.quantize_activations = p.quantize_activations});
+  } else {
+    if (p.b == Layout::Packed) return with(pack_weights(source));
+    return with(matrices<B>(b.get(), b_batch, p.k, p.n, p.b), {}, b);
+  }
 }
 
+/// The problem does not tell A's type or the block, so they are the usual ones.
 inline Workload workload_for(const MatmulProblem& p) {
-  return p.type == ElementType::F64 ? matmul_workload<double>(p) : matmul_workload<float>(p);
+  if (is_quantized(p.type)) return matmul_workload<float, std::byte, float>(p);
+  switch (p.type) {
+    case ElementType::F64: return matmul_workload<double, double, double>(p);
+    case ElementType::BF16: return matmul_workload<float, bfloat16, float>(p);
+    case ElementType::F16: return matmul_workload<float, float16, float>(p);
+    case ElementType::I8: return matmul_workload<std::uint8_t, std::int8_t, float>(p);
+    default: return matmul_workload<float, float, float>(p);
+  }
 }
 
 inline Workload workload_for(const SdpaProblem& p) {
