@@ -1,5 +1,6 @@
 # A script for `cmake -P`. Succeeds if COMPILER, given INCLUDES and DEFINITIONS, refuses SOURCE with
-# the message that its first line asks for: `// expect: REGEX`. A line `// flags: FLAGS` adds those.
+# the message that its first line asks for: `// expect: REGEX`. A line `// flags: FLAGS` adds those,
+# and `// lines: N` limits the length of the message.
 cmake_minimum_required(VERSION 3.25)
 
 file(READ "${SOURCE}" text)
@@ -24,4 +25,12 @@ if(status EQUAL 0)
   message(FATAL_ERROR "${SOURCE} compiled, but should fail with: ${expected}")
 elseif(NOT output MATCHES "${expected}")
   message(FATAL_ERROR "${SOURCE} should fail with: ${expected}\nIt failed with:\n${output}")
+endif()
+if(text MATCHES "\n// lines: ([0-9]+)")
+  set(most "${CMAKE_MATCH_1}")
+  string(REGEX REPLACE "[^\n]" "" breaks "${output}")
+  string(LENGTH "${breaks}" lines)
+  if(lines GREATER most)
+    message(FATAL_ERROR "${SOURCE} should fail in ${most} lines, not ${lines}:\n${output}")
+  endif()
 endif()

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kdispatch/attention_block_options.hpp"
+#include "kdispatch/detail/base/wrong_argument.hpp"
 #include "kdispatch/detail/blocks/attention_block.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/rope.hpp"
@@ -31,5 +32,10 @@ void attention_block(const View<const float, 3>& x, const QkvWeights& qkv_weight
                      const AttentionBlockOptions& options) {
   attention_block(Dispatcher<>{}, x, qkv_weights, out_weights, y, options);
 }
+
+KDISPATCH_NAME_WRONG_ARGUMENTS(attention_block, KDISPATCH_ARGUMENT(x, View<const float, 3>),
+                               KDISPATCH_ARGUMENT(qkv_weights, detail::SomeViewOrWeights),
+                               KDISPATCH_ARGUMENT(out_weights, detail::SomeViewOrWeights),
+                               KDISPATCH_ARGUMENT(y, View<float, 3>), const AttentionBlockOptions&);
 
 }  // namespace kdispatch

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "kdispatch/conv_options.hpp"
+#include "kdispatch/detail/base/wrong_argument.hpp"
 #include "kdispatch/detail/conv/run.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/packed_conv_weights.hpp"
@@ -44,5 +45,9 @@ void conv2d(const View<const float, 4>& x, const PackedConvWeights& weights,
             const View<float, 4>& y, const ConvOptions& options = {}) {
   conv2d(D{}, x, weights, y, options);
 }
+
+KDISPATCH_NAME_WRONG_ARGUMENTS(conv2d, KDISPATCH_ARGUMENT(x, View<const float, 4>),
+                               KDISPATCH_ARGUMENT(weights, View<const float, 4>, PackedConvWeights),
+                               KDISPATCH_ARGUMENT(y, View<float, 4>), const ConvOptions& = {});
 
 }  // namespace kdispatch

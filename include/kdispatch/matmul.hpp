@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "kdispatch/detail/base/wrong_argument.hpp"
 #include "kdispatch/detail/matmul/entry.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/matmul_options.hpp"
@@ -63,6 +64,11 @@ template <detail::AnyView A, detail::AnyRhs B, detail::AnyView C>
     const detail::MatmulOptionsFor<detail::ElementOf<B>, typename C::element_type>& options) {
   matmul(Dispatcher<>{}, a, b, c, options);
 }
+
+KDISPATCH_NAME_WRONG_ARGUMENTS(matmul, KDISPATCH_ARGUMENT(a, detail::SomeView<>),
+                               KDISPATCH_ARGUMENT(b, detail::SomeViewOrWeights),
+                               KDISPATCH_ARGUMENT(c, detail::SomeView<>),
+                               const QuantizedMatmulOptions& = {});
 
 }  // namespace kdispatch
 

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "kdispatch/detail/base/wrong_argument.hpp"
 #include "kdispatch/detail/conv/pool.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/pool_options.hpp"
@@ -40,5 +41,10 @@ void average_pool2d(const View<const float, 4>& x, const View<float, 4>& y,
                     const PoolOptions& options = {}) {
   average_pool2d(D{}, x, y, options);
 }
+
+KDISPATCH_NAME_WRONG_ARGUMENTS(max_pool2d, KDISPATCH_ARGUMENT(x, View<const float, 4>),
+                               KDISPATCH_ARGUMENT(y, View<float, 4>), const PoolOptions& = {});
+KDISPATCH_NAME_WRONG_ARGUMENTS(average_pool2d, KDISPATCH_ARGUMENT(x, View<const float, 4>),
+                               KDISPATCH_ARGUMENT(y, View<float, 4>), const PoolOptions& = {});
 
 }  // namespace kdispatch

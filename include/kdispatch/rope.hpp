@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "kdispatch/detail/base/wrong_argument.hpp"
 #include "kdispatch/detail/rows/rope.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/rope_options.hpp"
@@ -32,5 +33,10 @@ void rope(const View<const float, 4>& x, const View<const std::int64_t, 2>& posi
           const RopeOptions& options = {}) {
   rope(D{}, x, positions, frequencies, y, options);
 }
+
+KDISPATCH_NAME_WRONG_ARGUMENTS(rope, KDISPATCH_ARGUMENT(x, View<const float, 4>),
+                               KDISPATCH_ARGUMENT(positions, View<const std::int64_t, 2>),
+                               KDISPATCH_ARGUMENT(frequencies, View<const float, 1>),
+                               KDISPATCH_ARGUMENT(y, View<float, 4>), const RopeOptions& = {});
 
 }  // namespace kdispatch

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kdispatch/activation.hpp"
+#include "kdispatch/detail/base/wrong_argument.hpp"
 #include "kdispatch/detail/rows/ops.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/view.hpp"
@@ -88,5 +89,23 @@ template <class A, std::size_t RankA, class B, std::size_t RankB, class T, std::
 void multiply(const View<A, RankA>& a, const View<B, RankB>& b, const View<T, Rank>& y) {
   multiply(Dispatcher<>{}, a, b, y);
 }
+
+KDISPATCH_NAME_WRONG_ARGUMENTS(softmax, KDISPATCH_ARGUMENT(x, detail::SomeView<>),
+                               KDISPATCH_ARGUMENT(y, detail::SomeView<>));
+KDISPATCH_NAME_WRONG_ARGUMENTS(layer_norm, KDISPATCH_ARGUMENT(x, detail::SomeView<>),
+                               KDISPATCH_ARGUMENT(gamma, detail::SomeView<1>),
+                               KDISPATCH_ARGUMENT(beta, detail::SomeView<1>),
+                               KDISPATCH_ARGUMENT(y, detail::SomeView<>), const NormOptions& = {});
+KDISPATCH_NAME_WRONG_ARGUMENTS(rms_norm, KDISPATCH_ARGUMENT(x, detail::SomeView<>),
+                               KDISPATCH_ARGUMENT(gamma, detail::SomeView<1>),
+                               KDISPATCH_ARGUMENT(y, detail::SomeView<>), const NormOptions& = {});
+KDISPATCH_NAME_WRONG_ARGUMENTS(activate, KDISPATCH_ARGUMENT(x, detail::SomeView<>),
+                               KDISPATCH_ARGUMENT(y, detail::SomeView<>), Activation);
+KDISPATCH_NAME_WRONG_ARGUMENTS(add, KDISPATCH_ARGUMENT(a, detail::SomeView<>),
+                               KDISPATCH_ARGUMENT(b, detail::SomeView<>),
+                               KDISPATCH_ARGUMENT(y, detail::SomeView<>));
+KDISPATCH_NAME_WRONG_ARGUMENTS(multiply, KDISPATCH_ARGUMENT(a, detail::SomeView<>),
+                               KDISPATCH_ARGUMENT(b, detail::SomeView<>),
+                               KDISPATCH_ARGUMENT(y, detail::SomeView<>));
 
 }  // namespace kdispatch

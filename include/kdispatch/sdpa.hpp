@@ -3,6 +3,7 @@
 #include "kdispatch/convert.hpp"
 #include "kdispatch/copy.hpp"
 #include "kdispatch/detail/attention/run.hpp"
+#include "kdispatch/detail/base/wrong_argument.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/float16.hpp"
 #include "kdispatch/matmul.hpp"
@@ -43,5 +44,10 @@ void sdpa(const View<Q, 4>& q, const View<K, 4>& k, const View<V, 4>& v, const V
           const SdpaOptions& options = {}) {
   sdpa(Dispatcher<>{}, q, k, v, out, options);
 }
+
+KDISPATCH_NAME_WRONG_ARGUMENTS(sdpa, KDISPATCH_ARGUMENT(q, View<const float, 4>),
+                               KDISPATCH_ARGUMENT(k, View<const float, 4>, detail::SomeView<4>),
+                               KDISPATCH_ARGUMENT(v, View<const float, 4>, detail::SomeView<4>),
+                               KDISPATCH_ARGUMENT(out, View<float, 4>), const SdpaOptions& = {});
 
 }  // namespace kdispatch

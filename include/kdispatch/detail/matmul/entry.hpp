@@ -34,6 +34,11 @@ concept AnyRhs = requires {
   typename ElementOf<Rhs>;
 };
 
+struct SomeViewOrWeights {
+  template <AnyRhs Rhs>
+  SomeViewOrWeights(const Rhs&);  // NOLINT(google-explicit-constructor)
+};
+
 template <class A, class B, class T>
 concept RealOperands = Real<T> && InputOf<A, T> && InputOf<B, T>;
 

@@ -1,0 +1,8 @@
+// expect: deleted.*named::x
+// lines: 16
+#include <kdispatch/conv.hpp>
+
+void convolve(kdispatch::View<float, 3> x, kdispatch::View<float, 4> w,
+              kdispatch::View<float, 4> y) {
+  kdispatch::conv2d(kdispatch::RuntimeDispatcher{}, x, w, y);
+}

@@ -1,0 +1,7 @@
+// expect: RanksOrTypesOfTheArgumentsDisagree
+// lines: 16
+#include <kdispatch/rows.hpp>
+
+void normalise(kdispatch::View<float, 3> x, kdispatch::View<float, 2> y) {
+  kdispatch::softmax(x, y);
+}

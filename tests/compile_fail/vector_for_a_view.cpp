@@ -1,0 +1,9 @@
+// expect: deleted.*named::b
+// lines: 16
+#include <kdispatch/matmul.hpp>
+#include <vector>
+
+void multiply(kdispatch::View<float, 2> a, const std::vector<float>& b,
+              kdispatch::View<float, 2> c) {
+  kdispatch::matmul(a, b, c, {.alpha = 2});
+}
