@@ -5,8 +5,7 @@
 namespace kdispatch::detail {
 template const ConvKernels<float>& conv_kernels(Isa);
 template const PoolKernels<float>& pool_kernels(Isa);
-template void convolve<ImplicitWorker<float>>(const Convolution&, const ConvTiling&, Isa, Workers);
-template void convolve<ChannelwiseWorker<float>>(const Convolution&, const ConvTiling&, Isa,
-                                                 Workers);
-template void convolve<WinogradWorker<float>>(const Convolution&, const ConvTiling&, Isa, Workers);
+template void convolve<ImplicitWorker<float>>(ConvCall, Workers);
+template void convolve<ChannelwiseWorker<float>>(ConvCall, Workers);
+template void convolve<WinogradWorker<float>>(ConvCall, Workers);
 }  // namespace kdispatch::detail

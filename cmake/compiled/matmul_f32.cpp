@@ -4,6 +4,7 @@
 
 namespace kdispatch::detail {
 template const MatmulKernels<float>& matmul_kernels(Isa);
+template SumKernels<float> output_kernels(Isa);
 template StreamKernel<float> ordered_dot_kernel(Isa);
 template void run_driver<RealSteps<float>>(const Product<float>&, const MatmulPlan&,
                                            const MatmulKernels<float>&, Workers);

@@ -8,6 +8,6 @@ template const RowKernels<float>& row_kernels(Isa);
 template const RowKernels<double>& row_kernels(Isa);
 template const AttentionKernels<float>& attention_kernels(Isa);
 template const RopeKernels<float>& rope_kernels(Isa);
-template void sdpa_prefill<float>(const Attention<float>&, Path, const Machine&, Workers);
-template void sdpa_decode<float>(const Attention<float>&, const Machine&, Workers);
+template void sdpa_prefill<float>(const Attention<float>&, const SdpaPlan&, Isa, Workers);
+template void sdpa_decode<float>(const Attention<float>&, const SdpaPlan&, Isa, Workers);
 }  // namespace kdispatch::detail

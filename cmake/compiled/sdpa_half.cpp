@@ -3,8 +3,8 @@
 #include "kdispatch/detail/attention/prefill.hpp"
 
 namespace kdispatch::detail {
-template void sdpa_prefill<float>(const Attention<bfloat16>&, Path, const Machine&, Workers);
-template void sdpa_decode<float>(const Attention<bfloat16>&, const Machine&, Workers);
-template void sdpa_prefill<float>(const Attention<float16>&, Path, const Machine&, Workers);
-template void sdpa_decode<float>(const Attention<float16>&, const Machine&, Workers);
+template void sdpa_prefill<float>(const Attention<bfloat16>&, const SdpaPlan&, Isa, Workers);
+template void sdpa_decode<float>(const Attention<bfloat16>&, const SdpaPlan&, Isa, Workers);
+template void sdpa_prefill<float>(const Attention<float16>&, const SdpaPlan&, Isa, Workers);
+template void sdpa_decode<float>(const Attention<float16>&, const SdpaPlan&, Isa, Workers);
 }  // namespace kdispatch::detail

@@ -109,6 +109,11 @@ constexpr void share_work(const Config& config, const Machine& machine, double e
   plan.tasks = plan.threads * static_cast<Index>(std::clamp(each, 1.0, volume(tasks_per_thread)));
 }
 
+/// Smaller pieces repeat more work, which is weighed against the wait for a slow thread's last one.
+constexpr double cost_of_pieces(double work, double pieces_per_thread) {
+  return work * (1 + 0.2 / pieces_per_thread);
+}
+
 /// Once the work has been cut.
 constexpr void set_tasks(Index tasks, Plan& plan) {
   plan.tasks = std::max<Index>(tasks, 1);

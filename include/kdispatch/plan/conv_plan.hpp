@@ -6,125 +6,31 @@
 #include <ostream>
 #include <string_view>
 
-#include "kdispatch/plan/conv_problem.hpp"
-#include "kdispatch/plan/matmul_plan.hpp"
+#include "kdispatch/plan/conv_model.hpp"
+#include "kdispatch/plan/conv_schedule.hpp"
 
 namespace kdispatch {
-
-/// The kernel behind `Path::Tiled`.
-enum class ConvKernel : std::uint8_t {
-  Implicit,     ///< a matmul whose rows are read from the image where they lie
-  Matmul,       ///< a 1x1 filter is a plain matmul
-  Channelwise,  ///< depthwise and narrow groups, with a group in each vector lane
-  Winograd,     ///< F(4x4, 3x3)
-};
-
-/// The blocks of a convolution.
-struct ConvTiling {
-  int tile_rows = 0;   ///< the pixels in a register tile; the fewer, the more channels
-  Index pixels = 0;    ///< of the output, in one task
-  Index channels = 0;  ///< of the output, whose weights are in the cache together
-  Index depth = 0;     ///< of the reduction over taps and input channels
-
-  friend constexpr bool operator==(const ConvTiling&, const ConvTiling&) = default;
-};
 
 struct ConvPlan : Plan {
   /// These are set on `Path::Tiled` only.
   ConvKernel kernel = ConvKernel::Implicit;
   ConvTiling tiling{};
+  /// For the drivers, on `Tiled` and `Blas`. It prints, but its fields may change in any release.
+  detail::ConvSchedule schedule{};
 };
 
 namespace detail {
 
-inline constexpr PathSet conv_paths{.blas = true, .tiled = true};
-inline constexpr std::array<std::string_view, 4> conv_kernel_names{"implicit", "matmul",
-                                                                   "channelwise", "winograd"};
-
-constexpr ConvTiling preset_tiling(UnitTiling preset) {
-  switch (preset) {
-    case UnitTiling::Narrow: return {narrow_tile_rows, 256, 32, 1024};
-    case UnitTiling::Wide: return {wide_tile_rows, 192, 256, 256};
-    case UnitTiling::Deep: return {tile_rows, 192, 32, 4608};
-    case UnitTiling::Tall: return {tile_rows, 768, 64, 1024};
-    default: return {tile_rows, 192, 64, 1024};
-  }
-}
-
-/// Whether the groups fill more vector lanes than one group's output channels would.
-constexpr bool is_channelwise(Index out_channels, Index groups, Isa isa) {
-  const Index outputs = out_channels / groups;
-  return groups > outputs && 2 * outputs <= std::max<Index>(lanes_of(isa, sizeof(float)), 2);
-}
-
-constexpr bool allows_winograd(const Config& config) {
-  return !config.reproducible && !config.unit.is_fixed &&
-         may_take(config, OpKind::Conv2d, conv_paths, Path::Tiled);
-}
-
-/// Under 8 channels the transforms cost more than they save; over 2048 their scratch is too large.
-constexpr bool suits_winograd(const ConvProblem& problem) {
-  return problem.filter == 3 && problem.stride == 1 && problem.dilation == 1 &&
-         problem.groups == 1 && std::min(problem.in_channels, problem.out_channels) >= 8 &&
-         problem.in_channels <= 2048;
-}
-
-/// Compares costs in multiply-adds. Winograd needs 36 for a tile of 16 pixels where the implicit
-/// kernel needs 144, but transforms each tile twice, and reads four times the weights.
-constexpr bool winograd_wins(const ConvProblem& problem, const Sliding& sliding) {
-  const double pairs = volume(problem.in_channels, problem.out_channels);
-  const double tiles =
-      volume(problem.batch, ceil_div(sliding.rows.output, 4), ceil_div(sliding.cols.output, 4));
-  constexpr double transform = 350;   // for each tile and channel
-  constexpr double weight_read = 18;  // from memory
-  const double winograd =
-      36 * pairs * std::max(1.2 * tiles, weight_read) +
-      transform * tiles * (volume(problem.in_channels) + volume(problem.out_channels));
-  return winograd < 9 * pairs * volume(problem.batch, sliding.rows.output, sliding.cols.output);
-}
-
-/// One group's convolution as a matmul.
-constexpr MatmulProblem lowered(const ConvProblem& problem, const Sliding& sliding) {
-  const auto bounded = [](double extent) { return static_cast<Index>(std::min(extent, 0x1p40)); };
-  return {.m = bounded(volume(problem.batch, sliding.rows.output, sliding.cols.output)),
-          .n = problem.out_channels / problem.groups,
-          .k = bounded(volume(problem.filter.height, problem.filter.width,
-                              problem.in_channels / problem.groups)),
-          .batch = problem.groups,
-          .b = Layout::Packed};
-}
-
-constexpr ConvTiling inferred_tiling(TileSizeSelection selection, const MatmulProblem& product,
-                                     Machine machine) {
-  machine.threads = 1;
-  const TileConfig tile = best_tile_config(product, machine);
-  const bool large = selection == TileSizeSelection::MaxTileSize;
-  const Index strip = tile.out_subblock_h * tile_side;
-  const bool narrow = 2 * product.n <= panel_width(machine.isa, sizeof(float));
-  return {narrow ? narrow_tile_rows : tile_rows, large ? 4 * strip : strip / 2,
-          (large ? tile.out_subblock_w : ceil_div(tile.out_subblock_w, 2)) * tile_side,
-          tile.in0_block_w * tile_side};
-}
-
-/// The transformed tiles of a task stay in L2 if they can, but are enough to reuse the weights.
-constexpr ConvTiling winograd_tiling(TileSizeSelection selection, const ConvProblem& problem,
-                                     const Machine& machine) {
-  const Index tile_bytes = 36 * problem.in_channels * Index{sizeof(float)};
-  const Index least =
-      std::min<Index>(problem.in_channels >= 128 ? 32 : 12, (Index{4} << 20) / tile_bytes);
-  const Index tiles = std::clamp<Index>(machine.l2_bytes / 2 / tile_bytes, least, 96);
-  return {tile_rows, 16 * (selection == TileSizeSelection::MaxTileSize ? tiles : tiles / 2), 64,
-          problem.in_channels};
+constexpr bool is_plain_matmul(const ConvProblem& problem) {
+  return problem.filter == 1 && problem.stride == 1 && problem.padding == Padding{} &&
+         problem.groups == 1 && problem.layout != ImageLayout::Strided;
 }
 
 constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem,
                                 const Sliding& sliding, const Machine& machine, ConvPlan& plan) {
   const UnitStrategy& unit = config.unit;
-  if (problem.filter == 1 && problem.stride == 1 && problem.padding == Padding{} &&
-      problem.groups == 1 && problem.layout != ImageLayout::Strided) {
-    plan.kernel = ConvKernel::Matmul;
-  } else if (problem.weights == ConvWeightsForm::PackedWithWinograd && allows_winograd(config) &&
-             suits_winograd(problem) && winograd_wins(problem, sliding)) {
+  if (problem.weights == ConvWeightsForm::PackedWithWinograd && allows_winograd(config) &&
+      suits_winograd(problem) && winograd_wins(problem, sliding)) {
     plan.kernel = ConvKernel::Winograd;
     plan.tiling = winograd_tiling(unit.selection, problem, machine);
   } else {
@@ -140,28 +46,109 @@ constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem
   }
 }
 
-constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem,
-                           const Machine& machine) {
+constexpr void schedule_conv(const ConvProblem& problem, const Sliding& sliding, ImageFacts facts,
+                             const Machine& machine, ConvPlan& plan) {
+  const bool blas = plan.path == Path::Blas;
+  const bool channelwise = plan.kernel == ConvKernel::Channelwise;
+  const bool winograd = plan.kernel == ConvKernel::Winograd;
+  const MatmulProblem group = lowered(problem, sliding);
+  const Index inputs = problem.in_channels / problem.groups;
+  const Index width = panel_width(machine.isa, sizeof(float));
+  ConvSchedule& schedule = plan.schedule;
+  schedule.chunk_groups = problem.groups;
+  schedule.chunk_outputs = group.n;
+  if (problem.weights == ConvWeightsForm::Raw)
+    chunk_raw_weights(group, is_channelwise(problem.out_channels, problem.groups, machine.isa),
+                      width, schedule);
+
+  PatchGrid& grid = schedule.grid;
+  const Index in_ways = channelwise ? std::max<Index>(inputs, 1) : 1;
+  const Index out_ways = channelwise ? group.n : 1;
+  grid = {sliding,
+          problem.batch,
+          {schedule.chunk_groups * inputs, in_ways, !facts.dense_input || in_ways > 1},
+          {schedule.chunk_groups * schedule.chunk_outputs, out_ways,
+           !facts.dense_output || out_ways > 1 || blas},
+          winograd      ? 4
+          : channelwise ? 2
+                        : 1};  // the window kernel takes two rows at a time
+  grid.by_phases = grid.in.staged && sliding.rows.dilation > 1;
+  grid.cut(blas ? blas_conv_tiling.pixels : plan.tiling.pixels, 12 * grid.unit * grid.unit);
+  if (blas) return;
+
+  const double pixels = std::max(volume(group.m), 1.0);
+  const double sources = volume(problem.batch, problem.image.height, problem.image.width);
+  const bool grouped = schedule.chunk_groups > 1;
+  share_channels(
+      {.most_shares = channelwise ? 1
+                      : grouped   ? schedule.chunk_groups
+                                  : ceil_div(schedule.chunk_outputs, width),
+       .weights =
+           volume(schedule.chunk_outputs) * (winograd ? volume(36, inputs) : volume(group.k)),
+       .image = sources * volume(inputs),
+       .per_patch = 14 * (winograd ? 16 : 1) / pixels,
+       .per_share = (winograd || grid.in.staged ? 16 : 4) / std::max(volume(grid.out.count), 1.0)},
+      plan, schedule);
+
+  if (channelwise) {
+    schedule.window = inputs == 1 && problem.filter == 3 && problem.dilation == 1 &&
+                      (problem.stride == 1 || problem.stride == 2);
+    // Wide pixels are long runs, which the hardware prefetches well enough from the caches.
+    const Index cached =
+        schedule.window && grid.in.count <= 256 ? 2 * machine.l2_bytes : machine.l3_bytes / 4;
+    schedule.prefetches =
+        inputs == 1 && group.n == 1 && !grid.in.staged && sources > 0 &&
+        volume(sizeof(float), grid.in.count) * (sources + pixels) > volume(cached);
+  } else {
+    // A small patch leaves the memory little time. Small Winograd weights stay in the caches.
+    schedule.prefetches = winograd ? inputs >= 256 : grid.most_outputs() <= 256;
+  }
+}
+
+constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem, const Machine& machine,
+                           const ConvFacts& facts) {
   ConvPlan plan{settled_plan(config, OpKind::Conv2d, conv_paths)};
+  const bool channelwise = is_channelwise(problem.out_channels, problem.groups, machine.isa);
   if (plan.path == Path::Auto) {
-    const bool blas = prefers_blas(config, machine) &&
-                      !is_channelwise(problem.out_channels, problem.groups, machine.isa);
+    const bool blas = prefers_blas(config, machine) && !channelwise;
     plan.path = blas ? Path::Blas : Path::Tiled;
     plan.reason = blas ? "no vector target" : "it needs no im2col buffer";
   }
-  if (plan.path == Path::Blas) plan.threads = blas_pool(machine);
-  if (plan.path == Path::Tiled) {
+  if (plan.path == Path::Common) return plan;
+  const Sliding sliding = sliding_of(problem);
+  if (plan.path == Path::Blas) {
+    plan.threads = blas_pool(machine);
+  } else {
     // As matmul counts its work, with the image's own elements for A.
-    const Sliding sliding = sliding_of(problem);
     const MatmulProblem product = lowered(problem, sliding);
     const double elements =
         volume(problem.batch, problem.in_channels, problem.image.height, problem.image.width) +
         volume(problem.out_channels) * (volume(product.m) + volume(product.k));
-    plan.threads = threads_for(
-        config, machine, volume(product.m, product.k, problem.out_channels) / 16 + elements / 4);
+    share_work(config, machine,
+               volume(product.m, product.k, problem.out_channels) / 16 + elements / 4, plan);
+    if (is_plain_matmul(problem)) {
+      Config for_product = config;
+      for_product.path =
+          facts.product.m < config.kernel.neon_seq_threshold ? Path::Simd : Path::Tiled;
+      for_product.max_threads = plan.threads;
+      plan.kernel = ConvKernel::Matmul;
+      plan.schedule.product = plan_op(for_product, facts.product, machine, facts.product_facts);
+      plan.threads = plan.schedule.product.threads;
+      plan.tasks = plan.schedule.product.tasks;
+      return plan;
+    }
     plan_conv_kernel(config, problem, sliding, machine, plan);
   }
+  schedule_conv(problem, sliding, facts, machine, plan);
   return plan;
+}
+
+constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem,
+                           const Machine& machine) {
+  const bool dense = problem.layout != ImageLayout::ChannelsFirst;
+  MatmulProblem product = lowered(problem, sliding_of(problem));
+  if (problem.weights == ConvWeightsForm::Raw) product.b = Layout::ColumnMajor;
+  return plan_op(config, problem, machine, {{dense, dense}, product, usual_facts(product)});
 }
 
 }  // namespace detail
@@ -179,6 +166,16 @@ inline std::ostream& operator<<(std::ostream& out, const ConvPlan& plan) {
   detail::print_choice(out, plan);
   if (plan.path == Path::Tiled) out << " kernel=" << plan.kernel;
   if (plan.tiling != ConvTiling{}) out << ' ' << plan.tiling;
+  const detail::ConvSchedule& schedule = plan.schedule;
+  if (plan.kernel == ConvKernel::Matmul) {
+    out << " [" << schedule.product << ']';
+  } else if (plan.path != Path::Common) {
+    out << " patches=" << schedule.grid.count() << " channel_shares=" << schedule.shares
+        << " channels_at_once=" << schedule.grid.out.count << (schedule.window ? " window" : "")
+        << (schedule.grid.in.staged ? " packs_x" : "")
+        << (schedule.grid.out.staged ? " staged" : "")
+        << (schedule.prefetches ? " prefetches" : "");
+  }
   return detail::print_reason(out, plan);
 }
 

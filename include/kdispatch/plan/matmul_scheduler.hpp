@@ -182,8 +182,7 @@ class MatmulScheduler {
     s_.down = std::clamp<Index>(row_units, 1, pieces / s_.across);
   }
 
-  /// A site is offered in pieces, so that a core that is slowed down holds up no other. Smaller
-  /// pieces read or pack more again, which is weighed against the wait for the last one.
+  /// A site is offered in pieces, so that a core that is slowed down holds up no other.
   constexpr void cut_sites() {
     const Index wanted = ceil_div(wanted_, s_.item_groups * s_.sites());
     const Index rows = s_.rows.usual_size();
@@ -197,10 +196,10 @@ class MatmulScheduler {
     double least = std::numeric_limits<double>::infinity();
     for (Index down = 1; down <= wanted && (down == 1 || down * tile_rows <= rows); down *= 2) {
       for (Index across = 1; across <= std::min(ceil_div(wanted, down), col_units); ++across) {
-        const double pieces = volume(down, across);
-        const double cost = (volume(rows, cols) + cost_per_column(p_) * volume(cols, down) +
-                             cost_per_row(p_) * volume(rows, across)) *
-                            (1 + 0.2 / pieces);
+        const double cost =
+            cost_of_pieces(volume(rows, cols) + cost_per_column(p_) * volume(cols, down) +
+                               cost_per_row(p_) * volume(rows, across),
+                           volume(down, across));
         if (cost >= least) continue;
         least = cost;
         s_.down = down;

@@ -2,8 +2,8 @@
 
 #include <ostream>
 
+#include "kdispatch/plan/patch_grid.hpp"
 #include "kdispatch/plan/row_plan.hpp"
-#include "kdispatch/plan/sliding_axis.hpp"
 
 namespace kdispatch {
 
@@ -18,6 +18,11 @@ struct PoolProblem {
   Padding padding{};
 
   friend constexpr bool operator==(const PoolProblem&, const PoolProblem&) = default;
+};
+
+struct PoolPlan : Plan {
+  /// For the driver, on `Simd`. Its fields may change in any release.
+  detail::PatchGrid grid{};
 };
 
 inline std::ostream& operator<<(std::ostream& out, const PoolProblem& problem) {
@@ -49,8 +54,9 @@ constexpr void check_problem(const PoolProblem& problem) {
   }
 }
 
-constexpr Plan plan_op(const Config& config, const PoolProblem& problem, const Machine& machine) {
-  Plan plan = simd_unless_settled(config, problem.op);
+constexpr PoolPlan plan_op(const Config& config, const PoolProblem& problem, const Machine& machine,
+                           ImageFacts facts = {}) {
+  PoolPlan plan{simd_unless_settled(config, problem.op)};
   // The kernels list a window's taps and may copy it whole, and they sum in one chain of floats.
   const double taps = volume(problem.window.height, problem.window.width);
   if (plan.path == Path::Simd && config.path != Path::Simd &&
@@ -60,18 +66,24 @@ constexpr Plan plan_op(const Config& config, const PoolProblem& problem, const M
   }
   if (plan.path == Path::Simd) {  // four reads count as one element
     const Sliding sliding = sliding_of(problem);
-    plan.threads =
-        threads_for(config, machine,
-                    volume(problem.batch, problem.channels, sliding.rows.output,
-                           sliding.cols.output, problem.window.height, problem.window.width) /
-                        4);
+    share_work(config, machine,
+               volume(problem.batch, problem.channels, sliding.rows.output, sliding.cols.output) *
+                   taps / 4,
+               plan);
+    plan.grid = {sliding,
+                 problem.batch,
+                 {problem.channels, 1, !facts.dense_input},
+                 {problem.channels, 1, !facts.dense_output}};
+    plan.grid.cut(1024, 1);
+    plan.grid.refine(plan.tasks, plan.threads);
+    set_tasks(plan.grid.count(), plan);
   }
   return plan;
 }
 
 }  // namespace detail
 
-constexpr Plan plan(const Config& config, const PoolProblem& problem, const Machine& machine) {
+constexpr PoolPlan plan(const Config& config, const PoolProblem& problem, const Machine& machine) {
   detail::check_config(config);
   detail::check_problem(problem);
   return detail::plan_op(config, problem, machine);

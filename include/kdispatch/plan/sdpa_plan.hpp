@@ -5,6 +5,7 @@
 
 #include "kdispatch/config/causal.hpp"
 #include "kdispatch/plan/choice.hpp"
+#include "kdispatch/plan/register_tile.hpp"
 
 namespace kdispatch {
 
@@ -22,9 +23,36 @@ struct SdpaProblem {
   friend constexpr bool operator==(const SdpaProblem&, const SdpaProblem&) = default;
 };
 
+namespace detail {
+
+/// What a call knows beyond its problem.
+struct SdpaFacts {
+  bool half_cache = false;
+  bool interleaved = false;   ///< whether K's heads lie closer together than its keys
+  Index longest = max_index;  ///< of the sequences in the cache
+};
+
+/// A task is one of the `blocks` of `block_rows` queries that meet a KV head, over all of the keys
+/// or one of their `chunks`.
+struct SdpaSchedule {
+  Index block_rows = 1;
+  Index blocks = 1;
+  Index chunks = 1;
+  Index most_chunks = 1;  ///< for a full cache, so that the scratch does not grow as that fills
+  bool interleaved =
+      false;  ///< whether all heads take a chunk in turn, while its pages are at hand
+};
+
+inline constexpr Index most_decode_chunks = 64;
+inline constexpr Index least_decode_chunk = 512;
+
+}  // namespace detail
+
 struct SdpaPlan : Plan {
   /// On `Simd` and `Tiled`: whether the decode kernel runs, or the prefill kernel.
   bool decode = false;
+  /// For the drivers. It prints, but its fields may change in any release.
+  detail::SdpaSchedule schedule{};
 };
 
 namespace detail {
@@ -49,8 +77,49 @@ constexpr bool takes_decode_kernel(const SdpaProblem& problem) {
          volume(problem.queries, problem.heads) < 8 * volume(problem.kv_heads);
 }
 
-constexpr SdpaPlan plan_op(const Config& config, const SdpaProblem& problem,
-                           const Machine& machine) {
+/// `Tiled` shares each block of K and V among several panels of queries, which stay in L2 with
+/// their outputs. `Simd` takes one panel, unless that would widen a 16-bit block again for each.
+constexpr void schedule_prefill(const SdpaProblem& problem, SdpaFacts facts, Index groups,
+                                Index rows, const Machine& machine, SdpaPlan& plan) {
+  const Index width = panel_width(machine.isa, sizeof(float));
+  const Index panels = ceil_div(rows, width);
+  const double panel_bytes =
+      volume(width, sizeof(float)) * (volume(problem.head_dim) + volume(problem.value_dim));
+  const auto fitting =
+      static_cast<Index>(volume(machine.l2_bytes / 2) / std::max(panel_bytes, 1.0));
+  Index blocks = plan.path == Path::Simd && !facts.half_cache
+                     ? panels
+                     : ceil_div(panels, std::max<Index>(fitting, 1));
+  if (plan.threads > 1)
+    blocks = std::max(blocks, ceil_div(std::max(plan.tasks, Index{4} * plan.threads), groups));
+  plan.schedule.block_rows = ceil_div(panels, blocks) * width;
+  plan.schedule.blocks = ceil_div(rows, plan.schedule.block_rows);
+}
+
+/// Chunks become tasks of their own where whole heads would be too few, and where the heads are
+/// interleaved.
+constexpr void schedule_decode(const SdpaProblem& problem, SdpaFacts facts, Index groups,
+                               Index rows, SdpaPlan& plan) {
+  SdpaSchedule& schedule = plan.schedule;
+  schedule.block_rows = std::min(rows, most_stream_rows);
+  schedule.blocks = ceil_div(rows, schedule.block_rows);
+  const auto chunks_in = [](Index keys) {
+    return std::clamp<Index>(ceil_div(keys, least_decode_chunk), 1, most_decode_chunks);
+  };
+  const Index units = groups * schedule.blocks;
+  schedule.interleaved =
+      facts.interleaved && volume(units, chunks_in(problem.keys), schedule.block_rows) *
+                                   (volume(problem.value_dim) + 2) <=
+                               0x1p20;
+  const bool balanced = units >= plan.tasks &&
+                        (units % plan.threads == 0 || units >= tasks_per_thread * plan.threads);
+  if (balanced && !schedule.interleaved) return;
+  schedule.most_chunks = chunks_in(problem.keys);
+  schedule.chunks = chunks_in(std::min(problem.keys, facts.longest));
+}
+
+constexpr SdpaPlan plan_op(const Config& config, const SdpaProblem& problem, const Machine& machine,
+                           SdpaFacts facts = {}) {
   SdpaPlan plan{settled_plan(config, OpKind::Sdpa, all_paths)};
   if (plan.path == Path::Auto) {
     const bool few =
@@ -64,8 +133,19 @@ constexpr SdpaPlan plan_op(const Config& config, const SdpaProblem& problem,
   if (plan.path == Path::Blas) {
     plan.threads = blas_pool(machine);
   } else if (plan.path != Path::Common) {
-    plan.threads = threads_for(config, machine, element_equivalents(problem));
+    share_work(config, machine, element_equivalents(problem), plan);
     plan.decode = takes_decode_kernel(problem);
+    const auto bounded = [](double count) {
+      return static_cast<Index>(std::clamp(count, 1.0, 0x1p44));
+    };
+    const Index groups = bounded(volume(problem.batch, problem.kv_heads));
+    const Index rows =
+        bounded(volume(problem.queries, problem.heads / std::max<Index>(problem.kv_heads, 1)));
+    plan.decode ? schedule_decode(problem, facts, groups, rows, plan)
+                : schedule_prefill(problem, facts, groups, rows, machine, plan);
+    plan.tasks = bounded(volume(groups, plan.schedule.blocks, plan.schedule.chunks));
+    plan.threads = static_cast<int>(std::min(
+        volume(plan.threads), volume(groups, plan.schedule.blocks, plan.schedule.most_chunks)));
   }
   return plan;
 }
@@ -83,7 +163,11 @@ inline std::ostream& operator<<(std::ostream& out, const SdpaProblem& problem) {
 inline std::ostream& operator<<(std::ostream& out, const SdpaPlan& plan) {
   detail::print_choice(out, plan);
   if (plan.path == Path::Simd || plan.path == Path::Tiled) {
-    out << " kernel=" << (plan.decode ? "decode" : "prefill");
+    out << " kernel=" << (plan.decode ? "decode" : "prefill")
+        << " queries_at_once=" << plan.schedule.block_rows;
+    if (plan.schedule.chunks > 1)
+      out << " key_chunks=" << plan.schedule.chunks
+          << (plan.schedule.interleaved ? " interleaved" : "");
   }
   return detail::print_reason(out, plan);
 }

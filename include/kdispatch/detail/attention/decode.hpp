@@ -16,9 +16,6 @@
 
 namespace kdispatch::detail {
 
-inline constexpr Index most_decode_chunks = 64;
-inline constexpr Index least_decode_chunk = 512;
-
 /// Chunk `index` of `keys`; empty past the last.
 constexpr Range decode_chunk(Range keys, Index index) {
   const Index size =
@@ -207,52 +204,32 @@ class Decode {
 };
 
 template <class T, class B>
-[[gnu::noinline]] void sdpa_decode(const Attention<B>& attention, const Machine& machine,
+[[gnu::noinline]] void sdpa_decode(const Attention<B>& attention, const SdpaPlan& plan, Isa isa,
                                    Workers workers) {
   const SdpaProblem& problem = attention.problem;
-  const Index rows = problem.queries * attention.group();
-  const Index stack = std::min(rows, most_stream_rows);
-  const Index stacks = ceil_div(rows, stack);
-  const Index units = problem.batch * problem.kv_heads * stacks;
-  const auto group_of = [&](Index unit) { return HeadGroup<B>(attention, unit / stacks); };
+  const SdpaSchedule& schedule = plan.schedule;
+  const Index chunks = schedule.chunks;
+  const Index units = problem.batch * problem.kv_heads * schedule.blocks;
+  const auto group_of = [&](Index unit) { return HeadGroup<B>(attention, unit / schedule.blocks); };
   const auto rows_of = [&](Index unit) {
-    return Range{unit % stacks * stack, std::min((unit % stacks + 1) * stack, rows)};
+    return Range{0, problem.queries * attention.group()}.from(
+        unit % schedule.blocks * schedule.block_rows, schedule.block_rows);
   };
-
-  // Chunks become tasks of their own where whole heads would leave threads idle, and where the
-  // heads are interleaved: then all heads take a chunk in turn, while its pages are at hand.
-  const Index elements = PartialSoftmax<T>::elements(stack, problem.value_dim);
-  const auto chunks_in = [](Index keys) {
-    return std::clamp<Index>(ceil_div(keys, least_decode_chunk), 1, most_decode_chunks);
-  };
-  Index chunks = chunks_in(problem.keys);
-  const bool interleaved = problem.kv_heads > 1 &&
-                           attention.k.strides()[1] < attention.k.strides()[2] &&
-                           volume(units, chunks, elements) <= 1 << 20;
-  const bool balanced = units % workers.count == 0 || units >= 8 * Index{workers.count};
-  if (balanced && !interleaved) chunks = 1;
-  workers = workers.at_most(units * chunks);
+  const Index elements = PartialSoftmax<T>::elements(schedule.block_rows, problem.value_dim);
   const Scratch scratch(workers.count, [&](Carver& carver) {
-    return Decode<T, B>(carver, attention, machine.isa, stack);
+    return Decode<T, B>(carver, attention, isa, schedule.block_rows);
   });
   const Scratch shared(1, [&](Carver& carver) {
-    return carver.take<T>(chunks > 1 ? units * chunks * elements : 0);
+    return carver.take<T>(schedule.most_chunks > 1 ? units * schedule.most_chunks * elements : 0);
   });
   T* const partials = shared[0];
-
-  // The scratch is for a full cache, so that it does not grow as that fills. The tasks are for
-  // today's.
-  Index longest = 0;
-  for (Index batch = 0; batch < problem.batch; ++batch)
-    longest = std::max(longest, attention.sequence(batch).keys);
-  chunks = std::min(chunks, chunks_in(longest));
   if (chunks == 1) {
     return workers.for_each(
         units, [&](Index unit, int worker) { scratch[worker].run(group_of(unit), rows_of(unit)); });
   }
   workers.for_each(units * chunks, [&](Index task, int worker) {
-    const Index unit = interleaved ? task % units : task / chunks;
-    const Index chunk = interleaved ? task / units : task % chunks;
+    const Index unit = schedule.interleaved ? task % units : task / chunks;
+    const Index chunk = schedule.interleaved ? task / units : task % chunks;
     scratch[worker].run_chunk(group_of(unit), rows_of(unit), chunk,
                               partials + (unit * chunks + chunk) * elements);
   });

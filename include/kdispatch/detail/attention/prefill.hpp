@@ -213,34 +213,19 @@ class Prefill {
   T* loose_rows_;  ///< contiguous stand-ins for rows on their way into or out of a panel
 };
 
-/// `Tiled` shares each block of K and V among several panels of queries; `Simd` takes one panel,
-/// unless that would widen a 16-bit block again for each.
 template <class T, class B>
-[[gnu::noinline]] void sdpa_prefill(const Attention<B>& attention, Path path,
-                                    const Machine& machine, Workers workers) {
-  const SdpaProblem& problem = attention.problem;
-  const Index width = panel_width(machine.isa, sizeof(T));
-  const Index groups = problem.batch * problem.kv_heads;
-  const Index rows = problem.queries * attention.group();
-  const Index panels = ceil_div(rows, width);
-
-  // A task's queries and outputs stay in L2, and there are enough tasks to balance.
-  const Index panel_bytes = width * (problem.head_dim + problem.value_dim) * Index{sizeof(T)};
-  Index blocks = path == Path::Simd && !Half<B>
-                     ? panels
-                     : ceil_div(panels, std::max<Index>(machine.l2_bytes / 2 / panel_bytes, 1));
-  if (workers.count > 1) blocks = std::max(blocks, ceil_div(Index{4} * workers.count, groups));
-  const Index block_rows = ceil_div(panels, blocks) * width;
-  blocks = ceil_div(rows, block_rows);
-
-  workers = workers.at_most(groups * blocks);
+[[gnu::noinline]] void sdpa_prefill(const Attention<B>& attention, const SdpaPlan& plan, Isa isa,
+                                    Workers workers) {
+  const Index block_rows = plan.schedule.block_rows;
+  const Index blocks = plan.schedule.blocks;
+  const Range rows{0, attention.problem.queries * attention.group()};
   const Scratch scratch(workers.count, [&](Carver& carver) {
-    return Prefill<T, B>(carver, attention, machine.isa, block_rows);
+    return Prefill<T, B>(carver, attention, isa, block_rows);
   });
-  workers.for_each(groups * blocks, [&](Index task, int worker) {
+  workers.for_each(plan.tasks, [&](Index task, int worker) {
     const Index block = blocks - 1 - task % blocks;  // under a causal mask the last is the longest
     scratch[worker].run(HeadGroup<B>(attention, task / blocks),
-                        {block * block_rows, std::min((block + 1) * block_rows, rows)});
+                        rows.from(block * block_rows, block_rows));
   });
 }
 

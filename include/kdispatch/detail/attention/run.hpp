@@ -17,11 +17,11 @@ template <class D, class B, class T = float>
 void execute(const Call<D>& call, const Attention<B>& attention, const SdpaPlan& plan) {
   if (attention.out.empty()) return;
   constexpr PathSet paths = Call<D>::paths(OpKind::Sdpa, all_paths);
-  const Machine& machine = call.machine;
+
   if constexpr (paths.simd || paths.tiled) {
     if (plan.path == Path::Simd || plan.path == Path::Tiled) {
-      if (plan.decode) return sdpa_decode<T>(attention, machine, call.workers(plan));
-      return sdpa_prefill<T>(attention, plan.path, machine, call.workers(plan));
+      if (plan.decode) return sdpa_decode<T>(attention, plan, call.machine.isa, call.workers(plan));
+      return sdpa_prefill<T>(attention, plan, call.machine.isa, call.workers(plan));
     }
   }
   if constexpr (paths.blas) {
@@ -35,7 +35,11 @@ void execute(const Call<D>& call, const Attention<B>& attention, const SdpaPlan&
 template <class D, class B>
 void attend(const Call<D>& call, const Attention<B>& attention) {
   const CallLog log;
-  const SdpaPlan plan = call.plan(attention.problem);
+  const auto& strides = attention.k.strides();
+  SdpaFacts facts{Half<B>, attention.problem.kv_heads > 1 && strides[1] < strides[2], 0};
+  for (Index batch = 0; batch < attention.problem.batch && !attention.out.empty(); ++batch)
+    facts.longest = std::max(facts.longest, attention.sequence(batch).keys);
+  const SdpaPlan plan = call.plan(attention.problem, facts);
   execute(call, attention, plan);
   log.finish(attention.problem, plan);
 }
@@ -57,12 +61,12 @@ void run_sdpa(const Call<D>& call, const View<Q, 4>& q, const View<K, 4>& k, con
 }
 
 #ifdef KDISPATCH_SEPARATE_COMPILATION
-extern template void sdpa_prefill<float>(const Attention<float>&, Path, const Machine&, Workers);
-extern template void sdpa_decode<float>(const Attention<float>&, const Machine&, Workers);
-extern template void sdpa_prefill<float>(const Attention<bfloat16>&, Path, const Machine&, Workers);
-extern template void sdpa_decode<float>(const Attention<bfloat16>&, const Machine&, Workers);
-extern template void sdpa_prefill<float>(const Attention<float16>&, Path, const Machine&, Workers);
-extern template void sdpa_decode<float>(const Attention<float16>&, const Machine&, Workers);
+extern template void sdpa_prefill<float>(const Attention<float>&, const SdpaPlan&, Isa, Workers);
+extern template void sdpa_decode<float>(const Attention<float>&, const SdpaPlan&, Isa, Workers);
+extern template void sdpa_prefill<float>(const Attention<bfloat16>&, const SdpaPlan&, Isa, Workers);
+extern template void sdpa_decode<float>(const Attention<bfloat16>&, const SdpaPlan&, Isa, Workers);
+extern template void sdpa_prefill<float>(const Attention<float16>&, const SdpaPlan&, Isa, Workers);
+extern template void sdpa_decode<float>(const Attention<float16>&, const SdpaPlan&, Isa, Workers);
 #endif
 
 }  // namespace kdispatch::detail

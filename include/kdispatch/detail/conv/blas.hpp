@@ -8,14 +8,10 @@
 
 namespace kdispatch::detail {
 
-inline constexpr ConvTiling blas_conv_tiling{.pixels = 512, .channels = 512, .depth = 512};
-
 /// Takes patches whose output is dense.
 template <class T>
 class BlasConvWorker {
  public:
-  static constexpr Index unit = 1;
-
   BlasConvWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
       : call_(call),
         stride_(std::clamp<Index>(call.conv.filter.depth(), 1, call.tiling.depth)),

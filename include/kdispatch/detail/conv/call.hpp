@@ -11,8 +11,8 @@ struct ConvCall {
   const Convolution& conv;
   const float* bias;
   ConvTiling tiling;
+  const ConvSchedule& schedule;
   Isa isa;
-  const Machine& machine;
 };
 
 /// The patch's first channels are those of this share.

@@ -11,8 +11,6 @@ namespace kdispatch::detail {
 template <class T>
 class ChannelwiseWorker {
  public:
-  static constexpr Index unit = 2;  // the window kernel takes two rows at a time
-
   ChannelwiseWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
       : call_(call),
         kernels_(conv_kernels<T>(call.isa)),
@@ -22,9 +20,7 @@ class ChannelwiseWorker {
   void run(const Frames& patch, ChannelShare /*all*/) const {
     const FilterShape& filter = call_.conv.filter;
     const Matrix<const T> weights = call_.conv.packed.first;
-    if (filter.inputs == 1 && suits_window(patch.rows) && suits_window(patch.cols) &&
-        patch.rows.stride == patch.cols.stride)
-      return slide_window(patch);
+    if (call_.schedule.window) return slide_window(patch);
     lists_.for_each(patch, [&](const PixelLists::Class& real) {
       Index count = 0;
       PixelLists::for_each_tap(patch, real, [&](Index offset, Index tap) {
@@ -42,22 +38,15 @@ class ChannelwiseWorker {
                                           patch.x.data,
                                           block.y};
         block.b = {weights.from(0, output).data, weights.row, panel_width(call_.isa, sizeof(T))};
-        kernels_.channelwise(block, image_exceeds(call_.machine.l3_bytes / 4));
+        kernels_.channelwise(block, call_.schedule.prefetches);
       }
     });
   }
 
  private:
-  static bool suits_window(const SlidingAxis& axis) {
-    return axis.taps == 3 && axis.dilation == 1 && axis.stride <= 2;
-  }
-
   void slide_window(const Frames& patch) const {
     const FilterShape& filter = call_.conv.filter;
     const Matrix<const T> weights = call_.conv.packed.first;
-    // Wide pixels are long runs, which the hardware prefetches well enough from the caches.
-    const bool prefetches = image_exceeds(filter.groups <= 256 ? 2 * call_.machine.l2_bytes
-                                                               : call_.machine.l3_bytes / 4);
     for (Index task = 0; task < patch.images * filter.outputs; ++task) {
       const Index image = task / filter.outputs;
       const Index output = task % filter.outputs;
@@ -69,18 +58,9 @@ class ChannelwiseWorker {
       block.b = {weights.from(0, output).data, weights.row};
       kernels_.window({block, patch.rows.output, patch.cols.output, patch.rows.input,
                        patch.cols.input, patch.rows.before, patch.cols.before, patch.rows.stride,
-                       patch.x.row, patch.x.col, patch.y.row, patch.y.col, prefetches});
+                       patch.x.row, patch.x.col, patch.y.row, patch.y.col,
+                       call_.schedule.prefetches});
     }
-  }
-
-  /// Whether the kernel reads and writes the caller's own memory, and more than `bytes` of it.
-  bool image_exceeds(Index bytes) const {
-    const Frames& whole = call_.conv.frames;
-    const FilterShape& filter = call_.conv.filter;
-    const double pixels =
-        volume(whole.images, whole.rows.input, whole.cols.input) + volume(whole.pixels());
-    return filter.inputs == 1 && filter.outputs == 1 && whole.x.data != nullptr &&
-           whole.x.channel == 1 && volume(sizeof(T), filter.groups) * pixels > volume(bytes);
   }
 
   const ConvCall& call_;

@@ -11,8 +11,6 @@ namespace kdispatch::detail {
 template <class T>
 class ImplicitWorker {
  public:
-  static constexpr Index unit = 1;
-
   ImplicitWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
       : call_(call),
         kernels_(conv_kernels<T>(call.isa)),
@@ -39,8 +37,7 @@ class ImplicitWorker {
           }
           const bool last = ks.end == filter.depth();
           if (!last) block.activation = Activation::None;
-          // A small patch leaves the memory little time, so the next weights are fetched meanwhile.
-          if (patch.pixels() <= 256 && (!last || cols.end + step <= share.outputs.size())) {
+          if (call_.schedule.prefetches && (!last || cols.end + step <= share.outputs.size())) {
             const Index next = last ? 0 : ks.end;
             block.next = {
                 weights.from(group, next, first + (last ? step : 0)).data,

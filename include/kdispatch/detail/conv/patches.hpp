@@ -1,5 +1,5 @@
-// Cuts the output of a sliding-window op into patches, and gives the kernels each patch as
-// channels-last pixels: where it lies if it can, through scratch if not.
+// Gives the kernels each patch of a sliding-window op as channels-last pixels: where it lies if it
+// can, through scratch if not.
 #pragma once
 
 #include <algorithm>
@@ -8,118 +8,47 @@
 #include "kdispatch/detail/conv/convolution.hpp"
 #include "kdispatch/detail/kernels/conv.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
+#include "kdispatch/plan/patch_grid.hpp"
 
 namespace kdispatch::detail {
 
-/// Patches of about equal size: several images, a band of rows, or part of a band.
-class PatchGrid {
- public:
-  /// A patch has at most `pixels` pixels, in squares of `unit` on a side. Their number is a
-  /// multiple of `balance` where the image allows. `by_phases` takes the rows under a dilated
-  /// filter a phase at a time, so that a patch's input holds no rows that it skips.
-  PatchGrid(const Frames& whole, Index pixels, Index unit, Index balance, bool by_phases = false)
-      : whole_(whole),
-        unit_(unit),
-        by_phases_(by_phases && whole.rows.dilation > 1),
-        phases_(by_phases_ ? std::min(whole.rows.phases(), whole.rows.output) : 1),
-        tallest_(by_phases_ ? whole.rows.phase(0) : whole.rows),
-        down_(ceil_div(tallest_.output, unit)),
-        across_(ceil_div(whole.cols.output, unit)) {
-    if (by_phases_) tallest_.input = ceil_div(whole.rows.input, whole.rows.dilation);
-    const Index squares = std::max<Index>(pixels / (unit * unit), 1);
-    cols_ = ceil_div(across_, squares);
-    rows_ = ceil_div(down_, std::max<Index>(squares / across_, 1));
-    images_ = ceil_div(whole.images, std::max<Index>(squares / (down_ * across_), 1));
-    for (const auto& [parts, most] :
-         {std::pair{&images_, whole.images}, {&rows_, down_}, {&cols_, across_}}) {
-      while (count() % balance != 0 && count() < 8 * balance && *parts < most) ++*parts;
-    }
-  }
+/// The last patch of a short phase may have no pixels.
+inline Frames patch_of(const Frames& frames, const PatchGrid& grid, Index index) {
+  const auto pixels = [&](Range squares, Index limit) {
+    return Range{squares.begin * grid.unit, std::min(squares.end * grid.unit, limit)};
+  };
+  const Index in_phase = grid.row_parts * grid.col_parts;
+  const Frames whole = grid.by_phases ? frames.phase(index / in_phase % grid.phases) : frames;
+  const Range images = even_part(whole.images, grid.image_parts, index / (grid.phases * in_phase));
+  const Range rows =
+      pixels(even_part(grid.down, grid.row_parts, index / grid.col_parts % grid.row_parts),
+             whole.rows.output);
+  const Range cols =
+      pixels(even_part(grid.across, grid.col_parts, index % grid.col_parts), whole.cols.output);
+  if (rows.empty()) return {};
+  const Range in_rows = whole.rows.window(rows);
+  const Range in_cols = whole.cols.window(cols);
+  const bool reads = !in_rows.empty() && !in_cols.empty();
+  return {images.size(),
+          whole.rows.part(rows),
+          whole.cols.part(cols),
+          reads ? whole.x.from(images.begin, in_rows.begin, in_cols.begin, 0) : whole.x,
+          whole.y.from(images.begin, rows.begin, cols.begin, 0),
+          whole.residual.from(images.begin, rows.begin, cols.begin, 0)};
+}
 
-  Index count() const { return images_ * phases_ * rows_ * cols_; }
-
-  /// The last patch of a short phase may have no pixels.
-  Frames operator[](Index index) const {
-    const Frames whole = by_phases_ ? whole_.phase(index / (rows_ * cols_) % phases_) : whole_;
-    const Range images = even_part(whole.images, images_, index / (phases_ * rows_ * cols_));
-    const Range rows = scaled(even_part(down_, rows_, index / cols_ % rows_), whole.rows.output);
-    const Range cols = scaled(even_part(across_, cols_, index % cols_), whole.cols.output);
-    if (rows.empty()) return {};
-    const Range in_rows = whole.rows.window(rows);
-    const Range in_cols = whole.cols.window(cols);
-    const bool reads = !in_rows.empty() && !in_cols.empty();
-    return {images.size(),
-            whole.rows.part(rows),
-            whole.cols.part(cols),
-            reads ? whole.x.from(images.begin, in_rows.begin, in_cols.begin, 0) : whole.x,
-            whole.y.from(images.begin, rows.begin, cols.begin, 0),
-            whole.residual.from(images.begin, rows.begin, cols.begin, 0)};
-  }
-
-  Index most_outputs() const { return most_images() * most_rows() * most_cols(); }
-  Index most_inputs() const {
-    const auto window = [](const SlidingAxis& axis, Index outputs) {
-      return std::min((std::min(outputs, axis.output) - 1) * axis.stride + axis.reach(),
-                      axis.input);
-    };
-    return most_images() * window(tallest_, most_rows()) * window(whole_.cols, most_cols());
-  }
-
- private:
-  Range scaled(Range squares, Index limit) const {
-    return {squares.begin * unit_, std::min(squares.end * unit_, limit)};
-  }
-  Index most_images() const { return ceil_div(whole_.images, images_); }
-  Index most_rows() const { return ceil_div(down_, rows_) * unit_; }
-  Index most_cols() const { return ceil_div(across_, cols_) * unit_; }
-
-  const Frames& whole_;
-  Index unit_;
-  bool by_phases_;
-  Index phases_;
-  SlidingAxis tallest_;
-  Index down_;
-  Index across_;
-  Index images_;
-  Index rows_;
-  Index cols_;
-};
-
-/// The channels of one side, and the order that the kernel wants them in: as they are, or with
-/// `ways` above 1, dealt out so that member i of every group comes before member i + 1 of any.
-struct ChannelOrder {
-  Index count = 0;
-  Index ways = 1;
-};
+inline ImageFacts facts_of(const Frames& frames) {
+  return {frames.x.channel == 1, frames.y.channel == 1};
+}
 
 class PatchStage {
  public:
-  template <class T>
-  static bool stages(const Image<T>& image, ChannelOrder order) {
-    return image.channel != 1 || order.ways > 1;
-  }
-
-  /// The pixels that a patch may have, if its copies are to stay near L2's size.
-  static Index pixel_limit(const Frames& whole, ChannelOrder in, ChannelOrder out,
-                           bool dense_output = false) {
-    const double inputs =
-        stages(whole.x, in) ? volume(in.count, whole.rows.stride, whole.cols.stride) : 0;
-    const double outputs = stages(whole.y, out) || dense_output ? volume(out.count) : 0;
-    return inputs + outputs == 0
-               ? max_index
-               : std::max<Index>(static_cast<Index>(0x1p17 / (inputs + outputs)), 1);
-  }
-
-  /// With `dense_output`, the output's pixels are evenly spaced too.
-  PatchStage(Carver& carver, const Frames& whole, const PatchGrid& grid, ChannelOrder in,
-             ChannelOrder out, const MatmulKernels<float>& kernels, bool dense_output = false)
+  PatchStage(Carver& carver, const PatchGrid& grid, const SumKernels<float>& kernels)
       : kernels_(kernels),
-        in_(in),
-        out_(out),
-        x_(stages(whole.x, in) ? carver.take<float>(grid.most_inputs() * in.count) : nullptr),
-        y_(stages(whole.y, out) || dense_output
-               ? carver.take<float>(grid.most_outputs() * out.count)
-               : nullptr) {}
+        in_(grid.in),
+        out_(grid.out),
+        x_(in_.staged ? carver.take<float>(grid.most_inputs() * in_.count) : nullptr),
+        y_(out_.staged ? carver.take<float>(grid.most_outputs() * out_.count) : nullptr) {}
 
   /// Calls `body(patch)` with contiguous channels, and a residual that is laid out like the output.
   /// `inputs` and `outputs` are the channels in use.
@@ -175,7 +104,7 @@ class PatchStage {
     }
   }
 
-  const MatmulKernels<float>& kernels_;
+  const SumKernels<float>& kernels_;
   ChannelOrder in_;
   ChannelOrder out_;
   float* x_;

@@ -15,31 +15,28 @@ namespace kdispatch::detail {
 
 template <class T>
 [[gnu::noinline]] void pool_patches(const PoolProblem& problem, const Frames& frames,
-                                    bool count_padding, Isa isa, Workers workers) {
+                                    bool count_padding, const PatchGrid& grid, Isa isa,
+                                    Workers workers) {
   const PoolKernels<T>& kernels = pool_kernels<T>(isa);
-  const ChannelOrder channels{problem.channels};
-  const PatchGrid grid(frames,
-                       std::min<Index>(PatchStage::pixel_limit(frames, channels, channels), 1024),
-                       1, workers.count);
   const Index taps =
       std::min(frames.rows.taps, frames.rows.input) * std::min(frames.cols.taps, frames.cols.input);
-  workers = workers.at_most(grid.count());
+
   const Scratch scratch(workers.count, [&](Carver& carver) {
-    return std::tuple{PatchStage(carver, frames, grid, channels, channels, matmul_kernels<T>(isa)),
-                      PixelLists(carver, grid), carver.take<Segment>(taps)};
+    return std::tuple{PatchStage(carver, grid, matmul_kernels<T>(isa)), PixelLists(carver, grid),
+                      carver.take<Segment>(taps)};
   });
   workers.for_each(grid.count(), [&](Index task, int worker) {
     const auto state = scratch[worker];
     Segment* const segments = std::get<Segment*>(state);
     std::get<PatchStage>(state).run(
-        grid[task], channels.count, channels.count, [&](const Frames& patch) {
+        patch_of(frames, grid, task), problem.channels, problem.channels, [&](const Frames& patch) {
           std::get<PixelLists>(state).for_each(patch, [&](const PixelLists::Class& real) {
             Index count = 0;
             PixelLists::for_each_tap(patch, real, [&](Index offset, Index tap) {
               segments[count++] = {offset, tap, 1};
             });
             const Gather<T> block{std::ssize(real.pixels),
-                                  channels.count,
+                                  problem.channels,
                                   real.pixels.data(),
                                   segments,
                                   count,
@@ -55,11 +52,12 @@ template <class T>
 
 template <OpKind Kind, class D, class T = float>
 void execute_pool(const Call<D>& call, const PoolProblem& problem, const Frames& frames,
-                  bool count_padding, const Plan& plan) {
+                  bool count_padding, const PoolPlan& plan) {
   constexpr PathSet paths = Call<D>::paths(Kind, row_paths);
   if constexpr (paths.simd) {
     if (plan.path == Path::Simd) {
-      return pool_patches<T>(problem, frames, count_padding, call.machine.isa, call.workers(plan));
+      return pool_patches<T>(problem, frames, count_padding, plan.grid, call.machine.isa,
+                             call.workers(plan));
     }
   }
   if constexpr (Kind == OpKind::MaxPool) common::max_pool2d(frames, problem.channels);
@@ -84,7 +82,7 @@ void run_pool(const Call<D>& call, const View<const float, 4>& x, const View<flo
   const PoolProblem problem = checked_pool_problem(Kind, x.extents(), options);
   const Frames frames =
       checked_frames(pool_name(Kind), sliding_of(problem), x, problem.channels, y);
-  const Plan plan = call.plan(problem);
+  const PoolPlan plan = call.plan(problem, facts_of(frames));
   if (!y.empty()) execute_pool<Kind>(call, problem, frames, options.count_padding, plan);
   log.finish(problem, plan);
 }

@@ -17,99 +17,66 @@
 
 namespace kdispatch::detail {
 
-/// Into how many shares the channels are cut. Workers that share pixels each read the image, and
-/// those that share channels each read the weights, so the larger of the two is the one to cut.
-inline Index channel_shares(const Convolution& conv, Index weights_per_output, Index width,
-                            int workers) {
-  const FilterShape& filter = conv.filter;
-  const Index most = filter.groups > 1 ? filter.groups : ceil_div(filter.outputs, width);
-  const double weights = volume(filter.outputs, weights_per_output);
-  const double image =
-      volume(conv.frames.images, conv.frames.rows.input, conv.frames.cols.input, filter.inputs);
-  Index shares = 1;
-  for (Index cut = 2; cut <= std::min<Index>(most, workers); ++cut) {
-    const bool even = workers % cut == 0 && (most % cut == 0 || most >= 8 * cut);
-    if (even && weights * workers > 4 * image * volume(cut, cut - 1)) shares = cut;
-  }
-  return shares;
-}
-
-/// Runs `Worker` over patches and shares of the channels, for packed weights. With
-/// raw ones it only reserves its scratch.
+/// Runs `Worker` over the patches and the shares of the channels, for packed weights.
 template <class Worker>
-[[gnu::noinline]] void convolve(const Convolution& conv, const ConvTiling& tiling, Isa isa,
-                                Workers workers) {
-  constexpr bool channelwise = std::is_same_v<Worker, ChannelwiseWorker<float>>;
-  constexpr bool dense_output = std::is_same_v<Worker, BlasConvWorker<float>>;
+[[gnu::noinline]] void convolve(ConvCall call, Workers workers) {
+  const Convolution& conv = call.conv;
   const FilterShape& filter = conv.filter;
-  const MatmulKernels<float>& matmul = matmul_kernels<float>(isa);
-  const ChannelOrder in{filter.groups * filter.inputs,
-                        channelwise ? std::max<Index>(filter.inputs, 1) : 1};
-  const ChannelOrder out{filter.groups * filter.outputs, channelwise ? filter.outputs : 1};
-  const Index weights_per_output = std::is_same_v<Worker, WinogradWorker<float>>
-                                       ? winograd_points * filter.inputs
-                                       : filter.depth();
-  const Index shares =
-      channelwise ? 1 : channel_shares(conv, weights_per_output, matmul.panel_width, workers.count);
-  const Index staged_pixels = std::max(PatchStage::pixel_limit(conv.frames, in, out, dense_output),
-                                       12 * Worker::unit * Worker::unit);
-  const PatchGrid grid(conv.frames, std::min(tiling.pixels, staged_pixels), Worker::unit,
-                       workers.count / shares, PatchStage::stages(conv.frames.x, in));
+  const ConvSchedule& schedule = call.schedule;
+  const PatchGrid& grid = schedule.grid;
+  const MatmulKernels<float>& matmul = matmul_kernels<float>(call.isa);
 
-  const bool orders_bias = conv.bias.data != nullptr && (conv.bias.col != 1 || out.ways > 1);
-  const Lease ordered(orders_bias ? out.count * Index{sizeof(float)} : 0);
+  const Index channels = filter.groups * filter.outputs;
+  const Index ways = grid.out.ways;
+  const bool orders_bias = conv.bias.data != nullptr && (conv.bias.col != 1 || ways > 1);
+  const Lease ordered(orders_bias ? channels * Index{sizeof(float)} : 0);
   auto* const bias = reinterpret_cast<float*>(ordered.data());
-  for (Index i = 0; i < out.count && orders_bias; ++i)
-    bias[i % out.ways * (out.count / out.ways) + i / out.ways] = conv.bias(0, i);
-  const ConvCall call{conv, orders_bias ? bias : conv.bias.data, tiling, isa,
-                      this_process().machine};
+  for (Index i = 0; i < channels && orders_bias; ++i)
+    bias[i % ways * (channels / ways) + i / ways] = conv.bias(0, i);
+  call.bias = orders_bias ? bias : conv.bias.data;
 
-  workers = workers.at_most(grid.count() * shares);
   const Scratch scratch(workers.count, [&](Carver& carver) {
-    const PatchStage stage(carver, conv.frames, grid, in, out, matmul, dense_output);
+    const PatchStage stage(carver, grid, matmul);
     return std::pair{stage, Worker(carver, call, grid)};
   });
-  workers.for_each(conv.is_packed() ? grid.count() * shares : 0, [&](Index task, int worker) {
+  const Index patches = grid.count();
+  workers.for_each(patches * schedule.shares, [&](Index task, int worker) {
+    const Index part = schedule.shares_first ? task / patches : task % schedule.shares;
+    const Index place = schedule.shares_first ? task % patches : task / schedule.shares;
     ChannelShare share{{0, filter.groups}, {0, filter.outputs}};
     if (filter.groups > 1) {
-      share.groups = even_part(filter.groups, shares, task % shares);
+      share.groups = even_part(filter.groups, schedule.shares, part);
     } else {
-      share.outputs = even_part(filter.outputs, shares, task % shares, matmul.panel_width);
+      share.outputs = even_part(filter.outputs, schedule.shares, part, matmul.panel_width);
     }
-    const auto state = scratch[worker];
-    const Frames patch = grid[task / shares].channels_from(
-        share.groups.begin * filter.inputs,
-        share.groups.begin * filter.outputs + share.outputs.begin);
+    if (share.groups.empty() || share.outputs.empty()) return;
+    const Frames patch =
+        patch_of(conv.frames, grid, place)
+            .channels_from(share.groups.begin * filter.inputs,
+                           share.groups.begin * filter.outputs + share.outputs.begin);
     if (patch.pixels() == 0) return;
+    const auto state = scratch[worker];
     state.first.run(patch, share.groups.size() * filter.inputs,
                     share.groups.size() * share.outputs.size(),
                     [&](const Frames& staged) { state.second.run(staged, share); });
   });
 }
 
-/// Calls `body(packed)`. Raw weights are packed a bounded number of output channels at a time.
+/// Calls `body(packed)` for each chunk of the weights. The first is the largest, so no later one
+/// allocates.
 template <class Body>
-void with_packed_weights(const Convolution& conv, Isa isa, Workers workers, const Body& body) {
+void with_packed_weights(const Convolution& conv, const ConvSchedule& schedule, Isa isa,
+                         Workers workers, const Body& body) {
   if (conv.is_packed()) return body(conv);
   const FilterShape& filter = conv.filter;
   const MatmulKernels<float>& kernels = matmul_kernels<float>(isa);
-  const Index width = kernels.panel_width;
-  const bool channelwise = is_channelwise(filter.groups * filter.outputs, filter.groups, isa);
-  const Index fitting = std::max(round_down((Index{1} << 19) / (filter.depth() | 1), width), width);
-  const Index groups = std::clamp<Index>(
-      fitting / (channelwise ? filter.outputs : round_up(filter.outputs, width)), 1, filter.groups);
-  FilterLayout layout{conv.part({0, groups}, {0, std::min(fitting, filter.outputs)}).filter, width,
-                      channelwise};
+  FilterLayout layout{conv.part({0, schedule.chunk_groups}, {0, schedule.chunk_outputs}).filter,
+                      kernels.panel_width,
+                      is_channelwise(filter.groups * filter.outputs, filter.groups, isa)};
   const Lease lease(layout.elements() * Index{sizeof(float)});
-  // The last chunk is smaller, and so may take larger patches. It must not allocate after the first
-  // has written.
-  if (groups < filter.groups || fitting < filter.outputs) {
-    body(conv.part({round_down(filter.groups - 1, groups), filter.groups},
-                   {round_down(filter.outputs - 1, fitting), filter.outputs}));
-  }
-  for_each_range(filter.groups, groups, [&](Range some_groups) {
-    for_each_range(filter.outputs, fitting, [&](Range outputs) {
-      Convolution part = conv.part(some_groups, outputs);
+  for_each_range(filter.groups, schedule.chunk_groups, [&](Range groups) {
+    for_each_range(filter.outputs, schedule.chunk_outputs, [&](Range outputs) {
+      Convolution part = conv.part(groups, outputs);
       layout.filter = part.filter;
       part.packed =
           pack_filter(part.raw, layout, reinterpret_cast<float*>(lease.data()), kernels, workers);
@@ -144,38 +111,28 @@ inline Product<float> as_matmul(const Convolution& conv) {
   return product;
 }
 
-template <class D>
-void convolve_as_matmul(const Call<D>& call, const Convolution& conv, int threads) {
-  Product<float> product = as_matmul(conv);
-  Config config = call.config();
-  config.path = product.m < config.kernel.neon_seq_threshold ? Path::Simd : Path::Tiled;
-  config.max_threads = threads;
-  multiply_natively<float>(
-      call, product,
-      plan_op(config, product.problem(), call.machine, product.facts(config.reproducible)));
-}
-
 template <class D, class T = float>
-void execute(const Call<D>& call, const Convolution& conv, const ConvPlan& plan) {
+void execute(const Call<D>& call, const Convolution& conv, Product<float>& product,
+             const ConvPlan& plan) {
   constexpr PathSet paths = Call<D>::paths(OpKind::Conv2d, conv_paths);
   const Isa isa = call.machine.isa;
   if constexpr (paths.tiled) {
+    if (plan.kernel == ConvKernel::Matmul)
+      return multiply_natively<T>(call, product, plan.schedule.product);
     if (plan.path == Path::Tiled) {
       const Workers workers = call.workers(plan);
-      if (plan.kernel == ConvKernel::Matmul) return convolve_as_matmul(call, conv, plan.threads);
-      return with_packed_weights(conv, isa, workers, [&](const Convolution& packed) {
-        if (plan.kernel == ConvKernel::Winograd)
-          return convolve<WinogradWorker<T>>(packed, plan.tiling, isa, workers);
-        if (plan.kernel == ConvKernel::Implicit)
-          return convolve<ImplicitWorker<T>>(packed, plan.tiling, isa, workers);
-        convolve<ChannelwiseWorker<T>>(packed, plan.tiling, isa, workers);
+      return with_packed_weights(conv, plan.schedule, isa, workers, [&](const Convolution& packed) {
+        const ConvCall chunk{packed, nullptr, plan.tiling, plan.schedule, isa};
+        if (plan.kernel == ConvKernel::Winograd) return convolve<WinogradWorker<T>>(chunk, workers);
+        if (plan.kernel == ConvKernel::Implicit) return convolve<ImplicitWorker<T>>(chunk, workers);
+        convolve<ChannelwiseWorker<T>>(chunk, workers);
       });
     }
   }
   if constexpr (paths.blas) {
     if (plan.path == Path::Blas) {
-      return with_packed_weights(conv, isa, {}, [&](const Convolution& packed) {
-        convolve<BlasConvWorker<T>>(packed, blas_conv_tiling, isa, {});
+      return with_packed_weights(conv, plan.schedule, isa, {}, [&](const Convolution& packed) {
+        convolve<BlasConvWorker<T>>({packed, nullptr, blas_conv_tiling, plan.schedule, isa}, {});
       });
     }
   }
@@ -215,18 +172,17 @@ void run_conv(const Call<D>& call, const View<const float, 4>& x, const Weights&
     conv.raw = weights;
     problem.weights = ConvWeightsForm::Raw;
   }
-  const ConvPlan plan = call.plan(problem);
-  if (problem.batch > 0 && problem.out_channels > 0) execute(call, conv, plan);
+  Product<float> product = is_plain_matmul(problem) ? as_matmul(conv) : Product<float>{};
+  const ConvPlan plan = call.plan(problem, ConvFacts{facts_of(conv.frames), product.problem(),
+                                                     product.facts(call.config().reproducible)});
+  if (problem.batch > 0 && problem.out_channels > 0) execute(call, conv, product, plan);
   log.finish(problem, plan);
 }
 
 #ifdef KDISPATCH_SEPARATE_COMPILATION
-extern template void convolve<ImplicitWorker<float>>(const Convolution&, const ConvTiling&, Isa,
-                                                     Workers);
-extern template void convolve<ChannelwiseWorker<float>>(const Convolution&, const ConvTiling&, Isa,
-                                                        Workers);
-extern template void convolve<WinogradWorker<float>>(const Convolution&, const ConvTiling&, Isa,
-                                                     Workers);
+extern template void convolve<ImplicitWorker<float>>(ConvCall, Workers);
+extern template void convolve<ChannelwiseWorker<float>>(ConvCall, Workers);
+extern template void convolve<WinogradWorker<float>>(ConvCall, Workers);
 #endif
 
 }  // namespace kdispatch::detail

@@ -70,8 +70,8 @@ class WinogradWorker {
     Block<T> block{tiles, cols, inputs_, {in_, in_row_, 1}, weights, {out_, step_, 1}};
     block.b.data += first / weights.row * weights.panel;
     for (Index point = 0; point < winograd_points; ++point) {
-      block.next = {};  // small weights stay in the caches by themselves
-      if (inputs_ >= 256 && point + 1 < winograd_points)
+      block.next = {};
+      if (call_.schedule.prefetches && point + 1 < winograd_points)
         block.next = {block.b.data + point_size, point_size / tiles};
       matmul_.multiply(block);
       block.a.data += in_point_;

@@ -93,6 +93,9 @@ struct MatmulKernels : SumKernels<T> {
 // Defined in simd/tables.hpp.
 template <class T>
 const MatmulKernels<T>& matmul_kernels(Isa isa);
+/// Without `dot` and `sweep`, for the formats that have their own.
+template <class T>
+SumKernels<T> output_kernels(Isa isa);
 /// A `dot` whose sums are each one chain by ascending k.
 template <class T>
 StreamKernel<T> ordered_dot_kernel(Isa isa);

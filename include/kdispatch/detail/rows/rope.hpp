@@ -112,10 +112,13 @@ void rotate_jobs(const Call<D>& call, std::span<const RopeJob> jobs, const Rotat
   const Scratch scratch(workers.count, [&](Carver& carver) {
     return Rotator<T>(carver, *kernels, rotation, extents[3]);
   });
-  workers.for_each(problem.cols > 0 ? tokens : 0, [&](Index task, int worker) {
+  workers.for_each(problem.cols > 0 ? plan.tasks : 0, [&](Index task, int worker) {
     const Rotator<T> rotator = scratch[worker];
-    rotator.turn_to(position(task / extents[2], task % extents[2]));
-    for (const RopeJob& job : jobs) rotator.apply(job, task / extents[2], task % extents[2]);
+    const Range mine = even_part(tokens, plan.tasks, task);
+    for (Index token = mine.begin; token < mine.end; ++token) {
+      rotator.turn_to(position(token / extents[2], token % extents[2]));
+      for (const RopeJob& job : jobs) rotator.apply(job, token / extents[2], token % extents[2]);
+    }
   });
   log.finish(problem, plan);
 }

@@ -13,12 +13,20 @@
 #include "kdispatch/config/machine.hpp"
 #include "kdispatch/detail/base/environment.hpp"
 
+#ifndef KDISPATCH_SINGLE_TARGET
+#define KDISPATCH_SINGLE_TARGET 0
+#endif
+
 // Only the targets that pay. SVE vectors cannot form the arrays that a register tile is made of.
 #if HWY_ARCH_X86
 #define KDISPATCH_HWY_NEON 0
+#if KDISPATCH_SINGLE_TARGET && HWY_STATIC_TARGET <= HWY_AVX2
+#define KDISPATCH_HWY_TARGETS (HWY_STATIC_TARGET <= HWY_AVX3 ? HWY_AVX3 : HWY_AVX2)
+#else
 #define KDISPATCH_HWY_TARGETS                                                              \
   (((HWY_AVX3 | HWY_AVX2 | HWY_SSE4) & ~((HWY_DISABLED_TARGETS) | (HWY_BROKEN_TARGETS))) | \
    HWY_SCALAR)
+#endif
 #else
 #if !HWY_ARCH_ARM_A64
 #define KDISPATCH_HWY_NEON 0
@@ -40,6 +48,12 @@ inline Isa best_isa() {
   const Index widest = vector_bytes(
       word.empty() ? Isa::Avx512
                    : static_cast<Isa>(parse_word("KDISPATCH_TARGET", word, isa_names)));
+  if ((KDISPATCH_HWY_TARGETS & HWY_SCALAR) == 0) {
+    const Isa only = KDISPATCH_HWY_TARGETS == HWY_AVX3 ? Isa::Avx512 : Isa::Avx2;
+    if (vector_bytes(only) > widest)
+      fail("KDISPATCH_TARGET is ", word, ", but KDISPATCH_SINGLE_TARGET built only ", only);
+    return only;
+  }
   // Every 64-bit Arm CPU has NEON.
   const auto targets = (hwy::SupportedTargets() | KDISPATCH_HWY_NEON) & KDISPATCH_HWY_TARGETS;
   const auto runs = [&](auto target, Isa isa) {

@@ -38,19 +38,28 @@
 #define KDISPATCH_ON_NEON(...)
 #endif
 
+#if KDISPATCH_HWY_TARGETS & HWY_SCALAR
+#define KDISPATCH_OTHERWISE(...) return N_SCALAR::__VA_ARGS__
+#else
+#define KDISPATCH_OTHERWISE(...) __builtin_unreachable()
+#endif
+
 // Returns the expression, looked up in the namespace of `isa`'s target.
-#define KDISPATCH_RETURN_FOR(isa, ...)     \
-  switch (isa) {                           \
-    KDISPATCH_ON_AVX512(__VA_ARGS__)       \
-    KDISPATCH_ON_AVX2(__VA_ARGS__)         \
-    KDISPATCH_ON_SSE4(__VA_ARGS__)         \
-    KDISPATCH_ON_NEON(__VA_ARGS__)         \
-    default: return N_SCALAR::__VA_ARGS__; \
+#define KDISPATCH_RETURN_FOR(isa, ...)         \
+  switch (isa) {                               \
+    KDISPATCH_ON_AVX512(__VA_ARGS__)           \
+    KDISPATCH_ON_AVX2(__VA_ARGS__)             \
+    KDISPATCH_ON_SSE4(__VA_ARGS__)             \
+    KDISPATCH_ON_NEON(__VA_ARGS__)             \
+    default: KDISPATCH_OTHERWISE(__VA_ARGS__); \
   }
 
 namespace kdispatch::detail {
 
+// Tables that several files of kdispatch::compiled use.
 #ifdef KDISPATCH_SEPARATE_COMPILATION
+extern template const MatmulKernels<float>& matmul_kernels(Isa);
+extern template SumKernels<float> output_kernels(Isa);
 extern template const HalfKernels<bfloat16>& half_kernels(Isa);
 extern template const HalfKernels<float16>& half_kernels(Isa);
 #endif
@@ -70,6 +79,11 @@ StreamKernel<T> ordered_dot_kernel(Isa isa) {
   KDISPATCH_RETURN_FOR(isa, ordered_dot<T>)
 }
 
+template <class T>
+SumKernels<T> output_kernels(Isa isa) {
+  KDISPATCH_RETURN_FOR(isa, output_table<T>)
+}
+
 template <class B>
 Encoder encoder(Isa isa) {
   KDISPATCH_RETURN_FOR(isa, encode<B>)
@@ -85,6 +99,7 @@ LowpKernels lowp_kernels(Isa isa, ElementType type, LhsForm lhs) {
   LowpKernels kernels{};
   with_constant_type<B>(type,
                         [&](auto constant) { kernels = lowp_kernels_for<constant()>(isa, lhs); });
+  static_cast<SumKernels<float>&>(kernels) = output_kernels<float>(isa);
   if constexpr (!std::same_as<B, std::byte>) kernels.encode = encoder<B>(isa);
   if constexpr (Half<B>) {
     const HalfKernels<B>& half = half_kernels<B>(isa);

@@ -2,8 +2,6 @@
 #ifndef KDISPATCH_LOWP_MULTIPLY_INL
 #define KDISPATCH_LOWP_MULTIPLY_INL
 
-#include "kdispatch/detail/simd/copy-inl.hpp"
-#include "kdispatch/detail/simd/epilogue-inl.hpp"
 #include "kdispatch/detail/simd/matmul/lowp_rows-inl.hpp"
 #include "kdispatch/detail/simd/matmul/lowp_tile-inl.hpp"
 
@@ -65,11 +63,8 @@ void multiply_lowp(const LowpBlock& block) {
 template <class Codec>
 constexpr LowpKernels lowp_table() {
   using Element = typename Codec::Element;
-  LowpKernels table{{nullptr, nullptr, copy_matrix<float>, finish_sums<float>},
-                    sizeof(Element),
-                    Codec::code_offset,
-                    most_lowp_rows<Codec>,
-                    multiply_lowp<Codec>};
+  LowpKernels table{
+      {}, sizeof(Element), Codec::code_offset, most_lowp_rows<Codec>, multiply_lowp<Codec>};
   if constexpr (std::is_integral_v<Element> && Codec::scaled) {
     table.quantize = quantize_row<Codec>;
   } else if constexpr (std::is_integral_v<Element>) {

@@ -164,6 +164,9 @@ void multiply_static(const T* a, const T* b, T* c, const OptionalEpilogue&... ep
 }
 
 template <class T>
+inline constexpr SumKernels<T> output_table{nullptr, nullptr, copy_matrix<T>, finish_sums<T>};
+
+template <class T>
 inline constexpr MatmulKernels<T> matmul_table{{dot<T>, sweep<T>, copy_matrix<T>, finish_sums<T>},
                                                lanes<T>,
                                                width<T>,

@@ -1,0 +1,118 @@
+// The kernels for convolution, and the cost model that picks one and its blocks.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "kdispatch/plan/conv_problem.hpp"
+#include "kdispatch/plan/tile_model.hpp"
+
+namespace kdispatch {
+
+/// The kernel behind `Path::Tiled`.
+enum class ConvKernel : std::uint8_t {
+  Implicit,     ///< a matmul whose rows are read from the image where they lie
+  Matmul,       ///< a 1x1 filter is a plain matmul
+  Channelwise,  ///< depthwise and narrow groups, with a group in each vector lane
+  Winograd,     ///< F(4x4, 3x3)
+};
+
+/// The blocks of a convolution.
+struct ConvTiling {
+  int tile_rows = 0;   ///< the pixels in a register tile; the fewer, the more channels
+  Index pixels = 0;    ///< of the output, in one task
+  Index channels = 0;  ///< of the output, whose weights are in the cache together
+  Index depth = 0;     ///< of the reduction over taps and input channels
+
+  friend constexpr bool operator==(const ConvTiling&, const ConvTiling&) = default;
+};
+
+namespace detail {
+
+inline constexpr PathSet conv_paths{.blas = true, .tiled = true};
+inline constexpr std::array<std::string_view, 4> conv_kernel_names{"implicit", "matmul",
+                                                                   "channelwise", "winograd"};
+
+inline constexpr ConvTiling blas_conv_tiling{.pixels = 512, .channels = 512, .depth = 512};
+
+constexpr ConvTiling preset_tiling(UnitTiling preset) {
+  switch (preset) {
+    case UnitTiling::Narrow: return {narrow_tile_rows, 256, 32, 1024};
+    case UnitTiling::Wide: return {wide_tile_rows, 192, 256, 256};
+    case UnitTiling::Deep: return {tile_rows, 192, 32, 4608};
+    case UnitTiling::Tall: return {tile_rows, 768, 64, 1024};
+    default: return {tile_rows, 192, 64, 1024};
+  }
+}
+
+/// Whether the groups fill more vector lanes than one group's output channels would.
+constexpr bool is_channelwise(Index out_channels, Index groups, Isa isa) {
+  const Index outputs = out_channels / groups;
+  return groups > outputs && 2 * outputs <= std::max<Index>(lanes_of(isa, sizeof(float)), 2);
+}
+
+constexpr bool allows_winograd(const Config& config) {
+  return !config.reproducible && !config.unit.is_fixed &&
+         may_take(config, OpKind::Conv2d, conv_paths, Path::Tiled);
+}
+
+/// Under 8 channels the transforms cost more than they save; over 2048 their scratch is too large.
+constexpr bool suits_winograd(const ConvProblem& problem) {
+  return problem.filter == 3 && problem.stride == 1 && problem.dilation == 1 &&
+         problem.groups == 1 && std::min(problem.in_channels, problem.out_channels) >= 8 &&
+         problem.in_channels <= 2048;
+}
+
+/// Compares costs in multiply-adds. Winograd needs 36 for a tile of 16 pixels where the implicit
+/// kernel needs 144, but transforms each tile twice, and reads four times the weights.
+constexpr bool winograd_wins(const ConvProblem& problem, const Sliding& sliding) {
+  const double pairs = volume(problem.in_channels, problem.out_channels);
+  const double tiles =
+      volume(problem.batch, ceil_div(sliding.rows.output, 4), ceil_div(sliding.cols.output, 4));
+  constexpr double transform = 350;   // for each tile and channel
+  constexpr double weight_read = 18;  // from memory
+  const double winograd =
+      36 * pairs * std::max(1.2 * tiles, weight_read) +
+      transform * tiles * (volume(problem.in_channels) + volume(problem.out_channels));
+  return winograd < 9 * pairs * volume(problem.batch, sliding.rows.output, sliding.cols.output);
+}
+
+/// One group's convolution as a matmul.
+constexpr MatmulProblem lowered(const ConvProblem& problem, const Sliding& sliding) {
+  const auto bounded = [](double extent) { return static_cast<Index>(std::min(extent, 0x1p40)); };
+  return {.m = bounded(volume(problem.batch, sliding.rows.output, sliding.cols.output)),
+          .n = problem.out_channels / problem.groups,
+          .k = bounded(volume(problem.filter.height, problem.filter.width,
+                              problem.in_channels / problem.groups)),
+          .batch = problem.groups,
+          .b = Layout::Packed};
+}
+
+constexpr ConvTiling inferred_tiling(TileSizeSelection selection, const MatmulProblem& product,
+                                     Machine machine) {
+  machine.threads = 1;
+  const TileConfig tile = best_tile_config(product, machine);
+  const bool large = selection == TileSizeSelection::MaxTileSize;
+  const Index strip = tile.out_subblock_h * tile_side;
+  const bool narrow = 2 * product.n <= panel_width(machine.isa, sizeof(float));
+  return {narrow ? narrow_tile_rows : tile_rows, large ? 4 * strip : strip / 2,
+          (large ? tile.out_subblock_w : ceil_div(tile.out_subblock_w, 2)) * tile_side,
+          tile.in0_block_w * tile_side};
+}
+
+/// The transformed tiles of a task stay in L2 if they can, but are enough to reuse the weights.
+constexpr ConvTiling winograd_tiling(TileSizeSelection selection, const ConvProblem& problem,
+                                     const Machine& machine) {
+  const Index tile_bytes = 36 * problem.in_channels * Index{sizeof(float)};
+  const Index least =
+      std::min<Index>(problem.in_channels >= 128 ? 32 : 12, (Index{4} << 20) / tile_bytes);
+  const Index tiles = std::clamp<Index>(machine.l2_bytes / 2 / tile_bytes, least, 96);
+  return {tile_rows, 16 * (selection == TileSizeSelection::MaxTileSize ? tiles : tiles / 2), 64,
+          problem.in_channels};
+}
+
+}  // namespace detail
+
+}  // namespace kdispatch

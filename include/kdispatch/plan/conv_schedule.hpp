@@ -1,0 +1,84 @@
+// How a convolution's work is cut into tasks. The drivers only follow it.
+#pragma once
+
+#include <algorithm>
+
+#include "kdispatch/plan/conv_problem.hpp"
+#include "kdispatch/plan/matmul_plan.hpp"
+#include "kdispatch/plan/patch_grid.hpp"
+
+namespace kdispatch::detail {
+
+struct ConvFacts : ImageFacts {
+  /// For a 1x1 filter.
+  MatmulProblem product{};
+  MatmulFacts product_facts{};
+};
+
+struct ConvSchedule {
+  /// Raw weights are packed this many groups, or outputs of one group, at a time.
+  Index chunk_groups = 1;
+  Index chunk_outputs = 0;
+  /// A task is a patch, and one of the `shares` of a chunk's groups or outputs.
+  PatchGrid grid{};
+  Index shares = 1;
+  bool shares_first = false;  ///< whether neighbouring tasks have the same share, or the same patch
+  bool window = false;        ///< whether the depthwise 3x3 kernel runs
+  bool prefetches = false;    ///< the next weights, or in the channelwise kernels the next pixels
+  MatmulPlan product{};       ///< for a 1x1 filter, in place of all the rest
+};
+
+/// About 2 MiB of packed weights.
+constexpr void chunk_raw_weights(const MatmulProblem& group, bool channelwise, Index width,
+                                 ConvSchedule& schedule) {
+  const Index fitting = std::max(round_down((Index{1} << 19) / (group.k | 1), width), width);
+  const Index columns = std::max<Index>(channelwise ? group.n : round_up(group.n, width), 1);
+  schedule.chunk_groups = std::clamp<Index>(fitting / columns, 1, group.batch);
+  schedule.chunk_outputs = std::min(fitting, group.n);
+}
+
+/// What each task repeats, in multiply-adds for each one of the whole.
+struct ConvOverheads {
+  Index most_shares;
+  double weights;  ///< elements, as is the next
+  double image;
+  double per_patch;  ///< reading the weights again, and ragged tiles
+  double per_share;  ///< reading or transforming the image again
+};
+
+constexpr void share_channels(const ConvOverheads& costs, Plan& plan, ConvSchedule& schedule) {
+  // Threads that share pixels each read the image, and those that share channels each read the
+  // weights, so the larger of the two is the one to cut.
+  const Index threads = plan.threads;
+  Index& shares = schedule.shares;
+  for (Index cut = 2; cut <= std::min(costs.most_shares, threads); ++cut) {
+    const bool even =
+        threads % cut == 0 && (costs.most_shares % cut == 0 || costs.most_shares >= 8 * cut);
+    if (even && costs.weights * volume(threads) > 4 * costs.image * volume(cut, cut - 1))
+      shares = cut;
+  }
+  schedule.shares_first = shares > 1;
+  const Index balance = threads / shares;
+  PatchGrid& grid = schedule.grid;
+  grid.refine(1, balance);
+
+  // Then each thread's part is halved for as long as that pays.
+  const auto cost = [&](Index patches, Index cuts) {
+    return cost_of_pieces(1 + costs.per_patch * volume(patches) + costs.per_share * volume(cuts),
+                          volume(patches, cuts) / volume(threads));
+  };
+  for (Index patches = 0; patches < grid.count() && grid.count() * shares < plan.tasks;) {
+    patches = grid.count();
+    const double by_pixels = cost(2 * patches, shares);
+    const double now = cost(patches, shares);
+    if (2 * shares <= costs.most_shares && cost(patches, 2 * shares) < std::min(now, by_pixels)) {
+      shares *= 2;
+      patches = 0;
+    } else if (by_pixels < now) {
+      grid.refine(2 * patches, balance);
+    }
+  }
+  set_tasks(grid.count() * shares, plan);
+}
+
+}  // namespace kdispatch::detail

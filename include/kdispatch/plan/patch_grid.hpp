@@ -1,0 +1,95 @@
+// Cuts the output of a convolution or a pooling into patches, each a task.
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "kdispatch/plan/sliding_axis.hpp"
+
+namespace kdispatch::detail {
+
+/// The channels of one side, and the order that the kernel wants them in: as they are, or with
+/// `ways` above 1, dealt out so that member i of every group comes before member i + 1 of any.
+struct ChannelOrder {
+  Index count = 0;
+  Index ways = 1;
+  bool staged = false;  ///< whether a patch of this side goes through scratch
+};
+
+/// Patches of about equal size: several images, a band of rows, or part of a band.
+struct PatchGrid {
+  Sliding sliding{};
+  Index images = 0;
+  ChannelOrder in{};
+  ChannelOrder out{};
+  Index unit = 1;  ///< patches are made of squares with this side
+  /// Whether the rows under a dilated filter go a phase at a time, so that a patch's copy of the
+  /// input holds no rows that it skips.
+  bool by_phases = false;
+  Index phases = 1;
+  /// How many squares an image has, and into how many parts each axis is cut.
+  Index down = 1;
+  Index across = 1;
+  Index image_parts = 1;
+  Index row_parts = 1;
+  Index col_parts = 1;
+
+  /// A patch gets at most `pixels`, and fewer if its copies would be much larger than L2.
+  constexpr void cut(Index pixels, Index least_pixels) {
+    const double copies =
+        (in.staged ? volume(in.count, sliding.rows.stride, sliding.cols.stride) : 0) +
+        (out.staged ? volume(out.count) : 0);
+    if (copies > 0)
+      pixels = std::min(pixels, std::max(static_cast<Index>(0x1p17 / copies), least_pixels));
+    if (by_phases) phases = std::min(sliding.rows.phases(), sliding.rows.output);
+    down = ceil_div(tallest().output, unit);
+    across = ceil_div(sliding.cols.output, unit);
+    const Index squares = std::max<Index>(pixels / (unit * unit), 1);
+    col_parts = ceil_div(across, squares);
+    row_parts = ceil_div(down, std::max<Index>(squares / across, 1));
+    image_parts = ceil_div(std::max<Index>(images, 1), std::max<Index>(squares / down / across, 1));
+  }
+
+  /// Cuts further, as far as the image allows: into `least` patches, and a multiple of `balance`.
+  constexpr void refine(Index least, Index balance) {
+    for (const auto& [parts, most] :
+         {std::pair{&image_parts, images}, {&row_parts, down}, {&col_parts, across}}) {
+      while (*parts < most &&
+             (count() < least || (count() % balance != 0 && count() < tasks_per_thread * balance)))
+        ++*parts;
+    }
+  }
+
+  constexpr Index count() const {
+    return static_cast<Index>(std::min(volume(image_parts, phases, row_parts, col_parts), 0x1p52));
+  }
+
+  constexpr Index most_outputs() const { return most_images() * most_rows() * most_cols(); }
+
+  constexpr Index most_inputs() const {
+    const auto window = [](const SlidingAxis& axis, Index outputs) {
+      return std::min((std::min(outputs, axis.output) - 1) * axis.stride + axis.reach(),
+                      axis.input);
+    };
+    return most_images() * window(tallest(), most_rows()) * window(sliding.cols, most_cols());
+  }
+
+ private:
+  constexpr SlidingAxis tallest() const {
+    if (!by_phases) return sliding.rows;
+    SlidingAxis axis = sliding.rows.phase(0);
+    axis.input = ceil_div(sliding.rows.input, sliding.rows.dilation);
+    return axis;
+  }
+  constexpr Index most_images() const { return ceil_div(images, image_parts); }
+  constexpr Index most_rows() const { return ceil_div(down, row_parts) * unit; }
+  constexpr Index most_cols() const { return ceil_div(across, col_parts) * unit; }
+};
+
+/// What a call knows beyond its problem: whether each side's channels are contiguous.
+struct ImageFacts {
+  bool dense_input = true;
+  bool dense_output = true;
+};
+
+}  // namespace kdispatch::detail
