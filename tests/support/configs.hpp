@@ -33,6 +33,9 @@ inline kdispatch::TileConfig random_tiles(Random& random) {
   return {field(), field(), field(), field(), field(), field(), field()};
 }
 
+/// Cuts even small problems into many tasks.
+inline constexpr kdispatch::KernelConfig finely_cut{.par_threshold = 1};
+
 /// Every path, serial and parallel.
 inline Configs path_configs() {
   using kdispatch::Path;
@@ -54,6 +57,8 @@ inline Configs all_configs() {
         {.kernel = eager, .tile = odd_tiles[i], .load = load_combinations[i], .path = tiled});
   }
   configs.push_back({.kernel = eager, .load = load_combinations.back(), .path = tiled});
+  for (const auto path : {kdispatch::Path::Simd, tiled})
+    configs.push_back({.kernel = finely_cut, .path = path});
   configs.push_back({.tile = odd_tiles[2], .path = tiled, .reproducible = true});
   return configs;
 }
@@ -70,6 +75,7 @@ inline Configs reproducible_configs() {
     configs.push_back(
         {.kernel = eager, .tile = odd_tiles[i], .load = load_combinations[i], .path = Path::Tiled});
   }
+  configs.push_back({.kernel = finely_cut});
   for (kdispatch::Config& config : configs) config.reproducible = true;
   return configs;
 }

@@ -252,4 +252,66 @@ TEST(Planner, AHugePoolingWindowTakesTheLoopsThatNeedNoScratch) {
   EXPECT_EQ(path(2240), kd::Path::Common);
 }
 
+TEST(Tasks, NoneHoldsMoreThanAFifthOfALargeCall) {
+  using enum kd::ElementType;
+  const auto check = [](const auto& problem) {
+    for (const kd::Isa isa : {kd::Isa::Avx2, kd::Isa::Avx512, kd::Isa::Neon}) {
+      for (const int threads : {2, 3, 8}) {
+        const auto plan = kd::plan({}, problem, {.threads = threads, .isa = isa});
+        EXPECT_EQ(plan.threads, threads) << problem << '\n' << plan;
+        EXPECT_GE(plan.tasks, std::max(6, 2 * threads)) << problem << '\n' << plan;
+      }
+    }
+  };
+  for (const kd::ElementType type : {F32, F64, BF16, I8, Q4}) {
+    for (const kd::Layout b : {kd::Layout::RowMajor, kd::Layout::ColumnMajor, kd::Layout::Packed}) {
+      if (type == Q4 && b != kd::Layout::Packed) continue;
+      for (const Index m : {1, 4, 16, 128, 2048})
+        check(kd::MatmulProblem{.m = m, .n = 8192, .k = 8192, .type = type, .b = b});
+    }
+  }
+  check(kd::MatmulProblem{.m = 16, .n = 16, .k = 16, .batch = 10000});
+  check(kd::MatmulProblem{.m = 8192, .n = 1, .k = 8192});
+  check(kd::SdpaProblem{.heads = 2, .queries = 2048, .head_dim = 64});
+  check(kd::SdpaProblem{.heads = 8, .kv_heads = 2, .queries = 1, .keys = 32768, .head_dim = 128});
+  check(kd::RowProblem{kd::OpKind::Softmax, 2048, 4096});
+  check(kd::RowProblem{kd::OpKind::Convert, 1, Index{1} << 24});
+  check(kd::PoolProblem{.channels = 512, .image = 56, .window = 3, .stride = 2});
+  for (const int filter : {1, 3, 5})
+    check(kd::ConvProblem{.in_channels = 256, .out_channels = 512, .image = 56, .filter = filter});
+  check(kd::ConvProblem{
+      .in_channels = 960, .out_channels = 960, .image = 56, .filter = 3, .groups = 960});
+}
+
+TEST(LowPrecisionPlans, TakeLoadersWhereThereIsSomethingToPack) {
+  using enum kd::SpecializationTensorConfig;
+  const auto loaders = [](kd::LoadSpecializationConfig load, kd::ElementType type, kd::Layout b) {
+    const kd::MatmulProblem problem{.m = 1024, .n = 1024, .k = 1024, .type = type, .b = b};
+    return kd::plan({.load = load}, problem, server).roles.load_only;
+  };
+  EXPECT_GT(loaders({.lhs = LoadFlowOnly}, kd::ElementType::I8, kd::Layout::Packed), 0);
+  EXPECT_GT(loaders({.rhs = LoadFlowOnly}, kd::ElementType::BF16, kd::Layout::RowMajor), 0);
+  EXPECT_GT(loaders({.rhs = LoadFlowOnly}, kd::ElementType::Q4, kd::Layout::Packed), 0);
+  EXPECT_EQ(loaders({.rhs = LoadFlowOnly}, kd::ElementType::BF16, kd::Layout::Packed), 0);
+}
+
+TEST(PrintedPlans, ShowWhatTheDriversDo) {
+  const auto shows = [](const auto& problem, std::initializer_list<std::string_view> words) {
+    return mentions(printed(kd::plan({}, problem, {.threads = 2})), words);
+  };
+  using Matmul = kd::MatmulProblem;
+  EXPECT_TRUE(shows(Matmul{1, 1024, 4096}, {"tasks=", "kernel=sweep", "k_parts="}));
+  EXPECT_TRUE(
+      shows(Matmul{.m = 1, .n = 1024, .k = 4096, .b = kd::Layout::ColumnMajor}, {"kernel=dot"}));
+  Matmul quantized{
+      .m = 64, .n = 1024, .k = 1024, .type = kd::ElementType::Q4, .b = kd::Layout::Packed};
+  EXPECT_TRUE(shows(quantized, {"kernel=tile", "packs_b", "staged"}));
+  quantized.quantize_activations = true;
+  EXPECT_TRUE(shows(quantized, {"a_as=q8", "packs_a"}));
+  EXPECT_TRUE(
+      shows(kd::ConvProblem{.in_channels = 512, .out_channels = 512, .image = 7, .filter = 3},
+            {"patches=", "channel_shares="}));
+  EXPECT_TRUE(shows(kd::SdpaProblem{.queries = 1, .keys = 4096, .head_dim = 64}, {"key_chunks=8"}));
+}
+
 }  // namespace

@@ -25,7 +25,7 @@ struct Thresholds {
   Index seq, grain, parallel, fuse;
 };
 
-/// The x86-64 row is measured (docs/performance.md); the others are the RLX compiler's.
+/// The x86-64 row is measured (docs/performance.md); the others are from RLX, a model compiler.
 constexpr Thresholds thresholds_for(CpuArch arch) {
   switch (arch) {
     case CpuArch::AppleSilicon: return {32, 64, 30000, 64};
