@@ -5,10 +5,12 @@
 #include <type_traits>
 #include <utility>
 
+#include "kdispatch/activation.hpp"
 #include "kdispatch/config/config.hpp"
 #include "kdispatch/config/rules.hpp"
 #include "kdispatch/detail/base/arguments.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
+#include "kdispatch/float16.hpp"
 #include "kdispatch/plan/plan.hpp"
 #include "kdispatch/tuning_table.hpp"
 

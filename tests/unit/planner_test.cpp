@@ -1,5 +1,6 @@
 // The planner is a pure function, so these tests describe machines that they do not run on.
 #include <gtest/gtest.h>
+#include <limits>
 
 #include <algorithm>
 #include <kdispatch/plan/plan.hpp>
@@ -293,6 +294,39 @@ TEST(LowPrecisionPlans, TakeLoadersWhereThereIsSomethingToPack) {
   EXPECT_GT(loaders({.rhs = LoadFlowOnly}, kd::ElementType::BF16, kd::Layout::RowMajor), 0);
   EXPECT_GT(loaders({.rhs = LoadFlowOnly}, kd::ElementType::Q4, kd::Layout::Packed), 0);
   EXPECT_EQ(loaders({.rhs = LoadFlowOnly}, kd::ElementType::BF16, kd::Layout::Packed), 0);
+}
+
+// As constants, so that an overflow or a division by zero does not compile.
+constexpr Index huge = std::numeric_limits<Index>::max();
+constexpr kd::Machine two_cores{.threads = 2};
+static_assert(kd::plan({}, kd::MatmulProblem{0, 2048, 4096}, two_cores).tasks > 0);
+static_assert(kd::plan({}, kd::MatmulProblem{1, huge, 1}, two_cores).tasks > 0);
+static_assert(
+    kd::plan({}, kd::MatmulProblem{1, 64, huge, 1, kd::ElementType::BF16}, two_cores).tasks > 0);
+static_assert(kd::plan({.tile = {2, 1, 1, 1, 1, 1, 1}}, kd::MatmulProblem{huge, huge, 1}, two_cores)
+                  .tasks > 0);
+static_assert(kd::plan({}, kd::SdpaProblem{huge, huge, 1, 1}, two_cores).tasks > 0);
+static_assert(kd::plan({}, kd::ConvProblem{0, 0, 0, 9, 3}, two_cores).tasks > 0);
+static_assert(kd::plan({}, kd::ConvProblem{huge, 4, 4, 9, 3}, two_cores).tasks > 0);
+
+TEST(MatmulSchedules, CutKOnlyWhenOneStripHoldsAllTheRows) {
+  for (const Index k : {1024, 16384, 131072, 1 << 20}) {
+    const kd::MatmulProblem problem{.m = 15, .n = 64, .k = k, .type = kd::ElementType::BF16};
+    const auto schedule = kd::plan({}, problem, two_cores).schedule;
+    EXPECT_TRUE(schedule.depth_parts == 1 || schedule.stage_rows >= problem.m) << problem;
+  }
+}
+
+TEST(MatmulSchedules, TakeTheSameScratchAtAnyAlignment) {
+  for (const Index k : {64, 256, 4096}) {
+    const kd::MatmulProblem problem{.m = 48, .n = 64, .k = k};
+    kd::detail::MatmulFacts facts = kd::detail::usual_facts(problem);
+    const auto aligned = kd::detail::plan_op({}, problem, {}, facts).schedule;
+    facts.b_aligned = false;
+    const auto unaligned = kd::detail::plan_op({}, problem, {}, facts).schedule;
+    EXPECT_EQ(aligned.reserves_b, unaligned.reserves_b) << problem;
+    EXPECT_EQ(aligned.is_one_block(k), unaligned.is_one_block(k)) << problem;
+  }
 }
 
 TEST(PrintedPlans, ShowWhatTheDriversDo) {

@@ -35,7 +35,7 @@ struct Blocking {
   Index sub_cols = 1;
   Index panel_cols = 1;  ///< of B that are packed together: whole sub-blocks
 
-  constexpr Index sites() const { return rows.count() * cols.count(); }
+  constexpr Index sites() const { return bounded_volume(rows.count(), cols.count()); }
 
   /// The rows and columns of a site. Sites are numbered grid by grid, so those that run at the
   /// same time lie together.

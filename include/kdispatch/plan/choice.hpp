@@ -109,9 +109,13 @@ constexpr void share_work(const Config& config, const Machine& machine, double e
   plan.tasks = plan.threads * static_cast<Index>(std::clamp(each, 1.0, volume(tasks_per_thread)));
 }
 
+/// A large call has at least this many for each thread, even at a cost: none is a fifth of the
+/// whole.
+inline constexpr Index least_pieces = 3;
+
 /// Smaller pieces repeat more work, which is weighed against the wait for a slow thread's last one.
-constexpr double cost_of_pieces(double work, double pieces_per_thread) {
-  return work * (1 + 0.2 / pieces_per_thread);
+constexpr double cost_of_pieces(double work, double pieces_per_thread, bool large) {
+  return work * (1 + (large && pieces_per_thread < least_pieces ? 1 : 0.1) / pieces_per_thread);
 }
 
 /// Once the work has been cut.

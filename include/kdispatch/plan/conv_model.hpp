@@ -81,11 +81,10 @@ constexpr bool winograd_wins(const ConvProblem& problem, const Sliding& sliding)
 
 /// One group's convolution as a matmul.
 constexpr MatmulProblem lowered(const ConvProblem& problem, const Sliding& sliding) {
-  const auto bounded = [](double extent) { return static_cast<Index>(std::min(extent, 0x1p40)); };
-  return {.m = bounded(volume(problem.batch, sliding.rows.output, sliding.cols.output)),
+  return {.m = bounded_volume(problem.batch, sliding.rows.output, sliding.cols.output),
           .n = problem.out_channels / problem.groups,
-          .k = bounded(volume(problem.filter.height, problem.filter.width,
-                              problem.in_channels / problem.groups)),
+          .k = bounded_volume(problem.filter.height, problem.filter.width,
+                              problem.in_channels / problem.groups),
           .batch = problem.groups,
           .b = Layout::Packed};
 }

@@ -83,6 +83,7 @@ constexpr void schedule_conv(const ConvProblem& problem, const Sliding& sliding,
       {.most_shares = channelwise ? 1
                       : grouped   ? schedule.chunk_groups
                                   : ceil_div(schedule.chunk_outputs, width),
+       .multiply_adds = pixels * volume(grid.out.count, group.k),
        .weights =
            volume(schedule.chunk_outputs) * (winograd ? volume(36, inputs) : volume(group.k)),
        .image = sources * volume(inputs),
@@ -147,8 +148,18 @@ constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem,
                            const Machine& machine) {
   const bool dense = problem.layout != ImageLayout::ChannelsFirst;
   MatmulProblem product = lowered(problem, sliding_of(problem));
-  if (problem.weights == ConvWeightsForm::Raw) product.b = Layout::ColumnMajor;
-  return plan_op(config, problem, machine, {{dense, dense}, product, usual_facts(product)});
+  const bool raw = problem.weights == ConvWeightsForm::Raw;
+  if (raw) product.b = Layout::ColumnMajor;
+  if (!dense) {  // each image is a product; with raw weights, it is the B
+    const Index pixels = bounded_volume(problem.image.height, problem.image.width);
+    product =
+        raw ? MatmulProblem{product.n, pixels, product.k, problem.batch}
+            : MatmulProblem{pixels,           product.n,           product.k,     problem.batch,
+                            ElementType::F32, Layout::ColumnMajor, Layout::Packed};
+  }
+  MatmulFacts facts = usual_facts(product);
+  facts.direct = dense || raw;
+  return plan_op(config, problem, machine, {{dense, dense}, product, facts});
 }
 
 }  // namespace detail

@@ -37,9 +37,10 @@ constexpr void chunk_raw_weights(const MatmulProblem& group, bool channelwise, I
   schedule.chunk_outputs = std::min(fitting, group.n);
 }
 
-/// What each task repeats, in multiply-adds for each one of the whole.
+/// The size of the whole, and the share of its work that each further task repeats.
 struct ConvOverheads {
   Index most_shares;
+  double multiply_adds;
   double weights;  ///< elements, as is the next
   double image;
   double per_patch;  ///< reading the weights again, and ragged tiles
@@ -65,7 +66,8 @@ constexpr void share_channels(const ConvOverheads& costs, Plan& plan, ConvSchedu
   // Then each thread's part is halved for as long as that pays.
   const auto cost = [&](Index patches, Index cuts) {
     return cost_of_pieces(1 + costs.per_patch * volume(patches) + costs.per_share * volume(cuts),
-                          volume(patches, cuts) / volume(threads));
+                          volume(patches, cuts) / volume(threads),
+                          costs.multiply_adds >= 0x1p28 * volume(threads));
   };
   for (Index patches = 0; patches < grid.count() && grid.count() * shares < plan.tasks;) {
     patches = grid.count();

@@ -94,14 +94,10 @@ constexpr void plan_tiles(const Config& config, const MatmulProblem& problem, Ma
                               blocking_for(plan.tile, problem, machine, load).load_tasks());
     machine.threads = plan.roles.main_flow;
     if (!forced) {  // the loaders' threads own no site
-      const TileConfig grid = best_grid(problem, machine);
-      plan.tile = {grid.grid_x,
-                   grid.grid_y,
-                   grid.per_core_m,
-                   grid.per_core_n,
-                   plan.tile.in0_block_w,
-                   plan.tile.out_subblock_h,
-                   plan.tile.out_subblock_w};
+      const TileConfig blocks = std::exchange(plan.tile, best_grid(problem, machine));
+      plan.tile.in0_block_w = blocks.in0_block_w;
+      plan.tile.out_subblock_h = blocks.out_subblock_h;
+      plan.tile.out_subblock_w = blocks.out_subblock_w;
     }
   }
   const double sites = volume(plan.tile.num_cores(), std::max<Index>(problem.batch, 1));
@@ -141,6 +137,7 @@ constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
 [[gnu::noinline]] constexpr void plan_schedule(const Config& config, MatmulProblem problem,
                                                MatmulFacts facts, const Machine& machine,
                                                MatmulPlan& plan) {
+  for (Index* extent : {&problem.m, &problem.n, &problem.k}) *extent = bounded_volume(*extent);
   if (plan.transposed) {
     std::swap(problem.m, problem.n);
     facts = {{facts.b_strides[1], facts.b_strides[0]},

@@ -60,6 +60,8 @@ struct MatmulSchedule : Blocking {
   /// Whether a side goes through scratch. Raw B is packed there, and quantized B decoded.
   bool packs_a = false;
   bool packs_b = false;
+  /// Whether B may be packed at some alignment. The scratch must not depend on that.
+  bool reserves_b = false;
   bool prefetches_a = false;
   bool prefetches_b = false;
   bool in_order = false;  ///< whether each sum takes its terms by ascending k
@@ -75,7 +77,9 @@ struct MatmulSchedule : Blocking {
   Index across = 1;
   Index depth_parts = 1;
 
-  constexpr Index tasks() const { return item_groups * sites() * down * across * depth_parts; }
+  constexpr Index tasks() const {
+    return bounded_volume(item_groups, sites(), down, across, depth_parts);
+  }
 
   /// Neighbours share their rows, so that a thread which takes them in turn packs A once.
   constexpr MatmulTask task(Index index) const {
@@ -91,7 +95,7 @@ struct MatmulSchedule : Blocking {
 
   /// Whether a task is one call of the tile for each item, with no scratch.
   constexpr bool is_one_block(Index k) const {
-    return !packs_a && !packs_b && !prefetches_a && stage_rows == 0 && rows.extent <= sub_rows &&
+    return !packs_a && !reserves_b && !prefetches_a && stage_rows == 0 && rows.extent <= sub_rows &&
            cols.extent <= sub_cols && k <= depth;
   }
 };

@@ -69,7 +69,9 @@ class MatmulScheduler {
     // A sub-block's part of B must stay in L2 as floats too.
     if (expands_) s_.sub_cols = s_.sub_cols * format_.bits / 32;
     s_.packs_a = a_col() != 1 || load.lhs == SpecializationTensorConfig::LoadFlowOnly;
-    s_.packs_b = raw_ && (load.rhs == SpecializationTensorConfig::LoadFlowOnly || !is_compact());
+    s_.packs_b = raw_ && (load.rhs == SpecializationTensorConfig::LoadFlowOnly ||
+                          !is_compact(facts_.b_aligned));
+    s_.reserves_b = raw_ && !is_compact(false);
     s_.prefetches_a = !lowp_ && !s_.packs_a && p_.k >= 32 &&
                       volume(s_.rows.usual_size(), p_.k, bytes_) > volume(machine_.l2_bytes);
     s_.prefetches_b = !s_.packs_b;
@@ -87,10 +89,15 @@ class MatmulScheduler {
     return lowp_tile_rows(machine_.isa, format_.code == CodeKind::Integer);
   }
 
+  /// A low-precision strip is prepared for all of K, and stays within a few megabytes.
+  constexpr Index most_strip_rows() const {
+    const Index row_bytes = (p_.k + cache_line) * (lhs_form() == LhsForm::Quantized ? 2 : 4);
+    return std::clamp<Index>((Index{3} << 20) / row_bytes, 1, Index{96} * tile_rows);
+  }
+
   /// Whether the blocks of a raw B are as compact and as aligned as packed ones.
-  constexpr bool is_compact() const {
-    const Index room =
-        facts_.b_aligned ? l2_capacity(machine_, p_.type) * bytes_ : machine_.l1_bytes;
+  constexpr bool is_compact(bool aligned) const {
+    const Index room = aligned ? l2_capacity(machine_, p_.type) * bytes_ : machine_.l1_bytes;
     return b_col() == 1 && volume(magnitude(b_row()), s_.depth, bytes_) <= volume(room);
   }
 
@@ -153,6 +160,7 @@ class MatmulScheduler {
   constexpr Index pieces_up_to(double most) const {
     const Index wanted = ceil_div(wanted_, s_.item_groups);
     if (p_.batch >= 4 * threads_) return wanted;
+    if (b_bytes() >= 0x1p25) most = std::max(most, volume(least_pieces, threads_));
     return threads_ *
            static_cast<Index>(std::max(std::min(most, volume(wanted)) / volume(threads_), 1.0));
   }
@@ -160,24 +168,28 @@ class MatmulScheduler {
   /// Columns are cut first, so that no two tasks read the same part of B. Each starts its streams
   /// anew, so they must be long, unless the rows give it more to compute.
   constexpr void cut_stream() {
-    const double work_per_element = volume(ceil_div(p_.m, 4));
-    Index pieces = pieces_up_to(b_bytes() * work_per_element / 0x1p19);
+    const Index rows = s_.rows.usual_size();
+    const Index work_per_element = ceil_div(rows, 4);
+    Index pieces = pieces_up_to(b_bytes() * volume(work_per_element) / 0x1p19);
     if (s_.kernel == MatmulKernel::Sweep) {
-      // Cutting a narrow row-major B by columns would leave short runs of memory.
-      if (p_.batch == 1 && !s_.in_order && p_.m <= most_stream_rows && p_.n < 4096 * threads_ &&
-          p_.m * p_.n <= Index{1} << 15 && p_.k >= 64 * threads_) {
-        s_.depth_parts = std::min(pieces, pieces_up_to(volume(p_.k) / volume(128, p_.m)));
-        s_.depth = round_up(ceil_div(p_.k, s_.depth_parts), sweep_depth);
+      // Cutting a narrow row-major B by columns leaves short runs of memory. Cutting K leaves sums
+      // to add.
+      const Index parts = std::min(pieces, pieces_up_to(volume(p_.k) / volume(128, rows)));
+      pieces =
+          std::min(pieces, pieces_up_to(volume(p_.n, std::min<Index>(work_per_element, 4)) / 4096));
+      const bool one_strip = rows <= std::min(most_stream_rows, lowp_ ? most_strip_rows() : rows);
+      if (p_.batch == 1 && !s_.in_order && one_strip && rows * p_.n <= Index{1} << 15 &&
+          p_.k >= 64 * threads_ && (p_.n < 4096 * threads_ || parts >= pieces)) {
+        s_.depth_parts = parts;
+        s_.depth = round_up(ceil_div(p_.k, parts), sweep_depth);
         return;
       }
-      pieces =
-          std::min(pieces, pieces_up_to(volume(p_.n) * std::min(work_per_element, 8.0) / 2048));
     }
     // The tiles for one or two rows are up to 8 vectors wide.
     const Index widest = 8 * lanes_of(machine_.isa, bytes_);
-    if (p_.m <= 3 && p_.n / widest >= pieces) s_.cols.align = std::max(s_.cols.align, widest);
-    const Index row_units = ceil_div(p_.m, tile_rows);
-    if (p_.m <= p_.n || row_units < pieces)
+    if (rows <= 3 && p_.n / widest >= pieces) s_.cols.align = std::max(s_.cols.align, widest);
+    const Index row_units = ceil_div(rows, tile_rows);
+    if (rows <= p_.n || row_units < pieces)
       s_.across = std::clamp<Index>(ceil_div(p_.n, s_.cols.align), 1, pieces);
     s_.down = std::clamp<Index>(row_units, 1, pieces / s_.across);
   }
@@ -187,22 +199,25 @@ class MatmulScheduler {
     const Index wanted = ceil_div(wanted_, s_.item_groups * s_.sites());
     const Index rows = s_.rows.usual_size();
     const Index cols = s_.cols.usual_size();
-    const Index col_units = ceil_div(cols, width_);
-    if (lowp_) {  // a strip of A reads B anyway, and is prepared once for the pieces beside it
-      s_.down = wanted > 1 ? ceil_div(rows, s_.sub_rows) : 1;
-      s_.across = std::min(ceil_div(wanted, s_.down), col_units);
-      return;
-    }
+    const bool large = volume(rows, cols, p_.k) >= 0x1p28;
+    // A low-precision strip reads all of B anyway, and is prepared once for the pieces beside it.
+    const Index strips = lowp_ && wanted > 1 ? ceil_div(rows, s_.sub_rows) : 1;
+    const double per_row = lowp_ ? 0 : cost_per_row(p_) * (s_.prefetches_a ? 2 : 1);
+    constexpr double per_run = 1500;  // of a raw B or of C: the wait for its first cache lines
     double least = std::numeric_limits<double>::infinity();
-    for (Index down = 1; down <= wanted && (down == 1 || down * tile_rows <= rows); down *= 2) {
-      for (Index across = 1; across <= std::min(ceil_div(wanted, down), col_units); ++across) {
-        const double cost =
-            cost_of_pieces(volume(rows, cols) + cost_per_column(p_) * volume(cols, down) +
-                               cost_per_row(p_) * volume(rows, across),
-                           volume(down, across));
+    for (Index down = 1; down == 1 || (!lowp_ && down <= wanted && down * tile_rows <= rows);
+         down *= 2) {
+      for (Index across = 1;
+           across <= std::min(ceil_div(wanted, strips * down), ceil_div(cols, width_)); ++across) {
+        const double pieces = volume(strips, down, across);
+        const double runs =
+            (raw_ && b_col() == 1 ? pieces : 0) + volume(rows, across) / volume(p_.k + 1);
+        const double work = volume(rows, cols) + cost_per_column(p_) * volume(cols, down) +
+                            per_row * volume(rows, across) + per_run * runs;
+        const double cost = cost_of_pieces(work, pieces, large);
         if (cost >= least) continue;
         least = cost;
-        s_.down = down;
+        s_.down = strips * down;
         s_.across = across;
       }
     }
@@ -221,11 +236,7 @@ class MatmulScheduler {
   constexpr void finish() {
     if (lowp_) {
       s_.lhs = lhs_form();
-      // A strip is prepared for all of K, and stays within a few megabytes.
-      const Index row_bytes = (p_.k + cache_line) * (s_.lhs == LhsForm::Quantized ? 2 : 4);
-      s_.sub_rows = std::clamp<Index>(
-          (Index{3} << 20) / row_bytes, 1,
-          std::min({s_.sub_rows, s_.rows.usual_size() + tile_rows, Index{96} * tile_rows}));
+      s_.sub_rows = std::min({s_.sub_rows, s_.rows.usual_size() + tile_rows, most_strip_rows()});
     }
     if (lowp_ && s_.kernel == MatmulKernel::Tile) {
       s_.packs_a |=
@@ -235,6 +246,7 @@ class MatmulScheduler {
       s_.depth = round_up(s_.depth, longest_run);
       s_.band_step = s_.sub_rows % lowp_rows() == 0 ? lowp_rows() : 1;
     }
+    s_.reserves_b |= s_.packs_b;
     if (p_.k == 0) s_.packs_a = s_.packs_b = s_.prefetches_b = false;
     if (lowp_ || s_.kernel != MatmulKernel::Tile) {
       const Index cols = round_up(ceil_div(s_.cols.usual_size(), s_.across), s_.cols.align);

@@ -61,7 +61,7 @@ struct PatchGrid {
   }
 
   constexpr Index count() const {
-    return static_cast<Index>(std::min(volume(image_parts, phases, row_parts, col_parts), 0x1p52));
+    return bounded_volume(image_parts, phases, row_parts, col_parts);
   }
 
   constexpr Index most_outputs() const { return most_images() * most_rows() * most_cols(); }

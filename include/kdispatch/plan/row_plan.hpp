@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <ostream>
 
 #include "kdispatch/plan/choice.hpp"
@@ -34,6 +36,23 @@ constexpr void check_problem(const RowProblem& problem) {
 constexpr bool is_elementwise(OpKind op) {
   return op == OpKind::Activate || op == OpKind::Add || op == OpKind::Multiply ||
          op == OpKind::Convert;
+}
+
+/// A task's part of elementwise work: the outermost axis that is long enough is cut, the last one
+/// at cache lines.
+template <std::size_t Axes>
+constexpr std::array<Range, Axes> part_of(const std::array<Index, Axes>& extents, Index tasks,
+                                          Index task) {
+  std::array<Range, Axes> part{};
+  Index enough = std::min(*std::max_element(extents.begin(), extents.end()), 4 * tasks);
+  for (std::size_t axis = 0; axis < Axes; ++axis) {
+    part[axis] = {0, extents[axis]};
+    if (tasks == 1 || enough == 0 || (extents[axis] < enough && extents[axis] % tasks != 0))
+      continue;
+    part[axis] = even_part(part[axis], tasks, task, axis + 1 == Axes ? 16 : 1);
+    enough = 0;
+  }
+  return part;
 }
 
 constexpr Plan simd_unless_settled(const Config& config, OpKind op) {

@@ -106,7 +106,7 @@ constexpr void schedule_decode(const SdpaProblem& problem, SdpaFacts facts, Inde
   const auto chunks_in = [](Index keys) {
     return std::clamp<Index>(ceil_div(keys, least_decode_chunk), 1, most_decode_chunks);
   };
-  const Index units = groups * schedule.blocks;
+  const Index units = bounded_volume(groups, schedule.blocks);
   schedule.interleaved =
       facts.interleaved && volume(units, chunks_in(problem.keys), schedule.block_rows) *
                                    (volume(problem.value_dim) + 2) <=
@@ -135,15 +135,12 @@ constexpr SdpaPlan plan_op(const Config& config, const SdpaProblem& problem, con
   } else if (plan.path != Path::Common) {
     share_work(config, machine, element_equivalents(problem), plan);
     plan.decode = takes_decode_kernel(problem);
-    const auto bounded = [](double count) {
-      return static_cast<Index>(std::clamp(count, 1.0, 0x1p44));
-    };
-    const Index groups = bounded(volume(problem.batch, problem.kv_heads));
-    const Index rows =
-        bounded(volume(problem.queries, problem.heads / std::max<Index>(problem.kv_heads, 1)));
+    const Index groups = std::max<Index>(bounded_volume(problem.batch, problem.kv_heads), 1);
+    const Index rows = std::max<Index>(
+        bounded_volume(problem.queries, problem.heads / std::max<Index>(problem.kv_heads, 1)), 1);
     plan.decode ? schedule_decode(problem, facts, groups, rows, plan)
                 : schedule_prefill(problem, facts, groups, rows, machine, plan);
-    plan.tasks = bounded(volume(groups, plan.schedule.blocks, plan.schedule.chunks));
+    plan.tasks = bounded_volume(groups, plan.schedule.blocks, plan.schedule.chunks);
     plan.threads = static_cast<int>(std::min(
         volume(plan.threads), volume(groups, plan.schedule.blocks, plan.schedule.most_chunks)));
   }

@@ -59,7 +59,7 @@ inline TunableProblem as_called(TunableProblem problem) {
   return problem;
 }
 
-/// The sums of deeper products of bytes could overflow.
+/// For i8, a deeper k could overflow the sums.
 inline bool is_too_large(const TunableProblem& problem) {
   const auto* const p = std::get_if<MatmulProblem>(&problem);
   const ProblemSize size = size_of(problem);

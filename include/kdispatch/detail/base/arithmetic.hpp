@@ -83,4 +83,10 @@ constexpr double volume(Extents... extents) {
   return (static_cast<double>(extents) * ...);
 }
 
+/// The same as a count. It stops far beyond anything that could run, and far below overflow.
+template <class... Extents>
+constexpr Index bounded_volume(Extents... extents) {
+  return static_cast<Index>(volume(extents...) < 0x1p48 ? volume(extents...) : 0x1p48);
+}
+
 }  // namespace kdispatch::detail

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <string_view>
 
+#include "kdispatch/error.hpp"
+
 namespace kdispatch::detail {
 
 /// An enumerator's name, for enums that count from 0.

@@ -30,11 +30,9 @@ class RealSteps {
                              : 0;
   }
 
-  /// Whether B is packed may depend on its alignment, and the scratch must not.
   Index rhs_bytes() const {
-    const bool may_pack = schedule_.packs_b || (schedule_.prefetches_b && whole_.b_panel == 0);
     const Index cols = std::min(schedule_.panel_cols, whole_.n + kernels_.panel_width);
-    return may_pack ? cols * schedule_.depth * Index{sizeof(T)} : 0;
+    return schedule_.reserves_b ? cols * schedule_.depth * Index{sizeof(T)} : 0;
   }
 
   Matrix<T> packed_a(std::byte* strip) const { return {reinterpret_cast<T*>(strip), a_row_, 1}; }

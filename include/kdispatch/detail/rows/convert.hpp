@@ -38,20 +38,15 @@ void convert_matrices(RowLayout<Rank, 2> layout, const From* from, To* to, Conve
   const Index cols = layout.cols();
   const Index matrices = layout.rows();
   workers.for_each(tasks, [&](Index task, int /*worker*/) {
-    Range my_matrices{0, matrices};
-    Range my_rows{0, rows};
-    Range my_cols{0, cols};
-    const Index longest = std::min(std::max({matrices, rows, cols}), 4 * tasks);
-    Range& cut = matrices >= longest ? my_matrices : rows >= longest ? my_rows : my_cols;
-    cut = even_part(cut.size(), tasks, task);
-    if (cut.empty()) return;
-    layout.for_each_row(my_matrices, [&](const auto& offsets) {
+    const std::array<Range, 3> mine = part_of<3>({matrices, rows, cols}, tasks, task);
+    if (mine[1].empty() || mine[2].empty()) return;
+    layout.for_each_row(mine[0], [&](const auto& offsets) {
       const auto part = [&]<class T>(T* data, std::size_t side) {
         const Matrix<T> whole{data + offsets[side], layout.strides[side][Rank - 2],
                               layout.col_stride(side)};
-        return whole.from(my_rows.begin, my_cols.begin);
+        return whole.from(mine[1].begin, mine[2].begin);
       };
-      kernel(part(from, 0), part(to, 1), my_rows.size(), my_cols.size());
+      kernel(part(from, 0), part(to, 1), mine[1].size(), mine[2].size());
     });
   });
 }

@@ -41,10 +41,10 @@ void map_rows(RowLayout<Rank, Inputs + 1> layout, std::array<const T*, Inputs> i
 
   workers.for_each(tasks, [&](Index task, int worker) {
     const auto copies = scratch[worker];
-    const bool cuts_rows = elementwise && rows < 4 * tasks && rows % tasks != 0 && cols > rows;
-    const Range my_rows = cuts_rows ? Range{0, rows} : even_part(rows, tasks, task);
-    const Range my_cols = cuts_rows ? even_part(cols, tasks, task, 16) : Range{0, cols};
-    layout.for_each_row(my_rows, [&](const auto& offsets) {
+    const auto part = elementwise ? part_of<2>({rows, cols}, tasks, task)
+                                  : std::array{even_part(rows, tasks, task), Range{0, cols}};
+    const Range my_cols = part[1];
+    layout.for_each_row(part[0], [&](const auto& offsets) {
       for (Index col = my_cols.begin; col < my_cols.end; col += piece) {
         const Index count = std::min(piece, my_cols.end - col);
         std::array<const T*, Inputs> from{};

@@ -64,30 +64,22 @@ extern template const HalfKernels<bfloat16>& half_kernels(Isa);
 extern template const HalfKernels<float16>& half_kernels(Isa);
 #endif
 
-template <class T>
-const MatmulKernels<T>& matmul_kernels(Isa isa) {
-  KDISPATCH_RETURN_FOR(isa, matmul_table<T>)
-}
+#define KDISPATCH_LOOK_UP(Result, name, entry) \
+  template <class T>                           \
+  Result name(Isa isa) {                       \
+    KDISPATCH_RETURN_FOR(isa, entry<T>)        \
+  }
 
-template <class B>
-const HalfKernels<B>& half_kernels(Isa isa) {
-  KDISPATCH_RETURN_FOR(isa, half_table<B>)
-}
-
-template <class T>
-StreamKernel<T> ordered_dot_kernel(Isa isa) {
-  KDISPATCH_RETURN_FOR(isa, ordered_dot<T>)
-}
-
-template <class T>
-SumKernels<T> output_kernels(Isa isa) {
-  KDISPATCH_RETURN_FOR(isa, output_table<T>)
-}
-
-template <class B>
-Encoder encoder(Isa isa) {
-  KDISPATCH_RETURN_FOR(isa, encode<B>)
-}
+KDISPATCH_LOOK_UP(const MatmulKernels<T>&, matmul_kernels, matmul_table)
+KDISPATCH_LOOK_UP(SumKernels<T>, output_kernels, output_table)
+KDISPATCH_LOOK_UP(StreamKernel<T>, ordered_dot_kernel, ordered_dot)
+KDISPATCH_LOOK_UP(const HalfKernels<T>&, half_kernels, half_table)
+KDISPATCH_LOOK_UP(Encoder, encoder, encode)
+KDISPATCH_LOOK_UP(const RowKernels<T>&, row_kernels, row_table)
+KDISPATCH_LOOK_UP(const AttentionKernels<T>&, attention_kernels, attention_table)
+KDISPATCH_LOOK_UP(const RopeKernels<T>&, rope_kernels, rope_table)
+KDISPATCH_LOOK_UP(const ConvKernels<T>&, conv_kernels, conv_table)
+KDISPATCH_LOOK_UP(const PoolKernels<T>&, pool_kernels, pool_table)
 
 template <ElementType Type>
 LowpKernels lowp_kernels_for(Isa isa, LhsForm lhs) {
@@ -108,31 +100,6 @@ LowpKernels lowp_kernels(Isa isa, ElementType type, LhsForm lhs) {
     kernels.widen = half.widen;
   }
   return kernels;
-}
-
-template <class T>
-const RowKernels<T>& row_kernels(Isa isa) {
-  KDISPATCH_RETURN_FOR(isa, row_table<T>)
-}
-
-template <class T>
-const AttentionKernels<T>& attention_kernels(Isa isa) {
-  KDISPATCH_RETURN_FOR(isa, attention_table<T>)
-}
-
-template <class T>
-const RopeKernels<T>& rope_kernels(Isa isa) {
-  KDISPATCH_RETURN_FOR(isa, rope_table<T>)
-}
-
-template <class T>
-const ConvKernels<T>& conv_kernels(Isa isa) {
-  KDISPATCH_RETURN_FOR(isa, conv_table<T>)
-}
-
-template <class T>
-const PoolKernels<T>& pool_kernels(Isa isa) {
-  KDISPATCH_RETURN_FOR(isa, pool_table<T>)
 }
 
 /// A dense product with extents known when compiling. The calls are direct, so the compiler can

@@ -16,6 +16,7 @@
 #include "kdispatch/detail/base/arithmetic.hpp"
 #include "kdispatch/detail/base/fail.hpp"
 #include "kdispatch/detail/weights/checksum.hpp"
+#include "kdispatch/plan/element_type.hpp"
 
 namespace kdispatch::detail {
 
@@ -150,9 +151,13 @@ Record open_record(const Bytes& bytes, const Owner& owner, RecordKind kind) {
   const RecordHeader header = read_header("load_weights", bytes);
   Record::require(record_checksum(bytes.data(), header.size) == header.checksum,
                   "the checksum does not match");
-  if (header.description.kind != kind) {
-    fail("load_weights: the bytes hold ", class_of(header.description.kind), ", expected ",
-         class_of(kind));
+  RecordKind found = header.description.kind;
+  for (const Format& format : formats) {  // one class holds all the formats with scales
+    if (format.header == HeaderKind::Scales && RecordKind{format.saved_kind} == found)
+      found = RecordKind::Quantized;
+  }
+  if (found != kind) {
+    fail("load_weights: the bytes hold ", class_of(found), ", expected ", class_of(kind));
   }
   return {header.description, header.size, {owner, bytes.data() + sizeof(header)}};
 }

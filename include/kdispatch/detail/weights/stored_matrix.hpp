@@ -59,7 +59,8 @@ PackedMatrix load_matrix(const Record& record) {
   } else if constexpr (std::same_as<B, std::byte>) {
     Record::require(is_block_size(found.block) && found.block <= std::numeric_limits<int>::max(),
                     "the block is not 16 or a multiple of 32");
-    layout.type = quantized_type(found.bits).value_or(ElementType::Q8);
+    layout.type =
+        quantized_type(found.bits, static_cast<Index>(found.kind)).value_or(ElementType::Q8);
     layout.block = found.block;
     for (const ElementType half : {ElementType::BF16, ElementType::F16}) {
       if (found.scale_kind == record_kind(half)) layout.scale_type = half;

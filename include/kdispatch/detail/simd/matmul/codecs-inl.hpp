@@ -8,6 +8,7 @@
 #define KDISPATCH_CODECS_INL
 
 #include "kdispatch/detail/kernels/lowp.hpp"
+#include "kdispatch/detail/simd/dot_products-inl.hpp"
 #include "kdispatch/detail/simd/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();

@@ -1,0 +1,144 @@
+// Products within 32-bit lanes. They need no particular Highway: 1.0.3 lacks them, and later ones
+// have the dot products only in targets that we do not build. The optional instructions are inline
+// assembly, so that the kernels around them need no target of their own.
+#ifndef KDISPATCH_DOT_PRODUCTS_INL
+#define KDISPATCH_DOT_PRODUCTS_INL
+
+#include "kdispatch/detail/simd/instructions-inl.hpp"
+
+#if HWY_ARCH_ARM_A64 && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+// Off by default, because it has never run.
+#ifndef KDISPATCH_WITH_AVX512_BF16
+#define KDISPATCH_WITH_AVX512_BF16 0
+#endif
+
+// Arm's assemblers refuse an instruction that the build's own flags do not cover, and a directive
+// to allow it would hold for the rest of the user's file. So it is given as a number.
+#if defined(__ARM_FEATURE_DOTPROD)
+#define KDISPATCH_SDOT "sdot %0.4s, %1.16b, %2.16b"
+#else
+#define KDISPATCH_SDOT                                                                             \
+  ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n" \
+  ".set .Lkdispatch_v\\n, \\n\n"                                                                   \
+  ".endr\n"                                                                                        \
+  ".inst 0x4e809400 | .Lkdispatch_%0 | (.Lkdispatch_%1 << 5) | (.Lkdispatch_%2 << 16)"
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+inline constexpr bool may_have_byte_dot = target_isa == Isa::Avx512 || target_isa == Isa::Neon;
+inline constexpr bool may_have_bfloat16_dot =
+    target_isa == Isa::Avx512 && KDISPATCH_WITH_AVX512_BF16;
+
+inline bool has_byte_dot() {
+#if HWY_ARCH_X86
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx512vnni") != 0;
+#elif defined(__ARM_FEATURE_DOTPROD)
+  return true;
+#elif HWY_ARCH_ARM_A64 && defined(__linux__)
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
+}
+
+inline bool has_bfloat16_dot() {
+#if HWY_ARCH_X86
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx512bf16") != 0;
+#else
+  return false;
+#endif
+}
+
+/// sum + the four products of each lane's bytes. Those of `b` are unsigned, but on NEON signed.
+template <bool Dot, class V>
+HWY_INLINE V add_byte_quads(V sum, V a, V b) {
+  const hn::DFromV<V> d;
+#if HWY_TARGET == HWY_SCALAR
+  auto total = static_cast<std::uint32_t>(hn::GetLane(sum));
+  for (int bit = 0; bit < 32; bit += 8)
+    total += static_cast<std::int8_t>(hn::GetLane(a) >> bit) * (hn::GetLane(b) >> bit & 0xFF);
+  return hn::Set(d, static_cast<std::int32_t>(total));
+#else
+  auto total = native(sum);
+#if HWY_ARCH_X86
+  static_assert(Dot);
+  asm("vpdpbusd" KDISPATCH_OPERANDS(0, 1, 2) : "+v"(total) : "v"(native(b)), "v"(native(a)));
+#else
+  if constexpr (Dot) {
+    asm(KDISPATCH_SDOT : "+w"(total) : "w"(native(a)), "w"(native(b)));
+  } else {
+    const int8x16_t x = vreinterpretq_s8_s32(native(a));
+    const int8x16_t y = vreinterpretq_s8_s32(native(b));
+    total = vaddq_s32(total, vpaddq_s32(vpaddlq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(y))),
+                                        vpaddlq_s16(vmull_high_s8(x, y))));
+  }
+#endif
+  return from_native(d, total);
+#endif
+}
+
+// The rest is for x86 alone.
+
+/// sum + both products of each lane's bfloat16. Denormals count as 0.
+template <class V>
+HWY_INLINE V add_bfloat16_pairs(V sum, [[maybe_unused]] V a, [[maybe_unused]] V b) {
+  auto total = native(sum);
+#if HWY_ARCH_X86
+  asm("vdpbf16ps" KDISPATCH_OPERANDS(0, 1, 2) : "+v"(total) : "v"(native(b)), "v"(native(a)));
+#endif
+  return from_native(hn::DFromV<V>(), total);
+}
+
+// With intrinsics, GCC regroups the additions, moves the sums between registers and spills some.
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#define KDISPATCH_X86(name, result, operand) \
+  asm("v" name KDISPATCH_OPERANDS(0, 0, 1) : "+v"(result) : "v"(native(operand)))
+#define KDISPATCH_X86_INTO(name, result, a, b) \
+  asm("v" name KDISPATCH_OPERANDS(0, 1, 2) : "=v"(result) : "v"(native(a)), "v"(native(b)))
+#elif HWY_TARGET == HWY_SSE4
+#define KDISPATCH_X86(name, result, operand) \
+  asm(name " {%1, %0|%0, %1}" : "+x"(result) : "x"(native(operand)))
+#define KDISPATCH_X86_INTO(name, result, a, b) \
+  asm(name " {%2, %0|%0, %2}" : "=x"(result) : "0"(native(a)), "x"(native(b)))
+#else
+#define KDISPATCH_X86(name, result, operand) static_assert(sizeof(result) == 0)
+#define KDISPATCH_X86_INTO(name, result, a, b) static_assert(sizeof(result) == 0)
+#endif
+
+/// In each lane of `LaneBits`, the sum of the products of its two halves. Bytes of `b` are
+/// unsigned.
+template <int LaneBits, class V>
+HWY_INLINE V multiply_pairs([[maybe_unused]] V a, [[maybe_unused]] V b) {
+  decltype(native(a)) products;
+  if constexpr (LaneBits == 16) {
+    KDISPATCH_X86_INTO("pmaddubsw", products, b, a);
+  } else {
+    KDISPATCH_X86_INTO("pmaddwd", products, b, a);
+  }
+  return from_native(hn::DFromV<V>(), products);
+}
+
+template <int LaneBits, class V>
+HWY_INLINE V add_lanes(V sum, [[maybe_unused]] V addend) {
+  auto total = native(sum);
+  if constexpr (LaneBits == 16) {
+    KDISPATCH_X86("paddw", total, addend);
+  } else {
+    KDISPATCH_X86("paddd", total, addend);
+  }
+  return from_native(hn::DFromV<V>(), total);
+}
+#undef KDISPATCH_X86
+#undef KDISPATCH_X86_INTO
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
