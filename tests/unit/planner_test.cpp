@@ -277,7 +277,7 @@ TEST(Tasks, NoneHoldsMoreThanAFifthOfALargeCall) {
   check(kd::SdpaProblem{.heads = 8, .kv_heads = 2, .queries = 1, .keys = 32768, .head_dim = 128});
   check(kd::RowProblem{kd::OpKind::Softmax, 2048, 4096});
   check(kd::RowProblem{kd::OpKind::Convert, 1, Index{1} << 24});
-  check(kd::PoolProblem{.channels = 512, .image = 56, .window = 3, .stride = 2});
+  check(kd::PoolProblem{.batch = 8, .channels = 512, .image = 56, .window = 3, .stride = 2});
   for (const int filter : {1, 3, 5})
     check(kd::ConvProblem{.in_channels = 256, .out_channels = 512, .image = 56, .filter = filter});
   check(kd::ConvProblem{

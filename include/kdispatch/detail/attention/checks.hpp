@@ -76,11 +76,11 @@ void check_sdpa(const View<const float, 4>& q, const View<const B, 4>& k, const 
   if (options.q_lengths) check_apart(op, "out", out, "q_lengths", *options.q_lengths);
 }
 
-/// For arguments that have been checked.
+/// For arguments that have been checked. Inlined, GCC 12 takes absent options for uninitialised.
 template <class B>
-Attention<B> attention_of(const View<const float, 4>& q, const View<const B, 4>& k,
-                          const View<const B, 4>& v, const View<float, 4>& out,
-                          const SdpaOptions& options) {
+[[gnu::noinline]] Attention<B> attention_of(const View<const float, 4>& q,
+                                            const View<const B, 4>& k, const View<const B, 4>& v,
+                                            const View<float, 4>& out, const SdpaOptions& options) {
   const auto [batch, heads, queries, dim] = q.extents();
   const Indices<4> scores{batch, heads, queries, k.extent(2)};
   Attention<B> attention{
