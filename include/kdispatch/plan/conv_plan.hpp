@@ -79,17 +79,19 @@ constexpr void schedule_conv(const ConvProblem& problem, const Sliding& sliding,
   const double pixels = std::max(volume(group.m), 1.0);
   const double sources = volume(problem.batch, problem.image.height, problem.image.width);
   const bool grouped = schedule.chunk_groups > 1;
-  share_channels(
-      {.most_shares = channelwise ? 1
-                      : grouped   ? schedule.chunk_groups
-                                  : ceil_div(schedule.chunk_outputs, width),
-       .multiply_adds = pixels * volume(grid.out.count, group.k),
-       .weights =
-           volume(schedule.chunk_outputs) * (winograd ? volume(36, inputs) : volume(group.k)),
-       .image = sources * volume(inputs),
-       .per_patch = 14 * (winograd ? 16 : 1) / pixels,
-       .per_share = (winograd || grid.in.staged ? 16 : 4) / std::max(volume(grid.out.count), 1.0)},
-      plan, schedule);
+  share_channels({.most_shares = channelwise ? 1
+                                 : grouped   ? schedule.chunk_groups
+                                             : ceil_div(schedule.chunk_outputs, width),
+                  .multiply_adds = pixels * volume(grid.out.count, group.k),
+                  .weights = volume(schedule.chunk_outputs) *
+                             (winograd ? volume(36, inputs) : volume(group.k)),
+                  .image = sources * volume(inputs),
+                  .per_patch = 28 * (winograd ? 16 : 1) / pixels,
+                  .per_share = (winograd         ? 48
+                                : grid.in.staged ? 16
+                                                 : 4) /
+                               std::max(volume(grid.out.count), 1.0)},
+                 plan, schedule);
 
   if (channelwise) {
     schedule.window = inputs == 1 && problem.filter == 3 && problem.dilation == 1 &&

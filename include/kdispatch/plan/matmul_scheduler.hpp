@@ -170,7 +170,7 @@ class MatmulScheduler {
   constexpr void cut_stream() {
     const Index rows = s_.rows.usual_size();
     const Index work_per_element = ceil_div(rows, 4);
-    Index pieces = pieces_up_to(b_bytes() * volume(work_per_element) / 0x1p19);
+    Index pieces = pieces_up_to(b_bytes() * volume(work_per_element) / (lowp_ ? 0x1p20 : 0x1p19));
     if (s_.kernel == MatmulKernel::Sweep) {
       // Cutting a narrow row-major B by columns leaves short runs of memory. Cutting K leaves sums
       // to add.

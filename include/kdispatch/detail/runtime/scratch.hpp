@@ -6,23 +6,46 @@
 #include <new>
 #include <utility>
 
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
 #include "kdispatch/detail/base/arithmetic.hpp"
 
 namespace kdispatch::detail {
 
+inline constexpr Index huge_page = Index{2} << 20;
+
+/// Frees a buffer of so many bytes.
 struct FreeAligned {
-  void operator()(void* memory) const { ::operator delete (memory, std::align_val_t{cache_line}); }
+  Index bytes = 0;
+
+  std::align_val_t alignment() const {
+    return static_cast<std::align_val_t>(bytes >= huge_page ? huge_page : cache_line);
+  }
+  void operator()(void* memory) const { ::operator delete(memory, alignment()); }
 };
 
 template <class T>
 using Buffer = std::unique_ptr<T, FreeAligned>;
 
-/// Uninitialised, and aligned to a cache line.
+/// Small pages can crowd into a few of L2's sets, and a block that should stay there then runs at
+/// half speed. This is advice, which the system may ignore.
+inline void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] Index bytes) {
+#if defined(MADV_HUGEPAGE)
+  madvise(memory, bytes, MADV_DONTNEED);  // memory that the heap reuses has small pages already
+  madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+}
+
+/// Uninitialised, and aligned to a cache line at least.
 template <class T>
 Buffer<T> allocate(Index count) {
-  if (count < 0 || count > max_index / Index{sizeof(T)}) throw std::bad_alloc();
-  const auto bytes = static_cast<std::size_t>(count) * sizeof(T);
-  return Buffer<T>(static_cast<T*>(::operator new (bytes, std::align_val_t{cache_line})));
+  if (count < 0 || count > max_index / 2 / Index{sizeof(T)}) throw std::bad_alloc();
+  const FreeAligned free{count * Index{sizeof(T)}};
+  void* const memory = ::operator new(free.bytes, free.alignment());
+  if (free.bytes >= huge_page) prefer_huge_pages(memory, round_down(free.bytes, huge_page));
+  return {static_cast<T*>(memory), free};
 }
 
 /// Cuts arrays from a buffer. Without a buffer it only adds up their sizes.
@@ -52,14 +75,14 @@ class SpareBuffers {
   /// The start of a buffer.
   struct alignas(cache_line) Header {
     Header* next;
-    Index bytes;
+    Index bytes;  ///< its own included
   };
 
   SpareBuffers() = default;
   SpareBuffers(const SpareBuffers&) = delete;
   SpareBuffers& operator=(const SpareBuffers&) = delete;
   ~SpareBuffers() {
-    while (top_ != nullptr) FreeAligned()(std::exchange(top_, top_->next));
+    while (top_ != nullptr) release(std::exchange(top_, top_->next));
   }
 
   /// The calling thread's, or `otherwise` in a static or thread-local destructor that outlives
@@ -76,14 +99,18 @@ class SpareBuffers {
 
   Header* take(Index bytes) {
     Header* const spare = top_ != nullptr ? std::exchange(top_, top_->next) : nullptr;
+    bytes += cache_line;
     if (spare != nullptr && spare->bytes >= bytes) return spare;
-    FreeAligned()(spare);
-    return new (allocate<std::byte>(bytes + cache_line).release()) Header{nullptr, bytes};
+    if (spare != nullptr) release(spare);
+    if (bytes >= huge_page / 4) bytes = round_up(bytes, huge_page);
+    return new (allocate<std::byte>(bytes).release()) Header{nullptr, bytes};
   }
   void put_back(Header* buffer) { buffer->next = std::exchange(top_, buffer); }
   void swap(SpareBuffers& other) { std::swap(top_, other.top_); }
 
  private:
+  static void release(Header* buffer) { FreeAligned{buffer->bytes}(buffer); }
+
   Header* top_ = nullptr;
 };
 
@@ -132,8 +159,8 @@ class Scratch {
     Carver counter;
     carve(counter);
     if (counter.used() > max_index / 2 / workers) throw std::bad_alloc();
-    // A core's prefetcher runs dozens of rows ahead. The gap, which is never touched, keeps it from
-    // stealing the lines that the next core is writing.
+    // A core's prefetcher runs dozens of rows ahead. The gap keeps it from stealing the lines that
+    // the next core is writing.
     constexpr Index gap = Index{256} << 10;
     return counter.used() + (workers > 1 && counter.used() > 0 ? gap : 0);
   }

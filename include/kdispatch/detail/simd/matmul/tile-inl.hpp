@@ -2,8 +2,8 @@
 // of multiply-adds by ascending k, whatever the shape. It holds its sums, the shorter side, and one
 // vector of the longer:
 //
-//   Rows x Vectors   6 x 2   3 x 4   8 x 1   1 x 8   |   6 x 4   3 x 8   8 x 2
-//   registers        15      16      10      10      |   29      28      19
+//   Rows x Vectors   6 x 2   3 x 4   8 x 1   1 x 8   |   6 x 4   3 x 8   8 x 3   8 x 2
+//   registers        15      16      10      10      |   29      28      28      19
 //   of                           16                  |           32
 #ifndef KDISPATCH_TILE_INL
 #define KDISPATCH_TILE_INL
