@@ -41,9 +41,9 @@ struct Argument {
   requires(AnyView<std::remove_cvref_t<Given>> ||
            !(std::same_as<Name, named::y> || std::same_as<Name, named::out>))
       Argument(Given&&);  // NOLINT(*-explicit-constructor, *-forwarding-reference-overload)
-  template <class Given>
+  template <class Given>  // NOLINTNEXTLINE(*-forwarding-reference-overload)
   requires(!FitsOneOf<Given, Expected...>) Argument(Given&&)
-  = delete;  // NOLINT(*-forwarding-reference-overload)
+  = delete;
 };
 
 }  // namespace kdispatch::detail

@@ -64,11 +64,13 @@ extern template const HalfKernels<bfloat16>& half_kernels(Isa);
 extern template const HalfKernels<float16>& half_kernels(Isa);
 #endif
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `entry` is a template
 #define KDISPATCH_LOOK_UP(Result, name, entry) \
   template <class T>                           \
   Result name(Isa isa) {                       \
     KDISPATCH_RETURN_FOR(isa, entry<T>)        \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 KDISPATCH_LOOK_UP(const MatmulKernels<T>&, matmul_kernels, matmul_table)
 KDISPATCH_LOOK_UP(SumKernels<T>, output_kernels, output_table)
