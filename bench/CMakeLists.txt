@@ -15,6 +15,8 @@ endforeach()
 
 add_contestant(knobs knobs/main.cpp kdispatch::compiled)
 target_sources(bench_knobs PRIVATE knobs/allocations.cpp)
+add_contestant(pairs pairs/main.cpp kdispatch::compiled)
+add_contestant(threads threads/main.cpp kdispatch::compiled)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS driver/suites.py)
 file(STRINGS driver/suites.py tiny_sizes REGEX "^TINY_SIZES = ")

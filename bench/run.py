@@ -7,7 +7,7 @@ import sys
 from datetime import datetime
 from pathlib import Path
 
-from driver import build, contestants, knobs, models, plot, report, suites
+from driver import build, contestants, models, plot, report, sections, suites
 from driver.machine import Machine
 from driver.results import Results
 from driver.runner import Runner
@@ -43,7 +43,7 @@ def one_of(name: str, valid: list[str]) -> str:
 
 
 def suite(text: str) -> str:
-    return one_of(text, [*suites.GROUPS, *suites.SUITES, knobs.NAME])
+    return one_of(text, [*suites.GROUPS, *suites.SUITES, *sections.NAMES])
 
 
 def contestant_list(text: str) -> list[contestants.Contestant]:
@@ -54,7 +54,7 @@ def contestant_list(text: str) -> list[contestants.Contestant]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     add = parser.add_argument
-    all_suites = ", ".join([*suites.GROUPS, *suites.SUITES, knobs.NAME])
+    all_suites = ", ".join([*suites.GROUPS, *suites.SUITES, *sections.NAMES])
     add("suites", nargs="*", type=suite, help=f"{all_suites} (default: {' '.join(suites.DEFAULT)})")
     add("--peers", action="store_true", help="install the peers and compare with them")
     add("--filter", type=regex, default="", metavar="REGEX", help="only the cases that match")
@@ -70,10 +70,10 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.no_run and not arguments.merge:
         parser.error("--no-run needs --merge")
-    if knobs.NAME in arguments.suites:
+    if alone := set(sections.NAMES).intersection(arguments.suites):
         given = {key for key, value in vars(arguments).items() if value != parser.get_default(key)}
-        if len(arguments.suites) > 1 or given - {*knobs.OPTIONS, "suites"}:
-            parser.error("knobs runs alone, and takes only --filter, --avx2 and --output")
+        if len(arguments.suites) > 1 or given - {*sections.OPTIONS, "suites"}:
+            parser.error(f"{min(alone)} runs alone, and takes only --filter, --avx2 and --output")
     return arguments
 
 
@@ -87,7 +87,7 @@ def measure(arguments: argparse.Namespace, cases: list[suites.Case], results: Re
     if any(who.needs_peers for who, _ in entries):
         if not arguments.peers:
             raise ValueError("--only names a contestant that needs --peers")
-        build.install_peers(build_dir)
+        build.install_peers(build_dir, any(who.name == contestants.LLAMA for who, _ in entries))
     build.build(build_dir, [(contestants.LIMITS, "limits"), *entries], results.avx2)
     models.prepare(build_dir, cases, arguments.peers)
     thread_counts = arguments.threads or sorted({1, results.machine.threads})
@@ -139,8 +139,10 @@ def write(results: Results, stem: Path) -> None:
 def main() -> int:
     arguments = parse_arguments()
     try:
-        if knobs.NAME in arguments.suites:
-            knobs.run(arguments.build_dir, arguments.filter, arguments.avx2, arguments.output)
+        if arguments.suites and (name := arguments.suites[0]) in sections.NAMES:
+            sections.run(
+                name, arguments.build_dir, arguments.filter, arguments.avx2, arguments.output
+            )
             return 0
         results = gather(arguments)
         name = "results-avx2" if results.avx2 else "results"

@@ -10,6 +10,7 @@
 #include <iomanip>
 #include <iostream>
 #include <random>
+#include <string>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -63,17 +64,25 @@ double gflops(double flops, const std::function<void()>& call) {
   return flops / seconds[seconds.size() / 2] / 1e9;
 }
 
+std::string blas_name() {
+#if defined(OPENBLAS_VERSION) && !defined(KDISPATCH_GENERIC_CBLAS)
+  return std::string(openblas_get_config()) + ", core " + openblas_get_corename();
+#else
+  return "not OpenBLAS";
+#endif
+}
+
 /// Prints one case, and returns whether its result is right.
 template <class Problem>
 bool report(std::string_view title, const Problem& problem, double error, double ours,
-            double blas) {
+            std::string_view rival, double theirs) {
   const bool right = error < tolerance;
   std::cout << '\n'
             << title << "\n  call   " << problem << "\n  plan   "
             << kd::plan(kd::Config{}, problem, kd::Machine::detect()) << "\n  error  "
             << std::scientific << std::setprecision(1) << error << (right ? "" : "  WRONG")
-            << "\n  speed  " << std::fixed << ours << " GFLOP/s, OpenBLAS " << blas << " ("
-            << std::setprecision(2) << ours / blas << "x)\n"
+            << "\n  speed  " << std::fixed << ours << " GFLOP/s; " << rival << ' ' << theirs << " ("
+            << std::setprecision(2) << ours / theirs << "x)\n"
             << std::flush;
   return right;
 }
@@ -108,7 +117,8 @@ bool show_matmul(std::string_view title, int m, int n, int k) {
                   0, c.data(), n);
     }
   });
-  return report(title, kd::MatmulProblem{.m = m, .n = n, .k = k}, error.value(), ours, blas);
+  return report(title, kd::MatmulProblem{.m = m, .n = n, .k = k}, error.value(), ours,
+                m == 1 ? "cblas_sgemv" : "cblas_sgemm", blas);
 }
 
 /// One query's attention over the given keys and values, in double precision.
@@ -160,15 +170,17 @@ bool show_attention(std::string_view title, const kd::SdpaProblem& problem) {
   const kd::RuntimeDispatcher on_blas{kd::Config{.path = kd::Path::Blas}};
   const double blas =
       gflops(flops, [&] { kd::sdpa(on_blas, q, k, v, out, {.causal = problem.causal}); });
-  return report(title, problem, error.value(), ours, blas);
+  return report(title, problem, error.value(), ours, "our own Blas path", blas);
 }
 
 }  // namespace
 
 int main() try {
-  std::cout << "Machine: " << kd::Machine::detect() << "\n"
-            << "Errors are relative, against double precision on a sample of rows.\n"
-            << "For attention, OpenBLAS does the two products, with our softmax between them.\n";
+  std::cout
+      << "Machine: " << kd::Machine::detect() << "\n"
+      << "BLAS:    " << blas_name() << "\n"
+      << "Errors are relative, against double precision on a sample of rows.\n"
+      << "OpenBLAS has no attention. Our Blas path gives it the two products, head by head.\n";
 
   bool right = show_matmul("GPT-2 feed-forward, one token", 1, 3072, 768);
   right &= show_matmul("GPT-2 feed-forward, eight tokens", 8, 3072, 768);

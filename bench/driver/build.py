@@ -12,6 +12,7 @@ from .contestants import Contestant
 # Several prefixes, as PyTorch brings another BLAS and another OpenMP runtime.
 CONDA_PREFIXES = {
     "libraries": ("openblas>=0.3.34=pthreads*", "onednn>=3.13=omp*", "eigen>=5", "libxsmm>=2"),
+    "mkl": ("mkl>=2025", "mkl-include>=2025"),
     "frameworks": ("libtorch>=2.10=cpu*", "onnxruntime-cpp>=1.24=*cpu"),
 }
 # conda-forge's llama.cpp has only SSE3 kernels. pip builds this package's for the CPU. The version
@@ -85,14 +86,15 @@ def _glibc_is_too_old() -> bool:
     return name == "glibc" and tuple(map(int, version.split("."))) < LIBXSMM_GLIBC
 
 
-def install_peers(build_dir: Path) -> None:
+def install_peers(build_dir: Path, with_llama: bool) -> None:
     root = (build_dir / "peers").resolve()
     for name, packages in CONDA_PREFIXES.items():
         _install_conda_prefix(root / name, packages)
     if _glibc_is_too_old():
         _install_conda_prefix(root / "glibc", ("sysroot_linux-64=2.39",))
     _install_onnxruntime(root / "wheels")
-    _install_llama(root / "llama.cpp")
+    if with_llama:
+        _install_llama(root / "llama.cpp")
     run_quietly("cmake", "-S", PEERS_SOURCE, "-B", root / "build", f"-DPEERS={root}")
 
 

@@ -59,9 +59,10 @@ KDISPATCH = (
 SYSTEM_PEERS = (Contestant("system-openblas", {"matmul": "system_openblas"}),)
 PEERS = (
     Contestant("openblas", {"matmul": "openblas"}, needs_peers=True),
+    Contestant("mkl", {"matmul": "mkl"}, needs_peers=True, openmp=True),
     Contestant(
         ONEDNN,
-        _one_program("onednn", "matmul", "conv") | {"precision": "onednn_precision"},
+        _one_program("onednn", "matmul", "rows", "conv") | {"precision": "onednn_precision"},
         needs_peers=True,
         openmp=True,
     ),
@@ -72,7 +73,7 @@ PEERS = (
     ),
     Contestant(
         ONNX_RUNTIME,
-        _one_program("onnxruntime", "rows", "attention", "conv")
+        _one_program("onnxruntime", "matmul", "rows", "attention", "conv")
         | _one_program("onnxruntime_models", "minilm", "resnet"),
         needs_peers=True,
     ),

@@ -27,8 +27,8 @@ AVX2_CAP = {
 
 
 def environment(contestant: Contestant, threads: int, avx2: bool) -> dict[str, str]:
-    # Either of these can halve OpenBLAS's speed.
-    unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    # The first two can halve OpenBLAS's speed, and the others would pin some peers' threads.
+    unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OMP_PROC_BIND", "OMP_PLACES", "KMP_AFFINITY")
     env = {name: value for name, value in os.environ.items() if name not in unset}
     for library in ("OMP", "OPENBLAS", "MKL"):
         env[f"{library}_NUM_THREADS"] = str(threads)
@@ -38,7 +38,7 @@ def environment(contestant: Contestant, threads: int, avx2: bool) -> dict[str, s
     if contestant.name == ONEDNN and "amx_tile" in Path("/proc/cpuinfo").read_text():
         env["ONEDNN_MAX_CPU_ISA"] = "AVX512_CORE_FP16"  # all but AMX, which kdispatch lacks
     if contestant.openmp and threads > 1:
-        env |= {"OMP_PROC_BIND": "spread", "OMP_WAIT_POLICY": "active"}
+        env["OMP_WAIT_POLICY"] = "active"
     return env | AVX2_CAP if avx2 else env
 
 

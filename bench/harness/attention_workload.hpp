@@ -10,6 +10,7 @@ namespace bench {
 enum class QueryOrder {
   HeadMajor,   // [batch, heads, queries, dim]
   TokenMajor,  // [batch, queries, heads, dim]
+  Folded,      // [batch, heads of a group, kv_heads, dim], for one query
 };
 
 struct AttentionWorkload final : Workload {
@@ -42,6 +43,10 @@ struct AttentionWorkload final : Workload {
     return worst;
   }
 
+  Index group() const { return heads / kv_heads; }
+  // Whether the query heads that share a KV head can be passed as its queries, as engines do.
+  bool folds() const { return queries == 1 && group() > 1; }
+
   const Index batch, heads, kv_heads, queries, keys, dim;
   const bool causal;
   QueryOrder order = QueryOrder::HeadMajor;
@@ -55,7 +60,8 @@ struct AttentionWorkload final : Workload {
     const Index item = row / (heads * queries);
     const Index head = head_major ? row / queries % heads : row % heads;
     const Index query = head_major ? row % queries : row / heads % queries;
-    const Index first_key = (item * kv_heads + head / (heads / kv_heads)) * keys;
+    const Index kv_head = order == QueryOrder::Folded ? head % kv_heads : head / group();
+    const Index first_key = (item * kv_heads + kv_head) * keys;
     const Index visible = causal ? keys - queries + query + 1 : keys;
 
     std::vector<double> mean(dim);

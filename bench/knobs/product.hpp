@@ -34,9 +34,9 @@ class Product {
     if (is_packed_) packed_ = kd::pack_weights(b_);
   }
 
-  void multiply(const kd::RuntimeDispatcher& dispatcher) const {
-    if (is_packed_) return kd::matmul(dispatcher, a_, packed_, c_);
-    kd::matmul(dispatcher, a_, b_, c_);
+  void multiply(const kd::RuntimeDispatcher& dispatcher) const { multiply(dispatcher, a_, c_); }
+  void multiply_rows(const kd::RuntimeDispatcher& dispatcher, Index rows) const {
+    multiply(dispatcher, a_.slice(0, 0, rows), c_.slice(0, 0, rows));
   }
 
   Variant under(const kd::Config& config) const {
@@ -45,6 +45,12 @@ class Product {
   }
 
  private:
+  void multiply(const kd::RuntimeDispatcher& dispatcher, const kd::View<const float, 2>& a,
+                const kd::View<float, 2>& c) const {
+    if (is_packed_) return kd::matmul(dispatcher, a, packed_, c);
+    kd::matmul(dispatcher, a, b_, c);
+  }
+
   static kd::View<float, 2> matrix(const Buffer<float>& memory, Index rows, Index columns,
                                    kd::Layout layout) {
     if (layout != kd::Layout::ColumnMajor) return kd::view(memory.data(), {rows, columns});

@@ -5,8 +5,6 @@
 
 #include "harness/case.hpp"
 
-#include "ours/pinning.hpp"
-
 namespace bench {
 
 namespace kd = kdispatch;
@@ -27,7 +25,6 @@ void with_dispatcher_for_threads(const Case& spec, Run run) {
 // Calls `run(dispatcher)` with the default config, but for the case's threads and reproducibility.
 template <class Run>
 void with_dispatcher(const Case& spec, Run run) {
-  if (spec.threads() > 1) pin_threads();
   if (spec.flag("reproducible")) return with_dispatcher_for_threads<true>(spec, run);
   with_dispatcher_for_threads<false>(spec, run);
 }

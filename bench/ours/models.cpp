@@ -61,7 +61,6 @@ void run_resnet(const Case& spec, const kd::Config& config, ModelWorkload& w) {
 }
 
 void run(const Case& spec) {
-  if (spec.threads() > 1) pin_threads();
   const kd::Config config{.max_threads = spec.threads(), .reproducible = spec.flag("reproducible")};
   if (spec.text("family") == "perplexity") return run_perplexity(spec, config);
   ModelWorkload w(spec);

@@ -57,7 +57,6 @@ void run_quantized(const Case& spec, int bits) {
 }
 
 void run(const Case& spec) {
-  if (spec.threads() > 1) pin_threads();
   const std::string& weights = spec.text("weights");
   if (weights == "q8") return run_quantized(spec, 8);
   if (weights == "q4") return run_quantized(spec, 4);

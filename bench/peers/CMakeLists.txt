@@ -19,11 +19,11 @@ function(add_peer_library name prefix include_dir)
 endfunction()
 
 add_peer_library(openblas "${PEERS}/libraries" include libopenblas.so)
+add_peer_library(mkl "${PEERS}/mkl" include libmkl_rt.so)
 add_peer_library(onednn "${PEERS}/libraries" include libdnnl.so)
 add_peer_library(eigen "${PEERS}/libraries" include/eigen3)
 add_peer_library(libxsmm "${PEERS}/libraries" include libxsmm.so)
 add_peer_library(pytorch "${PEERS}/frameworks" include libtorch_cpu.so libc10.so)
-add_peer_library(llama "${PEERS}/llama.cpp" include libllama.so libggml.so libggml-base.so)
 
 # PyPI has the current ONNX Runtime but no headers. Its C interface is stable, so conda-forge's do.
 add_library(peer::onnxruntime INTERFACE IMPORTED)
@@ -33,6 +33,7 @@ target_link_libraries(peer::onnxruntime INTERFACE
                       "${PEERS}/wheels/onnxruntime/capi/libonnxruntime.so.1")
 
 add_contestant(openblas openblas.cpp peer::openblas)
+add_contestant(mkl mkl.cpp peer::mkl)
 add_contestant(onednn onednn.cpp peer::onednn)
 add_contestant(onednn_precision onednn_precision.cpp peer::onednn)
 add_native_contestant(eigen eigen.cpp peer::eigen OpenMP::OpenMP_CXX)
@@ -40,7 +41,12 @@ add_contestant(libxsmm libxsmm.cpp peer::libxsmm OpenMP::OpenMP_CXX)
 add_contestant(pytorch pytorch.cpp peer::pytorch)
 add_contestant(onnxruntime onnxruntime.cpp peer::onnxruntime)
 add_contestant(onnxruntime_models onnxruntime_models.cpp peer::onnxruntime)
-add_contestant(llama_cpp llama_cpp.cpp peer::llama)
+
+# It takes minutes to install, so only the suites that need it do.
+if(EXISTS "${PEERS}/llama.cpp/include")
+  add_peer_library(llama "${PEERS}/llama.cpp" include libllama.so libggml.so libggml-base.so)
+  add_contestant(llama_cpp llama_cpp.cpp peer::llama)
+endif()
 
 # Where the system's glibc is too old for libxsmm, run.py installs a newer one for that program.
 set(glibc "${PEERS}/glibc/x86_64-conda-linux-gnu/sysroot/lib64")

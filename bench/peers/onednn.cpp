@@ -1,6 +1,7 @@
 // oneDNN. Primitives, scratch memory and packed weights are all made before timing.
 #include "harness/conv_workload.hpp"
 #include "harness/matmul_workload.hpp"
+#include "harness/rows_workload.hpp"
 #include "peers/onednn_device.hpp"
 
 namespace bench {
@@ -90,6 +91,37 @@ void run_conv(const Case& spec) {
   measure_conv(spec, "any layout", w, any_layout);
 }
 
+dnnl::primitive row_primitive(const RowsWorkload& w, const dnnl::engine& engine, const Desc& rows) {
+  using Flags = dnnl::normalization_flags;
+  constexpr auto inference = dnnl::prop_kind::forward_inference;
+  if (w.kernel == RowKernel::Softmax) {
+    return dnnl::softmax_forward(
+        {engine, inference, dnnl::algorithm::softmax_accurate, rows, rows, 1});
+  }
+  if (w.kernel == RowKernel::Gelu)
+    return dnnl::eltwise_forward(
+        {engine, inference, dnnl::algorithm::eltwise_gelu_erf, rows, rows});
+  const Flags kind = w.kernel == RowKernel::RmsNorm ? Flags::rms_norm : Flags::use_shift;
+  return dnnl::layer_normalization_forward(
+      {engine, inference, rows, rows, w.epsilon, Flags::use_scale | kind});
+}
+
+void run_rows(const Case& spec) {
+  using Tag = dnnl::memory::format_tag;
+  RowsWorkload w(spec);
+  Device device;
+  const Desc rows({w.rows, w.columns}, f32, Tag::ab), row({w.columns}, f32, Tag::a);
+  const dnnl::memory x = device.wrap(rows, w.x.data()), y = device.wrap(rows, w.y.data());
+  const dnnl::memory gamma = device.wrap(row, w.gamma.data());
+  const dnnl::memory beta = device.wrap(row, w.beta.data());
+  std::vector<dnnl_exec_arg_t> arguments{{DNNL_ARG_SRC, x.get()}, {DNNL_ARG_DST, y.get()}};
+  if (w.kernel == RowKernel::LayerNorm || w.kernel == RowKernel::RmsNorm)
+    arguments.push_back({DNNL_ARG_SCALE, gamma.get()});
+  if (w.kernel == RowKernel::LayerNorm) arguments.push_back({DNNL_ARG_SHIFT, beta.get()});
+  const dnnl::primitive primitive = row_primitive(w, device.engine, rows);
+  measure(spec, "primitive", w, [&](Index) { device.execute(primitive, arguments); });
+}
+
 void run_matmul(const Case& spec) {
   if (spec.text("type") != "f32") return;  // oneDNN has no f64 on CPUs
   MatmulWorkload<float> w(spec);
@@ -99,6 +131,7 @@ void run_matmul(const Case& spec) {
 
 void run(const Case& spec) {
   if (spec.text("family") == "matmul") run_matmul(spec);
+  if (spec.text("family") == "rows") run_rows(spec);
   if (spec.text("family") == "conv") run_conv(spec);
 }
 

@@ -45,6 +45,11 @@ struct Tensor {
 
 struct Operands {
   std::vector<Tensor> inputs, outputs;
+  bool last_is_constant = false;  // of the inputs
+
+  std::vector<Tensor> variables() const {
+    return {inputs.begin(), inputs.end() - (last_is_constant ? 1 : 0)};
+  }
 };
 
 class Operator {
@@ -68,28 +73,40 @@ class Operator {
     return *this;
   }
 
+  Operator& labelled(const std::string& label) {
+    label_ = ", " + label;
+    return *this;
+  }
+
   // `operands_of(copy)` names the memory of each copy of the workload.
   template <class OperandsOf>
   void measure(const Case& spec, Workload& workload, OperandsOf operands_of) {
-    const std::string method = domain_.empty() ? type_ : domain_ + "." + type_;
+    const std::string method = (domain_.empty() ? type_ : domain_ + "." + type_) + label_;
     try {
-      Ort::Session session = make_session(operands_of(0), spec.threads());
+      std::vector<Ort::Session> sessions;
       std::vector<Ort::IoBinding> bindings;
       for (Index copy = 0; copy < workload.copies(); ++copy) {
-        bindings.push_back(bind(session, operands_of(copy)));
+        const Operands operands = operands_of(copy);
+        if (copy == 0 || operands.last_is_constant)
+          sessions.push_back(make_session(operands, spec.threads()));
+        bindings.push_back(bind(sessions.back(), operands));
       }
       const Ort::RunOptions options;
-      bench::measure(spec, method, workload,
-                     [&](Index copy) { session.Run(options, bindings[copy]); });
+      bench::measure(spec, method, workload, [&](Index copy) {
+        sessions[copy % sessions.size()].Run(options, bindings[copy]);
+      });
     } catch (const Ort::Exception& error) {
       spec.report_failure(method, error.what());  // another operator may still take the case
     }
   }
 
  private:
-  static Ort::Env& environment() {
-    static Ort::Env env = [] {
-      Ort::Env created(ORT_LOGGING_LEVEL_ERROR);
+  // All sessions share one pool. A process has one thread count.
+  static Ort::Env& environment(int threads) {
+    static Ort::Env env = [&] {
+      Ort::ThreadingOptions pool;
+      pool.SetGlobalIntraOpNumThreads(threads).SetGlobalInterOpNumThreads(1);
+      Ort::Env created(pool, ORT_LOGGING_LEVEL_ERROR);
       created.DisableTelemetryEvents();
       return created;
     }();
@@ -110,17 +127,22 @@ class Operator {
 
   static Ort::IoBinding bind(Ort::Session& session, const Operands& operands) {
     Ort::IoBinding binding(session);
-    for (const Tensor& in : operands.inputs) binding.BindInput(in.name.c_str(), in.value());
+    for (const Tensor& in : operands.variables()) binding.BindInput(in.name.c_str(), in.value());
     for (const Tensor& out : operands.outputs) binding.BindOutput(out.name.c_str(), out.value());
     return binding;
   }
 
   Ort::Session make_session(const Operands& operands, int threads) {
-    const Ort::Env& env = environment();
+    const Ort::Env& env = environment(threads);
     Ort::Graph graph;
-    std::vector<Ort::ValueInfo> inputs = infos(operands.inputs), outputs = infos(operands.outputs);
+    std::vector<Ort::ValueInfo> inputs = infos(operands.variables()),
+                                outputs = infos(operands.outputs);
     graph.SetInputs(inputs);
     graph.SetOutputs(outputs);
+    if (operands.last_is_constant) {
+      Ort::Value constant = operands.inputs.back().value();
+      graph.AddInitializer(operands.inputs.back().name, constant, /*data_is_external=*/true);
+    }
     Ort::Node node(type_, domain_, "node", names(operands.inputs), names(operands.outputs),
                    attributes_);
     graph.AddNode(node);
@@ -128,12 +150,12 @@ class Operator {
     model.AddGraph(graph);
 
     Ort::SessionOptions options;
-    options.SetIntraOpNumThreads(threads);
+    options.DisablePerSessionThreads();
     options.SetGraphOptimizationLevel(ORT_ENABLE_ALL);
     return {env, model, options};
   }
 
-  std::string type_, domain_;
+  std::string type_, domain_, label_;
   std::vector<Ort::OpAttr> attributes_;
 };
 

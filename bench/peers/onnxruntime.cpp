@@ -1,11 +1,36 @@
 // ONNX Runtime through its C++ interface. Every CPU operator that can take a case is timed.
 #include "harness/attention_workload.hpp"
 #include "harness/conv_workload.hpp"
+#include "harness/matmul_workload.hpp"
 #include "harness/rows_workload.hpp"
 #include "peers/onnx_operator.hpp"
 
 namespace bench::onnx {
 namespace {
+
+template <class T>
+void measure_matmul(const Case& spec, MatmulWorkload<T>& w) {
+  if (spec.integer("stride") != 0) return;  // its tensors are dense
+  const auto tensor = [&](const char* name, T* data, const MatrixLayout& layout, Index rows,
+                          Index columns) {
+    if (layout.transposed) std::swap(rows, columns);
+    return Tensor(name, data,
+                  w.batch > 1 ? std::vector{w.batch, rows, columns} : std::vector{rows, columns});
+  };
+  // It packs weights that are constants of the graph.
+  const auto operands = [&](Index copy) {
+    return Operands{.inputs = {tensor("a", w.a.data(), w.a_layout, w.m, w.k),
+                               tensor("b", w.b[copy].data(), w.b_layout, w.k, w.n)},
+                    .outputs = {tensor("c", w.c.data(), w.c_layout, w.m, w.n)},
+                    .last_is_constant = w.packed};
+  };
+  if (!w.a_layout.transposed && !w.b_layout.transposed)
+    return Operator("MatMul").measure(spec, w, operands);
+  Operator("Gemm")
+      .with("transA", Index{w.a_layout.transposed})
+      .with("transB", Index{w.b_layout.transposed})
+      .measure(spec, w, operands);
+}
 
 void run_rows(const Case& spec) {
   RowsWorkload w(spec);
@@ -102,11 +127,24 @@ void measure_group_query_attention(const Case& spec, AttentionWorkload& w) {
       });
 }
 
+void measure_folded_attention(const Case& spec, AttentionWorkload& w) {
+  w.order = QueryOrder::HeadMajor;
+  Operator("Attention")
+      .labelled("folded")
+      .measure(spec, w, plain_operands(w, {w.batch, w.kv_heads, w.group(), w.dim}));
+  w.order = QueryOrder::Folded;
+  Operator("MultiHeadAttention", microsoft_domain)
+      .labelled("folded")
+      .with("num_heads", w.kv_heads)
+      .measure(spec, w, plain_operands(w, {w.batch, w.group(), w.kv_heads * w.dim}));
+}
+
 void run_attention(const Case& spec) {
   AttentionWorkload w(spec);
   measure_standard_attention(spec, w);
   if (w.heads == w.kv_heads) measure_multi_head_attention(spec, w);
   if (w.causal || w.queries == 1) measure_group_query_attention(spec, w);
+  if (w.folds()) measure_folded_attention(spec, w);
 }
 
 void measure_conv(const Case& spec, ConvWorkload& w, const std::string& domain) {
@@ -139,6 +177,8 @@ void run_conv(const Case& spec) {
 }
 
 void run(const Case& spec) {
+  if (spec.text("family") == "matmul")
+    with_matmul_workload(spec, [&](auto& w) { measure_matmul(spec, w); });
   if (spec.text("family") == "conv") run_conv(spec);
   if (spec.text("family") == "rows") run_rows(spec);
   if (spec.text("family") == "attention") run_attention(spec);

@@ -74,6 +74,11 @@ void run_attention(const Case& spec) {
     return at::scaled_dot_product_attention(q, k[copy], v[copy], /*attn_mask=*/{}, /*dropout_p=*/0,
                                             w.causal, /*scale=*/{}, w.heads != w.kv_heads);
   });
+  if (!w.folds()) return;
+  const at::Tensor folded = wrap(w.q, {w.batch, w.kv_heads, w.group(), w.dim});
+  measure_allocating(spec, "sdpa, folded", w, wrap(w.out, folded.sizes()), [&](Index copy) {
+    return at::scaled_dot_product_attention(folded, k[copy], v[copy]);
+  });
 }
 
 void run(const Case& spec) {

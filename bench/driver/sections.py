@@ -1,4 +1,4 @@
-"""Runs knobs/, which measures kdispatch against itself, and saves its report."""
+"""Runs a program that measures kdispatch against itself, and saves its report."""
 
 import re
 import subprocess
@@ -9,17 +9,19 @@ from .contestants import Contestant
 from .machine import Machine
 from .runner import environment
 
-NAME = "knobs"
-OPTIONS = ("filter", "avx2", "output", "build_dir")  # the arguments that apply to it
-_PROGRAM = Contestant(NAME, {NAME: NAME})
+NAMES = ("knobs", "pairs", "threads")
+OPTIONS = ("filter", "avx2", "output", "build_dir")  # the arguments that apply to them
 
 
-def run(build_dir: Path, pattern: re.Pattern[str], avx2: bool, stem: Path | None) -> None:
+def run(
+    name: str, build_dir: Path, pattern: re.Pattern[str], avx2: bool, stem: Path | None
+) -> None:
     """Prints the sections whose names match, each as soon as it is measured."""
-    build.build(build_dir, [(_PROGRAM, NAME)], avx2)
-    program = build.program(build_dir, _PROGRAM, NAME, avx2)
+    contestant = Contestant(name, {name: name})
+    build.build(build_dir, [(contestant, name)], avx2)
+    program = build.program(build_dir, contestant, name, avx2)
     machine = Machine.detect()
-    env = environment(_PROGRAM, machine.threads, avx2)
+    env = environment(contestant, machine.threads, avx2)
 
     def ask(*words: str) -> str:
         command = [str(program), *words]
@@ -32,13 +34,13 @@ def run(build_dir: Path, pattern: re.Pattern[str], avx2: bool, stem: Path | None
     chosen = [section for section in sections if pattern.search(section)]
     if not chosen:
         raise ValueError(f"none of {', '.join(sections)} matches {pattern.pattern}")
-    parts = [f"# Knobs\n\n{machine.cpu}; {setting}\n"]
+    parts = [f"# {name.capitalize()}\n\n{machine.cpu}; {setting}\n"]
     print(parts[0], end="", flush=True)
     for section in chosen:
         parts.append(ask(section))
         print(parts[-1], end="", flush=True)
 
-    stem = stem or build_dir / "bench" / (f"{NAME}-avx2" if avx2 else NAME)
+    stem = stem or build_dir / "bench" / (f"{name}-avx2" if avx2 else name)
     stem.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(f"{stem}.md.part")
     draft.write_text("".join(parts), encoding="utf-8")

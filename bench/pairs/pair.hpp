@@ -1,0 +1,40 @@
+// Two calls, of which the first may take only so much longer than the second.
+#pragma once
+
+#include <kdispatch/kdispatch.hpp>
+#include <string>
+#include <string_view>
+
+#include "harness/buffer.hpp"
+#include "knobs/markdown.hpp"
+#include "knobs/race.hpp"
+
+namespace bench {
+
+inline const kd::RuntimeDispatcher serial{{.max_threads = 1}};
+
+// So many copies of an operand are in no cache.
+inline Index copies_beyond_caches(Index bytes) {
+  return 4 * kd::Machine::detect().l3_bytes / bytes + 1;
+}
+
+inline void start_pairs(std::string_view title) {
+  start_table(title, "The first call's time over the second's, on one thread.",
+              {"call", "against", "us", "ratio", "limit", "over it"});
+}
+
+inline void print_pair(const std::string& call, const std::string& against, double seconds,
+                       double ratio, double limit) {
+  print_row({call, against, decimals(seconds * 1e6, 1), decimals(ratio), text(limit),
+             ratio > limit ? "yes" : ""});
+}
+
+// `elements` is the first call's over the second's, where they differ.
+template <class First, class Second>
+void race_pair(const std::string& call, const std::string& against, double limit, First first,
+               Second second, double elements = 1) {
+  const std::vector<double> times = race({{1, first}, {1, second}}, {.seconds = 0.05});
+  print_pair(call, against, times[0], times[0] / times[1] / elements, limit);
+}
+
+}  // namespace bench
