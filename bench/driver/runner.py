@@ -89,7 +89,7 @@ class Runner:
     def _measure_limits(self, threads: int) -> None:
         size = self.results.machine.uncached_bytes
         requests = [{"case": kind, "bytes": size} for kind in ("f32", "f64", "bandwidth")]
-        replies, crash = self._ask(LIMITS, "limits", requests, threads)
+        replies, crash = self.ask(LIMITS, "limits", requests, threads)
         for reply in replies:
             if "rate" in reply:
                 limit = Limit(reply["rate"], reply["method"])
@@ -103,7 +103,7 @@ class Runner:
             return self.results.timings_of(threads, case).setdefault(contestant.name, Timing())
 
         requests = [{"case": case.name, "family": case.family, **case.fields} for case in cases]
-        replies, crash = self._ask(contestant, cases[0].family, requests, threads)
+        replies, crash = self.ask(contestant, cases[0].family, requests, threads)
         for reply in replies:
             if "failure" in reply:
                 timing(reply["case"]).failures[reply["method"]] = reply["failure"]
@@ -123,7 +123,7 @@ class Runner:
             for case in [case for case in cases if case.name not in answered] or cases[-1:]:
                 timing(case.name).failures["process"] = crash
 
-    def _ask(
+    def ask(
         self,
         contestant: Contestant,
         family: str,

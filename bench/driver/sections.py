@@ -4,18 +4,16 @@ import re
 import subprocess
 from pathlib import Path
 
-from . import build
+from . import balance, build
 from .contestants import Contestant
 from .machine import Machine
 from .runner import environment
 
-NAMES = ("knobs", "pairs", "threads")
+NAMES = ("knobs", "pairs", "threads", balance.NAME)
 OPTIONS = ("filter", "avx2", "output", "build_dir")  # the arguments that apply to them
 
 
-def run(
-    name: str, build_dir: Path, pattern: re.Pattern[str], avx2: bool, stem: Path | None
-) -> None:
+def _measure(name: str, build_dir: Path, pattern: re.Pattern[str], avx2: bool) -> str:
     """Prints the sections whose names match, each as soon as it is measured."""
     contestant = Contestant(name, {name: name})
     build.build(build_dir, [(contestant, name)], avx2)
@@ -39,10 +37,20 @@ def run(
     for section in chosen:
         parts.append(ask(section))
         print(parts[-1], end="", flush=True)
+    return "".join(parts)
 
+
+def run(
+    name: str, build_dir: Path, pattern: re.Pattern[str], avx2: bool, stem: Path | None
+) -> None:
+    if name == balance.NAME:
+        report = balance.report(build_dir, pattern, avx2)
+        print(report, end="")
+    else:
+        report = _measure(name, build_dir, pattern, avx2)
     stem = stem or build_dir / "bench" / (f"{name}-avx2" if avx2 else name)
     stem.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(f"{stem}.md.part")
-    draft.write_text("".join(parts), encoding="utf-8")
+    draft.write_text(report, encoding="utf-8")
     draft.replace(f"{stem}.md")
     print(f"\nwrote {stem}.md")

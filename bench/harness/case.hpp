@@ -15,6 +15,8 @@ class Case {
  public:
   explicit Case(const std::string& line);
 
+  bool has(const std::string& key) const { return fields_.contains(key); }
+
   // Each throws if the line lacks the key.
   const std::string& text(const std::string& key) const;
   double real(const std::string& key) const { return std::stod(text(key)); }
@@ -25,7 +27,7 @@ class Case {
 
   void report_time(const std::string& method, double seconds) const;
   void report_rate(const std::string& method, double per_second) const;
-  // What is not a time: "perplexity", or "weight_bytes" as they are really stored.
+  // What is not a time: "perplexity", a simulated balance, or "weight_bytes" as really stored.
   void report_figure(const std::string& name, double value) const;
   void report_failure(const std::string& method, const std::string& reason) const;
 

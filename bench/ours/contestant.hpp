@@ -4,6 +4,7 @@
 #include <kdispatch/kdispatch.hpp>
 
 #include "harness/case.hpp"
+#include "ours/simulation.hpp"
 
 namespace bench {
 
@@ -25,6 +26,12 @@ void with_dispatcher_for_threads(const Case& spec, Run run) {
 // Calls `run(dispatcher)` with the default config, but for the case's threads and reproducibility.
 template <class Run>
 void with_dispatcher(const Case& spec, Run run) {
+  if (spec.has("simulated")) {
+    Simulation pool(static_cast<int>(spec.integer("simulated")));
+    run(kd::RuntimeDispatcher{}.on(pool));
+    spec.report_figure("even", pool.balance(false));
+    return spec.report_figure("uneven", pool.balance(true));
+  }
   if (spec.flag("reproducible")) return with_dispatcher_for_threads<true>(spec, run);
   with_dispatcher_for_threads<false>(spec, run);
 }

@@ -28,7 +28,8 @@ inline std::vector<double> times_by_rows(Index n, Index k, kd::Layout layout) {
 inline void report_few_rows() {
   using enum kd::Layout;
   start_pairs("Few rows against weights in memory, at the worst m");
-  for (const auto& [n, k] : {std::pair<Index, Index>{3072, 768}, {768, 3072}, {4096, 4096}}) {
+  for (const auto& shape : {std::pair<Index, Index>{3072, 768}, {768, 3072}, {4096, 4096}}) {
+    const Index n = shape.first, k = shape.second;
     const std::vector<double> packed = times_by_rows(n, k, Packed);
     for (const kd::Layout layout : {RowMajor, ColumnMajor, Packed}) {
       const std::vector<double> times = layout == Packed ? packed : times_by_rows(n, k, layout);

@@ -5,4 +5,7 @@ namespace kdispatch::detail {
 template LowpKernels lowp_kernels<std::int8_t>(Isa, ElementType, LhsForm);
 template LowpKernels lowp_kernels<std::byte>(Isa, ElementType, LhsForm);
 template Encoder encoder<std::int8_t>(Isa);
+template Quantizer<float> quantizer<float>(Isa);
+template Quantizer<bfloat16> quantizer<bfloat16>(Isa);
+template Quantizer<float16> quantizer<float16>(Isa);
 }  // namespace kdispatch::detail

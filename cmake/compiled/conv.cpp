@@ -8,4 +8,5 @@ template const PoolKernels<float>& pool_kernels(Isa);
 template void convolve<ImplicitWorker<float>>(ConvCall, Workers);
 template void convolve<ChannelwiseWorker<float>>(ConvCall, Workers);
 template void convolve<WinogradWorker<float>>(ConvCall, Workers);
+template void convolve_planes<float>(const ConvCall&, Index, Workers);
 }  // namespace kdispatch::detail

@@ -26,11 +26,14 @@ struct MatmulOptions {
   /// One value for each column of C.
   std::optional<View<const T, 1>> bias{};
   Activation activation = Activation::None;
+  /// Against bfloat16 weights, rounds a float A to bfloat16. Against `QuantizedWeights` it means
+  /// what it does in their options. Other weights leave A as it is.
+  bool quantize_activations = false;
 
   /// Quantized weights take the options of float weights too, so that one layer can serve both.
   constexpr operator QuantizedMatmulOptions() const  // NOLINT(google-explicit-constructor)
       requires std::same_as<T, float> {
-    return {alpha, beta, bias, activation};
+    return {alpha, beta, bias, activation, quantize_activations};
   }
 };
 

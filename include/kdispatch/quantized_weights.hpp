@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "kdispatch/detail/kernels/packed_layout.hpp"
+#include "kdispatch/detail/simd/kernels.hpp"
 #include "kdispatch/detail/weights/import.hpp"
 #include "kdispatch/detail/weights/quantize.hpp"
 #include "kdispatch/dispatcher.hpp"

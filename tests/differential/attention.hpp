@@ -40,6 +40,23 @@ inline kd::View<const std::int64_t, 1> draw_lengths(Draw& draw, const char* name
   return lengths;
 }
 
+/// Makes each row a run of `shows` between two of `hides`, as padding and bands are. A few rows
+/// keep what they hold within the run.
+template <class T>
+void carve_runs(Random& random, const kd::View<T, 4>& rows, T hides, T shows) {
+  const Index keys = rows.extent(3);
+  for (Index at = 0; keys > 0 && at < rows.size() / keys; ++at) {
+    const auto row = rows.select(0, at / rows.extent(2) / rows.extent(1))
+                         .select(0, at / rows.extent(2) % rows.extent(1))
+                         .select(0, at % rows.extent(2));
+    const Index begin = random.one_in(2) ? 0 : random.between(0, keys);
+    const Index end = random.between(begin, keys);
+    const bool keeps = random.one_in(100);
+    for (Index key = 0; key < keys; ++key)
+      row(key) = key < begin || key >= end ? hides : keeps ? row(key) : shows;
+  }
+}
+
 inline kd::SdpaOptions draw_masks(Draw& draw, const Extents<4>& scores) {
   Random& random = draw.random;
   kd::SdpaOptions options;
@@ -47,11 +64,16 @@ inline kd::SdpaOptions draw_masks(Draw& draw, const Extents<4>& scores) {
   if (options.causal != kd::Causal::None && random.one_in(3)) options.window = draw.extent(100);
   if (random.one_in(3)) options.scale = random.among({0.7F, -0.3F, 0.01F});
   if (random.one_in(4)) options.softcap = random.among({0.5F, 30.0F});
-  if (random.one_in(4)) options.bias = draw.input<float>("bias", draw.broadcast(scores));
+  if (random.one_in(4)) {
+    const auto bias = draw.input<float>("bias", draw.broadcast(scores));
+    if (random.one_in(2)) carve_runs(random, bias, static_cast<float>(-infinity), 0.0F);
+    options.bias = bias;
+  }
   if (random.one_in(4)) {
     const auto mask = draw.input<bool>("mask", draw.broadcast(scores));
     const Index rarity = random.among({2, 2, 40});
     for_each_element(mask, [&](bool& visible) { visible = random.one_in(rarity); });
+    if (random.one_in(2)) carve_runs(random, mask, false, true);
     options.mask = mask;
   }
   draw.note("causal", options.causal);
@@ -69,7 +91,7 @@ Problem draw_sdpa_with(Draw& draw) {
   const Index kv_heads = random.between(1, 2);
   const Index heads = kv_heads * random.among({1, 1, 2, decodes ? 7 : 3});
   const Index queries = decodes ? random.between(1, 3) : draw.extent(80);
-  const Index keys = draw.extent(decodes ? 1200 : 150);
+  const Index keys = draw.extent(decodes || random.one_in(10) ? 1200 : 150);
   const Index dim = std::max<Index>(draw.extent(70), 1);
   const Index value_dim = random.one_in(2) ? dim : draw.extent(70);
 

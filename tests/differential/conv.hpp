@@ -115,6 +115,7 @@ inline Problem draw_conv(Draw& draw) {
     if (random.one_in(4)) {  // depthwise, or nearly
       groups = random.between(2, 40), inputs = random.among({1, 1, 1, 4});
       outputs = random.among({1, 1, 2, 4});
+      if (inputs == 1 && random.one_in(3)) groups = random.between(2, 5), spare = 70;
     } else if (random.one_in(4)) {
       groups = random.between(2, 3), inputs = draw.extent(12), outputs = draw.extent(20);
     }
@@ -152,12 +153,14 @@ Problem draw_pool(Draw& draw) {
   Random& random = draw.random;
   Slide slide{.window = {random.between(1, 5), random.between(1, 5)},
               .stride = {random.between(1, 3), random.between(1, 3)}};
-  const auto pad = [&](Index window) { return random.between(0, window - 1); };
+  const bool large = random.one_in(10);
+  if (large) slide.window = {random.between(8, 40), random.between(130, 140)};
+  const auto pad = [&](Index window) { return random.between(0, std::min<Index>(window - 1, 4)); };
   if (random.one_in(2)) {
     slide.padding = {pad(slide.window.height), pad(slide.window.width), pad(slide.window.height),
                      pad(slide.window.width)};
   }
-  const kd::HeightWidth size = slide.draw_image(draw, 12);
+  const kd::HeightWidth size = slide.draw_image(draw, large ? 1 : 12);
   const auto x = draw.image("x", {random.between(1, 2), draw.extent(70), size.height, size.width});
   const auto y = draw.image("y", slide.output(x.extents(), x.extent(1)));
   draw.season(x);

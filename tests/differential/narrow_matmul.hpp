@@ -69,6 +69,8 @@ class NarrowDraw {
     if constexpr (std::same_as<T, float>) {
       bound = matmul_bound<double, float>(as_a(a), real_b, real_c, real_);
     }
+    for (double& value : bound)
+      value += may_flush ? 3 * k * 1.13 * std::abs(real_.alpha) * 0x1p-126 : 0;
     if (!a_error.empty()) {
       for (double& value : b) value = std::abs(value);
       // No activation is steeper than 1.13.
@@ -95,6 +97,7 @@ class NarrowDraw {
   Index m, n, k;
   Index batch, a_batch, b_batch;
   bool packed;
+  bool may_flush = false;  ///< whether denormal elements of A, products and sums may count as 0
 
  private:
   Draw& draw_;
@@ -109,8 +112,16 @@ Problem draw_half_matmul(Draw& draw) {
   const auto a = draw.input<A, 3>("a", {narrow.a_batch, narrow.m, narrow.k});
   const auto b = narrow.draw_b<B>();
   draw.season(a);
-  const auto options = narrow.draw_options<kd::MatmulOptions<float>>();
-  const auto c = narrow.draw_c<float>(values_of(a), values_of(b));
+  auto options = narrow.draw_options<kd::MatmulOptions<float>>();
+  options.quantize_activations = draw.random.one_in(3);
+  draw.note("quantize_activations", options.quantize_activations);
+  Values real_a = values_of(a);
+  if (std::same_as<B, kd::bfloat16> && (std::same_as<A, B> || options.quantize_activations)) {
+    for (double& value : real_a)
+      value = static_cast<float>(kd::bfloat16(static_cast<float>(value)));
+    narrow.may_flush = true;
+  }
+  const auto c = narrow.draw_c<float>(real_a, values_of(b));
   return narrow.finish(text("matmul ", kd::detail::element_type_of<B>), a, b, c, options);
 }
 

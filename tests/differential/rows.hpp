@@ -11,8 +11,10 @@ template <class T>
 struct RowOperands {
   explicit RowOperands(Draw& draw, double amplitude = 1, double offset = 0)
       : cols(std::max<Index>(draw.extent(draw.random.one_in(8) ? 3000 : 140), 1)),
-        x(draw.writable<T, 3>("x", {draw.random.between(1, 3), draw.extent(9), cols})),
-        y(draw.random.one_in(4) ? x : draw.writable<T>("y", x.extents())) {
+        side_by_side(draw.random.one_in(4)),
+        x(operand(draw, "x",
+                  {draw.random.between(1, 3), draw.extent(cols <= 300 ? 150 : 20), cols})),
+        y(draw.random.one_in(4) ? x : operand(draw, "y", x.extents())) {
     for_each_element(x, [&](T& value) { value = static_cast<T>(value * amplitude + offset); });
     draw.note("amplitude", amplitude);
     draw.note("offset", offset);
@@ -31,9 +33,15 @@ struct RowOperands {
     return all;
   }
 
+  kd::View<T, 3> operand(Draw& draw, const char* label, const Extents<3>& extents) const {
+    if (!side_by_side) return draw.writable<T>(label, extents);
+    return draw.writable<T, 3>(label, {extents[0], extents[2], extents[1]}).transposed();
+  }
+
   static std::string name(const char* op) { return text(op, " f", 8 * sizeof(T)); }
 
   Index cols;
+  bool side_by_side;  ///< whether the rows run down columns
   kd::View<T, 3> x;
   kd::View<T, 3> y;
   Values in;

@@ -53,11 +53,13 @@ check_neon() {
   local qemu=(qemu-aarch64 -L /usr/aarch64-linux-gnu
     -E "LD_LIBRARY_PATH=$sysroot/usr/lib/aarch64-linux-gnu")
   local plain=("${qemu[@]}" -cpu cortex-a72) with_dot_product=("${qemu[@]}" -cpu cortex-a76)
+  local with_i8mm_and_bf16=("${qemu[@]}" -cpu "max,sve=off")
   build_targets kdispatch_differential
   local problems=10000
   if $quick; then problems=1000; fi
   "${plain[@]}" "$build/tests/kdispatch_differential" "$problems" 0 neon
   "${with_dot_product[@]}" "$build/tests/kdispatch_differential" "$problems" "$problems" neon
+  "${with_i8mm_and_bf16[@]}" "$build/tests/kdispatch_differential" "$problems" $((2 * problems)) neon
   if $quick; then return; fi
   # A death test starts its program anew, which qemu cannot follow.
   build_targets kdispatch_{unit,header_only,precision}_tests
@@ -73,6 +75,8 @@ check_no_avx() {
   build=$main_build
   configure -DKDISPATCH_BUILD_TESTS=ON
   build_targets kdispatch_differential
+  # AVX2 without AVX-VNNI, which this machine may have.
+  qemu-x86_64 -cpu Haswell "$build/tests/kdispatch_differential" 400 0 avx2 2> >(grep -v "TCG doesn't support" >&2)
   qemu-x86_64 -cpu Westmere "$build/tests/kdispatch_differential" 600 0 sse4
   qemu-x86_64 -cpu core2duo "$build/tests/kdispatch_differential" 200 0 scalar
 }
@@ -145,11 +149,12 @@ check_native() {
   run_suites differential
 }
 
-# Only compiled, since few machines can run it.
+# With the BF16 kernel, which such a CPU would not pick. Few machines can run it.
 check_sapphire_rapids() {
   need_packages "${test_packages[@]}"
   configure_tests '-DCMAKE_CXX_FLAGS=-march=sapphirerapids -DKDISPATCH_WITH_AVX512_BF16=1'
   build_targets kdispatch_compiled
+  if grep -qw amx_tile /proc/cpuinfo; then run_suites differential precision; fi
 }
 
 check_headers() {

@@ -112,6 +112,45 @@ TEST(Conv, DepthwiseWindowsMatchTheReferenceAtEveryEdge) {
   }
 }
 
+TEST(Conv, PlanarDepthwiseGivesTheBitsOfChannelsLast) {
+  Random random(31);
+  for (int round = 0; round < 60; ++round) {
+    const Index channels = random.between(2, 5);
+    const kd::HeightWidth filter{random.between(1, 5), random.between(2, 5)};
+    const Extents<4> extents{random.between(1, 2), channels, random.between(5, 70),
+                             random.between(48, 130)};
+    const auto pad = [&] { return random.between(0, 6); };
+    const Image planar(random, extents, false, Storage::Dense, Fill::Reals);
+    const Image last(random, extents, true, Storage::Dense, Fill::Reals);
+    kd::copy(planar.view, last.view);
+    const Tensor<float, 4> taps(random, {channels, 1, filter.height, filter.width});
+    const Tensor<float, 1> bias(random, {channels});
+    // Padding is no term of the sum, so it does not turn this into NaN.
+    const bool infinite = random.one_in(4);
+    if (infinite) taps.view()(1, 0, 0, 0) = INFINITY;
+    const kd::ConvOptions options{
+        .stride = {random.between(1, 3), random.between(1, 2)},
+        .padding = {pad(), pad(), pad(), pad()},
+        .groups = channels,
+        .bias = bias.input(),
+        .activation = infinite ? kd::Activation::None : random.among(activations)};
+    const Extents<4> out = kd::conv2d_output_extents(extents, taps.view().extents(), options);
+    const Image found(random, out, false, Storage::Dense, Fill::Reals);
+    const Image expected(random, out, true, Storage::Dense, Fill::Reals);
+    const kd::RuntimeDispatcher on{{.kernel = eager}};
+    kd::conv2d(on, planar.view, taps.view(), found.view, options);
+    kd::conv2d(on, last.view, taps.view(), expected.view, options);
+    if (infinite) {
+      const Values ours = values_of(found.view), theirs = values_of(expected.view);
+      for (std::size_t i = 0; i < ours.size(); ++i)
+        ASSERT_TRUE(ours[i] == theirs[i] || std::abs(ours[i] - theirs[i]) < 1e-5)
+            << ours[i] << ' ' << theirs[i];
+    } else {
+      ASSERT_TRUE(same_bits(values_of(found.view), values_of(expected.view))) << round;
+    }
+  }
+}
+
 TEST(Conv, EmptyExtentsAreLegal) {
   Random random(2);
   for (const int filter : {1, 3}) {

@@ -2,6 +2,8 @@
 #include <gtest/gtest.h>
 
 #include <kdispatch/kdispatch.hpp>
+#include <set>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -114,7 +116,7 @@ Outcome run_as_if(int threads, const kd::Config& config, const MatmulOperands<fl
   if (plan.transposed) product.transpose();
   const detail::Workers workers{plan.threads, {fork}};
   const auto& kernels = detail::matmul_kernels<float>(machine.isa);
-  if (plan.schedule.kernel == detail::MatmulKernel::Tile)
+  if (!plan.schedule.is_streamed())
     return {plan,
             detail::matmul_blocked<detail::RealSteps<float>>(product, plan, kernels, workers)};
   detail::matmul_streamed<detail::RealSteps<float>>(product, plan, kernels, workers);
@@ -145,6 +147,48 @@ TEST(MatmulOnManyThreads, PlansForLargeMachinesGiveTheProduct) {
     ASSERT_TRUE(holds(operands.c, expected, operands.tolerance())) << operands.spec << '\n'
                                                                    << outcome.plan;
   }
+}
+
+// With tiny caches, small products are cut as large ones are.
+TEST(MatmulBeyondTheCaches, EveryWayToStreamGivesTheProduct) {
+  namespace detail = kd::detail;
+  Random random(6);
+  std::set<std::string> seen;
+  for (int round = 0; round < 150; ++round) {
+    const MatmulCase shape{random.among<Index>({1, 2, 3, 5, 7, 8, 12, 17, 33, 48, 70}),
+                           random.among({64, 130, 300}), random.among({150, 700, 1600})};
+    MatmulCase spec = with_options(random, shape);
+    if (random.one_in(2)) spec = with_layouts(random, spec);
+    const MatmulOperands<float> operands(random, spec);
+    const kd::Config config{.kernel = eager, .reproducible = random.one_in(4)};
+    kd::Machine machine = detail::this_process().machine;
+    machine.l2_bytes = Index{128} << 10;
+    machine.threads = random.among({1, 1, 3});
+    detail::Call call{kd::RuntimeDispatcher{}};
+    call.settings = &config;
+    call.machine = machine;
+    call.fork = {fork_in_turn};
+    kd::MatmulProblem problem{spec.m, spec.n, spec.k};
+    operands.reset();
+    if (random.one_in(2)) {
+      problem.b = kd::Layout::Packed;
+      detail::run_matmul(call, operands.a.input(),
+                         kd::pack_weights(operands.b.input().select(0, 0)), operands.c.view(),
+                         operands.options);
+    } else {
+      detail::run_matmul(call, operands.a.input(), operands.b.input(), operands.c.view(),
+                         operands.options);
+    }
+    const kd::MatmulPlan plan = call.plan(problem);
+    if (plan.schedule.streams > 1)
+      seen.insert(printed(problem.b, plan.schedule.prefetches_b ? " prefetched" : " read"));
+    if (plan.schedule.kernel == detail::MatmulKernel::Tile && plan.schedule.depth_parts > 1)
+      seen.insert("parts");
+    ASSERT_TRUE(holds(operands.c, operands.expected(), operands.tolerance())) << spec << '\n'
+                                                                              << plan;
+  }
+  for (const char* way : {"packed prefetched", "row_major prefetched", "packed read", "parts"})
+    EXPECT_TRUE(seen.contains(way)) << way;
 }
 
 class MatmulLoaders : public testing::Test {

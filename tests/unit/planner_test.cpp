@@ -346,6 +346,35 @@ TEST(PrintedPlans, ShowWhatTheDriversDo) {
       shows(kd::ConvProblem{.in_channels = 512, .out_channels = 512, .image = 7, .filter = 3},
             {"patches=", "channel_shares="}));
   EXPECT_TRUE(shows(kd::SdpaProblem{.queries = 1, .keys = 4096, .head_dim = 64}, {"key_chunks=8"}));
+  EXPECT_TRUE(shows(kd::RowProblem{kd::OpKind::Softmax, 1000, 5}, {"across"}));
+  EXPECT_TRUE(shows(kd::PoolProblem{.channels = 8, .image = 200, .window = 200}, {"by_runs"}));
+  EXPECT_TRUE(shows(kd::ConvProblem{.in_channels = 64, .out_channels = 2, .image = 56, .filter = 3},
+                    {"dots"}));
+  EXPECT_TRUE(shows(kd::ConvProblem{.in_channels = 32,
+                                    .out_channels = 32,
+                                    .image = 112,
+                                    .filter = 3,
+                                    .groups = 32,
+                                    .layout = kd::ImageLayout::ChannelsFirst},
+                    {"planar_rows="}));
+  EXPECT_TRUE(
+      shows(Matmul{.m = 24, .n = 1024, .k = 1024, .b = kd::Layout::ColumnMajor}, {"transposed"}));
+  EXPECT_TRUE(shows(Matmul{.m = 1024, .n = 1, .k = 1024, .b = kd::Layout::Packed}, {"transposed"}));
+}
+
+TEST(Tasks, FewQueriesOnOneKvHeadShareItsKeys) {
+  const kd::SdpaProblem problem{
+      .heads = 4, .kv_heads = 1, .queries = 3, .keys = 4096, .head_dim = 64};
+  EXPECT_EQ(kd::plan({}, problem, {.threads = 2}).threads, 2);
+  EXPECT_EQ(kd::plan({.reproducible = true}, problem, {.threads = 2}).schedule.chunks, 1);
+}
+
+TEST(Strips, LeaveNoStubOfRows) {
+  for (Index m = 40; m < 600; ++m) {
+    const auto plan =
+        kd::plan({}, kd::MatmulProblem{.m = m, .n = 768, .k = 768, .b = kd::Layout::Packed}, {});
+    EXPECT_GT(2 * ((m - 1) % plan.schedule.sub_rows + 1), plan.schedule.sub_rows) << m;
+  }
 }
 
 }  // namespace

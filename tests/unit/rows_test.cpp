@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <kdispatch/kdispatch.hpp>
 #include <limits>
@@ -285,6 +286,35 @@ TEST(RowViews, ErrorsNameTheCauseAndWriteNothing) {
   EXPECT_TRUE(refuses([&] { kd::activate(on, x, y, kd::Activation{9}); }, {"activation", "9"}));
   EXPECT_TRUE(refuses([&] { kd::add(on, x, y.slice(1, 0, 1), y); }, {"add", "y overlaps b"}));
   EXPECT_TRUE(holds(memory, before));
+}
+
+TEST(Norms, RowsThatShareAVectorStayRightWhereOneOverflows) {
+  constexpr Index rows = 150, cols = 7;
+  Random random(9);
+  for (const kd::OpKind kind : {kd::OpKind::LayerNorm, kd::OpKind::RmsNorm}) {
+    for (const bool down_columns : {false, true}) {
+      const RowOp<float> op(random, kind, cols);
+      const Tensor<float, 2> memory(random,
+                                    down_columns ? Extents<2>{cols, rows} : Extents<2>{rows, cols});
+      const auto x = down_columns ? memory.view().transposed() : memory.view();
+      for (const Index row : {70, 149}) x(row, 3) = 1e30F;
+      const Values expected = op.expected(values_of(x));
+      op.run({}, x, x);
+      EXPECT_TRUE(near(values_of(x), expected, 1e-5)) << kind << ' ' << down_columns;
+    }
+  }
+}
+
+TEST(RowViews, ElementwiseWorkFollowsTheMemoryOfAnyPermutation) {
+  std::array<Index, 3> order{0, 1, 2};
+  do {
+    std::vector<float> memory(2 * 3 * 5);
+    const auto x = kd::view(memory, {2, 3, 5}).permuted({order[0], order[1], order[2]});
+    kd::detail::RowLayout<3, 2> layout{x.extents(), {x.strides(), x.strides()}};
+    layout.lengthen_rows();
+    EXPECT_EQ(layout.cols(), 30);
+    EXPECT_EQ(layout.col_stride(0), 1);
+  } while (std::next_permutation(order.begin(), order.end()));
 }
 
 TEST(Norms, StayRightWhereTheSquaresOverflow) {

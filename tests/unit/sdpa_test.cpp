@@ -190,6 +190,38 @@ TYPED_TEST(Sdpa, LongPrefill) {
   }
 }
 
+TYPED_TEST(Sdpa, FewQueriesPrefillALongCacheInChunks) {
+  Random random{17};
+  for (int round = 0; round < 20; ++round) {
+    kd::SdpaProblem shape =
+        random_shape(random, random.between(3, 5), random.among({600, 1100, 2100}));
+    shape.batch = shape.kv_heads = 1;
+    shape.heads = 3;
+    ASSERT_FALSE(decodes(shape)) << shape;
+    Attention<TypeParam> attention(random, shape, true);
+    attention.add_random_options();
+    ASSERT_TRUE(attention.is_right());
+  }
+}
+
+// What lies outside every query's run of keys is skipped, as it is under `kv_lengths`.
+TYPED_TEST(Sdpa, PaddingAsAMaskGivesTheBitsOfKvLengths) {
+  Random random{18};
+  for (const Index queries : {1, 40}) {
+    constexpr Index keys = 1300;
+    Attention<TypeParam> attention(random, {2, 4, 2, queries, keys, 16});
+    attention.add_kv_lengths();
+    const Values expected = attention.run({});
+    const Tensor<bool, 4> mask(random, {2, 1, 1, keys}, Storage::Dense, Fill::Poison);
+    for (Index at = 0; at < 2 * keys; ++at)
+      mask.view()(at / keys, 0, 0, at % keys) =
+          at % keys < (*attention.options.kv_lengths)(at / keys);
+    attention.options.kv_lengths.reset();
+    attention.options.mask = mask.input();
+    EXPECT_TRUE(same_bits(attention.run({}), expected)) << queries;
+  }
+}
+
 TYPED_TEST(Sdpa, AnyHeadWidth) {
   Random random{6};
   for (const Index dim : {2, 7, 24, 31, 64, 65, 80, 96, 128, 200, 256, 577}) {

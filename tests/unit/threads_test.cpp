@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
+#include <kdispatch/detail/runtime/placement.hpp>
 #include <kdispatch/kdispatch.hpp>
 #include <map>
 #include <mutex>
@@ -155,6 +156,37 @@ testing::AssertionResult calls_give_right_results(int seed) {
   kd::sdpa(kd::RuntimeDispatcher{configs[0]}, x.view(), x.view(), x.view(), out.view());
   return holds(out, reference::sdpa(x.view(), x.view(), x.view()), 1e-5);
 }
+
+#if defined(__linux__)
+TEST(Placement, AWorkerLeavesItsCallersCpuAndKeepsItsAffinity) {
+  cpu_set_t allowed;
+  ASSERT_EQ(sched_getaffinity(0, sizeof(allowed), &allowed), 0);
+  if (CPU_COUNT(&allowed) < 2) GTEST_SKIP() << "there is no other CPU";
+  std::thread([&] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    const int cpu = sched_getcpu();
+    CPU_SET(cpu, &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+    const kd::detail::Placement caller;
+    // The system may move a thread at any time, so there are several attempts.
+    bool left = false;
+    for (int attempt = 0; attempt < 100 && !left; ++attempt) {
+      std::thread([&] {
+        caller.keep_apart();
+        EXPECT_EQ(sched_getcpu(), cpu) << "a pinned thread must stay";
+        ASSERT_EQ(sched_setaffinity(0, sizeof(allowed), &allowed), 0);
+        caller.keep_apart();
+        left = sched_getcpu() != cpu;
+        cpu_set_t after;
+        ASSERT_EQ(sched_getaffinity(0, sizeof(after), &after), 0);
+        EXPECT_TRUE(CPU_EQUAL(&after, &allowed));
+      }).join();
+    }
+    EXPECT_TRUE(left);
+  }).join();
+}
+#endif
 
 TEST(Callers, ManyThreadsAtOnce) {
   on_threads(6, [](int thread) {

@@ -70,7 +70,11 @@ constexpr Blocking blocking_for(const TileConfig& tile, const MatmulProblem& pro
   blocking.depth = std::clamp<Index>(std::min(tile.in0_block_w * tile_side, problem.k), 1,
                                      limit / std::max<Index>(width, tile_side));
   const Index widest = limit / blocking.depth;
-  blocking.sub_rows = round_down(std::min(tile.out_subblock_h * tile_side, widest), tile_rows);
+  // A site's strips are even: a short last one would be slow, and have no time to prefetch.
+  const Index tallest =
+      std::min(round_up(tile.out_subblock_h * tile_side, tile_rows), round_down(widest, tile_rows));
+  const Index site_rows = round_up(bounded_volume(blocking.rows.usual_size()), tile_rows);
+  blocking.sub_rows = round_up(ceil_div(site_rows, ceil_div(site_rows, tallest)), tile_rows);
   blocking.sub_cols =
       std::max(round_down(std::min(tile.out_subblock_w * tile_side, widest), width), width);
   // A tall site would read its A from memory again for each panel, so it takes wide ones, from L3.

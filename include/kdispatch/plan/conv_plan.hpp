@@ -8,6 +8,7 @@
 
 #include "kdispatch/plan/conv_model.hpp"
 #include "kdispatch/plan/conv_schedule.hpp"
+#include "kdispatch/plan/padded_plane.hpp"
 
 namespace kdispatch {
 
@@ -26,6 +27,31 @@ constexpr bool is_plain_matmul(const ConvProblem& problem) {
          problem.groups == 1 && problem.layout != ImageLayout::Strided;
 }
 
+/// Whether a row of taps fills more lanes than the outputs would, even with those added up.
+constexpr bool suits_dots(const ConvProblem& problem, const MatmulProblem& product, Isa isa) {
+  const Index lanes = lanes_of(isa, sizeof(float));
+  return product.n > 0 && product.n <= std::min(most_dot_outputs, lanes / 4 + 1) &&
+         product.n < lanes && problem.in_channels / problem.groups >= lanes &&
+         product.k <= Index{1} << 15;
+}
+
+/// The output rows of a planar depthwise task, whose input stays in L1; or 0 for another kernel.
+/// Narrow images are better transposed to channels-last, a patch at a time.
+constexpr Index plane_band(const ConvProblem& problem, const Sliding& sliding,
+                           const Machine& machine, int threads) {
+  if (problem.in_channels != problem.groups || problem.out_channels != problem.groups ||
+      problem.groups < threads || problem.dilation != 1 || problem.stride.width > 2 ||
+      problem.image.height == 0 || problem.image.width < 3 * lanes_of(machine.isa, sizeof(float)))
+    return 0;
+  const double row_bytes = volume(sizeof(float)) *
+                           (volume(sliding.cols.output) + volume(sliding.cols.taps) + 32) *
+                           volume(sliding.cols.stride);
+  const double tile_bytes = row_bytes * volume(plane_tile_rows, sliding.rows.stride);
+  if (tile_bytes + row_bytes * volume(sliding.rows.taps) > 0x1p18) return 0;
+  const auto tiles = static_cast<Index>(std::max(volume(machine.l1_bytes / 2) / tile_bytes, 1.0));
+  return std::min(tiles * plane_tile_rows, sliding.rows.output);
+}
+
 constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem,
                                 const Sliding& sliding, const Machine& machine, ConvPlan& plan) {
   const UnitStrategy& unit = config.unit;
@@ -42,12 +68,16 @@ constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem
     if (is_channelwise(problem.out_channels, problem.groups, machine.isa)) {
       plan.kernel = ConvKernel::Channelwise;
       plan.tiling = {tile_rows, plan.tiling.pixels, problem.out_channels, product.k};
+    } else if (!config.reproducible && !unit.is_fixed &&
+               suits_dots(problem, product, machine.isa)) {
+      plan.schedule.dots = true;
+      plan.tiling.depth = product.k;
     }
   }
 }
 
-constexpr void schedule_conv(const ConvProblem& problem, const Sliding& sliding, ImageFacts facts,
-                             const Machine& machine, ConvPlan& plan) {
+constexpr void schedule_conv(const ConvProblem& problem, const Sliding& sliding,
+                             const ConvFacts& facts, const Machine& machine, ConvPlan& plan) {
   const bool blas = plan.path == Path::Blas;
   const bool channelwise = plan.kernel == ConvKernel::Channelwise;
   const bool winograd = plan.kernel == ConvKernel::Winograd;
@@ -60,6 +90,10 @@ constexpr void schedule_conv(const ConvProblem& problem, const Sliding& sliding,
   if (problem.weights == ConvWeightsForm::Raw)
     chunk_raw_weights(group, is_channelwise(problem.out_channels, problem.groups, machine.isa),
                       width, schedule);
+
+  if (channelwise && facts.planar)
+    schedule.plane_band = plane_band(problem, sliding, machine, plan.threads);
+  if (schedule.plane_band > 0) return set_tasks(std::min(plan.tasks, schedule.chunk_groups), plan);
 
   PatchGrid& grid = schedule.grid;
   const Index in_ways = channelwise ? std::max<Index>(inputs, 1) : 1;
@@ -104,7 +138,7 @@ constexpr void schedule_conv(const ConvProblem& problem, const Sliding& sliding,
         volume(sizeof(float), grid.in.count) * (sources + pixels) > volume(cached);
   } else {
     // A small patch leaves the memory little time. Small Winograd weights stay in the caches.
-    schedule.prefetches = winograd ? inputs >= 256 : grid.most_outputs() <= 256;
+    schedule.prefetches = winograd ? inputs >= 256 : grid.most_outputs() <= 256 && !schedule.dots;
   }
 }
 
@@ -161,7 +195,7 @@ constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem,
   }
   MatmulFacts facts = usual_facts(product);
   facts.direct = dense || raw;
-  return plan_op(config, problem, machine, {{dense, dense}, product, facts});
+  return plan_op(config, problem, machine, {{dense, dense}, !dense, product, facts});
 }
 
 }  // namespace detail
@@ -182,10 +216,12 @@ inline std::ostream& operator<<(std::ostream& out, const ConvPlan& plan) {
   const detail::ConvSchedule& schedule = plan.schedule;
   if (plan.kernel == ConvKernel::Matmul) {
     out << " [" << schedule.product << ']';
+  } else if (schedule.plane_band > 0) {
+    out << " planar_rows=" << schedule.plane_band;
   } else if (plan.path != Path::Common) {
     out << " patches=" << schedule.grid.count() << " channel_shares=" << schedule.shares
         << " channels_at_once=" << schedule.grid.out.count << (schedule.window ? " window" : "")
-        << (schedule.grid.in.staged ? " packs_x" : "")
+        << (schedule.dots ? " dots" : "") << (schedule.grid.in.staged ? " packs_x" : "")
         << (schedule.grid.out.staged ? " staged" : "")
         << (schedule.prefetches ? " prefetches" : "");
   }

@@ -10,6 +10,8 @@
 namespace kdispatch::detail {
 
 struct ConvFacts : ImageFacts {
+  bool planar =
+      false;  ///< whether rows are contiguous, in and out, and the residual lies as the output does
   /// For a 1x1 filter.
   MatmulProblem product{};
   MatmulFacts product_facts{};
@@ -24,8 +26,10 @@ struct ConvSchedule {
   Index shares = 1;
   bool shares_first = false;  ///< whether neighbouring tasks have the same share, or the same patch
   bool window = false;        ///< whether the depthwise 3x3 kernel runs
-  bool prefetches = false;    ///< the next weights, or in the channelwise kernels the next pixels
-  MatmulPlan product{};       ///< for a 1x1 filter, in place of all the rest
+  bool dots = false;          ///< whether the implicit kernel takes dot products
+  Index plane_band = 0;  ///< if positive, the planar depthwise kernel takes so many rows at a time
+  bool prefetches = false;  ///< the next weights, or in the channelwise kernels the next pixels
+  MatmulPlan product{};     ///< for a 1x1 filter, in place of all the rest
 };
 
 /// About 2 MiB of packed weights.

@@ -3,9 +3,10 @@
 #include <ostream>
 #include <utility>
 
+#include "kdispatch/plan/block_scheduler.hpp"
 #include "kdispatch/plan/choice.hpp"
 #include "kdispatch/plan/matmul_problem.hpp"
-#include "kdispatch/plan/matmul_scheduler.hpp"
+#include "kdispatch/plan/stream_scheduler.hpp"
 #include "kdispatch/plan/tile_model.hpp"
 
 namespace kdispatch {
@@ -15,7 +16,8 @@ struct MatmulPlan : Plan {
   TileConfig tile{};
   LoadSpecializationConfig load{};
   PlaneRoles roles{};
-  /// Whether C is so narrow that it runs as C' = B' * A' on the streaming kernels, with no tiling.
+  /// Whether it runs as C' = B' * A', with no tiling: for very few columns, or for some dozens of
+  /// rows against a column-major B.
   bool transposed = false;
   /// For the drivers, on `Simd` and `Tiled`. It prints, but its fields may change in any release.
   detail::MatmulSchedule schedule{};
@@ -48,11 +50,17 @@ constexpr double element_equivalents(const MatmulProblem& problem) {
          (volume(problem.m, problem.n, problem.k) / 16 + operand_elements(problem) / 4);
 }
 
-/// With fewer columns than a vector has lanes, a register tile would be mostly idle.
+/// A register tile would be mostly idle. From 6 columns on it still beats dot products.
 constexpr bool is_narrow(const MatmulProblem& problem, const Machine& machine) {
-  return problem.k >= 32 && problem.n < lanes_of(machine.isa, accumulator_bytes(problem.type)) &&
-         problem.k >= 4 * problem.n && problem.m > problem.n && problem.b != Layout::Packed &&
-         !is_low_precision(problem.type);
+  return problem.n < std::min<Index>(lanes_of(machine.isa, accumulator_bytes(problem.type)), 6) &&
+         problem.k >= 32 && problem.m > problem.n && !is_low_precision(problem.type);
+}
+
+/// A has too many rows for dot products, and too few to repay transposing B. So A is transposed.
+constexpr bool is_flat(const MatmulProblem& problem, const Machine& machine) {
+  return problem.b == Layout::ColumnMajor && !is_low_precision(problem.type) &&
+         machine.isa != Isa::Scalar && problem.m >= 9 && problem.m <= 64 &&
+         problem.n >= 4 * problem.m && problem.k >= 64;
 }
 
 /// A quick test that implies the plan `Simd` on one thread, not transposed, with B in L1.
@@ -138,26 +146,27 @@ constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
                                                MatmulFacts facts, const Machine& machine,
                                                MatmulPlan& plan) {
   for (Index* extent : {&problem.m, &problem.n, &problem.k}) *extent = bounded_volume(*extent);
+  const bool flat = plan.transposed && is_flat(problem, machine);
   if (plan.transposed) {
     std::swap(problem.m, problem.n);
+    problem.b = Layout::Strided;  // not packed; the facts have its strides
     facts = {{facts.b_strides[1], facts.b_strides[0]},
              {facts.a_strides[1], facts.a_strides[0]},
              false,
              false};
   }
   const bool tiled = plan.path == Path::Tiled && !plan.transposed;
-  Plan shares = plan;
   if (tiled) {
+    Plan shares = plan;
     plan_tiles(config, problem, machine, plan);
     shares.tasks = std::min(shares.tasks, tasks_per_thread * plan.roles.main_flow);
     shares.threads = plan.roles.main_flow;
-  }
-  MatmulScheduler scheduler(problem, facts, config.reproducible, machine, shares, plan.schedule);
-  if (tiled) {
-    scheduler.block(blocking_for(plan.tile, problem, machine, plan.load), plan.load);
+    BlockScheduler(problem, facts, config.reproducible, machine, shares, plan.schedule)
+        .block(blocking_for(plan.tile, problem, machine, plan.load), plan.load);
     plan.tasks = plan.schedule.tasks();
   } else {
-    scheduler.stream();
+    StreamScheduler scheduler(problem, facts, config.reproducible, machine, plan, plan.schedule);
+    flat ? scheduler.stream_rows() : scheduler.stream();
     set_tasks(plan.schedule.tasks(), plan);
   }
 }
@@ -168,8 +177,9 @@ constexpr MatmulPlan plan_op(const Config& config, const MatmulProblem& problem,
   if (plan.path != Path::Simd && plan.path != Path::Tiled) return plan;
   const bool wants_tiles =
       config.path == Path::Tiled || config.tile != TileConfig{} || config.load.has_specialization();
-  plan.transposed = (plan.path == Path::Simd || !wants_tiles) && !config.reproducible &&
-                    is_narrow(problem, machine);
+  plan.transposed =
+      (plan.path == Path::Simd || !wants_tiles) &&
+      (is_flat(problem, machine) || (!config.reproducible && is_narrow(problem, machine)));
   plan_schedule(config, problem, facts, machine, plan);
   return plan;
 }

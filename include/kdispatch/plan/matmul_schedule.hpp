@@ -30,11 +30,14 @@ constexpr MatmulFacts usual_facts(const MatmulProblem& problem) {
     if (layout == Layout::ColumnMajor) return {1, rows};
     return {cols, layout == Layout::Strided ? 2 : 1};
   };
-  return {strides(problem.a, problem.m, problem.k), strides(problem.b, problem.k, problem.n)};
+  return {.a_strides = strides(problem.a, problem.m, problem.k),
+          .b_strides = strides(problem.b, problem.k, problem.n),
+          .real_a = !problem.quantize_activations || is_quantized(problem.type) ||
+                    !is_low_precision(problem.type)};
 }
 
 enum class MatmulKernel : std::uint8_t {
-  Tile,   ///< the register tile, under the blocked driver
+  Tile,   ///< the register tile, under the blocked driver unless K is cut
   Sweep,  ///< these two are the streaming driver's: for a row-major B
   Dot,    ///< for a column-major B
 };
@@ -64,6 +67,8 @@ struct MatmulSchedule : Blocking {
   bool reserves_b = false;
   bool prefetches_a = false;
   bool prefetches_b = false;
+  /// A packed panel is prefetched, or else read, as so many streams side by side.
+  int streams = 1;
   bool in_order = false;  ///< whether each sum takes its terms by ascending k
   /// If positive, sums gather in scratch, in bands of at most this many rows by `panel_cols`.
   Index stage_rows = 0;
@@ -81,6 +86,8 @@ struct MatmulSchedule : Blocking {
     return bounded_volume(item_groups, sites(), down, across, depth_parts);
   }
 
+  constexpr bool is_streamed() const { return kernel != MatmulKernel::Tile || depth_parts > 1; }
+
   /// Neighbours share their rows, so that a thread which takes them in turn packs A once.
   constexpr MatmulTask task(Index index) const {
     const auto next = [&](Index count) {
@@ -95,8 +102,8 @@ struct MatmulSchedule : Blocking {
 
   /// Whether a task is one call of the tile for each item, with no scratch.
   constexpr bool is_one_block(Index k) const {
-    return !packs_a && !reserves_b && !prefetches_a && stage_rows == 0 && rows.extent <= sub_rows &&
-           cols.extent <= sub_cols && k <= depth;
+    return !packs_a && !reserves_b && !prefetches_a && streams == 1 && stage_rows == 0 &&
+           rows.extent <= sub_rows && cols.extent <= sub_cols && k <= depth;
   }
 };
 
@@ -110,6 +117,7 @@ inline std::ostream& operator<<(std::ostream& out, const MatmulSchedule& schedul
       << (schedule.prefetches_a ? " prefetches_a" : "")
       << (schedule.prefetches_b ? " prefetches_b" : "")
       << (schedule.stage_rows > 0 ? " staged" : "");
+  if (schedule.streams > 1) out << " streams=" << schedule.streams;
   return schedule.depth_parts > 1 ? out << " k_parts=" << schedule.depth_parts : out;
 }
 

@@ -23,7 +23,14 @@ struct PoolProblem {
 struct PoolPlan : Plan {
   /// For the driver, on `Simd`. Its fields may change in any release.
   detail::PatchGrid grid{};
+  /// Whether each window is folded a run of pixels at a time, in place of the grid.
+  bool by_runs = false;
 };
+
+inline std::ostream& operator<<(std::ostream& out, const PoolPlan& plan) {
+  detail::print_choice(out, plan) << (plan.by_runs ? " by_runs" : "");
+  return detail::print_reason(out, plan);
+}
 
 inline std::ostream& operator<<(std::ostream& out, const PoolProblem& problem) {
   return out << problem.op << " batch=" << problem.batch << " channels=" << problem.channels
@@ -32,6 +39,9 @@ inline std::ostream& operator<<(std::ostream& out, const PoolProblem& problem) {
 }
 
 namespace detail {
+
+/// With `by_runs`, a task is one output pixel of this many channels.
+inline constexpr Index pool_run_channels = 64;
 
 constexpr Sliding sliding_of(const PoolProblem& problem) {
   return sliding(problem.image, problem.window, problem.stride, problem.padding, 1);
@@ -57,19 +67,21 @@ constexpr void check_problem(const PoolProblem& problem) {
 constexpr PoolPlan plan_op(const Config& config, const PoolProblem& problem, const Machine& machine,
                            ImageFacts facts = {}) {
   PoolPlan plan{simd_unless_settled(config, problem.op)};
-  // The kernels list a window's taps and may copy it whole, and they sum in one chain of floats.
   const double taps = volume(problem.window.height, problem.window.width);
-  if (plan.path == Path::Simd && config.path != Path::Simd &&
-      (taps > 0x1p14 || taps * volume(problem.channels) > 0x1p20)) {
-    plan.path = Path::Common;
-    plan.reason = "the window is too large for the kernels' scratch";
-  }
   if (plan.path == Path::Simd) {  // four reads count as one element
     const Sliding sliding = sliding_of(problem);
     share_work(config, machine,
                volume(problem.batch, problem.channels, sliding.rows.output, sliding.cols.output) *
                    taps / 4,
                plan);
+    // The kernels list a window's taps and may copy it whole, and they sum in one chain of floats.
+    plan.by_runs = taps > 1024 || taps * volume(problem.channels) > 0x1p20;
+    if (plan.by_runs) {
+      set_tasks(bounded_volume(problem.batch, sliding.rows.output, sliding.cols.output,
+                               ceil_div(problem.channels, pool_run_channels)),
+                plan);
+      return plan;
+    }
     plan.grid = {sliding,
                  problem.batch,
                  {problem.channels, 1, !facts.dense_input},

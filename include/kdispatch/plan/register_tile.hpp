@@ -46,6 +46,9 @@ constexpr int lowp_tile_rows(Isa isa, bool integer_codes) {
 inline constexpr Index most_stream_rows = 48;
 inline constexpr int sweep_depth = 6;
 
+/// The most output channels that a convolution takes as dot products.
+inline constexpr Index most_dot_outputs = 4;
+
 /// The columns that a matmul's blocks are a multiple of.
 constexpr Index tile_width(Isa isa, ElementType type) {
   return std::max(panel_width(isa, accumulator_bytes(type)),

@@ -6,6 +6,7 @@
 
 #include "kdispatch/plan/choice.hpp"
 #include "kdispatch/plan/element_type.hpp"
+#include "kdispatch/plan/register_tile.hpp"
 
 namespace kdispatch {
 
@@ -24,7 +25,23 @@ inline std::ostream& operator<<(std::ostream& out, const RowProblem& problem) {
              << " type=" << problem.type;
 }
 
+struct RowPlan : Plan {
+  /// Whether each vector lane takes a row of its own.
+  bool across = false;
+};
+
+inline std::ostream& operator<<(std::ostream& out, const RowPlan& plan) {
+  detail::print_choice(out, plan) << (plan.across ? " across" : "");
+  return detail::print_reason(out, plan);
+}
+
 namespace detail {
+
+/// What a call knows beyond its problem.
+struct RowFacts {
+  Index evenly_spaced = max_index;  ///< how many rows in a row are
+  bool side_by_side = false;        ///< whether those lie one element apart, in and out
+};
 
 inline constexpr PathSet row_paths{.simd = true};
 
@@ -64,18 +81,33 @@ constexpr Plan simd_unless_settled(const Config& config, OpKind op) {
   return plan;
 }
 
-constexpr Plan plan_op(const Config& config, const RowProblem& problem, const Machine& machine) {
-  Plan plan = simd_unless_settled(config, problem.op);
+/// Along a short row, most of the time goes into adding up its lanes. The two ways round
+/// differently.
+constexpr bool goes_across(const Config& config, const RowProblem& problem, Isa isa,
+                           RowFacts facts) {
+  const Index lanes = lanes_of(isa, accumulator_bytes(problem.type));
+  const bool reduces = problem.op == OpKind::Softmax || problem.op == OpKind::LayerNorm ||
+                       problem.op == OpKind::RmsNorm;
+  const Index rows = std::min(problem.rows, facts.evenly_spaced);
+  return reduces && !config.reproducible && lanes > 1 && problem.cols > 1 &&
+         (facts.side_by_side ? rows >= lanes / 4 + 1 : rows >= lanes && problem.cols <= lanes + 24);
+}
+
+constexpr RowPlan plan_op(const Config& config, const RowProblem& problem, const Machine& machine,
+                          RowFacts facts = {}) {
+  RowPlan plan{simd_unless_settled(config, problem.op)};
   if (plan.path == Path::Simd) {
     share_work(config, machine, volume(problem.rows, problem.cols), plan);
-    if (!is_elementwise(problem.op)) set_tasks(std::min(problem.rows, plan.tasks), plan);
+    plan.across = goes_across(config, problem, machine.isa, facts);
+    if (!is_elementwise(problem.op))
+      set_tasks(std::min(plan.across ? problem.rows / 16 : problem.rows, plan.tasks), plan);
   }
   return plan;
 }
 
 }  // namespace detail
 
-constexpr Plan plan(const Config& config, const RowProblem& problem, const Machine& machine) {
+constexpr RowPlan plan(const Config& config, const RowProblem& problem, const Machine& machine) {
   detail::check_config(config);
   detail::check_problem(problem);
   return detail::plan_op(config, problem, machine);

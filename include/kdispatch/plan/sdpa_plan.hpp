@@ -30,6 +30,7 @@ struct SdpaFacts {
   bool half_cache = false;
   bool interleaved = false;   ///< whether K's heads lie closer together than its keys
   Index longest = max_index;  ///< of the sequences in the cache
+  bool ragged = false;        ///< whether sequences may have fewer queries than the problem
 };
 
 /// A task is one of the `blocks` of `block_rows` queries that meet a KV head, over all of the keys
@@ -39,8 +40,11 @@ struct SdpaSchedule {
   Index blocks = 1;
   Index chunks = 1;
   Index most_chunks = 1;  ///< for a full cache, so that the scratch does not grow as that fills
-  bool interleaved =
-      false;  ///< whether all heads take a chunk in turn, while its pages are at hand
+  /// Whether all heads take a chunk in turn, while its pages are at hand.
+  bool interleaved = false;
+  /// Whether sequences with few real queries take the decode kernel, though the call does not.
+  bool decodes_short = false;
+  bool prefetches = false;  ///< of the prefill kernel
 };
 
 inline constexpr Index most_decode_chunks = 64;
@@ -92,8 +96,26 @@ constexpr void schedule_prefill(const SdpaProblem& problem, SdpaFacts facts, Ind
                      : ceil_div(panels, std::max<Index>(fitting, 1));
   if (plan.threads > 1)
     blocks = std::max(blocks, ceil_div(std::max(plan.tasks, Index{4} * plan.threads), groups));
+  plan.schedule.prefetches = volume(groups) * (volume(rows) + volume(problem.keys)) * panel_bytes >
+                             volume(width, machine.l2_bytes, plan.threads);
   plan.schedule.block_rows = ceil_div(panels, blocks) * width;
   plan.schedule.blocks = ceil_div(rows, plan.schedule.block_rows);
+}
+
+constexpr Index chunks_in(Index keys) {
+  return std::clamp<Index>(ceil_div(keys, least_decode_chunk), 1, most_decode_chunks);
+}
+
+/// Whether the sums of all the chunks stay within a few megabytes.
+constexpr bool chunks_fit(const SdpaProblem& problem, Index units, const SdpaSchedule& schedule) {
+  return volume(units, chunks_in(problem.keys), schedule.block_rows) *
+             (volume(problem.value_dim) + 2) <=
+         0x1p20;
+}
+
+constexpr void cut_keys(const SdpaProblem& problem, SdpaFacts facts, SdpaSchedule& schedule) {
+  schedule.most_chunks = chunks_in(problem.keys);
+  schedule.chunks = chunks_in(std::min(problem.keys, facts.longest));
 }
 
 /// Chunks become tasks of their own where whole heads would be too few, and where the heads are
@@ -103,19 +125,22 @@ constexpr void schedule_decode(const SdpaProblem& problem, SdpaFacts facts, Inde
   SdpaSchedule& schedule = plan.schedule;
   schedule.block_rows = std::min(rows, most_stream_rows);
   schedule.blocks = ceil_div(rows, schedule.block_rows);
-  const auto chunks_in = [](Index keys) {
-    return std::clamp<Index>(ceil_div(keys, least_decode_chunk), 1, most_decode_chunks);
-  };
   const Index units = bounded_volume(groups, schedule.blocks);
-  schedule.interleaved =
-      facts.interleaved && volume(units, chunks_in(problem.keys), schedule.block_rows) *
-                                   (volume(problem.value_dim) + 2) <=
-                               0x1p20;
+  schedule.interleaved = facts.interleaved && chunks_fit(problem, units, schedule);
   const bool balanced = units >= plan.tasks &&
                         (units % plan.threads == 0 || units >= tasks_per_thread * plan.threads);
-  if (balanced && !schedule.interleaved) return;
-  schedule.most_chunks = chunks_in(problem.keys);
-  schedule.chunks = chunks_in(std::min(problem.keys, facts.longest));
+  if (!balanced || schedule.interleaved) cut_keys(problem, facts, schedule);
+}
+
+/// What changes how a prefill rounds: short sequences are decoded, and where single panels of
+/// queries are too few for the threads, the keys are cut too.
+constexpr void loosen_prefill(const SdpaProblem& problem, SdpaFacts facts, Index groups,
+                              Index width, SdpaPlan& plan) {
+  plan.schedule.decodes_short = facts.ragged;
+  const Index units = bounded_volume(groups, plan.schedule.blocks);
+  if (plan.threads > 1 && units < least_pieces * plan.threads &&
+      plan.schedule.block_rows == width && chunks_fit(problem, units, plan.schedule))
+    cut_keys(problem, facts, plan.schedule);
 }
 
 constexpr SdpaPlan plan_op(const Config& config, const SdpaProblem& problem, const Machine& machine,
@@ -140,6 +165,8 @@ constexpr SdpaPlan plan_op(const Config& config, const SdpaProblem& problem, con
         bounded_volume(problem.queries, problem.heads / std::max<Index>(problem.kv_heads, 1)), 1);
     plan.decode ? schedule_decode(problem, facts, groups, rows, plan)
                 : schedule_prefill(problem, facts, groups, rows, machine, plan);
+    if (!plan.decode && !config.reproducible)
+      loosen_prefill(problem, facts, groups, panel_width(machine.isa, sizeof(float)), plan);
     plan.tasks = bounded_volume(groups, plan.schedule.blocks, plan.schedule.chunks);
     plan.threads = static_cast<int>(std::min(
         volume(plan.threads), volume(groups, plan.schedule.blocks, plan.schedule.most_chunks)));
@@ -161,7 +188,9 @@ inline std::ostream& operator<<(std::ostream& out, const SdpaPlan& plan) {
   detail::print_choice(out, plan);
   if (plan.path == Path::Simd || plan.path == Path::Tiled) {
     out << " kernel=" << (plan.decode ? "decode" : "prefill")
-        << " queries_at_once=" << plan.schedule.block_rows;
+        << " queries_at_once=" << plan.schedule.block_rows
+        << (plan.schedule.decodes_short ? " decodes_short" : "")
+        << (plan.schedule.prefetches ? " prefetches" : "");
     if (plan.schedule.chunks > 1)
       out << " key_chunks=" << plan.schedule.chunks
           << (plan.schedule.interleaved ? " interleaved" : "");

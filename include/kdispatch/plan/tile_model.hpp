@@ -48,6 +48,17 @@ constexpr double site_cost(const MatmulProblem& problem, Index rows, Index cols)
          cost_per_row(problem) * volume(rows);
 }
 
+/// Few rows do not repay packing a row-major B. Shallow blocks of its whole rows, `stride` apart,
+/// stay in L2 as they lie, beside the next block. This is their depth, or 0 if they would be too
+/// shallow.
+constexpr Index unpacked_depth(const MatmulProblem& problem, Index rows, Index stride,
+                               const Machine& machine) {
+  if (problem.b != Layout::RowMajor || is_low_precision(problem.type) || stride < 1) return 0;
+  const Index deepest = round_down(l2_capacity(machine, problem.type) / 2 / stride, tile_side);
+  if (deepest >= problem.k || rows > std::min<Index>(3 * deepest, 192)) return 0;
+  return round_up(deepest / 2, tile_side);
+}
+
 /// The grid whose busiest thread finishes first.
 constexpr TileConfig best_grid(const MatmulProblem& problem, const Machine& machine) {
   const Index m_tiles = tiles_in(problem.m);
@@ -97,6 +108,11 @@ constexpr TileConfig best_tile_config(const MatmulProblem& problem, const Machin
   const Index panel_tiles = capacity / (tile.in0_block_w * tile_side * tile_side);
   tile.out_subblock_h = std::min(6, tile.per_core_m);
   tile.out_subblock_w = as_field(std::clamp<Index>(panel_tiles, 1, tile.per_core_n));
+  if (const Index depth = unpacked_depth(problem, std::min(tile.per_core_m * tile_side, problem.m),
+                                         problem.n, machine)) {
+    tile.in0_block_w = as_field(ceil_div(k_tiles, ceil_div(k_tiles, depth / tile_side)));
+    tile.out_subblock_w = tile.per_core_n;
+  }
   // If all of A stays in L2, packed columns are used once: thin ones can be fetched just in time.
   if (problem.b == Layout::Packed && problem.m <= tile.out_subblock_h * tile_side &&
       volume(problem.m, problem.k) <= volume(capacity)) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <limits>
 
@@ -47,6 +48,19 @@ inline void hide_outside(Range visible, Range keys, float* scores) {
   std::fill(place(visible.end), place(keys.end), hidden);
 }
 
+/// The keys that some queries may see, under all of the masks.
+struct Sight {
+  Range any;   ///< none of them sees a key outside these
+  Range all;   ///< if `plain`, each sees all of these
+  bool plain;  ///< whether each sees one run of keys, with nothing added to their scores
+};
+
+/// What `mask` and `bias` leave to one query, with `plain` as in `Sight`.
+struct KeyRun {
+  Range keys;
+  bool plain;
+};
+
 /// `B` is the type of K and V: float, or a 16-bit float.
 template <class B>
 struct Attention {
@@ -62,6 +76,10 @@ struct Attention {
   View<const float, 4> bias{};
   View<const std::int64_t, 1> kv_lengths{};
   View<const std::int64_t, 1> q_lengths{};
+  /// [batch * heads, queries], or with one head for all. The native paths set it if there are
+  /// addends.
+  const KeyRun* runs = nullptr;
+  Index run_heads = 1;
 
   /// The query heads that share a KV head.
   Index group() const { return problem.heads / problem.kv_heads; }
@@ -114,16 +132,42 @@ class HeadGroup {
         first_head((index - batch * attention.problem.kv_heads) * size),
         sequence(attention.sequence(batch)),
         k(head_of(attention.k, batch, index - batch * attention.problem.kv_heads)),
-        v(head_of(attention.v, batch, index - batch * attention.problem.kv_heads)) {}
+        v(head_of(attention.v, batch, index - batch * attention.problem.kv_heads)) {
+    if (attention.runs == nullptr) return;
+    const Index queries = attention.problem.queries;
+    runs_ = {attention.runs + batch * attention.run_heads * queries,
+             attention.run_heads > 1 ? queries : 0, 1};
+  }
 
   /// The part of `rows` that is not padding.
   Range real(Range rows) const {
     return {rows.begin, std::clamp(sequence.queries * size, rows.begin, rows.end)};
   }
 
-  /// The keys that any of `rows` may see, which is not empty.
-  Range visible(Range rows) const {
-    return {sequence.visible(rows.begin / size).begin, sequence.visible((rows.end - 1) / size).end};
+  KeyRun run_of(QueryRow row) const {
+    return runs_.data != nullptr ? runs_(row.head, row.query)
+                                 : KeyRun{sequence.visible(row.query), true};
+  }
+
+  /// Of `rows`, which is not empty.
+  Sight sight(Range rows) const {
+    if (runs_.data == nullptr) {
+      const Range first = sequence.visible(rows.begin / size);
+      const Range last = sequence.visible((rows.end - 1) / size);
+      return {{first.begin, last.end}, {last.begin, first.end}, true};
+    }
+    Sight sight{{max_index, 0}, {0, max_index}, true};
+    for_each(rows, [&](Index /*i*/, QueryRow row) {
+      const KeyRun run = run_of(row);
+      sight.all = {std::max(sight.all.begin, run.keys.begin),
+                   std::min(sight.all.end, run.keys.end)};
+      sight.plain &= run.plain;
+      if (run.keys.empty()) return;
+      sight.any = {std::min(sight.any.begin, run.keys.begin),
+                   std::max(sight.any.end, run.keys.end)};
+    });
+    if (sight.any.empty()) sight.any = {};
+    return sight;
   }
 
   /// Calls `body(i, row)` for each of `rows`; `i` counts from 0.
@@ -139,8 +183,9 @@ class HeadGroup {
 
   void zero_padding(const Attention<B>& attention, Range rows) const {
     for_each({real(rows).end, rows.end}, [&](Index /*i*/, QueryRow row) {
-      for (Index i = 0; i < attention.problem.value_dim; ++i)
-        attention.out(batch, row.head, row.query, i) = 0;
+      const Matrix<float> out = head_of(attention.out, batch, row.head).from(row.query, 0);
+      if (out.col == 1) return void(std::fill_n(out.data, attention.problem.value_dim, 0.0F));
+      for (Index i = 0; i < attention.problem.value_dim; ++i) out(0, i) = 0;
     });
   }
 
@@ -150,6 +195,9 @@ class HeadGroup {
   Sequence sequence;
   Matrix<const B> k;
   Matrix<const B> v;
+
+ private:
+  Matrix<const KeyRun> runs_{};  ///< [heads, queries]
 };
 
 }  // namespace kdispatch::detail

@@ -1,71 +1,17 @@
 // Attention for few queries. The query heads that share a KV head are stacked as the rows of one
-// small product, so K and V are read once for all of them. Long caches are cut into chunks whose
-// size depends on the length alone, and merged in order: the threads never change a result.
+// small product, so K and V are read once for all of them. It always goes by chunks, so the
+// threads never change a result.
 #pragma once
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
-#include "kdispatch/detail/attention/attention.hpp"
+#include "kdispatch/detail/attention/chunks.hpp"
 #include "kdispatch/detail/kernels/convert.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/detail/kernels/rows.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
-#include "kdispatch/detail/runtime/workers.hpp"
 
 namespace kdispatch::detail {
-
-/// Chunk `index` of `keys`; empty past the last.
-constexpr Range decode_chunk(Range keys, Index index) {
-  const Index size =
-      std::max(least_decode_chunk, round_up(ceil_div(keys.size(), most_decode_chunks), 64));
-  return {keys.begin + index * size, std::min(keys.begin + (index + 1) * size, keys.end)};
-}
-
-/// The running softmax of some rows over some keys.
-template <class T>
-class PartialSoftmax {
- public:
-  static Index elements(Index rows, Index value_dim) {
-    return round_up(rows * (value_dim + 2), 16);
-  }
-
-  PartialSoftmax(T* memory, Index rows, Index value_dim)
-      : memory_(memory), rows_(rows), value_dim_(value_dim) {}
-
-  Matrix<T> values() const { return {memory_, value_dim_, 1}; }
-  RunningSoftmax<T> row(Index i) const {
-    T* const maxes = memory_ + rows_ * value_dim_;
-    return {maxes + i, maxes + rows_ + i, memory_ + i * value_dim_, value_dim_};
-  }
-
-  void clear() const {
-    std::fill_n(memory_, rows_ * (value_dim_ + 2), T{0});
-    std::fill_n(row(0).max, rows_, std::numeric_limits<T>::lowest());
-  }
-
-  /// Takes in the keys of `other`. Out of line, so that every caller rounds alike.
-  [[gnu::noinline]] void merge(const PartialSoftmax& other) const {
-    for (Index i = 0; i < rows_; ++i) {
-      const RunningSoftmax<T> mine = row(i);
-      const RunningSoftmax<T> theirs = other.row(i);
-      const T max = std::max(*mine.max, *theirs.max);
-      const T my_decay = std::exp(*mine.max - max);
-      const T their_decay = std::exp(*theirs.max - max);
-      *mine.max = max;
-      *mine.sum = *mine.sum * my_decay + *theirs.sum * their_decay;
-      for (Index j = 0; j < value_dim_; ++j) {
-        mine.values[j] = mine.values[j] * my_decay + theirs.values[j] * their_decay;
-      }
-    }
-  }
-
- private:
-  T* memory_;
-  Index rows_;
-  Index value_dim_;
-};
 
 /// One worker's share of the decode kernel.
 template <class T, class B>
@@ -78,7 +24,6 @@ class Decode {
         kernels_(attention_kernels<T>(isa)),
         dim_(attention.problem.head_dim),
         value_dim_(attention.problem.value_dim),
-
         queries_(carver.take<T>(rows * dim_)),
         scores_(carver.take<T>(rows * key_block)),
         addends_(carver.take<T>(key_block)),
@@ -92,38 +37,15 @@ class Decode {
   void run(const HeadGroup<B>& group, Range all_rows) const {
     const Range rows = group.real(all_rows);
     load_queries(group, rows);
-    finish(group, all_rows, [&](Index chunk, Range keys) {
+    finish_chunks<T>(attention_, group, all_rows, [&](Index chunk, Range keys) {
       return attend(group, rows, keys, chunk == 0 ? total_ : part_);
     });
   }
 
-  /// One chunk of the keys, into `memory`.
-  void run_chunk(const HeadGroup<B>& group, Range all_rows, Index chunk, T* memory) const {
-    const Range rows = group.real(all_rows);
-    if (rows.empty()) return;
-    const Range keys = decode_chunk(group.visible(rows), chunk);
-    if (keys.empty() && chunk > 0) return;
+  /// Some keys of rows that are real, into the `PartialSoftmax` at `memory`.
+  void run_chunk(const HeadGroup<B>& group, Range rows, Range keys, T* memory) const {
     load_queries(group, rows);
     attend(group, rows, keys, memory);
-  }
-
-  /// Merges each `partial(chunk, keys)` into the first, and writes the output.
-  template <class Partial>
-  void finish(const HeadGroup<B>& group, Range all_rows, const Partial& partial) const {
-    group.zero_padding(attention_, all_rows);
-    const Range rows = group.real(all_rows);
-    if (rows.empty()) return;
-    const Range keys = group.visible(rows);
-    const PartialSoftmax<T> total = partial(0, decode_chunk(keys, 0));
-    for (Index chunk = 1; !decode_chunk(keys, chunk).empty(); ++chunk) {
-      total.merge(partial(chunk, decode_chunk(keys, chunk)));
-    }
-    group.for_each(rows, [&](Index i, QueryRow row) {
-      const RunningSoftmax<T> state = total.row(i);
-      const T share = *state.sum == 0 ? 0 : 1 / *state.sum;
-      const Matrix<T> out = head_of(attention_.out, group.batch, row.head).from(row.query, 0);
-      for (Index j = 0; j < value_dim_; ++j) out(0, j) = state.values[j] * share;
-    });
   }
 
  private:
@@ -181,11 +103,12 @@ class Decode {
   /// Softcap, bias and masks for one query.
   void adjust(const HeadGroup<B>& group, QueryRow row, Range keys, T* scores) const {
     if (attention_.softcap > 0) kernels_.softcap(scores, 1, keys.size(), attention_.softcap);
-    if (attention_.has_addends()) {
+    const KeyRun run = group.run_of(row);
+    if (!run.plain) {
       attention_.write_addends(group.batch, row.head, row.query, keys, addends_);
       kernels_.add_or_hide(scores, addends_, 1, keys.size());
     }
-    hide_outside(group.sequence.visible(row.query), keys, scores);
+    hide_outside(run.keys, keys, scores);
   }
 
   const Attention<B>& attention_;
@@ -202,44 +125,5 @@ class Decode {
   T* total_;
   T* part_;
 };
-
-template <class T, class B>
-[[gnu::noinline]] void sdpa_decode(const Attention<B>& attention, const SdpaPlan& plan, Isa isa,
-                                   Workers workers) {
-  const SdpaProblem& problem = attention.problem;
-  const SdpaSchedule& schedule = plan.schedule;
-  const Index chunks = schedule.chunks;
-  const Index units = problem.batch * problem.kv_heads * schedule.blocks;
-  const auto group_of = [&](Index unit) { return HeadGroup<B>(attention, unit / schedule.blocks); };
-  const auto rows_of = [&](Index unit) {
-    return Range{0, problem.queries * attention.group()}.from(
-        unit % schedule.blocks * schedule.block_rows, schedule.block_rows);
-  };
-  const Index elements = PartialSoftmax<T>::elements(schedule.block_rows, problem.value_dim);
-  const Scratch scratch(workers.count, [&](Carver& carver) {
-    return Decode<T, B>(carver, attention, isa, schedule.block_rows);
-  });
-  const Scratch shared(1, [&](Carver& carver) {
-    return carver.take<T>(schedule.most_chunks > 1 ? units * schedule.most_chunks * elements : 0);
-  });
-  T* const partials = shared[0];
-  if (chunks == 1) {
-    return workers.for_each(
-        units, [&](Index unit, int worker) { scratch[worker].run(group_of(unit), rows_of(unit)); });
-  }
-  workers.for_each(units * chunks, [&](Index task, int worker) {
-    const Index unit = schedule.interleaved ? task % units : task / chunks;
-    const Index chunk = schedule.interleaved ? task / units : task % chunks;
-    scratch[worker].run_chunk(group_of(unit), rows_of(unit), chunk,
-                              partials + (unit * chunks + chunk) * elements);
-  });
-  workers.at_most(units * chunks / most_decode_chunks).for_each(units, [&](Index unit, int worker) {
-    const HeadGroup<B> group = group_of(unit);
-    scratch[worker].finish(group, rows_of(unit), [&](Index chunk, Range /*keys*/) {
-      return PartialSoftmax<T>(partials + (unit * chunks + chunk) * elements,
-                               group.real(rows_of(unit)).size(), problem.value_dim);
-    });
-  });
-}
 
 }  // namespace kdispatch::detail

@@ -3,8 +3,7 @@
 
 #include "kdispatch/detail/attention/checks.hpp"
 #include "kdispatch/detail/attention/composite.hpp"
-#include "kdispatch/detail/attention/decode.hpp"
-#include "kdispatch/detail/attention/prefill.hpp"
+#include "kdispatch/detail/attention/native.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"
 
@@ -19,10 +18,8 @@ void execute(const Call<D>& call, const Attention<B>& attention, const SdpaPlan&
   constexpr PathSet paths = Call<D>::paths(OpKind::Sdpa, all_paths);
 
   if constexpr (paths.simd || paths.tiled) {
-    if (plan.path == Path::Simd || plan.path == Path::Tiled) {
-      if (plan.decode) return sdpa_decode<T>(attention, plan, call.machine.isa, call.workers(plan));
-      return sdpa_prefill<T>(attention, plan, call.machine.isa, call.workers(plan));
-    }
+    if (plan.path == Path::Simd || plan.path == Path::Tiled)
+      return sdpa_native<T>(attention, plan, call.machine.isa, call.workers(plan));
   }
   if constexpr (paths.blas) {
     if (plan.path == Path::Blas) {
@@ -36,7 +33,8 @@ template <class D, class B>
 void attend(const Call<D>& call, const Attention<B>& attention) {
   const CallLog log;
   const auto& strides = attention.k.strides();
-  SdpaFacts facts{Half<B>, attention.problem.kv_heads > 1 && strides[1] < strides[2], 0};
+  SdpaFacts facts{Half<B>, attention.problem.kv_heads > 1 && strides[1] < strides[2], 0,
+                  attention.q_lengths.data() != nullptr};
   for (Index batch = 0; batch < attention.problem.batch && !attention.out.empty(); ++batch)
     facts.longest = std::max(facts.longest, attention.sequence(batch).keys);
   const SdpaPlan plan = call.plan(attention.problem, facts);
@@ -61,12 +59,9 @@ void run_sdpa(const Call<D>& call, const View<Q, 4>& q, const View<K, 4>& k, con
 }
 
 #ifdef KDISPATCH_SEPARATE_COMPILATION
-extern template void sdpa_prefill<float>(const Attention<float>&, const SdpaPlan&, Isa, Workers);
-extern template void sdpa_decode<float>(const Attention<float>&, const SdpaPlan&, Isa, Workers);
-extern template void sdpa_prefill<float>(const Attention<bfloat16>&, const SdpaPlan&, Isa, Workers);
-extern template void sdpa_decode<float>(const Attention<bfloat16>&, const SdpaPlan&, Isa, Workers);
-extern template void sdpa_prefill<float>(const Attention<float16>&, const SdpaPlan&, Isa, Workers);
-extern template void sdpa_decode<float>(const Attention<float16>&, const SdpaPlan&, Isa, Workers);
+extern template void sdpa_native<float>(Attention<float>, const SdpaPlan&, Isa, Workers);
+extern template void sdpa_native<float>(Attention<bfloat16>, const SdpaPlan&, Isa, Workers);
+extern template void sdpa_native<float>(Attention<float16>, const SdpaPlan&, Isa, Workers);
 #endif
 
 }  // namespace kdispatch::detail

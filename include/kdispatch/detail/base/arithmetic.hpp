@@ -25,6 +25,13 @@ constexpr Index padded_stride(Index count) {
   return (ceil_div(count, line) | 1) * line;
 }
 
+/// How far apart `streams` walks start if they are to cover `count` rows. Where it wastes little,
+/// the distance is odd, so that they do not run through the same cache sets together.
+constexpr Index stream_distance(Index count, Index streams) {
+  const Index distance = ceil_div(count, streams);
+  return distance >= 32 ? distance | 1 : distance;
+}
+
 /// The half-open interval [begin, end).
 struct Range {
   Index begin = 0;

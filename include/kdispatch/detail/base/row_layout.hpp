@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <utility>
 
 #include "kdispatch/detail/base/shape.hpp"
 
@@ -25,12 +26,20 @@ struct RowLayout {
     return count;
   }
 
-  /// For elementwise work: moves the axes that continue the last one in every operand into it.
+  /// For elementwise work: orders the axes as the last operand has them in memory, and moves those
+  /// that continue the innermost one in every operand into it.
   void lengthen_rows() {
-    for (std::size_t axis = Rank - 1; axis-- > 0;) {
-      if (extents[axis] == 1) continue;
-      for (Indices<Rank>& steps : strides) {
-        if (cols() == 1) steps[Rank - 1] = steps[axis];
+    const auto spacing = [&](std::size_t axis) {
+      return extents[axis] == 1 ? max_index : magnitude(strides.back()[axis]);
+    };
+    for (std::size_t next = 1; next < Rank; ++next) {
+      for (std::size_t axis = next; axis > 0 && spacing(axis - 1) < spacing(axis); --axis) {
+        std::swap(extents[axis - 1], extents[axis]);
+        for (Indices<Rank>& steps : strides) std::swap(steps[axis - 1], steps[axis]);
+      }
+    }
+    for (std::size_t axis = Rank - 1; axis-- > 0 && extents[axis] != 1;) {
+      for (const Indices<Rank>& steps : strides) {
         if (steps[axis] != cols() * steps[Rank - 1]) return;
       }
       extents[Rank - 1] *= extents[axis];

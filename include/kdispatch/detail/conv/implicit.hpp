@@ -15,7 +15,9 @@ class ImplicitWorker {
       : call_(call),
         kernels_(conv_kernels<T>(call.isa)),
         lists_(carver, grid),
-        segments_(carver.take<Segment>(call.conv.filter.height * call.conv.filter.width)) {}
+        segments_(carver.take<Segment>(call.conv.filter.height * call.conv.filter.width)),
+        columns_(carver.take<T>(
+            call.schedule.dots ? call.conv.filter.outputs * call.conv.filter.depth() : 0)) {}
 
   void run(const Frames& patch, ChannelShare share) const {
     const FilterShape& filter = call_.conv.filter;
@@ -31,6 +33,11 @@ class ImplicitWorker {
                                        group * filter.outputs + first, cols.size());
           block.x = patch.x.data + (patch.x.data != nullptr ? local * filter.inputs : 0);
           block.b = {weights.from(group, 0, first).data, width, weights.panel};
+          if (call_.schedule.dots) {
+            matmul_kernels<T>(call_.isa).copy({block.b.data, width, 1}, {columns_, 1, ks.size()},
+                                              ks.size(), cols.size());
+            block.b = {columns_, ks.size()};
+          }
           if (ks.begin > 0) {
             block.residual = block.y;
             block.bias = nullptr;
@@ -62,7 +69,7 @@ class ImplicitWorker {
       });
       block.pixels = real.pixels.data();
       block.rows = std::ssize(real.pixels);
-      kernels_.implicit(block, call_.tiling.tile_rows);
+      call_.schedule.dots ? kernels_.dots(block) : kernels_.implicit(block, call_.tiling.tile_rows);
       block.next.panels += block.rows * block.next.share;
     });
   }
@@ -84,6 +91,7 @@ class ImplicitWorker {
   const ConvKernels<T>& kernels_;
   PixelLists lists_;
   Segment* segments_;
+  T* columns_;  ///< the weights of each output, for dot products
 };
 
 }  // namespace kdispatch::detail

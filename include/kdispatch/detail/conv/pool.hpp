@@ -7,6 +7,7 @@
 #include "kdispatch/detail/conv/checks.hpp"
 #include "kdispatch/detail/conv/common.hpp"
 #include "kdispatch/detail/conv/patches.hpp"
+#include "kdispatch/detail/conv/pool_runs.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"
 #include "kdispatch/pool_options.hpp"
@@ -55,6 +56,8 @@ void execute_pool(const Call<D>& call, const PoolProblem& problem, const Frames&
                   bool count_padding, const PoolPlan& plan) {
   constexpr PathSet paths = Call<D>::paths(Kind, row_paths);
   if constexpr (paths.simd) {
+    if (plan.by_runs)
+      return pool_by_runs<T>(problem, frames, count_padding, call.machine.isa, call.workers(plan));
     if (plan.path == Path::Simd) {
       return pool_patches<T>(problem, frames, count_padding, plan.grid, call.machine.isa,
                              call.workers(plan));

@@ -9,6 +9,7 @@
 #include "kdispatch/detail/conv/checks.hpp"
 #include "kdispatch/detail/conv/common.hpp"
 #include "kdispatch/detail/conv/implicit.hpp"
+#include "kdispatch/detail/conv/planes.hpp"
 #include "kdispatch/detail/conv/winograd.hpp"
 #include "kdispatch/detail/matmul/run.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
@@ -123,6 +124,7 @@ void execute(const Call<D>& call, const Convolution& conv, Product<float>& produ
       const Workers workers = call.workers(plan);
       return with_packed_weights(conv, plan.schedule, isa, workers, [&](const Convolution& packed) {
         const ConvCall chunk{packed, nullptr, plan.tiling, plan.schedule, isa};
+        if (plan.schedule.plane_band > 0) return convolve_planes<T>(chunk, plan.tasks, workers);
         if (plan.kernel == ConvKernel::Winograd) return convolve<WinogradWorker<T>>(chunk, workers);
         if (plan.kernel == ConvKernel::Implicit) return convolve<ImplicitWorker<T>>(chunk, workers);
         convolve<ChannelwiseWorker<T>>(chunk, workers);
@@ -146,6 +148,11 @@ inline ImageLayout layout_of(const Frames& frames) {
     return ImageLayout::Strided;
   }
   return frames.x.channel == 1 ? ImageLayout::ChannelsLast : ImageLayout::ChannelsFirst;
+}
+
+inline bool is_planar(const Frames& frames) {
+  return frames.x.col == 1 && frames.x.channel != 1 && frames.y.col == 1 &&
+         (frames.residual.data == nullptr || frames.residual.has_strides_of(frames.y));
 }
 
 /// The weights are a view or a `PackedFilter`.
@@ -173,8 +180,9 @@ void run_conv(const Call<D>& call, const View<const float, 4>& x, const Weights&
     problem.weights = ConvWeightsForm::Raw;
   }
   Product<float> product = is_plain_matmul(problem) ? as_matmul(conv) : Product<float>{};
-  const ConvPlan plan = call.plan(problem, ConvFacts{facts_of(conv.frames), product.problem(),
-                                                     product.facts(call.config().reproducible)});
+  const ConvPlan plan =
+      call.plan(problem, ConvFacts{facts_of(conv.frames), is_planar(conv.frames), product.problem(),
+                                   product.facts(call.config().reproducible)});
   if (problem.batch > 0 && problem.out_channels > 0) execute(call, conv, product, plan);
   log.finish(problem, plan);
 }
@@ -183,6 +191,7 @@ void run_conv(const Call<D>& call, const View<const float, 4>& x, const Weights&
 extern template void convolve<ImplicitWorker<float>>(ConvCall, Workers);
 extern template void convolve<ChannelwiseWorker<float>>(ConvCall, Workers);
 extern template void convolve<WinogradWorker<float>>(ConvCall, Workers);
+extern template void convolve_planes<float>(const ConvCall&, Index, Workers);
 #endif
 
 }  // namespace kdispatch::detail

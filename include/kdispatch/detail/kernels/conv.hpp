@@ -1,7 +1,9 @@
-// The contract of the convolution and pooling kernels. They all take channels-last pixels.
+// The contract of the convolution and pooling kernels. But for `plane`, they take channels-last
+// pixels.
 #pragma once
 
 #include "kdispatch/detail/kernels/matmul.hpp"
+#include "kdispatch/plan/padded_plane.hpp"
 
 namespace kdispatch::detail {
 
@@ -63,6 +65,19 @@ struct WindowBlock {
   bool prefetches;
 };
 
+/// Some output rows of one channel of a depthwise convolution, whose rows are contiguous. The
+/// kernel copies the input into `padded`, and multiplies the padding too.
+template <class T>
+struct PlaneBlock {
+  Matrix<const T> x;
+  SlidingAxis rows;  ///< undilated, as is `cols`, whose stride is 1 or 2
+  SlidingAxis cols;
+  Matrix<const T> weights;
+  Matrix<T> y;
+  Epilogue<T> epilogue;
+  T* padded;  ///< a `PaddedPlane`, which is 0 outside the columns of x
+};
+
 /// Winograd's F(4x4, 3x3) at the points 0, +-near, +-far and infinity. These round several times
 /// less than the usual +-1 and +-2.
 inline constexpr double winograd_near = 0.625;
@@ -87,6 +102,10 @@ struct ConvKernels {
   /// Column j of the output takes column j of the input. Segments are one deep.
   void (*channelwise)(const GatherBlock<T>& block, bool prefetches);
   void (*window)(const WindowBlock<T>& block);
+  void (*plane)(const PlaneBlock<T>& block);
+  /// For up to `most_dot_outputs` columns, with the lanes along the segments. Each row of `b` is
+  /// one column's weights.
+  void (*dots)(const GatherBlock<T>& block);
   /// Between a tile and its 36 points, which lie `point_stride` apart. Absent inputs are 0.
   void (*to_winograd)(const T* x, const TilePlace& place, Index channels, T* points,
                       Index point_stride);

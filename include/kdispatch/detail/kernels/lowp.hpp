@@ -82,8 +82,9 @@ struct LowpKernels : SumKernels<float> {
   int rows_in_tile;  ///< at most
   void (*multiply)(const LowpBlock& block);
 
-  /// Three ways to prepare a row of A. The second writes whole runs. The third writes
+  /// The ways to prepare a row of A. `quantize` writes whole runs. `shift` writes
   /// (a ^ flip) - shift, and returns the sum of those.
+  void (*narrow)(AnyMatrix from, Matrix<bfloat16> to, Index rows, Index cols) = nullptr;
   void (*widen)(AnyMatrix from, Matrix<float> to, Index rows, Index cols) = nullptr;
   void (*quantize)(const float* a, Index k, Index run, std::byte* codes,
                    Matrix<RunSummary> summaries) = nullptr;

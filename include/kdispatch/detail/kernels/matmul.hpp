@@ -27,9 +27,12 @@ struct Upcoming {
   Index share = 0;
   /// Or else, if A comes from memory: each row of tiles prefetches the next one's rows of A.
   bool rows_of_a = false;
+  /// How many parts of each panel are fetched side by side.
+  int streams = 1;
 };
 
-/// C = epilogue(A * B). Each sum is one chain of multiply-adds by ascending k.
+/// C = epilogue(A * B). Each sum is one chain of multiply-adds, by ascending k unless `apart` is
+/// set.
 template <class T>
 struct Block {
   Index rows = 0;
@@ -41,6 +44,10 @@ struct Block {
   Epilogue<T> epilogue{};
   Upcoming<T> next{};
   bool continues = false;  ///< whether the chains start from C, and not from 0
+  /// In whole panels the chains take k = 0, apart, 2 * apart, ... and then k = 1, apart + 1, and so
+  /// on. That reads B as several streams, which the hardware fetches faster than one. Not with
+  /// `next`.
+  Index apart = 1;
 };
 
 /// The extents and strides of a product whose C is at most one vector wide.

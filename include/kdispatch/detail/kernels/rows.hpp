@@ -3,7 +3,7 @@
 
 #include "kdispatch/activation.hpp"
 #include "kdispatch/config/machine.hpp"
-#include "kdispatch/index.hpp"
+#include "kdispatch/detail/base/matrix.hpp"
 
 namespace kdispatch::detail {
 
@@ -17,6 +17,29 @@ struct RowKernels {
   void (*activate)(const T* x, T* y, Index count, Activation activation);
   void (*add)(const T* a, const T* b, T* y, Index count);
   void (*multiply)(const T* a, const T* b, T* y, Index count);
+};
+
+/// `count` rows that lie side by side: element i of each is in row i of `x` and of `y`.
+template <class T>
+struct Across {
+  Index length;
+  Index count;  ///< the kernels' `width`, or at most their `lanes`
+  Matrix<const T> x;
+  Matrix<T> y;
+  Matrix<const T> gamma;  ///< a column, as is `beta`
+  Matrix<const T> beta;
+  T epsilon;
+};
+
+/// The reducing kernels with a row in each lane. They return as those above do.
+template <class T>
+struct AcrossKernels {
+  Index lanes;
+  Index width;
+  bool (*softmax)(const Across<T>& rows);
+  bool (*layer_norm)(const Across<T>& rows);
+  bool (*rms_norm)(const Across<T>& rows);
+  void (*copy)(Matrix<const T> from, Matrix<T> to, Index rows, Index cols);
 };
 
 /// Online softmax: for each query, the largest score so far, the sum of exp(score - max), and the
@@ -39,6 +62,8 @@ struct AttentionKernels {
   /// These two take a panel, or one row of any length. An addend of -inf hides any score.
   void (*softcap)(T* scores, Index rows, Index cols, T cap);
   void (*add_or_hide)(T* scores, const T* addends, Index rows, Index cols);
+  /// How many elements at the start equal `value`.
+  Index (*leading)(const T* x, Index count, T value);
   /// Hides the keys of column j that are outside [first[j], end[j]).
   void (*hide_outside)(T* scores, Index keys, Index cols, const T* first, const T* end);
   /// Turn scores into weights, and rescale the state to the new max: for a panel, and for a row.
@@ -59,6 +84,8 @@ struct RopeKernels {
 // Defined in simd/tables.hpp.
 template <class T>
 const RowKernels<T>& row_kernels(Isa isa);
+template <class T>
+const AcrossKernels<T>& across_kernels(Isa isa);
 template <class T>
 const AttentionKernels<T>& attention_kernels(Isa isa);
 template <class T>

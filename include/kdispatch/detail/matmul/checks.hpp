@@ -118,7 +118,8 @@ auto checked_product(const View<A, RankA>& a, const Rhs& b, const View<C, RankC>
     check_sums_fit(product.scaling, product.k, n);
     if constexpr (Real<C>) product.scaling.scales = columns("scales", options.scales);
   }
-  if constexpr (std::same_as<B, std::byte>) product.quantizes_a = options.quantize_activations;
+  if constexpr (InputOf<A, float> && (std::same_as<B, std::byte> || std::same_as<B, bfloat16>))
+    product.quantizes_a = options.quantize_activations;
   return product;
 }
 

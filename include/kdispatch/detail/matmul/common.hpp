@@ -32,7 +32,11 @@ auto run_of_a(const Product<T>& product, Index row, Range ks) {
     if constexpr (std::is_integral_v<A>) run[i] -= product.scaling.a_zero_point;
   }
   if constexpr (std::same_as<A, float>) {
-    if (product.quantizes_a) round_to_bytes(run);
+    if (product.rounds_a()) {
+      for (float& value : run) value = static_cast<float>(bfloat16(value));
+    } else if (product.quantizes_a) {
+      round_to_bytes(run);
+    }
   }
   return run;
 }
@@ -56,7 +60,8 @@ template <class A, class B, class T>
 void matmul(const Product<T>& product) {
   using Sum = std::conditional_t<std::is_integral_v<A>, std::int32_t, T>;
   constexpr Index side = longest_run;
-  const Index run = product.quantizes_a ? product.layout().run() : side;
+  const Index run =
+      is_quantized(product.type) && product.quantizes_a ? product.layout().run() : side;
   for_each_range(product.m, side, [&](Range rows) {
     for_each_range(product.n, side, [&](Range cols) {
       std::array<Sum, side * side> sums{};

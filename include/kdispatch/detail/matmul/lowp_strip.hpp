@@ -47,8 +47,9 @@ class LowpStrip {
     row_bytes_ =
         padded_stride<std::byte>(round_up(whole.k, longest_run) * (integers ? 2 : kernels.a_bytes));
     line_at_ = (rows_ + 1) * row_bytes_;
-    sums_at_ =
-        line_at_ + round_up(whole.a.col != 1 ? whole.k * whole.a.element_bytes : 0, cache_line);
+    sums_at_ = line_at_ +
+               round_up(whole.a.col != 1 || whole.rounds_a() ? whole.k * whole.a.element_bytes : 0,
+                        cache_line);
     bytes_ = sums_at_ + rows_ * (kernels.quantize != nullptr ? ceil_div(whole.k, run) : 1) *
                             Index{sizeof(RunSummary)};
   }
@@ -71,11 +72,17 @@ class LowpStrip {
   }
 
   void fill(AnyMatrix a, Index rows, Index k, std::byte* strip) const {
-    const Index size = a.element_bytes;
+    const Index size = whole_.rounds_a() ? 2 : a.element_bytes;
     const Index padding = (round_up(k, run_) - k) * kernels_.a_bytes;
     for (Index row = 0; row < rows; ++row) {
       const std::byte* from = a.from(row, 0).data;
-      if (a.col != 1) from = gather(from, a.col * size, k, size, strip + line_at_);
+      if (whole_.rounds_a()) {
+        from = strip + line_at_;
+        kernels_.narrow(a.from(row, 0), {reinterpret_cast<bfloat16*>(strip + line_at_), 0, 1}, 1,
+                        k);
+      } else if (a.col != 1) {
+        from = gather(from, a.col * size, k, size, strip + line_at_);
+      }
       std::byte* const to = strip + row * row_bytes_;
       const Matrix<RunSummary> summary = summaries(strip).from(row, 0);
       if (kernels_.shift != nullptr) {

@@ -49,6 +49,9 @@ struct Product {
     return b_panel == 0 ? b.from(depth, col) : b.after(col / b.row * b_panel + depth * b.row);
   }
 
+  /// Whether floats in A are rounded to bfloat16.
+  bool rounds_a() const { return quantizes_a && type == ElementType::BF16; }
+
   Product item(Index index) const {
     Product one = *this;
     one.a = a.after(index * a_step);
@@ -58,8 +61,10 @@ struct Product {
     return one;
   }
 
-  /// Becomes C' = B' * A', for a raw B of type `T`.
+  /// Becomes C' = B' * A', for a B of type `T` that is raw, or one panel.
   void transpose() {
+    b_panel = 0;
+    weights = nullptr;
     std::swap(m, n);
     std::swap(a_step, b_step);
     a = std::exchange(b, a.as<T>().transposed()).template as<T>().transposed();
@@ -101,7 +106,7 @@ struct Product {
             .b_aligned = starts % cache_line == 0,
             .direct =
                 c.col == 1 && (epilogue.bias.col == 0 || epilogue.bias.col == 1) && reads_residual,
-            .real_a = a.element_bytes == sizeof(T),
+            .real_a = a.element_bytes == sizeof(T) && !rounds_a(),
             .run = is_low_precision(type) ? layout().run() : 1};
   }
 

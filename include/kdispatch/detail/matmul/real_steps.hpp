@@ -93,8 +93,10 @@ class RealSteps {
       const Range next = Range{0, product.k}.from(last ? 0 : ks.end, schedule_.depth);
       part.next = {
           product.b_from(next.begin, last ? step.cols.end : step.cols.begin).template as<T>().data,
-          next.size() * product.b.row / part.rows};
+          next.size() * product.b.row / part.rows, false, schedule_.streams};
     }
+    if (schedule_.streams > 1 && !schedule_.prefetches_b)
+      part.apart = stream_distance(std::max<Index>(part.depth, 1), schedule_.streams);
     kernels_.multiply(part);
   }
 

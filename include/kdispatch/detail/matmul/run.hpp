@@ -15,8 +15,7 @@ namespace kdispatch::detail {
 template <class Steps, class T>
 [[gnu::noinline]] void run_driver(const Product<T>& product, const MatmulPlan& plan,
                                   const typename Steps::Kernels& kernels, Workers workers) {
-  if (plan.schedule.kernel != MatmulKernel::Tile)
-    return matmul_streamed<Steps>(product, plan, kernels, workers);
+  if (plan.schedule.is_streamed()) return matmul_streamed<Steps>(product, plan, kernels, workers);
   matmul_blocked<Steps>(product, plan, kernels, workers);
 }
 

@@ -1,5 +1,5 @@
 // The streaming driver, for few rows against a raw B. That is read once, where it lies and in the
-// order in which it lies, by the sweep or the dot tile:
+// order in which it lies, by the sweep or the dot tile, or in parts of K by the register tile:
 //
 //   task > strip of A > chunk of columns
 #pragma once
@@ -17,6 +17,15 @@ template <class Steps, class T>
   const MatmulWorkers<Steps> crew(workers.count, product, plan, kernels);
   const auto sum = [&](int worker, const Product<T>& item, Range rows, Range cols, Range ks,
                        Matrix<T> sums) {
+    if (schedule.kernel == MatmulKernel::Tile) {
+      Product<T> part = item;
+      part.k = ks.size();
+      part.a = item.a.from(0, ks.begin);
+      part.b = item.b.from(ks.begin, 0);
+      return for_each_range(part.k, schedule.depth, [&](Range block) {
+        crew[worker].steps.multiply(part, {rows, cols, block, cols, nullptr, nullptr, sums, true});
+      });
+    }
     Matrix<const T> a = item.a.from(rows.begin, ks.begin).template as<T>();
     if (schedule.packs_a)
       a = crew[worker].steps.packed_a(crew[worker].take_a({item.a.data, rows, ks}));

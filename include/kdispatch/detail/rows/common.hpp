@@ -10,6 +10,15 @@
 
 namespace kdispatch::detail::common {
 
+/// Stands in for a pointer to a row.
+template <class T>
+struct Strided {
+  T* data;
+  Index step;
+
+  T& operator[](Index i) const { return data[i * step]; }
+};
+
 template <class T>
 void softmax(const T* x, T* y, Index count) {
   T max = std::numeric_limits<T>::lowest();  // finite, so that a row of -inf makes no NaN
@@ -22,8 +31,8 @@ void softmax(const T* x, T* y, Index count) {
   for (Index i = 0; i < count && sum != 0; ++i) y[i] = static_cast<T>(y[i] / sum);
 }
 
-template <class T>
-bool layer_norm(const T* x, const T* gamma, const T* beta, T* y, Index count, T epsilon) {
+template <class T, class In = const T*, class Out = T*>
+bool layer_norm(In x, In gamma, In beta, Out y, Index count, T epsilon) {
   const auto size = static_cast<double>(count);
   double sum = 0;
   for (Index i = 0; i < count; ++i) sum += x[i];
@@ -39,8 +48,8 @@ bool layer_norm(const T* x, const T* gamma, const T* beta, T* y, Index count, T 
   return true;
 }
 
-template <class T>
-bool rms_norm(const T* x, const T* gamma, T* y, Index count, T epsilon) {
+template <class T, class In = const T*, class Out = T*>
+bool rms_norm(In x, In gamma, Out y, Index count, T epsilon) {
   double squares = 0;
   for (Index i = 0; i < count; ++i) squares += static_cast<double>(x[i]) * x[i];
   const double scale = 1 / std::sqrt(squares / static_cast<double>(count) + epsilon);

@@ -15,7 +15,7 @@ void run_softmax(const Call<D>& call, const X& x, const Y& y) {
   const auto kernel = [](const auto& table, const auto& in, auto* out, Index count) {
     table.softmax(in[0], out, count);
   };
-  run_rows<OpKind::Softmax>(call, y, kernel, x);
+  run_rows<OpKind::Softmax>(call, y, kernel, 0, x);
 }
 
 /// The parameters are gamma and, for layer norm, beta: a value for each column.
@@ -39,7 +39,7 @@ void run_norm(const Call<D>& call, double epsilon, const X& x, const View<T, Ran
       common::rms_norm(in[0], in[1], out, count, small);
     }
   };
-  run_rows<Kind>(call, y, kernel, x, broadcast(op, name, parameters, y.extents())...);
+  run_rows<Kind>(call, y, kernel, epsilon, x, broadcast(op, name, parameters, y.extents())...);
 }
 
 template <class D, class X, class Y>
@@ -49,7 +49,7 @@ void run_activate(const Call<D>& call, const X& x, const Y& y, Activation activa
   const auto kernel = [=](const auto& table, const auto& in, auto* out, Index count) {
     table.activate(in[0], out, count, activation);
   };
-  run_rows<OpKind::Activate>(call, y, kernel, x);
+  run_rows<OpKind::Activate>(call, y, kernel, 0, x);
 }
 
 /// `Kind` is `Add` or `Multiply`.
@@ -65,7 +65,7 @@ void run_arithmetic(const Call<D>& call, const A& a, const B& b, const Y& y) {
   const auto kernel = [](const auto& table, const auto& in, auto* out, Index count) {
     (Kind == OpKind::Add ? table.add : table.multiply)(in[0], in[1], out, count);
   };
-  run_rows<Kind>(call, y, kernel, checked("a", a), checked("b", b));
+  run_rows<Kind>(call, y, kernel, 0, checked("a", a), checked("b", b));
 }
 
 }  // namespace kdispatch::detail

@@ -7,6 +7,7 @@
 
 #include "kdispatch/detail/base/row_layout.hpp"
 #include "kdispatch/detail/kernels/rows.hpp"
+#include "kdispatch/detail/rows/across.hpp"
 #include "kdispatch/detail/rows/common.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
@@ -65,10 +66,10 @@ void map_rows(RowLayout<Rank, Inputs + 1> layout, std::array<const T*, Inputs> i
 }
 
 /// Plans a checked row op and runs `kernel(table, inputs, output, count)` over it. The inputs have
-/// the output's extents.
+/// the output's extents. `epsilon` is for the norms.
 template <OpKind Kind, class D, class T, std::size_t Rank, class Kernel, class... Inputs>
 void run_rows(const Call<D>& call, const View<T, Rank>& output, const Kernel& kernel,
-              const Inputs&... inputs) {
+              [[maybe_unused]] double epsilon, const Inputs&... inputs) {
   static_assert(Real<T>, "kdispatch: row kernels take float or double");
   static_assert(Rank >= 1, "kdispatch: row kernels need an axis to work along");
   static_assert((std::convertible_to<Inputs, View<const T, Rank>> && ...),
@@ -77,17 +78,41 @@ void run_rows(const Call<D>& call, const View<T, Rank>& output, const Kernel& ke
   const RowLayout<Rank, sizeof...(Inputs) + 1> layout{output.extents(),
                                                       {inputs.strides()..., output.strides()}};
   const RowProblem problem{Kind, layout.rows(), layout.cols(), element_type_of<T>};
-  const Plan plan = call.plan(problem);
-
+  const std::array<const T*, sizeof...(Inputs)> data{inputs.data()...};
   constexpr PathSet paths = Call<D>::paths(Kind, row_paths);
+  constexpr bool may_go_across = paths.simd && Rank > 1 && !is_elementwise(Kind);
+  [[maybe_unused]] RowLayout<Rank, 2> starts{};
+  RowFacts facts{0};
+  if (may_go_across && problem.rows > 1) {
+    starts = row_starts(layout.extents, layout.strides[0], output.strides());
+    facts = facts_of(starts);
+  }
+  const RowPlan plan = call.plan(problem, facts);
+  if constexpr (may_go_across) {
+    if (plan.across) {
+      const auto column = [&](std::size_t i) {
+        return i < data.size() ? Matrix<const T>{data[i], layout.col_stride(i)} : Matrix<const T>{};
+      };
+      map_across<Kind, T>(starts,
+                          {problem.cols,
+                           0,
+                           column(0),
+                           {output.data(), layout.col_stride(data.size())},
+                           column(1),
+                           column(2),
+                           static_cast<T>(epsilon)},
+                          across_kernels<T>(call.machine.isa), plan.tasks, call.workers(plan));
+      return log.finish(problem, plan);
+    }
+  }
+
   const RowKernels<T>* table = nullptr;
   if constexpr (paths.common) table = &common_row_table<T>;
   if constexpr (paths.simd) {
     if (!paths.common || plan.path == Path::Simd) table = &row_kernels<T>(call.machine.isa);
   }
   if (!output.empty()) {
-    map_rows(layout, std::array<const T*, sizeof...(Inputs)>{inputs.data()...}, output.data(),
-             is_elementwise(Kind), plan.tasks, call.workers(plan),
+    map_rows(layout, data, output.data(), is_elementwise(Kind), plan.tasks, call.workers(plan),
              [&](const auto& from, T* to, Index count) { kernel(*table, from, to, count); });
   }
   log.finish(problem, plan);

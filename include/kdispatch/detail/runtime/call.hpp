@@ -131,7 +131,7 @@ struct Call : Context {
   /// For a problem that is known to be good. `facts` are what a call knows beyond its problem.
   template <class Problem, class... Facts>
   [[gnu::always_inline]] auto plan(const Problem& problem, const Facts&... facts) const {
-    if constexpr (std::same_as<PlanOf<Problem>, Plan>) {
+    if constexpr (std::same_as<PlanOf<Problem>, RowPlan>) {
       if (team_threads > 0) return plan_op(for_step(config()), problem, machine, facts...);
       return plan_op(config(), problem, machine, facts...);
     } else if constexpr (may_call_blas()) {

@@ -69,6 +69,10 @@ class TaskQueue {
   std::array<Counter, most_runs> counters_;
 };
 
+/// If set, it runs a parallel call's tasks in place of the threads. The benchmarks time each with
+/// it.
+inline void (*task_probe)(Index tasks, int workers, TaskBody body) = nullptr;
+
 struct Workers {
   int count = 1;
   ForkJoin fork{};
@@ -89,6 +93,7 @@ struct Workers {
  private:
   [[gnu::noinline]] void share(Index tasks, TaskBody body) const {
     const Workers crew = at_most(tasks);
+    if (task_probe != nullptr) return task_probe(tasks, crew.count, body);
     TaskQueue queue(tasks, crew.count);
     crew.run([&](int worker) { queue.drain(worker, body); });
   }

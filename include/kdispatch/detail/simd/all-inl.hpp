@@ -13,11 +13,14 @@
 #include "kdispatch/detail/simd/matmul/lowp_pack-inl.hpp"
 #include "kdispatch/detail/simd/matmul/multiply-inl.hpp"
 #include "kdispatch/detail/simd/matmul/ordered_dot-inl.hpp"
+#include "kdispatch/detail/simd/matmul/quantize-inl.hpp"
+#include "kdispatch/detail/simd/rows/across-inl.hpp"
 #include "kdispatch/detail/simd/rows/convert-inl.hpp"
 #include "kdispatch/detail/simd/rows/rope-inl.hpp"
 #include "kdispatch/detail/simd/rows/rows-inl.hpp"
 #endif
 
+#undef KDISPATCH_ACROSS_INL
 #undef KDISPATCH_ACTIVATIONS_INL
 #undef KDISPATCH_CODECS_INL
 #undef KDISPATCH_CONVERT_INL
@@ -27,9 +30,11 @@
 #undef KDISPATCH_DOT_PRODUCTS_INL
 #undef KDISPATCH_EDGE_INL
 #undef KDISPATCH_EPILOGUE_INL
+#undef KDISPATCH_FEW_OUTPUTS_INL
 #undef KDISPATCH_HALF_INL
 #undef KDISPATCH_IMPLICIT_INL
 #undef KDISPATCH_INSTRUCTIONS_INL
+#undef KDISPATCH_LOOKAHEAD_INL
 #undef KDISPATCH_LOWP_MULTIPLY_INL
 #undef KDISPATCH_LOWP_PACK_INL
 #undef KDISPATCH_LOWP_ROWS_INL
@@ -38,8 +43,10 @@
 #undef KDISPATCH_MATH_INL
 #undef KDISPATCH_MULTIPLY_INL
 #undef KDISPATCH_ORDERED_DOT_INL
+#undef KDISPATCH_PLANE_INL
 #undef KDISPATCH_PLATFORM_INL
 #undef KDISPATCH_POOL_INL
+#undef KDISPATCH_QUANTIZE_INL
 #undef KDISPATCH_ROPE_INL
 #undef KDISPATCH_ROWS_INL
 #undef KDISPATCH_SCALES_INL

@@ -29,22 +29,38 @@ HWY_INLINE Square<T> load_transposed(const Rows& rows, Index first, Index col) {
   return transposed_blocks<T>(square);
 }
 
+/// Calls `body(along, across)` for the corner of each piece of a vector by a block. At the edges
+/// they overlap.
+template <class T, class Body>
+HWY_INLINE void for_each_piece(Index length, Index breadth, const Body& body) {
+  for (Index along = 0; along < length; along += lanes<T>) {
+    for (Index across = 0; across < breadth; across += block_lanes<T>)
+      body(std::min(along, length - lanes<T>), std::min(across, breadth - block_lanes<T>));
+  }
+}
+
 /// to[c][r] = from[r][c]
 template <class T, class From, class To>
 HWY_INLINE void transpose(const From from, const To to, Index rows, Index cols) {
   constexpr Index side = block_lanes<T>;
-  const Index whole_rows = round_down(rows, lanes<T>);
-  const Index whole_cols = round_down(cols, side);
-  for (Index row = 0; row < whole_rows; row += lanes<T>) {
-    for (Index col = 0; col < whole_cols; col += side) {
+  if (rows >= lanes<T> && cols >= side) {
+    for_each_piece<T>(rows, cols, [&](Index row, Index col) KDISPATCH_LAMBDA {
       const Square<T> square = load_transposed<T>(from, row, col);
       KDISPATCH_UNROLL
       for (Index i = 0; i < side; ++i) hn::StoreU(square[i], Tag<T>(), to[col + i] + row);
-    }
-  }
-  for (Index row = whole_cols < cols ? 0 : whole_rows; row < rows; ++row) {
-    for (Index col = row < whole_rows ? whole_cols : 0; col < cols; ++col) {
-      to[col][row] = from[row][col];
+    });
+  } else if (side < lanes<T> && cols >= lanes<T> && rows >= side) {
+    for_each_piece<T>(cols, rows, [&](Index col, Index row) KDISPATCH_LAMBDA {
+      Square<T> square;
+      KDISPATCH_UNROLL
+      for (Index i = 0; i < side; ++i) square[i] = hn::LoadU(Tag<T>(), from[row + i] + col);
+      square = transposed_blocks<T>(square);
+      KDISPATCH_UNROLL
+      for (Index i = 0; i < side; ++i) store_blocks(square[i], to, col + i, row);
+    });
+  } else {
+    for (Index row = 0; row < rows; ++row) {
+      for (Index col = 0; col < cols; ++col) to[col][row] = from[row][col];
     }
   }
 }
@@ -64,6 +80,7 @@ HWY_NOINLINE void copy_matrix(Matrix<const T> from, Matrix<T> to, Index rows, In
     // Strips keep the half-written lines of the destination in L1.
     constexpr Index strip = 64;
     for (Index row = 0; row < rows; row += strip) {
+      if (row > 0) row = std::min(row, rows - lanes<T>);  // a short last one overlaps
       transpose<T>(StridedRows<const T>{&from(row, 0), from.col},
                    StridedRows<T>{&to(row, 0), to.row}, cols, std::min(strip, rows - row));
     }

@@ -4,57 +4,25 @@
 #ifndef KDISPATCH_DOT_PRODUCTS_INL
 #define KDISPATCH_DOT_PRODUCTS_INL
 
+#include "kdispatch/detail/runtime/extensions.hpp"
 #include "kdispatch/detail/simd/instructions-inl.hpp"
-
-#if HWY_ARCH_ARM_A64 && defined(__linux__)
-#include <sys/auxv.h>
-#endif
-
-// Off by default, because it has never run.
-#ifndef KDISPATCH_WITH_AVX512_BF16
-#define KDISPATCH_WITH_AVX512_BF16 0
-#endif
 
 // Arm's assemblers refuse an instruction that the build's own flags do not cover, and a directive
 // to allow it would hold for the rest of the user's file. So it is given as a number.
-#if defined(__ARM_FEATURE_DOTPROD)
-#define KDISPATCH_SDOT "sdot %0.4s, %1.16b, %2.16b"
-#else
-#define KDISPATCH_SDOT                                                                             \
-  ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n" \
-  ".set .Lkdispatch_v\\n, \\n\n"                                                                   \
-  ".endr\n"                                                                                        \
-  ".inst 0x4e809400 | .Lkdispatch_%0 | (.Lkdispatch_%1 << 5) | (.Lkdispatch_%2 << 16)"
-#endif
+#define KDISPATCH_ARM(opcode, sum, a, b)                                                          \
+  asm(".irp "                                                                                     \
+      "n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n" \
+      ".set .Lkdispatch_v\\n, \\n\n"                                                              \
+      ".endr\n"                                                                                   \
+      ".inst " #opcode " | .Lkdispatch_%0 | (.Lkdispatch_%1 << 5) | (.Lkdispatch_%2 << 16)"       \
+      : "+w"(sum)                                                                                 \
+      : "w"(native(a)), "w"(native(b)))
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-inline constexpr bool may_have_byte_dot = target_isa == Isa::Avx512 || target_isa == Isa::Neon;
-inline constexpr bool may_have_bfloat16_dot =
-    target_isa == Isa::Avx512 && KDISPATCH_WITH_AVX512_BF16;
-
-inline bool has_byte_dot() {
-#if HWY_ARCH_X86
-  __builtin_cpu_init();
-  return __builtin_cpu_supports("avx512vnni") != 0;
-#elif defined(__ARM_FEATURE_DOTPROD)
-  return true;
-#elif HWY_ARCH_ARM_A64 && defined(__linux__)
-  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-#else
-  return false;
-#endif
-}
-
-inline bool has_bfloat16_dot() {
-#if HWY_ARCH_X86
-  __builtin_cpu_init();
-  return __builtin_cpu_supports("avx512bf16") != 0;
-#else
-  return false;
-#endif
-}
+inline constexpr bool may_have_byte_dot = !is_fallback;
+inline constexpr bool may_have_bfloat16_dot = target_isa == Isa::Avx512 || target_isa == Isa::Neon;
 
 /// sum + the four products of each lane's bytes. Those of `b` are unsigned, but on NEON signed.
 template <bool Dot, class V>
@@ -67,12 +35,17 @@ HWY_INLINE V add_byte_quads(V sum, V a, V b) {
   return hn::Set(d, static_cast<std::int32_t>(total));
 #else
   auto total = native(sum);
-#if HWY_ARCH_X86
+#if HWY_TARGET == HWY_AVX2
+  static_assert(Dot);
+  asm("%{vex%} vpdpbusd" KDISPATCH_OPERANDS(0, 1, 2)
+      : "+x"(total)
+      : "x"(native(b)), "x"(native(a)));
+#elif HWY_ARCH_X86
   static_assert(Dot);
   asm("vpdpbusd" KDISPATCH_OPERANDS(0, 1, 2) : "+v"(total) : "v"(native(b)), "v"(native(a)));
 #else
   if constexpr (Dot) {
-    asm(KDISPATCH_SDOT : "+w"(total) : "w"(native(a)), "w"(native(b)));
+    KDISPATCH_ARM(0x4e809400, total, a, b);  // sdot
   } else {
     const int8x16_t x = vreinterpretq_s8_s32(native(a));
     const int8x16_t y = vreinterpretq_s8_s32(native(b));
@@ -84,7 +57,15 @@ HWY_INLINE V add_byte_quads(V sum, V a, V b) {
 #endif
 }
 
-// The rest is for x86 alone.
+/// Arm's: sum + A * B', where each vector of bytes is two rows of 8, and the sum is 2 x 2.
+template <class V>
+HWY_INLINE V add_byte_squares(V sum, [[maybe_unused]] V a, [[maybe_unused]] V b) {
+  auto total = native(sum);
+#if HWY_ARCH_ARM_A64
+  KDISPATCH_ARM(0x4e80a400, total, a, b);  // smmla
+#endif
+  return from_native(hn::DFromV<V>(), total);
+}
 
 /// sum + both products of each lane's bfloat16. Denormals count as 0.
 template <class V>
@@ -92,9 +73,13 @@ HWY_INLINE V add_bfloat16_pairs(V sum, [[maybe_unused]] V a, [[maybe_unused]] V 
   auto total = native(sum);
 #if HWY_ARCH_X86
   asm("vdpbf16ps" KDISPATCH_OPERANDS(0, 1, 2) : "+v"(total) : "v"(native(b)), "v"(native(a)));
+#elif HWY_ARCH_ARM_A64
+  KDISPATCH_ARM(0x6e40fc00, total, a, b);  // bfdot
 #endif
   return from_native(hn::DFromV<V>(), total);
 }
+
+// The rest is for x86 alone.
 
 // With intrinsics, GCC regroups the additions, moves the sums between registers and spills some.
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
@@ -135,6 +120,7 @@ HWY_INLINE V add_lanes(V sum, [[maybe_unused]] V addend) {
   }
   return from_native(hn::DFromV<V>(), total);
 }
+#undef KDISPATCH_ARM
 #undef KDISPATCH_X86
 #undef KDISPATCH_X86_INTO
 

@@ -106,6 +106,22 @@ HWY_INLINE hn::Vec<D> load_blocks(D d, const Rows& rows, Index first, Index col)
   }
 }
 
+/// The way back.
+template <class V, class Rows>
+HWY_INLINE void store_blocks(V vector, const Rows& rows, Index first, Index col) {
+  using D = hn::DFromV<V>;
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (lanes_in < D >> block_lanes<hn::TFromD<D>>) {
+    const hn::Half<D> dh;
+    store_blocks(hn::LowerHalf(dh, vector), rows, first, col);
+    store_blocks(hn::UpperHalf(dh, vector), rows, first + lanes_in<D> / 2, col);
+  } else
+#endif
+  {
+    hn::StoreU(vector, D(), rows[first] + col);
+  }
+}
+
 /// The sum of a vector's blocks.
 template <class V>
 HWY_INLINE auto add_blocks(V vector) {
@@ -138,23 +154,29 @@ HWY_INLINE Vec<T> add_across(const Square<T>& in) {
 #endif
 }
 
+/// The lower halves of each block of `a` and `b` interleaved, and then the upper ones.
+template <class V>
+HWY_INLINE Registers<V, 2> interleaved(V a, V b) {
+#if HWY_TARGET == HWY_SCALAR
+  return {a, b};
+#else
+  return {hn::InterleaveLower(hn::DFromV<V>(), a, b), hn::InterleaveUpper(hn::DFromV<V>(), a, b)};
+#endif
+}
+
 template <class T>
 HWY_INLINE Square<T> transposed_blocks(const Square<T>& in) {
-#if HWY_TARGET == HWY_SCALAR
-  return in;
-#else
-  const Tag<T> d;
-  if constexpr (block_lanes<T> == 2) {
-    return {hn::InterleaveLower(d, in[0], in[1]), hn::InterleaveUpper(d, in[0], in[1])};
+  if constexpr (block_lanes<T> == 1) {
+    return in;
+  } else if constexpr (block_lanes<T> == 2) {
+    return interleaved(in[0], in[1]);
   } else {
-    const auto low02 = hn::InterleaveLower(d, in[0], in[2]);
-    const auto low13 = hn::InterleaveLower(d, in[1], in[3]);
-    const auto high02 = hn::InterleaveUpper(d, in[0], in[2]);
-    const auto high13 = hn::InterleaveUpper(d, in[1], in[3]);
-    return {hn::InterleaveLower(d, low02, low13), hn::InterleaveUpper(d, low02, low13),
-            hn::InterleaveLower(d, high02, high13), hn::InterleaveUpper(d, high02, high13)};
+    const auto even = interleaved(in[0], in[2]);
+    const auto odd = interleaved(in[1], in[3]);
+    const auto low = interleaved(even[0], odd[0]);
+    const auto high = interleaved(even[1], odd[1]);
+    return {low[0], low[1], high[0], high[1]};
   }
-#endif
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

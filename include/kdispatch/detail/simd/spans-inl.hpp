@@ -3,6 +3,7 @@
 #ifndef KDISPATCH_SPANS_INL
 #define KDISPATCH_SPANS_INL
 
+#include "kdispatch/detail/base/prefetch.hpp"
 #include "kdispatch/detail/simd/half-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -42,19 +43,6 @@ struct EdgeSpan {
     return hn::IfThenElse(edge_mask(Tag<T>(), count), vector, splat(filler));
   }
 };
-
-template <class T>
-HWY_INLINE void prefetch_run(const T* first, Index count) {
-  constexpr Index line = cache_line / Index{sizeof(T)};
-  for (Index at = 0; at < count; at += line) __builtin_prefetch(first + at);
-}
-
-/// How far apart `streams` walks start if they are to cover `count` rows. Where it wastes little,
-/// the distance is odd, so that they do not run through the same cache sets together.
-constexpr Index stream_distance(Index count, Index streams) {
-  const Index distance = ceil_div(count, streams);
-  return distance >= 32 ? distance | 1 : distance;
-}
 
 /// Independent chains of a reduction: enough to hide an addition's latency.
 inline constexpr std::size_t chains = 4;

@@ -6,6 +6,7 @@
 #include "kdispatch/detail/kernels/convert.hpp"
 #include "kdispatch/detail/kernels/lowp.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
+#include "kdispatch/detail/kernels/quantize.hpp"
 #include "kdispatch/detail/kernels/rows.hpp"
 #include "kdispatch/detail/simd/targets.hpp"
 
@@ -78,6 +79,8 @@ KDISPATCH_LOOK_UP(StreamKernel<T>, ordered_dot_kernel, ordered_dot)
 KDISPATCH_LOOK_UP(const HalfKernels<T>&, half_kernels, half_table)
 KDISPATCH_LOOK_UP(Encoder, encoder, encode)
 KDISPATCH_LOOK_UP(const RowKernels<T>&, row_kernels, row_table)
+KDISPATCH_LOOK_UP(const AcrossKernels<T>&, across_kernels, across_table)
+KDISPATCH_LOOK_UP(Quantizer<T>, quantizer, quantize_block)
 KDISPATCH_LOOK_UP(const AttentionKernels<T>&, attention_kernels, attention_table)
 KDISPATCH_LOOK_UP(const RopeKernels<T>&, rope_kernels, rope_table)
 KDISPATCH_LOOK_UP(const ConvKernels<T>&, conv_kernels, conv_table)
@@ -100,6 +103,7 @@ LowpKernels lowp_kernels(Isa isa, ElementType type, LhsForm lhs) {
     kernels.dot = half.dot;
     kernels.sweep = half.sweep;
     kernels.widen = half.widen;
+    if constexpr (std::same_as<B, bfloat16>) kernels.narrow = half.narrow;
   }
   return kernels;
 }

@@ -65,37 +65,66 @@ inline FilterLayout winograd_layout(const FilterShape& filter, Index width) {
   return {{1, filter.outputs, filter.inputs, winograd_in, winograd_in}, width, false};
 }
 
+/// One value for each of a few outputs. Loops over these are short and fixed, and so vectorise.
+using PerOutput = std::array<double, 4>;
+
 /// A filter's three taps as a polynomial, at each of Winograd's points.
-inline std::array<double, winograd_in> at_winograd_points(double low, double middle, double high) {
+inline std::array<PerOutput, winograd_in> at_winograd_points(const PerOutput& low,
+                                                             const PerOutput& middle,
+                                                             const PerOutput& high) {
   constexpr double a = winograd_near;
   constexpr double b = winograd_far;
-  const auto at = [&](double point, double other) {
-    return (low + point * (middle + point * high)) *
-           (1 / (2 * point * point * (point * point - other * other)));
-  };
-  return {low * (1 / (a * a * b * b)), at(a, b), at(-a, b), at(b, a), at(-b, a), high};
+  std::array<PerOutput, winograd_in> points;  // NOLINT(*-member-init): filled next
+  for (std::size_t i = 0; i < low.size(); ++i) {
+    const auto at = [&](double point, double other) {
+      return (low[i] + point * (middle[i] + point * high[i])) *
+             (1 / (2 * point * point * (point * point - other * other)));
+    };
+    points[0][i] = low[i] * (1 / (a * a * b * b));
+    points[1][i] = at(a, b);
+    points[2][i] = at(-a, b);
+    points[3][i] = at(b, a);
+    points[4][i] = at(-b, a);
+    points[5][i] = high[i];
+  }
+  return points;
 }
 
-inline void pack_winograd(const View<const float, 4>& raw, const FilterLayout& layout,
-                          float* packed, Workers workers) {
+/// From the 9 taps of `count` outputs to their 36 points, each a row of its matrix.
+inline void to_winograd_points(Matrix<const float> taps, Index count, Matrix<float> points) {
+  constexpr Index together = std::tuple_size_v<PerOutput>;
+  for (Index first = 0; first < count; first += together) {
+    std::array<PerOutput, 9> wide;  // NOLINT(*-member-init): filled next
+    for (Index tap = 0; tap < 9; ++tap) {
+      for (Index i = 0; i < together; ++i) wide[tap][i] = taps(tap, std::min(first + i, count - 1));
+    }
+    const std::array rows{at_winograd_points(wide[0], wide[1], wide[2]),
+                          at_winograd_points(wide[3], wide[4], wide[5]),
+                          at_winograd_points(wide[6], wide[7], wide[8])};
+    for (Index j = 0; j < winograd_in; ++j) {
+      const auto column = at_winograd_points(rows[0][j], rows[1][j], rows[2][j]);
+      for (Index i = 0; i < winograd_in; ++i)
+        std::copy(column[i].begin(), column[i].end(), &points(i * winograd_in + j, first));
+    }
+  }
+}
+
+/// From the direct form, whose outputs are contiguous. The 36 rows of a panel that an input fills
+/// lie a power of two apart, so each is written in one go.
+inline void pack_winograd(const FilterMatrices& direct, const FilterLayout& layout, float* packed,
+                          Workers workers) {
   const Index inputs = layout.filter.inputs;
-  workers.for_each(ceil_div(layout.filter.outputs, layout.width), [&](Index panel, int /*worker*/) {
-    const Index first = panel * layout.width;
+  const Index width = layout.width;
+  workers.for_each(ceil_div(layout.filter.outputs, width), [&](Index panel, int /*worker*/) {
+    constexpr Index widest = panel_width(Isa::Avx512, sizeof(float));
+    std::array<float, winograd_points * widest> points{};
+    const Index count = std::min(width, layout.filter.outputs - panel * width);
     for (Index input = 0; input < inputs; ++input) {
-      for (Index output = first; output < std::min(first + layout.width, layout.filter.outputs);
-           ++output) {
-        std::array<std::array<double, winograd_in>, 3> rows{};
-        for (Index row = 0; row < 3; ++row) {
-          rows[row] = at_winograd_points(raw(output, input, row, 0), raw(output, input, row, 1),
-                                         raw(output, input, row, 2));
-        }
-        float* const to = packed + panel * layout.panel() + input * layout.width + (output - first);
-        for (Index j = 0; j < winograd_in; ++j) {
-          const auto column = at_winograd_points(rows[0][j], rows[1][j], rows[2][j]);
-          for (Index i = 0; i < winograd_in; ++i)
-            to[(i * winograd_in + j) * inputs * layout.width] = static_cast<float>(column[i]);
-        }
-      }
+      to_winograd_points({direct.from(0, input, panel * width).data, inputs * width, 1}, count,
+                         {points.data(), widest, 1});
+      for (Index point = 0; point < winograd_points; ++point)
+        std::copy_n(&points[point * widest], count,
+                    packed + panel * layout.panel() + (point * inputs + input) * width);
     }
   });
 }
@@ -125,7 +154,7 @@ PackedFilter pack_conv(const Context& call, const View<const T, 4>& weights,
   if (allows_winograd(call.config()) && suits_winograd(use)) {
     const FilterLayout transformed = winograd_layout(shape, kernels.panel_width);
     Buffer<T> winograd = allocate<T>(transformed.elements());
-    pack_winograd(weights, transformed, winograd.get(), workers);
+    pack_winograd(packed.direct, transformed, winograd.get(), workers);
     packed.winograd = {winograd.get(), transformed.width, transformed.panel()};
     packed.winograd_memory = std::move(winograd);
   }

@@ -26,7 +26,7 @@ template <class T>
 void rows_to_panel(const T* const* rows, Index count, Index depth, T scale, T* panel) {
   // Spare lanes repeat the last row: they stay finite, and the transpose has no edge.
   const Index cols = round_up(count, lanes<T>);
-  std::array<const T*, width<T>> padded{};
+  std::array<const T*, width<T>> padded;  // NOLINT(*-member-init): filled as far as it is read
   for (Index col = 0; col < cols; ++col) padded[col] = rows[std::min(col, count - 1)];
   transpose<T>(padded.data(), StridedRows<T>{panel, width<T>}, cols, depth);
   if (scale == 1) return;
@@ -61,6 +61,18 @@ void add_or_hide(T* scores, const T* addends, Index rows, Index cols) {
       span.store(hn::IfThenElse(hn::Eq(addend, hidden_score<T>()), addend, sum), scores + at);
     });
   }
+}
+
+template <class T>
+Index count_leading(const T* x, Index count, T value) {
+  const Tag<T> d;
+  const auto same = [&](Index at)
+                        KDISPATCH_LAMBDA { return hn::Eq(hn::LoadU(d, x + at), splat(value)); };
+  Index at = 0;
+  while (at + 2 * lanes<T> <= count && hn::AllTrue(d, hn::And(same(at), same(at + lanes<T>))))
+    at += 2 * lanes<T>;
+  while (at < count && x[at] == value) ++at;
+  return at;
 }
 
 template <class T>
@@ -137,8 +149,8 @@ void weigh_row(T* scores, Index keys, const RunningSoftmax<T>& state) {
 
 template <class T>
 inline constexpr AttentionKernels<T> attention_table{
-    rows_to_panel<T>, panel_to_rows<T>, softcap<T>,  add_or_hide<T>,
-    hide_outside<T>,  weigh_panel<T>,   weigh_row<T>};
+    rows_to_panel<T>, panel_to_rows<T>, softcap<T>,     add_or_hide<T>,
+    count_leading<T>, hide_outside<T>,  weigh_panel<T>, weigh_row<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -77,7 +77,7 @@ struct PixelLoop {
       for (Index col = cols.begin; col < cols.end; col += span) {
         Tile<Tag<T>, Rows, Vectors, Edge> tile(cols.size() - span + lanes<T>);
         const Index b_at = panel_offset(block.b, col);
-        const auto* next = reinterpret_cast<const char*>(
+        auto next = reinterpret_cast<std::uintptr_t>(
             prefetches ? block.next.panels + b_at + row * block.next.share : nullptr);
         const Segment* const end = block.segments + block.segment_count;
         if constexpr (Channelwise && Rows == tile_rows)
@@ -88,8 +88,8 @@ struct PixelLoop {
           if constexpr (Channelwise) {
             tile.accumulate_lanes(a, segment->in + col, b.data);
           } else if (prefetches) {
-            tile.template accumulate<has_prefetch>(a, segment->in, 1, b, segment->depth, next,
-                                                   next_step);
+            tile.template accumulate<has_prefetch>(a, segment->in, 1, b, segment->depth,
+                                                   {next, next_step});
             next += segment->depth * next_step;
           } else {
             tile.template accumulate<false>(a, segment->in, 1, b, segment->depth);

@@ -4,6 +4,8 @@
 #define KDISPATCH_WINOGRAD_INL
 
 #include "kdispatch/detail/simd/conv/depthwise-inl.hpp"
+#include "kdispatch/detail/simd/conv/few_outputs-inl.hpp"
+#include "kdispatch/detail/simd/conv/plane-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
@@ -112,8 +114,9 @@ void from_winograd(const T* points, Index point_stride, const TilePlace& shared_
 }
 
 template <class T>
-inline constexpr ConvKernels<T> conv_table{convolve_implicit<T>, convolve_channelwise<T>,
-                                           convolve_window<T>, to_winograd<T>, from_winograd<T>};
+inline constexpr ConvKernels<T> conv_table{
+    convolve_implicit<T>, convolve_channelwise<T>, convolve_window<T>, convolve_plane<T>,
+    convolve_by_dots<T>,  to_winograd<T>,          from_winograd<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

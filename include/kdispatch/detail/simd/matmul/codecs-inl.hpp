@@ -176,6 +176,12 @@ struct IntegerCodec {
   }
 };
 
+/// Has the tile multiply two rows by two columns at a time.
+template <class Dot>
+struct SquaresCodec : Dot {
+  static constexpr bool by_squares = true;
+};
+
 /// For an A of 7 bits, whose pairs of products cannot saturate.
 template <class Wide>
 struct SmallIntegerCodec : Wide {

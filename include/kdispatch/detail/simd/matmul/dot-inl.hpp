@@ -4,7 +4,7 @@
 #define KDISPATCH_DOT_INL
 
 #include "kdispatch/detail/kernels/matmul.hpp"
-#include "kdispatch/detail/simd/spans-inl.hpp"
+#include "kdispatch/detail/simd/epilogue-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
@@ -16,9 +16,15 @@ class DotTile {
   using Lhs = std::array<const T*, Rows>;
   using Rhs = std::array<const B*, Cols>;
 
-  HWY_INLINE DotTile(const Lhs& a, const Rhs& b, Index depth) {
+  HWY_INLINE DotTile() {
     KDISPATCH_UNROLL
     for (int i = 0; i < count; ++i) sums_[i] = hn::Zero(Tag<T>());
+  }
+  HWY_INLINE DotTile(const Lhs& a, const Rhs& b, Index depth) : DotTile() {
+    accumulate(a, b, depth);
+  }
+
+  HWY_INLINE void accumulate(const Lhs& a, const Rhs& b, Index depth) {
     for_each_span<T>(depth, [&](auto span) KDISPATCH_LAMBDA { step(span, a, b); });
   }
 
@@ -96,6 +102,34 @@ HWY_NOINLINE void dot_tiles(const StreamBlock<T>& shared) {
   }
 }
 
+/// For short columns, where placing each total would take longer than summing it. A tile's columns
+/// are neighbours, so a row's totals are one store, and the tiles take turns over several streams.
+template <class B, int Rows, class T>
+HWY_NOINLINE void dot_short_tiles(const StreamBlock<T>& shared) {
+  constexpr int Cols = block_lanes<T>;
+  const StreamBlock<T> block = shared;
+  const Index apart = Cols * stream_distance(ceil_div(block.cols, Cols), 4);
+  for (Index first = 0; first < apart; first += Cols) {
+    for (Index left = first; left < block.cols; left += apart) {
+      const Index col = std::min(left, block.cols - Cols);
+      std::array<const B*, Cols> b;
+      KDISPATCH_UNROLL
+      for (int c = 0; c < Cols; ++c) {
+        b[c] = block.b.template as<B>().data + (col + c) * block.b.col;
+        prefetch_run(b[c] + Cols * block.b.col, block.depth);
+      }
+      for (Index top = 0; top < block.rows; top += Rows) {
+        const Index row = std::min(top, block.rows - Rows);
+        std::array<const T*, Rows> a;
+        KDISPATCH_FOR_ROWS a[r] = block.a.data + (row + r) * block.a.row;
+        const auto totals = DotTile<T, B, Rows, Cols>(a, b, block.depth).totals();
+        KDISPATCH_FOR_ROWS std::memcpy(&block.sums.data[(row + r) * block.sums.row + col],
+                                       &totals[r * Cols], Cols * sizeof(T));
+      }
+    }
+  }
+}
+
 /// 4 x 3 sums, the 3 vectors of the shorter side and one of the longer fill 16 registers. On 32,
 /// 4 x 6 sums and 5 operands fill 29.
 template <class T, class B = T>
@@ -106,7 +140,12 @@ void dot(const StreamBlock<T>& block) {
   } else {
     if (block.rows == 1) return dot_tiles<B, 1, 8>(block);
     if (block.rows == 2) return dot_tiles<B, 2, 6>(block);
-    if (round_up(block.rows, 3) < round_up(block.rows, 4)) return dot_tiles<B, 3, 4 * more>(block);
+    const bool by_threes = round_up(block.rows, 3) < round_up(block.rows, 4);
+    if constexpr (lanes<T> == 16) {
+      if (block.depth <= 256 && block.cols >= block_lanes<T>)
+        return by_threes ? dot_short_tiles<B, 3>(block) : dot_short_tiles<B, 4>(block);
+    }
+    if (by_threes) return dot_tiles<B, 3, 4 * more>(block);
     dot_tiles<B, 4, 3 * more>(block);
   }
 }

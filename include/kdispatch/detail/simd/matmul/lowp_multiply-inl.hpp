@@ -85,7 +85,7 @@ LowpKernels lowp_table_for([[maybe_unused]] LhsForm lhs) {
     return lowp_table<F16Codec<float16>>();
   } else if constexpr (format.code == CodeKind::Bfloat16) {
     if constexpr (may_have_bfloat16_dot) {
-      if (lhs == LhsForm::Bfloat16 && has_bfloat16_dot())
+      if (lhs == LhsForm::Bfloat16 && extensions<target_isa>().bfloat16_dot)
         return lowp_table<Bf16PairCodec<bfloat16>>();
     }
     return lowp_table<Bf16Codec>();
@@ -95,8 +95,12 @@ LowpKernels lowp_table_for([[maybe_unused]] LhsForm lhs) {
       if (lhs == LhsForm::Real) return lowp_table<ExactCodec<format.bits>>();
     }
     if constexpr (may_have_byte_dot) {
-      static const bool has_dot = has_byte_dot();
-      if (has_dot) return lowp_table<IntegerCodec<format.bits, scaled, true>>();
+      using Dot = IntegerCodec<format.bits, scaled, true>;
+      const Extensions& cpu = extensions<target_isa>();
+      if constexpr (target_isa == Isa::Neon) {
+        if (cpu.byte_dot && cpu.byte_squares) return lowp_table<SquaresCodec<Dot>>();
+      }
+      if (cpu.byte_dot) return lowp_table<Dot>();
     }
     using Plain = IntegerCodec<format.bits, scaled, false>;
     if constexpr (!scaled && Plain::widens) {

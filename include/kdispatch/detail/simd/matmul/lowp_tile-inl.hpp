@@ -155,6 +155,10 @@ class LowpTile {
 
   HWY_INLINE void accumulate(Cursor& at, Index groups, const Origins& origins) {
     constexpr int parts = Codec::parts;
+    if constexpr (Rows > 1 && requires { Codec::by_squares; }) {
+      groups = accumulate_squares(at, groups);
+      if (groups == 0) return;
+    }
     do {
       KDISPATCH_UNROLL
       for (int s = 0; s < strips; ++s) __builtin_prefetch(b_[s] + at.next, 0, Rows < 3 ? 3 : 2);
@@ -166,6 +170,67 @@ class LowpTile {
     } while (--groups > 0);
     // Or else GCC keeps a second copy of each sum through the loop, for the code after it.
     for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = in_register(sums_[r][v]); });
+  }
+
+  /// Takes two words of A and of B in each step. Returns 1 if a group is left over.
+  HWY_INLINE Index accumulate_squares(Cursor& at, Index groups) {
+    constexpr int parts = Codec::parts;
+    constexpr int together = parts == 1 ? 2 : 1;
+    exchange_halves();
+    for (; groups >= together; groups -= together) {
+      KDISPATCH_UNROLL
+      for (int s = 0; s < strips; ++s) __builtin_prefetch(b_[s] + at.next, 0, Rows < 3 ? 3 : 2);
+      at.next += together * at.next_step;
+      KDISPATCH_UNROLL
+      for (int part = 0; part < parts; part += 2, at.a += 2 * sizeof(Sum)) square_step(at, part);
+      at.b += together * group_bytes;
+    }
+    exchange_halves();
+    return groups;
+  }
+
+  /// Between two rows of 4 sums, and two squares of 2 x 2.
+  HWY_INLINE void exchange_halves() {
+    const Tag<std::int64_t> halves;
+    for_each_sum([&](int r, int v) KDISPATCH_LAMBDA {
+      if (r % 2 == 0) return;
+      const auto both =
+          interleaved(hn::BitCast(halves, sums_[r - 1][v]), hn::BitCast(halves, sums_[r][v]));
+      sums_[r - 1][v] = cast_to<Sum>(both[0]);
+      sums_[r][v] = cast_to<Sum>(both[1]);
+    });
+  }
+
+  HWY_INLINE void square_step(const Cursor& at, int part) {
+    const auto words = [&]<class Word>(int r, Word word, int index) KDISPATCH_LAMBDA {
+      std::memcpy(&word, a_[r] + at.a + index * sizeof(Word), sizeof(Word));
+      return splat(word);
+    };
+    constexpr int pairs = Rows / 2;
+    Vecs<Sum, pairs> a;
+    KDISPATCH_UNROLL
+    for (int i = 0; i < pairs; ++i) {
+      a[i] = cast_to<Sum>(
+          interleaved(words(2 * i, std::int64_t{}, 0), words(2 * i + 1, std::int64_t{}, 0))[0]);
+    }
+    for_each_vector([&](int v) KDISPATCH_LAMBDA {
+      limit_hoisting();
+      const std::byte* const group = b_[v / strip_vectors] + at.b;
+      const Vec<Sum> first = Codec::decode(group, column_in_panel(v), part, {});
+      const Vec<Sum> second = Codec::decode(group + (part + 1) / Codec::parts * group_bytes,
+                                            column_in_panel(v), (part + 1) % Codec::parts, {});
+      const auto columns = interleaved(first, second);
+      KDISPATCH_UNROLL
+      for (int i = 0; i < pairs; ++i) {
+        sums_[2 * i][v] = add_byte_squares(sums_[2 * i][v], a[i], columns[0]);
+        sums_[2 * i + 1][v] = add_byte_squares(sums_[2 * i + 1][v], a[i], columns[1]);
+      }
+      if constexpr (Rows % 2 == 1) {
+        Vec<Sum>& sum = sums_[Rows - 1][v];
+        sum = Codec::mul_add(sum, words(Rows - 1, Sum{}, 0), first);
+        sum = Codec::mul_add(sum, words(Rows - 1, Sum{}, 1), second);
+      }
+    });
   }
 
   /// The shorter side stays in registers while the longer one passes through a single one.

@@ -4,6 +4,7 @@
 
 #include "kdispatch/detail/simd/copy-inl.hpp"
 #include "kdispatch/detail/simd/matmul/dot-inl.hpp"
+#include "kdispatch/detail/simd/matmul/lookahead-inl.hpp"
 #include "kdispatch/detail/simd/matmul/macro_kernel-inl.hpp"
 #include "kdispatch/detail/simd/matmul/sweep-inl.hpp"
 #include "kdispatch/detail/simd/matmul/tile-inl.hpp"
@@ -11,46 +12,23 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// What each tile of a block prefetches: a run that moves on by `step` bytes with each step of K.
-template <class T>
-struct Lookahead {
-  const T* first = nullptr;
-  Index per_row = 0;
-  Index per_tile = 0;
-  Index last_tile = 0;
-  Index step = 0;
-
-  HWY_INLINE const char* start(Index row, Index tile) const {
-    return reinterpret_cast<const char*>(first + row * per_row +
-                                         std::min(tile, last_tile) * per_tile);
-  }
-};
-
-/// For rows of `tiles` tiles, each `rows` high.
-template <class T>
-HWY_NOINLINE Lookahead<T> lookahead(const Block<T>& block, Index rows, Index tiles) {
-  constexpr Index bytes = sizeof(T);
-  const auto [panels, share, rows_of_a] = block.next;
-  if (!rows_of_a) return {panels, share, block.b.panel, tiles, rows * share * bytes / block.depth};
-  // The tiles of a row share the next rows of A evenly if those are one run, or else take one each.
-  const T* const below = block.a.data + rows * block.a.row;
-  if (block.a.row != block.depth) return {below, block.a.row, block.a.row, rows - 1, bytes};
-  const Index step = ceil_div(rows * bytes, tiles);
-  return {below, block.a.row, step * block.depth / bytes, tiles, step};
-}
-
 struct BlockLoop {
   static constexpr bool has_all_heights = true;
 
   template <int Rows, int Vectors, bool Edge, class T>
   static HWY_NOINLINE void run(const Block<T>& block, Range rows, Range cols) {
     constexpr Index span = Vectors * lanes<T>;
-    constexpr bool has_prefetch = may_prefetch(Rows, Vectors);
+    constexpr bool has_prefetch = may_prefetch(Rows, Vectors) || Rows == narrow_tile_rows;
     const Index edge = cols.size() - span + lanes<T>;
     const Index b_begin = panel_offset(block.b, cols.begin);
+    const Index apart = Edge ? 1 : block.apart;
+    const Index streams = apart > 1 ? block.depth / apart : block.depth;
+    const Index longer = block.depth - streams * apart;
     Lookahead<T> ahead;
-    if (has_prefetch && (block.next.panels != nullptr || block.next.rows_of_a) && block.depth > 0)
-      ahead = lookahead(block, Rows, cols.size() / span);
+    if (has_prefetch && ((!Edge && block.next.panels != nullptr) || block.next.rows_of_a) &&
+        block.depth > 0)
+      ahead = (block.next.rows_of_a ? next_rows<T> : next_panels<T>)(block, Rows,
+                                                                     Edge ? 1 : cols.size() / span);
     for (Index row = rows.begin; row < rows.end; row += Rows) {
       const StridedPlaces<clamps_rows(Rows)> places{row, rows.end - 1, block.c.row};
       std::array<const T*, Rows> a;
@@ -62,13 +40,21 @@ struct BlockLoop {
       for (Index col = cols.begin; col < cols.end;
            col += span, b_at += Vectors / panel_vectors * block.b.panel) {
         Tile<Tag<T>, Rows, Vectors, Edge> tile(edge);
+        if (!Edge && has_prefetch && block.depth >= 128) {  // long enough for C to arrive
+          KDISPATCH_FOR_ROWS prefetch_run(block.c.data + col + places.offset(r), span);
+        }
         if (block.continues) tile.load(block.c.data + col, places);
         const Panels<T> b{block.b.data + b_at, block.b.row, block.b.panel};
         if (has_prefetch && ahead.first != nullptr) {
           tile.template accumulate<has_prefetch>(a, 0, block.a.col, b, block.depth,
-                                                 ahead.start(row, col / span), ahead.step);
+                                                 ahead.start(row, col / span));
         } else {
-          tile.template accumulate<false>(a, 0, block.a.col, b, block.depth);
+          Index first = 0;
+          do {
+            tile.template accumulate<false>(a, first * block.a.col, apart * block.a.col,
+                                            {b.data + first * b.row, apart * b.row, b.panel},
+                                            streams + (first < longer ? 1 : 0));
+          } while (++first < apart);
         }
         tile.finish(block.epilogue, block.c.data, places, col);
         if constexpr (Edge) break;

@@ -1,5 +1,5 @@
 // The register tile: `Rows` broadcasts of A against `Vectors` vectors of B. Each sum is one chain
-// of multiply-adds by ascending k, whatever the shape. It holds its sums, the shorter side, and one
+// of multiply-adds, whatever the shape. It holds its sums, the shorter side, and one
 // vector of the longer:
 //
 //   Rows x Vectors   6 x 2   3 x 4   8 x 1   1 x 8   |   6 x 4   3 x 8   8 x 3   8 x 2
@@ -7,6 +7,8 @@
 //   of                           16                  |           32
 #ifndef KDISPATCH_TILE_INL
 #define KDISPATCH_TILE_INL
+
+#include <cstdint>
 
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/detail/simd/epilogue-inl.hpp"
@@ -20,6 +22,20 @@ HWY_INLINE Index panel_offset(const Panels<T>& b, Index col) {
   const auto at = static_cast<std::size_t>(col);
   return static_cast<Index>(at / width<T>) * b.panel + static_cast<Index>(at % width<T>);
 }
+
+/// A walk of prefetches that wraps around within the `length` bytes before `end`.
+struct Prefetcher {
+  std::uintptr_t next = 0;
+  Index step = 0;
+  std::uintptr_t end = 0;
+  Index length = 0;
+
+  HWY_INLINE void fetch() {
+    __builtin_prefetch(reinterpret_cast<const void*>(next), 0, 2);  // NOLINT(*-no-int-to-ptr)
+    next += step;
+    next -= next >= end ? length : 0;
+  }
+};
 
 /// With `Edge`, the last vector holds only `edge` columns.
 template <class D, int Rows, int Vectors, bool Edge>
@@ -39,14 +55,13 @@ class Tile {
   }
 
   /// Adds `depth` steps of K, from `a_at` on and `a_step` apart along the rows of A. With
-  /// `Prefetch`, each also moves `next` on by `next_step` bytes.
+  /// `Prefetch`, each also takes a step of `ahead`.
   template <bool Prefetch>
   HWY_INLINE void accumulate(const std::array<const T*, Rows>& a, Index a_at, Index a_step,
-                             Panels<T> b, Index depth, const char* next = nullptr,
-                             Index next_step = 0) {
+                             Panels<T> b, Index depth, Prefetcher ahead = {}) {
     // Not unrolled: that measured no faster, and GCC starts to shuffle the sums between registers.
     for (; depth > 0; --depth, a_at += a_step, b.data += b.row) {
-      if constexpr (Prefetch) __builtin_prefetch(std::exchange(next, next + next_step), 0, 2);
+      if constexpr (Prefetch) ahead.fetch();
       opaque(a_at);
       // The shorter side stays in registers while the longer one passes through a single one.
       if constexpr (Vectors <= Rows || Edge) {

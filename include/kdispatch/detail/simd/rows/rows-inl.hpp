@@ -54,24 +54,25 @@ void softmax_row(const T* x, T* y, Index count) {
 template <class T>
 bool layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count, T epsilon) {
   const T share = 1 / static_cast<T>(count);
-  Chains<T> total(0);
-  for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
-    total[chain] = hn::Add(total[chain], span.padded(span.load(x), 0));
-  });
-  const Vec<T> rough_mean = splat(sum_of(total.sum()) * share);
-
-  // When the mean dwarfs the spread, its rounding error matters. The deviations' own mean is it.
-  Chains<T> drift(0);
-  Chains<T> squares(0);
-  for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
-    const Vec<T> deviation = span.padded(hn::Sub(span.load(x), rough_mean), 0);
-    drift[chain] = hn::Add(drift[chain], deviation);
-    squares[chain] = hn::MulAdd(deviation, deviation, squares[chain]);
-  });
-  const T error = sum_of(drift.sum()) / static_cast<T>(count);
-  const T mean_square = sum_of(squares.sum()) * share;
-  if (!std::isfinite(mean_square)) return false;
-  const T variance = std::max<T>(mean_square - error * error, 0);
+  // The first pass takes the deviations from 0. When the mean exceeds the spread that cancels, so a
+  // second takes them from that mean, and their own mean is its rounding error.
+  Vec<T> rough_mean = splat<T>(0);
+  T error = 0;
+  T variance = 0;
+  for (bool again = false;; again = true, rough_mean = splat(error)) {
+    Chains<T> drift(0);
+    Chains<T> squares(0);
+    for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
+      const Vec<T> deviation = span.padded(hn::Sub(span.load(x), rough_mean), 0);
+      drift[chain] = hn::Add(drift[chain], deviation);
+      squares[chain] = hn::MulAdd(deviation, deviation, squares[chain]);
+    });
+    error = sum_of(drift.sum()) / static_cast<T>(count);
+    const T mean_square = sum_of(squares.sum()) * share;
+    variance = std::max<T>(mean_square - error * error, 0);
+    if (std::isfinite(mean_square) && (again || error * error < variance)) break;
+    if (again) return false;
+  }
   const Vec<T> scale = hn::Div(splat<T>(1), hn::Sqrt(splat(variance + epsilon)));
 
   for_each_chained<T>(count, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {

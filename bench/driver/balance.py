@@ -1,0 +1,79 @@
+"""Simulates many threads from measured task times: see ours/simulation.hpp."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import mean
+
+from . import build, suites
+from .contestants import BY_NAME, OURS
+from .machine import Machine
+from .results import Results
+from .runner import Runner
+from .tables import as_markdown
+
+NAME = "balance"
+SUITES = (
+    "decode",
+    "prefill",
+    "large",
+    "odd",
+    "rows",
+    "attention-prefill",
+    "attention-decode",
+    "conv",
+)
+THREADS = (8, 32, 96)
+LEAST_SECONDS = 100e-6  # for each thread
+GOAL = 0.9
+LEGEND = (
+    "A simulation: the time of perfectly even shares over the simulated time, as mean / least, for "
+    f"calls of {LEAST_SECONDS * 1e6:.0f} us a thread or more."
+)
+
+
+def _figures(
+    runner: Runner, cases: Sequence[suites.Case], threads: int
+) -> dict[str, dict[str, float]]:
+    requests = [
+        {"case": case.name, "family": case.family, "simulated": threads, **case.fields}
+        for case in cases
+    ]
+    replies, crash = runner.ask(BY_NAME[OURS], cases[0].family, requests, 1)
+    figures: dict[str, dict[str, float]] = defaultdict(dict)
+    for reply in replies:
+        crash = reply.get("failure", crash)
+        figures[reply["case"]] |= reply
+    if crash:
+        raise build.SetupError(f"{cases[0].suite} could not be simulated: {crash}")
+    return figures
+
+
+def report(build_dir: Path, pattern: re.Pattern[str], avx2: bool) -> str:
+    machine = Machine.detect()
+    runner = Runner(build_dir.resolve(), 0.03, Results(machine, avx2, runs=[]))
+    table = [["suite", "threads", "calls", "all at full speed", "a third at half speed"]]
+    under = []
+    for suite in SUITES:
+        cases = [case for case in suites.select([suite], pattern, 0) if not case.baseline]
+        if not cases:
+            continue
+        build.build(build_dir, [(BY_NAME[OURS], cases[0].family)], avx2)
+        for threads in THREADS:
+            figures = _figures(runner, cases, threads)
+            cases = [c for c in cases if figures[c.name]["seconds"] >= LEAST_SECONDS * threads]
+            if not cases:
+                break
+            row = [suite, str(threads), str(len(cases))]
+            for kind in ("even", "uneven"):
+                found = [figures[case.name][kind] for case in cases]
+                row.append(f"{mean(found):.0%} / {min(found):.0%}")
+            table.append(row)
+            under += [
+                f"- {case.name} on {threads}: {by['even']:.0%}, {by['uneven']:.0%}"
+                for case in cases
+                if min((by := figures[case.name])["even"], by["uneven"]) < GOAL
+            ]
+    parts = [f"# Balance\n\n{machine.cpu}. {LEGEND}", as_markdown(table)]
+    return "\n\n".join([*parts, f"Under {GOAL:.0%}: {len(under)}", "\n".join(under)]) + "\n"

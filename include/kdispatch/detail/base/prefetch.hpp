@@ -1,0 +1,13 @@
+#pragma once
+
+#include "kdispatch/detail/base/arithmetic.hpp"
+
+namespace kdispatch::detail {
+
+template <class T>
+[[gnu::always_inline]] inline void prefetch_run(const T* first, Index count) {
+  constexpr Index line = cache_line / Index{sizeof(T)};
+  for (Index at = 0; at < count; at += line) __builtin_prefetch(first + at);
+}
+
+}  // namespace kdispatch::detail

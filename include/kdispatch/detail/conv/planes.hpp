@@ -1,0 +1,69 @@
+// Depthwise convolution of planar images, a channel at a time.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "kdispatch/detail/conv/call.hpp"
+#include "kdispatch/detail/conv/common.hpp"
+#include "kdispatch/detail/runtime/workers.hpp"
+
+namespace kdispatch::detail {
+
+/// The kernel multiplies the padding, so a weight that is not finite would make NaN along the
+/// border.
+inline bool convolve_plainly_unless_finite(const Convolution& conv, Index channel) {
+  const Matrix<const float> taps = conv.packed.from(channel, 0, 0);
+  bool finite = true;
+  for (Index tap = 0; tap < conv.filter.depth(); ++tap) finite &= std::isfinite(taps(tap, 0));
+  if (finite) return false;
+  Convolution one = conv;
+  one.filter.groups = 1;
+  one.frames = conv.frames.channels_from(channel, channel);
+  one.packed.first = taps;
+  one.bias = conv.bias.from(0, channel);
+  common::conv2d(one);
+  return true;
+}
+
+template <class T>
+[[gnu::noinline]] void convolve_planes(const ConvCall& call, Index tasks, Workers workers) {
+  const Convolution& conv = call.conv;
+  const Frames& frames = conv.frames;
+  const auto kernel = conv_kernels<T>(call.isa).plane;
+  const Index band = call.schedule.plane_band;
+  SlidingAxis tallest = frames.rows;
+  tallest.output = band;
+  const Index elements = PaddedPlane(tallest, frames.cols).elements();
+  const Scratch scratch(workers.count, [&](Carver& carver) { return carver.take<T>(elements); });
+  workers.for_each(tasks, [&](Index task, int worker) {
+    T* const padded = scratch[worker];
+    std::fill_n(padded, elements, T{0});
+    const Range channels = even_part(conv.filter.groups, tasks, task);
+    for (Index channel = channels.begin; channel < channels.end; ++channel) {
+      if (convolve_plainly_unless_finite(conv, channel)) continue;
+      const Matrix<const T> taps = conv.packed.from(channel, 0, 0);
+      for (Index image = 0; image < frames.images; ++image) {
+        for_each_range(frames.rows.output, band, [&](Range rows) {
+          const auto plane = [&]<class U>(Image<U> of, Index top) {
+            return Matrix<U>{of.from(image, top, 0, channel).data, of.row, 1};
+          };
+          const Range inputs = frames.rows.window(rows);
+          kernel({plane(frames.x, inputs.empty() ? 0 : inputs.begin),
+                  frames.rows.part(rows),
+                  frames.cols,
+                  {taps.data, conv.filter.width * taps.row, taps.row},
+                  plane(frames.y, rows.begin),
+                  {1,
+                   frames.residual.data != nullptr ? T{1} : T{0},
+                   plane(frames.residual, rows.begin),
+                   {conv.bias.from(0, channel).data, 0, 0},
+                   conv.activation},
+                  padded});
+        });
+      }
+    }
+  });
+}
+
+}  // namespace kdispatch::detail

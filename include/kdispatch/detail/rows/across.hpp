@@ -1,0 +1,81 @@
+// Hands rows that are short, or lie side by side, to the kernels that take a row in each lane.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "kdispatch/detail/base/row_layout.hpp"
+#include "kdispatch/detail/kernels/rows.hpp"
+#include "kdispatch/detail/rows/common.hpp"
+#include "kdispatch/detail/runtime/scratch.hpp"
+#include "kdispatch/detail/runtime/workers.hpp"
+#include "kdispatch/plan/row_plan.hpp"
+
+namespace kdispatch::detail {
+
+/// The starts of the rows of x and y, as a layout whose own rows are evenly spaced runs of those.
+template <std::size_t Rank>
+RowLayout<Rank, 2> row_starts(Indices<Rank> extents, const Indices<Rank>& x,
+                              const Indices<Rank>& y) {
+  extents[Rank - 1] = 1;
+  RowLayout<Rank, 2> starts{extents, {x, y}};
+  starts.lengthen_rows();
+  return starts;
+}
+
+template <std::size_t Rank>
+RowFacts facts_of(const RowLayout<Rank, 2>& starts) {
+  return {starts.cols(), starts.col_stride(0) == 1 && starts.col_stride(1) == 1};
+}
+
+/// For the rare rows whose squares overflow.
+template <OpKind Kind, class T>
+[[gnu::cold]] void normalise_plainly(const Across<T>& rows) {
+  using In = common::Strided<const T>;
+  const In gamma{rows.gamma.data, rows.gamma.row};
+  for (Index i = 0; i < rows.count; ++i) {
+    const In x{&rows.x(0, i), rows.x.row};
+    const common::Strided<T> y{&rows.y(0, i), rows.y.row};
+    if constexpr (Kind == OpKind::LayerNorm) {
+      common::layer_norm(x, gamma, In{rows.beta.data, rows.beta.row}, y, rows.length, rows.epsilon);
+    } else {
+      common::rms_norm(x, gamma, y, rows.length, rows.epsilon);
+    }
+  }
+}
+
+/// `first` is the first row, but for its `count` and the strides to the next.
+template <OpKind Kind, class T, std::size_t Rank>
+void map_across(const RowLayout<Rank, 2>& starts, const Across<T>& first,
+                const AcrossKernels<T>& kernels, Index tasks, Workers workers) {
+  const auto kernel = Kind == OpKind::Softmax     ? kernels.softmax
+                      : Kind == OpKind::LayerNorm ? kernels.layer_norm
+                                                  : kernels.rms_norm;
+  const bool in_place = facts_of(starts).side_by_side;
+  const Scratch scratch(workers.count, [&](Carver& carver) {
+    return Matrix<T>{carver.take<T>(in_place ? 0 : first.length * kernels.width), kernels.width, 1};
+  });
+  workers.for_each(tasks, [&](Index task, int worker) {
+    const Matrix<T> panel = scratch[worker];
+    const std::array<Range, 2> part = part_of<2>({starts.rows(), starts.cols()}, tasks, task);
+    starts.for_each_row(part[0], [&](const auto& offsets) {
+      const Matrix<const T> x{first.x.data + offsets[0], first.x.row, starts.col_stride(0)};
+      const Matrix<T> y{first.y.data + offsets[1], first.y.row, starts.col_stride(1)};
+      Across<T> rows = first;
+      for (Index at = part[1].begin; at < part[1].end; at += rows.count) {
+        const Index left = part[1].end - at;
+        rows.count = left >= kernels.width ? kernels.width : std::min(left, kernels.lanes);
+        rows.x = in_place ? x.from(0, at) : panel;
+        rows.y = in_place ? y.from(0, at) : panel;
+        if (!in_place) kernels.copy(x.from(0, at), panel, rows.length, rows.count);
+        [[maybe_unused]] const bool done = kernel(rows);
+        if constexpr (Kind != OpKind::Softmax) {
+          if (!done) normalise_plainly<Kind>(rows);
+        }
+        if (!in_place) kernels.copy(panel, y.from(0, at), rows.length, rows.count);
+      }
+    });
+  });
+}
+
+}  // namespace kdispatch::detail

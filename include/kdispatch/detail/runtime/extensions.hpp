@@ -1,0 +1,70 @@
+// The optional instructions that the low-precision kernels use where the CPU has them.
+#pragma once
+
+#include <array>
+
+#include "kdispatch/config/machine.hpp"
+
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#elif defined(__x86_64__) || defined(__i386__)
+#define KDISPATCH_HAS_CPUID
+#endif
+
+namespace kdispatch::detail {
+
+struct Extensions {
+  bool byte_dot = false;      ///< AVX-512 VNNI, AVX-VNNI, or Arm's dot product
+  bool byte_squares = false;  ///< Arm's i8mm
+  bool bfloat16_dot = false;
+};
+
+#ifdef KDISPATCH_HAS_CPUID
+#undef KDISPATCH_HAS_CPUID
+/// For a CPU with AVX2, which has this leaf of `cpuid`.
+inline Extensions find_extensions(Isa isa) {
+  const auto features = [](unsigned subleaf) {
+    std::array<unsigned, 4> found{7, 0, subleaf, 0};
+    asm("cpuid" : "+a"(found[0]), "=b"(found[1]), "+c"(found[2]), "=d"(found[3]));
+    return found;
+  };
+  const std::array<unsigned, 4> basic = features(0);
+  const unsigned more = basic[0] > 0 ? features(1)[0] : 0;
+  const auto has = [](unsigned bits, int bit) { return (bits >> bit & 1) != 0; };
+#ifdef KDISPATCH_WITH_AVX512_BF16
+  const bool pays = KDISPATCH_WITH_AVX512_BF16 != 0;
+#else
+  const bool pays = !has(basic[3], 22);  // beside AMX it has half the speed of plain floats
+#endif
+  if (isa == Isa::Avx2) return {.byte_dot = has(more, 4)};
+  return {.byte_dot = has(basic[2], 11), .bfloat16_dot = has(more, 5) && pays};
+}
+#elif defined(__aarch64__) && defined(__linux__)
+inline Extensions find_extensions(Isa /*isa*/) {
+  const auto has = [](auto word, int bit) { return (getauxval(word) >> bit & 1) != 0; };
+  return {has(AT_HWCAP, 20), has(AT_HWCAP2, 13), has(AT_HWCAP2, 14)};
+}
+#else
+/// Where nothing can be asked, the build's own flags tell.
+inline Extensions find_extensions(Isa /*isa*/) {
+  Extensions found;
+#ifdef __ARM_FEATURE_DOTPROD
+  found.byte_dot = true;
+#endif
+#ifdef __ARM_FEATURE_MATMUL_INT8
+  found.byte_squares = true;
+#endif
+#ifdef __ARM_FEATURE_BF16_VECTOR_ARITHMETIC
+  found.bfloat16_dot = true;
+#endif
+  return found;
+}
+#endif
+
+template <Isa isa>
+const Extensions& extensions() {
+  static const Extensions found = find_extensions(isa);
+  return found;
+}
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,86 @@
+// Depthwise convolution of a planar image, with the lanes along a row. It makes the chains of the
+// other depthwise kernels, but for terms of 0. 7 sums, a weight and an input fill 9 registers.
+#ifndef KDISPATCH_PLANE_INL
+#define KDISPATCH_PLANE_INL
+
+#include "kdispatch/detail/kernels/conv.hpp"
+#include "kdispatch/detail/simd/epilogue-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+/// Writes the elements at even places of `from` to `even`, and the others to `odd`.
+template <class T>
+HWY_INLINE void deal_row(const T* from, Index count, T* even, T* odd) {
+  Index at = 0;
+  if constexpr (!is_fallback) {
+    constexpr Index piece = 2 * lanes<T>;
+    const Index paired = count >= piece ? count / 2 * 2 : 0;
+    for (; at < paired; at += piece) {
+      const Index first = std::min(at, paired - piece);  // the last overlaps the one before
+      Vecs<T, 2> dealt;
+      hn::LoadInterleaved2(Tag<T>(), from + first, dealt[0], dealt[1]);
+      hn::StoreU(dealt[0], Tag<T>(), even + first / 2);
+      hn::StoreU(dealt[1], Tag<T>(), odd + first / 2);
+    }
+    at = paired;
+  }
+  for (; at < count; ++at) (at % 2 == 0 ? even : odd)[at / 2] = from[at];
+}
+
+template <class T>
+HWY_INLINE void pad_plane(const PlaneBlock<T>& block, const PaddedPlane& plane) {
+  const Index left = block.cols.before;
+  const Index count = std::min(block.cols.input, plane.pitch - left);
+  for (Index row = 0; row < plane.rows && count > 0; ++row) {
+    T* const to = block.padded + row * plane.pitch;
+    const Index source = row - block.rows.before;
+    if (source < 0 || source >= block.rows.input) {
+      for (Index at = 0; at < plane.pitch; at += lanes<T>)
+        hn::StoreU(splat<T>(0), Tag<T>(), to + at);
+    } else if (block.cols.stride == 1) {
+      map_row(&block.x(source, 0), to + left, count, [](Vec<T> v) KDISPATCH_LAMBDA { return v; });
+    } else {
+      deal_row(&block.x(source, 0), count, to + left % 2 * plane.span + left / 2,
+               to + (left + 1) % 2 * plane.span + (left + 1) / 2);
+    }
+  }
+}
+
+template <class T>
+void convolve_plane(const PlaneBlock<T>& shared) {
+  constexpr int Rows = plane_tile_rows;
+  const PlaneBlock<T> block = shared;
+  const PaddedPlane plane(block.rows, block.cols);
+  pad_plane(block, plane);
+  const Index cols = block.cols.output;
+  const Index shift = block.cols.stride - 1;
+  const Index apart = block.rows.stride * plane.pitch;
+  for (Index top = 0; top < block.rows.output; top += Rows) {
+    const StridedPlaces<true> places{top, block.rows.output - 1, block.y.row};
+    for_each_span<T>(cols, [&](auto span) KDISPATCH_LAMBDA {
+      std::array<const T*, Rows> from;
+      Vecs<T, Rows> sums;
+      KDISPATCH_FOR_ROWS {
+        from[r] = block.padded + places.row(r) * apart;
+        sums[r] = splat<T>(0);
+      }
+      for (Index i = 0; i < block.rows.taps; ++i) {
+        for (Index j = 0; j < block.cols.taps; ++j) {
+          const Vec<T> weight = splat(block.weights(i, j));
+          Index at = i * plane.pitch + (j & shift) * plane.span + (j >> shift);
+          opaque(at);
+          KDISPATCH_FOR_ROWS sums[r] = hn::MulAdd(span.load(from[r] + at), weight, sums[r]);
+        }
+      }
+      finish_span(sums, block.epilogue, block.y.data, places, span);
+    });
+  }
+  for (Index row = 0; row < block.rows.output && !is_fused(block.epilogue.activation); ++row)
+    activate_stored(&block.y(row, 0), cols, block.epilogue.activation);
+}
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

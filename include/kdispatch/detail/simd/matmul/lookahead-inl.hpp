@@ -1,0 +1,79 @@
+// Shares what a block prefetches among its tiles, each of which fetches one line in each step of K.
+#ifndef KDISPATCH_LOOKAHEAD_INL
+#define KDISPATCH_LOOKAHEAD_INL
+
+#include "kdispatch/detail/simd/matmul/tile-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+/// The walk of each tile. Distances are in bytes.
+template <class T>
+struct Lookahead {
+  const T* first = nullptr;
+  Index per_row = 0;
+  Index per_tile = 0;
+  Index last_tile = 0;
+  Index step = 0;
+  /// If positive, a walk wraps around. Steps of just over an n-th of this visit n streams in turn,
+  /// and then all of them again a little further on.
+  Index length = 0;
+  Index grain = 0;  ///< if positive, the rows' shares start at multiples of it
+
+  HWY_INLINE Prefetcher start(Index row, Index tile) const {
+    const std::uintptr_t run = reinterpret_cast<std::uintptr_t>(first) +
+                               std::min(tile, last_tile) * per_tile +
+                               (grain > 0 ? round_down(row * per_row, grain) : row * per_row);
+    return {run, step, run + length, length};
+  }
+};
+
+// These two are for rows of `tiles` tiles, each `rows` high.
+
+template <class T>
+HWY_NOINLINE Lookahead<T> next_panels(const Block<T>& block, Index rows, Index tiles) {
+  constexpr Index bytes = sizeof(T);
+  const Index share = block.next.share * bytes;
+  const Index streams = block.next.streams;
+  const Index stride = block.b.row * bytes;
+  if (block.b.row > width<T> && streams == 1) {
+    // Of some columns of a raw B, a tile takes turns over its share of the rows.
+    constexpr Index span = width<T> * bytes;
+    return {block.next.panels,
+            share,
+            span,
+            tiles,
+            stride + ceil_div(span, block.depth),
+            round_up(rows * share, stride),
+            stride};
+  }
+  // Each packed panel is a run of its own. Whole rows of a raw B are one, which all tiles share.
+  const bool shared = block.b.row != width<T>;
+  const Index of_tile = rows * share / (shared ? tiles : 1);
+  const Index length = streams > 1 ? share * block.rows : 0;
+  return {block.next.panels,
+          share / streams,
+          shared ? of_tile / streams : block.b.panel * bytes,
+          tiles,
+          ceil_div(length + of_tile / block.depth, streams),
+          length};
+}
+
+/// A lone tile takes turns over the next rows of A. Several share them evenly if they are one run,
+/// and else take one each.
+template <class T>
+HWY_NOINLINE Lookahead<T> next_rows(const Block<T>& block, Index rows, Index tiles) {
+  constexpr Index bytes = sizeof(T);
+  const T* const below = block.a.data + rows * block.a.row;
+  const Index stride = block.a.row * bytes;
+  if (tiles == 1 && block.a.row >= block.depth)
+    return {below, stride, 0, 0, stride + bytes, rows * stride};
+  if (block.a.row != block.depth) return {below, stride, stride, rows - 1, bytes};
+  const Index step = ceil_div(rows * bytes, tiles);
+  return {below, stride, step * block.depth, tiles, step};
+}
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

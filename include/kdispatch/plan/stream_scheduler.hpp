@@ -1,0 +1,175 @@
+// Picks the kernel, blocks and tasks of a matmul that reads its larger operand once.
+#pragma once
+
+#include <algorithm>
+
+#include "kdispatch/plan/matmul_scheduler.hpp"
+
+namespace kdispatch::detail {
+
+class StreamScheduler : public MatmulScheduler {
+ public:
+  using MatmulScheduler::MatmulScheduler;
+
+  /// `Path::Simd`: few rows, or a small product. B is read once, in the order in which it lies.
+  constexpr void stream() {
+    const Index all = std::max<Index>(p_.n, 1);
+    s_.rows = {p_.m, std::max<Index>(p_.m, 1), tile_rows};
+    s_.cols = {p_.n, all, std::max(width_, lowp_width)};
+    s_.sub_rows = s_.rows.step;
+    s_.sub_cols = round_up(all, width_);
+    s_.depth = std::max<Index>(p_.k, 1);
+    s_.kernel = stream_kernel();
+    if (threads_ > 1) cut_stream();
+    if (lowp_ || s_.kernel != MatmulKernel::Tile) {
+      stream_through_stage();
+    } else {
+      stream_through_tiles();
+    }
+    s_.panel_cols = s_.sub_cols;
+    finish();
+  }
+
+  /// The transpose of few rows against a column-major B. What is now B is packed and stays in L2,
+  /// while the long rows of what is now A pass once.
+  constexpr void stream_rows() {
+    const Index cols = round_up(p_.n, width_);
+    s_.rows = {p_.m, p_.m, Index{4} * tile_rows};
+    s_.cols = {p_.n, p_.n, width_};
+    s_.sub_rows = p_.m;
+    s_.sub_cols = s_.panel_cols = cols;
+    s_.depth = even_depth(
+        std::min(l2_capacity(machine_, p_.type) / p_.n, max_panel_bytes / (bytes_ * cols)));
+    s_.packs_b = true;
+    // The hardware fetches long rows better.
+    s_.prefetches_a =
+        p_.k * bytes_ < 8192 && volume(p_.m, p_.k, bytes_) > volume(machine_.l2_bytes / 2);
+    s_.down = std::clamp<Index>(p_.m / s_.rows.align, 1,
+                                threads_ > 1 ? pieces_up_to(volume(p_.m) / 96) : 1);
+    finish();
+  }
+
+ private:
+  /// The depth of blocks of a raw B, if the tile should take those in place of the sweep.
+  constexpr Index whole_rows() const {
+    return p_.m > tile_rows && b_col() == 1 ? unpacked_depth(p_, p_.m, b_row(), machine_) : 0;
+  }
+
+  constexpr MatmulKernel stream_kernel() const {
+    if (!raw_ || format_.code == CodeKind::Integer || (lowp_ && s_.in_order))
+      return MatmulKernel::Tile;
+    const bool a_fits = a_col() == 1 ||  // else its rows are copied
+                        volume(p_.k, std::min(p_.m, most_stream_rows)) <= 0x1p19;
+    // Adding up the lanes of a dot product costs about what transposing 4 elements of B does.
+    if (b_row() == 1 && (b_col() != 1 || p_.n == 1) && (!s_.in_order || p_.m <= 4) && a_fits &&
+        p_.k >= 32 && p_.k / 4 >= p_.m) {
+      return MatmulKernel::Dot;
+    }
+    return b_col() != 1 || (!lowp_ && b_fits_l1()) || whole_rows() > 0 ? MatmulKernel::Tile
+                                                                       : MatmulKernel::Sweep;
+  }
+
+  /// The sums of some columns stay in L2, and as much again of B.
+  constexpr void stream_through_stage() {
+    const Index room = machine_.l2_bytes / 4;
+    s_.sub_rows = std::min(s_.sub_rows, most_stream_rows);
+    s_.sub_cols = s_.depth_parts > 1 ? p_.n : room / (bytes_ * s_.sub_rows);
+    if (s_.kernel != MatmulKernel::Tile) {
+      s_.packs_a = !facts_.real_a || (s_.kernel == MatmulKernel::Dot && a_col() != 1);
+      // With very few rows a sweep waits on memory, and streams that start far apart run longer.
+      s_.in_order |= s_.kernel == MatmulKernel::Sweep && p_.m > 4;
+      return;
+    }
+    const Index elements = 8 * room / (expands_ ? 32 : format_.bits);
+    if (raw_ || expands_) {  // a raw block is long in the direction in which B lies
+      const Index deepest = expands_       ? elements / width_
+                            : b_col() == 1 ? 128
+                                           : elements / spare_columns;
+      s_.depth = std::clamp<Index>(deepest, 1, s_.depth);
+      s_.sub_cols = std::min(s_.sub_cols, elements / s_.depth);
+    } else {  // several rows of tiles need their columns to stay, beside those that come next
+      s_.sub_cols = s_.sub_rows <= lowp_rows() ? s_.sub_cols / 4 : elements / 2 / s_.depth;
+    }
+  }
+
+  constexpr void stream_through_tiles() {
+    if (b_col() != 1 && raw_) {
+      s_.packs_b = true;
+      s_.sub_cols = width_;
+      s_.depth = std::clamp<Index>(machine_.l1_bytes / (2 * width_ * bytes_), 1, s_.depth);
+      return;
+    }
+    if (const Index depth = whole_rows()) {
+      s_.depth = even_depth(depth);
+      s_.prefetches_b = true;
+      s_.streams = s_.across == 1 && 2 * p_.n > b_row() ? streams : 1;
+      return;
+    }
+    const bool cached = b_bytes() <= volume(machine_.l2_bytes, threads_) * 3 / 4;
+    if (b_fits_l1() || (cached && p_.m < 4)) return;
+    if (!cached && !raw_) {
+      s_.depth = even_depth((192 << 10) / (width_ * bytes_));
+      s_.streams = streams;
+      // A single row of tiles has no time to prefetch. The wide ones read several panels.
+      if (p_.m <= tile_rows && !s_.in_order) {
+        if (p_.m <= wide_tile_rows) s_.streams /= static_cast<int>(wide_cols() / width_);
+        return;
+      }
+    }
+    // Seven rows end in a tile of three, which needs two panels to hide latency.
+    s_.sub_cols = p_.m == tile_rows + 1 || p_.m <= wide_tile_rows ? wide_cols() : width_;
+    s_.sub_rows = std::min(s_.sub_rows, most_stream_rows);
+    s_.prefetches_b = p_.m > tile_rows || s_.streams > 1;
+  }
+
+  /// Of the tiles for up to three rows.
+  constexpr Index wide_cols() const {
+    return p_.m == 1 ? 8 * lanes_of(machine_.isa, bytes_) : 2 * width_;
+  }
+
+  /// Of the fewest blocks of K that are no deeper than `most`.
+  constexpr Index even_depth(Index most) const {
+    const Index k = std::max<Index>(p_.k, 1);
+    return ceil_div(k, ceil_div(k, std::max<Index>(most, 1)));
+  }
+
+  /// A multiple of the threads, up to `most` and to what is wanted of one item.
+  constexpr Index pieces_up_to(double most) const {
+    const Index wanted = ceil_div(wanted_, s_.item_groups);
+    if (p_.batch >= 4 * threads_) return wanted;
+    if (b_bytes() >= 0x1p25) most = std::max(most, volume(least_pieces, threads_));
+    return threads_ *
+           static_cast<Index>(std::max(std::min(most, volume(wanted)) / volume(threads_), 1.0));
+  }
+
+  /// Columns are cut first, so that no two tasks read the same part of B. Each starts its streams
+  /// anew, so they must be long, unless the rows give it more to compute.
+  constexpr void cut_stream() {
+    const Index rows = s_.rows.usual_size();
+    const Index work_per_element = ceil_div(rows, 4);
+    Index pieces = pieces_up_to(b_bytes() * volume(work_per_element) / (lowp_ ? 0x1p20 : 0x1p19));
+    if (s_.kernel == MatmulKernel::Sweep || whole_rows() > 0) {
+      // Cutting a narrow row-major B by columns leaves short runs of memory. Cutting K leaves sums
+      // to add.
+      const Index parts = std::min(pieces, pieces_up_to(volume(p_.k) / volume(128, rows)));
+      pieces =
+          std::min(pieces, pieces_up_to(volume(p_.n, std::min<Index>(work_per_element, 4)) / 4096));
+      const bool one_strip = rows <= std::min(most_stream_rows, lowp_ ? most_strip_rows() : rows);
+      if (p_.batch == 1 && !s_.in_order && one_strip && rows * p_.n <= Index{1} << 15 &&
+          p_.k >= 64 * threads_ && (p_.n < 4096 * threads_ || parts >= pieces)) {
+        s_.depth_parts = parts;
+        s_.depth = round_up(ceil_div(p_.k, parts), sweep_depth);
+        return;
+      }
+    }
+    // The tiles for one or two rows are up to 8 vectors wide.
+    const Index widest = 8 * lanes_of(machine_.isa, bytes_);
+    if (rows <= 3 && p_.n / widest >= pieces) s_.cols.align = std::max(s_.cols.align, widest);
+    const Index row_units = ceil_div(rows, tile_rows);
+    if (rows <= p_.n || row_units < pieces)
+      s_.across = std::clamp<Index>(ceil_div(p_.n, s_.cols.align), 1, pieces);
+    s_.down = std::clamp<Index>(row_units, 1, pieces / s_.across);
+  }
+};
+
+}  // namespace kdispatch::detail
