@@ -128,13 +128,15 @@ Values attend(const Heads& q, const K& k, const V& v, const kdispatch::SdpaOptio
     if (options.causal != Causal::None && key > position) continue;
     if (options.window > 0 && position - key >= options.window) continue;
     if (options.mask && !broadcast_element(*options.mask, {item, head, query, key})) continue;
+    const double bias =
+        options.bias ? broadcast_element(*options.bias, {item, head, query, key}) : 0;
+    if (bias == -infinity) continue;
     double score = 0;
     for (Index i = 0; i < dim; ++i) {
       score += scale * q(item, head, query, i) * k(item, kv_head, key, i);
     }
     if (options.softcap > 0) score = options.softcap * std::tanh(score / options.softcap);
-    if (options.bias) score += broadcast_element(*options.bias, {item, head, query, key});
-    scores[key] = score;
+    scores[key] = score + bias;
   }
   const Values weights = softmax(scores, keys);
   for (Index key = 0; key < keys; ++key) {

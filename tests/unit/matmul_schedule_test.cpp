@@ -160,6 +160,7 @@ TEST(MatmulBeyondTheCaches, EveryWayToStreamGivesTheProduct) {
     MatmulCase spec = with_options(random, shape);
     if (random.one_in(2)) spec = with_layouts(random, spec);
     const MatmulOperands<float> operands(random, spec);
+    const Values expected = operands.expected();
     const kd::Config config{.kernel = eager, .reproducible = random.one_in(4)};
     kd::Machine machine = detail::this_process().machine;
     machine.l2_bytes = Index{128} << 10;
@@ -184,8 +185,7 @@ TEST(MatmulBeyondTheCaches, EveryWayToStreamGivesTheProduct) {
       seen.insert(printed(problem.b, plan.schedule.prefetches_b ? " prefetched" : " read"));
     if (plan.schedule.kernel == detail::MatmulKernel::Tile && plan.schedule.depth_parts > 1)
       seen.insert("parts");
-    ASSERT_TRUE(holds(operands.c, operands.expected(), operands.tolerance())) << spec << '\n'
-                                                                              << plan;
+    ASSERT_TRUE(holds(operands.c, expected, operands.tolerance())) << spec << '\n' << plan;
   }
   for (const char* way : {"packed prefetched", "row_major prefetched", "packed read", "parts"})
     EXPECT_TRUE(seen.contains(way)) << way;

@@ -245,12 +245,12 @@ TEST(Planner, LoadersHavePanelsToGetAheadOn) {
   EXPECT_GT(kd::detail::blocking_for(plan.tile, cube, machine, plan.load).load_tasks().rhs, 1);
 }
 
-TEST(Planner, AHugePoolingWindowTakesTheLoopsThatNeedNoScratch) {
-  const auto path = [](kd::Index side) {
-    return kd::plan({}, kd::PoolProblem{.channels = 64, .image = side, .window = side}, {}).path;
+TEST(Planner, AHugePoolingWindowIsFoldedByRunsThatNeedNoScratch) {
+  const auto by_runs = [](kd::Index side) {
+    return kd::plan({}, kd::PoolProblem{.channels = 64, .image = side, .window = side}, {}).by_runs;
   };
-  EXPECT_EQ(path(112), kd::Path::Simd);
-  EXPECT_EQ(path(2240), kd::Path::Common);
+  EXPECT_FALSE(by_runs(7));
+  EXPECT_TRUE(by_runs(2240));
 }
 
 TEST(Tasks, NoneHoldsMoreThanAFifthOfALargeCall) {

@@ -211,14 +211,15 @@ TYPED_TEST(Sdpa, PaddingAsAMaskGivesTheBitsOfKvLengths) {
     constexpr Index keys = 1300;
     Attention<TypeParam> attention(random, {2, 4, 2, queries, keys, 16});
     attention.add_kv_lengths();
-    const Values expected = attention.run({});
+    const kd::Config native{.path = kd::Path::Tiled};
+    const Values expected = attention.run(native);
     const Tensor<bool, 4> mask(random, {2, 1, 1, keys}, Storage::Dense, Fill::Poison);
     for (Index at = 0; at < 2 * keys; ++at)
       mask.view()(at / keys, 0, 0, at % keys) =
           at % keys < (*attention.options.kv_lengths)(at / keys);
     attention.options.kv_lengths.reset();
     attention.options.mask = mask.input();
-    EXPECT_TRUE(same_bits(attention.run({}), expected)) << queries;
+    EXPECT_TRUE(same_bits(attention.run(native), expected)) << queries;
   }
 }
 

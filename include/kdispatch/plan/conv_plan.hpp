@@ -120,7 +120,10 @@ constexpr void schedule_conv(const ConvProblem& problem, const Sliding& sliding,
                   .weights = volume(schedule.chunk_outputs) *
                              (winograd ? volume(36, inputs) : volume(group.k)),
                   .image = sources * volume(inputs),
-                  .per_patch = 28 * (winograd ? 16 : 1) / pixels,
+                  .per_patch = (winograd      ? 448
+                                : channelwise ? 8
+                                              : 28) /
+                               pixels,
                   .per_share = (winograd         ? 48
                                 : grid.in.staged ? 16
                                                  : 4) /

@@ -10,8 +10,8 @@
 namespace kdispatch::detail {
 
 struct ConvFacts : ImageFacts {
-  bool planar =
-      false;  ///< whether rows are contiguous, in and out, and the residual lies as the output does
+  /// Whether rows are contiguous, in and out, and the residual lies as the output does.
+  bool planar = false;
   /// For a 1x1 filter.
   MatmulProblem product{};
   MatmulFacts product_facts{};

@@ -44,6 +44,11 @@ constexpr double operand_elements(const MatmulProblem& problem) {
   return volume(problem.m, problem.k) + volume(problem.k, problem.n) + volume(problem.m, problem.n);
 }
 
+constexpr bool fits_l1(const MatmulProblem& problem, const Machine& machine) {
+  return operand_elements(problem) * volume(accumulator_bytes(problem.type)) <=
+         volume(machine.l1_bytes);
+}
+
 /// Matmul's work against `par_threshold`: 16 multiply-adds or 4 operand elements count as one.
 constexpr double element_equivalents(const MatmulProblem& problem) {
   return volume(problem.batch) *
@@ -60,7 +65,7 @@ constexpr bool is_narrow(const MatmulProblem& problem, const Machine& machine) {
 constexpr bool is_flat(const MatmulProblem& problem, const Machine& machine) {
   return problem.b == Layout::ColumnMajor && !is_low_precision(problem.type) &&
          machine.isa != Isa::Scalar && problem.m >= 9 && problem.m <= 64 &&
-         problem.n >= 4 * problem.m && problem.k >= 64;
+         problem.n >= 4 * problem.m && problem.k >= 64 && !fits_l1(problem, machine);
 }
 
 /// A quick test that implies the plan `Simd` on one thread, not transposed, with B in L1.
@@ -125,8 +130,7 @@ constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
     if (volume(problem.m, problem.shared_b ? problem.batch : 1) <
         volume(config.kernel.neon_seq_threshold)) {
       pick(Path::Simd, "fewer rows than neon_seq_threshold");
-    } else if (operand_elements(problem) * volume(accumulator_bytes(problem.type)) <=
-               volume(machine.l1_bytes)) {
+    } else if (fits_l1(problem, machine)) {
       pick(Path::Simd, "it fits in L1");
     } else if (paths_of(problem).blas && prefers_blas(config, machine)) {
       pick(Path::Blas, "no vector target");
