@@ -29,7 +29,8 @@ LEAST_SECONDS = 100e-6  # for each thread
 GOAL = 0.9
 LEGEND = (
     "A simulation: the time of perfectly even shares over the simulated time, as mean / least, for "
-    f"calls of {LEAST_SECONDS * 1e6:.0f} us a thread or more."
+    f"calls of {LEAST_SECONDS * 1e6:.0f} us a thread or more. The work is the time of all the tasks "
+    "on one core, over that of the uncut call."
 )
 
 
@@ -53,23 +54,25 @@ def _figures(
 def report(build_dir: Path, pattern: re.Pattern[str], avx2: bool) -> str:
     machine = Machine.detect()
     runner = Runner(build_dir.resolve(), 0.03, Results(machine, avx2, runs=[]))
-    table = [["suite", "threads", "calls", "all at full speed", "a third at half speed"]]
+    table = [["suite", "threads", "calls", "all at full speed", "a third at half speed", "work"]]
     under = []
     for suite in SUITES:
         cases = [case for case in suites.select([suite], pattern, 0) if not case.baseline]
         if not cases:
             continue
         build.build(build_dir, [(BY_NAME[OURS], cases[0].family)], avx2)
+        uncut = _figures(runner, cases, 1)
         for threads in THREADS:
-            figures = _figures(runner, cases, threads)
-            cases = [c for c in cases if figures[c.name]["seconds"] >= LEAST_SECONDS * threads]
+            cases = [c for c in cases if uncut[c.name]["seconds"] >= LEAST_SECONDS * threads]
             if not cases:
                 break
+            figures = _figures(runner, cases, threads)
             row = [suite, str(threads), str(len(cases))]
             for kind in ("even", "uneven"):
                 found = [figures[case.name][kind] for case in cases]
                 row.append(f"{mean(found):.0%} / {min(found):.0%}")
-            table.append(row)
+            work = mean(figures[c.name]["seconds"] / uncut[c.name]["seconds"] for c in cases)
+            table.append([*row, f"{work:.2f}"])
             under += [
                 f"- {case.name} on {threads}: {by['even']:.0%}, {by['uneven']:.0%}"
                 for case in cases

@@ -50,14 +50,11 @@ class Simulation {
   static void time_tasks(Index tasks, int workers, kdispatch::detail::TaskBody body) {
     std::vector<double>& least =
         steps_.try_emplace({tasks, workers}, tasks, INFINITY).first->second;
-    for (int worker = 0; worker < workers; ++worker) {
-      const auto own = kdispatch::detail::even_part(tasks, workers, worker);
-      for (Index task = own.begin; task < own.end; ++task) {
-        const auto start = std::chrono::steady_clock::now();
-        body(task, worker);
-        const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
-        least[task] = std::min(least[task], spent.count());
-      }
+    for (Index task = 0; task < tasks; ++task) {
+      const auto start = std::chrono::steady_clock::now();
+      body(task, 0);  // one worker's scratch stays in the caches, as each thread's own would
+      const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+      least[task] = std::min(least[task], spent.count());
     }
   }
 

@@ -60,7 +60,7 @@ class BlockScheduler : public MatmulScheduler {
             (raw_ && b_col() == 1 ? pieces : 0) + volume(rows, across) / volume(p_.k + 1);
         const double work = volume(rows, cols) + cost_per_column(p_) * volume(cols, down) +
                             per_row * volume(rows, across) + per_run * runs;
-        const double cost = cost_of_pieces(work, pieces, large);
+        const double cost = cost_of_pieces(work, pieces, threads_, large);
         if (cost >= least) continue;
         least = cost;
         s_.down = strips * down;

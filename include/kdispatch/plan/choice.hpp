@@ -98,6 +98,9 @@ constexpr int threads_for(const Config& config, const Machine& machine, double e
 /// With this many tasks for each thread, one that starts late or stalls holds little back.
 inline constexpr Index tasks_per_thread = 8;
 
+/// The wait for a slow thread, in tasks. Among many threads, some are sure to be slow.
+constexpr double expected_wait(Index threads) { return std::min(0.1 * volume(threads - 1), 0.7); }
+
 /// Sets the threads for so much work, and the tasks that it is worth: a whole number for each
 /// thread, and none so small that starting it shows.
 constexpr void share_work(const Config& config, const Machine& machine, double elements,
@@ -105,7 +108,8 @@ constexpr void share_work(const Config& config, const Machine& machine, double e
   plan.threads = threads_for(config, machine, elements);
   if (plan.threads == 1) return;
   const Index threshold = config.kernel.par_threshold;
-  const double each = elements / volume(plan.threads, 4, threshold > 0 ? threshold : 10000);
+  const double each = elements / volume(plan.threads, threshold > 0 ? threshold : 10000) * 2.5 *
+                      std::min(expected_wait(plan.threads), 0.4);
   plan.tasks = plan.threads * static_cast<Index>(std::clamp(each, 1.0, volume(tasks_per_thread)));
 }
 
@@ -114,8 +118,9 @@ constexpr void share_work(const Config& config, const Machine& machine, double e
 inline constexpr Index least_pieces = 3;
 
 /// Smaller pieces repeat more work, which is weighed against the wait for a slow thread's last one.
-constexpr double cost_of_pieces(double work, double pieces_per_thread, bool large) {
-  return work * (1 + (large && pieces_per_thread < least_pieces ? 1 : 0.1) / pieces_per_thread);
+constexpr double cost_of_pieces(double work, double pieces_per_thread, Index threads, bool large) {
+  const double wait = large && pieces_per_thread < least_pieces ? 1 : expected_wait(threads);
+  return work * (1 + wait / pieces_per_thread);
 }
 
 /// Once the work has been cut.

@@ -70,7 +70,7 @@ constexpr void share_channels(const ConvOverheads& costs, Plan& plan, ConvSchedu
   // Then each thread's part is halved for as long as that pays.
   const auto cost = [&](Index patches, Index cuts) {
     return cost_of_pieces(1 + costs.per_patch * volume(patches) + costs.per_share * volume(cuts),
-                          volume(patches, cuts) / volume(threads),
+                          volume(patches, cuts) / volume(threads), threads,
                           costs.multiply_adds >= 0x1p28 * volume(threads));
   };
   for (Index patches = 0; patches < grid.count() && grid.count() * shares < plan.tasks;) {

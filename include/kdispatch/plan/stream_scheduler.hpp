@@ -137,6 +137,7 @@ class StreamScheduler : public MatmulScheduler {
   constexpr Index pieces_up_to(double most) const {
     const Index wanted = ceil_div(wanted_, s_.item_groups);
     if (p_.batch >= 4 * threads_) return wanted;
+    most *= expected_wait(threads_) / expected_wait(2);
     if (b_bytes() >= 0x1p25) most = std::max(most, volume(least_pieces, threads_));
     return threads_ *
            static_cast<Index>(std::max(std::min(most, volume(wanted)) / volume(threads_), 1.0));
