@@ -110,9 +110,14 @@ class StreamScheduler : public MatmulScheduler {
     if (!cached && !raw_) {
       s_.depth = even_depth((192 << 10) / (width_ * bytes_));
       s_.streams = streams;
-      // A single row of tiles has no time to prefetch. The wide ones read several panels.
-      if (p_.m <= tile_rows && !s_.in_order) {
-        if (p_.m <= wide_tile_rows) s_.streams /= static_cast<int>(wide_cols() / width_);
+      // A single row of tiles can prefetch one line in each step. The wide ones read several
+      // panels.
+      const bool far = is_far_from_l3(machine_);
+      const bool wide = p_.m <= wide_tile_rows;
+      if (!s_.in_order && (wide || (p_.m <= tile_rows && far && width_ * bytes_ > cache_line))) {
+        if (wide)
+          s_.streams = static_cast<int>(
+              std::max<Index>((far ? streams : streams / 2) * width_ / wide_cols(), 1));
         return;
       }
     }

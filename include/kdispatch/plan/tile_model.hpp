@@ -48,6 +48,10 @@ constexpr double site_cost(const MatmulProblem& problem, Index rows, Index cols)
          cost_per_row(problem) * volume(rows);
 }
 
+/// Cores with more than 1 MiB of L2 are those that are slow to reach L3 and memory, as Xeons are.
+/// One stream of reads gets them half of their bandwidth.
+constexpr bool is_far_from_l3(const Machine& machine) { return machine.l2_bytes > Index{1} << 20; }
+
 /// Few rows do not repay packing a row-major B. Shallow blocks of its whole rows, `stride` apart,
 /// stay in L2 as they lie, beside the next block. This is their depth, or 0 if they would be too
 /// shallow.
@@ -55,7 +59,10 @@ constexpr Index unpacked_depth(const MatmulProblem& problem, Index rows, Index s
                                const Machine& machine) {
   if (problem.b != Layout::RowMajor || is_low_precision(problem.type) || stride < 1) return 0;
   const Index deepest = round_down(l2_capacity(machine, problem.type) / 2 / stride, tile_side);
-  if (deepest >= problem.k || rows > std::min<Index>(3 * deepest, 192)) return 0;
+  const bool in_memory =
+      volume(problem.k, problem.n, accumulator_bytes(problem.type)) > volume(machine.l3_bytes);
+  const Index most_rows = is_far_from_l3(machine) ? 3 * deepest : in_memory ? deepest / 2 : 0;
+  if (deepest >= problem.k || rows > std::min<Index>(most_rows, 192)) return 0;
   return round_up(deepest / 2, tile_side);
 }
 

@@ -156,16 +156,39 @@ HWY_INLINE hn::Vec<D> narrow_float16(D d, [[maybe_unused]] V floats) {
 #endif
 }
 
-/// sum + a * b, in the register of `sum`. In a long body GCC would rather overwrite a factor, and
-/// then move or spill the sums.
+#if (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && !defined(HWY_DISABLE_BMI2_FMA)
+inline constexpr bool adds_in_place = true;
+#else
+inline constexpr bool adds_in_place = false;
+#endif
+
+/// sum += a * b for floats, in the register of `sum`, where `adds_in_place`. In a long body GCC
+/// would rather overwrite a factor, and then move or spill the sums.
+template <class V>
+HWY_INLINE void add_in_place([[maybe_unused]] typename Native<hn::DFromV<V>>::Type& sum,
+                             [[maybe_unused]] V a, [[maybe_unused]] V b) {
+#if HWY_ARCH_X86
+  asm("vfmadd231ps" KDISPATCH_OPERANDS(0, 1, 2) : "+v"(sum) : "v"(native(a)), "v"(native(b)));
+#endif
+}
+
+/// sum + a * b, in place where that is possible.
 template <class V>
 HWY_INLINE V add_product(V sum, V a, V b) {
-#if (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && !defined(HWY_DISABLE_BMI2_FMA)
-  auto total = native(sum);
-  asm("vfmadd231ps" KDISPATCH_OPERANDS(0, 1, 2) : "+v"(total) : "v"(native(a)), "v"(native(b)));
-  return from_native(hn::DFromV<V>(), total);
-#else
-  return hn::MulAdd(a, b, sum);
+  if constexpr (adds_in_place) {
+    auto total = native(sum);
+    add_in_place(total, a, b);
+    return from_native(hn::DFromV<V>(), total);
+  } else {
+    return hn::MulAdd(a, b, sum);
+  }
+}
+
+/// Keeps three of 16 registers free for a tile's factors. GCC would fill one with a constant for
+/// the epilogue, and spill a sum.
+HWY_INLINE void reserve_factors() {
+#if HWY_TARGET == HWY_AVX2
+  asm volatile("" ::: "xmm13", "xmm14", "xmm15");
 #endif
 }
 

@@ -61,12 +61,36 @@ struct PixelLoop {
   static constexpr bool has_all_heights = !Channelwise;
 
   template <int Rows, int Vectors, bool Edge, class T, template <class> class AnyBlock>
-  static HWY_NOINLINE void run(const AnyBlock<T>& block, Range rows, Range cols) {
+  static HWY_INLINE void run(const AnyBlock<T>& block, Range rows, Range cols) {
+    if constexpr (!Channelwise && may_prefetch(Rows, Vectors)) {
+      const bool prefetches = block.next.panels != nullptr && block.depth > 0;
+      const Index next_step =
+          prefetches ? Rows * block.next.share * Index{sizeof(T)} / block.depth : 0;
+      if constexpr (unrolls<T>(Rows, Vectors)) {
+        if (prefetch_period(has_whole_turns(block), next_step) > 1)
+          return run_with<TileLoop::Unrolled, Rows, Vectors, Edge>(block, rows, cols, next_step);
+      }
+      if (prefetches)
+        return run_with<TileLoop::Prefetching, Rows, Vectors, Edge>(block, rows, cols, next_step);
+    }
+    run_with<TileLoop::Plain, Rows, Vectors, Edge>(block, rows, cols, 0);
+  }
+
+ private:
+  template <class T>
+  static HWY_INLINE bool has_whole_turns(const GatherBlock<T>& block) {
+    Index depths = 0;
+    for (Index at = 0; at < block.segment_count; ++at) depths |= block.segments[at].depth;
+    return block.b.row == width<T> && depths >= short_chain && depths % unrolled_steps == 0;
+  }
+
+  /// Each step of K prefetches `next_step` bytes of the next weights.
+  template <TileLoop Loop, int Rows, int Vectors, bool Edge, class T,
+            template <class> class AnyBlock>
+  static HWY_NOINLINE void run_with(const AnyBlock<T>& block, Range rows, Range cols,
+                                    Index next_step) {
     constexpr Index span = Vectors * lanes<T>;
-    constexpr bool has_prefetch = !Channelwise && may_prefetch(Rows, Vectors);
-    const bool prefetches = has_prefetch && block.next.panels != nullptr && block.depth > 0;
-    const Index next_step =
-        prefetches ? Rows * block.next.share * Index{sizeof(T)} / block.depth : 0;
+    constexpr Index period = Loop == TileLoop::Unrolled ? unrolled_steps : 1;
     for (Index row = rows.begin; row < rows.end; row += Rows) {
       const PixelPlaces<clamps_rows(Rows)> places{block.pixels + row, rows.end - 1 - row};
       std::array<const T*, Rows> a;
@@ -78,7 +102,7 @@ struct PixelLoop {
         Tile<Tag<T>, Rows, Vectors, Edge> tile(cols.size() - span + lanes<T>);
         const Index b_at = panel_offset(block.b, col);
         auto next = reinterpret_cast<std::uintptr_t>(
-            prefetches ? block.next.panels + b_at + row * block.next.share : nullptr);
+            next_step > 0 ? block.next.panels + b_at + row * block.next.share : block.b.data);
         const Segment* const end = block.segments + block.segment_count;
         if constexpr (Channelwise && Rows == tile_rows)
           prefetch_pixels(block, places.pixel(0), col, span);
@@ -87,12 +111,10 @@ struct PixelLoop {
                             block.b.panel};
           if constexpr (Channelwise) {
             tile.accumulate_lanes(a, segment->in + col, b.data);
-          } else if (prefetches) {
-            tile.template accumulate<has_prefetch>(a, segment->in, 1, b, segment->depth,
-                                                   {next, next_step});
-            next += segment->depth * next_step;
           } else {
-            tile.template accumulate<false>(a, segment->in, 1, b, segment->depth);
+            tile.template accumulate<Loop>(a, segment->in, 1, b, segment->depth,
+                                           {next, period * next_step});
+            next += segment->depth * next_step;
           }
         }
         tile.finish(block.epilogue(), block.y, places, col);

@@ -1,4 +1,5 @@
-// Shares what a block prefetches among its tiles, each of which fetches one line in each step of K.
+// Shares what a block prefetches among its tiles, each of which fetches at most a line in each step
+// of K.
 #ifndef KDISPATCH_LOOKAHEAD_INL
 #define KDISPATCH_LOOKAHEAD_INL
 
@@ -10,6 +11,7 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 /// The walk of each tile. Distances are in bytes.
 template <class T>
 struct Lookahead {
+  bool in_each_step = false;  ///< or else in each turn of the unrolled loop
   const T* first = nullptr;
   Index per_row = 0;
   Index per_tile = 0;
@@ -20,18 +22,21 @@ struct Lookahead {
   Index length = 0;
   Index grain = 0;  ///< if positive, the rows' shares start at multiples of it
 
-  HWY_INLINE Prefetcher start(Index row, Index tile) const {
+  /// With nothing to fetch, it stays at `idle`.
+  HWY_INLINE Prefetcher start(Index row, Index tile, const T* idle) const {
+    if (first == nullptr) return {reinterpret_cast<std::uintptr_t>(idle)};
     const std::uintptr_t run = reinterpret_cast<std::uintptr_t>(first) +
                                std::min(tile, last_tile) * per_tile +
                                (grain > 0 ? round_down(row * per_row, grain) : row * per_row);
-    return {run, step, run + length, length};
+    return {run, step, length > 0 ? run + length : ~std::uintptr_t{0}, length};
   }
 };
 
 // These two are for rows of `tiles` tiles, each `rows` high.
 
 template <class T>
-HWY_NOINLINE Lookahead<T> next_panels(const Block<T>& block, Index rows, Index tiles) {
+HWY_NOINLINE Lookahead<T> next_panels(const Block<T>& block, Index rows, Index tiles,
+                                      bool unrolled) {
   constexpr Index bytes = sizeof(T);
   const Index share = block.next.share * bytes;
   const Index streams = block.next.streams;
@@ -39,7 +44,8 @@ HWY_NOINLINE Lookahead<T> next_panels(const Block<T>& block, Index rows, Index t
   if (block.b.row > width<T> && streams == 1) {
     // Of some columns of a raw B, a tile takes turns over its share of the rows.
     constexpr Index span = width<T> * bytes;
-    return {block.next.panels,
+    return {true,
+            block.next.panels,
             share,
             span,
             tiles,
@@ -51,26 +57,32 @@ HWY_NOINLINE Lookahead<T> next_panels(const Block<T>& block, Index rows, Index t
   const bool shared = block.b.row != width<T>;
   const Index of_tile = rows * share / (shared ? tiles : 1);
   const Index length = streams > 1 ? share * block.rows : 0;
-  return {block.next.panels,
-          share / streams,
-          shared ? of_tile / streams : block.b.panel * bytes,
-          tiles,
-          ceil_div(length + of_tile / block.depth, streams),
+  const Index period = prefetch_period(unrolled, of_tile / block.depth);
+  return {period == 1,     block.next.panels,
+          share / streams, shared ? of_tile / streams : block.b.panel * bytes,
+          tiles,           ceil_div(length + period * of_tile / block.depth, streams),
           length};
 }
 
-/// A lone tile takes turns over the next rows of A. Several share them evenly if they are one run,
-/// and else take one each.
+/// The tiles share the next rows of A evenly if they are one run. Else each takes one, and a lone
+/// tile takes turns over them.
 template <class T>
-HWY_NOINLINE Lookahead<T> next_rows(const Block<T>& block, Index rows, Index tiles) {
+HWY_NOINLINE Lookahead<T> next_rows(const Block<T>& block, Index rows, Index tiles, bool unrolled) {
   constexpr Index bytes = sizeof(T);
   const T* const below = block.a.data + rows * block.a.row;
   const Index stride = block.a.row * bytes;
-  if (tiles == 1 && block.a.row >= block.depth)
-    return {below, stride, 0, 0, stride + bytes, rows * stride};
-  if (block.a.row != block.depth) return {below, stride, stride, rows - 1, bytes};
-  const Index step = ceil_div(rows * bytes, tiles);
-  return {below, stride, step * block.depth, tiles, step};
+  const bool one_run = block.a.row == block.depth;
+  // It lags the rows in use, or at a power-of-two stride they would all meet in one set of L1.
+  if (tiles == 1 && block.a.row > block.depth)
+    return {true, below - 4 * cache_line / bytes, stride, 0, 0, stride + bytes, rows * stride};
+  const Index per_step = one_run ? ceil_div(rows * bytes, tiles) : bytes;
+  const Index period = prefetch_period(unrolled, per_step);
+  return {period == 1,
+          below,
+          stride,
+          one_run ? per_step * block.depth : stride,
+          one_run ? tiles : rows - 1,
+          period * per_step};
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

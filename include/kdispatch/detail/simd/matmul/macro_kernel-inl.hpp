@@ -4,7 +4,7 @@
 #ifndef KDISPATCH_MACRO_KERNEL_INL
 #define KDISPATCH_MACRO_KERNEL_INL
 
-#include "kdispatch/detail/simd/platform-inl.hpp"
+#include "kdispatch/detail/simd/instructions-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
@@ -15,6 +15,12 @@ constexpr bool clamps_rows(int rows) { return rows % 4 == 0; }
 /// Whether a tile has a second loop, which prefetches.
 constexpr bool may_prefetch(int rows, int vectors) {
   return !is_fallback && rows > wide_tile_rows && vectors == panel_vectors;
+}
+
+/// Whether its first loop is unrolled.
+template <class T>
+constexpr bool unrolls(int rows, int vectors) {
+  return adds_in_place && sizeof(T) == 4 && may_prefetch(rows, vectors) && rows > 4;
 }
 
 template <class Loop, int Vectors, class AnyBlock>

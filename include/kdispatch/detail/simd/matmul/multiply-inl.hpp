@@ -16,19 +16,45 @@ struct BlockLoop {
   static constexpr bool has_all_heights = true;
 
   template <int Rows, int Vectors, bool Edge, class T>
-  static HWY_NOINLINE void run(const Block<T>& block, Range rows, Range cols) {
+  static HWY_INLINE void run(const Block<T>& block, Range rows, Range cols) {
+    if constexpr (may_prefetch(Rows, Vectors) || Rows == narrow_tile_rows) {
+      if (block.depth >= short_chain || block.next.panels != nullptr)
+        return run_long<Rows, Vectors, Edge>(block, rows, cols);
+    }
+    run_with<TileLoop::Plain, Rows, Vectors, Edge>(block, rows, cols);
+  }
+
+ private:
+  template <int Rows, int Vectors, bool Edge, class T>
+  static HWY_NOINLINE void run_long(const Block<T>& block, Range rows, Range cols) {
+    constexpr bool may_unroll = !Edge && unrolls<T>(Rows, Vectors);
+    const bool unrolled = may_unroll && block.b.row == width<T> && block.apart == 1 &&
+                          block.depth % unrolled_steps == 0;
+    Lookahead<T> ahead;
+    if (block.depth > 0 && ((!Edge && block.next.panels != nullptr) || block.next.rows_of_a))
+      ahead = (block.next.rows_of_a
+                   ? next_rows<T>
+                   : next_panels<T>)(block, Rows, Edge ? 1 : cols.size() / width<T>, unrolled);
+    if (ahead.in_each_step || (!Edge && block.apart > 1))
+      return run_with<TileLoop::Prefetching, Rows, Vectors, Edge>(block, rows, cols, ahead);
+    if constexpr (may_unroll) {
+      if (unrolled)
+        return run_with<TileLoop::Unrolled, Rows, Vectors, Edge>(block, rows, cols, ahead);
+    }
+    run_with<TileLoop::Plain, Rows, Vectors, Edge>(block, rows, cols);
+  }
+
+  /// A function for each loop. Where two meet, GCC spills sums.
+  template <TileLoop Loop, int Rows, int Vectors, bool Edge, class T, class... OptionalLookahead>
+  static HWY_NOINLINE void run_with(const Block<T>& block, Range rows, Range cols,
+                                    const OptionalLookahead&... ahead) {
     constexpr Index span = Vectors * lanes<T>;
-    constexpr bool has_prefetch = may_prefetch(Rows, Vectors) || Rows == narrow_tile_rows;
+    constexpr bool has_streams = !Edge && (Loop == TileLoop::Prefetching || Rows <= wide_tile_rows);
     const Index edge = cols.size() - span + lanes<T>;
     const Index b_begin = panel_offset(block.b, cols.begin);
-    const Index apart = Edge ? 1 : block.apart;
+    const Index apart = has_streams ? block.apart : 1;
     const Index streams = apart > 1 ? block.depth / apart : block.depth;
     const Index longer = block.depth - streams * apart;
-    Lookahead<T> ahead;
-    if (has_prefetch && ((!Edge && block.next.panels != nullptr) || block.next.rows_of_a) &&
-        block.depth > 0)
-      ahead = (block.next.rows_of_a ? next_rows<T> : next_panels<T>)(block, Rows,
-                                                                     Edge ? 1 : cols.size() / span);
     for (Index row = rows.begin; row < rows.end; row += Rows) {
       const StridedPlaces<clamps_rows(Rows)> places{row, rows.end - 1, block.c.row};
       std::array<const T*, Rows> a;
@@ -40,22 +66,19 @@ struct BlockLoop {
       for (Index col = cols.begin; col < cols.end;
            col += span, b_at += Vectors / panel_vectors * block.b.panel) {
         Tile<Tag<T>, Rows, Vectors, Edge> tile(edge);
-        if (!Edge && has_prefetch && block.depth >= 128) {  // long enough for C to arrive
+        if (!Edge && Loop != TileLoop::Plain &&
+            block.depth >= 128) {  // long enough for C to arrive
           KDISPATCH_FOR_ROWS prefetch_run(block.c.data + col + places.offset(r), span);
         }
         if (block.continues) tile.load(block.c.data + col, places);
-        const Panels<T> b{block.b.data + b_at, block.b.row, block.b.panel};
-        if (has_prefetch && ahead.first != nullptr) {
-          tile.template accumulate<has_prefetch>(a, 0, block.a.col, b, block.depth,
-                                                 ahead.start(row, col / span));
-        } else {
-          Index first = 0;
-          do {
-            tile.template accumulate<false>(a, first * block.a.col, apart * block.a.col,
-                                            {b.data + first * b.row, apart * b.row, b.panel},
-                                            streams + (first < longer ? 1 : 0));
-          } while (++first < apart);
-        }
+        const T* const b = block.b.data + b_at;
+        Index first = 0;
+        do {
+          tile.template accumulate<Loop>(
+              a, first * block.a.col, apart * block.a.col,
+              {b + first * block.b.row, apart * block.b.row, block.b.panel},
+              streams + (first < longer ? 1 : 0), ahead.start(row, col / span, b)...);
+        } while (has_streams && ++first < apart);
         tile.finish(block.epilogue, block.c.data, places, col);
         if constexpr (Edge) break;
       }
@@ -85,7 +108,7 @@ HWY_INLINE void run_tiny_tiles(Index m, Index n, Index k, Matrix<const T> a, con
     std::array<const T*, Rows> from;
     KDISPATCH_FOR_ROWS from[r] = a.data + places.row(r) * a.row;
     Tile<Tag<T>, Rows, 1, true> tile(n);
-    tile.template accumulate<false>(from, 0, a.col, {b, b_row, 0}, k);
+    tile.accumulate(from, 0, a.col, {b, b_row, 0}, k);
     tile.finish({}, c.data, places, 0);
   }
 }
@@ -108,8 +131,7 @@ HWY_INLINE void run_static_tiles(const Block<T>& block, Range rows, Range cols) 
     KDISPATCH_FOR_ROWS a[r] = block.a.data + (row + r) * block.a.row;
     for (Index col = cols.begin; col < cols.end; col += span) {
       Tile<D, Rows, Vectors, Edge> tile(cols.size() - span + lanes_in<D>);
-      tile.template accumulate<false>(a, 0, 1, {block.b.data + col, block.b.row, block.b.panel},
-                                      block.depth);
+      tile.accumulate(a, 0, 1, {block.b.data + col, block.b.row, block.b.panel}, block.depth);
       tile.finish(block.epilogue, block.c.data, StridedPlaces<false>{row, 0, block.c.row}, col);
     }
   }

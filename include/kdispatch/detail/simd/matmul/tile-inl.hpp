@@ -27,14 +27,34 @@ HWY_INLINE Index panel_offset(const Panels<T>& b, Index col) {
 struct Prefetcher {
   std::uintptr_t next = 0;
   Index step = 0;
-  std::uintptr_t end = 0;
+  std::uintptr_t end = ~std::uintptr_t{0};
   Index length = 0;
 
   HWY_INLINE void fetch() {
     __builtin_prefetch(reinterpret_cast<const void*>(next), 0, 2);  // NOLINT(*-no-int-to-ptr)
     next += step;
-    next -= next >= end ? length : 0;
+    if (next >= end) [[unlikely]]
+      opaque(next -= length);  // a branch takes fewer slots than a conditional move
   }
+};
+
+/// The steps of K in a turn of the unrolled loop.
+inline constexpr int unrolled_steps = 4;
+
+/// Fewer steps do not repay the set-up of any loop but the plain one.
+inline constexpr Index short_chain = 32;
+
+/// The steps from one prefetch to the next, where each step must fetch so many bytes.
+HWY_INLINE Index prefetch_period(bool unrolled, Index bytes) {
+  return unrolled && unrolled_steps * bytes <= cache_line ? unrolled_steps : 1;
+}
+
+enum class TileLoop : std::uint8_t {
+  Plain,
+  Prefetching,  ///< once in each step
+  /// Over whole turns of packed panels, with a prefetch in each turn. A core that runs two threads
+  /// gives each half of its instruction slots, and then those set the pace.
+  Unrolled,
 };
 
 /// With `Edge`, the last vector holds only `edge` columns.
@@ -54,14 +74,14 @@ class Tile {
     KDISPATCH_FOR_ROWS sums_[r].load(c + places.offset(r), edge_);
   }
 
-  /// Adds `depth` steps of K, from `a_at` on and `a_step` apart along the rows of A. With
-  /// `Prefetch`, each also takes a step of `ahead`.
-  template <bool Prefetch>
+  /// Adds `depth` steps of K, from `a_at` on and `a_step` apart along the rows of A.
+  template <TileLoop Loop = TileLoop::Plain>
   HWY_INLINE void accumulate(const std::array<const T*, Rows>& a, Index a_at, Index a_step,
                              Panels<T> b, Index depth, Prefetcher ahead = {}) {
-    // Not unrolled: that measured no faster, and GCC starts to shuffle the sums between registers.
+    if constexpr (Loop == TileLoop::Unrolled)
+      return accumulate_unrolled(a, a_at, a_step, b.data, depth, ahead);
     for (; depth > 0; --depth, a_at += a_step, b.data += b.row) {
-      if constexpr (Prefetch) ahead.fetch();
+      if constexpr (Loop == TileLoop::Prefetching) ahead.fetch();
       opaque(a_at);
       // The shorter side stays in registers while the longer one passes through a single one.
       if constexpr (Vectors <= Rows || Edge) {
@@ -101,6 +121,35 @@ class Tile {
 
  private:
   using Row = TileRow<D, Vectors, Edge>;
+
+  HWY_INLINE void accumulate_unrolled(const std::array<const T*, Rows>& a, Index a_at, Index a_step,
+                                      const T* b, Index depth, Prefetcher ahead) {
+    typename Native<D>::Type sums[Rows][Vectors];
+    KDISPATCH_FOR_ROWS {
+      KDISPATCH_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = native(sums_[r][v]);
+    }
+    const auto add_step = [&](int step) KDISPATCH_LAMBDA {
+      reserve_factors();
+      opaque(a_at);
+      const Row held = Row::loaded(b + step * width<T>, edge_);
+      KDISPATCH_FOR_ROWS {
+        const V factor = hn::Set(D(), a[r][a_at]);
+        KDISPATCH_UNROLL
+        for (int v = 0; v < Vectors; ++v) add_in_place(sums[r][v], factor, held[v]);
+      }
+      a_at += a_step;
+    };
+    for (const T* const end = b + depth * width<T>; b != end; b += unrolled_steps * width<T>) {
+      ahead.fetch();
+      KDISPATCH_UNROLL
+      for (int step = 0; step < unrolled_steps; ++step) add_step(step);
+    }
+    KDISPATCH_FOR_ROWS {
+      KDISPATCH_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums_[r][v] = from_native(D(), sums[r][v]);
+    }
+  }
 
   Row sums_[Rows];
   Index edge_;
