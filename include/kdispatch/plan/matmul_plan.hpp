@@ -55,16 +55,24 @@ constexpr double element_equivalents(const MatmulProblem& problem) {
          (volume(problem.m, problem.n, problem.k) / 16 + operand_elements(problem) / 4);
 }
 
-/// A register tile would be mostly idle. From 6 columns on it still beats dot products.
+/// A register tile would be mostly idle, so dot products are faster. Half a tile of AVX2 takes as
+/// long as a whole one, since it waits on its broadcasts. AVX-512's wins from 6 columns on.
 constexpr bool is_narrow(const MatmulProblem& problem, const Machine& machine) {
-  return problem.n < std::min<Index>(lanes_of(machine.isa, accumulator_bytes(problem.type)), 6) &&
-         problem.k >= 32 && problem.m > problem.n && !is_low_precision(problem.type);
+  const Index lanes = lanes_of(machine.isa, accumulator_bytes(problem.type));
+  Index limit = machine.isa == Isa::Avx512 ? 6 : lanes;
+  if (machine.isa == Isa::Avx2 && problem.k >= 256 && !fits_l1(problem, machine)) limit = 2 * lanes;
+  return problem.n < limit && problem.k >= 32 && problem.m > problem.n &&
+         !is_low_precision(problem.type);
 }
 
 /// A has too many rows for dot products, and too few to repay transposing B. So A is transposed.
+/// Without AVX-512 that pays only if its rows nearly fill their panels.
 constexpr bool is_flat(const MatmulProblem& problem, const Machine& machine) {
-  return problem.b == Layout::ColumnMajor && !is_low_precision(problem.type) &&
-         machine.isa != Isa::Scalar && problem.m >= 9 && problem.m <= 64 &&
+  if (problem.b != Layout::ColumnMajor || is_low_precision(problem.type) ||
+      machine.isa == Isa::Scalar || problem.m < 9 || problem.m > 64)
+    return false;
+  const Index padded = round_up(problem.m, tile_width(machine.isa, problem.type));
+  return (machine.isa == Isa::Avx512 || 4 * padded <= 5 * problem.m) &&
          problem.n >= 4 * problem.m && problem.k >= 64 && !fits_l1(problem, machine);
 }
 

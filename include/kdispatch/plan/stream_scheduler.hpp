@@ -121,8 +121,10 @@ class StreamScheduler : public MatmulScheduler {
         return;
       }
     }
-    // Seven rows end in a tile of three, which needs two panels to hide latency.
-    s_.sub_cols = p_.m == tile_rows + 1 || p_.m <= wide_tile_rows ? wide_cols() : width_;
+    // Seven rows end in a tile of three, which needs two panels to hide latency, but cannot
+    // prefetch.
+    s_.sub_cols =
+        (p_.m == tile_rows + 1 && cached) || p_.m <= wide_tile_rows ? wide_cols() : width_;
     s_.sub_rows = std::min(s_.sub_rows, most_stream_rows);
     s_.prefetches_b = p_.m > tile_rows || s_.streams > 1;
   }

@@ -73,6 +73,17 @@ HWY_INLINE void store_edge(hn::Vec<D> vector, D d, hn::TFromD<D>* to,
 
 #endif
 
+/// Calls `loop(count)`. Where `load_edge` branches, each of its usual ways gets a copy of the loop.
+template <class D, class Loop>
+HWY_INLINE void for_kind_of_edge(D /*d*/, Index count, const Loop& loop) {
+  if constexpr (constexpr Index half = lanes_in<D> / 2; target_isa != Isa::Avx512 && !is_fallback) {
+    if (count >= 2 * half) return loop(2 * half);
+    if (count == half) return loop(half);
+    if (half > 2 && count > half) return loop(count);
+  }
+  loop(count);
+}
+
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

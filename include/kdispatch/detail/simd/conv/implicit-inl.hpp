@@ -62,7 +62,7 @@ struct PixelLoop {
 
   template <int Rows, int Vectors, bool Edge, class T, template <class> class AnyBlock>
   static HWY_INLINE void run(const AnyBlock<T>& block, Range rows, Range cols) {
-    if constexpr (!Channelwise && may_prefetch(Rows, Vectors)) {
+    if constexpr (!Channelwise && !Edge && may_prefetch(Rows, Vectors)) {
       const bool prefetches = block.next.panels != nullptr && block.depth > 0;
       const Index next_step =
           prefetches ? Rows * block.next.share * Index{sizeof(T)} / block.depth : 0;

@@ -34,12 +34,21 @@ HWY_INLINE void run_narrow_tiles(const AnyBlock& block, Range rows, Range cols) 
   if (!rows.empty()) Loop::template run<4, Vectors, true>(block, rows, cols);
 }
 
-/// Any columns, half a panel at a time. A third vector joins the first two, as it is slow alone.
+/// Any columns, half a panel at a time. A vector past the half joins the others, as it is slow
+/// alone.
 template <class Loop, class T, class AnyBlock>
 HWY_INLINE void run_edge(const AnyBlock& block, Range rows, Range cols) {
   constexpr int half = panel_vectors / 2;
   if constexpr (half > 1 && Loop::has_all_heights) {
     if (ceil_div(cols.size(), lanes<T>) == 3) return run_narrow_tiles<Loop, 3>(block, rows, cols);
+  }
+  if constexpr (half == 1 && Loop::has_all_heights && !is_fallback) {
+    if (cols.size() > lanes<T>) {
+      const Range tall = rows.from(rows.begin, round_down(rows.size(), tile_rows));
+      if (!tall.empty()) Loop::template run<tile_rows, 2, true>(block, tall, cols);
+      if (tall.end < rows.end) Loop::template run<4, 2, true>(block, {tall.end, rows.end}, cols);
+      return;
+    }
   }
   for (; !cols.empty(); cols.begin += half * lanes<T>) {
     const Range part = cols.from(cols.begin, half * lanes<T>);

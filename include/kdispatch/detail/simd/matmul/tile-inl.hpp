@@ -78,30 +78,16 @@ class Tile {
   template <TileLoop Loop = TileLoop::Plain>
   HWY_INLINE void accumulate(const std::array<const T*, Rows>& a, Index a_at, Index a_step,
                              Panels<T> b, Index depth, Prefetcher ahead = {}) {
-    if constexpr (Loop == TileLoop::Unrolled)
-      return accumulate_unrolled(a, a_at, a_step, b.data, depth, ahead);
-    for (; depth > 0; --depth, a_at += a_step, b.data += b.row) {
-      if constexpr (Loop == TileLoop::Prefetching) ahead.fetch();
-      opaque(a_at);
-      // The shorter side stays in registers while the longer one passes through a single one.
-      if constexpr (Vectors <= Rows || Edge) {
-        Row held;
-        held.load(b.data, edge_, b.panel);
-        held.hold();
-        KDISPATCH_FOR_ROWS {
-          if (r > 0 && r % 3 == 0) limit_hoisting();
-          sums_[r].add_product(hn::Set(D(), a[r][a_at]), held);
-        }
+    if constexpr (Loop == TileLoop::Unrolled) {
+      accumulate_unrolled(a, a_at, a_step, b.data, depth, ahead);
+    } else {
+      const auto steps = [&](Index edge) KDISPATCH_LAMBDA {
+        accumulate_steps<Loop>(a, a_at, a_step, b, depth, ahead, edge);
+      };
+      if constexpr (Edge && Rows > 4 && Vectors == panel_vectors) {
+        for_kind_of_edge(D(), edge_, steps);
       } else {
-        Registers<V, Rows> held;
-        KDISPATCH_FOR_ROWS held[r] = hn::Set(D(), a[r][a_at]);
-        KDISPATCH_UNROLL
-        for (int v = 0; v < Vectors; ++v) {
-          if (v > 0 && v % 2 == 0) limit_hoisting();
-          V from_b = hn::LoadU(D(), b.data + Row::offset(v, b.panel));
-          if constexpr (Rows > 1) from_b = in_register(from_b);
-          KDISPATCH_FOR_ROWS sums_[r][v] = hn::MulAdd(held[r], from_b, sums_[r][v]);
-        }
+        steps(edge_);
       }
     }
   }
@@ -121,6 +107,35 @@ class Tile {
 
  private:
   using Row = TileRow<D, Vectors, Edge>;
+
+  template <TileLoop Loop>
+  HWY_INLINE void accumulate_steps(const std::array<const T*, Rows>& a, Index a_at, Index a_step,
+                                   Panels<T> b, Index depth, Prefetcher ahead, Index edge) {
+    for (; depth > 0; --depth, a_at += a_step, b.data += b.row) {
+      if constexpr (Loop == TileLoop::Prefetching) ahead.fetch();
+      opaque(a_at);
+      // The shorter side stays in registers while the longer one passes through a single one.
+      if constexpr (Vectors <= Rows || Edge) {
+        Row held;
+        held.load(b.data, edge, b.panel);
+        held.hold();
+        KDISPATCH_FOR_ROWS {
+          if (r > 0 && r % 3 == 0) limit_hoisting();
+          sums_[r].add_product(hn::Set(D(), a[r][a_at]), held);
+        }
+      } else {
+        Registers<V, Rows> held;
+        KDISPATCH_FOR_ROWS held[r] = hn::Set(D(), a[r][a_at]);
+        KDISPATCH_UNROLL
+        for (int v = 0; v < Vectors; ++v) {
+          if (v > 0 && v % 2 == 0) limit_hoisting();
+          V from_b = hn::LoadU(D(), b.data + Row::offset(v, b.panel));
+          if constexpr (Rows > 1) from_b = in_register(from_b);
+          KDISPATCH_FOR_ROWS sums_[r][v] = hn::MulAdd(held[r], from_b, sums_[r][v]);
+        }
+      }
+    }
+  }
 
   HWY_INLINE void accumulate_unrolled(const std::array<const T*, Rows>& a, Index a_at, Index a_step,
                                       const T* b, Index depth, Prefetcher ahead) {
