@@ -123,6 +123,19 @@ Outcome run_as_if(int threads, const kd::Config& config, const MatmulOperands<fl
   return {plan};
 }
 
+TEST(MatmulOnManyThreads, ASmallOutputSharesItsDepth) {
+  if (kd::Machine::detect().isa == kd::Isa::Scalar) GTEST_SKIP() << "the BLAS takes these";
+  Random random(9);
+  for (const MatmulCase& shape : {MatmulCase{64, 64, 6200}, {45, 29, 16500}, {61, 16, 7001}}) {
+    const MatmulOperands<float> operands(random, with_options(random, shape));
+    const Values expected = operands.expected();
+    const kd::Config config{.kernel = {.neon_seq_threshold = 1}};
+    const kd::MatmulPlan plan = run_as_if(3, config, operands, fork_on_threads).plan;
+    EXPECT_GT(plan.schedule.depth_parts, 1) << plan;
+    EXPECT_TRUE(holds(operands.c, expected, operands.tolerance())) << operands.spec << '\n' << plan;
+  }
+}
+
 TEST(MatmulOnManyThreads, PlansForLargeMachinesGiveTheProduct) {
   Random random(4);
   for (int round = 0; round < 150; ++round) {
@@ -163,7 +176,8 @@ TEST(MatmulBeyondTheCaches, EveryWayToStreamGivesTheProduct) {
     const Values expected = operands.expected();
     const kd::Config config{.kernel = eager, .reproducible = random.one_in(4)};
     kd::Machine machine = detail::this_process().machine;
-    machine.l2_bytes = Index{128} << 10;
+    machine.l2_bytes = random.among<Index>({128, 128, 1100}) << 10;
+    machine.l3_bytes = Index{256} << 10;
     machine.threads = random.among({1, 1, 3});
     detail::Call call{kd::RuntimeDispatcher{}};
     call.settings = &config;

@@ -12,7 +12,8 @@
 namespace kdispatch {
 
 struct MatmulPlan : Plan {
-  /// These three are set on `Path::Tiled` only.
+  /// These three are set on `Path::Tiled` only, and not if it is transposed or shares K among
+  /// threads.
   TileConfig tile{};
   LoadSpecializationConfig load{};
   PlaneRoles roles{};
@@ -74,6 +75,15 @@ constexpr bool is_flat(const MatmulProblem& problem, const Machine& machine) {
   const Index padded = round_up(problem.m, tile_width(machine.isa, problem.type));
   return (machine.isa == Isa::Avx512 || 4 * padded <= 5 * problem.m) &&
          problem.n >= 4 * problem.m && problem.k >= 64 && !fits_l1(problem, machine);
+}
+
+/// C is too small to share among the threads, and K is long. So K is shared, which rounds
+/// differently.
+constexpr bool is_deep(const MatmulProblem& problem, int threads) {
+  return threads > 1 && problem.batch == 1 && !is_low_precision(problem.type) &&
+         problem.a == Layout::RowMajor && problem.b == Layout::RowMajor &&
+         std::min(problem.m, problem.n) > 0 && std::max(problem.m, problem.n) <= 64 &&
+         problem.k / 2048 >= threads;
 }
 
 /// A quick test that implies the plan `Simd` on one thread, not transposed, with B in L1.
@@ -157,8 +167,15 @@ constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
 [[gnu::noinline]] constexpr void plan_schedule(const Config& config, MatmulProblem problem,
                                                MatmulFacts facts, const Machine& machine,
                                                MatmulPlan& plan) {
+  const bool wants_tiles =
+      config.path == Path::Tiled || config.tile != TileConfig{} || config.load.has_specialization();
+  const bool is_free = plan.path == Path::Simd || !wants_tiles;
+  const bool flat = is_free && is_flat(problem, machine);
+  const bool reorders = is_free && !flat && !config.reproducible;
+  plan.transposed = flat || (reorders && is_narrow(problem, machine));
+  const bool deep =
+      reorders && !plan.transposed && plan.path == Path::Tiled && is_deep(problem, plan.threads);
   for (Index* extent : {&problem.m, &problem.n, &problem.k}) *extent = bounded_volume(*extent);
-  const bool flat = plan.transposed && is_flat(problem, machine);
   if (plan.transposed) {
     std::swap(problem.m, problem.n);
     problem.b = Layout::Strided;  // not packed; the facts have its strides
@@ -167,8 +184,7 @@ constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
              false,
              false};
   }
-  const bool tiled = plan.path == Path::Tiled && !plan.transposed;
-  if (tiled) {
+  if (plan.path == Path::Tiled && !plan.transposed && !deep) {
     Plan shares = plan;
     plan_tiles(config, problem, machine, plan);
     shares.tasks = std::min(shares.tasks, tasks_per_thread * plan.roles.main_flow);
@@ -178,7 +194,7 @@ constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
     plan.tasks = plan.schedule.tasks();
   } else {
     StreamScheduler scheduler(problem, facts, config.reproducible, machine, plan, plan.schedule);
-    flat ? scheduler.stream_rows() : scheduler.stream();
+    flat ? scheduler.stream_rows() : deep ? scheduler.stream_depth() : scheduler.stream();
     set_tasks(plan.schedule.tasks(), plan);
   }
 }
@@ -186,13 +202,8 @@ constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
 constexpr MatmulPlan plan_op(const Config& config, const MatmulProblem& problem,
                              const Machine& machine, const MatmulFacts& facts) {
   MatmulPlan plan{pick_path(config, problem, machine)};
-  if (plan.path != Path::Simd && plan.path != Path::Tiled) return plan;
-  const bool wants_tiles =
-      config.path == Path::Tiled || config.tile != TileConfig{} || config.load.has_specialization();
-  plan.transposed =
-      (plan.path == Path::Simd || !wants_tiles) &&
-      (is_flat(problem, machine) || (!config.reproducible && is_narrow(problem, machine)));
-  plan_schedule(config, problem, facts, machine, plan);
+  if (plan.path == Path::Simd || plan.path == Path::Tiled)
+    plan_schedule(config, problem, facts, machine, plan);
   return plan;
 }
 

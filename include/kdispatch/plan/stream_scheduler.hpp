@@ -49,6 +49,19 @@ class StreamScheduler : public MatmulScheduler {
     finish();
   }
 
+  /// Each task takes a part of K for all of a small C, with both operands where they lie.
+  constexpr void stream_depth() {
+    s_.rows = {p_.m, p_.m, tile_rows};
+    s_.cols = {p_.n, p_.n, width_};
+    s_.sub_rows = p_.m;
+    s_.sub_cols = s_.panel_cols = round_up(p_.n, width_);
+    s_.depth = 256;
+    s_.depth_parts = pieces_up_to(volume(p_.k) / 1024);
+    s_.prefetches_b = s_.prefetches_a = true;
+    s_.streams = streams;
+    finish();
+  }
+
  private:
   /// The depth of blocks of a raw B, if the tile should take those in place of the sweep.
   constexpr Index whole_rows() const {
