@@ -29,8 +29,8 @@ LEAST_SECONDS = 100e-6  # for each thread
 GOAL = 0.9
 LEGEND = (
     "A simulation: the time of perfectly even shares over the simulated time, as mean / least, for "
-    f"calls of {LEAST_SECONDS * 1e6:.0f} us a thread or more. The work is the time of all the tasks "
-    "on one core, over that of the uncut call."
+    f"calls of {LEAST_SECONDS * 1e6:.0f} us a thread or more. The work is the time of all the "
+    "tasks on one core, over that of the uncut call."
 )
 
 

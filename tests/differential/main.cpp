@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <iomanip>
 #include <iostream>
+#include <kdispatch/detail/runtime/extensions.hpp>
 #include <kdispatch/dispatcher.hpp>
 #include <map>
 
@@ -79,21 +80,32 @@ std::uint64_t run_problems(std::uint64_t count, std::uint64_t first_seed) {
   return faults;
 }
 
+std::string extensions_of(kdispatch::Isa isa) {
+  const kdispatch::detail::Extensions found = kdispatch::detail::find_extensions(isa);
+  return text(found.byte_dot ? "+dot" : "", found.byte_squares ? "+i8mm" : "",
+              found.bfloat16_dot ? "+bf16" : "");
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   std::uint64_t count = 0;
   std::uint64_t first_seed = 0;
-  if (argc < 3 || argc > 4 || !parse(argv[1], count) || !parse(argv[2], first_seed)) {
-    std::cerr << "usage: kdispatch_differential COUNT FIRST_SEED [INSTRUCTION_SET]\n"
-                 "It fails if an instruction set is named and another one runs.\n";
+  if (argc < 3 || argc > 5 || !parse(argv[1], count) || !parse(argv[2], first_seed)) {
+    std::cerr << "usage: kdispatch_differential COUNT FIRST_SEED [INSTRUCTION_SET [EXTENSIONS]]\n"
+                 "It fails if they are named and others run.\n";
     return 2;
   }
   const kdispatch::Machine machine = kdispatch::Machine::detect();
   std::cout << machine << std::endl;
   const std::string isa = text(machine.isa);
-  if (argc == 4 && isa != argv[3]) {
+  if (argc >= 4 && isa != argv[3]) {
     std::cout << "Expected the instruction set " << argv[3] << ".\n";
+    return 1;
+  }
+  if (argc == 5 && extensions_of(machine.isa) != argv[4]) {
+    std::cout << "Expected the extensions " << argv[4] << ", found " << extensions_of(machine.isa)
+              << ".\n";
     return 1;
   }
   if (const char* const target = std::getenv("KDISPATCH_TARGET"); target && isa != target) {

@@ -163,6 +163,14 @@ std::vector<Multiply> float_products(const kd::View<const float, 2>& b) {
   return products;
 }
 
+TEST(NarrowWeights, TheOptionsOfFloatsKeepQuantizeActivations) {
+  for (const bool quantizes : {false, true}) {
+    const kd::QuantizedMatmulOptions options =
+        kd::MatmulOptions<float>{.quantize_activations = quantizes};
+    EXPECT_EQ(options.quantize_activations, quantizes);
+  }
+}
+
 TEST(NarrowWeights, ANanOrInfinitySpoilsItsOwnRowAndNoOther) {
   Random random(1);
   constexpr Index n = 19;

@@ -57,9 +57,10 @@ check_neon() {
   build_targets kdispatch_differential
   local problems=10000
   if $quick; then problems=1000; fi
-  "${plain[@]}" "$build/tests/kdispatch_differential" "$problems" 0 neon
-  "${with_dot_product[@]}" "$build/tests/kdispatch_differential" "$problems" "$problems" neon
-  "${with_i8mm_and_bf16[@]}" "$build/tests/kdispatch_differential" "$problems" $((2 * problems)) neon
+  "${plain[@]}" "$build/tests/kdispatch_differential" "$problems" 0 neon ""
+  "${with_dot_product[@]}" "$build/tests/kdispatch_differential" "$problems" "$problems" neon +dot
+  "${with_i8mm_and_bf16[@]}" "$build/tests/kdispatch_differential" "$problems" $((2 * problems)) \
+    neon +dot+i8mm+bf16
   if $quick; then return; fi
   # A death test starts its program anew, which qemu cannot follow.
   build_targets kdispatch_{unit,header_only,precision}_tests
@@ -76,7 +77,8 @@ check_no_avx() {
   configure -DKDISPATCH_BUILD_TESTS=ON
   build_targets kdispatch_differential
   # AVX2 without AVX-VNNI, which this machine may have.
-  qemu-x86_64 -cpu Haswell "$build/tests/kdispatch_differential" 400 0 avx2 2> >(grep -v "TCG doesn't support" >&2)
+  qemu-x86_64 -cpu Haswell "$build/tests/kdispatch_differential" 400 0 avx2 "" \
+    2> >(grep -v "TCG doesn't support" >&2)
   qemu-x86_64 -cpu Westmere "$build/tests/kdispatch_differential" 600 0 sse4
   qemu-x86_64 -cpu core2duo "$build/tests/kdispatch_differential" 200 0 scalar
 }
@@ -88,7 +90,7 @@ check_avx512() {
   configure -DKDISPATCH_BUILD_TESTS=ON
   build_targets kdispatch_differential kdispatch_{unit,header_only,precision}_tests
   local emulate=("$here/on_avx512.sh" KDISPATCH_TARGET=avx512)
-  "${emulate[@]}" "$build/tests/kdispatch_differential" 1000 0 avx512
+  "${emulate[@]}" "$build/tests/kdispatch_differential" 1000 0 avx512 +dot
   "$here/on_avx512.sh" --no-vnni "$build/tests/kdispatch_differential" 500 1000 avx512
   "${emulate[@]}" "$build/tests/kdispatch_header_only_tests" --gtest_brief=1
   "${emulate[@]}" "$build/tests/kdispatch_precision_tests" --gtest_brief=1 \

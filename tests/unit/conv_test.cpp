@@ -151,6 +151,31 @@ TEST(Conv, PlanarDepthwiseGivesTheBitsOfChannelsLast) {
   }
 }
 
+TEST(Conv, ReproduciblePlanesTakeOneKernelOnAnyThreads) {
+  const kd::ConvProblem problem{.in_channels = 2,
+                                .out_channels = 2,
+                                .image = 256,
+                                .filter = 3,
+                                .groups = 2,
+                                .layout = kd::ImageLayout::ChannelsFirst};
+  for (const int threads : {1, 3}) {
+    const kd::ConvPlan plan = kd::plan({.reproducible = true}, problem, {.threads = threads});
+    EXPECT_EQ(plan.schedule.plane_band, 0) << plan;
+  }
+  EXPECT_GT(kd::plan({}, problem, {}).schedule.plane_band, 0);
+}
+
+TEST(Pooling, AnAverageOverALargeWindowDoesNotOverflow) {
+  const std::vector<float> x(Index{3} * 200 * 200, 1e37F);
+  for (const bool planar : {false, true}) {
+    std::vector<float> y(3);
+    kd::average_pool2d(planar ? kd::view(x, {1, 3, 200, 200})
+                              : kd::view(x, {1, 200, 200, 3}).permuted({0, 3, 1, 2}),
+                       kd::view(y, {1, 3, 1, 1}));
+    for (const float mean : y) EXPECT_FLOAT_EQ(mean, 1e37F);
+  }
+}
+
 TEST(Conv, EmptyExtentsAreLegal) {
   Random random(2);
   for (const int filter : {1, 3}) {

@@ -246,11 +246,22 @@ TEST(Planner, LoadersHavePanelsToGetAheadOn) {
 }
 
 TEST(Planner, AHugePoolingWindowIsFoldedByRunsThatNeedNoScratch) {
-  const auto by_runs = [](kd::Index side) {
-    return kd::plan({}, kd::PoolProblem{.channels = 64, .image = side, .window = side}, {}).by_runs;
+  const auto plan = [](kd::Index side) {
+    return kd::plan({}, kd::PoolProblem{.channels = 64, .image = side, .window = side},
+                    {.threads = 4});
   };
-  EXPECT_FALSE(by_runs(7));
-  EXPECT_TRUE(by_runs(2240));
+  EXPECT_EQ(plan(7).run_channels, 0);
+  EXPECT_GT(plan(2240).run_channels, 0);
+  EXPECT_EQ(plan(2240).threads, 4);
+}
+
+TEST(Planner, ShortSequencesOfABatchAreDecodedUnlessReproducible) {
+  const kd::SdpaProblem problem{.batch = 4, .heads = 8, .queries = 64, .head_dim = 64};
+  for (const bool reproducible : {false, true}) {
+    const auto plan =
+        kd::detail::plan_op({.reproducible = reproducible}, problem, {}, {.ragged = true});
+    EXPECT_EQ(plan.schedule.decodes_short, !reproducible) << plan;
+  }
 }
 
 TEST(Tasks, NoneHoldsMoreThanAFifthOfALargeCall) {

@@ -150,7 +150,7 @@ TEST(Tuner, TriesCandidatesForEveryWeightFormat) {
                                     .k = 64,
                                     .type = type,
                                     .b = kd::Layout::Packed,
-                                    .quantize_activations = type == Q4};
+                                    .quantize_activations = type == Q4 || type == BF16};
     const kd::TuneResult result = kd::tune(problem, {.seconds = 0.05});
     EXPECT_EQ(result.entry.problem, kd::TunableProblem{problem});
     EXPECT_GT(result.tuned_seconds, 0);

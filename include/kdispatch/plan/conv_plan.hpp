@@ -76,8 +76,9 @@ constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem
   }
 }
 
-constexpr void schedule_conv(const ConvProblem& problem, const Sliding& sliding,
-                             const ConvFacts& facts, const Machine& machine, ConvPlan& plan) {
+constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
+                             const Sliding& sliding, const ConvFacts& facts, const Machine& machine,
+                             ConvPlan& plan) {
   const bool blas = plan.path == Path::Blas;
   const bool channelwise = plan.kernel == ConvKernel::Channelwise;
   const bool winograd = plan.kernel == ConvKernel::Winograd;
@@ -91,7 +92,7 @@ constexpr void schedule_conv(const ConvProblem& problem, const Sliding& sliding,
     chunk_raw_weights(group, is_channelwise(problem.out_channels, problem.groups, machine.isa),
                       width, schedule);
 
-  if (channelwise && facts.planar)
+  if (channelwise && facts.planar && !config.reproducible)
     schedule.plane_band = plane_band(problem, sliding, machine, plan.threads);
   if (schedule.plane_band > 0) return set_tasks(std::min(plan.tasks, schedule.chunk_groups), plan);
 
@@ -113,6 +114,8 @@ constexpr void schedule_conv(const ConvProblem& problem, const Sliding& sliding,
   const double pixels = std::max(volume(group.m), 1.0);
   const double sources = volume(problem.batch, problem.image.height, problem.image.width);
   const bool grouped = schedule.chunk_groups > 1;
+  // In pixels. Winograd's tiles have 16 each, and a channelwise kernel has few weights.
+  const double patch_cost = channelwise ? 8 : 28 * (winograd ? 16 : 1);
   share_channels({.most_shares = channelwise ? 1
                                  : grouped   ? schedule.chunk_groups
                                              : ceil_div(schedule.chunk_outputs, width),
@@ -120,10 +123,7 @@ constexpr void schedule_conv(const ConvProblem& problem, const Sliding& sliding,
                   .weights = volume(schedule.chunk_outputs) *
                              (winograd ? volume(36, inputs) : volume(group.k)),
                   .image = sources * volume(inputs),
-                  .per_patch = (winograd      ? 448
-                                : channelwise ? 8
-                                              : 28) /
-                               pixels,
+                  .per_patch = patch_cost / pixels,
                   .per_share = (winograd         ? 48
                                 : grid.in.staged ? 16
                                                  : 4) /
@@ -179,7 +179,7 @@ constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem, con
     }
     plan_conv_kernel(config, problem, sliding, machine, plan);
   }
-  schedule_conv(problem, sliding, facts, machine, plan);
+  schedule_conv(config, problem, sliding, facts, machine, plan);
   return plan;
 }
 

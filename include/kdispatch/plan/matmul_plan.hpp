@@ -12,8 +12,7 @@
 namespace kdispatch {
 
 struct MatmulPlan : Plan {
-  /// These three are set on `Path::Tiled` only, and not if it is transposed or shares K among
-  /// threads.
+  /// These three are set where `Path::Tiled` takes a tiling.
   TileConfig tile{};
   LoadSpecializationConfig load{};
   PlaneRoles roles{};
@@ -77,8 +76,7 @@ constexpr bool is_flat(const MatmulProblem& problem, const Machine& machine) {
          problem.n >= 4 * problem.m && problem.k >= 64 && !fits_l1(problem, machine);
 }
 
-/// C is too small to share among the threads, and K is long. So K is shared, which rounds
-/// differently.
+/// C is too small to share among the threads, and K is long enough to share.
 constexpr bool is_deep(const MatmulProblem& problem, int threads) {
   return threads > 1 && problem.batch == 1 && !is_low_precision(problem.type) &&
          problem.a == Layout::RowMajor && problem.b == Layout::RowMajor &&

@@ -29,7 +29,7 @@ struct MatmulProblem {
   Layout b = Layout::RowMajor;
   /// Whether the whole batch meets one B.
   bool shared_b = false;
-  /// As in `QuantizedMatmulOptions`.
+  /// As in the options of a call with quantized or bfloat16 weights.
   bool quantize_activations = false;
 
   friend constexpr bool operator==(const MatmulProblem&, const MatmulProblem&) = default;

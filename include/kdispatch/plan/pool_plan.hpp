@@ -21,14 +21,15 @@ struct PoolProblem {
 };
 
 struct PoolPlan : Plan {
-  /// For the driver, on `Simd`. Its fields may change in any release.
+  /// For the driver, on `Simd`. These two may change in any release.
   detail::PatchGrid grid{};
-  /// Whether each window is folded a run of pixels at a time, in place of the grid.
-  bool by_runs = false;
+  /// If positive, a task folds one window of so many channels by runs, in place of the grid.
+  Index run_channels = 0;
 };
 
 inline std::ostream& operator<<(std::ostream& out, const PoolPlan& plan) {
-  detail::print_choice(out, plan) << (plan.by_runs ? " by_runs" : "");
+  detail::print_choice(out, plan);
+  if (plan.run_channels > 0) out << " by_runs channels_at_once=" << plan.run_channels;
   return detail::print_reason(out, plan);
 }
 
@@ -40,7 +41,7 @@ inline std::ostream& operator<<(std::ostream& out, const PoolProblem& problem) {
 
 namespace detail {
 
-/// With `by_runs`, a task is one output pixel of this many channels.
+/// The most channels that are folded by runs at once.
 inline constexpr Index pool_run_channels = 64;
 
 constexpr Sliding sliding_of(const PoolProblem& problem) {
@@ -74,12 +75,15 @@ constexpr PoolPlan plan_op(const Config& config, const PoolProblem& problem, con
                volume(problem.batch, problem.channels, sliding.rows.output, sliding.cols.output) *
                    taps / 4,
                plan);
-    // The kernels list a window's taps and may copy it whole, and they sum in one chain of floats.
-    plan.by_runs = taps > 1024 || taps * volume(problem.channels) > 0x1p20;
-    if (plan.by_runs) {
-      set_tasks(bounded_volume(problem.batch, sliding.rows.output, sliding.cols.output,
-                               ceil_div(problem.channels, pool_run_channels)),
-                plan);
+    // A large window would leave L1 between one vector of channels and the next.
+    if (taps > 1024 || taps * volume(problem.channels) > 0x1p20) {
+      const Index windows = bounded_volume(problem.batch, sliding.rows.output, sliding.cols.output);
+      const auto tasks = [&] {
+        return bounded_volume(windows, ceil_div(problem.channels, plan.run_channels));
+      };
+      plan.run_channels = pool_run_channels;
+      while (plan.run_channels > 16 && tasks() < plan.threads) plan.run_channels /= 2;
+      set_tasks(tasks(), plan);
       return plan;
     }
     plan.grid = {sliding,

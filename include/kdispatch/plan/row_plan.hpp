@@ -26,7 +26,7 @@ inline std::ostream& operator<<(std::ostream& out, const RowProblem& problem) {
 }
 
 struct RowPlan : Plan {
-  /// Whether each vector lane takes a row of its own.
+  /// Whether each vector lane takes a row of its own. It may change in any release.
   bool across = false;
 };
 
@@ -39,7 +39,7 @@ namespace detail {
 
 /// What a call knows beyond its problem.
 struct RowFacts {
-  Index evenly_spaced = max_index;  ///< how many rows in a row are
+  Index evenly_spaced = max_index;  ///< the rows that follow each other at one stride
   bool side_by_side = false;        ///< whether those lie one element apart, in and out
 };
 
@@ -81,8 +81,7 @@ constexpr Plan simd_unless_settled(const Config& config, OpKind op) {
   return plan;
 }
 
-/// Along a short row, most of the time goes into adding up its lanes. The two ways round
-/// differently.
+/// Along a short row, most of the time goes into adding up its lanes.
 constexpr bool goes_across(const Config& config, const RowProblem& problem, Isa isa,
                            RowFacts facts) {
   const Index lanes = lanes_of(isa, accumulator_bytes(problem.type));

@@ -123,8 +123,7 @@ class StreamScheduler : public MatmulScheduler {
     if (!cached && !raw_) {
       s_.depth = even_depth((192 << 10) / (width_ * bytes_));
       s_.streams = streams;
-      // A single row of tiles can prefetch one line in each step. The wide ones read several
-      // panels.
+      // One row of tiles can prefetch only a line in each step, and the wide ones cannot at all.
       const bool far = is_far_from_l3(machine_);
       const bool wide = p_.m <= wide_tile_rows;
       if (!s_.in_order && (wide || (p_.m <= tile_rows && far && width_ * bytes_ > cache_line))) {
@@ -134,8 +133,7 @@ class StreamScheduler : public MatmulScheduler {
         return;
       }
     }
-    // Seven rows end in a tile of three, which needs two panels to hide latency, but cannot
-    // prefetch.
+    // Seven rows may end in a tile of three, which needs two panels to hide latency.
     s_.sub_cols =
         (p_.m == tile_rows + 1 && cached) || p_.m <= wide_tile_rows ? wide_cols() : width_;
     s_.sub_rows = std::min(s_.sub_rows, most_stream_rows);
@@ -170,8 +168,7 @@ class StreamScheduler : public MatmulScheduler {
     const Index work_per_element = ceil_div(rows, 4);
     Index pieces = pieces_up_to(b_bytes() * volume(work_per_element) / (lowp_ ? 0x1p20 : 0x1p19));
     if (s_.kernel == MatmulKernel::Sweep || whole_rows() > 0) {
-      // Cutting a narrow row-major B by columns leaves short runs of memory. Cutting K leaves sums
-      // to add.
+      // Cutting a narrow B by columns leaves short runs of memory. Cutting K leaves sums to add.
       const Index parts = std::min(pieces, pieces_up_to(volume(p_.k) / volume(128, rows)));
       pieces =
           std::min(pieces, pieces_up_to(volume(p_.n, std::min<Index>(work_per_element, 4)) / 4096));

@@ -53,8 +53,7 @@ constexpr double site_cost(const MatmulProblem& problem, Index rows, Index cols)
 constexpr bool is_far_from_l3(const Machine& machine) { return machine.l2_bytes > Index{1} << 20; }
 
 /// Few rows do not repay packing a row-major B. Shallow blocks of its whole rows, `stride` apart,
-/// stay in L2 as they lie, beside the next block. This is their depth, or 0 if they would be too
-/// shallow.
+/// stay in L2 as they lie, beside the next block. This is their depth, or 0 if B is packed.
 constexpr Index unpacked_depth(const MatmulProblem& problem, Index rows, Index stride,
                                const Machine& machine) {
   if (problem.b != Layout::RowMajor || is_low_precision(problem.type) || stride < 1) return 0;

@@ -72,7 +72,7 @@ Workload matmul_workload(const MatmulProblem& p) {
   const auto c = random_values<C>(p.batch * p.m * p.n, 3);
   const auto a_view = matrices<A>(a.get(), p.batch, p.m, p.k, p.a);
   const auto c_view = view(c.get(), {p.batch, p.m, p.n});
-  const auto with = [&](auto weights, MatmulOptionsFor<B, C> options = {},
+  const auto with = [&](auto weights, MatmulOptionsFor<B, C> options,
                         const std::shared_ptr<void>& b = {}) {
     return workload_of(c, c_view.size(),
                        [=, held = std::tuple{a, b, c}](const RuntimeDispatcher& dispatcher) {
@@ -89,8 +89,10 @@ Workload matmul_workload(const MatmulProblem& p) {
     return with(quantize_weights(source, {.bits = format_of(p.type).bits}),
                 {.quantize_activations = p.quantize_activations});
   } else {
-    if (p.b == Layout::Packed) return with(pack_weights(source));
-    return with(matrices<B>(b.get(), b_batch, p.k, p.n, p.b), {}, b);
+    MatmulOptionsFor<B, C> options{};
+    if constexpr (std::same_as<B, bfloat16>) options.quantize_activations = p.quantize_activations;
+    if (p.b == Layout::Packed) return with(pack_weights(source), options);
+    return with(matrices<B>(b.get(), b_batch, p.k, p.n, p.b), options, b);
   }
 }
 

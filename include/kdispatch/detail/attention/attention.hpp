@@ -76,8 +76,7 @@ struct Attention {
   View<const float, 4> bias{};
   View<const std::int64_t, 1> kv_lengths{};
   View<const std::int64_t, 1> q_lengths{};
-  /// [batch * heads, queries], or with one head for all. The native paths set it if there are
-  /// addends.
+  /// [batch, run_heads, queries]. The native paths set it if there are addends.
   const KeyRun* runs = nullptr;
   Index run_heads = 1;
 

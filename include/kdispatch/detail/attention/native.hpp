@@ -73,8 +73,8 @@ template <class T, class B>
   }
 
   if (chunks == 1) {
-    const Index tasks =
-        std::min<Index>(units, 32 * workers.count);  // small units share their set-up
+    // Small units share their set-up.
+    const Index tasks = std::min<Index>(units, 32 * workers.count);
     return workers.for_each(tasks, [&](Index task, int worker) {
       const AttentionWorker<T, B> kernels = scratch[worker];
       const Range mine = even_part(units, tasks, task);

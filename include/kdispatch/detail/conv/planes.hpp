@@ -10,8 +10,7 @@
 
 namespace kdispatch::detail {
 
-/// The kernel multiplies the padding, so a weight that is not finite would make NaN along the
-/// border.
+/// The kernel multiplies the padding, where a weight that is not finite would make NaN.
 inline bool convolve_plainly_unless_finite(const Convolution& conv, Index channel) {
   const Matrix<const float> taps = conv.packed.from(channel, 0, 0);
   bool finite = true;

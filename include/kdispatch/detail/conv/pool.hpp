@@ -56,8 +56,9 @@ void execute_pool(const Call<D>& call, const PoolProblem& problem, const Frames&
                   bool count_padding, const PoolPlan& plan) {
   constexpr PathSet paths = Call<D>::paths(Kind, row_paths);
   if constexpr (paths.simd) {
-    if (plan.by_runs)
-      return pool_by_runs<T>(problem, frames, count_padding, call.machine.isa, call.workers(plan));
+    if (plan.run_channels > 0)
+      return pool_by_runs<T>(problem, frames, count_padding, plan.run_channels, call.machine.isa,
+                             call.workers(plan));
     if (plan.path == Path::Simd) {
       return pool_patches<T>(problem, frames, count_padding, plan.grid, call.machine.isa,
                              call.workers(plan));

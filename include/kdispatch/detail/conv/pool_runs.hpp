@@ -45,7 +45,8 @@ class WindowFolder {
         }
         const Gather<T> block{1, channels, &origin, taps.data(), part.size(), from, folded.data()};
         maximum_ ? kernels_.max(block) : kernels_.average(block, 1);
-        for (Index i = 0; i < channels && !maximum_; ++i) totals[i] += folded[i];
+        for (Index i = 0; i < channels && !maximum_; ++i)
+          totals[i] += std::isfinite(folded[i]) ? folded[i] : wide_sum(from + i, step, part.size());
         for (Index i = 0; i < channels && maximum_; ++i)
           totals[i] = folded[i] > totals[i] || std::isnan(folded[i]) ? folded[i] : totals[i];
       });
@@ -56,6 +57,13 @@ class WindowFolder {
  private:
   static constexpr Index run = 128;
 
+  /// For a run that may have overflowed.
+  [[gnu::cold]] static double wide_sum(const T* x, Index step, Index count) {
+    double sum = 0;
+    for (Index i = 0; i < count; ++i) sum += x[i * step];
+    return sum;
+  }
+
   bool maximum_;
   const PoolKernels<T>& kernels_;
   decltype(SumKernels<T>::copy) copy_;
@@ -64,15 +72,14 @@ class WindowFolder {
 
 template <class T>
 [[gnu::noinline]] void pool_by_runs(const PoolProblem& problem, const Frames& frames,
-                                    bool count_padding, Isa isa, Workers workers) {
+                                    bool count_padding, Index at_once, Isa isa, Workers workers) {
   const bool maximum = problem.op == OpKind::MaxPool;
   const Scratch scratch(workers.count,
                         [&](Carver& carver) { return WindowFolder<T>(carver, maximum, isa); });
-  const Index shares = ceil_div(problem.channels, pool_run_channels);
+  const Index shares = ceil_div(problem.channels, at_once);
   const Index pixels = frames.rows.output * frames.cols.output;
   workers.for_each(frames.images * pixels * shares, [&](Index task, int worker) {
-    const Range channels =
-        Range{0, problem.channels}.from(task % shares * pool_run_channels, pool_run_channels);
+    const Range channels = Range{0, problem.channels}.from(task % shares * at_once, at_once);
     const Index image = task / shares / pixels;
     const Index row = task / shares % pixels / frames.cols.output;
     const Index col = task / shares % frames.cols.output;

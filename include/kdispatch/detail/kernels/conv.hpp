@@ -1,5 +1,4 @@
-// The contract of the convolution and pooling kernels. But for `plane`, they take channels-last
-// pixels.
+// The contract of the convolution and pooling kernels. All but `plane` take channels-last pixels.
 #pragma once
 
 #include "kdispatch/detail/kernels/matmul.hpp"

@@ -31,8 +31,7 @@ struct Upcoming {
   int streams = 1;
 };
 
-/// C = epilogue(A * B). Each sum is one chain of multiply-adds, by ascending k unless `apart` is
-/// set.
+/// C = epilogue(A * B). Each sum is one chain of multiply-adds: by ascending k, but for `apart`.
 template <class T>
 struct Block {
   Index rows = 0;
@@ -44,9 +43,8 @@ struct Block {
   Epilogue<T> epilogue{};
   Upcoming<T> next{};
   bool continues = false;  ///< whether the chains start from C, and not from 0
-  /// In whole panels the chains take k = 0, apart, 2 * apart, ... and then k = 1, apart + 1, and so
-  /// on. That reads B as several streams, which the hardware fetches faster than one. Not with
-  /// `next`.
+  /// In whole panels the chains may take k = 0, apart, 2 * apart, ..., then 1, apart + 1, and so
+  /// on. The hardware fetches those streams of B faster than one. Not with `next`.
   Index apart = 1;
 };
 

@@ -1,5 +1,5 @@
-// The streaming driver, for few rows against a raw B. That is read once, where it lies and in the
-// order in which it lies, by the sweep or the dot tile, or in parts of K by the register tile:
+// The streaming driver, for a raw B that few rows meet or whose K is shared. B is read once, as it
+// lies, by the sweep or the dot tile, or in parts of K by the register tile:
 //
 //   task > strip of A > chunk of columns
 #pragma once

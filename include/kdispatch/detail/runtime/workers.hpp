@@ -69,8 +69,7 @@ class TaskQueue {
   std::array<Counter, most_runs> counters_;
 };
 
-/// If set, it runs a parallel call's tasks in place of the threads. The benchmarks time each with
-/// it.
+/// If set, it runs the tasks in place of the threads. The benchmarks time each with it.
 inline void (*task_probe)(Index tasks, int workers, TaskBody body) = nullptr;
 
 struct Workers {

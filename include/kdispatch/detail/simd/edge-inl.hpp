@@ -79,7 +79,7 @@ HWY_INLINE void for_kind_of_edge(D /*d*/, Index count, const Loop& loop) {
   if constexpr (constexpr Index half = lanes_in<D> / 2; target_isa != Isa::Avx512 && !is_fallback) {
     if (count >= 2 * half) return loop(2 * half);
     if (count == half) return loop(half);
-    if (half > 2 && count > half) return loop(count);
+    if (half > 2 && count > half) return loop(count);  // this copy knows the range
   }
   loop(count);
 }

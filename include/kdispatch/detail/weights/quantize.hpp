@@ -1,4 +1,4 @@
-// quantize_weights.
+// Runs the quantizer over a matrix's blocks, and lays their scales and codes out in panels.
 #pragma once
 
 #include <algorithm>

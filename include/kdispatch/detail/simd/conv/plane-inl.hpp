@@ -1,5 +1,5 @@
-// Depthwise convolution of a planar image, with the lanes along a row. It makes the chains of the
-// other depthwise kernels, but for terms of 0. 7 sums, a weight and an input fill 9 registers.
+// Depthwise convolution of a planar image, with the lanes along a row. Unlike the other depthwise
+// kernels it multiplies the padding. 7 sums, a weight and an input fill 9 registers.
 #ifndef KDISPATCH_PLANE_INL
 #define KDISPATCH_PLANE_INL
 

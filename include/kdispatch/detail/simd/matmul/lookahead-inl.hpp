@@ -1,5 +1,4 @@
-// Shares what a block prefetches among its tiles, each of which fetches at most a line in each step
-// of K.
+// Shares what a block prefetches among its tiles. Each fetches at most a line in a step of K.
 #ifndef KDISPATCH_LOOKAHEAD_INL
 #define KDISPATCH_LOOKAHEAD_INL
 

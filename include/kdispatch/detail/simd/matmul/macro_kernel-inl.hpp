@@ -34,8 +34,7 @@ HWY_INLINE void run_narrow_tiles(const AnyBlock& block, Range rows, Range cols) 
   if (!rows.empty()) Loop::template run<4, Vectors, true>(block, rows, cols);
 }
 
-/// Any columns, half a panel at a time. A vector past the half joins the others, as it is slow
-/// alone.
+/// Any columns, half a panel at a time. One more vector joins the others, as it is slow alone.
 template <class Loop, class T, class AnyBlock>
 HWY_INLINE void run_edge(const AnyBlock& block, Range rows, Range cols) {
   constexpr int half = panel_vectors / 2;

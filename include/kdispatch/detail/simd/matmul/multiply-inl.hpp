@@ -52,6 +52,7 @@ struct BlockLoop {
     constexpr bool has_streams = !Edge && (Loop == TileLoop::Prefetching || Rows <= wide_tile_rows);
     const Index edge = cols.size() - span + lanes<T>;
     const Index b_begin = panel_offset(block.b, cols.begin);
+    const bool prefetches_c = !Edge && Loop != TileLoop::Plain && block.depth >= 128;
     const Index apart = has_streams ? block.apart : 1;
     const Index streams = apart > 1 ? block.depth / apart : block.depth;
     const Index longer = block.depth - streams * apart;
@@ -66,8 +67,7 @@ struct BlockLoop {
       for (Index col = cols.begin; col < cols.end;
            col += span, b_at += Vectors / panel_vectors * block.b.panel) {
         Tile<Tag<T>, Rows, Vectors, Edge> tile(edge);
-        if (!Edge && Loop != TileLoop::Plain &&
-            block.depth >= 128) {  // long enough for C to arrive
+        if (prefetches_c) {
           KDISPATCH_FOR_ROWS prefetch_run(block.c.data + col + places.offset(r), span);
         }
         if (block.continues) tile.load(block.c.data + col, places);

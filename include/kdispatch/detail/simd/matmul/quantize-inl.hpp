@@ -60,7 +60,7 @@ class ColumnQuantizer {
   static constexpr Tag<T> d{};
 
   static HWY_INLINE auto is_zero(V x) { return hn::Eq(x, splat<T>(0)); }
-  /// Never fused with an addition, which only some instruction sets could do.
+  /// On x86 it is never fused with an addition, so that all instruction sets there agree.
   static HWY_INLINE V product(V a, V b) { return in_register(hn::Mul(a, b)); }
   static HWY_INLINE auto is_denormal(V x) {
     return hn::Lt(x, splat(std::numeric_limits<T>::min()));
@@ -68,8 +68,7 @@ class ColumnQuantizer {
 
   HWY_INLINE V row(Index i) const { return hn::LoadU(d, columns_ + i * lowp_width); }
 
-  /// The scale nearest below `peak / steps` that a bfloat16 holds. A denormal keeps all of its
-  /// bits.
+  /// The bfloat16 nearest below `peak / steps`. A denormal keeps all of its bits.
   HWY_INLINE V coarse_scale(T steps) const {
     const V scale = hn::Div(peak_, splat(steps));
     return hn::IfThenElse(is_denormal(scale), scale,
