@@ -35,7 +35,8 @@ class DispatchCost {
     const auto weights = kd::pack_weights(matrix(b_));
     const auto& packed = kd::detail::Access::contents(weights);
     kd::detail::Block<float> block = block_;
-    block.b = {packed.panels.get(), packed.width, packed.panel_stride};
+    block.b = {reinterpret_cast<const float*>(packed.data.get()), packed.width,
+               packed.panel_stride / Index{sizeof(float)}};
     print<kd::Config{}>("packed", kernel(block), matrix(a_), weights, matrix(c_));
   }
 

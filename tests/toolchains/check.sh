@@ -76,9 +76,7 @@ check_no_avx() {
   build=$main_build
   configure -DKDISPATCH_BUILD_TESTS=ON
   build_targets kdispatch_differential
-  # AVX2 without AVX-VNNI, which this machine may have.
-  qemu-x86_64 -cpu Haswell "$build/tests/kdispatch_differential" 400 0 avx2 "" \
-    2> >(grep -v "TCG doesn't support" >&2)
+  # Not a Haswell: qemu 7.2 reads a whole vector for a scalar multiply-add, into guard pages.
   qemu-x86_64 -cpu Westmere "$build/tests/kdispatch_differential" 600 0 sse4
   qemu-x86_64 -cpu core2duo "$build/tests/kdispatch_differential" 200 0 scalar
 }

@@ -369,7 +369,7 @@ TEST(PrintedPlans, ShowWhatTheDriversDo) {
                                     .layout = kd::ImageLayout::ChannelsFirst},
                     {"planar_rows="}));
   EXPECT_TRUE(
-      shows(Matmul{.m = 24, .n = 1024, .k = 1024, .b = kd::Layout::ColumnMajor}, {"transposed"}));
+      shows(Matmul{.m = 32, .n = 1024, .k = 1024, .b = kd::Layout::ColumnMajor}, {"transposed"}));
   EXPECT_TRUE(shows(Matmul{.m = 1024, .n = 1, .k = 1024, .b = kd::Layout::Packed}, {"transposed"}));
 }
 
