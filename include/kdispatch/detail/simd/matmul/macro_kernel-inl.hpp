@@ -17,7 +17,7 @@ constexpr bool may_prefetch(int rows, int vectors) {
   return !is_fallback && rows > wide_tile_rows && vectors == panel_vectors;
 }
 
-/// Whether its first loop is unrolled.
+/// Whether it has a third, which is unrolled.
 template <class T>
 constexpr bool unrolls(int rows, int vectors) {
   return adds_in_place && sizeof(T) == 4 && may_prefetch(rows, vectors) && rows > 4;
