@@ -9,7 +9,7 @@ from pathlib import Path
 
 from driver import build, contestants, models, plot, report, sections, suites
 from driver.machine import Machine
-from driver.results import Results
+from driver.results import Results, save_report
 from driver.runner import Runner
 
 
@@ -128,11 +128,8 @@ def write(results: Results, stem: Path) -> None:
         "md": report.markdown(results),
         "svg": plot.svg(results),
     }
-    stem.parent.mkdir(parents=True, exist_ok=True)
     for extension, content in files.items():
-        draft = Path(f"{stem}.{extension}.part")
-        draft.write_text(content, encoding="utf-8")
-        draft.replace(f"{stem}.{extension}")
+        save_report(stem, extension, content)
     print(f"wrote {stem}.{{{','.join(files)}}}")
 
 

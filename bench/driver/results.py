@@ -87,3 +87,11 @@ class Results:
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} does not hold benchmark results ({error!r})") from error
         return results
+
+
+def save_report(stem: Path, extension: str, content: str) -> None:
+    """Replaces the file in one step, so that it is never half written."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    draft = Path(f"{stem}.{extension}.part")
+    draft.write_text(content, encoding="utf-8")
+    draft.replace(f"{stem}.{extension}")

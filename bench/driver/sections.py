@@ -7,6 +7,7 @@ from pathlib import Path
 from . import balance, build
 from .contestants import Contestant
 from .machine import Machine
+from .results import save_report
 from .runner import environment
 
 NAMES = ("knobs", "pairs", "threads", balance.NAME)
@@ -49,8 +50,5 @@ def run(
     else:
         report = _measure(name, build_dir, pattern, avx2)
     stem = stem or build_dir / "bench" / (f"{name}-avx2" if avx2 else name)
-    stem.parent.mkdir(parents=True, exist_ok=True)
-    draft = Path(f"{stem}.md.part")
-    draft.write_text(report, encoding="utf-8")
-    draft.replace(f"{stem}.md")
+    save_report(stem, "md", report)
     print(f"\nwrote {stem}.md")

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <deque>
 #include <kdispatch/kdispatch.hpp>
@@ -12,6 +11,7 @@
 #include <vector>
 
 #include "harness/case.hpp"
+#include "knobs/race.hpp"
 
 namespace bench {
 
@@ -51,10 +51,9 @@ class Simulation {
     std::vector<double>& least =
         steps_.try_emplace({tasks, workers}, tasks, INFINITY).first->second;
     for (Index task = 0; task < tasks; ++task) {
-      const auto start = std::chrono::steady_clock::now();
+      const Stopwatch spent;
       body(task, 0);  // one worker's scratch stays in the caches, as each thread's own would
-      const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
-      least[task] = std::min(least[task], spent.count());
+      least[task] = std::min(least[task], spent.seconds());
     }
   }
 

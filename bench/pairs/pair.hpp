@@ -29,12 +29,11 @@ inline void print_pair(const std::string& call, const std::string& against, doub
              ratio > limit ? "yes" : ""});
 }
 
-// `elements` is the first call's over the second's, where they differ.
 template <class First, class Second>
 void race_pair(const std::string& call, const std::string& against, double limit, First first,
-               Second second, double elements = 1) {
+               Second second) {
   const std::vector<double> times = race({{1, first}, {1, second}}, {.seconds = 0.05});
-  print_pair(call, against, times[0], times[0] / times[1] / elements, limit);
+  print_pair(call, against, times[0], times[0] / times[1], limit);
 }
 
 }  // namespace bench
