@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from statistics import mean
 
@@ -37,17 +38,15 @@ LEGEND = (
 def _figures(
     runner: Runner, cases: Sequence[suites.Case], threads: int
 ) -> dict[str, dict[str, float]]:
-    requests = [
-        {"case": case.name, "family": case.family, "simulated": threads, **case.fields}
-        for case in cases
-    ]
-    replies, crash = runner.ask(BY_NAME[OURS], cases[0].family, requests, 1)
+    ours = BY_NAME[OURS]
     figures: dict[str, dict[str, float]] = defaultdict(dict)
-    for reply in replies:
-        crash = reply.get("failure", crash)
-        figures[reply["case"]] |= reply
-    if crash:
-        raise build.SetupError(f"{cases[0].suite} could not be simulated: {crash}")
+    with closing(runner.process(ours, cases[0].family, 1)) as process:
+        for case in cases:
+            answer = runner.ask(process, ours, {**case.request, "simulated": threads}, 1)
+            if answer.failure:
+                raise build.SetupError(f"{case.name} could not be simulated: {answer.failure}")
+            for reply in answer.replies:
+                figures[case.name] |= reply
     return figures
 
 

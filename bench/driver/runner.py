@@ -1,18 +1,17 @@
 """Runs the contestants in turns, each in a process of its own."""
 
-import json
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 from .build import SetupError, program
 from .contestants import LIMITS, ONEDNN, Contestant
+from .process import Answer, Process
 from .results import Limit, Results, Timing
 from .suites import Case
 
@@ -42,15 +41,9 @@ def environment(contestant: Contestant, threads: int, avx2: bool) -> dict[str, s
     return env | AVX2_CAP if avx2 else env
 
 
-def turns_of(
-    cases: Sequence[Case], contestants: Sequence[Contestant]
-) -> list[tuple[Contestant, list[Case]]]:
-    return [
-        (contestant, taken)
-        for suite in dict.fromkeys(case.suite for case in cases)
-        for contestant in contestants
-        if (taken := [case for case in cases if case.suite == suite and contestant.takes(case)])
-    ]
+def by_suite(cases: Sequence[Case]) -> list[list[Case]]:
+    suites = dict.fromkeys(case.suite for case in cases)
+    return [[case for case in cases if case.suite == suite] for suite in suites]
 
 
 @dataclass
@@ -68,93 +61,92 @@ class Runner:
     ) -> None:
         self.results.cases |= {case.name: case for case in cases}
         scored = [case for case in cases if case.family == "perplexity"]
-        turns = turns_of([case for case in cases if case not in scored], contestants)
-        scoring_turns = turns_of(scored, contestants)  # once, as they are not timed
-        passes = list(product(range(1, rounds + 1), thread_counts)) if turns else []
-        progress = Progress(len(passes) * (len(turns) + 1) + len(scoring_turns))
+        timed = by_suite([case for case in cases if case not in scored])
+        passes = list(product(range(1, rounds + 1), thread_counts)) if timed else []
+        progress = Progress(len(passes) * (len(timed) + 1) + bool(scored))
         for round_number, threads in passes:
             stage = f"round {round_number}/{rounds}, threads {threads}"
             progress.step(f"{stage}: limits")
             self._measure_limits(threads)
-            for contestant, taken in turns:
-                progress.step(f"{stage}: {taken[0].suite}, {contestant.name}")
-                self._take_turn(contestant, taken, threads)
+            for suite in timed:
+                progress.step(f"{stage}: {suite[0].suite}")
+                self._take_turns(suite, contestants, threads)
             if any(case.from_memory for case in cases):
                 self._measure_limits(threads)  # again, as bandwidth drifts on a shared machine
-        for contestant, taken in scoring_turns:
-            progress.step(f"perplexity, {contestant.name}")
-            self._take_turn(contestant, taken, max(thread_counts))
+        if scored:  # once, as they are not timed
+            progress.step("perplexity")
+            self._take_turns(scored, contestants, max(thread_counts))
         progress.finish()
 
-    def _measure_limits(self, threads: int) -> None:
-        size = self.results.machine.uncached_bytes
-        requests = [{"case": kind, "bytes": size} for kind in ("f32", "f64", "bandwidth")]
-        replies, crash = self.ask(LIMITS, "limits", requests, threads)
-        for reply in replies:
-            if "rate" in reply:
-                limit = Limit(reply["rate"], reply["method"])
-                self.results.raise_limit(threads, reply["case"], limit)
-            crash = reply.get("failure", crash)
-        if crash:
-            raise SetupError(f"the machine's limits could not be measured: {crash}")
-
-    def _take_turn(self, contestant: Contestant, cases: Sequence[Case], threads: int) -> None:
-        def timing(case: str) -> Timing:
-            return self.results.timings_of(threads, case).setdefault(contestant.name, Timing())
-
-        requests = [{"case": case.name, "family": case.family, **case.fields} for case in cases]
-        replies, crash = self.ask(contestant, cases[0].family, requests, threads)
-        for reply in replies:
-            if "failure" in reply:
-                timing(reply["case"]).failures[reply["method"]] = reply["failure"]
-            elif "perplexity" in reply:
-                found = self.results.perplexities.setdefault(reply["case"], {})
-                found[contestant.name] = reply["perplexity"]
-            elif "weight_bytes" in reply:
-                case = self.results.cases[reply["case"]]
-                self.results.cases[case.name] = replace(
-                    case, weight_bytes=int(reply["weight_bytes"])
-                )
-            else:
-                rounds = timing(reply["case"]).seconds.setdefault(reply["method"], [])
-                rounds.append(reply["seconds"])
-        if crash:
-            answered = {reply["case"] for reply in replies}
-            for case in [case for case in cases if case.name not in answered] or cases[-1:]:
-                timing(case.name).failures["process"] = crash
+    def process(self, contestant: Contestant, family: str, threads: int) -> Process:
+        return Process(
+            program(self.build_dir, contestant, family, self.results.avx2),
+            self.build_dir,
+            environment(contestant, threads, self.results.avx2),
+        )
 
     def ask(
-        self,
-        contestant: Contestant,
-        family: str,
-        requests: Sequence[Mapping[str, object]],
-        threads: int,
-    ) -> tuple[list[dict[str, Any]], str]:
-        """The program's replies (see harness/case.hpp), and what ended it if it crashed."""
+        self, process: Process, contestant: Contestant, request: Mapping[str, object], threads: int
+    ) -> Answer:
         common = {
             "threads": threads,
             "all_threads": self.results.machine.threads,
             "seconds": self.seconds,
-            **contestant.fields,
         }
-        lines = (
-            " ".join(f"{key}={value}" for key, value in {**request, **common}.items())
-            for request in requests
-        )
-        done = subprocess.run(
-            [program(self.build_dir, contestant, family, self.results.avx2)],
-            input="\n".join(lines),
-            cwd=self.build_dir,
-            env=environment(contestant, threads, self.results.avx2),
-            stdout=subprocess.PIPE,
-            text=True,
-            check=False,
-        )
-        # Libraries print to standard output too.
-        replies = [json.loads(line) for line in done.stdout.splitlines() if line.startswith('{"')]
-        if replies:
-            self.results.versions[contestant.name] = replies.pop(0)["version"]
-        return replies, f"ended with status {done.returncode}" if done.returncode else ""
+        answer = process.ask({**request, **common, **contestant.fields})
+        if process.version:
+            self.results.versions[contestant.name] = process.version
+        return answer
+
+    def _measure_limits(self, threads: int) -> None:
+        size = self.results.machine.uncached_bytes
+        with closing(self.process(LIMITS, "limits", threads)) as process:
+            for kind in ("f32", "f64", "bandwidth"):
+                answer = self.ask(process, LIMITS, {"case": kind, "bytes": size}, threads)
+                if answer.failure:
+                    raise SetupError(
+                        f"the machine's limits could not be measured: {answer.failure}"
+                    )
+                for reply in answer.replies:
+                    self.results.raise_limit(threads, kind, Limit(reply["rate"], reply["method"]))
+
+    def _take_turns(
+        self, cases: Sequence[Case], contestants: Sequence[Contestant], threads: int
+    ) -> None:
+        """All take a case before any takes the next, so a quiet spell favours none of them."""
+        with ExitStack() as stack:
+            processes = {
+                contestant.name: stack.enter_context(
+                    closing(self.process(contestant, cases[0].family, threads))
+                )
+                for contestant in contestants
+                if any(map(contestant.takes, cases))
+            }
+            for case, contestant in product(cases, contestants):
+                if contestant.takes(case):
+                    process = processes[contestant.name]
+                    answer = self.ask(process, contestant, case.request, threads)
+                    self._record(answer, case, contestant, threads)
+                    if case.from_memory:
+                        process.close()  # together, their weights might not fit in memory
+
+    def _record(self, answer: Answer, case: Case, contestant: Contestant, threads: int) -> None:
+        def timing() -> Timing:
+            return self.results.timings_of(threads, case.name).setdefault(contestant.name, Timing())
+
+        for reply in answer.replies:
+            if "failure" in reply:
+                timing().failures[reply["method"]] = reply["failure"]
+            elif "perplexity" in reply:
+                found = self.results.perplexities.setdefault(case.name, {})
+                found[contestant.name] = reply["perplexity"]
+            elif "weight_bytes" in reply:
+                weight_bytes = int(reply["weight_bytes"])
+                self.results.cases[case.name] = replace(case, weight_bytes=weight_bytes)
+            else:
+                timing().seconds.setdefault(reply["method"], []).append(reply["seconds"])
+        if answer.crash:
+            timing().failures["process"] = answer.crash
 
 
 class Progress:

@@ -26,6 +26,10 @@ class Case:
     kind: str = ""  # in low precision, what it is averaged with
 
     @property
+    def request(self) -> dict[str, object]:
+        return {"case": self.name, "family": self.family, **self.fields}
+
+    @property
     def name(self) -> str:
         return f"{self.suite}/{self.label}"
 

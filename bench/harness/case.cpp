@@ -76,6 +76,7 @@ int serve(const std::string& version, const std::function<void(const Case&)>& ru
     } catch (const std::exception& error) {
       spec.report_failure("setup", error.what());
     }
+    std::cout << "\n{\"done\": true}" << std::endl;  // a library may have left a line open
   }
   return 0;
 }

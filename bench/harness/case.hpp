@@ -1,5 +1,5 @@
 // How a contestant talks to run.py: a case comes as a line of `key=value` words on standard input,
-// and each result leaves as a line of JSON on standard output.
+// and each result leaves as a line of JSON on standard output. A last line says that it is done.
 #pragma once
 
 #include <cstdint>
