@@ -166,7 +166,10 @@ class StreamScheduler : public MatmulScheduler {
   constexpr void cut_stream() {
     const Index rows = s_.rows.usual_size();
     const Index work_per_element = ceil_div(rows, 4);
-    Index pieces = pieces_up_to(b_bytes() * volume(work_per_element) / (lowp_ ? 0x1p20 : 0x1p19));
+    // One row of dot products reads eight streams in each task.
+    const bool dots_one_row = s_.kernel == MatmulKernel::Dot && rows == 1;
+    const double least_bytes = dots_one_row ? 0x1p23 : lowp_ ? 0x1p20 : 0x1p19;
+    Index pieces = pieces_up_to(b_bytes() * volume(work_per_element) / least_bytes);
     if (s_.kernel == MatmulKernel::Sweep || whole_rows() > 0) {
       // Cutting a narrow B by columns leaves short runs of memory. Cutting K leaves sums to add.
       const Index parts = std::min(pieces, pieces_up_to(volume(p_.k) / volume(128, rows)));
