@@ -18,7 +18,7 @@ namespace kdispatch {
 ///   y            [batch, seq, out_dim]; it may be exactly x
 ///
 /// Each of the weights is a view or `PackedWeights` of float, `bfloat16` or `float16`, or is
-/// `QuantizedWeights`.
+/// `QuantizedWeights` or `Weights`.
 template <detail::AnyDispatcher D, detail::BlockWeights QkvWeights, detail::BlockWeights OutWeights>
 void attention_block(const D& dispatcher, const View<const float, 3>& x,
                      const QkvWeights& qkv_weights, const OutWeights& out_weights,

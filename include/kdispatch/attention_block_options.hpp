@@ -37,7 +37,7 @@ struct AttentionBlockOptions {
   SdpaOptions sdpa{};
   /// Adds beta times what `y` held: 1 makes it a residual connection.
   float beta = 0;
-  /// As in `QuantizedMatmulOptions`, for each projection whose weights are quantized.
+  /// As in `QuantizedMatmulOptions`, for each projection with `QuantizedWeights` or `Weights`.
   bool quantize_activations = false;
 };
 

@@ -7,6 +7,7 @@
 #include "kdispatch/packed_weights.hpp"
 #include "kdispatch/quantized_weights.hpp"
 #include "kdispatch/view.hpp"
+#include "kdispatch/weights.hpp"
 
 namespace kdispatch {
 
@@ -22,6 +23,11 @@ template <class Integer, class Out>
 void gather_rows(const QuantizedWeights& weights, const View<Integer, 1>& indices,
                  const View<Out, 2>& out) {
   detail::gather_columns<std::byte>(detail::Access::contents(weights), indices, out);
+}
+
+template <class Integer, class Out>
+void gather_rows(const Weights& weights, const View<Integer, 1>& indices, const View<Out, 2>& out) {
+  detail::gather_joined(detail::Access::contents(weights), indices, out);
 }
 
 }  // namespace kdispatch

@@ -18,8 +18,8 @@
 namespace kdispatch {
 
 /// C = activation(alpha * A * B + beta * C + bias), for A [m, k], B [k, n] and C [m, n]. Rank 3 is
-/// a batch, where an extent of 1 or a plain matrix broadcasts. B is a view, `PackedWeights` or
-/// `QuantizedWeights`.
+/// a batch, where an extent of 1 or a plain matrix broadcasts. B is a view, `PackedWeights`,
+/// `QuantizedWeights` or `Weights`.
 ///
 ///   A                   B                    C          options
 ///   float, or double    the same             the same   MatmulOptions
@@ -27,6 +27,7 @@ namespace kdispatch {
 ///   uint8_t or int8_t   int8_t               int32_t    ZeroPointOptions
 ///   uint8_t or int8_t   int8_t               float      IntegerMatmulOptions
 ///   float               QuantizedWeights     float      QuantizedMatmulOptions
+///   float               Weights              float      QuantizedMatmulOptions
 template <detail::AnyDispatcher D, class A, std::size_t RankA, detail::AnyRhs B, class C,
           std::size_t RankC>
 void matmul(const D& dispatcher, const View<A, RankA>& a, const B& b, const View<C, RankC>& c,

@@ -9,13 +9,15 @@
 
 namespace kdispatch {
 
-/// For `QuantizedWeights`.
+/// For `QuantizedWeights` and `Weights`.
 struct QuantizedMatmulOptions {
   float alpha = 1;
   float beta = 0;
   std::optional<View<const float, 1>> bias{};
   Activation activation = Activation::None;
   /// Rounds A to 8 bits, with a scale for each 32 elements of a row, and multiplies integers.
+  /// Against GGUF's blocks of 256 there is one for each 256. Any `Weights` that are not quantized
+  /// treat it as `MatmulOptions` says.
   bool quantize_activations = false;
 };
 

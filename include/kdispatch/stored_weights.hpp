@@ -13,30 +13,31 @@
 #include "kdispatch/packed_conv_weights.hpp"
 #include "kdispatch/packed_weights.hpp"
 #include "kdispatch/quantized_weights.hpp"
+#include "kdispatch/weights.hpp"
 
 namespace kdispatch {
 
-/// Any `PackedWeights`, `QuantizedWeights` or `PackedConvWeights` as bytes. Their number is a
-/// multiple of 64, so that many can follow each other in a file and stay aligned.
-template <class Weights>
-std::vector<std::byte> save_weights(const Weights& weights) {
+/// Any `Weights`, `PackedWeights`, `QuantizedWeights` or `PackedConvWeights` as bytes. Their number
+/// is a multiple of 64, so that many can follow each other in a file and stay aligned.
+template <class Holder>
+std::vector<std::byte> save_weights(const Holder& weights) {
   return detail::save_record(weights);
 }
 
 /// Opens the weights that `bytes` start with, without a copy unless they must be repacked. The
 /// bytes must stay unchanged for as long as the weights, or a copy of them, are used. The weights
 /// keep `owner` alive for that. Kernels are fastest when the bytes start at a multiple of 64.
-template <class Weights>
-Weights load_weights(std::span<const std::byte> bytes,
-                     const std::shared_ptr<const void>& owner = {}) {
-  return detail::load_record<Weights>(bytes, owner);
+template <class Holder>
+Holder load_weights(std::span<const std::byte> bytes,
+                    const std::shared_ptr<const void>& owner = {}) {
+  return detail::load_record<Holder>(bytes, owner);
 }
 
 /// The same for a vector that would not outlive the call: the weights keep it.
-template <class Weights>
-Weights load_weights(std::vector<std::byte>&& bytes) {
-  const auto owner = std::make_shared<const detail::BytesFor<Weights>>(std::move(bytes));
-  return load_weights<Weights>(*owner, owner);
+template <class Holder>
+Holder load_weights(std::vector<std::byte>&& bytes) {
+  const auto owner = std::make_shared<const detail::BytesFor<Holder>>(std::move(bytes));
+  return load_weights<Holder>(*owner, owner);
 }
 
 /// The size of the weights that `bytes` start with, and so where the next ones start. It reads only

@@ -27,13 +27,17 @@ enum class OpKind : std::uint8_t {
   MaxPool,
   AveragePool,
   Convert,
+  GatedMlp,
+  MixtureOfExperts,
+  TopK,
 };
 
 namespace detail {
 
 inline constexpr auto op_kind_names = std::to_array<std::string_view>(
     {"matmul", "sdpa", "softmax", "layer_norm", "rms_norm", "activate", "add", "multiply", "rope",
-     "attention_block", "conv2d", "max_pool", "average_pool", "convert"});
+     "attention_block", "conv2d", "max_pool", "average_pool", "convert", "gated_mlp",
+     "mixture_of_experts", "top_k"});
 inline constexpr int first_user_kind = 32;
 inline constexpr int op_kind_limit = 64;
 

@@ -167,7 +167,7 @@ constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
                                                MatmulPlan& plan) {
   const bool wants_tiles =
       config.path == Path::Tiled || config.tile != TileConfig{} || config.load.has_specialization();
-  const bool is_free = plan.path == Path::Simd || !wants_tiles;
+  const bool is_free = !facts.in_composite && (plan.path == Path::Simd || !wants_tiles);
   const bool flat = is_free && is_flat(problem, machine);
   const bool reorders = is_free && !flat && !config.reproducible;
   plan.transposed = flat || (reorders && is_narrow(problem, machine));

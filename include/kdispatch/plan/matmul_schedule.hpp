@@ -22,6 +22,9 @@ struct MatmulFacts {
   bool real_a = true;       ///< whether A's elements have the type of the sums
   bool seven_bits = false;  ///< whether integer activations are known to need no more
   Index run = 1;            ///< low-precision weights pad k to a multiple of this
+  bool gathers_a = false;   ///< whether A's rows are picked from a list
+  /// Whether it is paired with a gate, or one of a group. Only the blocked driver takes those.
+  bool in_composite = false;
 };
 
 /// For a plan that is asked for without operands: dense ones, aligned.

@@ -9,10 +9,11 @@
 namespace kdispatch::detail {
 
 /// Whether quantized weights are decoded to floats a block at a time, for many rows to share.
-/// Scaled weights round differently from scaled sums, so a fixed order rules that out.
+/// Scaled weights round differently from scaled sums, so a fixed order rules that out, unless
+/// it is the only way, as for GGUF's formats.
 constexpr bool expands_weights(const MatmulProblem& problem, bool fixed_order) {
-  return is_quantized(problem.type) && !problem.quantize_activations && !fixed_order &&
-         problem.m > 2 * tile_rows;
+  return is_quantized(problem.type) && !problem.quantize_activations &&
+         (is_gguf(problem.type) || (!fixed_order && problem.m > 2 * tile_rows));
 }
 
 /// Raw weights would need their columns' sums for a shifted A, which few rows do not repay.
@@ -52,7 +53,10 @@ class MatmulScheduler {
   constexpr Index b_col() const { return facts_.b_strides[1]; }
   constexpr double b_bytes() const { return volume(p_.k, p_.n, format_.bits) / 8; }
   constexpr bool b_fits_l1() const { return b_bytes() <= volume(machine_.l1_bytes); }
+  /// Whether the tile unpacks B a chunk at a time, and so needs no block of it to stay in L2.
+  constexpr bool unpacks() const { return is_gguf(p_.type) && !expands_; }
   constexpr int lowp_rows() const {
+    if (unpacks()) return gguf_tile_rows(machine_.isa);
     return lowp_tile_rows(machine_.isa, format_.code == CodeKind::Integer);
   }
 
@@ -65,7 +69,7 @@ class MatmulScheduler {
   constexpr LhsForm lhs_form() const {
     if (format_.header == HeaderKind::ColumnSums)
       return facts_.seven_bits ? LhsForm::SevenBits : LhsForm::Integer;
-    if (format_.header == HeaderKind::Scales && p_.quantize_activations) return LhsForm::Quantized;
+    if (is_quantized(p_.type) && p_.quantize_activations) return LhsForm::Quantized;
     const bool pairs = format_.code == CodeKind::Bfloat16 && !facts_.real_a &&
                        s_.kernel == MatmulKernel::Tile && !s_.in_order;
     return pairs ? LhsForm::Bfloat16 : LhsForm::Real;
@@ -82,9 +86,10 @@ class MatmulScheduler {
           s_.lhs != LhsForm::Real || !facts_.real_a || a_col() != 1 || p_.k % facts_.run != 0;
       s_.packs_b = raw_ || expands_;
       s_.prefetches_b = !raw_;
-      s_.depth = round_up(s_.depth, longest_run);
+      s_.depth = round_up(s_.depth, is_gguf(p_.type) ? chunk_depth : longest_run);
       s_.band_step = s_.sub_rows % lowp_rows() == 0 ? lowp_rows() : 1;
     }
+    s_.packs_a |= facts_.gathers_a;
     s_.reserves_b |= s_.packs_b;
     if (p_.k == 0) s_.packs_a = s_.packs_b = s_.prefetches_b = false;
     if (lowp_ || s_.is_streamed()) {

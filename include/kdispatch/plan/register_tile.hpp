@@ -42,6 +42,13 @@ constexpr int lowp_tile_rows(Isa isa, bool integer_codes) {
   return vector_registers(isa) == 16 && integer_codes ? tile_rows - 1 : tile_rows;
 }
 
+/// GGUF's formats meet a rounded A in chunks of this depth, which are whole blocks.
+inline constexpr Index chunk_depth = 256;
+
+constexpr int gguf_tile_rows(Isa isa) {
+  return isa == Isa::Scalar ? 1 : isa == Isa::Avx512 ? 6 : 4;
+}
+
 /// The most rows of A that the sweep and the dot tile take, and the rows of B that a sweep holds.
 inline constexpr Index most_stream_rows = 48;
 inline constexpr int sweep_depth = 6;

@@ -69,7 +69,7 @@ class StreamScheduler : public MatmulScheduler {
   }
 
   constexpr MatmulKernel stream_kernel() const {
-    if (!raw_ || format_.code == CodeKind::Integer || (lowp_ && s_.in_order))
+    if (!raw_ || format_.header != HeaderKind::None || (lowp_ && s_.in_order))
       return MatmulKernel::Tile;
     const bool a_fits = a_col() == 1 ||  // else its rows are copied
                         volume(p_.k, std::min(p_.m, most_stream_rows)) <= 0x1p19;
@@ -94,14 +94,18 @@ class StreamScheduler : public MatmulScheduler {
       return;
     }
     const Index elements = 8 * room / (expands_ ? 32 : format_.bits);
-    if (raw_ || expands_) {  // a raw block is long in the direction in which B lies
+    if (is_gguf(p_.type) && expands_) {
+      s_.depth = std::min(s_.depth, chunk_depth);
+      s_.sub_cols = 4 * lowp_width;
+    } else if (raw_ || expands_) {  // a raw block is long in the direction in which B lies
       const Index deepest = expands_       ? elements / width_
                             : b_col() == 1 ? 128
                                            : elements / spare_columns;
       s_.depth = std::clamp<Index>(deepest, 1, s_.depth);
       s_.sub_cols = std::min(s_.sub_cols, elements / s_.depth);
     } else {  // several rows of tiles need their columns to stay, beside those that come next
-      s_.sub_cols = s_.sub_rows <= lowp_rows() ? s_.sub_cols / 4 : elements / 2 / s_.depth;
+      const bool passes_once = s_.sub_rows <= lowp_rows() || unpacks();
+      s_.sub_cols = passes_once ? s_.sub_cols / 4 : elements / 2 / s_.depth;
     }
   }
 

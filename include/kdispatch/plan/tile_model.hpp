@@ -30,7 +30,7 @@ constexpr int as_field(Index tiles) {
 /// The elements of B that stay in L2 while the rows of A pass. The other half is for A and C.
 constexpr Index l2_capacity(const Machine& machine, ElementType type) {
   const Index bytes = std::clamp<Index>(machine.l2_bytes / 2, Index{64} << 10, Index{1} << 20);
-  return 8 * bytes >> std::countr_zero(static_cast<unsigned>(bits_of(type)));
+  return 8 * bytes >> std::bit_width(static_cast<unsigned>(bits_of(type) - 1));
 }
 
 /// In multiply-adds: what a site pays to pack or read an element of B, and one of A.

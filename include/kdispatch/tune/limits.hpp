@@ -67,7 +67,14 @@ inline bool is_too_large(const TunableProblem& problem) {
          (p != nullptr && p->type == ElementType::I8 && p->k > 65793);
 }
 
-inline void check_not_too_large(const TunableProblem& problem) {
+/// Measuring those would compile the kernels of all of GGUF's formats into each file that tunes.
+inline bool has_gguf_weights(const TunableProblem& problem) {
+  const auto* const p = std::get_if<MatmulProblem>(&problem);
+  return p != nullptr && is_gguf(p->type);
+}
+
+inline void check_measurable(const TunableProblem& problem) {
+  if (has_gguf_weights(problem)) fail("tune: GGUF's formats are not tuned, in ", problem);
   if (is_too_large(problem)) {
     fail("tune: ", problem,
          " is too large: the limits are 2 GiB of operands, 2^39 multiply-adds, and for i8 a k of "
@@ -76,7 +83,7 @@ inline void check_not_too_large(const TunableProblem& problem) {
 }
 
 /// Throws unless the problem could be run, is not empty, and is within the limits. A list may name
-/// larger weights of low precision, which are then left out.
+/// larger weights of low precision, or GGUF's, which are then left out.
 inline void check_tunable(const TunableProblem& problem) {
   check_entry({problem});
   if (const auto* const p = std::get_if<SdpaProblem>(&problem)) {
@@ -91,7 +98,7 @@ inline void check_tunable(const TunableProblem& problem) {
   }
   if (size_of(problem).multiply_adds == 0) fail("tune: there is nothing to compute in ", problem);
   const auto* const p = std::get_if<MatmulProblem>(&problem);
-  if (p == nullptr || !is_low_precision(p->type)) check_not_too_large(problem);
+  if (p == nullptr || !is_low_precision(p->type)) check_measurable(problem);
 }
 
 }  // namespace kdispatch::detail

@@ -151,7 +151,7 @@ inline void check_budget(const char* op, double seconds, const Config& config) {
 inline TuneResult search(const TunableProblem& problem, double seconds, const Config& config) {
   check_budget("tune", seconds, config);
   check_tunable(problem);
-  check_not_too_large(problem);
+  check_measurable(problem);
   const double deadline = seconds_now() + seconds;
   return std::visit(
       [&](const auto& one) { return Search(one, config, workload_for(one)).run(deadline); },

@@ -8,6 +8,7 @@ template <class T>
 class PackedWeights;
 class QuantizedWeights;
 class PackedConvWeights;
+class Weights;
 }  // namespace kdispatch
 
 namespace kdispatch::detail {

@@ -9,9 +9,9 @@
 
 #include "kdispatch/detail/attention/run.hpp"
 #include "kdispatch/detail/blocks/attention_block_checks.hpp"
+#include "kdispatch/detail/blocks/steps.hpp"
 #include "kdispatch/detail/matmul/entry.hpp"
 #include "kdispatch/detail/rows/copy.hpp"
-#include "kdispatch/detail/runtime/team.hpp"
 
 namespace kdispatch::detail {
 
@@ -48,13 +48,12 @@ class BlockSteps {
   }
 
  private:
-  template <class D, class Weights>
-  void project(const Call<D>& call, const View<const float, 3>& x, const Weights& weights,
+  template <class D, class W>
+  void project(const Call<D>& call, const View<const float, 3>& x, const W& weights,
                const View<float, 3>& y, float beta,
                const std::optional<View<const float, 1>>& bias) const {
-    MatmulOptionsFor<ElementOf<Weights>, float> options{.beta = beta, .bias = bias};
-    if constexpr (std::same_as<Weights, QuantizedWeights>)
-      options.quantize_activations = options_.quantize_activations;
+    MatmulOptionsFor<ElementOf<W>, float> options{.beta = beta, .bias = bias};
+    if constexpr (MayBeQuantized<W>) options.quantize_activations = options_.quantize_activations;
     run_matmul(call, x, weights, y, options);
   }
 
@@ -129,17 +128,9 @@ void run_attention_block(const Call<D>& call, const View<const float, 3>& x,
   const AttentionBlockPlan plan = call.plan(problem);
   if (problem.batch > 0 && problem.seq > 0) {
     const Scratch scratch(1, [&](Carver& carver) { return BlockSteps(carver, problem, options); });
-    Call<D> for_steps = call;
-    const auto run = [&] { scratch[0].run(for_steps, plan.fused, x, qkv_weights, out_weights, y); };
-    if (plan.fused && plan.threads > 1) {
-      run_as_team(call.workers(plan), [&](ForkJoin team) {
-        for_steps.fork = team;
-        for_steps.team_threads = plan.threads;
-        run();
-      });
-    } else {
-      run();
-    }
+    run_steps(call, plan, [&](const Call<D>& for_steps) {
+      scratch[0].run(for_steps, plan.fused, x, qkv_weights, out_weights, y);
+    });
   }
   log.finish(problem, plan);
 }

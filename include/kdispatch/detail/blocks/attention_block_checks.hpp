@@ -13,13 +13,15 @@ namespace kdispatch::detail {
 
 inline constexpr const char* block_op = "attention_block";
 
-template <class Weights, class T>
-concept WeightsOf =
-    std::same_as<Weights, PackedWeights<T>> || std::convertible_to<Weights, View<const T, 2>>;
+template <class W, class T>
+concept WeightsOf = std::same_as<W, PackedWeights<T>> || std::convertible_to<W, View<const T, 2>>;
 
-template <class Weights>
-concept BlockWeights = WeightsOf<Weights, float> || WeightsOf<Weights, bfloat16> ||
-    WeightsOf<Weights, float16> || std::same_as<Weights, QuantizedWeights>;
+template <class W>
+concept MayBeQuantized = std::same_as<W, QuantizedWeights> || std::same_as<W, Weights>;
+
+template <class W>
+concept BlockWeights =
+    WeightsOf<W, float> || WeightsOf<W, bfloat16> || WeightsOf<W, float16> || MayBeQuantized<W>;
 
 inline Index real_tokens(const AttentionBlockOptions& options, Index batch, Index seq) {
   return options.sdpa.q_lengths ? (*options.sdpa.q_lengths)(batch) : seq;
@@ -109,8 +111,7 @@ AttentionBlockProblem checked_block(const View<const float, 3>& x, const QkvWeig
   AttentionBlockProblem problem =
       checked_block_sizes(x, {qkv_weights.extent(0), qkv_weights.extent(1)},
                           {out_weights.extent(0), out_weights.extent(1)}, y, options);
-  if (options.quantize_activations && !std::same_as<QkvWeights, QuantizedWeights> &&
-      !std::same_as<OutWeights, QuantizedWeights>) {
+  if (options.quantize_activations && !MayBeQuantized<QkvWeights> && !MayBeQuantized<OutWeights>) {
     fail(block_op, ": quantize_activations is set, but neither of the weights is quantized");
   }
   if (options.frequencies)

@@ -3,6 +3,7 @@
 // what a word holds. They work on whole panels, and leave their sums in scratch.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -19,6 +20,17 @@ struct RunSummary {
   std::int32_t start;  ///< the sum to start from, which takes the middle code off B
 };
 
+inline constexpr Index most_chunk_runs = chunk_depth / 16;
+
+/// A chunk of a row of A, rounded for one of GGUF's formats.
+struct RoundedChunk {
+  std::array<std::int32_t, chunk_depth / 4> words;  ///< four codes in each
+  /// For each run: the sum to start from, which takes the bias off B's codes; or if they have none,
+  /// the sum of A's codes as a float.
+  std::array<std::int32_t, most_chunk_runs> terms;
+  std::array<float, chunk_depth / longest_run> scales;  ///< of the block that starts at each 32
+};
+
 /// sums += A * B, over rows `ks` of B. Each sum takes its terms by ascending k.
 struct LowpBlock {
   Index rows = 0;
@@ -26,6 +38,7 @@ struct LowpBlock {
   Range ks{};                            ///< whole runs
   Matrix<const std::byte> a{};           ///< from `ks.begin` on
   Matrix<const RunSummary> summaries{};  ///< from `ks.begin` on, if A is quantized; row stride 1
+  Matrix<const RoundedChunk> chunks{};   ///< the same, in place of both for GGUF's formats
   const PackedLayout* layout = nullptr;
   const std::byte* b = nullptr;  ///< the first panel
   Index ahead = 0;               ///< how many bytes on the part of B lies that is needed next
@@ -63,6 +76,18 @@ struct BlockWalk {
   std::int32_t middle;
 };
 
+/// The same in chunks.
+struct ChunkWalk {
+  ChunkWalk(const PackedLayout& layout, Range ks)
+      : panel_bytes(layout.panel_bytes()),
+        chunk_bytes(layout.header_at(chunk_depth)),
+        first(ks.begin / chunk_depth * chunk_bytes) {}
+
+  Index panel_bytes;
+  Index chunk_bytes;
+  Index first;
+};
+
 /// What zero points add to a row of integer sums: column_terms - row_sum * zero_points.
 struct Correction {
   const std::uint32_t* zero_points;
@@ -77,7 +102,7 @@ using Encoder = void (*)(AnyMatrix b, const PackedLayout& layout, std::byte* pan
 struct LowpKernels : SumKernels<float> {
   /// Of an element of A as `multiply` takes it: 4 for float, or less for integers and bfloat16.
   Index a_bytes;
-  /// What the tile takes off each code of int8 weights.
+  /// What the tile takes off each code of int8 weights, or `round` off those of GGUF's formats.
   int code_offset;
   int rows_in_tile;  ///< at most
   void (*multiply)(const LowpBlock& block);
@@ -88,6 +113,7 @@ struct LowpKernels : SumKernels<float> {
   void (*widen)(AnyMatrix from, Matrix<float> to, Index rows, Index cols) = nullptr;
   void (*quantize)(const float* a, Index k, Index run, std::byte* codes,
                    Matrix<RunSummary> summaries) = nullptr;
+  void (*round)(const float* a, Index k, int code_offset, Matrix<RoundedChunk> chunks) = nullptr;
   std::uint32_t (*shift)(const std::uint8_t* a, Index k, int flip, int shift,
                          std::byte* codes) = nullptr;
 
@@ -100,7 +126,7 @@ struct LowpKernels : SumKernels<float> {
                   const Correction& correction) = nullptr;
 };
 
-// Defined in simd/tables.hpp. `B` is the weights' element, or `std::byte` if they are quantized.
+// Defined in simd/tables.hpp. `B` is the weights' element, or a `Coded` one if they are quantized.
 template <class B>
 LowpKernels lowp_kernels(Isa isa, ElementType type, LhsForm lhs);
 template <class B>

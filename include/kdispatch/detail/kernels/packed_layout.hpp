@@ -7,18 +7,22 @@
 //   block   a header, and then groups
 //   header  Scales: 16 scales, and then 16 zero points of a byte each, if there are any
 //           ColumnSums: for each column, the sum of its k codes, as int32
-//   group   a 32-bit word for each column, which holds its next elements; or one double
+//           Gguf: as gguf_layout.hpp says
+//   group   a 32-bit word for each column, which holds its next elements; or one double. Codes of
+//           3, 5 or 6 bits take several such rows of words.
 //
 // Integer codes are unsigned, with 0 at `middle` or at their zero point. Past k and past n, an
 // element's value is 0.
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <memory>
 
 #include "kdispatch/detail/base/arithmetic.hpp"
 #include "kdispatch/detail/base/shape.hpp"
+#include "kdispatch/detail/kernels/gguf_layout.hpp"
 #include "kdispatch/plan/element_type.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 
@@ -52,8 +56,10 @@ struct PackedLayout {
   }
 
   constexpr int middle() const { return 1 << (std::min<Index>(bits_of(type), 8) - 1); }
-  constexpr Index group_depth() const { return std::max(32 / format_of(type).bits, 1); }
-  constexpr Index group_size() const { return width * accumulator_bytes(type); }
+  constexpr Index group_depth() const {
+    return 32 >> std::countr_zero(static_cast<unsigned>(bits_of(type) | 32));
+  }
+  constexpr Index group_size() const { return width * group_depth() * bits_of(type) / 8; }
   /// k is padded to a multiple of this.
   constexpr Index run() const {
     return is_quantized(type) ? std::min(block, longest_run) : group_depth();
@@ -63,13 +69,14 @@ struct PackedLayout {
 
   constexpr Index scale_bytes() const { return lowp_width * bits_of(scale_type) / 8; }
   constexpr Index header_bytes() const {
+    if (is_gguf(type)) return GgufHeader(format_of(type)).bytes;
     if (is_quantized(type)) return scale_bytes() + (has_zero_points ? lowp_width : 0);
     return format_of(type).header == HeaderKind::ColumnSums ? group_bytes : 0;
   }
   /// From a panel's start: the header of the block that holds row `depth`, and that row's group.
   constexpr Index header_at(Index depth) const {
     if (!is_quantized(type)) return 0;
-    return depth / block * (header_bytes() + block / group_depth() * group_bytes);
+    return depth / block * (header_bytes() + block / group_depth() * group_size());
   }
   constexpr Index group_at(Index depth) const {
     const Index headers = is_quantized(type) ? depth / block + 1 : 1;
@@ -84,6 +91,10 @@ struct PackedLayout {
   /// An odd number of groups keeps panels that are read side by side in different cache sets.
   constexpr Index panel_bytes() const {
     if (k == 0) return 0;
+    if (is_gguf(type)) {  // short ones would grow too much
+      const Index lines = ceil_div(header_at(k), cache_line);
+      return (lines >= 64 ? lines | 1 : lines) * cache_line;
+    }
     return ((ceil_div(group_at(padded_k() - 1), group_size()) + 1) | 1) * group_size();
   }
   constexpr Index bytes() const { return panels() * panel_bytes(); }
@@ -91,7 +102,11 @@ struct PackedLayout {
   friend constexpr bool operator==(const PackedLayout&, const PackedLayout&) = default;
 };
 
-/// What `PackedWeights` and `QuantizedWeights` hold.
+constexpr PackedLayout gguf_layout(ElementType type, Index k, Index n) {
+  return {type, k, n, format_of(type).scaling.block};
+}
+
+/// What `PackedWeights`, `QuantizedWeights` and each part of `Weights` hold.
 struct PackedMatrix : PackedLayout {
   /// Its own, or borrowed from saved bytes. Aligned to a word, and fastest if to a cache line.
   std::shared_ptr<const std::byte> data{};

@@ -1,6 +1,11 @@
 // The contract of the row kernels, attention's softmax and the rotary embedding.
 #pragma once
 
+#include <bit>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
 #include "kdispatch/activation.hpp"
 #include "kdispatch/config/machine.hpp"
 #include "kdispatch/detail/base/matrix.hpp"
@@ -41,6 +46,32 @@ struct AcrossKernels {
   bool (*rms_norm)(const Across<T>& rows);
   void (*copy)(Matrix<const T> from, Matrix<T> to, Index rows, Index cols);
 };
+
+/// For top_k. The lesser of two comes first in its result.
+template <class T>
+struct Candidate {
+  using Rank = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
+
+  Candidate(T score, Index at) : place(at) {
+    constexpr Rank most = std::numeric_limits<Rank>::max();
+    const auto bits = std::bit_cast<Rank>(score);
+    const Rank size = bits & most;
+    rank = size > std::bit_cast<Rank>(std::numeric_limits<T>::infinity()) ? most
+           : bits < 0                                                     ? -size
+                                                                          : size;
+  }
+
+  bool operator<(const Candidate& other) const {
+    return rank != other.rank ? rank > other.rank : place < other.place;
+  }
+
+  Rank rank;  ///< in the order of the scores, with NaN on top
+  Index place;
+};
+
+/// Keeps, in their order, at least the `k` largest of a contiguous row, and returns how many.
+template <class T>
+using Sieve = Index (*)(const T* x, Index count, Index k, Candidate<T>* kept);
 
 /// Online softmax: for each query, the largest score so far, the sum of exp(score - max), and the
 /// values weighted likewise. `max` starts at the lowest finite number.
@@ -86,6 +117,8 @@ template <class T>
 const RowKernels<T>& row_kernels(Isa isa);
 template <class T>
 const AcrossKernels<T>& across_kernels(Isa isa);
+template <class T>
+Sieve<T> sieve(Isa isa);
 template <class T>
 const AttentionKernels<T>& attention_kernels(Isa isa);
 template <class T>

@@ -13,46 +13,67 @@
 
 namespace kdispatch::detail {
 
-/// `next_band` is for the loaders.
+/// `next_band` and `cols`, which are the task's, are for the loaders.
 template <class Steps, class T>
-void multiply_band(MatmulWorker<Steps>& worker, const Product<T>& product,
-                   const MatmulSchedule& schedule, const typename Steps::Kernels& kernels,
-                   Range band, Range next_band, Range cols) {
+void multiply_panel(MatmulWorker<Steps>& worker, const Product<T>& product,
+                    const MatmulSchedule& schedule, const typename Steps::Kernels& kernels,
+                    Range band, Range next_band, Range panel, Range cols) {
   const Range all_k{0, worker.steps.depth()};
   const Range first_ks = all_k.from(0, schedule.depth);
   const auto a_job = [&](Range rows, Index first, Range ks) {
     return PackJob{product.a.data, rows.from(first, schedule.sub_rows),
                    Steps::whole_rows ? Range{0, product.k} : ks};
   };
-  for_each_range(cols, schedule.panel_cols, [&](Range panel) {
-    std::byte* a = nullptr;
-    for_each_range(all_k, schedule.depth, [&](Range ks) {
-      const PackJob next_b =
-          ks.end < all_k.end
-              ? PackJob{product.b.data, all_k.from(ks.end, schedule.depth), panel}
-              : PackJob{product.b.data, first_ks, cols.from(panel.end, schedule.panel_cols)};
-      std::byte* const b =
-          schedule.packs_b ? worker.take_b({product.b.data, ks, panel}, next_b) : nullptr;
-      for_each_range(band, schedule.sub_rows, [&](Range strip) {
-        const bool last = strip.end == band.end;
-        if (schedule.packs_a) {
-          const Range later = Steps::whole_rows || next_b.cols.empty() ? next_band : band;
-          a = worker.take_a(
-              a_job(band, strip.begin, ks),
-              last ? a_job(later, later.begin, next_b.rows) : a_job(band, strip.end, ks));
-        }
-        for_each_range(panel, schedule.sub_cols, [&](Range sub) {
-          const Matrix<T> sums =
-              worker.stage.sums().from(strip.begin - band.begin, sub.begin - panel.begin);
-          worker.steps.multiply(product, {strip, sub, ks, panel, a, b, sums, last});
-        });
+  std::byte* a = nullptr;
+  for_each_range(all_k, schedule.depth, [&](Range ks) {
+    const PackJob next_b =
+        ks.end < all_k.end
+            ? PackJob{product.b.data, all_k.from(ks.end, schedule.depth), panel}
+            : PackJob{product.b.data, first_ks, cols.from(panel.end, schedule.panel_cols)};
+    std::byte* const b =
+        schedule.packs_b ? worker.take_b({product.b.data, ks, panel}, next_b) : nullptr;
+    for_each_range(band, schedule.sub_rows, [&](Range strip) {
+      const bool last = strip.end == band.end;
+      if (schedule.packs_a) {
+        const Range later = Steps::whole_rows || next_b.cols.empty() ? next_band : band;
+        a = worker.take_a(a_job(band, strip.begin, ks), last
+                                                            ? a_job(later, later.begin, next_b.rows)
+                                                            : a_job(band, strip.end, ks));
+      }
+      for_each_range(panel, schedule.sub_cols, [&](Range sub) {
+        const Matrix<T> sums =
+            worker.stage.sums().from(strip.begin - band.begin, sub.begin - panel.begin);
+        worker.steps.multiply(product, {strip, sub, ks, panel, a, b, sums, last});
       });
     });
-    if (schedule.stage_rows == 0) return;
-    worker.steps.correct(product,
-                         {band, panel, all_k, panel, a, nullptr, worker.stage.sums(), true});
-    worker.stage.finish(kernels, worker.stage.sums(), product, band, panel);
   });
+  if (schedule.stage_rows == 0) return;
+  worker.steps.correct(product, {band, panel, all_k, panel, a, nullptr, worker.stage.sums(), true});
+  worker.stage.finish(kernels, worker.stage.sums(), product, band, panel);
+}
+
+template <class Steps, class T>
+void multiply_task(MatmulWorker<Steps>& worker, const Product<T>& product,
+                   const MatmulSchedule& schedule, const typename Steps::Kernels& kernels,
+                   Index index) {
+  const MatmulTask task = schedule.task(index);
+  if (task.rows.empty() || task.cols.empty()) return;
+  const Index bands = schedule.stage_rows > 0 ? ceil_div(task.rows.size(), schedule.stage_rows) : 1;
+  const auto band = [&](Index at) {
+    return at < bands ? even_part(task.rows, bands, at, schedule.band_step) : Range{};
+  };
+  for (Index item = task.items.begin; item < task.items.end; ++item) {
+    const Product<T> one = product.item(item);
+    for (Index at = 0; at < bands; ++at) {
+      for_each_range(task.cols, schedule.panel_cols, [&](Range panel) {
+        for (const Product<T>* half : {one.gate != nullptr ? &one.gate->product : nullptr, &one}) {
+          if (half != nullptr)
+            multiply_panel(worker, *half, schedule, kernels, band(at), band(at + 1), panel,
+                           task.cols);
+        }
+      });
+    }
+  }
 }
 
 /// Where a task is one block for each item, it needs no worker and no scratch.
@@ -112,18 +133,7 @@ template <class Steps, class T>
   const int main_flow = workers.count - plan.roles.load_only;
   const MatmulWorkers<Steps> crew(main_flow, product, plan, kernels);
   const auto compute = [&](Index index, int worker) {
-    const MatmulTask task = schedule.task(index);
-    if (task.rows.empty() || task.cols.empty()) return;
-    const Index bands =
-        schedule.stage_rows > 0 ? ceil_div(task.rows.size(), schedule.stage_rows) : 1;
-    const auto band = [&](Index at) {
-      return at < bands ? even_part(task.rows, bands, at, schedule.band_step) : Range{};
-    };
-    for (Index item = task.items.begin; item < task.items.end; ++item) {
-      for (Index at = 0; at < bands; ++at)
-        multiply_band(crew[worker], product.item(item), schedule, kernels, band(at), band(at + 1),
-                      task.cols);
-    }
+    multiply_task(crew[worker], product, schedule, kernels, index);
   };
   if (plan.roles.load_only > 0) {
     return run_with_loaders(workers, main_flow, plan.tasks, compute,

@@ -68,7 +68,8 @@ inline void check_sums_fit(const IntegerScaling& scaling, Index k, Index n) {
     fail("matmul: k is ", k, ", at which an int32 sum could overflow; expected at most ", deepest);
 }
 
-/// `b` is a view or a `PackedMatrix`, and `B` its element: `std::byte` for quantized weights.
+/// `b` is a view or a `PackedMatrix`, and `B` its element: `std::byte` for quantized weights. Or it
+/// is `JoinedWeights`, whose parts are left to the caller.
 template <class B, class A, std::size_t RankA, class Rhs, class C, std::size_t RankC, class Options>
 auto checked_product(const View<A, RankA>& a, const Rhs& b, const View<C, RankC>& c,
                      const Options& options) {
@@ -90,12 +91,9 @@ auto checked_product(const View<A, RankA>& a, const Rhs& b, const View<C, RankC>
                      .type = element_type_of<B>};
   product.epilogue.residual = product.c;
   if constexpr (std::same_as<Rhs, PackedMatrix>) {
-    using Unit = std::conditional_t<Real<B>, B, std::byte>;
-    product.b = Matrix<const Unit>{reinterpret_cast<const Unit*>(b.data.get()), b.width, 1};
-    product.b_panel = b.panel_stride / Index{sizeof(Unit)};
-    product.weights = &b;
     if constexpr (std::same_as<B, std::byte>) product.type = b.type;
-  } else {
+    product.take_weights(b);
+  } else if constexpr (AnyView<Rhs>) {
     check_apart("matmul", "c", c, "b", b);
     product.b = matrix_of(b);
     product.b_step = batch_step(b);

@@ -12,11 +12,12 @@
 
 namespace kdispatch::detail::common {
 
-/// Rounds a run to the nearest of 255 even steps.
-inline void round_to_bytes(std::array<float, longest_run>& run) {
+/// Rounds a run to the nearest of 255 even steps, which span the `block` of a row of A around it.
+inline void round_to_bytes(std::array<float, longest_run>& run, Matrix<const float> row,
+                           Range block) {
   float largest = least_quantized_range;
-  for (const float value : run)
-    largest = std::isnan(value) ? value : std::max(largest, std::abs(value));
+  for (Index i = block.begin; i < block.end; ++i)
+    largest = std::isnan(row(0, i)) ? row(0, i) : std::max(largest, std::abs(row(0, i)));
   for (float& value : run) {
     const float steps = value * (127 / largest);
     value = (steps - std::remainder(steps, 1.0F)) * (largest * (1.0F / 127));
@@ -35,7 +36,10 @@ auto run_of_a(const Product<T>& product, Index row, Range ks) {
     if (product.rounds_a()) {
       for (float& value : run) value = static_cast<float>(bfloat16(value));
     } else if (product.quantizes_a) {
-      round_to_bytes(run);
+      const Index depth = format_of(product.type).scaling.block;
+      const Range block =
+          depth > 0 ? Range{0, product.k}.from(round_down(ks.begin, depth), depth) : ks;
+      round_to_bytes(run, product.a.template as<A>().from(row, 0), block);
     }
   }
   return run;
@@ -46,7 +50,7 @@ template <class B, class Sum, class T>
 void run_of_b(const Product<T>& product, Range ks, Index col, Sum* to, Index step) {
   if (product.weights != nullptr) {
     read_column<B>(*product.weights, ks, col, to, step);
-  } else if constexpr (!std::same_as<B, std::byte>) {
+  } else if constexpr (!Coded<B>) {
     for (Index i = 0; i < ks.size(); ++i)  // NOLINTNEXTLINE(bugprone-signed-char-misuse)
       to[i * step] = static_cast<Sum>(product.b.template as<B>()(ks.begin + i, col));
   }

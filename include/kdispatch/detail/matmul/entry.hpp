@@ -12,12 +12,14 @@
 
 namespace kdispatch::detail {
 
-/// B's elements, for any class that derives from these too. Quantized weights count as bytes.
+/// B's elements, for any class that derives from these too. Those that know their format
+/// only when running count as bytes.
 template <class B, std::size_t Rank>
 B* element_pointer(const View<B, Rank>& b);
 template <class B>
 B* element_pointer(const PackedWeights<B>& b);
 std::byte* element_pointer(const QuantizedWeights& b);
+std::byte* element_pointer(const Weights& b);
 template <class Rhs>
 using ElementOf =
     std::remove_pointer_t<decltype(detail::element_pointer(std::declval<const Rhs&>()))>;
@@ -57,14 +59,18 @@ constexpr void refuse_matmul_types() {
   static_assert(std::is_const_v<T>,
                 "kdispatch: matmul takes float operands, or double ones; or float or 16-bit floats "
                 "times that 16-bit type, into float; or uint8_t or int8_t times int8_t, into "
-                "int32_t or float; or float times QuantizedWeights, into float");
+                "int32_t or float; or float times QuantizedWeights or Weights, into float");
 }
 
 template <class B, class D, class A, std::size_t RankA, class Rhs, class C, class Options>
 [[gnu::noinline]] void general_matmul(const D& dispatcher, const View<A, RankA>& a, const Rhs& b,
                                       const C& c, const Options& options) {
   auto product = checked_product<std::remove_const_t<B>>(a, b, c, options);
-  run_product<std::remove_const_t<A>, std::remove_const_t<B>>(Call(dispatcher), product);
+  if constexpr (requires { b.parts; }) {
+    multiply_joined(Call(dispatcher), product, b);  // in joined.hpp, which `Weights` brings along
+  } else {
+    run_product<std::remove_const_t<A>, std::remove_const_t<B>>(Call(dispatcher), product);
+  }
 }
 
 /// `dispatcher` may be a `Call` too.

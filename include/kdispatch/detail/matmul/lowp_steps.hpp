@@ -44,13 +44,14 @@ class LowpSteps {
   void pack_a(const PackJob& job, std::byte* to) const {
     AnyMatrix a = whole_.a;
     a.data = job.source;
-    strip_.fill(a.from(job.rows.begin, job.cols.begin), job.rows.size(), job.cols.size(), to);
+    strip_.fill(a.from(0, job.cols.begin), job.rows, job.cols.size(), to);
   }
 
   void pack_b(const PackJob& job, std::byte* to) const {
     const PackedLayout copy = in_scratch(job.rows, job.cols.size());
     if (whole_.weights != nullptr)
-      return kernels_.expand(packed_block(schedule_.sub_rows, job.cols, job.rows), copy, to);
+      return kernels_.expand(packed_block(job.source, schedule_.sub_rows, job.cols, job.rows), copy,
+                             to);
     AnyMatrix b = whole_.b;
     b.data = job.source;
     kernels_.encode(b.from(job.rows.begin, job.cols.begin), copy, to);
@@ -66,7 +67,7 @@ class LowpSteps {
                                                     .ks = {0, copy.padded_k()},
                                                     .layout = &copy,
                                                     .b = step.b}
-                                        : packed_block(rows, step.cols, step.ks);
+                                        : packed_block(product.b.data, rows, step.cols, step.ks);
     constexpr Index size = sizeof(float);
     const Matrix<const std::byte> a =
         step.a != nullptr ? strip_.words(step.a)
@@ -75,6 +76,8 @@ class LowpSteps {
     block.a = a.from(0, step.ks.begin);
     if (kernels_.quantize != nullptr)
       block.summaries = strip_.summaries(step.a).from(0, step.ks.begin / layout_.run());
+    if (kernels_.round != nullptr)
+      block.chunks = strip_.chunks(step.a).from(0, step.ks.begin / chunk_depth);
     block.sums = step.sums;
     block.starts = step.ks.begin == 0;
     (copy.type != layout_.type ? kernels_.multiply_expanded : kernels_.multiply)(block);
@@ -133,13 +136,15 @@ class LowpSteps {
 
   /// One row of tiles reads B as streams, and looks the further ahead the fewer they are. Several
   /// rows fetch the next block while they compute.
-  LowpBlock packed_block(Index rows, Range cols, Range ks) const {
+  LowpBlock packed_block(const std::byte* panels, Index rows, Range cols, Range ks) const {
     LowpBlock block{.rows = rows,
                     .cols = cols.size(),
                     .ks = ks,
                     .layout = &layout_,
-                    .b = whole_.b_from(0, cols.begin).data};
-    if (rows <= kernels_.rows_in_tile) {
+                    .b = panels + cols.begin / lowp_width * whole_.b_panel};
+    if (is_gguf(layout_.type)) {
+      block.ahead = rows == 1 ? 1024 : 4096;
+    } else if (rows <= kernels_.rows_in_tile) {
       block.ahead = rows == 1 && kernels_.expand == nullptr ? 256 : rows < 3 ? 1024 : 4096;
     } else {
       const Index next_chunk = ceil_div(cols.size(), lowp_width) * whole_.b_panel;

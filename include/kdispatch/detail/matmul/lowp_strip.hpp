@@ -46,7 +46,10 @@ class LowpStrip {
     // Whether integers take one byte or two may depend on their values, and the scratch must not.
     row_bytes_ =
         padded_stride<std::byte>(round_up(whole.k, longest_run) * (integers ? 2 : kernels.a_bytes));
-    line_at_ = (rows_ + 1) * row_bytes_;
+    line_at_ = kernels.round != nullptr
+                   ? round_up(rows_ * ceil_div(whole.k, chunk_depth) * Index{sizeof(RoundedChunk)},
+                              cache_line)
+                   : (rows_ + 1) * row_bytes_;
     sums_at_ = line_at_ +
                round_up(whole.a.col != 1 || whole.rounds_a() ? whole.k * whole.a.element_bytes : 0,
                         cache_line);
@@ -71,15 +74,21 @@ class LowpStrip {
     return {reinterpret_cast<RunSummary*>(strip + sums_at_), 1, rows_};
   }
 
-  void fill(AnyMatrix a, Index rows, Index k, std::byte* strip) const {
+  /// In place of the words and the summaries, for GGUF's formats. The tile reads them in order.
+  Matrix<RoundedChunk> chunks(std::byte* strip) const {
+    return {reinterpret_cast<RoundedChunk*>(strip), 1, rows_};
+  }
+
+  void fill(AnyMatrix a, Range wanted, Index k, std::byte* strip) const {
+    const Index rows = wanted.size();
     const Index size = whole_.rounds_a() ? 2 : a.element_bytes;
     const Index padding = (round_up(k, run_) - k) * kernels_.a_bytes;
     for (Index row = 0; row < rows; ++row) {
-      const std::byte* from = a.from(row, 0).data;
+      const AnyMatrix source = a.from(whole_.row_of_a(wanted.begin + row), 0);
+      const std::byte* from = source.data;
       if (whole_.rounds_a()) {
         from = strip + line_at_;
-        kernels_.narrow(a.from(row, 0), {reinterpret_cast<bfloat16*>(strip + line_at_), 0, 1}, 1,
-                        k);
+        kernels_.narrow(source, {reinterpret_cast<bfloat16*>(strip + line_at_), 0, 1}, 1, k);
       } else if (a.col != 1) {
         from = gather(from, a.col * size, k, size, strip + line_at_);
       }
@@ -89,6 +98,9 @@ class LowpStrip {
         const int flip = whole_.scaling.signed_a ? 128 : 0;
         summary.data->sum = static_cast<std::int32_t>(kernels_.shift(
             reinterpret_cast<const std::uint8_t*>(from), k, flip, flip + shift_, to));
+      } else if (kernels_.round != nullptr) {
+        kernels_.round(reinterpret_cast<const float*>(from), k, kernels_.code_offset,
+                       chunks(strip).from(row, 0));
       } else if (kernels_.quantize != nullptr) {
         kernels_.quantize(reinterpret_cast<const float*>(from), k, run_, to, summary);
       } else {

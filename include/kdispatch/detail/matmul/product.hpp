@@ -6,6 +6,7 @@
 
 #include "kdispatch/detail/base/matrix.hpp"
 #include "kdispatch/detail/kernels/epilogue.hpp"
+#include "kdispatch/detail/kernels/gate.hpp"
 #include "kdispatch/detail/kernels/packed_layout.hpp"
 #include "kdispatch/plan/matmul_schedule.hpp"
 
@@ -19,6 +20,9 @@ struct IntegerScaling {
   Matrix<const float> scales{};               ///< optional; one row
   bool integer_c = false;                     ///< whether C's elements are really int32
 };
+
+template <class T>
+struct Gate;
 
 /// `count` times C = epilogue(A * B), with any strides. A stride along an extent of 1 is 1. `T` is
 /// the type of the sums.
@@ -43,6 +47,20 @@ struct Product {
   const PackedMatrix* weights = nullptr;  ///< what holds B, if that is packed and not a filter
   IntegerScaling scaling{};
   bool quantizes_a = false;
+
+  /// These two are for a single product with packed weights.
+  const Index* a_rows = nullptr;  ///< if set, the row of `a` for each of C
+  const Gate<T>* gate = nullptr;
+
+  Index row_of_a(Index row) const { return a_rows != nullptr ? a_rows[row] : row; }
+
+  /// `type` must be theirs.
+  void take_weights(const PackedMatrix& packed) {
+    b = Matrix<const std::byte>{packed.data.get(), packed.width, 1};
+    b.element_bytes = is_low_precision(type) ? 1 : sizeof(T);
+    b_panel = is_low_precision(type) ? packed.panel_stride : packed.panel_stride / Index{sizeof(T)};
+    weights = &packed;
+  }
 
   /// B from row `depth` and column `col` on. If it is packed, `col` starts a panel.
   AnyMatrix b_from(Index depth, Index col) const {
@@ -104,10 +122,12 @@ struct Product {
     return {.a_strides = {a.row, a.col},
             .b_strides = {b.row, b.col},
             .b_aligned = starts % cache_line == 0,
-            .direct =
-                c.col == 1 && (epilogue.bias.col == 0 || epilogue.bias.col == 1) && reads_residual,
+            .direct = gate == nullptr && c.col == 1 &&
+                      (epilogue.bias.col == 0 || epilogue.bias.col == 1) && reads_residual,
             .real_a = a.element_bytes == sizeof(T) && !rounds_a(),
-            .run = is_low_precision(type) ? layout().run() : 1};
+            .run = is_low_precision(type) ? layout().run() : 1,
+            .gathers_a = a_rows != nullptr,
+            .in_composite = gate != nullptr};
   }
 
   /// That of B, or that which a raw B of 16 bits or fewer would be packed in.
@@ -138,6 +158,15 @@ struct Product {
       m *= std::exchange(count, 1);
     }
   }
+};
+
+/// Makes a product the up of a gated MLP. The gate's own has the same A and C, and weights of the
+/// same layout. Each piece of C takes the gate first, and `kernel` then joins the up to it.
+template <class T>
+struct Gate {
+  Product<T> product;
+  GateKernel<T> kernel;
+  const GatedMlpOptions* options;
 };
 
 }  // namespace kdispatch::detail

@@ -38,12 +38,17 @@ class RealSteps {
   Matrix<T> packed_a(std::byte* strip) const { return {reinterpret_cast<T*>(strip), a_row_, 1}; }
 
   void pack_a(const PackJob& job, std::byte* to) const {
-    kernels_.copy(block_of(whole_.a, job), packed_a(to), job.rows.size(), job.cols.size());
+    for_each_range(job.rows, whole_.a_rows != nullptr ? 1 : job.rows.size(), [&](Range rows) {
+      kernels_.copy(block_of(whole_.a, job.source, whole_.row_of_a(rows.begin), job.cols.begin),
+                    packed_a(to).from(rows.begin - job.rows.begin, 0), rows.size(),
+                    job.cols.size());
+    });
   }
 
   void pack_b(const PackJob& job, std::byte* to) const {
-    kernels_.pack(block_of(whole_.b, job), job.rows.size(), job.cols.size(),
-                  reinterpret_cast<T*>(to), job.rows.size() * kernels_.panel_width);
+    kernels_.pack(block_of(whole_.b, job.source, job.rows.begin, job.cols.begin), job.rows.size(),
+                  job.cols.size(), reinterpret_cast<T*>(to),
+                  job.rows.size() * kernels_.panel_width);
   }
 
   /// Those rows and columns over `ks`, with both operands where they lie.
@@ -103,9 +108,10 @@ class RealSteps {
   void correct(const Product<T>& /*product*/, const Step<T>& /*band*/) const {}
 
  private:
-  static Matrix<const T> block_of(AnyMatrix operand, const PackJob& job) {
-    operand.data = job.source;
-    return operand.as<T>().from(job.rows.begin, job.cols.begin);
+  static Matrix<const T> block_of(AnyMatrix operand, const std::byte* source, Index row,
+                                  Index col) {
+    operand.data = source;
+    return operand.as<T>().from(row, col);
   }
 
   const Product<T>& whole_;

@@ -28,7 +28,10 @@ class Stage {
               Range rows, Range cols) const {
     const Matrix<T> c = product.c.from(rows.begin, cols.begin);
     if (product.scaling.integer_c) return copy_bits(sums, c, rows.size(), cols.size());
-    const Matrix<T> target = c.col == 1 ? c : Matrix<T>{dense_c_, sums_.row, 1};
+    const Gate<T>* const gate = product.gate;
+    const Matrix<T> target = gate != nullptr ? sums_
+                             : c.col == 1    ? c
+                                             : Matrix<T>{dense_c_, sums_.row, 1};
     Epilogue<T> epilogue = product.epilogue.from(rows.begin, cols.begin);
     if (epilogue.beta != 0 && !epilogue.residual.has_strides_of(target)) {
       kernels.copy(epilogue.residual, target, rows.size(), cols.size());
@@ -38,7 +41,10 @@ class Stage {
       kernels.copy(epilogue.bias, {bias_, 0, 1}, 1, cols.size());
       epilogue.bias = {bias_, 0, 1};
     }
-    kernels.finish(sums, epilogue, target, rows.size(), cols.size());
+    if (gate == nullptr || epilogue.bias.data != nullptr)
+      kernels.finish(sums, epilogue, target, rows.size(), cols.size());
+    for (Index row = 0; gate != nullptr && row < rows.size(); ++row)
+      gate->kernel(&c(row, 0), &target(row, 0), cols.size(), *gate->options);
     if (c.col != 1) kernels.copy(target, c, rows.size(), cols.size());
   }
 

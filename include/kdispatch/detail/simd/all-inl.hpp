@@ -9,15 +9,16 @@
 #include "kdispatch/detail/simd/attention/softmax-inl.hpp"
 #include "kdispatch/detail/simd/conv/pool-inl.hpp"
 #include "kdispatch/detail/simd/conv/winograd-inl.hpp"
-#include "kdispatch/detail/simd/matmul/lowp_multiply-inl.hpp"
+#include "kdispatch/detail/simd/matmul/gguf_multiply-inl.hpp"
 #include "kdispatch/detail/simd/matmul/lowp_pack-inl.hpp"
 #include "kdispatch/detail/simd/matmul/multiply-inl.hpp"
 #include "kdispatch/detail/simd/matmul/ordered_dot-inl.hpp"
 #include "kdispatch/detail/simd/matmul/quantize-inl.hpp"
 #include "kdispatch/detail/simd/rows/across-inl.hpp"
 #include "kdispatch/detail/simd/rows/convert-inl.hpp"
+#include "kdispatch/detail/simd/rows/gate-inl.hpp"
 #include "kdispatch/detail/simd/rows/rope-inl.hpp"
-#include "kdispatch/detail/simd/rows/rows-inl.hpp"
+#include "kdispatch/detail/simd/rows/sieve-inl.hpp"
 #endif
 
 #undef KDISPATCH_ACROSS_INL
@@ -31,6 +32,10 @@
 #undef KDISPATCH_EDGE_INL
 #undef KDISPATCH_EPILOGUE_INL
 #undef KDISPATCH_FEW_OUTPUTS_INL
+#undef KDISPATCH_GATE_INL
+#undef KDISPATCH_GGUF_COLUMNS_INL
+#undef KDISPATCH_GGUF_MULTIPLY_INL
+#undef KDISPATCH_GGUF_TILE_INL
 #undef KDISPATCH_HALF_INL
 #undef KDISPATCH_IMPLICIT_INL
 #undef KDISPATCH_INSTRUCTIONS_INL
@@ -50,6 +55,7 @@
 #undef KDISPATCH_ROPE_INL
 #undef KDISPATCH_ROWS_INL
 #undef KDISPATCH_SCALES_INL
+#undef KDISPATCH_SIEVE_INL
 #undef KDISPATCH_SOFTMAX_INL
 #undef KDISPATCH_SPANS_INL
 #undef KDISPATCH_SWEEP_INL

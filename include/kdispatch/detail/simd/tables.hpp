@@ -4,6 +4,7 @@
 
 #include "kdispatch/detail/kernels/conv.hpp"
 #include "kdispatch/detail/kernels/convert.hpp"
+#include "kdispatch/detail/kernels/gate.hpp"
 #include "kdispatch/detail/kernels/lowp.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/detail/kernels/quantize.hpp"
@@ -80,6 +81,8 @@ KDISPATCH_LOOK_UP(const HalfKernels<T>&, half_kernels, half_table)
 KDISPATCH_LOOK_UP(Encoder, encoder, encode)
 KDISPATCH_LOOK_UP(const RowKernels<T>&, row_kernels, row_table)
 KDISPATCH_LOOK_UP(const AcrossKernels<T>&, across_kernels, across_table)
+KDISPATCH_LOOK_UP(GateKernel<T>, gate_kernel, gate_row)
+KDISPATCH_LOOK_UP(Sieve<T>, sieve, sift_row)
 KDISPATCH_LOOK_UP(Quantizer<T>, quantizer, quantize_block)
 KDISPATCH_LOOK_UP(const AttentionKernels<T>&, attention_kernels, attention_table)
 KDISPATCH_LOOK_UP(const RopeKernels<T>&, rope_kernels, rope_table)
@@ -88,7 +91,11 @@ KDISPATCH_LOOK_UP(const PoolKernels<T>&, pool_kernels, pool_table)
 
 template <ElementType Type>
 LowpKernels lowp_kernels_for(Isa isa, LhsForm lhs) {
-  KDISPATCH_RETURN_FOR(isa, lowp_table_for<Type>(lhs))
+  if constexpr (is_gguf(Type)) {
+    KDISPATCH_RETURN_FOR(isa, gguf_table_for<Type>(lhs))
+  } else {
+    KDISPATCH_RETURN_FOR(isa, lowp_table_for<Type>(lhs))
+  }
 }
 
 template <class B>
@@ -97,7 +104,7 @@ LowpKernels lowp_kernels(Isa isa, ElementType type, LhsForm lhs) {
   with_constant_type<B>(type,
                         [&](auto constant) { kernels = lowp_kernels_for<constant()>(isa, lhs); });
   static_cast<SumKernels<float>&>(kernels) = output_kernels<float>(isa);
-  if constexpr (!std::same_as<B, std::byte>) kernels.encode = encoder<B>(isa);
+  if constexpr (!Coded<B>) kernels.encode = encoder<B>(isa);
   if constexpr (Half<B>) {
     const HalfKernels<B>& half = half_kernels<B>(isa);
     kernels.dot = half.dot;

@@ -27,11 +27,10 @@ constexpr bool is_block_size(Index block) {
 template <class T>
 concept FloatOrHalf = InputOf<T, float> || Half<std::remove_const_t<T>>;
 
-/// The quantized format of so many bits that is saved as that kind, if there is one.
-inline std::optional<ElementType> quantized_type(
-    Index bits, Index saved_kind = format_of(ElementType::Q8).saved_kind) {
+/// The format of `QuantizedWeights` with so many bits, if there is one.
+inline std::optional<ElementType> quantized_type(Index bits) {
   for (std::size_t row = 0; row < formats.size(); ++row) {
-    if (formats[row].saved_kind == saved_kind && formats[row].bits == bits)
+    if (formats[row].header == HeaderKind::Scales && formats[row].bits == bits)
       return static_cast<ElementType>(row);
   }
   return {};
@@ -42,7 +41,7 @@ inline PackedLayout quantized_layout(const char* op, Index k, Index n, int bits,
   if (!type) {
     std::string expected;
     for (const Format& format : formats) {
-      if (format.saved_kind == format_of(ElementType::Q8).saved_kind)
+      if (format.header == HeaderKind::Scales)
         expected += (expected.empty() ? "" : " or ") + std::to_string(format.bits);
     }
     fail(op, ": bits is ", bits, ", expected ", expected);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -65,36 +67,100 @@ void read_column_of(const PackedMatrix& matrix, Range ks, Index col, T* to, Inde
   }
 }
 
-/// `B` is the weights' element, or `std::byte` if they are quantized.
+/// What a code of one of GGUF's formats stands for. `group` starts at the column's own word.
+inline int gguf_code_value(const Format& format, const std::array<BitField, 3>& fields,
+                           const std::byte* group, Index byte) {
+  int code = 0;
+  for (const BitField& field : fields) {
+    if (field.count == 0) break;
+    const int bits = std::to_integer<int>(group[field.word * group_bytes + byte]) >> field.from;
+    code |= (bits & ((1 << field.count) - 1)) << field.to;
+  }
+  return has_table(format.code) ? table_of(format.code)[code] : code - code_bias(format);
+}
+
+/// What a run's codes are multiplied by, and what is then taken off. Both are exact.
+inline std::array<float, 2> gguf_run_scales(const Format& format, const std::byte* block, Index run,
+                                            Index lane) {
+  const GgufHeader header(format);
+  const Scaling scaling = format.scaling;
+  const auto half = [&](Index at) { return half_value(CodeKind::Float16, block + at + 2 * lane); };
+  float scale = format.code == CodeKind::Float4
+                    ? std::ldexp(1.0F, std::to_integer<int>(block[lane]) - 128)
+                    : half(0);
+  float minimum = scaling.has_minimums ? half(header.minimum_scales) : 0;
+  if (scaling.has_factors()) {
+    const std::byte* const small = block + run * lowp_width + lane;
+    const auto factor = read_unaligned<std::int8_t>(small + header.factors);
+    scale *= static_cast<float>(scaling.shares_bytes ? factor & 15 : factor);
+    if (scaling.has_minimums)
+      minimum *=
+          std::to_integer<std::uint8_t>(small[header.minimums] >> (scaling.shares_bytes ? 4 : 0));
+  }
+  return {scale, minimum};
+}
+
+/// `ks` are whole runs.
+inline void read_gguf_column(const PackedMatrix& matrix, Range ks, Index col, float* to,
+                             Index step) {
+  const Format& format = format_of(matrix.type);
+  const Index lane = col % lowp_width;
+  const std::byte* const panel = matrix.data.get() + col / lowp_width * matrix.panel_stride;
+  for (Index first = ks.begin; first < ks.end; first += format.scaling.run) {
+    const auto [scale, minimum] = gguf_run_scales(format, panel + matrix.header_at(first),
+                                                  first % matrix.block / format.scaling.run, lane);
+    for (Index row = first; row < first + format.scaling.run; row += 4) {
+      const auto fields =
+          fields_of_step(format.bits, static_cast<int>(row % matrix.group_depth() / 4));
+      const std::byte* const group = panel + matrix.group_at(row) + 4 * lane;
+      for (Index byte = 0; byte < 4; ++byte, to += step)
+        *to = scale * static_cast<float>(gguf_code_value(format, fields, group, byte)) - minimum;
+    }
+  }
+}
+
+/// `B` is the weights' element, or a `Coded` one if they are quantized.
 template <class B, class T>
 void read_column(const PackedMatrix& matrix, Range ks, Index col, T* to, Index step) {
-  with_constant_type<B>(matrix.type,
-                        [&](auto type) { read_column_of<type()>(matrix, ks, col, to, step); });
+  if constexpr (std::same_as<B, GgufByte>) {
+    read_gguf_column(matrix, ks, col, to, step);
+  } else {
+    with_constant_type<B>(matrix.type,
+                          [&](auto type) { read_column_of<type()>(matrix, ks, col, to, step); });
+  }
+}
+
+/// `read(col, to, step)` writes a column of weights of those extents, as `T`.
+template <class T, class Integer, class Out, class Read>
+void gather_with(const Indices<2>& extents, const View<Integer, 1>& indices,
+                 const View<Out, 2>& out, const Read& read) {
+  const auto [k, n] = extents;
+  static_assert(std::integral<Integer> && !InputOf<Integer, bool>,
+                "kdispatch: gather_rows takes indices of an integer type");
+  static_assert(InputOf<Out, T>,
+                "kdispatch: gather_rows writes float from 16-bit and quantized weights, and "
+                "otherwise the weights' own type");
+  check_extents("gather_rows", "out", out, {indices.size(), k});
+  check_writable("gather_rows", "out", out);
+  check_apart("gather_rows", "out", out, "indices", indices);
+  for (Index i = 0; i < indices.size(); ++i) {
+    // A negative index becomes a huge one.
+    if (static_cast<std::uint64_t>(+indices(i)) >= static_cast<std::uint64_t>(n)) {
+      fail("gather_rows: indices(", i, ") is ", +indices(i), ", but the table has ", n, " rows");
+    }
+  }
+  if (out.empty()) return;
+  for (Index i = 0; i < indices.size(); ++i)
+    read(static_cast<Index>(+indices(i)), &out(i, 0), out.stride(1));
 }
 
 template <class B, class Integer, class Out>
 void gather_columns(const PackedMatrix& matrix, const View<Integer, 1>& indices,
                     const View<Out, 2>& out) {
-  static_assert(std::integral<Integer> && !InputOf<Integer, bool>,
-                "kdispatch: gather_rows takes indices of an integer type");
-  static_assert(InputOf<Out, std::conditional_t<Half<B> || std::same_as<B, std::byte>, float, B>>,
-                "kdispatch: gather_rows writes float from 16-bit and quantized weights, and "
-                "otherwise the weights' own type");
-  check_extents("gather_rows", "out", out, {indices.size(), matrix.k});
-  check_writable("gather_rows", "out", out);
-  check_apart("gather_rows", "out", out, "indices", indices);
-  for (Index i = 0; i < indices.size(); ++i) {
-    // A negative index becomes a huge one.
-    if (static_cast<std::uint64_t>(+indices(i)) >= static_cast<std::uint64_t>(matrix.n)) {
-      fail("gather_rows: indices(", i, ") is ", +indices(i), ", but the table has ", matrix.n,
-           " rows");
-    }
-  }
-  if (out.empty()) return;
-  for (Index i = 0; i < indices.size(); ++i) {
-    read_column<B>(matrix, {0, matrix.k}, static_cast<Index>(+indices(i)), &out(i, 0),
-                   out.stride(1));
-  }
+  gather_with<std::conditional_t<Half<B> || Coded<B>, float, B>>(
+      matrix.extents(), indices, out, [&](Index col, auto* to, Index step) {
+        read_column<B>(matrix, {0, matrix.k}, col, to, step);
+      });
 }
 
 }  // namespace kdispatch::detail

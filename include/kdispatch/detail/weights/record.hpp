@@ -1,5 +1,5 @@
 // The frame of saved weights: a header, a payload and a checksum. docs/weight-format.md is the
-// specification. Nothing that version 1 fixes may change.
+// specification. Nothing that a version fixes may change.
 //
 // The containers of bytes are template arguments so that a file that saves nothing compiles none.
 #pragma once
@@ -12,6 +12,7 @@
 #include <cstring>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 
 #include "kdispatch/detail/base/arithmetic.hpp"
 #include "kdispatch/detail/base/fail.hpp"
@@ -20,7 +21,19 @@
 
 namespace kdispatch::detail {
 
-enum class RecordKind : Index { F32 = 1, F64, BF16, F16, I8, Quantized, Conv };
+/// GGUF's formats have further kinds, in `formats`.
+enum class RecordKind : Index { F32 = 1, F64, BF16, F16, I8, Quantized, Conv, Joined };
+
+/// The first format that is saved as that kind.
+inline std::optional<ElementType> type_saved_as(RecordKind kind) {
+  for (std::size_t row = 0; row < formats.size(); ++row) {
+    if (RecordKind{formats[row].saved_kind} == kind) return static_cast<ElementType>(row);
+  }
+  return {};
+}
+
+/// A record has the first version that knows its kind, so that older releases open what they can.
+constexpr std::uint64_t version_for(RecordKind kind) { return kind <= RecordKind::Conv ? 1 : 2; }
 
 inline const char* class_of(RecordKind kind) {
   switch (kind) {
@@ -31,8 +44,9 @@ inline const char* class_of(RecordKind kind) {
     case RecordKind::I8: return "PackedWeights<int8_t>";
     case RecordKind::Quantized: return "QuantizedWeights";
     case RecordKind::Conv: return "PackedConvWeights";
+    case RecordKind::Joined: return "Weights";
   }
-  return "weights of an unknown kind";
+  return type_saved_as(kind) ? "Weights" : "weights of an unknown kind";
 }
 
 /// What the payload holds. A field that the kind does not use is 0.
@@ -54,7 +68,7 @@ struct Description {
 };
 
 inline constexpr std::uint64_t record_magic = 0x544847494557444B;  // "KDWEIGHT"
-inline constexpr std::uint64_t record_version = 1;
+inline constexpr std::uint64_t record_version = 2;
 inline constexpr Index record_alignment = 64;
 
 struct RecordHeader {
@@ -81,7 +95,8 @@ Bytes write_record(const Description& description, Index payload_bytes, const Fi
   static_assert(std::endian::native == std::endian::little || sizeof(Bytes) == 0,
                 "kdispatch: saved weights need a little-endian machine");
   Bytes record(record_size(payload_bytes));
-  RecordHeader header{.size = record.size(), .description = description};
+  RecordHeader header{
+      .version = version_for(description.kind), .size = record.size(), .description = description};
   std::memcpy(record.data(), &header, sizeof(header));
   fill(record.data() + sizeof(header));
   header.checksum = record_checksum(record.data(), record.size());
@@ -101,9 +116,9 @@ RecordHeader read_header(const char* op, const Bytes& bytes) {
   if (header.magic != record_magic) {
     fail(op, ": these are not saved weights: the bytes do not start with KDWEIGHT");
   }
-  if (header.version != record_version) {
+  if (header.version < 1 || header.version > record_version) {
     fail(op, ": the bytes are in format version ", header.version,
-         ", but this release of kdispatch reads version ", record_version);
+         ", but this release of kdispatch reads versions 1 to ", record_version);
   }
   if (bytes.size() < sizeof(header)) {
     fail(op, ": the bytes are cut short: there are ", bytes.size(), ", and a header takes ",
@@ -147,19 +162,22 @@ struct Record {
 };
 
 template <class Bytes, class Owner>
-Record open_record(const Bytes& bytes, const Owner& owner, RecordKind kind) {
+Record open_record(const Bytes& bytes, const Owner& owner) {
   const RecordHeader header = read_header("load_weights", bytes);
   Record::require(record_checksum(bytes.data(), header.size) == header.checksum,
                   "the checksum does not match");
-  RecordKind found = header.description.kind;
-  for (const Format& format : formats) {  // one class holds all the formats with scales
-    if (format.header == HeaderKind::Scales && RecordKind{format.saved_kind} == found)
-      found = RecordKind::Quantized;
-  }
-  if (found != kind) {
-    fail("load_weights: the bytes hold ", class_of(found), ", expected ", class_of(kind));
-  }
+  const RecordKind kind = header.description.kind;
+  if (type_saved_as(kind) || kind == RecordKind::Conv || kind == RecordKind::Joined)
+    Record::require(header.version == version_for(kind), "the version is not that of their kind");
   return {header.description, header.size, {owner, bytes.data() + sizeof(header)}};
+}
+
+template <class Bytes, class Owner>
+Record open_record(const Bytes& bytes, const Owner& owner, RecordKind kind) {
+  Record record = open_record(bytes, owner);
+  if (const RecordKind found = record.description.kind; found != kind)
+    fail("load_weights: the bytes hold ", class_of(found), ", expected ", class_of(kind));
+  return record;
 }
 
 }  // namespace kdispatch::detail

@@ -1,4 +1,4 @@
-// Saves and loads what `PackedWeights` and `QuantizedWeights` hold.
+// Saves and loads a packed or quantized matrix.
 #pragma once
 
 #include <limits>
@@ -22,7 +22,7 @@ inline PanelLayout matrix_panels(const PackedLayout& layout) {
 
 inline Description describe(const PackedLayout& layout) {
   Description description{record_kind(layout.type), layout.k, layout.n, layout.width};
-  if (is_quantized(layout.type)) {
+  if (has_element<std::byte>(layout.type)) {
     description.bits = bits_of(layout.type);
     description.block = layout.block;
     description.scale_kind = record_kind(layout.scale_type);
@@ -35,7 +35,7 @@ inline Description describe(const PackedLayout& layout) {
 template <class Bytes, class B>
 Bytes save_matrix(const PackedMatrix& matrix) {
   PackedLayout layout = matrix;
-  if constexpr (!std::same_as<B, std::byte>) layout.type = element_type_of<B>;
+  if constexpr (!Coded<B>) layout.type = element_type_of<B>;
   return write_record<Bytes>(describe(layout), layout.bytes(), [&](std::byte* payload) {
     if constexpr (Real<B>) {  // their padding was never written
       const PanelLayout panels = matrix_panels(layout);
@@ -56,11 +56,13 @@ PackedMatrix load_matrix(const Record& record) {
     layout.width = found.panel_width;
     Record::require(layout.width > 0 && layout.width <= widest_stored_panel,
                     "the panel width is out of range");
+  } else if constexpr (std::same_as<B, GgufByte>) {
+    layout = gguf_layout(type_saved_as(found.kind).value_or(ElementType::Q8_0), layout.k, layout.n);
+    Record::require(layout.k % layout.block == 0, "the inputs are not whole blocks");
   } else if constexpr (std::same_as<B, std::byte>) {
     Record::require(is_block_size(found.block) && found.block <= std::numeric_limits<int>::max(),
                     "the block is not 16 or a multiple of 32");
-    layout.type =
-        quantized_type(found.bits, static_cast<Index>(found.kind)).value_or(ElementType::Q8);
+    layout.type = quantized_type(found.bits).value_or(ElementType::Q8);
     layout.block = found.block;
     for (const ElementType half : {ElementType::BF16, ElementType::F16}) {
       if (found.scale_kind == record_kind(half)) layout.scale_type = half;

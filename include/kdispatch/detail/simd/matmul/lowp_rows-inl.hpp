@@ -26,34 +26,78 @@ HWY_INLINE void store_codes(V codes, std::byte* row, Index at) {
   hn::StoreU(hn::DemoteTo(d, codes), d, reinterpret_cast<Code*>(row) + at);
 }
 
+/// The largest magnitude, or one that is not finite if any element is not.
+template <class T>
+HWY_INLINE T range_of(const T* from, Index count) {
+  const hn::RebindToSigned<Tag<T>> di;
+  // As integers, magnitudes keep their order, and NaN comes last.
+  auto sizes = hn::BitCast(di, splat<T>(least_quantized_range));
+  for (Index at = 0; at < count; at += lanes<T>)
+    sizes = hn::Max(sizes, hn::BitCast(di, hn::Abs(hn::LoadU(Tag<T>(), from + at))));
+  return std::bit_cast<T>(max_of(sizes));
+}
+
+/// Stores the codes of `count` elements times `factor`, and returns the sums of their lanes.
+template <class Code, class T>
+HWY_INLINE Vec<std::int32_t> round_run(const T* from, Index count, Vec<T> factor,
+                                       std::byte* codes) {
+  auto sum = splat<std::int32_t>(0);
+  for (Index at = 0; at < count; at += lanes<T>) {
+    // Round ignores the rounding mode, which NearestInt may follow.
+    const auto rounded = hn::NearestInt(hn::Round(hn::Mul(hn::LoadU(Tag<T>(), from + at), factor)));
+    sum = hn::Add(sum, rounded);
+    store_codes<Code>(rounded, codes, at);
+  }
+  return sum;
+}
+
 /// A run that holds NaN or an infinity gets a scale of NaN.
 template <class Codec, class T = float, class Code = typename Codec::Element>
 void quantize_row(const T* a, Index k, Index run, std::byte* codes, Matrix<RunSummary> summaries) {
-  const Tag<T> d;
-  const hn::RebindToSigned<Tag<T>> di;
   for_each_padded<T>(a, k, run, 0, [&](const T* from, Index first) KDISPATCH_LAMBDA {
     RunSummary& summary = *std::exchange(summaries.data, summaries.data + summaries.col);
-    // As integers, magnitudes keep their order, and NaN comes last.
-    auto sizes = hn::BitCast(di, splat<T>(least_quantized_range));
-    for (Index at = 0; at < run; at += lanes<T>)
-      sizes = hn::Max(sizes, hn::BitCast(di, hn::Abs(hn::LoadU(d, from + at))));
-    const auto largest = std::bit_cast<T>(max_of(sizes));
+    const T largest = range_of(from, run);
     if (!std::isfinite(largest)) {
       std::memset(codes + first * sizeof(Code), 0, run * sizeof(Code));
       summary = {std::numeric_limits<T>::quiet_NaN(), 0, 0};
       return;
     }
-    const Vec<T> factor = splat(127 / largest);
-    auto sum = hn::Zero(di);
-    for (Index at = 0; at < run; at += lanes<T>) {
-      // Round ignores the rounding mode, which NearestInt may follow.
-      const auto rounded = hn::NearestInt(hn::Round(hn::Mul(hn::LoadU(d, from + at), factor)));
-      sum = hn::Add(sum, rounded);
-      store_codes<Code>(rounded, codes, first + at);
-    }
-    const std::int32_t total = sum_of(sum);
+    const std::int32_t total =
+        sum_of(round_run<Code>(from, run, splat(127 / largest), codes + first * sizeof(Code)));
     summary = {largest * (T{1} / 127), total, Codec::start(total)};
   });
+}
+
+/// The same for GGUF's formats. With `InHalves`, a start is two sums of 16 bits: one for the first
+/// two codes of each word, and one for the last two.
+template <int Block, int Run, bool InHalves, class T = float>
+void round_chunks(const T* a, Index k, int code_offset, Matrix<RoundedChunk> chunks) {
+  const auto is_high = hn::TestBit(hn::Iota(Tag<std::int32_t>(), 0), splat(2));
+  for (Index first = 0; first < k; first += Block) {
+    RoundedChunk& chunk = chunks(0, first / chunk_depth);
+    const Index start = first % chunk_depth;
+    auto* const codes = reinterpret_cast<std::byte*>(chunk.words.data());
+    const T largest = range_of(a + first, Block);
+    if (!std::isfinite(largest)) {
+      std::memset(codes + start, 0, Block);
+      std::fill_n(&chunk.terms[start / Run], Block / Run, 0);
+      chunk.scales[start / longest_run] = std::numeric_limits<T>::quiet_NaN();
+      continue;
+    }
+    chunk.scales[start / longest_run] = largest * (T{1} / 127);
+    const Vec<T> factor = splat(127 / largest);
+    for (Index at = 0; at < Block; at += Run) {
+      const auto sums = round_run<std::int8_t>(a + first + at, Run, factor, codes + start + at);
+      std::int32_t& term = chunk.terms[(start + at) / Run];
+      if constexpr (InHalves) {
+        term = -code_offset * sum_of(hn::IfThenElse(is_high, hn::ShiftLeft<16>(sums), sums));
+        term += (term & 0x8000) << 1;  // what a negative low half borrowed
+      } else {
+        const std::int32_t sum = sum_of(sums);
+        term = code_offset != 0 ? -code_offset * sum : std::bit_cast<std::int32_t>(T(sum));
+      }
+    }
+  }
 }
 
 /// Pads to a whole vector, or a whole group if that is more.

@@ -1,0 +1,169 @@
+// The steps of a mixture of experts. Each slot of each token becomes a row, and the rows are sorted
+// by expert. Their results wait in scratch until each token adds up its own.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <span>
+
+#include "kdispatch/detail/blocks/gated_mlp.hpp"
+#include "kdispatch/detail/matmul/grouped.hpp"
+
+namespace kdispatch::detail {
+
+template <class D, class Mlp>
+class ExpertSteps {
+ public:
+  ExpertSteps(Carver& carver, const ExpertsProblem& problem, bool paired,
+              std::span<const Mlp> experts, const GatedMlpOptions& options)
+      : problem_(problem),
+        experts_(experts),
+        options_(options),
+        rows_(problem.tokens * problem.slots),
+        starts_(carver.take<Index>(problem.experts + 2)),
+        tokens_(carver.take<Index>(rows_)),
+        places_(carver.take<Index>(rows_)),
+        members_(carver.take<GroupMember>(std::min(rows_, problem.experts))),
+        gates_(carver.take<Gate<float>>(std::min(rows_, problem.experts))),
+        between_(carve_matrix(carver, rows_, paired ? problem.inner : problem.inputs)),
+        results_(carve_matrix(carver, std::max(rows_, problem.tokens), problem.outputs)) {}
+
+  void sort(const View<const std::int64_t, 2>& chosen) const {
+    const auto expert = [&](Index row) {
+      return chosen(row / problem_.slots, row % problem_.slots);
+    };
+    // Each count lies two places on. Their sums lie one place on, until the rows have moved them.
+    std::fill_n(starts_, problem_.experts + 2, 0);
+    for (Index row = 0; row < rows_; ++row) ++starts_[expert(row) + 2];
+    std::partial_sum(starts_, starts_ + problem_.experts + 2, starts_);
+    for (Index row = 0; row < rows_; ++row) {
+      places_[row] = starts_[expert(row) + 1]++;
+      tokens_[places_[row]] = row / problem_.slots;
+    }
+  }
+
+  void multiply_in_groups(const Call<D>& call, const Plan& plan, Matrix<const float> x) const {
+    Index count = 0;
+    for_each_chosen([&](const MlpLayers& mlp, Range rows) {
+      const auto product = [&](const MlpLayer& layer) {
+        Product<float> one =
+            single_product(layer, rows.size(), x, between_.from(rows.begin, 0), options_);
+        one.a_rows = tokens_ + rows.begin;
+        return one;
+      };
+      const Gate<float> gate{product(mlp.gate), gate_kernel<FloatFor<D>>(call.machine.isa),
+                             &options_};
+      std::construct_at(members_ + count, GroupMember{product(mlp.up)})->product.gate =
+          std::construct_at(gates_ + count, gate);
+      ++count;
+    });
+    matmul_group(call, std::span(members_, count), plan);
+    GroupMember* member = members_;
+    for_each_chosen([&](const MlpLayers& mlp, Range rows) {
+      member++->product = single_product(mlp.down, rows.size(), between_.from(rows.begin, 0),
+                                         results_.from(rows.begin, 0), options_);
+    });
+    matmul_group(call, std::span(members_, count), plan);
+  }
+
+  void multiply_in_turn(const Call<D>& call, Matrix<const float> x) const {
+    GatedMlpOptions options = options_;
+    options.beta = 0;
+    for_each_chosen([&](const MlpLayers& mlp, Range rows) {
+      for (Index row = 0; row < rows.size(); ++row) {
+        for (Index col = 0; col < problem_.inputs; ++col)
+          between_(row, col) = x(tokens_[rows.begin + row], col);
+      }
+      apply_mlp(call, mlp, rows.size(), between_, results_.from(rows.begin, 0), options);
+    });
+  }
+
+  void add_up(const Call<D>& call, const Plan& plan, const View<const float, 2>& shares,
+              Matrix<float> y) const {
+    const Index cols = problem_.outputs;
+    const auto finish = plan.path == Path::Common
+                            ? finish_plainly
+                            : output_kernels<FloatFor<D>>(call.machine.isa).finish;
+    const Workers workers = call.workers(volume(rows_, cols)).at_most(plan.threads);
+    workers.for_each(problem_.tokens, [&](Index token, int /*worker*/) {
+      const Index* const places = places_ + token * problem_.slots;
+      const Matrix<float> sum = results_.from(problem_.slots > 0 ? places[0] : token, 0);
+      if (problem_.slots == 0) std::fill_n(sum.data, cols, 0.0F);
+      for (Index slot = 0; slot < problem_.slots; ++slot) {
+        finish(results_.from(places[slot], 0), {shares(token, slot), slot > 0 ? 1.0F : 0.0F, sum},
+               sum, 1, cols);
+      }
+      const Matrix<float> to = y.from(token, 0);
+      (y.col == 1 ? finish : finish_plainly)(sum, {1, options_.beta, to}, to, 1, cols);
+    });
+  }
+
+ private:
+  static void finish_plainly(Matrix<const float> sums, const Epilogue<float>& epilogue,
+                             Matrix<float> c, Index /*one row*/, Index cols) {
+    for (Index col = 0; col < cols; ++col) c(0, col) = epilogue(sums(0, col), 0, col);
+  }
+
+  template <class Body>
+  void for_each_chosen(const Body& body) const {
+    for (Index expert = 0; expert < problem_.experts; ++expert) {
+      const Range rows{starts_[expert], starts_[expert + 1]};
+      if (!rows.empty()) body(MlpLayers(experts_[expert]), rows);
+    }
+  }
+
+  const ExpertsProblem& problem_;
+  std::span<const Mlp> experts_;
+  const GatedMlpOptions& options_;
+  Index rows_;
+  Index* starts_;  ///< each expert's first row
+  Index* tokens_;  ///< each row's token
+  Index* places_;  ///< the row of each slot of each token
+  GroupMember* members_;
+  Gate<float>* gates_;
+  Matrix<float> between_;  ///< the gated rows, or a copy of an expert's rows of x
+  Matrix<float> results_;
+};
+
+template <class D, class Mlp>
+void run_experts(const Call<D>& call, const View<const float, 2>& x, std::span<const Mlp> experts,
+                 const Routing& routing, const View<float, 2>& y, const GatedMlpOptions& options) {
+  const CallLog log;
+  const char* const op = "mixture_of_experts";
+  ExpertsProblem problem{x.extent(0), routing.chosen.extent(1), std::ssize(experts), x.extent(1), 0,
+                         y.extent(1)};
+  MlpFacts facts;
+  for (Index expert = 0; expert < problem.experts; ++expert) {
+    const MlpLayers mlp(experts[expert]);
+    if (expert == 0) {
+      problem.inner = mlp.inner();
+      problem.outputs = mlp.down.weights.n;
+      problem.type = mlp.type();
+    }
+    check_layers(op, mlp, {problem.inputs, problem.inner, problem.outputs}, y, "expert ", expert,
+                 "'s ");
+    facts.alike &= mlp.are_alike() && mlp.down.weights.parts.size() == 1;
+  }
+  check_mlp_call(op, x, y, problem.outputs, options);
+  check_routing(op, routing, problem.experts, y);
+
+  const ExpertsPlan plan = call.plan(problem, facts);
+  if (!y.empty()) {
+    const Scratch scratch(1, [&](Carver& carver) {
+      return ExpertSteps<D, Mlp>(carver, problem, plan.paired, experts, options);
+    });
+    const ExpertSteps<D, Mlp> steps = scratch[0];
+    steps.sort(routing.chosen);
+    run_steps(call, plan, [&](const Call<D>& for_steps) {
+      if (plan.paired) {
+        steps.multiply_in_groups(for_steps, plan, matrix_of(x));
+      } else {
+        steps.multiply_in_turn(for_steps, matrix_of(x));
+      }
+      steps.add_up(for_steps, plan, routing.shares, matrix_of(y));
+    });
+  }
+  log.finish(problem, plan);
+}
+
+}  // namespace kdispatch::detail

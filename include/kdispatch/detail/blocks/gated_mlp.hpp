@@ -1,0 +1,110 @@
+// The steps of the gated MLP. All of x has been read before y is written.
+#pragma once
+
+#include "kdispatch/detail/blocks/mlp_checks.hpp"
+#include "kdispatch/detail/blocks/steps.hpp"
+#include "kdispatch/detail/matmul/joined.hpp"
+
+namespace kdispatch::detail {
+
+/// Rows in scratch.
+inline Matrix<float> carve_matrix(Carver& carver, Index rows, Index cols) {
+  const Index stride = padded_stride<float>(cols);
+  return {carver.take<float>(checked_count<2>({rows, stride})), stride, 1};
+}
+
+/// c = a * the layer + its bias, as yet without the weights.
+inline Product<float> layer_product(const MlpLayer& layer, Index rows, Matrix<const float> a,
+                                    Matrix<float> c, const GatedMlpOptions& options) {
+  Product<float> product{.m = rows, .n = layer.weights.n, .k = layer.weights.k, .a = a, .c = c};
+  product.epilogue.residual = c;
+  if (layer.bias)
+    product.epilogue.bias = {layer.bias->data(), 0, matrix_of(with_rank<2>(*layer.bias)).col};
+  product.quantizes_a = options.quantize_activations;
+  return product;
+}
+
+/// The same with the weights, for a layer of one part.
+inline Product<float> single_product(const MlpLayer& layer, Index rows, Matrix<const float> a,
+                                     Matrix<float> c, const GatedMlpOptions& options) {
+  Product<float> product =
+      product_with(layer_product(layer, rows, a, c, options), layer.weights.parts[0]);
+  product.normalise();
+  return product;
+}
+
+template <class D>
+void write_hidden_by_parts(const Call<D>& call, const MlpLayers& mlp, Index rows,
+                           Matrix<const float> x, Matrix<float> hidden, bool plainly,
+                           const GatedMlpOptions& options) {
+  const Scratch scratch(1, [&](Carver& carver) { return carve_matrix(carver, rows, mlp.inner()); });
+  const Matrix<float> up = scratch[0];
+  multiply_joined(call, layer_product(mlp.gate, rows, x, hidden, options), mlp.gate.weights);
+  multiply_joined(call, layer_product(mlp.up, rows, x, up, options), mlp.up.weights);
+  const GateKernel<float> kernel =
+      plainly ? gate_plainly<float> : gate_kernel<FloatFor<D>>(call.machine.isa);
+  const Workers workers = plainly ? Workers{} : call.workers(volume(rows, mlp.inner()));
+  workers.for_each(rows, [&](Index row, int /*worker*/) {
+    kernel(&hidden(row, 0), &up(row, 0), mlp.inner(), options);
+  });
+}
+
+template <class D>
+void write_hidden_paired(Call<D> call, const MlpLayers& mlp, Index rows, Matrix<const float> x,
+                         Matrix<float> hidden, const GatedMlpOptions& options) {
+  call.tuning = {};  // a table's entries are for single products, and may name the BLAS
+  const Gate<float> gate{single_product(mlp.gate, rows, x, hidden, options),
+                         gate_kernel<FloatFor<D>>(call.machine.isa), &options};
+  Product<float> up = single_product(mlp.up, rows, x, hidden, options);
+  up.gate = &gate;
+  run_any_product(call, up);
+}
+
+/// For checked operands.
+template <class D>
+void apply_mlp(const Call<D>& call, const MlpLayers& mlp, Index rows, Matrix<const float> x,
+               Matrix<float> y, const GatedMlpOptions& options) {
+  const CallLog log;
+  const GatedMlpProblem problem{rows, mlp.gate.weights.k, mlp.inner(), mlp.down.weights.n,
+                                mlp.type()};
+  const GatedMlpPlan plan = call.plan(problem, MlpFacts{mlp.are_alike()});
+  if (rows > 0 && problem.outputs > 0) {
+    const Scratch scratch(1,
+                          [&](Carver& carver) { return carve_matrix(carver, rows, mlp.inner()); });
+    const Matrix<float> hidden = scratch[0];
+    run_steps(call, plan, [&](const Call<D>& steps) {
+      if (plan.paired) {
+        write_hidden_paired(steps, mlp, rows, x, hidden, options);
+      } else {
+        write_hidden_by_parts(steps, mlp, rows, x, hidden, plan.path == Path::Common, options);
+      }
+      Product<float> down = layer_product(mlp.down, rows, hidden, y, options);
+      down.epilogue.beta = options.beta;
+      multiply_joined(steps, down, mlp.down.weights);
+    });
+  }
+  log.finish(problem, plan);
+}
+
+template <class D, class Mlp, std::size_t Rank>
+void run_gated_mlp(const Call<D>& call, const View<const float, Rank>& x, const Mlp& weights,
+                   const View<float, Rank>& y, const GatedMlpOptions& options) {
+  const MlpLayers mlp(weights);
+  check_layers("gated_mlp", mlp, {x.extents()[Rank - 1], mlp.inner(), mlp.down.weights.n}, y);
+  check_mlp_call("gated_mlp", x, y, mlp.down.weights.n, options);
+  // As a product, the batch merges into one matrix where its rows are evenly spaced.
+  Product<float> rows{.m = x.extents()[Rank - 2],
+                      .k = 1,
+                      .a = matrix_of(x),
+                      .c = matrix_of(y),
+                      .count = batch_extent(x.extents()),
+                      .a_step = batch_step(x),
+                      .c_step = batch_step(y)};
+  rows.normalise();
+  for (Index index = 0; index < rows.count; ++index) {
+    const Product<float> item = rows.item(index);
+    apply_mlp(call, mlp, item.m, item.a.as<float>(), item.c, options);
+  }
+}
+
+}  // namespace kdispatch::detail

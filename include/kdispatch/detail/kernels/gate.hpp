@@ -1,0 +1,34 @@
+// What joins the gate of an MLP to its up, and its definition in plain C++.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "kdispatch/config/machine.hpp"
+#include "kdispatch/detail/kernels/epilogue.hpp"
+#include "kdispatch/mlp_options.hpp"
+
+namespace kdispatch::detail {
+
+/// Turns a contiguous row of the gate into the product of both.
+template <class T>
+using GateKernel = void (*)(T* gate, const T* up, Index count, const GatedMlpOptions& options);
+
+template <class T>
+void gate_plainly(T* gate, const T* up, Index count, const GatedMlpOptions& options) {
+  for (Index i = 0; i < count; ++i) {
+    if (options.clamped) {
+      const auto [limit, alpha] = *options.clamped;
+      const T bounded = std::clamp(gate[i], std::numeric_limits<T>::lowest(), limit);
+      gate[i] = bounded / (1 + std::exp(-alpha * bounded)) * (std::clamp(up[i], -limit, limit) + 1);
+    } else {
+      gate[i] = activated(gate[i], options.activation) * up[i];
+    }
+  }
+}
+
+// Defined in simd/tables.hpp.
+template <class T>
+GateKernel<T> gate_kernel(Isa isa);
+
+}  // namespace kdispatch::detail

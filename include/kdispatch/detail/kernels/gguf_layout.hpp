@@ -1,0 +1,83 @@
+// Where the parts of a block lie, for the formats that come from GGUF files. packed_layout.hpp has
+// the panels around them.
+//
+//   header  16 scales; 16 scales of the minimums, if there are any; and if a block has several
+//           runs, 16 factors for each run, and then 16 minimums for each
+//   weight  scale * factor * code's value - scale of the minimums * minimum
+//
+// With one run in a block, its factor and its minimum are 1.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <numeric>
+
+#include "kdispatch/plan/element_type.hpp"
+#include "kdispatch/plan/register_tile.hpp"
+
+namespace kdispatch::detail {
+
+/// In bytes from a block's start.
+struct GgufHeader {
+  constexpr explicit GgufHeader(const Format& format) {
+    const Scaling scaling = format.scaling;
+    const Index each_run = scaling.has_factors() ? scaling.block / scaling.run * lowp_width : 0;
+    minimum_scales = lowp_width * (format.code == CodeKind::Float4 ? 1 : 2);
+    factors = minimum_scales * (scaling.has_minimums ? 2 : 1);
+    minimums = factors + (scaling.shares_bytes ? 0 : each_run);
+    bytes = minimums + (scaling.has_minimums ? each_run : 0);
+  }
+
+  Index minimum_scales = 0;
+  Index factors = 0;
+  Index minimums = 0;
+  Index bytes = 0;
+};
+
+/// `count` bits of each byte of one word of a group, from bit `from` on, are a code's from `to` on.
+struct BitField {
+  int word = 0;
+  int from = 0;
+  int count = 0;
+  int to = 0;
+
+  constexpr std::uint32_t mask() const { return 0x01010101U * ((1U << count) - 1) << to; }
+};
+
+/// A step is four neighbouring codes, one in each byte. Whole codes fill the words' bytes from the
+/// low bits up, so that one mask takes them out. The bits that are left over make the last steps.
+constexpr std::array<BitField, 3> fields_of_step(int bits, int step) {
+  const int words = bits / std::gcd(bits, 8);
+  const int whole = 8 / bits;
+  const int spare = 8 % bits;
+  if (step < words * whole) return {BitField{step / whole, step % whole * bits, bits, 0}};
+  std::array<BitField, 3> fields{};
+  int to = 0;
+  for (BitField& field : fields) {
+    const int at = (step - words * whole) * bits + to;
+    field = {at / spare, whole * bits + at % spare, std::min(spare - at % spare, bits - to), to};
+    to += field.count;
+  }
+  return fields;
+}
+
+using CodeTable = std::array<std::int8_t, 16>;
+
+constexpr bool has_table(CodeKind code) {
+  return code == CodeKind::Nonlinear || code == CodeKind::Float4;
+}
+
+/// Those of `Float4` are doubled, to be integers, and its scales halved.
+constexpr CodeTable table_of(CodeKind code) {
+  if (code == CodeKind::Float4) return {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+  return {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+}
+
+/// What makes the codes' values unsigned. An integer code is its value plus this.
+constexpr int code_bias(const Format& format) {
+  if (has_table(format.code)) return format.code == CodeKind::Float4 ? 12 : 128;
+  return format.scaling.has_minimums ? 0 : 1 << (format.bits - 1);
+}
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,73 @@
+// Several products with packed weights, whose tasks the threads share as those of one.
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "kdispatch/detail/matmul/joined.hpp"
+#include "kdispatch/plan/mlp_plan.hpp"
+
+namespace kdispatch::detail {
+
+struct GroupMember {
+  Product<float> product;
+  MatmulPlan plan{};
+  LowpKernels lowp{};
+  Index first_task = 0;
+
+  double work() const {
+    return member_work(product.m, product.n, product.k) * (product.gate != nullptr ? 2 : 1);
+  }
+};
+
+/// Calls `body(worker, kernels)` with a worker for the member, in what `carver` has.
+template <class Member, class Body>
+void with_worker(const Member& member, Isa isa, Carver& carver, const Body& body) {
+  const auto run = [&]<class Steps>(std::type_identity<Steps>, const auto& kernels) {
+    MatmulWorker<Steps> worker(carver, member.product, member.plan, kernels);
+    body(worker, kernels);
+  };
+  using Sum = decltype(member.product.epilogue.alpha);
+  if (is_low_precision(member.product.type))
+    return run(std::type_identity<LowpSteps>{}, member.lowp);
+  run(std::type_identity<RealSteps<Sum>>{}, matmul_kernels<Sum>(isa));
+}
+
+/// `shares` has the threads, and the tasks that the work is worth.
+template <class Member>
+void matmul_group(const Context& call, std::span<Member> members, const Plan& shares) {
+  const Isa isa = call.machine.isa;
+  double work = 0;
+  for (const Member& member : members) work += member.work();
+  // The members may differ from call to call, and the scratch should not.
+  Index bytes = usual_member_scratch;
+  Index tasks = 0;
+  for (Member& member : members) {
+    const Product<float>& product = member.product;
+    member.plan = plan_member(call.config(), product.problem(), call.machine,
+                              product.facts(call.config().reproducible),
+                              volume(shares.tasks) * member.work() / work);
+    member.first_task = std::exchange(tasks, tasks + member.plan.tasks);
+    with_element(product.type, [&]<class B>(std::type_identity<B>) {
+      if constexpr (!Real<B>)
+        member.lowp = lowp_kernels<B>(isa, product.type, member.plan.schedule.lhs);
+    });
+    Carver counter;
+    with_worker(member, isa, counter, [](const auto& /*worker*/, const auto& /*kernels*/) {});
+    bytes = std::max(bytes, counter.used());
+  }
+
+  const Workers workers = call.workers(shares);
+  const Scratch scratch(workers.count,
+                        [&](Carver& carver) { return carver.take<std::byte>(bytes); });
+  workers.for_each(tasks, [&](Index task, int index) {
+    const Member& member = *(std::ranges::upper_bound(members, task, {}, &Member::first_task) - 1);
+    Carver carver(scratch[index]);
+    with_worker(member, isa, carver, [&](auto& worker, const auto& kernels) {
+      multiply_task(worker, member.product, member.plan.schedule, kernels,
+                    task - member.first_task);
+    });
+  });
+}
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,32 @@
+// Matmul with `Weights`: a product for each of their parts.
+#pragma once
+
+#include "kdispatch/detail/matmul/entry.hpp"
+#include "kdispatch/detail/weights/joined.hpp"
+
+namespace kdispatch::detail {
+
+/// The columns of `whole` that a part gives. Only some formats take the leave to quantize A.
+inline Product<float> product_with(Product<float> whole, const WeightsPart& part) {
+  whole.n = part.n;
+  whole.c = whole.c.from(0, part.first);
+  whole.epilogue = whole.epilogue.from(0, part.first);
+  whole.type = part.type;
+  whole.quantizes_a &= is_quantized(part.type) || part.type == ElementType::BF16;
+  whole.take_weights(part);
+  return whole;
+}
+
+template <class D>
+void run_any_product(const Call<D>& call, Product<float> product) {
+  with_element(product.type,
+               [&]<class B>(std::type_identity<B>) { run_product<float, B>(call, product); });
+}
+
+template <class D>
+void multiply_joined(const Call<D>& call, const Product<float>& whole,
+                     const JoinedWeights& weights) {
+  for (const WeightsPart& part : weights.parts) run_any_product(call, product_with(whole, part));
+}
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,166 @@
+// The loops around the tile for GGUF's formats, and the table for each format and form of A. A
+// format has two kernels of its own: one that unpacks it, and one for a single row.
+#ifndef KDISPATCH_GGUF_MULTIPLY_INL
+#define KDISPATCH_GGUF_MULTIPLY_INL
+
+#include "kdispatch/detail/simd/matmul/gguf_tile-inl.hpp"
+#include "kdispatch/detail/simd/matmul/lowp_multiply-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+/// Calls `body(chunk, offset in a panel, units)` for each chunk of the block's rows of B.
+template <class Body>
+HWY_INLINE void for_each_chunk(const LowpBlock& block, const ChunkWalk& walk, const Body& body) {
+  for (Index chunk = 0; chunk * chunk_depth < block.ks.size(); ++chunk) {
+    body(chunk, walk.first + chunk * walk.chunk_bytes,
+         std::min(block.ks.size() - chunk * chunk_depth, chunk_depth) / longest_run);
+  }
+}
+
+HWY_INLINE void clear_totals(Matrix<float> totals, Index rows, Index vectors) {
+  for (Index row = 0; row < rows; ++row) {
+    for (Index v = 0; v < vectors; ++v)
+      hn::StoreU(splat(0.0F), Tag<float>(), totals.data + row * totals.row + v * lanes<float>);
+  }
+}
+
+/// One row decodes the weights in registers, and reads several panels that lie far apart.
+template <ElementType Type, Scheme S>
+HWY_NOINLINE void multiply_one_row(const LowpBlock& shared) {
+  constexpr int in_panel = lowp_width / lanes<float>;
+  constexpr int vectors = 4;
+  const LowpBlock block = shared;
+  const ChunkWalk walk(*block.layout, block.ks);
+  const Index panels = ceil_div(block.cols, lowp_width);
+  const Index apart = ceil_div(panels, vectors / in_panel);
+  if (block.starts) clear_totals(block.sums, 1, apart * vectors);
+  for (Index panel = 0; panel < apart; ++panel) {
+    for_each_chunk(block, walk, [&](Index chunk, Index at, Index units) KDISPATCH_LAMBDA {
+      std::array<PackedColumns<Type, S>, vectors> b;
+      KDISPATCH_UNROLL
+      for (int v = 0; v < vectors; ++v) {
+        b[v] = {
+            block.b + std::min(panel + v / in_panel * apart, panels - 1) * walk.panel_bytes + at,
+            v % in_panel * lanes<float>, block.ahead};
+      }
+      GgufTile<S, 1, vectors, PackedColumns<Type, S>>(&block.chunks(0, chunk), b.data())
+          .add_to(block.sums.from(0, panel * lowp_width), apart * lowp_width, units);
+    });
+  }
+}
+
+template <Scheme S, int Rows>
+HWY_NOINLINE void add_unpacked(const RoundedChunk* a, const UnpackedColumns* b, float* totals,
+                               Index stride, Index tiles, Index units) {
+  for (; tiles > 0; --tiles, a += Rows, totals += Rows * stride) {
+    GgufTile<S, Rows, unpacked_vectors, UnpackedColumns>(a, b).add_to({totals, stride, 1},
+                                                                      lowp_width, units);
+  }
+}
+
+template <Scheme S>
+HWY_NOINLINE void multiply_unpacked(const LowpBlock& shared, Unpacker unpack) {
+  constexpr int most_rows = gguf_tile_rows(target_isa);
+  const LowpBlock block = shared;
+  const ChunkWalk walk(*block.layout, block.ks);
+  const Index whole = round_down(block.rows, most_rows);
+  std::array<UnpackedColumns, unpacked_vectors> b;
+  for (Index first = 0; first < block.cols; first += unpacked_vectors * lanes<float>) {
+    const Matrix<float> totals = block.sums.from(0, first);
+    if (block.starts) clear_totals(totals, block.rows, unpacked_vectors);
+    for_each_chunk(block, walk, [&](Index chunk, Index at, Index units) KDISPATCH_LAMBDA {
+      for (int v = 0; v < unpacked_vectors; ++v) {
+        const Index col = first + v * lanes<float>;
+        unpack(block.b + std::min(col, block.cols - 1) / lowp_width * walk.panel_bytes + at,
+               col % lowp_width, block.ahead, units, b[v]);
+      }
+      const RoundedChunk* const a = &block.chunks(0, chunk);
+      add_unpacked<S, most_rows>(a, b.data(), totals.data, totals.row, whole / most_rows, units);
+      if (whole < block.rows)
+        add_unpacked<S, 1>(a + whole, b.data(), &totals(whole, 0), totals.row, block.rows - whole,
+                           units);
+    });
+  }
+}
+
+template <ElementType Type, Scheme S>
+void multiply_gguf(const LowpBlock& block) {
+  if constexpr (!is_fallback) {
+    if (block.rows == 1) return multiply_one_row<Type, S>(block);
+  }
+  multiply_unpacked<S>(block, unpack_columns<Type, S>);
+}
+
+/// Each weight is rounded once, where its offset is added.
+template <class T = float>
+HWY_NOINLINE void expand_unpacked(const LowpBlock& block, const PackedLayout& floats,
+                                  std::byte* panels, Unpacker unpack) {
+  const Format& format = format_of(block.layout->type);
+  const Scaling scaling = format.scaling;
+  const ChunkWalk walk(*block.layout, block.ks);
+  const Index float_panel = floats.panel_bytes();
+  const Tag<T> d;
+  // A byte in the fraction of 2^23 adds just itself to that.
+  const auto flip = splat(static_cast<std::int32_t>(
+      0x01010101U * static_cast<unsigned>(code_bias(format) - byte_bias(format))));
+  const Vec<T> origin = splat(0x1p23F + static_cast<T>(code_bias(format)));
+  UnpackedColumns b;
+  for (Index col = 0; col < floats.panels() * lowp_width; col += lowp_width) {
+    for_each_chunk(block, walk, [&](Index chunk, Index at, Index units) KDISPATCH_LAMBDA {
+      for (Index lane = 0; lane < lowp_width; lane += lanes<T>) {
+        unpack(block.b + col / lowp_width * walk.panel_bytes + at, lane, block.ahead, units, b);
+        T* to = reinterpret_cast<T*>(panels + col / lowp_width * float_panel) +
+                chunk * chunk_depth * lowp_width + lane;
+        for (Index run = 0, step = 0; step < units * unit_steps; ++run) {
+          const Index unit = scaling.has_factors() ? 0 : run;
+          Vec<T> scale = b.scale(unit);
+          if (scaling.has_factors()) scale = hn::Mul(scale, hn::ConvertTo(d, b.factor(run)));
+          const Vec<T> offset = scaling.has_minimums ? b.offset(run) : splat<T>(0);
+          for (const Index end = step + scaling.run / 4; step < end; ++step) {
+            auto bytes = hn::Xor(UnpackedColumns::load(b.bytes[step]), flip);
+            KDISPATCH_UNROLL
+            for (int byte = 0; byte < 4; ++byte, to += lowp_width) {
+              const auto biased = hn::Or(hn::And(bytes, splat(0xFF)), splat(0x4B000000));
+              hn::StoreU(hn::MulAdd(hn::Sub(cast_to<T>(biased), origin), scale, offset), d, to);
+              bytes = hn::ShiftRight<8>(bytes);
+            }
+          }
+        }
+      }
+    });
+  }
+}
+
+template <ElementType Type>
+void expand_gguf(const LowpBlock& block, const PackedLayout& floats, std::byte* panels) {
+  expand_unpacked(block, floats, panels, unpack_columns<Type, scheme_of(Type, true)>);
+}
+
+template <ElementType Type, bool Dot>
+constexpr LowpKernels rounded_gguf_table() {
+  constexpr Scheme scheme = scheme_of(Type, Dot);
+  LowpKernels table{{}, 1, 0, 1, multiply_gguf<Type, scheme>};
+  table.round = round_chunks < scheme.block, scheme.run, scheme.by_pairs && scheme.biased > ;
+  table.code_offset = byte_bias(format_of(Type)) / (scheme.digits() == 2 ? 16 : 1);
+  return table;
+}
+
+template <ElementType Type>
+LowpKernels gguf_table_for(LhsForm lhs) {
+  if (lhs == LhsForm::Real) {
+    LowpKernels table{{}, sizeof(float), 0, 1, nullptr};
+    table.expand = expand_gguf<Type>;
+    table.multiply_expanded = multiply_lowp<F32Codec>;
+    return table;
+  }
+  if constexpr (may_have_byte_dot) {
+    if (extensions<target_isa>().byte_dot) return rounded_gguf_table<Type, true>();
+  }
+  return rounded_gguf_table<Type, false>();
+}
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,36 @@
+// `gate_plainly`, for vectors.
+#ifndef KDISPATCH_GATE_INL
+#define KDISPATCH_GATE_INL
+
+#include "kdispatch/detail/kernels/gate.hpp"
+#include "kdispatch/detail/simd/rows/rows-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+template <class T>
+void gate_row(T* gate, const T* up, Index count, const GatedMlpOptions& options) {
+  if (!options.clamped) {
+    activate_row(gate, gate, count, options.activation);
+    return multiply_rows(gate, up, gate, count);
+  }
+  const Vec<T> floor = splat(-options.clamped->limit);
+  const Vec<T> alpha = splat(options.clamped->alpha);
+  const auto capped = [&](Vec<T> x)
+                          KDISPATCH_LAMBDA { return hn::Neg(at_least(hn::Neg(x), floor)); };
+  map_side_by_side(
+      gate, count,
+      [&]<std::size_t Count>(const Vecs<T, Count>& x) KDISPATCH_LAMBDA {
+        const auto bounded = KDISPATCH_EACH(capped(x[i]));
+        return gated<T>(bounded, KDISPATCH_EACH(hn::Mul(bounded[i], alpha)));
+      },
+      [&](auto span, Vec<T> opened) KDISPATCH_LAMBDA {
+        const Vec<T> linear = hn::Add(capped(at_least(span.load(up), floor)), splat<T>(1));
+        span.store(hn::Mul(opened, linear), gate);
+      });
+}
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

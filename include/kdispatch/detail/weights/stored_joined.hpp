@@ -1,0 +1,66 @@
+// Saves and loads what `Weights` holds: the record of its one part, or one that holds theirs.
+#pragma once
+
+#include <span>
+
+#include "kdispatch/detail/weights/joined.hpp"
+#include "kdispatch/detail/weights/stored_matrix.hpp"
+
+namespace kdispatch::detail {
+
+inline Description describe(const JoinedWeights& weights) {
+  return {.kind = RecordKind::Joined, .inputs = weights.k, .outputs = weights.n};
+}
+
+template <class Bytes>
+Bytes save_joined(const JoinedWeights& weights) {
+  const auto save = [](const WeightsPart& part) {
+    return with_element(
+        part.type, [&]<class B>(std::type_identity<B>) { return save_matrix<Bytes, B>(part); });
+  };
+  if (weights.parts.size() == 1) return save(weights.parts.front());
+  Index bytes = 0;
+  for (const WeightsPart& part : weights.parts)
+    bytes += static_cast<Index>(record_size(part.bytes()));
+  return write_record<Bytes>(describe(weights), bytes, [&](std::byte* to) {
+    for (const WeightsPart& part : weights.parts) to = std::ranges::copy(save(part), to).out;
+  });
+}
+
+template <class Opened>
+WeightsPart load_part(const Opened& record) {
+  const RecordKind kind = record.description.kind;
+  const ElementType type = type_saved_as(kind).value_or(ElementType::F64);
+  if (type == ElementType::F64 || type == ElementType::I8)
+    fail("load_weights: the bytes hold ", class_of(kind),
+         ", expected Weights that multiply floats");
+  return {
+      with_element(type, [&]<class B>(std::type_identity<B>) { return load_matrix<B>(record); })};
+}
+
+template <class Bytes, class Owner>
+JoinedWeights load_joined(const Bytes& bytes, const Owner& owner) {
+  const auto record = open_record(bytes, owner);
+  if (record.description.kind != RecordKind::Joined) return JoinedWeights(load_part(record));
+  JoinedWeights weights;
+  weights.k = record.description.inputs;
+  Record::require_extents({weights.k, record.description.outputs});
+  const Bytes payload{record.payload.get(), record.size - sizeof(RecordHeader)};
+  for (Bytes rest = payload; !rest.empty();) {
+    const auto inner = open_record(rest, owner);
+    Record::require(inner.description.kind != RecordKind::Joined, "joined weights are nested");
+    WeightsPart part = load_part(inner);
+    Record::require(part.k == weights.k && part.n <= record.description.outputs - weights.n,
+                    "a part does not fit the extents of the whole");
+    if (part.data == inner.payload) {  // it is borrowed, and all the others with it
+      part.kept = payload.data();
+      part.kept_bytes = std::ssize(payload);
+    }
+    weights.append(part);
+    rest = rest.subspan(inner.size);
+  }
+  record.require_match(describe(weights), std::ssize(payload));
+  return weights;
+}
+
+}  // namespace kdispatch::detail

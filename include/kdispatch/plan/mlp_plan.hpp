@@ -1,0 +1,159 @@
+// The plans of the gated MLP and of a mixture of experts.
+#pragma once
+
+#include <algorithm>
+#include <ostream>
+
+#include "kdispatch/plan/matmul_plan.hpp"
+
+namespace kdispatch {
+
+struct GatedMlpProblem {
+  Index rows = 0;
+  Index inputs = 0;
+  Index inner = 0;
+  Index outputs = inputs;
+  ElementType type = ElementType::F32;  ///< of the gate
+
+  friend constexpr bool operator==(const GatedMlpProblem&, const GatedMlpProblem&) = default;
+};
+
+/// Each of `tokens` goes to `slots` of the experts.
+struct ExpertsProblem {
+  Index tokens = 0;
+  Index slots = 1;
+  Index experts = 1;
+  Index inputs = 0;
+  Index inner = 0;
+  Index outputs = inputs;
+  ElementType type = ElementType::F32;  ///< of the first expert's gate
+
+  friend constexpr bool operator==(const ExpertsProblem&, const ExpertsProblem&) = default;
+};
+
+/// `path` is that of the products, or `Common` where the config forces the op into its parts.
+struct GatedMlpPlan : Plan {
+  /// Whether gate and up share their A, and are multiplied in the epilogue. For experts, their
+  /// products then share the threads too.
+  bool paired = false;
+  /// Whether the whole call is one fork and join.
+  bool fused = false;
+};
+
+struct ExpertsPlan : GatedMlpPlan {};
+
+inline std::ostream& operator<<(std::ostream& out, const GatedMlpProblem& problem) {
+  return out << "gated_mlp rows=" << problem.rows << " inputs=" << problem.inputs
+             << " inner=" << problem.inner << " outputs=" << problem.outputs
+             << " type=" << problem.type;
+}
+
+inline std::ostream& operator<<(std::ostream& out, const ExpertsProblem& problem) {
+  return out << "mixture_of_experts tokens=" << problem.tokens << " slots=" << problem.slots
+             << " experts=" << problem.experts << " inputs=" << problem.inputs
+             << " inner=" << problem.inner << " outputs=" << problem.outputs
+             << " type=" << problem.type;
+}
+
+inline std::ostream& operator<<(std::ostream& out, const GatedMlpPlan& plan) {
+  detail::print_choice(out, plan) << (plan.paired ? " paired" : "");
+  return detail::print_reason(out << (plan.fused ? " fused" : " separate"), plan);
+}
+
+namespace detail {
+
+/// What a call knows beyond its problem.
+struct MlpFacts {
+  bool alike = true;  ///< whether each gate and its up are single matrices of one layout
+};
+
+constexpr void check_problem(const GatedMlpProblem& problem) {
+  check_not_negative(problem, {problem.rows, problem.inputs, problem.inner, problem.outputs});
+}
+
+constexpr void check_problem(const ExpertsProblem& problem) {
+  check_not_negative(problem, {problem.tokens, problem.slots, problem.experts, problem.inputs,
+                               problem.inner, problem.outputs});
+}
+
+/// `first` is the gate's product, and `rows` those of the call.
+constexpr GatedMlpPlan plan_mlp(const Config& config, OpKind kind, const MatmulProblem& first,
+                                Index rows, const Machine& machine, MlpFacts facts) {
+  GatedMlpPlan plan{settled_plan(config, kind, all_paths)};
+  if (plan.path == Path::Common) return plan;
+  static_cast<Plan&>(plan) = pick_path(config, first, machine);
+  const bool native = plan.path == Path::Simd || plan.path == Path::Tiled;
+  plan.paired = native && facts.alike;
+  if (!native) return plan;
+  plan.fused = rows <= config.kernel.fuse_attn_threshold;
+  plan.reason =
+      plan.fused ? "no more rows than fuse_attn_threshold" : "more rows than fuse_attn_threshold";
+  return plan;
+}
+
+constexpr GatedMlpPlan plan_op(const Config& config, const GatedMlpProblem& problem,
+                               const Machine& machine, MlpFacts facts = {}) {
+  const MatmulProblem first{.m = problem.rows,
+                            .n = problem.inner,
+                            .k = problem.inputs,
+                            .type = problem.type,
+                            .b = Layout::Packed};
+  return plan_mlp(config, OpKind::GatedMlp, first, problem.rows, machine, facts);
+}
+
+/// It assumes that the tokens spread evenly. Each product is planned for the rows that it gets.
+constexpr ExpertsPlan plan_op(const Config& config, const ExpertsProblem& problem,
+                              const Machine& machine, MlpFacts facts = {}) {
+  const Index rows = bounded_volume(problem.tokens, problem.slots);
+  const Index chosen = std::max<Index>(std::min(rows, problem.experts), 1);
+  const MatmulProblem first{.m = ceil_div(rows, chosen),
+                            .n = problem.inner,
+                            .k = problem.inputs,
+                            .batch = chosen,
+                            .type = problem.type,
+                            .b = Layout::Packed};
+  return {plan_mlp(config, OpKind::MixtureOfExperts, first, problem.tokens, machine, facts)};
+}
+
+/// Of a product in a group. Reading its weights takes as long as multiplying a few rows.
+constexpr double member_work(Index m, Index n, Index k) { return volume(m + 4, n, k + 1); }
+
+/// A worker's, for all but extreme products of a group. What is not touched costs no memory.
+inline constexpr Index usual_member_scratch = Index{6} << 20;
+
+/// A product of a group is planned for one thread, and then cut into about so many pieces: by rows
+/// while those are many, since pieces side by side each prepare their A.
+constexpr MatmulPlan plan_member(Config config, const MatmulProblem& problem, Machine machine,
+                                 MatmulFacts facts, double pieces) {
+  config.max_threads = 1;
+  machine.blas_threads = too_many_blas_threads;
+  if (config.path == Path::Blas) config.path = Path::Auto;
+  facts.in_composite = true;
+  MatmulPlan plan = plan_op(config, problem, machine, facts);
+  MatmulSchedule& schedule = plan.schedule;
+  const Index wanted = std::max<Index>(static_cast<Index>(pieces + 0.5) / schedule.sites(), 1);
+  schedule.down = std::clamp<Index>(schedule.rows.usual_size() / 64, 1, wanted);
+  schedule.cols.align = std::max(schedule.cols.align, 4 * lowp_width);
+  schedule.across = std::clamp<Index>(schedule.cols.usual_size() / schedule.cols.align, 1,
+                                      wanted / schedule.down);
+  plan.tasks = schedule.tasks();
+  return plan;
+}
+
+}  // namespace detail
+
+constexpr GatedMlpPlan plan(const Config& config, const GatedMlpProblem& problem,
+                            const Machine& machine) {
+  detail::check_config(config);
+  detail::check_problem(problem);
+  return detail::plan_op(config, problem, machine);
+}
+
+constexpr ExpertsPlan plan(const Config& config, const ExpertsProblem& problem,
+                           const Machine& machine) {
+  detail::check_config(config);
+  detail::check_problem(problem);
+  return detail::plan_op(config, problem, machine);
+}
+
+}  // namespace kdispatch
