@@ -87,6 +87,9 @@ inline Weights read_weights(const std::filesystem::path& folder) {
   const ModelConfig config(folder);
   config.require("model_type", "bert");
   config.require("hidden_act", "gelu");
+  if (config.is_set("position_embedding_type")) {
+    config.require("position_embedding_type", "absolute");
+  }
 
   Weights model;
   model.width = config.size("hidden_size");

@@ -10,8 +10,10 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <set>
 #include <stdexcept>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -40,6 +42,7 @@ class Safetensors {
         fail("tensor " + name + " lies outside the file, which may be cut short");
       }
     }
+    check_tensors_fill(file_size - data_start_);
   }
 
   /// Reads an F32 or BF16 tensor, which must have the given shape.
@@ -79,8 +82,18 @@ class Safetensors {
   }
 
   void parse_header(const std::vector<char>& text) {
+    // The parser would keep the last of two equal names, and say nothing.
+    std::set<std::string> names;
+    const auto check_name = [&](int depth, nlohmann::json::parse_event_t event,
+                                const nlohmann::json& parsed) {
+      const bool is_name = depth == 1 && event == nlohmann::json::parse_event_t::key;
+      if (is_name && !names.insert(parsed.get<std::string>()).second) {
+        fail("the header repeats the name " + parsed.get<std::string>());
+      }
+      return true;
+    };
     try {
-      const auto header = nlohmann::json::parse(text);
+      const auto header = nlohmann::json::parse(text, check_name);
       for (const auto& [name, fields] : header.get_ref<const nlohmann::json::object_t&>()) {
         if (name == "__metadata__") continue;
         Entry& entry = entries_[name];
@@ -92,6 +105,19 @@ class Safetensors {
     } catch (const nlohmann::json::exception& error) {
       fail(std::string("the header is damaged: ") + error.what());
     }
+  }
+
+  /// The format gives each byte of the data to exactly one tensor.
+  void check_tensors_fill(std::uint64_t data_size) const {
+    std::set<std::tuple<std::uint64_t, std::uint64_t, std::string>> in_order;
+    for (const auto& [name, entry] : entries_) in_order.emplace(entry.begin, entry.end, name);
+    std::uint64_t filled = 0;
+    for (const auto& [begin, end, name] : in_order) {
+      if (begin < filled) fail("tensor " + name + " overlaps another");
+      if (begin > filled) fail("the data has a hole before tensor " + name);
+      filled = end;
+    }
+    if (filled != data_size) fail("the data has a hole after its last tensor");
   }
 
   template <class T>

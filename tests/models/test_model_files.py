@@ -105,10 +105,14 @@ DAMAGED = {
     "one offset": (with_words(data_offsets=[0]), "header is damaged"),
     "negative offset": (with_words(data_offsets=[-4, 316]), "outside the file"),
     "reversed offsets": (with_words(data_offsets=[320, 0]), "outside the file"),
-    "too few bytes": (with_words(data_offsets=[0, 4]), "does not match its shape"),
+    "too many bytes": (with_words(dtype="BF16"), "does not match its shape"),
+    "hole": (with_header(GOOD, lambda header: header.pop(WORDS)), "a hole before tensor"),
+    "hole at the end": (GOOD + bytes(4), "a hole after its last tensor"),
+    "overlap": (with_header(GOOD, lambda header: header.update(more=header[WORDS])), "overlaps"),
+    "repeated name": (GOOD.replace(b"query.bias", b"value.bias"), "repeats the name encoder."),
     "other shape": (with_words(shape=[8, 10]), "shape [8,10], expected [10,8]"),
     "other type": (with_words(dtype="I32"), "I32, expected F32 or BF16"),
-    "missing tensor": (with_header(GOOD, lambda header: header.pop(WORDS)), f"no tensor {WORDS}"),
+    "missing tensor": (GOOD.replace(b".word_", b".ward_"), f"no tensor {WORDS}"),
 }
 
 
@@ -123,6 +127,7 @@ def test_damaged_weights_are_refused(run, damage):
     [
         ("model_type", "gpt2"),
         ("hidden_act", "relu"),
+        ("position_embedding_type", "relative_key"),
         ("num_attention_heads", 0),
         ("num_attention_heads", 3),
         ("hidden_size", "8"),
