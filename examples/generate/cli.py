@@ -9,13 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jinja2 import TemplateError
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-
-from examples.support.model_files import ModelError, model_folder, read_settings, read_tokenizer
+from examples.generate.chat import folder_chat
+from examples.generate.gguf_file import GgufFile
+from examples.generate.sources import locate
+from examples.support.model_files import ModelError
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
-FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 PRECISIONS = ("f32", "bf16", "f16", "int8", "int4")
 NOTES = {
     "max_tokens": "stopped at --max-tokens",
@@ -23,32 +22,10 @@ NOTES = {
 }
 
 
-def tokenize(folder: Path, prompt: str) -> list[int]:
-    """Return the prompt's tokens: as a user's turn if the model has a chat template, else bare."""
-    path = folder / "tokenizer_config.json"
-    settings = read_settings(path)
-    tokenizer = read_tokenizer(folder)
-    if not isinstance(template := settings.get("chat_template"), str):
-        return tokenizer.encode(prompt, padding=None, truncation=None).ids
-    jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
-    try:
-        chat = jinja.from_string(template).render(
-            settings, messages=[{"role": "user", "content": prompt}], add_generation_prompt=True
-        )
-    except TemplateError as error:
-        raise ModelError(f"{path}: chat_template: {error}") from error
-    return tokenizer.encode(chat, add_special_tokens=False, padding=None, truncation=None).ids
-
-
-def end_tokens(folder: Path) -> list[int]:
-    tokens = read_settings(folder / "config.json").get("eos_token_id")
-    return [tokens] if isinstance(tokens, int) else tokens or []
-
-
-def replies(program: Path, folder: Path, request: Mapping[str, object]) -> Iterator[dict[str, Any]]:
+def replies(program: Path, model: Path, request: Mapping[str, object]) -> Iterator[dict[str, Any]]:
     """Run the C++ decoder, which reports its own errors on stderr, and yield its lines."""
     with subprocess.Popen(
-        [program, folder], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        [program, model], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as process:
         assert process.stdin and process.stdout
         with process.stdin:
@@ -67,12 +44,18 @@ def report(summary: Mapping[str, Any]) -> None:
             print(f"{phase}: {tokens} tokens, {tokens / seconds:.1f} a second", file=sys.stderr)
 
 
-def answer(program: Path, folder: Path, prompt: str, max_tokens: int, weights: str) -> None:
-    tokens = tokenize(folder, prompt)
-    text = read_tokenizer(folder).decode_stream(tokens, skip_special_tokens=True)
-    stop_at = end_tokens(folder)
-    request = {"prompt": tokens, "max_tokens": max_tokens, "stop_at": stop_at, "weights": weights}
-    for reply in replies(program, folder, request):
+def answer(program: Path, model: Path, prompt: str, max_tokens: int, weights: str | None) -> None:
+    request: dict[str, object]
+    if model.is_dir():
+        chat, request = folder_chat(model), {"weights": weights or "f32"}
+    else:
+        file = GgufFile(model)
+        request, chat = {"gguf": file.index()}, file.chat()
+        del file  # Its metadata can take hundreds of megabytes.
+    tokens = chat.tokenize(prompt)
+    text = chat.tokenizer.decode_stream(tokens, skip_special_tokens=True)
+    request |= {"prompt": tokens, "max_tokens": max_tokens, "stop_at": chat.end_tokens}
+    for reply in replies(program, model, request):
         if "token" in reply:
             print(text.step(reply["token"]) or "", end="", flush=True)
         else:
@@ -84,12 +67,12 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run example generate", description=__doc__)
     parser.add_argument("prompt", metavar="PROMPT", help="in quotes")
     parser.add_argument("--max-tokens", type=int, default=256, metavar="N", help="default: 256")
-    parser.add_argument("--weights", choices=PRECISIONS, default="f32", help="default: f32")
+    parser.add_argument("--weights", choices=PRECISIONS, help="for a folder; default: f32")
     parser.add_argument(
         "--model",
-        type=Path,
-        metavar="FOLDER",
-        help=f"a folder with {', '.join(FILES)} (default: download {REPOSITORY})",
+        default=REPOSITORY,
+        help="a folder, FILE.gguf, a repository of the Hugging Face hub, or REPOSITORY:FILE.gguf"
+        f" (default: {REPOSITORY})",
     )
     arguments = parser.parse_args(words)
     if not arguments.prompt.strip():
@@ -102,8 +85,10 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
 def main(program: Path, words: Sequence[str]) -> None:
     arguments = parse_arguments(words)
     try:
-        folder = model_folder(arguments.model, REPOSITORY, FILES)
-        answer(program, folder, arguments.prompt, arguments.max_tokens, arguments.weights)
+        model = locate(arguments.model)
+        if arguments.weights and not model.is_dir():
+            raise ModelError("--weights is for a folder: a GGUF file runs in the types that it has")
+        answer(program, model, arguments.prompt, arguments.max_tokens, arguments.weights)
     except (ModelError, UnicodeError) as error:
         sys.exit(f"generate: {error}")
     except subprocess.CalledProcessError as error:

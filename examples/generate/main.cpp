@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstdint>
 #include <exception>
+#include <filesystem>
 #include <iostream>
 #include <span>
 #include <stdexcept>
@@ -14,6 +16,8 @@
 #include <vector>
 
 #include "generate/decoder.hpp"
+#include "generate/folder.hpp"
+#include "generate/gguf.hpp"
 
 namespace generate = examples::generate;
 
@@ -22,10 +26,11 @@ struct Request {
   std::int64_t max_tokens = 1;
   std::vector<std::int64_t> stop_at;
   std::vector<std::size_t> logits_of;  // reported beside each new token
-  std::string weights = "f32";
+  std::string weights = "f32";         // for a folder
+  nlohmann::json gguf;                 // for a file: its index, from gguf_file.py
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Request, prompt, max_tokens, stop_at, logits_of,
-                                                weights)
+                                                weights, gguf)
 
 namespace {
 
@@ -58,6 +63,9 @@ const char* continue_prompt(generate::Decoder& decoder, const Request& request, 
   std::span<const float> logits = timed_feed(decoder, request.prompt, prefill);
   for (std::int64_t made = 1;; ++made) {
     const std::int64_t token = std::max_element(logits.begin(), logits.end()) - logits.begin();
+    if (!std::isfinite(logits[token])) {
+      throw std::runtime_error("the logits are not finite: the model's weights may be damaged");
+    }
     if (std::count(request.stop_at.begin(), request.stop_at.end(), token) > 0) return "end";
     print_token(token, logits, request);
     if (made == request.max_tokens) return "max_tokens";
@@ -66,17 +74,27 @@ const char* continue_prompt(generate::Decoder& decoder, const Request& request, 
   }
 }
 
-void serve(const Request& request, generate::Weights weights) {
+generate::Model read_model(const std::filesystem::path& path, const Request& request,
+                           const kdispatch::Config& config) {
+  if (!request.gguf.is_null()) return generate::read_gguf(path, request.gguf, config);
+  if (std::filesystem::is_regular_file(path)) {
+    throw std::invalid_argument("the request for a GGUF file must hold its index, as \"gguf\"");
+  }
+  return generate::read_folder(path, generate::precision_named(request.weights), config);
+}
+
+void serve(const std::filesystem::path& path, const Request& request) {
+  const auto config = kdispatch::Config::from_env();
+  generate::Model model = read_model(path, request, config);
   if (request.max_tokens < 1) throw std::invalid_argument("max_tokens must be at least 1");
   for (const std::size_t wanted : request.logits_of) {
-    if (std::cmp_greater_equal(wanted, weights.vocabulary)) {
+    if (std::cmp_greater_equal(wanted, model.vocabulary)) {
       throw std::invalid_argument("logits_of names a token that is not in the vocabulary");
     }
   }
-  const std::int64_t limit = weights.max_tokens;
+  const std::int64_t limit = model.max_tokens;
   const std::int64_t wanted = std::ssize(request.prompt) + std::min(request.max_tokens, limit);
-  generate::Decoder decoder(std::move(weights), std::min(wanted, limit),
-                            kdispatch::Config::from_env());
+  generate::Decoder decoder(std::move(model), std::min(wanted, limit), config);
   Phase prefill;
   Phase decode;
   const char* reason = continue_prompt(decoder, request, prefill, decode);
@@ -94,8 +112,7 @@ int main(int argc, char** argv) try {
               << '\n';
     return 2;
   }
-  const auto request = nlohmann::json::parse(std::cin).get<Request>();
-  serve(request, generate::read_weights(argv[1], generate::precision_named(request.weights)));
+  serve(argv[1], nlohmann::json::parse(std::cin).get<Request>());
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "generate: " << error.what() << '\n';

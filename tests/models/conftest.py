@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from examples.generate import cli as generate
+from examples.generate.sources import locate
 from examples.minilm import cli as minilm
 from examples.support.model_files import download
 
@@ -32,4 +33,21 @@ def generate_program(request):
 
 @pytest.fixture(scope="session")
 def generate_folder():
-    return download(generate.REPOSITORY, generate.FILES)
+    return locate(generate.REPOSITORY)
+
+
+@pytest.fixture
+def refusal(generate_program, capfd):
+    """Runs the generate command, which must fail with status 1, and returns what it says."""
+
+    def run(model, *words):
+        with pytest.raises(SystemExit) as stop:
+            generate.main(generate_program, ["Hi", "--model", str(model), *words])
+        out, err = capfd.readouterr()
+        assert not out
+        if isinstance(stop.value.code, str):  # Python prints it, and exits with 1.
+            return stop.value.code
+        assert stop.value.code == 1
+        return err
+
+    return run

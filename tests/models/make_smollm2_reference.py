@@ -12,7 +12,6 @@ import transformers
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STEPS = 32
 SAMPLES = 24
-# The long one is fed in more than one piece.
 PROMPTS = {
     "short": "Why is the sky blue?",
     "long": "".join(f"On day {day} we walked {day * 7 % 23} miles. " for day in range(1, 25))

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from examples.generate import cli
+from examples.generate.chat import folder_chat
 
 REFERENCE = json.loads(Path(__file__).with_name("smollm2_reference.json").read_text())
 SHORT = REFERENCE["short"]
@@ -31,9 +32,8 @@ def command(generate_program, generate_folder, tmp_path):
     """Runs the command on the model, with some of its settings changed."""
 
     def run(*words, **settings):
-        for name in cli.FILES:
-            if name != "config.json":
-                (tmp_path / name).symlink_to(generate_folder / name)
+        for name in ("tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+            (tmp_path / name).symlink_to(generate_folder / name)
         config = json.loads((generate_folder / "config.json").read_text())
         (tmp_path / "config.json").write_text(json.dumps(config | settings))
         cli.main(generate_program, [*words, "--model", str(tmp_path)])
@@ -44,7 +44,7 @@ def command(generate_program, generate_folder, tmp_path):
 @pytest.mark.parametrize("prompt", ["short", "long"])
 def test_logits_and_32_greedy_tokens_match(check, generate_folder, prompt):
     expected = REFERENCE[prompt]
-    assert cli.tokenize(generate_folder, expected["text"]) == expected["prompt"]
+    assert folder_chat(generate_folder).tokenize(expected["text"]) == expected["prompt"]
     check(expected, 32)
 
 
@@ -115,8 +115,8 @@ def test_full_cache_ends_the_answer(command, capfd):
         (["word " * 9000], {}, r"the prompt has 90\d\d tokens, expected 1 to 8192"),
         (["Hi", "--max-tokens", "0"], {}, "--max-tokens is 0"),
         (["Hi", "--weights", "int3"], {}, "--weights: invalid choice: 'int3'"),
-        (["Hi"], {"model_type": "gpt2"}, 'model_type is "gpt2", expected "llama"'),
-        (["Hi"], {"rope_scaling": {"factor": 8}}, "rope_scaling is set"),
+        (["Hi"], {"model_type": "gpt2"}, 'model_type is "gpt2", expected llama, granitemoe'),
+        (["Hi"], {"rope_scaling": {"factor": 8}}, "rope_scaling: rope_type is missing"),
         (["Hi"], {"tie_word_embeddings": False}, "there is no tensor lm_head.weight"),
     ],
 )

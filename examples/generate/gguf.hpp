@@ -1,0 +1,129 @@
+// Reads a model from a GGUF file. Its index, from gguf_file.py, says where each tensor lies.
+#pragma once
+
+#include <kdispatch/kdispatch.hpp>
+#include <nlohmann/json.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <filesystem>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "generate/read_model.hpp"
+#include "support/mapped_bytes.hpp"
+
+namespace examples::generate {
+
+struct GgufTensor {
+  std::uint32_t type = 0;
+  std::vector<std::int64_t> shape;  ///< the inputs come last
+  std::uint64_t offset = 0;
+  std::size_t size = 0;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GgufTensor, type, shape, offset, size)
+
+class GgufTensors final : public Tensors {
+ public:
+  GgufTensors(std::filesystem::path path, std::map<std::string, GgufTensor> tensors,
+              const kd::Config& config)
+      : path_(std::move(path)), unread_(std::move(tensors)), dispatcher_{config} {}
+
+  std::vector<float> vector(const Name& name, std::int64_t size) override {
+    // Taken as a table of one row, it may be of any type.
+    const kd::Weights table = read_stack(name.in_gguf, {size}, {.inputs = size, .outputs = 1})[0];
+    std::vector<float> values(size);
+    const std::int64_t row = 0;
+    kd::gather_rows(table, kd::view(&row, {1}), kd::view(values, {1, size}));
+    return values;
+  }
+
+  kd::Weights matrix(const Name& name, std::int64_t outputs, std::int64_t inputs) override {
+    return read_stack(name.in_gguf, {outputs, inputs}, {.inputs = inputs, .outputs = outputs})[0];
+  }
+
+  void read_experts(const Name& prefix, const Model& model, Layer& layer) override {
+    const auto read = [&](const std::string& part, std::int64_t outputs, std::int64_t inputs) {
+      return read_stack(prefix.in_gguf + "ffn_" + part + "_exps.weight",
+                        {model.experts, outputs, inputs}, {.inputs = inputs, .outputs = outputs});
+    };
+    layer.router = matrix(prefix + Name{"", "ffn_gate_inp.weight"}, model.experts, model.width);
+    const auto gates = read("gate", model.inner_width, model.width);
+    const auto ups = read("up", model.inner_width, model.width);
+    const auto downs = read("down", model.width, model.inner_width);
+    for (std::int64_t expert = 0; expert < model.experts; ++expert) {
+      layer.mlps.push_back({.gate = gates[expert], .up = ups[expert], .down = downs[expert]});
+    }
+  }
+
+  [[nodiscard]] bool has(const Name& name) const { return unread_.contains(name.in_gguf); }
+
+  /// A tensor that is left over, such as a bias, means another forward pass than ours.
+  void check_all_were_read() const {
+    if (!unread_.empty()) fail("tensor " + unread_.begin()->first + " is not supported");
+  }
+
+ private:
+  /// Imports each matrix of a tensor. Only that tensor is mapped, and only for that long.
+  std::vector<kd::Weights> read_stack(const std::string& name,
+                                      const std::vector<std::int64_t>& shape,
+                                      const kd::GgufExtents& extents) {
+    const auto entry = unread_.extract(name);
+    if (!entry) fail("there is no tensor " + name);
+    const GgufTensor& tensor = entry.mapped();
+    if (tensor.shape != shape) {
+      fail("tensor " + name + " has shape " + nlohmann::json(tensor.shape).dump() + ", expected " +
+           nlohmann::json(shape).dump());
+    }
+    try {
+      const MappedBytes mapped(path_, tensor.offset, tensor.size);
+      const std::size_t count = shape.size() == 3 ? shape.front() : 1;
+      const std::size_t each = tensor.size / count;
+      std::vector<kd::Weights> matrices;
+      for (std::size_t index = 0; index < count; ++index) {
+        matrices.push_back(kd::import_gguf_weights(dispatcher_, kd::GgufType{tensor.type},
+                                                   mapped.bytes().subspan(index * each, each),
+                                                   extents));
+      }
+      return matrices;
+    } catch (const std::exception& error) {
+      fail("tensor " + name + ": " + error.what());
+    }
+  }
+
+  [[noreturn]] void fail(const std::string& cause) const {
+    throw std::runtime_error(path_.string() + ": " + cause);
+  }
+
+  std::filesystem::path path_;
+  std::map<std::string, GgufTensor> unread_;
+  kd::RuntimeDispatcher dispatcher_;
+};
+
+inline Model read_gguf(const std::filesystem::path& file, const nlohmann::json& index,
+                       const kd::Config& config = {}) {
+  const auto settings = ModelConfig::from(index.at("config"), file);
+  GgufTensors tensors(file, index.at("tensors").get<std::map<std::string, GgufTensor>>(), config);
+  Model model = read_model(settings, tensors);
+  model.quantize_activations = true;
+
+  // These files order the rows of Q and K so that the elements that rotate together are neighbours.
+  const std::string type = settings.text("model_type");
+  if (type == "llama" || type == "granitemoe") model.rope_style = kd::RopeStyle::Interleaved;
+
+  // Llama 3's rope scaling comes as a divisor for each frequency.
+  if (const Name name{"", "rope_freqs.weight"}; tensors.has(name)) {
+    const std::vector<float> divisors = tensors.vector(name, std::ssize(model.frequencies));
+    for (std::size_t pair = 0; pair < divisors.size(); ++pair) {
+      model.frequencies[pair] /= divisors[pair];
+    }
+  }
+  tensors.check_all_were_read();
+  return model;
+}
+
+}  // namespace examples::generate

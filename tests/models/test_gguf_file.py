@@ -1,0 +1,152 @@
+"""GGUF files that the generate example must refuse, on a tiny model."""
+
+import struct
+import subprocess
+
+import gguf
+import numpy as np
+import pytest
+from gguf import GGMLQuantizationType as Type
+from tiny_models import write_folder
+from write_gguf import write_gguf
+
+from examples.generate import cli
+from examples.generate.gguf_file import GgufFile
+
+QUERY = "blk.0.attn_q.weight"
+
+
+@pytest.fixture
+def path(tmp_path):
+    write_gguf(write_folder(tmp_path, "llama"), tmp_path / "model.gguf", lambda _: Type.Q8_0)
+    return tmp_path / "model.gguf"
+
+
+def rewrite(path, values=(), tensors=()):
+    """Changes some of the file's values and (data, type) tensors. None takes one out."""
+    reader = gguf.GGUFReader(path)
+    old = {key: field.contents() for key, field in reader.fields.items() if key[:5] != "GGUF."}
+    values = old | dict(values)
+    tensors = {t.name: (np.array(t.data), t.tensor_type) for t in reader.tensors} | dict(tensors)
+    writer = gguf.GGUFWriter(path, values.pop("general.architecture"))
+    for key, value in values.items():
+        if value is not None:
+            writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+    for name, tensor in tensors.items():
+        if tensor is not None:
+            writer.add_tensor(name, tensor[0], raw_dtype=tensor[1])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def overwrite(path, offset, data):
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+def test_file_cut_anywhere_is_refused(refusal, path):
+    whole = path.read_bytes()
+    for size in [1, *range(4, gguf.GGUFReader(path).data_offset + 200, 97), len(whole) - 1]:
+        path.write_bytes(whole[:size])
+        assert f"{path}: the file is cut short" in refusal(path)
+
+
+@pytest.mark.parametrize("text", [b"", b"<html>Not found</html>", b"GGUF\x09\0\0\0"])
+def test_other_files_are_refused(refusal, path, text):
+    path.write_bytes(text)
+    assert f"{path}: the file is damaged, or is not GGUF" in refusal(path)
+
+
+@pytest.mark.parametrize(
+    ("after", "skip", "data", "cause"),
+    [
+        ("GGUF", 0, struct.pack(">I", 3), "big-endian"),
+        ("GGUF", 4, struct.pack("<Q", 2**60), "damaged"),
+        ("GGUF", 12, struct.pack("<Q", 2**60), "damaged"),
+        ("llama.block_count", 0, struct.pack("<I", 77), "77 is not a valid GGUFValueType"),
+        ("tokenizer.ggml.token_type", 8, struct.pack("<Q", 2**60), f"a list of {2**60} items"),
+        ("tokenizer.chat_template", 12, b"\xff", "can't decode byte 0xff"),
+        (QUERY, 4, struct.pack("<Q", 33), "not a multiple of Q8_0 block size"),
+        (QUERY, 20, struct.pack("<I", 999), f"{QUERY} has the unknown type 999"),
+        (QUERY, 24, struct.pack("<Q", 0), "overlap"),
+        (QUERY, 24, struct.pack("<Q", 2**40), "a size in it is damaged"),
+    ],
+)
+def test_damaged_header_is_refused(refusal, path, after, skip, data, cause):
+    overwrite(path, path.read_bytes().index(after.encode()) + len(after) + skip, data)
+    message = refusal(path)
+    assert message.startswith(f"generate: {path}: ")
+    assert cause in message
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"general.architecture": "gemma3"}, "is 'gemma3', expected one of llama, granitemoe"),
+        ({"llama.block_count": None}, "llama.block_count is missing"),
+        ({"llama.block_count": 3}, "there is no tensor blk.2.attn_norm.weight"),
+        ({"llama.block_count": 1}, "tensor blk.1.attn_k.weight is not supported"),
+        ({"llama.feed_forward_length": 64}, "has shape [96,64], expected [64,64]"),
+        ({"llama.attention.head_count": 0}, "num_attention_heads is 0"),
+        ({"llama.rope.freq_base": float("nan")}, "llama.rope.freq_base is nan"),
+        ({"llama.rope.dimension_count": 8}, "rotary_dim is 8, expected 16"),
+        ({"llama.rope.scaling.type": "yarn", "llama.rope.scaling.factor": 4.0}, '"yarn", expected'),
+        ({"split.count": 2}, "one part of a split model"),
+        ({"tokenizer.ggml.tokens": None}, "tokenizer.ggml.tokens is missing"),
+        ({"tokenizer.ggml.model": "bert"}, "its kind is 'bert', expected gpt2 or llama"),
+        ({"tokenizer.ggml.pre": "tekken"}, "its pre-tokenizer is 'tekken', expected one of"),
+        ({"tokenizer.ggml.merges": ["no such"]}, "the tokenizer: "),
+        ({"tokenizer.chat_template": "{% if %}"}, "chat_template: "),
+    ],
+)
+def test_bad_values_are_refused(refusal, path, values, cause):
+    rewrite(path, values)
+    message = refusal(path)
+    assert message.startswith(f"generate: {path}: ")
+    assert cause in message
+
+
+@pytest.mark.parametrize(
+    ("name", "tensor", "cause"),
+    [
+        (QUERY, None, f"there is no tensor {QUERY}"),
+        ("token_embd.weight", None, "there is no matrix token_embd.weight"),
+        ("blk.0.attn_q.bias", (np.ones(64, np.float32), None), "attn_q.bias is not supported"),
+        (QUERY, (np.full((64, 64), np.nan, np.float16), None), "the logits are not finite"),
+    ],
+)
+def test_bad_tensors_are_refused(refusal, path, name, tensor, cause):
+    rewrite(path, tensors={name: tensor})
+    assert cause in refusal(path)
+
+
+def test_type_that_we_lack_is_named_with_those_that_we_have(refusal, path):
+    block, size = gguf.GGML_QUANT_SIZES[Type.IQ2_XXS]
+    words = np.zeros((128, size), np.uint8), Type.IQ2_XXS
+    rewrite(path, {"llama.embedding_length": block}, {"token_embd.weight": words})
+    message = refusal(path)
+    assert all(part in message for part in ("tensor token_embd.weight", "IQ2_XXS", "Q4_K", "MXFP4"))
+
+
+def test_scale_that_is_not_finite_is_refused(refusal, path):
+    offset = GgufFile(path).index()["tensors"][QUERY]["offset"]
+    overwrite(path, offset, struct.pack("<e", np.inf))
+    message = refusal(path)
+    assert f"tensor {QUERY}: " in message
+    assert "finite" in message
+
+
+def test_weights_option_is_refused(refusal, path):
+    assert "--weights is for a folder" in refusal(path, "--weights", "int8")
+
+
+def test_program_checks_the_index_against_the_file(generate_program, path, capfd):
+    index = GgufFile(path).index()
+    path.write_bytes(path.read_bytes()[:-100])
+    for request, cause in [({"gguf": index}, "outside the file"), ({}, "must hold its index")]:
+        with pytest.raises(subprocess.CalledProcessError, match="status 1"):
+            list(cli.replies(generate_program, path, request | {"prompt": [1]}))
+        assert cause in capfd.readouterr().err

@@ -1,0 +1,75 @@
+"""Tokenizers built from GGUF's vocabularies, on ones small enough to spell out the answers."""
+
+import pytest
+from gguf import TokenType
+
+from examples.generate.gguf_tokenizer import build_tokenizer
+
+ROLES = {"<unk>": TokenType.UNKNOWN, "<s>": TokenType.CONTROL, "<think>": TokenType.USER_DEFINED}
+
+
+def tokenizer_of(pieces, **values):
+    tokens = [*ROLES, *pieces]
+    roles = [ROLES.get(token, TokenType.NORMAL) for token in tokens]
+    return build_tokenizer({"tokens": tokens, "token_type": roles, "bos_token_id": 1, **values})
+
+
+def byte_level(name, **values):
+    merges = ["1 2", "3 4", "12 34", "( a", "' S", "Ã ©"]
+    pieces = [*"1234(a'SbeÃ©Ìģ", "ab", *(merge.replace(" ", "") for merge in merges)]
+    return tokenizer_of(pieces, model="gpt2", pre=name, merges=merges, **values)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("gpt-2", "1234(a'S", "1234 ( a ' S"),
+        ("smollm", "1234(a'S", "1 2 3 4 ( a ' S"),
+        ("refact", "1234(a'S", "1 2 3 4 ( a ' S"),
+        ("qwen2", "1234(a'S", "1 2 3 4 (a 'S"),
+        ("llama-bpe", "1234(a'S", "<s> 12 3 4 (a 'S"),
+        ("llama-bpe", "ab", "<s> ab"),  # no merge makes it
+        ("qwen2", "ab", "a b"),
+        ("qwen2", "e\N{COMBINING ACUTE ACCENT}", "Ã©"),
+        ("smollm", "e\N{COMBINING ACUTE ACCENT}", "e Ì ģ"),
+        ("qwen2", "<s>a<think>", "<s> a <think>"),
+    ],
+)
+def test_each_pre_tokenizer_cuts_its_own_way(name, text, expected):
+    assert byte_level(name).tokenize(text) == expected.split()
+
+
+def test_file_decides_on_the_first_token():
+    assert byte_level("llama-bpe", add_bos_token=False).tokenize("a") == ["a"]
+    assert byte_level("qwen2", add_bos_token=True).tokenize("a") == ["<s>", "a"]
+
+
+def test_only_control_tokens_are_left_out_of_the_text():
+    tokenizer = byte_level("qwen2")
+    assert tokenizer.decode(tokenizer.encode("<s><think>é")) == "<think>é"
+
+
+def sentence_piece(**values):
+    scores = dict.fromkeys([*(f"<0x{byte:02X}>" for byte in range(256)), *"▁abc"], 0)
+    scores |= {"ab": -3, "bc": -1, "▁a": -4, "▁ab": -5}
+    return tokenizer_of(scores, model="llama", scores=[0, 0, 0, *scores.values()], **values)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("ab ab", "<s> ▁ab ▁ab"),
+        (" ab", "<s> ▁ ▁ab"),
+        ("abc", "<s> ▁a bc"),  # bc scores better than ab
+        ("cé", "<s> ▁ c <0xC3> <0xA9>"),
+        ("a<s>a", "<s> ▁a <s> ▁a"),
+    ],
+)
+def test_sentence_piece_merges_by_score(text, expected):
+    assert sentence_piece().tokenize(text) == expected.split()
+
+
+def test_sentence_piece_may_have_no_leading_space():
+    tokenizer = sentence_piece(add_space_prefix=False)
+    assert tokenizer.tokenize("ab a") == ["<s>", "ab", "▁a"]
+    assert tokenizer.decode(tokenizer.encode("ab cé")) == "ab cé"

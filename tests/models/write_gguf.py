@@ -1,0 +1,154 @@
+"""Write a Hugging Face folder of a llama, granitemoe, qwen2 or qwen3 model as a GGUF file."""
+
+import argparse
+import json
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+import safetensors
+from gguf import GGMLQuantizationType as Type
+from gguf import TokenType
+from numpy.typing import NDArray
+
+from examples.generate.sources import locate
+
+Array = NDArray[Any]
+Config = Mapping[str, Any]
+
+
+def head_width(config: Config) -> int:
+    return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
+
+
+def rope_of(config: Config) -> dict[str, Any]:
+    nested = config.get("rope_parameters") or config.get("rope_scaling") or {}
+    return {"rope_theta": config.get("rope_theta"), "rope_type": "default", **nested}
+
+
+def add_settings(writer: gguf.GGUFWriter, config: Config) -> None:
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_key_length(head_width(config))
+    writer.add_value_length(head_width(config))
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    rope = rope_of(config)
+    writer.add_rope_dimension_count(head_width(config))
+    writer.add_rope_freq_base(rope["rope_theta"])
+    if rope["rope_type"] not in ("default", "llama3"):
+        writer.add_rope_scaling_type(gguf.RopeScalingType(rope["rope_type"]))
+        writer.add_rope_scaling_factor(rope["factor"])
+    if config["model_type"] == "granitemoe":
+        writer.add_expert_count(config["num_local_experts"])
+        writer.add_expert_used_count(config["num_experts_per_tok"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
+
+
+def splitting_of(tokenizer: Config, config: Config) -> str:
+    """GGUF's name for the pre-tokenizer."""
+    if config["model_type"].startswith("qwen"):
+        return "qwen2"
+    if tokenizer["model"].get("ignore_merges"):
+        return "llama-bpe"
+    steps = tokenizer["pre_tokenizer"].get("pretokenizers", [])
+    return "smollm" if any(step["type"] == "Digits" for step in steps) else "gpt-2"
+
+
+def add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: Config) -> None:
+    tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
+    model = tokenizer["model"]
+    is_sentence_piece = model.get("byte_fallback", False)
+    byte_pieces = {f"<0x{byte:02X}>" for byte in range(256)}
+    entries = [(f"[PAD{index}]", TokenType.UNUSED) for index in range(config["vocab_size"])]
+    for token, index in model["vocab"].items():
+        is_byte = is_sentence_piece and token in byte_pieces
+        entries[index] = token, TokenType.BYTE if is_byte else TokenType.NORMAL
+    for added in tokenizer["added_tokens"]:
+        role = TokenType.CONTROL if added["special"] else TokenType.USER_DEFINED
+        entries[added["id"]] = added["content"], role
+    writer.add_token_list([token for token, _ in entries])
+    writer.add_token_types([role for _, role in entries])
+
+    if is_sentence_piece:
+        # A piece scores the higher, the earlier a merge makes it.
+        pairs = [each.split(" ") if isinstance(each, str) else each for each in model["merges"]]
+        scores = {"".join(pair): -float(rank) for rank, pair in reversed(list(enumerate(pairs)))}
+        writer.add_tokenizer_model("llama")
+        writer.add_token_scores([scores.get(token, 0.0) for token, _ in entries])
+    else:
+        writer.add_tokenizer_model("gpt2")
+        writer.add_tokenizer_pre(splitting_of(tokenizer, config))
+    gguf.SpecialVocab(folder, load_merges=not is_sentence_piece).add_to_gguf(writer, quiet=True)
+
+
+def stored_tensors(folder: Path) -> Iterator[tuple[str, Array]]:
+    for path in sorted(folder.glob("model*.safetensors")):
+        tensors = safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
+        for name, tensor in sorted(tensors, key=lambda entry: entry[0]):
+            data = np.frombuffer(tensor.pop("data"), np.uint8)
+            yield name, gguf.dequantize(data, Type[tensor["dtype"]]).reshape(tensor["shape"])
+
+
+def llama3_divisors(config: Config) -> Array:
+    rope, width = rope_of(config), head_width(config)
+    wavelengths = 2 * np.pi * rope["rope_theta"] ** (np.arange(0, width, 2) / width)
+    turns = rope["original_max_position_embeddings"] / wavelengths
+    limits = [rope["low_freq_factor"], rope["high_freq_factor"]]
+    return np.asarray(1 / np.interp(turns, limits, [1 / rope["factor"], 1]), np.float32)
+
+
+def gguf_tensors(folder: Path, config: Config) -> Iterator[tuple[str, Array]]:
+    kind = config["model_type"]
+    architecture = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == kind)
+    names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
+    if rope_of(config)["rope_type"] == "llama3":
+        yield "rope_freqs.weight", llama3_divisors(config)
+    for name, tensor in stored_tensors(folder):
+        if name.endswith("input_linear.weight"):
+            for part, half in zip(("gate", "up"), np.split(tensor, 2, axis=1), strict=True):
+                yield f"blk.{name.split('.')[2]}.ffn_{part}_exps.weight", half
+            continue
+        if kind in ("llama", "granitemoe") and name.endswith(("q_proj.weight", "k_proj.weight")):
+            # GGUF rotates neighbouring elements of a head, and transformers its two halves.
+            halves = tensor.reshape(-1, 2, head_width(config) // 2, tensor.shape[1])
+            tensor = halves.swapaxes(1, 2).reshape(tensor.shape)
+        stem, _, suffix = name.rpartition(".")
+        yield f"{names[stem]}.{suffix}", tensor
+
+
+def write_gguf(
+    folder: Path, target: Path, type_of: Callable[[str], Type] = lambda _: Type.F16
+) -> None:
+    """`type_of` gives each matrix's type by its name. Vectors and routers stay in f32."""
+    config = json.loads((folder / "config.json").read_bytes())
+    writer = gguf.GGUFWriter(target, config["model_type"])
+    add_settings(writer, config)
+    add_tokenizer(writer, folder, config)
+    for name, tensor in gguf_tensors(folder, config):
+        stored = Type.F32 if tensor.ndim == 1 or "ffn_gate_inp" in name else type_of(name)
+        writer.add_tensor(name, gguf.quantize(tensor, stored), raw_dtype=stored)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", help="a folder, or a repository of the Hugging Face hub")
+    parser.add_argument("target", type=Path, metavar="FILE.gguf")
+    arguments = parser.parse_args()
+    write_gguf(locate(arguments.model), arguments.target)
+
+
+if __name__ == "__main__":
+    main()
