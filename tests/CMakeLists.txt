@@ -52,6 +52,21 @@ kdispatch_test_each_instruction_set(differential kdispatch_differential 5000 0)
 kdispatch_test_each_instruction_set(long_differential kdispatch_differential 100000 5000
   CONFIGURATIONS Full)
 
+# Its files instantiate the same templates, so they compile several times faster as one.
+kdispatch_add_suite(weights kdispatch_problems)
+target_sources(kdispatch_weights_tests PRIVATE support/main.cpp)
+set_target_properties(kdispatch_weights_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
+  UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+target_compile_definitions(kdispatch_weights_tests PRIVATE
+  KDISPATCH_VERSION2_DIR="${CMAKE_CURRENT_SOURCE_DIR}/weights/version2")
+kdispatch_test_each_instruction_set(weights kdispatch_weights_tests)
+
+# For gguf/test_against_gguf.py.
+add_executable(kdispatch_gguf_tensor gguf/main.cpp)
+target_link_libraries(kdispatch_gguf_tensor PRIVATE kdispatch::compiled)
+target_compile_options(kdispatch_gguf_tensor PRIVATE -O0)
+add_dependencies(kdispatch_tests kdispatch_gguf_tensor)
+
 # These two call oneTBB themselves.
 if(KDISPATCH_WITH_TBB)
   kdispatch_add_suite(unit kdispatch::compiled $<TARGET_NAME_IF_EXISTS:GTest::gmock>)
@@ -77,7 +92,7 @@ target_compile_options(kdispatch_pools_tests PRIVATE -O0)
 kdispatch_test_each_instruction_set(pools kdispatch_pools_tests)
 
 # The kernels are optimised in any case. The tests around them take longer to compile than to run.
-foreach(target unit_tests precision_tests robustness_tests problems differential)
+foreach(target unit_tests precision_tests weights_tests robustness_tests problems differential)
   if(TARGET kdispatch_${target})
     target_compile_options(kdispatch_${target} PRIVATE $<$<CONFIG:Release>:-O1>)
   endif()

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "differential/bounded.hpp"
 #include "differential/matmul.hpp"
 #include "support/quantized.hpp"
 
@@ -172,19 +173,6 @@ Problem draw_integer_matmul(Draw& draw) {
 inline Problem draw_any_integer_matmul(Draw& draw) {
   return draw.random.one_in(2) ? draw_integer_matmul<std::uint8_t>(draw)
                                : draw_integer_matmul<std::int8_t>(draw);
-}
-
-/// Half a step of each run's scale, which has a floor.
-inline Values quantizing_error(const Values& a, Index k, Index run) {
-  Values error(a.size());
-  for (Index row = 0; row < std::ssize(a); row += k) {
-    for (Index first = row; first < row + k; first += run) {
-      const Index end = std::min(first + run, row + k);
-      const double peak = largest_magnitude({a.begin() + first, a.begin() + end});
-      std::fill(error.begin() + first, error.begin() + end, std::max(peak, 0x1p-119) / 253.99);
-    }
-  }
-  return error;
 }
 
 inline Problem draw_quantized_matmul(Draw& draw) {

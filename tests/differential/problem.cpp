@@ -5,9 +5,12 @@
 #include "differential/attention.hpp"
 #include "differential/conv.hpp"
 #include "differential/matmul.hpp"
+#include "differential/mlp.hpp"
 #include "differential/narrow_matmul.hpp"
 #include "differential/rows.hpp"
 #include "differential/storage.hpp"
+#include "differential/top_k.hpp"
+#include "differential/weights_matmul.hpp"
 #include "support/configs.hpp"
 
 namespace differential {
@@ -27,18 +30,22 @@ const std::map<std::string_view, Drawer> drawers{
     {"average_pool2d", draw_pool<true>},
     {"conv2d", draw_conv},
     {"convert", draw_any_convert},
+    {"gated_mlp", draw_gated_mlp},
     {"gather_rows", draw_any_gather},
     {"layer_norm", either_precision<draw_layer_norm<float>, draw_layer_norm<double>>},
     {"matmul", either_precision<draw_matmul<float>, draw_matmul<double>>},
     {"matmul_half", draw_any_half_matmul},
     {"matmul_integer", draw_any_integer_matmul},
     {"matmul_quantized", draw_quantized_matmul},
+    {"matmul_weights", draw_weights_matmul},
     {"max_pool2d", draw_pool<false>},
+    {"mixture_of_experts", draw_experts},
     {"multiply", either_precision<draw_arithmetic<float, false>, draw_arithmetic<double, false>>},
     {"rms_norm", either_precision<draw_rms_norm<float>, draw_rms_norm<double>>},
     {"rope", draw_rope},
     {"sdpa", draw_sdpa},
-    {"softmax", either_precision<draw_softmax<float>, draw_softmax<double>>}};
+    {"softmax", either_precision<draw_softmax<float>, draw_softmax<double>>},
+    {"top_k", either_precision<draw_top_k<float>, draw_top_k<double>>}};
 
 /// Over 1 if `found` is wrong.
 double error_ratio(double found, double expected, double bound) {

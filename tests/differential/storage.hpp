@@ -6,6 +6,7 @@
 #include <kdispatch/gather_rows.hpp>
 
 #include "differential/draw.hpp"
+#include "support/known_weights.hpp"
 #include "support/quantized.hpp"
 
 namespace differential {
@@ -84,6 +85,11 @@ inline Problem draw_any_gather(Draw& draw) {
   Random& random = draw.random;
   const Index k = draw.extent(140);
   const Index n = std::max<Index>(draw.extent(70), 1);
+  if (random.one_in(2)) {
+    const KnownWeights b = any_weights(random, random.among<Index>({k, 96, 256, 512}), n);
+    draw.note("weights", b.name);
+    return draw_gather_from<float>(draw, b.weights, b.matrix());
+  }
   switch (random.between(0, 4)) {
     case 0: return draw_packed_gather<float, float>(draw, k, n);
     case 1: return draw_packed_gather<kd::bfloat16, float>(draw, k, n);

@@ -8,26 +8,14 @@
 
 #include "support/allocations.hpp"
 #include "support/checks.hpp"
+#include "support/known_weights.hpp"
 #include "support/quantized.hpp"
 
 namespace {
 
 namespace kd = kdispatch;
 using namespace support;
-using Bytes = std::vector<std::byte>;
 using Span = std::span<const std::byte>;
-
-/// A copy that ends `slack` bytes before a guard page.
-struct Guarded {
-  explicit Guarded(Span from, std::size_t slack = 0) : memory(from.size() + slack) {
-    const auto place = std::as_writable_bytes(memory.bytes()).last(from.size() + slack);
-    std::copy(from.begin(), from.end(), place.begin());
-    bytes = place.first(from.size());
-  }
-
-  GuardedMemory memory;
-  Span bytes;
-};
 
 /// The result of a call that reads all of the weights. A, B and C are the types of a matmul.
 template <class A, class C, class Weights>
@@ -45,6 +33,7 @@ Values use(const kd::PackedWeights<kd::bfloat16>& w) { return product_with<float
 Values use(const kd::PackedWeights<kd::float16>& w) { return product_with<float, float>(w); }
 Values use(const kd::PackedWeights<std::int8_t>& w) { return product_with<std::int8_t, int>(w); }
 Values use(const kd::QuantizedWeights& w) { return product_with<float, float>(w); }
+Values use(const kd::Weights& w) { return product_with<float, float>(w); }
 
 Values use(const kd::PackedConvWeights& weights) {
   const auto [outputs, inputs, height, width] = weights.extents();
@@ -88,6 +77,9 @@ std::vector<Sample> samples(Index k, Index n) {
     return Sample(
         kd::pack_conv_weights(Tensor<float, 4>(random, extents).view(), {.groups = groups}));
   };
+  const auto gguf = [&](GgufType type, Index outputs) {
+    return gguf_weights(random, type, (k + 255) / 256 * 256, outputs).weights;
+  };
   return {packed_sample<float>(random, k, n),
           packed_sample<double>(random, k, n),
           packed_sample<kd::bfloat16>(random, k, n),
@@ -95,6 +87,9 @@ std::vector<Sample> samples(Index k, Index n) {
           packed_sample<std::int8_t>(random, k, n),
           Sample(kd::quantize_weights(Tensor<float, 2>(random, {k, n}).view())),
           Sample(Imported<std::uint8_t>(random, k, n, {4, 16}, Scales::Float, true).weights),
+          Sample(gguf(GgufType::Q4_K, n)),
+          Sample(kd::slice_outputs(gguf(GgufType::MXFP4, 64 + n), 64, n)),
+          Sample(kd::join_outputs({gguf(GgufType::Q2_K, n), gguf(GgufType::IQ4_NL, 3)})),
           filter({n, k, 3, 3}, 1),
           filter({2 * n, k, 1, 2}, 2),
           filter({n + 1, 1, 2, 2}, n + 1)};
@@ -204,8 +199,31 @@ TEST(StoredWeights, OfAnotherKindOrVersionAreNamed) {
   };
   EXPECT_TRUE(refuses(load(bytes), {"hold QuantizedWeights, expected PackedWeights<float>"}));
   EXPECT_TRUE(refuses(load(with_word(bytes, 4, 99)), {"unknown kind"}));
-  EXPECT_TRUE(refuses(load(with_word(bytes, 1, 2)), {"format version 2", "reads version 1"}));
+  EXPECT_TRUE(refuses(load(with_word(bytes, 1, 2)), {"damaged", "version"}));
+  EXPECT_TRUE(refuses(load(with_word(bytes, 1, 3)), {"format version 3", "reads version", "2"}));
   EXPECT_TRUE(refuses(load(Bytes(256)), {"not saved weights"}));
+}
+
+TEST(StoredWeights, ThatAreJoinedAreRefusedUnlessEachPartFitsTheWhole) {
+  Random random(5);
+  const kd::Weights part = gguf_weights(random, GgufType::Q4_0, 32, 9).weights;
+  const Bytes whole = kd::save_weights(kd::join_outputs({part, part}));
+  const auto with_last_part = [&](const Bytes& record) {
+    Bytes bytes(whole.begin(), whole.end() - std::ssize(kd::save_weights(part)));
+    bytes.insert(bytes.end(), record.begin(), record.end());
+    return [forged = with_word(bytes, 2, std::ssize(bytes))] {
+      kd::load_weights<kd::Weights>(Guarded(forged).bytes);
+    };
+  };
+  const Bytes sound = kd::save_weights(part);
+  EXPECT_NO_THROW(with_last_part(sound)());
+  for (const Bytes& wrong : {Bytes(), Bytes(sound.begin(), sound.end() - 64), whole,
+                             with_word(sound, 6, 8), with_word(sound, 6, 10),
+                             kd::save_weights(gguf_weights(random, GgufType::Q4_0, 64, 9).weights),
+                             packed_sample<double>(random, 32, 9).bytes,
+                             packed_sample<std::int8_t>(random, 32, 9).bytes}) {
+    EXPECT_TRUE(refuses(with_last_part(wrong), {"load_weights"}));
+  }
 }
 
 TEST(StoredWeights, WithWrongFieldsAndARightChecksumAreRefusedOrSafeToUse) {

@@ -3,31 +3,21 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <fstream>
-#include <iterator>
 #include <kdispatch/kdispatch.hpp>
 #include <string>
 #include <vector>
 
 #include "support/checks.hpp"
 #include "support/quantized.hpp"
+#include "support/records.hpp"
 
 namespace {
 
 namespace kd = kdispatch;
 using namespace support;
-using Bytes = std::vector<std::byte>;
 
 std::vector<Bytes> records_of(const std::string& name) {
-  std::ifstream file(KDISPATCH_VERSION1_DIR "/" + name + ".bin", std::ios::binary);
-  const std::vector<char> all(std::istreambuf_iterator<char>(file), {});
-  std::vector<Bytes> records;
-  for (auto rest = std::as_bytes(std::span(all)); !rest.empty();) {
-    const auto record = rest.first(kd::saved_weights_size(rest));
-    records.emplace_back(record.begin(), record.end());
-    rest = rest.subspan(record.size());
-  }
-  return records;
+  return records_in(KDISPATCH_VERSION1_DIR "/" + name + ".bin");
 }
 
 /// Integers from -7 to 7, times `unit`.
@@ -50,6 +40,12 @@ Bytes check_matrix(const Bytes& record, Index k, Index n) {
   const auto b = kd::view(values, {k, n});
   const auto loaded = kd::load_weights<kd::PackedWeights<T>>(record);
   EXPECT_TRUE(near(read_back<Out>(loaded), values_of(b), 0));
+  const auto as_weights = [&] { return read_back(kd::load_weights<kd::Weights>(record)); };
+  if constexpr (std::same_as<Out, float>) {
+    EXPECT_TRUE(near(as_weights(), values_of(b), 0));
+  } else {
+    EXPECT_TRUE(refuses(as_weights, {"the bytes hold PackedWeights", "expected Weights"}));
+  }
   Bytes saved = kd::save_weights(kd::pack_weights(b));
   EXPECT_TRUE(kd::save_weights(loaded) == saved);
   return saved;
@@ -60,6 +56,7 @@ void check_filter(const Bytes& record, const Extents<4>& extents, Index groups) 
   const auto raw = kd::view(values, extents);
   const auto loaded = kd::load_weights<kd::PackedConvWeights>(record);
   ASSERT_EQ(loaded.extents(), extents);
+  EXPECT_TRUE(refuses([&] { kd::load_weights<kd::Weights>(record); }, {"PackedConvWeights"}));
 
   Random random(1);
   const kd::ConvOptions options{.groups = groups};
@@ -111,6 +108,7 @@ void check_quantized(const Bytes& record, Index k, kd::QuantizeOptions options, 
   EXPECT_EQ(loaded.bits(), options.bits);
   EXPECT_EQ(loaded.block(), options.block);
   EXPECT_TRUE(near(read_back(loaded), expected, 0));
+  EXPECT_TRUE(near(read_back(kd::load_weights<kd::Weights>(record)), expected, 0));
   EXPECT_TRUE(record == kd::save_weights(kd::import_quantized_weights(
                             kd::view(codes, {k, n}), kd::view(scales, {blocks, n}),
                             kd::view(zeros, {blocks, n}), options)));

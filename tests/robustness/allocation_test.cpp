@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <kdispatch/conv.hpp>
 #include <kdispatch/stored_weights.hpp>
+#include <kdispatch/weights.hpp>
 #include <memory>
 #include <new>
 #include <span>
@@ -17,6 +18,7 @@
 #include "differential/problem.hpp"
 #include "support/checks.hpp"
 #include "support/configs.hpp"
+#include "support/gguf.hpp"
 
 namespace {
 /// 1 fails this thread's next allocation, and 0 none.
@@ -171,12 +173,16 @@ TEST(FailedAllocation, ReachesTheCallerWhoMakesWeights) {
   const Tensor<std::int8_t, 2> bytes(random, {70, 40}, Storage::Dense, Fill::Integers);
   const Tensor<float, 2> tiny(random, {70, 40});  // denormal scales take a second buffer
   for_each_element(tiny.view(), [](float& weight) { weight *= 0x1p-130F; });
+  const GgufTensor tensor(random, GgufType::Q4_K, 256, 40);
   for (const kd::Config& config : Configs{{.max_threads = 1}, {.kernel = eager}}) {
     const kd::RuntimeDispatcher on{config};
     fail_each_allocation("q4", [&] { return kd::quantize_weights(on, floats.view(), {4}); });
     fail_each_allocation("tiny q8", [&] { return kd::quantize_weights(on, tiny.view()); });
     fail_each_allocation("bf16", [&] { return kd::pack_weights(on, halves.view()); });
     fail_each_allocation("i8", [&] { return kd::pack_weights(on, bytes.view()); });
+    fail_each_allocation("gguf", [&] {
+      return kd::import_gguf_weights(on, GgufType::Q4_K, tensor.bytes, {256, 40});
+    });
   }
 }
 
@@ -200,6 +206,8 @@ TEST(FailedAllocation, ReachesTheCallerWhoSavesOrLoadsWeights) {
   const kd::RuntimeDispatcher on{};
   fail_to_save_and_load(kd::pack_weights(on, matrix.view()));
   fail_to_save_and_load(kd::quantize_weights(on, matrix.view()));
+  fail_to_save_and_load(kd::join_outputs(
+      {kd::pack_weights(on, matrix.view()), kd::quantize_weights(on, matrix.view())}));
   fail_to_save_and_load(kd::pack_conv_weights(on, filters.view()));
 }
 

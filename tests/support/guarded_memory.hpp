@@ -3,13 +3,17 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstring>
 #include <new>
 #include <span>
 #include <utility>
+#include <vector>
 
 namespace support {
+
+using Bytes = std::vector<std::byte>;
 
 /// As a float or a double, any run of these bytes is a NaN.
 inline constexpr unsigned char poison = 0xFF;
@@ -44,6 +48,19 @@ class GuardedMemory {
   std::size_t page_ = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   std::size_t size_;
   unsigned char* data_ = nullptr;
+};
+
+/// A copy that ends `slack` bytes before a guard page.
+struct Guarded {
+  explicit Guarded(std::span<const std::byte> from, std::size_t slack = 0)
+      : memory(from.size() + slack) {
+    const auto place = std::as_writable_bytes(memory.bytes()).last(from.size() + slack);
+    std::copy(from.begin(), from.end(), place.begin());
+    bytes = place.first(from.size());
+  }
+
+  GuardedMemory memory;
+  std::span<const std::byte> bytes;
 };
 
 }  // namespace support

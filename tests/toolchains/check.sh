@@ -63,8 +63,8 @@ check_neon() {
     neon +dot+i8mm+bf16
   if $quick; then return; fi
   # A death test starts its program anew, which qemu cannot follow.
-  build_targets kdispatch_{unit,header_only,precision}_tests
-  for suite in unit header_only precision; do
+  build_targets kdispatch_{unit,header_only,precision,weights}_tests
+  for suite in unit header_only precision weights; do
     "${with_dot_product[@]}" "$build/tests/kdispatch_${suite}_tests" --gtest_brief=1 \
       --gtest_filter='-*DeathTest*'
   done
@@ -105,7 +105,7 @@ check_avx512() {
 check_clang() {
   need_packages "${test_packages[@]}" clang libomp-dev
   configure_tests -DCMAKE_CXX_COMPILER=clang++
-  run_suites differential robustness unit header_only precision pools
+  run_suites differential robustness unit header_only precision weights pools
 }
 
 # The kernels are instrumented too.
@@ -120,7 +120,7 @@ check_sanitizers() {
   # Instrumented kernels that cannot run here would prove nothing.
   grep -qw avx512f /proc/cpuinfo || flags+=(-DHWY_DISABLED_TARGETS=HWY_AVX3)
   configure_tests -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="${flags[*]}"
-  run_suites differential unit precision
+  run_suites differential unit precision weights
 }
 
 # The newest Highway, oneTBB and OpenBLAS on conda-forge.
@@ -134,7 +134,7 @@ check_current() {
   fi
   configure_tests -DCMAKE_PREFIX_PATH="$prefix" \
     -DCMAKE_EXE_LINKER_FLAGS="-L'$prefix/lib' -Wl,-rpath,'$prefix/lib'"
-  run_suites differential robustness unit header_only precision
+  run_suites differential robustness unit header_only precision weights
 }
 
 check_unoptimised() {

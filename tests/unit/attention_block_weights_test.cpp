@@ -1,4 +1,4 @@
-// The attention block with 16-bit and quantized weights.
+// The attention block with 16-bit, quantized and GGUF weights.
 #include <gtest/gtest.h>
 
 #include <kdispatch/kdispatch.hpp>
@@ -6,6 +6,7 @@
 
 #include "support/checks.hpp"
 #include "support/configs.hpp"
+#include "support/known_weights.hpp"
 
 namespace {
 
@@ -13,8 +14,7 @@ namespace kd = kdispatch;
 using namespace support;
 
 constexpr Index heads = 2;
-constexpr Index head_dim = 20;
-constexpr Index width = heads * head_dim;
+constexpr Index width = 40;
 
 class AttentionBlockWeights : public testing::Test {
  protected:
@@ -22,15 +22,16 @@ class AttentionBlockWeights : public testing::Test {
   template <class Qkv, class Out, class MatmulOptions>
   testing::AssertionResult equals_its_parts(const Qkv& qkv_weights, const Out& out_weights,
                                             MatmulOptions projection, bool quantize_activations) {
+    const Index inner = out_weights.extent(0);
     for (const Index seq : {1, 9, 70}) {
-      const Tensor<float, 3> x(random, {1, seq, width});
-      const Tensor<float, 3> y(random, {1, seq, width});
-      const Tensor<float, 3> qkv(random, {1, seq, 3 * width});
-      const Tensor<float, 3> attended(random, {1, seq, width});
+      const Tensor<float, 3> x(random, {1, seq, qkv_weights.extent(0)});
+      const Tensor<float, 3> y(random, {1, seq, out_weights.extent(1)});
+      const Tensor<float, 3> qkv(random, {1, seq, 3 * inner});
+      const Tensor<float, 3> attended(random, {1, seq, inner});
       const Values residual = y.values();
       const auto heads_of = [&](const Tensor<float, 3>& rows, Index part) {
-        const auto columns = rows.view().slice(2, part * width, width);
-        return columns.reshaped({1, seq, heads, head_dim}).permuted({0, 2, 1, 3});
+        const auto columns = rows.view().slice(2, part * inner, inner);
+        return columns.reshaped({1, seq, heads, inner / heads}).permuted({0, 2, 1, 3});
       };
       kd::Config config{.kernel = eager, .reproducible = true};
       const kd::RuntimeDispatcher dispatcher{config};
@@ -74,6 +75,19 @@ TEST_F(AttentionBlockWeights, QuantizedWithAndWithoutTheActivations) {
     const kd::QuantizedMatmulOptions projection{.quantize_activations = quantize};
     EXPECT_TRUE(equals_its_parts(qkv, out, projection, quantize));
   }
+}
+
+TEST_F(AttentionBlockWeights, JoinedInMixedFormatsWithAndWithoutRounding) {
+  const auto of = [&](GgufType type, Index k) { return gguf_weights(random, type, k, 96).weights; };
+  const kd::Weights qkv =
+      kd::join_outputs({of(GgufType::Q4_K, 256), of(GgufType::F32, 256), of(GgufType::Q6_K, 256)});
+  for (const bool quantize : {false, true}) {
+    const kd::QuantizedMatmulOptions projection{.quantize_activations = quantize};
+    EXPECT_TRUE(equals_its_parts(qkv, of(GgufType::Q5_0, 96), projection, quantize));
+  }
+  // For `Weights` it is a permission, which floats do not take up.
+  EXPECT_TRUE(equals_its_parts(of(GgufType::F32, 7), of(GgufType::F32, 32),
+                               kd::QuantizedMatmulOptions{}, true));
 }
 
 TEST_F(AttentionBlockWeights, QuantizingActivationsNeedsQuantizedWeights) {

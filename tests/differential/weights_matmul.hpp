@@ -1,0 +1,110 @@
+// Matmuls by `Weights`.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "differential/bounded.hpp"
+
+namespace differential {
+
+enum class Activations : std::uint8_t {
+  Unrounded,
+  Rounded,  ///< under `quantize_activations`
+  /// The same, on values that rounding leaves as they are. Their bound is much the tighter.
+  OnTheGrid,
+};
+
+inline constexpr std::array all_activations{Activations::Unrounded, Activations::Rounded,
+                                            Activations::OnTheGrid};
+
+/// Whole multiples of a power of two that changes after each `run`, with a peak of 127 in each 16.
+inline void put_on_the_grid(Random& random, const kd::View<float, 3>& a, Index run) {
+  const Index k = a.extent(2);
+  Index next = 0;
+  Index peak = 0;
+  float unit = 0;
+  for_each_element(a, [&](float& element) {
+    const Index at = next++ % k;
+    if (at % run == 0) unit = random.one_in(12) ? 0 : random.among({0x1p-8F, 0x1p-7F, 0x1p-6F});
+    if (at % 16 == 0) peak = random.between(at, std::min(at + 16, k) - 1);
+    const Index code = at == peak ? random.among({-127, 127}) : random.between(-127, 127);
+    element = unit * static_cast<float>(code);
+  });
+}
+
+/// `run` is the longest of the weights that it will meet.
+inline void draw_activations(Draw& draw, const kd::View<float, 3>& a, Activations kind, Index run) {
+  draw.note("activations", static_cast<int>(kind));
+  if (kind == Activations::OnTheGrid) put_on_the_grid(draw.random, a, run);
+  draw.season(a, {not_a_number});
+}
+
+inline bool rounding_may_move(const Draw& draw, Activations kind) {
+  return kind == Activations::Rounded ||
+         (kind == Activations::OnTheGrid && draw.flavour == Flavour::Denormal);
+}
+
+inline Index longest_run(const KnownWeights& b) {
+  return std::ranges::count(b.runs, 256) > 0 ? 256 : 32;
+}
+
+/// Of the operand `a`, whatever it holds, in any layout of C and with any epilogue.
+inline Problem product_of(Draw& draw, const kd::View<float, 3>& a, const KnownWeights& b,
+                          Activations kind) {
+  Random& random = draw.random;
+  const Index batch = a.extent(0);
+  const auto c = draw.writable<float, 3>("c", {batch, a.extent(1), b.n()});
+  kd::QuantizedMatmulOptions options{.quantize_activations = kind != Activations::Unrounded};
+  if (random.one_in(2)) {
+    options.alpha = random.among({1.0F, -2.0F, 1.0F / 3});
+    options.beta = random.among({0.0F, 1.0F, -2.0F / 3});
+    options.activation = draw.activation();
+    if (random.one_in(2)) options.bias = draw.input<float, 1>("bias", {b.n()});
+  }
+  if (options.beta == 0) fill(c, not_a_number);
+  draw.note("b", b.name);
+  draw.note("alpha", options.alpha);
+  draw.note("beta", options.beta);
+
+  BoundedRows rows =
+      times(exactly(values_of(a)), batch * a.extent(1), b, rounding_may_move(draw, kind));
+  for (Bounded& element : rows) element = element * Bounded{options.alpha};
+  add_old(rows, c, options.beta, b.k());
+  add_bias(rows, options.bias, b.k());
+  for (Bounded& element : rows) element = activated(element, options.activation);
+  expect(draw, c, rows);
+  return draw.finish(options.quantize_activations ? "matmul Weights by q8" : "matmul Weights",
+                     [=, weights = b.weights](const auto& on) {
+                       if (batch != 1) return kd::matmul(on, a, weights, c, options);
+                       kd::matmul(on, a.select(0, 0), weights, c.select(0, 0), options);
+                     });
+}
+
+inline Problem weights_matmul(Draw& draw, Index batch, Index m, const KnownWeights& b,
+                              Activations kind) {
+  const auto a = draw.input<float, 3>("a", {batch, m, b.k()});
+  draw_activations(draw, a, kind, longest_run(b));
+  return product_of(draw, a, b, kind);
+}
+
+/// Mostly whole blocks of 32 or 256, which most formats need.
+inline Index draw_inputs(Draw& draw, Index most) {
+  if (draw.random.one_in(8)) return draw.extent(70);
+  const Index block = draw.random.among({32, 256});
+  return block * draw.random.between(1, most / block);
+}
+
+inline Problem draw_weights_matmul(Draw& draw) {
+  Random& random = draw.random;
+  Extents<3> most{20, 40, 512};
+  if (random.one_in(4))
+    most = random.among<Extents<3>>({{140, 20, 256}, {4, 200, 256}, {4, 20, 2304}});
+  const Index m = draw.extent(most[0]);
+  const Index n = draw.extent(most[1]);
+  const KnownWeights b = any_weights(random, draw_inputs(draw, most[2]), n);
+  const Index batch = random.one_in(5) ? 2 : 1;
+  return weights_matmul(draw, batch, m, b, random.among(all_activations));
+}
+
+}  // namespace differential

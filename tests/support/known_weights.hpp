@@ -1,0 +1,112 @@
+// `Weights` of any format, with the values that they must have.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <functional>
+#include <kdispatch/kdispatch.hpp>
+#include <string>
+#include <vector>
+
+#include "support/gguf.hpp"
+#include "support/quantized.hpp"
+
+namespace support {
+
+/// Runs that stand for no 8-bit rounding.
+inline constexpr Index never_rounded = 0;
+inline constexpr Index rounded_to_bfloat16 = -1;
+
+struct KnownWeights {
+  Index k() const { return weights.extent(0); }
+  Index n() const { return weights.extent(1); }
+  /// [k, n]
+  Values matrix() const { return values_of(kdispatch::view(table, {n(), k()}).transposed()); }
+
+  kdispatch::Weights weights;
+  Values table;  ///< [n, k]
+  /// For each output, how many elements of A share a scale under `quantize_activations`.
+  std::vector<Index> runs;
+  std::string name;
+};
+
+using WeightsMaker = std::function<KnownWeights(Random&, Index k, Index n)>;
+
+inline KnownWeights known(const GgufTensor& tensor) {
+  const GgufLayout& layout = tensor.layout;
+  const Index otherwise = layout.type == GgufType::BF16 ? rounded_to_bfloat16 : never_rounded;
+  return {kdispatch::import_gguf_weights(layout.type, tensor.bytes, {tensor.k, tensor.n}),
+          tensor.table(),
+          std::vector<Index>(tensor.n, layout.has_codes() ? layout.weights : otherwise),
+          layout.name};
+}
+
+/// `matrix` is the [k, n] that `weights` hold.
+inline KnownWeights known(const kdispatch::QuantizedWeights& weights, const Values& matrix) {
+  const Index n = weights.extent(1);
+  return {weights, values_of(kdispatch::view(matrix, {weights.extent(0), n}).transposed()),
+          std::vector<Index>(n, std::min(weights.block(), 32)),
+          "q" + std::to_string(weights.bits()) + "/" + std::to_string(weights.block())};
+}
+
+inline KnownWeights joined(const std::vector<KnownWeights>& parts) {
+  std::vector<kdispatch::Weights> weights;
+  Values table;
+  std::vector<Index> runs;
+  std::string name = "(";
+  for (const KnownWeights& part : parts) {
+    weights.push_back(part.weights);
+    table.insert(table.end(), part.table.begin(), part.table.end());
+    runs.insert(runs.end(), part.runs.begin(), part.runs.end());
+    name += part.name + ":" + std::to_string(part.n()) + " ";
+  }
+  name.back() = ')';
+  return {kdispatch::join_outputs(weights), table, runs, name};
+}
+
+inline KnownWeights sliced(const KnownWeights& whole, Index first, Index count) {
+  const auto table = whole.table.begin() + first * whole.k();
+  return {kdispatch::slice_outputs(whole.weights, first, count),
+          Values(table, table + count * whole.k()),
+          std::vector<Index>(whole.runs.begin() + first, whole.runs.begin() + first + count),
+          whole.name + "[from " + std::to_string(first) + "]"};
+}
+
+/// Small enough that products with values near 1 stay near 1.
+inline KnownWeights gguf_weights(Random& random, GgufType type, Index k, Index n) {
+  return known(GgufTensor(random, type, k, n, 6 / std::sqrt(static_cast<double>(k + 1))));
+}
+
+inline WeightsMaker maker_of(GgufType type) {
+  return [type](Random& random, Index k, Index n) { return gguf_weights(random, type, k, n); };
+}
+
+inline KnownWeights quantized_weights(Random& random, Index k, Index n) {
+  const kdispatch::QuantizeOptions format = random_quantize_options(random);
+  const auto scales = static_cast<Scales>(random.between(0, 2));
+  const Imported<std::int8_t> imported(random, k, n, format, scales, random.one_in(2));
+  return known(imported.weights, imported.values);
+}
+
+/// Of one format, and mostly one with the longest blocks that `k` allows.
+inline KnownWeights weights_of_any_format(Random& random, Index k, Index n) {
+  if (random.one_in(8)) return quantized_weights(random, k, n);
+  for (;;) {
+    const GgufLayout layout = random.among(gguf_layouts);
+    if (k % layout.weights != 0 || (k % 256 == 0 && layout.weights < 256 && random.one_in(2)))
+      continue;
+    return gguf_weights(random, layout.type, k, n);
+  }
+}
+
+/// Those, or a slice of them, or several side by side.
+inline KnownWeights any_weights(Random& random, Index k, Index n) {
+  if (n > 1 && random.one_in(4)) {
+    const Index left = random.between(1, n - 1);
+    return joined({weights_of_any_format(random, k, left), any_weights(random, k, n - left)});
+  }
+  if (!random.one_in(8)) return weights_of_any_format(random, k, n);
+  return sliced(weights_of_any_format(random, k, 64 + n + (n % 64 == 0 ? 5 : 0)), 64, n);
+}
+
+}  // namespace support
