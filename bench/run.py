@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from driver import build, contestants, models, plot, report, sections, suites
+from driver.case import Case
 from driver.machine import Machine
 from driver.results import Results, save_report
 from driver.runner import Runner
@@ -77,7 +78,7 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def measure(arguments: argparse.Namespace, cases: list[suites.Case], results: Results) -> None:
+def measure(arguments: argparse.Namespace, cases: list[Case], results: Results) -> None:
     build_dir = arguments.build_dir.resolve()
     peers = contestants.PEERS if arguments.peers else contestants.SYSTEM_PEERS
     chosen = arguments.only or [*contestants.KDISPATCH, *peers]
@@ -89,7 +90,7 @@ def measure(arguments: argparse.Namespace, cases: list[suites.Case], results: Re
             raise ValueError("--only names a contestant that needs --peers")
         build.install_peers(build_dir, any(who.name == contestants.LLAMA for who, _ in entries))
     build.build(build_dir, [(contestants.LIMITS, "limits"), *entries], results.avx2)
-    models.prepare(build_dir, cases, arguments.peers)
+    cases = models.prepare(build_dir, cases, arguments.peers)
     thread_counts = arguments.threads or sorted({1, results.machine.threads})
     Runner(build_dir, arguments.seconds, results).run(
         cases, chosen, thread_counts, arguments.rounds

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import geometric_mean
 
+from .case import Case
 from .contestants import NO_WINOGRAD, OURS, RIVALS
 from .results import Limit, Results, Timing
-from .suites import GROUPS, SUITES, Case, suits_winograd
+from .suites import GROUPS, SUITES, suits_winograd
 
 
 @dataclass(frozen=True)

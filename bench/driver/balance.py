@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import mean
 
 from . import build, suites
+from .case import Case
 from .contestants import BY_NAME, OURS
 from .machine import Machine
 from .results import Results
@@ -35,9 +36,7 @@ LEGEND = (
 )
 
 
-def _figures(
-    runner: Runner, cases: Sequence[suites.Case], threads: int
-) -> dict[str, dict[str, float]]:
+def _figures(runner: Runner, cases: Sequence[Case], threads: int) -> dict[str, dict[str, float]]:
     ours = BY_NAME[OURS]
     figures: dict[str, dict[str, float]] = defaultdict(dict)
     with closing(runner.process(ours, cases[0].family, 1)) as process:

@@ -19,6 +19,7 @@ CONDA_PREFIXES = {
 # is fixed because llama.cpp's interface is not.
 LLAMA_PACKAGE = "llama-cpp-python==0.3.38"
 LLAMA_OPTIONS = "-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF -DCMAKE_INSTALL_LIBDIR=lib"
+QUANTIZER_PACKAGE = "llama.cpp=*=cpu*"
 LIBXSMM_GLIBC = (2, 38)  # conda-forge's build needs this, and does not say so
 PEERS_SOURCE = Path(__file__).resolve().parent.parent / "peers"
 
@@ -46,8 +47,8 @@ def _install_conda_prefix(prefix: Path, packages: tuple[str, ...]) -> None:
         return
     if shutil.which("micromamba") is None:
         raise SetupError(
-            "--peers installs from conda-forge with micromamba, which is not on the PATH. "
-            "Install micromamba, or leave out --peers to compare with the system's OpenBLAS."
+            "--peers and gguf-models install from conda-forge with micromamba, which is not on the "
+            "PATH. Install micromamba, or leave them out to compare with the system's OpenBLAS."
         )
     print(f"installing {', '.join(packages)}", file=sys.stderr)
     shutil.rmtree(prefix, ignore_errors=True)
@@ -96,6 +97,13 @@ def install_peers(build_dir: Path, with_llama: bool) -> None:
     if with_llama:
         _install_llama(root / "llama.cpp")
     run_quietly("cmake", "-S", PEERS_SOURCE, "-B", root / "build", f"-DPEERS={root}")
+
+
+def install_quantizer(build_dir: Path) -> Path:
+    """Returns the path of llama-quantize."""
+    prefix = (build_dir / "peers/quantizer").resolve()
+    _install_conda_prefix(prefix, (QUANTIZER_PACKAGE,))
+    return prefix / "bin/llama-quantize"
 
 
 def _project_dir(build_dir: Path, contestant: Contestant) -> Path:

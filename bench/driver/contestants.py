@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from .suites import Case, suits_winograd
+from .case import Case
+from .suites import suits_winograd
 
 OURS = "kdispatch"
 REPRODUCIBLE = "reproducible"
@@ -30,7 +31,9 @@ class Contestant:
         if self.name == NO_WINOGRAD and not suits_winograd(case):
             return False  # it would only repeat OURS
         if self.name == REPRODUCIBLE and (
-            case.baseline or case.family in ("precision", "perplexity")
+            case.baseline
+            or case.family in ("precision", "perplexity")
+            or case.suite in ("gguf", "gguf-models")
         ):
             return False
         if self.name == LLAMA and case.fields.get("weights") == "bf16":
@@ -46,8 +49,8 @@ def _one_program(program: str, *families: str) -> dict[str, str]:
 
 
 _OUR_PROGRAMS = {family: family for family in ("matmul", "precision", "rows", "attention", "conv")}
-_OUR_PROGRAMS |= {"narrow-attention": "attention"}
-_OUR_PROGRAMS |= _one_program("models", "minilm", "decoder", "perplexity", "resnet")
+_OUR_PROGRAMS |= {"narrow-attention": "attention", "gguf": "gguf"}
+_OUR_PROGRAMS |= _one_program("models", "minilm", "decoder", "perplexity", "memory", "resnet")
 
 LIMITS = Contestant("limits", {"limits": "limits"}, native=True)
 KDISPATCH = (
@@ -78,7 +81,11 @@ PEERS = (
         needs_peers=True,
     ),
     # It uses OpenMP too, but decodes more slowly with the settings that suit the others.
-    Contestant(LLAMA, _one_program("llama_cpp", "decoder", "perplexity"), needs_peers=True),
+    Contestant(
+        LLAMA,
+        _one_program("llama_cpp", "decoder", "perplexity") | {"gguf": "ggml"},
+        needs_peers=True,
+    ),
 )
 BY_NAME = {contestant.name: contestant for contestant in (*KDISPATCH, *SYSTEM_PEERS, *PEERS)}
 

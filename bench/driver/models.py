@@ -1,11 +1,13 @@
-"""Has the files of the models suite made, under the build directory."""
+"""Has models and blocks of weights prepared, under the build directory."""
 
+import json
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from .build import run_quietly
-from .suites import Case
+from .case import Case
 
 BENCH = Path(__file__).resolve().parent.parent
 
@@ -14,23 +16,39 @@ def _python(environment: Path) -> Path:
     """An interpreter that has the packages of models/requirements.txt."""
     python = environment / "bin/python"
     requirements = BENCH / "models/requirements.txt"
+    wanted = requirements.read_text() + (BENCH.parent / "examples/requirements.txt").read_text()
     receipt = environment / "requested.txt"
-    if not receipt.exists() or receipt.read_text() != requirements.read_text():
+    if not receipt.exists() or receipt.read_text() != wanted:
         print("installing bench/models/requirements.txt", file=sys.stderr)
         run_quietly(sys.executable, "-m", "venv", environment)
         run_quietly(python, "-m", "pip", "install", "--requirement", requirements)
-        receipt.write_text(requirements.read_text())
+        receipt.write_text(wanted)
     return python
 
 
-def prepare(build_dir: Path, cases: Sequence[Case], peers: bool) -> None:
-    shapes: dict[str, set[str]] = {}
+def _file_stem(case: Case) -> str:
+    stems = {"perplexity": "text", "gguf": "{weights}"}
+    return stems.get(case.family, "{batch}x{length}").format(**case.fields)
+
+
+def _with_bytes_read(folder: Path, case: Case) -> Case:
+    if case.family != "decoder" or not case.from_memory:
+        return case
+    read = json.loads((folder / str(case.fields["model"]) / "bytes.json").read_text())
+    cache = read["cached_token"] * int(case.fields["length"])
+    return replace(case, weight_bytes=read["weights"] + cache)
+
+
+def prepare(build_dir: Path, cases: Sequence[Case], peers: bool) -> list[Case]:
+    """Returns the cases, with the sizes that only the files can tell."""
+    stems: dict[str, set[str]] = {}
     for case in cases:
-        if case.suite == "models":
-            shape = "text" if case.family == "perplexity" else "{batch}x{length}"
-            shapes.setdefault(str(case.fields["model"]), set()).add(shape.format(**case.fields))
+        if "model" in case.fields:
+            stems.setdefault(str(case.fields["model"]), set()).add(_file_stem(case))
     folder = build_dir / "models"
-    for model, wanted in shapes.items():
-        script = ("env", f"PYTHONPATH={BENCH}", _python(folder / "venv"), "-m", "models.prepare")
+    for model, wanted in stems.items():
+        python = ("env", f"PYTHONPATH={BENCH}:{BENCH.parent}", _python(folder / "venv"))
         print(f"preparing {model}", file=sys.stderr)
-        run_quietly(*script, folder, model, *sorted(wanted), *(["--peers"] if peers else []))
+        options = ["--peers"] if peers else []
+        run_quietly(*python, "-m", "models.prepare", folder, model, *sorted(wanted), *options)
+    return [_with_bytes_read(folder, case) for case in cases]

@@ -1,10 +1,10 @@
-"""The report's tables for low precision: against the peers, against our own f32, and perplexity."""
+"""The report's table for low precision: against the peers, and against our own f32."""
 
 from collections.abc import Sequence
 from statistics import geometric_mean
 
 from .analysis import Row, Summary, rows_by_suite
-from .contestants import BY_NAME, OURS
+from .contestants import OURS
 from .results import Results
 from .tables import ABSENT, Table, number
 
@@ -34,18 +34,4 @@ def speed_table(results: Results) -> Table:
             for kind in sorted({row.case.kind for row in rows} - {""}):
                 members = [row for row in rows if row.case.kind == kind]
                 table.append([kind, str(threads), *_speed_cells(members)])
-    return table
-
-
-def perplexity_table(results: Results) -> Table:
-    """Each with its rise over the same contestant's f32."""
-    names = [name for name in BY_NAME if any(name in by for by in results.perplexities.values())]
-    table = [["perplexity", *names]]
-    for case_name, found in results.perplexities.items():
-        case = results.cases[case_name]
-        f32 = results.perplexities.get(f"{case.suite}/{case.baseline}", {})
-        cells = {name: f"{value:.3f}" for name, value in found.items()}
-        for name in found.keys() & f32.keys():
-            cells[name] += f" {found[name] / f32[name] - 1:+.2%}"
-        table.append([str(case.fields["weights"]), *(cells.get(name, ABSENT) for name in names)])
     return table

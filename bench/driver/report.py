@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from .analysis import Row, Summary, rows_by_suite, with_groups, without_winograd, worst_dips
 from .contestants import BY_NAME, LIBXSMM, LLAMA, ONNX_RUNTIME, OURS, REPRODUCIBLE, STATIC
-from .precision import perplexity_table, speed_table
+from .decoders import memory_table, perplexity_table, tokens_table
+from .precision import speed_table
 from .results import Results
 from .suites import suits_winograd
 from .tables import ABSENT, Table, as_markdown, as_text, number
@@ -13,8 +14,9 @@ LEGEND = (
     "Times are of the fastest round, followed by how much longer the slowest took.\n"
     "ratio: the fastest peer's time over kdispatch's.\n"
     "over f32: kdispatch's time in f32, on the same shape and layout, over its time here.\n"
-    "limit: share of the multiply-add peak, or in the bandwidth suites of the read bandwidth."
+    "limit: share of the multiply-add peak, or with weights in memory of the read bandwidth."
 )
+SPECIAL_TABLES = (speed_table, tokens_table, perplexity_table, memory_table)
 
 
 def thread_count(threads: int) -> str:
@@ -135,7 +137,7 @@ def text(results: Results) -> str:
         for suite, rows in rows_by_suite(results, threads).items():
             parts.append(as_text(_case_table(f"{suite}, {thread_count(threads)}", rows)))
     parts += [as_text(_limits_table(results)), as_text(_summary_table(results))]
-    parts += [as_text(speed_table(results)), as_text(perplexity_table(results))]
+    parts += [as_text(table(results)) for table in SPECIAL_TABLES]
     parts.append("\n".join(_findings(results)))
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -144,8 +146,7 @@ def markdown(results: Results) -> str:
     parts = [
         f"The fastest peer's time over kdispatch's, on {title(results)}. Above 1, kdispatch wins.",
         as_markdown(_summary_table(results)),
-        as_markdown(speed_table(results)),
-        as_markdown(perplexity_table(results)),
+        *(as_markdown(table(results)) for table in SPECIAL_TABLES),
         as_markdown(_limits_table(results)),
         "\n".join(f"- {line}" for line in [*_findings(results), *_versions(results)]),
     ]

@@ -4,8 +4,8 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from .case import Case
 from .machine import Machine
-from .suites import Case
 
 
 @dataclass
@@ -33,6 +33,7 @@ class Results:
     # threads, case, contestant
     timings: dict[int, dict[str, dict[str, Timing]]] = field(default_factory=dict)
     perplexities: dict[str, dict[str, float]] = field(default_factory=dict)  # case, contestant
+    memory: dict[str, float] = field(default_factory=dict)  # case: our peak over the file's size
 
     def timings_of(self, threads: int, case: str) -> dict[str, Timing]:
         return self.timings.setdefault(threads, {}).setdefault(case, {})
@@ -49,6 +50,7 @@ class Results:
         self.runs += [run for run in later.runs if run not in self.runs]
         self.versions |= later.versions
         self.cases |= later.cases
+        self.memory |= later.memory
         for case, found in later.perplexities.items():
             self.perplexities.setdefault(case, {}).update(found)
         for threads, limits in later.limits.items():
@@ -61,6 +63,7 @@ class Results:
     def keep(self, cases: set[str], thread_counts: set[int]) -> None:
         self.cases = {name: case for name, case in self.cases.items() if name in cases}
         self.perplexities = {name: by for name, by in self.perplexities.items() if name in cases}
+        self.memory = {name: peak for name, peak in self.memory.items() if name in cases}
         self.timings = {
             threads: {name: timings for name, timings in by_case.items() if name in cases}
             for threads, by_case in self.timings.items()
@@ -77,6 +80,7 @@ class Results:
             results = Results(Machine(**data["machine"]), data["avx2"], data["runs"])
             results.versions = data["versions"]
             results.perplexities = data.get("perplexities", {})
+            results.memory = data.get("memory", {})
             results.cases = {name: Case(**case) for name, case in data["cases"].items()}
             for threads, limits in data["limits"].items():
                 results.limits[int(threads)] = {k: Limit(**limit) for k, limit in limits.items()}

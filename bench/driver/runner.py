@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
+from .analysis import Score
 from .build import SetupError, program
+from .case import Case
 from .contestants import LIMITS, ONEDNN, Contestant
 from .process import Answer, Process
 from .results import Limit, Results, Timing
-from .suites import Case
 
 AVX2_CAP = {
     "KDISPATCH_TARGET": "avx2",
@@ -23,6 +24,8 @@ AVX2_CAP = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
+# So that a library that allocates in each call takes no page faults.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
 
 
 def environment(contestant: Contestant, threads: int, avx2: bool) -> dict[str, str]:
@@ -31,8 +34,7 @@ def environment(contestant: Contestant, threads: int, avx2: bool) -> dict[str, s
     env = {name: value for name, value in os.environ.items() if name not in unset}
     for library in ("OMP", "OPENBLAS", "MKL"):
         env[f"{library}_NUM_THREADS"] = str(threads)
-    # malloc keeps what is freed, so a library that allocates in each call takes no page faults.
-    env |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
+    env |= KEEP_FREED_MEMORY
     env["ORT_DISABLE_TELEMETRY"] = "1"
     if contestant.name == ONEDNN and "amx_tile" in Path("/proc/cpuinfo").read_text():
         env["ONEDNN_MAX_CPU_ISA"] = "AVX512_CORE_FP16"  # all but AMX, which kdispatch lacks
@@ -60,10 +62,10 @@ class Runner:
         rounds: int,
     ) -> None:
         self.results.cases |= {case.name: case for case in cases}
-        scored = [case for case in cases if case.family == "perplexity"]
-        timed = by_suite([case for case in cases if case not in scored])
+        untimed = [case for case in cases if not case.is_timed]
+        timed = by_suite([case for case in cases if case.is_timed])
         passes = list(product(range(1, rounds + 1), thread_counts)) if timed else []
-        progress = Progress(len(passes) * (len(timed) + 1) + bool(scored))
+        progress = Progress(len(passes) * (len(timed) + 1) + len(untimed))
         for round_number, threads in passes:
             stage = f"round {round_number}/{rounds}, threads {threads}"
             progress.step(f"{stage}: limits")
@@ -73,16 +75,17 @@ class Runner:
                 self._take_turns(suite, contestants, threads)
             if any(case.from_memory for case in cases):
                 self._measure_limits(threads)  # again, as bandwidth drifts on a shared machine
-        if scored:  # once, as they are not timed
-            progress.step("perplexity")
-            self._take_turns(scored, contestants, max(thread_counts))
+        for case in untimed:  # once, each in new processes
+            progress.step(case.name)
+            self._take_turns([case], contestants, max(thread_counts))
         progress.finish()
 
     def process(self, contestant: Contestant, family: str, threads: int) -> Process:
+        env = environment(contestant, threads, self.results.avx2)
+        if family == "memory":  # as a user's malloc would leave it
+            env = {name: value for name, value in env.items() if name not in KEEP_FREED_MEMORY}
         return Process(
-            program(self.build_dir, contestant, family, self.results.avx2),
-            self.build_dir,
-            environment(contestant, threads, self.results.avx2),
+            program(self.build_dir, contestant, family, self.results.avx2), self.build_dir, env
         )
 
     def ask(
@@ -93,7 +96,7 @@ class Runner:
             "all_threads": self.results.machine.threads,
             "seconds": self.seconds,
         }
-        answer = process.ask({**request, **common, **contestant.fields})
+        answer = process.ask({**common, **request, **contestant.fields})
         if process.version:
             self.results.versions[contestant.name] = process.version
         return answer
@@ -125,10 +128,18 @@ class Runner:
             for case, contestant in product(cases, contestants):
                 if contestant.takes(case):
                     process = processes[contestant.name]
-                    answer = self.ask(process, contestant, case.request, threads)
+                    request = self._request(case, contestant, threads)
+                    answer = self.ask(process, contestant, request, threads)
                     self._record(answer, case, contestant, threads)
                     if case.from_memory:
                         process.close()  # together, their weights might not fit in memory
+
+    def _request(self, case: Case, contestant: Contestant, threads: int) -> dict[str, object]:
+        request = case.request | {"seconds": max(self.seconds, case.least_seconds)}
+        earlier = self.results.timings_of(threads, case.name).get(contestant.name, Timing())
+        if "once" in case.fields and (fastest := Score.of(earlier)):
+            request["method"] = fastest.method  # too slow to try them all in every round
+        return request
 
     def _record(self, answer: Answer, case: Case, contestant: Contestant, threads: int) -> None:
         def timing() -> Timing:
@@ -140,6 +151,8 @@ class Runner:
             elif "perplexity" in reply:
                 found = self.results.perplexities.setdefault(case.name, {})
                 found[contestant.name] = reply["perplexity"]
+            elif "memory" in reply:
+                self.results.memory[case.name] = reply["memory"]
             elif "weight_bytes" in reply:
                 weight_bytes = int(reply["weight_bytes"])
                 self.results.cases[case.name] = replace(case, weight_bytes=weight_bytes)

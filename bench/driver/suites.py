@@ -4,34 +4,13 @@ import dataclasses
 import math
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from itertools import product
+
+from .case import Case
+from .model_cases import decoder, gguf_model, model, perplexity
 
 # CMakeLists.txt reads this line, to compile the contestant with static extents.
 TINY_SIZES = (4, 8, 16, 23, 32, 64)
-
-
-@dataclass(frozen=True)
-class Case:
-    """One problem. `fields` go to the contestants; the rest is for the report."""
-
-    label: str
-    family: str
-    fields: dict[str, int | str]
-    flops: float = 0
-    weight_bytes: int = 0  # of the operands that a model would stream from memory
-    from_memory: bool = False
-    suite: str = ""
-    baseline: str = ""  # in low precision, the label of the same problem in f32
-    kind: str = ""  # in low precision, what it is averaged with
-
-    @property
-    def request(self) -> dict[str, object]:
-        return {"case": self.name, "family": self.family, **self.fields}
-
-    @property
-    def name(self) -> str:
-        return f"{self.suite}/{self.label}"
 
 
 def matmul(
@@ -114,6 +93,19 @@ def precision_cases(
     ]
 
 
+def gguf_matmul(m: int, n: int, k: int, weights: str) -> Case:
+    plain = matmul(m, n, k)
+    return Case(
+        f"{plain.label}-{weights}",
+        "gguf",
+        {"m": m, "n": n, "k": k, "model": "blocks", "weights": weights},
+        plain.flops,
+        baseline="" if weights == "F32" else f"{plain.label}-F32",
+        kind=f"gguf {weights}",
+        least_seconds=0.1,
+    )
+
+
 def row_kernel(kernel: str, rows: int, columns: int) -> Case:
     fields: dict[str, int | str] = {"kernel": kernel, "rows": rows, "columns": columns}
     return Case(f"{kernel}-{rows}x{columns}", "rows", fields)
@@ -150,36 +142,6 @@ def with_narrow_cache(case: Case, cache: str) -> Case:
         weight_bytes=case.weight_bytes // 2,
         baseline=case.label,
         kind=f"attention-decode {cache}",
-    )
-
-
-def model(label: str, family: str, batch: int, length: int) -> Case:
-    """The tolerance is a share of the largest output."""
-    sizes = {"batch": batch, "length": length, "cached": 0}
-    return Case(label, family, {"model": family, **sizes, "tolerance": "1e-4"})
-
-
-def decoder(phase: str, length: int, weights: str) -> Case:
-    """`phase` is prefill for all the tokens, or decode for the last, with the others cached."""
-    case = model(f"decoder-{phase}-{length}", "decoder", 1, length)
-    case.fields.update(weights=weights, cached=length - 1 if phase == "decode" else 0)
-    if weights == "f32":
-        return case
-    case.fields.update(tolerance={"int8": "0.1", "int4": "0.6"}[weights])
-    return dataclasses.replace(
-        case,
-        label=f"{case.label}-{weights}",
-        baseline=case.label,
-        kind=f"decoder {phase} {weights}",
-    )
-
-
-def perplexity(weights: str) -> Case:
-    return Case(
-        f"perplexity-{weights}",
-        "perplexity",
-        {"model": "decoder", "weights": weights, "windows": 8, "length": 512},
-        baseline="" if weights == "f32" else "perplexity-f32",
     )
 
 
@@ -244,6 +206,10 @@ DECODE_FORMS = ("raw", "transposed", "packed")
 PREFILL_ROWS = (16, 128, 512)
 PREFILL_WEIGHTS = ((1536, 384), (384, 1536), (3072, 768), (768, 3072))
 BANDWIDTH_WEIGHTS = ((3072, 768), (4096, 4096))
+GGUF_TYPES = (
+    *("F32", "F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0"),
+    *("Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4"),
+)
 ROW_KERNELS = ("softmax", "layer_norm", "rms_norm", "gelu")
 ROW_SHAPES = ((1, 4096), (128, 384), (512, 3072), (8, 50257))
 ATTENTION_DECODE = (
@@ -285,6 +251,9 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
         ),
         uncached,
     ),
+    "gguf": lambda _: [
+        gguf_matmul(m, 4096, 4096, weights) for m, weights in product((1, 8, 256), GGUF_TYPES)
+    ],
     "rows": lambda _: [row_kernel(name, *shape) for name in ROW_KERNELS for shape in ROW_SHAPES],
     "attention-prefill": lambda _: [
         attention(1, 12, 12, 128, 32),
@@ -310,6 +279,7 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
         model("resnet18-1x224x224", "resnet", 1, 224 * 224 * 3),
         *map(perplexity, ("f32", "bf16", "int8", "int4")),
     ],
+    "gguf-models": lambda _: [*gguf_model("smollm2-1.7b"), *gguf_model("granite-1b")],
     "sweep": lambda _: against_weights(range(1, 131), ((768, 768),), ("raw", "packed")),
     "cliffs": lambda _: [
         *(cube(edge + step) for edge in (32, 64, 96, 256, 512) for step in (-1, 0, 1)),

@@ -64,18 +64,23 @@ double time_calls(const Calls& calls, double estimate, double seconds) {
   return collector.best;
 }
 
-void measure_calls(const Case& spec, const std::string& method, Workload& workload,
-                   const Calls& calls, const std::function<void()>& fetch_output) {
+double measure_calls(const Case& spec, const std::string& method, Workload& workload,
+                     const Calls& calls, const std::function<void()>& fetch_output) {
   workload.poison_output();
   const double first_call = elapsed_seconds(calls, 1);
   if (fetch_output) fetch_output();
   if (const double error = workload.error(); !(error <= 1)) {
     spec.report_failure(method, "wrong result: " + std::to_string(error) + " times the tolerance");
-    return;
+    return INFINITY;
   }
-  const double seconds = spec.real("seconds");
-  const double estimate = warm_up(calls, first_call, workload.copies(), seconds * warm_up_share);
-  spec.report_time(method, time_calls(calls, estimate, seconds));
+  double best = first_call;
+  if (!spec.has("once")) {  // a call of several seconds needs no warming up or repeating
+    const double seconds = spec.real("seconds");
+    const double estimate = warm_up(calls, first_call, workload.copies(), seconds * warm_up_share);
+    best = time_calls(calls, estimate, seconds);
+  }
+  spec.report_time(method, best);
+  return best;
 }
 
 }  // namespace bench

@@ -28,8 +28,9 @@ using Calls = std::function<void(Index count)>;
 // other work on the machine only ever adds time. `estimate` is a guess at one call's time.
 double time_calls(const Calls& calls, double estimate, double seconds);
 
-void measure_calls(const Case& spec, const std::string& method, Workload& workload,
-                   const Calls& calls, const std::function<void()>& fetch_output);
+// Returns the seconds that it reported, or infinity for a wrong result.
+double measure_calls(const Case& spec, const std::string& method, Workload& workload,
+                     const Calls& calls, const std::function<void()>& fetch_output);
 
 // `call(copy)` computes the case once. If it leaves its result elsewhere than in the workload's
 // output, `fetch_output` brings it there, untimed.

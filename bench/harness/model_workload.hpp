@@ -1,25 +1,18 @@
-// A whole model on random tokens. models/prepare.py writes them, and the output in double
-// precision.
+// A whole model on the tokens that models/prepare.py writes, with the output in double precision.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
-#include <iterator>
-#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "harness/measure.hpp"
+#include "harness/prepared.hpp"
 
 namespace bench {
-
-// Contestants run in the build folder.
-inline std::filesystem::path model_folder(const Case& spec) {
-  return std::filesystem::path("models") / spec.text("model");
-}
 
 class ModelWorkload final : public Workload {
  public:
@@ -68,14 +61,6 @@ class ModelWorkload final : public Workload {
   double tolerance;  // as a share of the largest output
 
  private:
-  template <class T>
-  static std::vector<T> read_line(std::istream& file) {
-    std::string line;
-    std::getline(file, line);
-    std::istringstream numbers(line);
-    return {std::istream_iterator<T>(numbers), std::istream_iterator<T>()};
-  }
-
   std::vector<double> expected_;
 };
 

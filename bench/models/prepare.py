@@ -1,20 +1,29 @@
 """Fills a folder for each model with what the contestants read. Files already there are kept."""
 
 import argparse
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
-from . import exports, reference, resnet
+from driver.build import install_quantizer, run_quietly
+from examples.generate.gguf_file import GgufFile
+from examples.generate.sources import locate
+from tests.models.write_gguf import write_gguf
+
+from . import blocks, exports, reference, resnet
 from .checkpoint import Array, Checkpoint
+from .gguf_model import GgufModel
 
 # The GNU Free Documentation License 1.3, by the Free Software Foundation, from Debian's base-files.
 TEXT = Path("/usr/share/common-licenses/GFDL-1.3")
+F16, Q4_K_M = "f16.gguf", "q4_k_m.gguf"
 
 Maker = Callable[[Path, Path], None]  # given the model's folder, writes the file at the second path
 
@@ -22,66 +31,136 @@ Maker = Callable[[Path, Path], None]  # given the model's folder, writes the fil
 @dataclass(frozen=True)
 class Model:
     repository: str
-    reference: Callable[[Checkpoint, Array], Array]
-    peer_files: Mapping[str, Maker]
+    case: Callable[[Path, str], Sequence[Array]]  # given the folder and a shape, a file's lines
+    files: Mapping[str, Maker] = field(default_factory=dict)
+    peer_files: Mapping[str, Maker] = field(default_factory=dict)
 
 
 def published(repository: str, name: str) -> Maker:
     return lambda _, target: target.symlink_to(hf_hub_download(repository, name))
 
 
+def write_lines(target: Path, lines: Sequence[Array]) -> None:
+    target.write_text("".join(" ".join(map(str, line.flat)) + "\n" for line in lines))
+
+
+def write_case(model: Model, shape: str, folder: Path, target: Path) -> None:
+    write_lines(target, model.case(folder, shape))
+
+
+def write_text(repository: str, _folder: Path, target: Path) -> None:
+    """The tokens of TEXT with its lines unwrapped, for harness/perplexity.hpp."""
+    if not TEXT.exists():
+        raise SystemExit(f"this suite needs {TEXT}, which Debian and Ubuntu have")
+    paragraphs = (" ".join(part.split()) for part in TEXT.read_text().split("\n\n"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json")).compile()
+    tokens = tokenizer.encode("\n\n".join(filter(None, paragraphs)), padding=None, truncation=None)
+    write_lines(target, [np.array(tokens.ids)])
+
+
+def write_f16(repository: str, _folder: Path, target: Path) -> None:
+    write_gguf(locate(repository), target)
+
+
+def write_q4_k_m(repository: str, folder: Path, target: Path) -> None:
+    quantizer = install_quantizer(build_dir=folder.parent.parent)
+    with TemporaryDirectory(dir=folder) as scratch:
+        write_f16(repository, folder, Path(scratch, F16))
+        run_quietly(quantizer, Path(scratch, F16), target, "Q4_K_M")
+
+
+def write_index(folder: Path, target: Path) -> None:
+    target.write_text(json.dumps(GgufFile(folder / Q4_K_M).index()))
+
+
+def write_bytes_read(folder: Path, target: Path) -> None:
+    model = GgufModel(folder / Q4_K_M)
+    weights, cached_token = model.weight_bytes_of_a_token(), model.cache_bytes_of_a_token()
+    target.write_text(json.dumps({"weights": weights, "cached_token": cached_token}))
+
+
+def extents_of(shape: str) -> list[int]:
+    return [int(extent) for extent in shape.split("x")]
+
+
+def checkpoint_model(
+    repository: str,
+    output_of: Callable[[Path, Array], Array],
+    files: Mapping[str, Maker],
+    peer_files: Mapping[str, Maker],
+) -> Model:
+    """We read its safetensors. A case is random tokens and their output."""
+
+    def case(folder: Path, shape: str) -> Sequence[Array]:
+        vocabulary = Checkpoint(folder).config.get("vocab_size", 256)  # an image model takes bytes
+        tokens = np.random.default_rng(1).integers(vocabulary, size=extents_of(shape))
+        return tokens, output_of(folder, tokens)
+
+    own = {name: published(repository, name) for name in ("config.json", "model.safetensors")}
+    return Model(repository, case, {**own, **files}, peer_files)
+
+
+def quantized_model(repository: str) -> Model:
+    """A case is the start of the text, so that tokens reach the experts as they do in use."""
+
+    def case(folder: Path, shape: str) -> Sequence[Array]:
+        batch, length = extents_of(shape)
+        tokens = np.loadtxt(folder / "text.txt", int)[: batch * length].reshape(batch, length)
+        return tokens, reference.decoder(GgufModel(folder / Q4_K_M), tokens)
+
+    files: dict[str, Maker] = {
+        "text.txt": partial(write_text, repository),
+        Q4_K_M: partial(write_q4_k_m, repository),
+        f"{Q4_K_M}.json": write_index,
+        "bytes.json": write_bytes_read,
+    }
+    return Model(repository, case, files)
+
+
+SMALL_DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODELS = {
-    "minilm": Model(
+    "minilm": checkpoint_model(
         "sentence-transformers/all-MiniLM-L6-v2",
-        reference.minilm,
-        {
+        lambda folder, tokens: reference.minilm(Checkpoint(folder), tokens),
+        files={},
+        peer_files={
             "model.onnx": published("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
             "fused.onnx": partial(exports.fuse_bert, multi_head=False),
             "fused-multi-head.onnx": partial(exports.fuse_bert, multi_head=True),
         },
     ),
-    "decoder": Model(
-        "HuggingFaceTB/SmolLM2-135M-Instruct", reference.decoder, {"model.gguf": exports.write_gguf}
+    "decoder": checkpoint_model(
+        SMALL_DECODER,
+        lambda folder, tokens: reference.decoder(GgufModel(folder / F16), tokens),
+        files={F16: partial(write_f16, SMALL_DECODER)},
+        peer_files={},
     ),
-    "resnet": Model("timm/resnet18.a1_in1k", resnet.logits, {"model.onnx": resnet.write_onnx}),
+    "resnet": checkpoint_model(
+        "timm/resnet18.a1_in1k",
+        lambda folder, tokens: resnet.logits(Checkpoint(folder), tokens),
+        files={},
+        peer_files={"model.onnx": resnet.write_onnx},
+    ),
+    "smollm2-1.7b": quantized_model("HuggingFaceTB/SmolLM2-1.7B-Instruct"),
+    "granite-1b": quantized_model("ibm-granite/granite-3.1-1b-a400m-instruct"),
+    "blocks": Model("", lambda _, gguf_type: blocks.random_blocks(gguf_type)),
 }
-
-
-def write_case(model: Model, shape: str, folder: Path, target: Path) -> None:
-    """Two lines of numbers, for harness/model_workload.hpp: random tokens, and their output."""
-    checkpoint = Checkpoint(folder)
-    extents = [int(extent) for extent in shape.split("x")]
-    vocabulary = checkpoint.config.get("vocab_size", 256)  # an image model takes bytes
-    tokens = np.random.default_rng(1).integers(vocabulary, size=extents)
-    lines = (tokens, model.reference(checkpoint, tokens))
-    target.write_text("".join(" ".join(map(str, line.flat)) + "\n" for line in lines))
-
-
-def write_text(model: Model, _folder: Path, target: Path) -> None:
-    """The tokens of TEXT with its lines unwrapped, for harness/perplexity.hpp."""
-    if not TEXT.exists():
-        raise SystemExit(f"perplexity needs {TEXT}, which Debian and Ubuntu have")
-    paragraphs = (" ".join(part.split()) for part in TEXT.read_text().split("\n\n"))
-    tokenizer = Tokenizer.from_file(hf_hub_download(model.repository, "tokenizer.json")).compile()
-    tokens = tokenizer.encode("\n\n".join(filter(None, paragraphs)), padding=None, truncation=None)
-    target.write_text(" ".join(map(str, tokens.ids)) + "\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("model", choices=MODELS)
-    parser.add_argument("shapes", nargs="+", metavar="BATCHxLENGTH", help="or text, for perplexity")
+    others = "or text, for perplexity; or GGUF types, for blocks"
+    parser.add_argument("shapes", nargs="+", metavar="BATCHxLENGTH", help=others)
     parser.add_argument("--peers", action="store_true", help="write the peers' files too")
     arguments = parser.parse_args()
 
     model = MODELS[arguments.model]
     files: dict[str, Maker] = {
+        **model.files,
         **{
-            name: published(model.repository, name) for name in ("config.json", "model.safetensors")
-        },
-        **{
-            f"{shape}.txt": partial(write_text, model)
+            f"{shape}.txt": partial(write_text, model.repository)
             if shape == "text"
             else partial(write_case, model, shape)
             for shape in arguments.shapes

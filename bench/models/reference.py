@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .checkpoint import Array, Checkpoint
+from .gguf_model import GgufModel
 
 
 def _split(x: Array, heads: int) -> Array:
@@ -12,10 +13,10 @@ def _split(x: Array, heads: int) -> Array:
     return x.reshape(*x.shape[:2], heads, -1).swapaxes(1, 2)
 
 
-def _attention(q: Array, k: Array, v: Array, causal: bool) -> Array:
+def _attention(q: Array, k: Array, v: Array, causal: bool, scale: float | None = None) -> Array:
     batch, heads, length, head_width = q.shape
     k, v = (np.repeat(each, heads // each.shape[1], axis=1) for each in (k, v))
-    scores = q @ k.swapaxes(2, 3) / math.sqrt(head_width)
+    scores = q @ k.swapaxes(2, 3) * (scale or head_width**-0.5)
     if causal:
         scores = np.where(np.tri(length, dtype=bool), scores, -np.inf)
     weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
@@ -59,33 +60,57 @@ def minilm(model: Checkpoint, tokens: Array) -> Array:
     return embeddings
 
 
-def decoder(model: Checkpoint, tokens: Array) -> Array:
-    """The logits that follow the last token."""
-    config = model.config
+def _gated_mlp(x: Array, gate: Array, up: Array, down: Array) -> Array:
+    opening = x @ gate.T
+    y: Array = (opening / (1 + np.exp(-opening)) * (x @ up.T)) @ down.T
+    return y
 
-    def linear(x: Array, name: str) -> Array:
-        return x @ model[f"model.{name}.weight"].T
+
+def _feed_forward(model: GgufModel, layer: str, x: Array) -> Array:
+    parts = ("gate", "up", "down")
+    slots = model.setting("expert_used_count", 0)
+    if not slots:
+        return _gated_mlp(x, *(model[f"{layer}.ffn_{part}"] for part in parts))
+    scores = x @ model[f"{layer}.ffn_gate_inp"].T
+    ranked = np.sort(scores)
+    shares = np.where(scores >= ranked[..., -slots, None], np.exp(scores - ranked[..., -1:]), 0)
+    shares /= shares.sum(axis=-1, keepdims=True)
+    y = np.zeros_like(x)
+    experts = zip(*(model[f"{layer}.ffn_{part}_exps"] for part in parts), strict=True)
+    for share, expert in zip(np.moveaxis(shares, -1, 0), experts, strict=True):
+        chosen = share > 0
+        y[chosen] += share[chosen, None] * _gated_mlp(x[chosen], *expert)
+    return y
+
+
+def decoder(model: GgufModel, tokens: Array) -> Array:
+    """The logits after the last token, of a Llama or Granite model with a tied embedding."""
+    heads, kv_heads = (model.setting(f"attention.head_count{kind}") for kind in ("", "_kv"))
+    epsilon = model.setting("attention.layer_norm_rms_epsilon")
+    residual_scale = model.setting("residual_scale", 1)
 
     def norm(x: Array, name: str) -> Array:
-        y: Array = _unit_rms(x, config["rms_norm_eps"]) * model[f"model.{name}.weight"]
+        y: Array = _unit_rms(x, epsilon) * model[name]
         return y
 
     def rotate(x: Array) -> Array:
-        first, second = np.split(x, 2, axis=-1)
-        frequencies = config["rope_theta"] ** np.linspace(0, -1, first.shape[-1], endpoint=False)
-        turned = (first + 1j * second) * np.exp(1j * np.outer(np.arange(x.shape[2]), frequencies))
+        pairs = x[..., ::2] + 1j * x[..., 1::2]
+        exponents = np.linspace(0, -1, pairs.shape[-1], endpoint=False)
+        angles = np.outer(np.arange(x.shape[2]), model.setting("rope.freq_base") ** exponents)
+        turned = pairs * np.exp(1j * angles)
         return np.concatenate([turned.real, turned.imag], axis=-1)
 
-    x = model["model.embed_tokens.weight"][tokens].astype(np.float64)
-    for index in range(config["num_hidden_layers"]):
-        layer = f"layers.{index}"
-        normal = norm(x, f"{layer}.input_layernorm")
+    words = model["token_embd"]
+    x = words[tokens].astype(np.float64) * model.setting("embedding_scale", 1)
+    for index in range(model.setting("block_count")):
+        layer = f"blk.{index}"
+        normal = norm(x, f"{layer}.attn_norm")
         q, k, v = (
-            _split(linear(normal, f"{layer}.self_attn.{name}_proj"), config[f"num_{kind}_heads"])
-            for name, kind in (("q", "attention"), ("k", "key_value"), ("v", "key_value"))
+            _split(normal @ model[f"{layer}.attn_{name}"].T, count)
+            for name, count in (("q", heads), ("k", kv_heads), ("v", kv_heads))
         )
-        x += linear(_attention(rotate(q), rotate(k), v, causal=True), f"{layer}.self_attn.o_proj")
-        normal = norm(x, f"{layer}.post_attention_layernorm")
-        gate, up = (linear(normal, f"{layer}.mlp.{name}_proj") for name in ("gate", "up"))
-        x += linear(gate / (1 + np.exp(-gate)) * up, f"{layer}.mlp.down_proj")
-    return linear(norm(x[:, -1], "norm"), "embed_tokens")
+        seen = _attention(rotate(q), rotate(k), v, True, model.setting("attention.scale", 0))
+        x += residual_scale * (seen @ model[f"{layer}.attn_output"].T)
+        x += residual_scale * _feed_forward(model, layer, norm(x, f"{layer}.ffn_norm"))
+    logits: Array = norm(x[:, -1], "output_norm") @ words.T / model.setting("logit_scale", 1)
+    return logits

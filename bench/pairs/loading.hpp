@@ -1,6 +1,7 @@
 // How fast weights become ready.
 #pragma once
 
+#include "pairs/gguf_blocks.hpp"
 #include "pairs/pair.hpp"
 
 namespace bench {
@@ -26,6 +27,20 @@ inline void report_loading() {
   const auto filter = kd::view(weights.data(), {512, 512, 3, 3});
   print("pack_conv_weights, 512x512x3x3", filter.size(),
         [&] { (void)kd::pack_conv_weights(serial, filter); });
+}
+
+inline void report_importing() {
+  start_table("Importing", "import_gguf_weights of 4096x4096, on one thread.",
+              {"type", "ms", "GB/s read"});
+  constexpr kd::GgufExtents extents{.inputs = 4096, .outputs = 4096};
+  for (const kd::detail::GgufBlock& block : kd::detail::gguf_blocks()) {
+    const kd::GgufType type = block.file_type;
+    const std::vector<std::byte> bytes = random_tensor(type, extents);
+    const auto call = [&] { (void)kd::import_gguf_weights(serial, type, bytes, extents); };
+    const double seconds = race({{1, call}}, {.seconds = 0.5})[0];
+    print_row(
+        {text(type), decimals(seconds * 1e3, 1), decimals(1e-9 * double(bytes.size()) / seconds)});
+  }
 }
 
 }  // namespace bench

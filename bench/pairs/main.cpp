@@ -3,6 +3,7 @@
 
 #include "knobs/sections.hpp"
 #include "pairs/attention.hpp"
+#include "pairs/experts.hpp"
 #include "pairs/images.hpp"
 #include "pairs/loading.hpp"
 #include "pairs/matmul.hpp"
@@ -17,7 +18,10 @@ int main(int argc, char** argv) {
       {"short-rows", bench::report_short_rows},
       {"columns", bench::report_columns},
       {"images", bench::report_images},
+      {"top-k", bench::report_top_k},
+      {"experts", bench::report_experts},
       {"loading", bench::report_loading},
+      {"importing", bench::report_importing},
   });
   return bench::serve_sections(sections, argc, argv);
 }

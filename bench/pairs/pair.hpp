@@ -18,8 +18,8 @@ inline Index copies_beyond_caches(Index bytes) {
   return 4 * kd::Machine::detect().l3_bytes / bytes + 1;
 }
 
-inline void start_pairs(std::string_view title) {
-  start_table(title, "The first call's time over the second's, on one thread.",
+inline void start_pairs(std::string_view title, std::string_view threads = "on one thread") {
+  start_table(title, text("The first call's time over the second's, ", threads, '.'),
               {"call", "against", "us", "ratio", "limit", "over it"});
 }
 
@@ -31,8 +31,8 @@ inline void print_pair(const std::string& call, const std::string& against, doub
 
 template <class First, class Second>
 void race_pair(const std::string& call, const std::string& against, double limit, First first,
-               Second second) {
-  const std::vector<double> times = race({{1, first}, {1, second}}, {.seconds = 0.05});
+               Second second, int threads = 1) {
+  const std::vector<double> times = race({{threads, first}, {threads, second}}, {.seconds = 0.05});
   print_pair(call, against, times[0], times[0] / times[1], limit);
 }
 

@@ -46,6 +46,7 @@ add_contestant(onnxruntime_models onnxruntime_models.cpp peer::onnxruntime)
 if(EXISTS "${PEERS}/llama.cpp/include")
   add_peer_library(llama "${PEERS}/llama.cpp" include libllama.so libggml.so libggml-base.so)
   add_contestant(llama_cpp llama_cpp.cpp peer::llama)
+  add_contestant(ggml ggml.cpp peer::llama)
 endif()
 
 # Where the system's glibc is too old for libxsmm, run.py installs a newer one for that program.

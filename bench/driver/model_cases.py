@@ -1,0 +1,50 @@
+"""The cases that run a whole model. models/prepare.py makes their files."""
+
+import dataclasses
+
+from .case import Case
+
+
+def model(label: str, family: str, batch: int, length: int) -> Case:
+    """The tolerance is a share of the largest output."""
+    sizes = {"batch": batch, "length": length, "cached": 0}
+    return Case(label, family, {"model": family, **sizes, "tolerance": "1e-4"})
+
+
+def decoder(phase: str, length: int, weights: str) -> Case:
+    """`phase` is prefill for all the tokens, or decode for the last, with the others cached."""
+    case = model(f"decoder-{phase}-{length}", "decoder", 1, length)
+    case.fields.update(weights=weights, cached=length - 1 if phase == "decode" else 0)
+    if weights == "f32":
+        return case
+    case.fields.update(tolerance={"int8": "0.1", "int4": "0.6"}[weights])
+    return dataclasses.replace(
+        case,
+        label=f"{case.label}-{weights}",
+        baseline=case.label,
+        kind=f"decoder {phase} {weights}",
+    )
+
+
+def perplexity(weights: str) -> Case:
+    return Case(
+        f"perplexity-{weights}",
+        "perplexity",
+        {"model": "decoder", "weights": weights, "windows": 8, "length": 512},
+        baseline="" if weights == "f32" else "perplexity-f32",
+    )
+
+
+def gguf_model(name: str) -> list[Case]:
+    """Everything that is measured on a model's Q4_K_M file."""
+    file: dict[str, int | str] = {"model": name, "weights": "q4_k_m"}
+
+    def feeding(length: int, cached: int) -> dict[str, int | str]:
+        return file | {"batch": 1, "length": length, "cached": cached, "tolerance": "0.4"}
+
+    return [
+        Case(f"{name}-prefill-512", "decoder", feeding(512, 0) | {"once": 1}),
+        Case(f"{name}-decode-64", "decoder", feeding(64, 63), from_memory=True, least_seconds=0.5),
+        Case(f"{name}-memory", "memory", feeding(512, 0)),
+        Case(f"{name}-perplexity", "perplexity", perplexity("f32").fields | file),
+    ]
