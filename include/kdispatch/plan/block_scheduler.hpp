@@ -14,8 +14,9 @@ class BlockScheduler : public MatmulScheduler {
 
   constexpr void block(const Blocking& blocking, LoadSpecializationConfig load) {
     static_cast<Blocking&>(s_) = blocking;
-    // A sub-block's part of B must stay in L2 as floats too.
-    if (expands_) s_.sub_cols = s_.sub_cols * format_.bits / 32;
+    // A sub-block's part of B must stay in L2 as floats too. A tile that unpacks B needs the room
+    // for its sums instead.
+    if (expands_ || unpacks()) s_.sub_cols = s_.sub_cols * format_.bits / 32;
     s_.packs_a = a_col() != 1 || load.lhs == SpecializationTensorConfig::LoadFlowOnly;
     s_.packs_b = raw_ && (load.rhs == SpecializationTensorConfig::LoadFlowOnly ||
                           !is_compact(facts_.b_aligned));

@@ -131,7 +131,8 @@ constexpr MatmulPlan plan_member(Config config, const MatmulProblem& problem, Ma
   facts.in_composite = true;
   MatmulPlan plan = plan_op(config, problem, machine, facts);
   MatmulSchedule& schedule = plan.schedule;
-  const Index wanted = std::max<Index>(static_cast<Index>(pieces + 0.5) / schedule.sites(), 1);
+  const Index wanted =
+      std::max<Index>((static_cast<Index>(2 * pieces) + 1) / 2 / schedule.sites(), 1);
   schedule.down = std::clamp<Index>(schedule.rows.usual_size() / 64, 1, wanted);
   schedule.cols.align = std::max(schedule.cols.align, 4 * lowp_width);
   schedule.across = std::clamp<Index>(schedule.cols.usual_size() / schedule.cols.align, 1,

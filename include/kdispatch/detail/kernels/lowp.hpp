@@ -20,6 +20,7 @@ struct RunSummary {
   std::int32_t start;  ///< the sum to start from, which takes the middle code off B
 };
 
+inline constexpr Index chunk_units = chunk_depth / longest_run;
 inline constexpr Index most_chunk_runs = chunk_depth / 16;
 
 /// A chunk of a row of A, rounded for one of GGUF's formats.
@@ -28,7 +29,7 @@ struct RoundedChunk {
   /// For each run: the sum to start from, which takes the bias off B's codes; or if they have none,
   /// the sum of A's codes as a float.
   std::array<std::int32_t, most_chunk_runs> terms;
-  std::array<float, chunk_depth / longest_run> scales;  ///< of the block that starts at each 32
+  std::array<float, chunk_units> scales;  ///< of the block that starts at each 32
 };
 
 /// sums += A * B, over rows `ks` of B. Each sum takes its terms by ascending k.

@@ -106,17 +106,8 @@ struct PackedColumns {
     }
   }
 
-  /// A unit's share of what lies `ahead`.
-  HWY_INLINE void prefetch(Index unit) const {
-    constexpr Index share = chunk_bytes / (chunk_depth / longest_run);
-    KDISPATCH_UNROLL
-    for (Index at = 0; at < share; at += cache_line)
-      __builtin_prefetch(chunk + ahead + unit * share + at);
-  }
-
   const std::byte* chunk;
   Index col;  ///< in the panel
-  Index ahead;
 
  private:
   HWY_INLINE const std::byte* block(Index unit) const {
@@ -185,7 +176,7 @@ struct alignas(cache_line) UnpackedColumns {
   Lanes<std::int32_t, 2 * chunk_depth / 4> bytes;
   Lanes<std::int32_t, most_chunk_runs> factors;
   Lanes<float, most_chunk_runs> offsets;
-  Lanes<float, chunk_depth / longest_run> scales;
+  Lanes<float, chunk_units> scales;
 
   template <int Step, int Digit>
   static constexpr Index place(Index unit) {
@@ -203,7 +194,6 @@ struct alignas(cache_line) UnpackedColumns {
   HWY_INLINE Vec<std::int32_t> factor(Index run) const { return load(factors[run]); }
   HWY_INLINE Vec<float> offset(Index run) const { return load(offsets[run]); }
   HWY_INLINE Vec<float> scale(Index unit) const { return load(scales[unit]); }
-  HWY_INLINE void prefetch(Index /*unit*/) const {}
 };
 
 template <int Digit, class Packed, int... Step>
@@ -215,16 +205,13 @@ HWY_INLINE void unpack_codes(const Packed& from, Index unit, UnpackedColumns& to
    ...);
 }
 
-using Unpacker = void (*)(const std::byte* chunk, Index col, Index ahead, Index units,
-                          UnpackedColumns& to);
+using Unpacker = void (*)(const std::byte* chunk, Index col, Index units, UnpackedColumns& to);
 
 template <ElementType Type, Scheme S>
-void unpack_columns(const std::byte* chunk, Index col, Index ahead, Index units,
-                    UnpackedColumns& to) {
-  const PackedColumns<Type, S> from{chunk, col, ahead};
+void unpack_columns(const std::byte* chunk, Index col, Index units, UnpackedColumns& to) {
+  const PackedColumns<Type, S> from{chunk, col};
   const Tag<float> d;
   for (Index unit = 0; unit < units; ++unit) {
-    if (col == 0) from.prefetch(unit);
     unpack_codes<0>(from, unit, to, std::make_integer_sequence<int, unit_steps>());
     if constexpr (S.digits() == 2)
       unpack_codes<1>(from, unit, to, std::make_integer_sequence<int, unit_steps>());

@@ -28,8 +28,10 @@ HWY_INLINE void clear_totals(Matrix<float> totals, Index rows, Index vectors) {
 /// One row decodes the weights in registers, and reads several panels that lie far apart.
 template <ElementType Type, Scheme S>
 HWY_NOINLINE void multiply_one_row(const LowpBlock& shared) {
+  using Columns = PackedColumns<Type, S>;
   constexpr int in_panel = lowp_width / lanes<float>;
-  constexpr int vectors = 4;
+  constexpr int vectors = std::max(4, 2 * in_panel);
+  constexpr Index share = Columns::chunk_bytes / chunk_units;
   const LowpBlock block = shared;
   const ChunkWalk walk(*block.layout, block.ks);
   const Index panels = ceil_div(block.cols, lowp_width);
@@ -37,49 +39,84 @@ HWY_NOINLINE void multiply_one_row(const LowpBlock& shared) {
   if (block.starts) clear_totals(block.sums, 1, apart * vectors);
   for (Index panel = 0; panel < apart; ++panel) {
     for_each_chunk(block, walk, [&](Index chunk, Index at, Index units) KDISPATCH_LAMBDA {
-      std::array<PackedColumns<Type, S>, vectors> b;
+      std::array<Columns, vectors> b;
       KDISPATCH_UNROLL
       for (int v = 0; v < vectors; ++v) {
-        b[v] = {
-            block.b + std::min(panel + v / in_panel * apart, panels - 1) * walk.panel_bytes + at,
-            v % in_panel * lanes<float>, block.ahead};
+        const Index own = std::min(panel + v / in_panel * apart, panels - 1);
+        b[v] = {block.b + own * walk.panel_bytes + at, v % in_panel * lanes<float>};
       }
-      GgufTile<S, 1, vectors, PackedColumns<Type, S>>(&block.chunks(0, chunk), b.data())
-          .add_to(block.sums.from(0, panel * lowp_width), apart * lowp_width, units);
+      Index ahead = block.ahead;
+      const auto prefetch = [&]() KDISPATCH_LAMBDA {
+        KDISPATCH_UNROLL
+        for (int v = 0; v < vectors; v += in_panel) prefetch_run(b[v].chunk + ahead, share);
+        ahead += share;
+      };
+      GgufTile<S, 1, vectors, Columns>(&block.chunks(0, chunk), b.data())
+          .add_to(block.sums.from(0, panel * lowp_width), apart * lowp_width, units, prefetch);
     });
   }
 }
 
+/// The rows that have yet to pass over an unpacked chunk. On the way they prefetch a later one.
+struct ChunkPass {
+  Index rows;
+  const RoundedChunk* a;
+  Matrix<float> totals;
+  const UnpackedColumns* b;
+  Index units;
+  const std::byte* next;
+  Index next_panel;
+  Index row_share;  ///< what a row prefetches in a unit
+};
+
+/// Takes as many tiles of `Rows` as there are, and leaves the rest to lower ones.
 template <Scheme S, int Rows>
-HWY_NOINLINE void add_unpacked(const RoundedChunk* a, const UnpackedColumns* b, float* totals,
-                               Index stride, Index tiles, Index units) {
-  for (; tiles > 0; --tiles, a += Rows, totals += Rows * stride) {
-    GgufTile<S, Rows, unpacked_vectors, UnpackedColumns>(a, b).add_to({totals, stride, 1},
-                                                                      lowp_width, units);
+HWY_NOINLINE void add_unpacked(const ChunkPass& shared) {
+  ChunkPass pass = shared;
+  const Index share = Rows * pass.row_share;
+  const auto prefetch = [&]() KDISPATCH_LAMBDA {
+    prefetch_run(pass.next, share);
+    if constexpr (unpacked_vectors * lanes < float >> lowp_width)
+      prefetch_run(pass.next + pass.next_panel, share);
+    pass.next += share;
+  };
+  for (; pass.rows >= Rows; pass.rows -= Rows, pass.a += Rows) {
+    GgufTile<S, Rows, unpacked_vectors, UnpackedColumns>(pass.a, pass.b)
+        .add_to(pass.totals, lowp_width, pass.units, prefetch);
+    pass.totals.data += Rows * pass.totals.row;
+  }
+  if constexpr (Rows > 1) {
+    if (pass.rows > 0) add_unpacked<S, (Rows > 2 && !is_fallback ? 2 : 1)>(ChunkPass(pass));
   }
 }
 
 template <Scheme S>
 HWY_NOINLINE void multiply_unpacked(const LowpBlock& shared, Unpacker unpack) {
-  constexpr int most_rows = gguf_tile_rows(target_isa);
   const LowpBlock block = shared;
   const ChunkWalk walk(*block.layout, block.ks);
-  const Index whole = round_down(block.rows, most_rows);
+  const Index row_share = ceil_div(walk.chunk_bytes, chunk_units * block.rows);
   std::array<UnpackedColumns, unpacked_vectors> b;
   for (Index first = 0; first < block.cols; first += unpacked_vectors * lanes<float>) {
+    const auto panel_of = [&](Index col) KDISPATCH_LAMBDA {
+      return block.b + std::min(col, block.cols - 1) / lowp_width * walk.panel_bytes;
+    };
     const Matrix<float> totals = block.sums.from(0, first);
     if (block.starts) clear_totals(totals, block.rows, unpacked_vectors);
     for_each_chunk(block, walk, [&](Index chunk, Index at, Index units) KDISPATCH_LAMBDA {
       for (int v = 0; v < unpacked_vectors; ++v) {
         const Index col = first + v * lanes<float>;
-        unpack(block.b + std::min(col, block.cols - 1) / lowp_width * walk.panel_bytes + at,
-               col % lowp_width, block.ahead, units, b[v]);
+        unpack(panel_of(col) + at, col % lowp_width, units, b[v]);
       }
-      const RoundedChunk* const a = &block.chunks(0, chunk);
-      add_unpacked<S, most_rows>(a, b.data(), totals.data, totals.row, whole / most_rows, units);
-      if (whole < block.rows)
-        add_unpacked<S, 1>(a + whole, b.data(), &totals(whole, 0), totals.row, block.rows - whole,
-                           units);
+      // Two chunks on, which past the block's end is in the next columns.
+      constexpr Index tile_panels = ceil_div(unpacked_vectors * lanes<float>, lowp_width);
+      const Index chunks = ceil_div(block.ks.size(), chunk_depth);
+      const Index later = chunk + 2 < chunks
+                              ? 2 * walk.chunk_bytes
+                              : tile_panels * walk.panel_bytes +
+                                    (std::min<Index>(chunks, 2) - chunks) * walk.chunk_bytes;
+      add_unpacked<S, gguf_tile_rows(target_isa)>({block.rows, &block.chunks(0, chunk), totals,
+                                                   b.data(), units, panel_of(first) + at + later,
+                                                   walk.panel_bytes, row_share});
     });
   }
 }
@@ -109,7 +146,11 @@ HWY_NOINLINE void expand_unpacked(const LowpBlock& block, const PackedLayout& fl
   for (Index col = 0; col < floats.panels() * lowp_width; col += lowp_width) {
     for_each_chunk(block, walk, [&](Index chunk, Index at, Index units) KDISPATCH_LAMBDA {
       for (Index lane = 0; lane < lowp_width; lane += lanes<T>) {
-        unpack(block.b + col / lowp_width * walk.panel_bytes + at, lane, block.ahead, units, b);
+        const std::byte* const from = block.b + col / lowp_width * walk.panel_bytes + at;
+        constexpr Index parts = lowp_width / lanes<T>;
+        prefetch_run(from + walk.panel_bytes + lane / lanes<T> * walk.chunk_bytes / parts,
+                     walk.chunk_bytes / parts);
+        unpack(from, lane, units, b);
         T* to = reinterpret_cast<T*>(panels + col / lowp_width * float_panel) +
                 chunk * chunk_depth * lowp_width + lane;
         for (Index run = 0, step = 0; step < units * unit_steps; ++run) {

@@ -23,13 +23,15 @@ class GgufTile {
   /// `a` has a chunk for each row, and `b` a source for each vector.
   HWY_INLINE GgufTile(const RoundedChunk* a, const Columns* b) : a_(a), b_(b) {}
 
-  /// The totals of each panel lie `apart` from those of the one before.
-  HWY_INLINE void add_to(Matrix<float> totals, Index apart, Index units) {
+  /// The totals of each panel lie `apart` from those of the one before. `prefetch()` is
+  /// called once for each unit.
+  template <class Prefetch>
+  HWY_INLINE void add_to(Matrix<float> totals, Index apart, Index units, const Prefetch& prefetch) {
     constexpr Index block_units = S.block / longest_run;
     for (Index first = 0; first < units; first += block_units) {
       KDISPATCH_FOR_ROWS KDISPATCH_FOR_VECTORS sums_[r][v] = splat(0);
       _Pragma("GCC unroll 1") for (Index unit = first; unit < first + block_units; ++unit) {
-        KDISPATCH_FOR_VECTORS if (v % panel_vectors == 0) b_[v].prefetch(unit);
+        prefetch();
         add_run<0>(unit);
         if constexpr (S.run < longest_run) add_run<run_steps>(unit);
       }
