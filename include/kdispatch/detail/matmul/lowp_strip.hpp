@@ -47,7 +47,8 @@ class LowpStrip {
     row_bytes_ =
         padded_stride<std::byte>(round_up(whole.k, longest_run) * (integers ? 2 : kernels.a_bytes));
     line_at_ = kernels.round != nullptr
-                   ? round_up(rows_ * ceil_div(whole.k, chunk_depth) * Index{sizeof(RoundedChunk)},
+                   ? round_up(rows_ * kernels.a_bytes * ceil_div(whole.k, chunk_depth) *
+                                  Index{sizeof(RoundedChunk)},
                               cache_line)
                    : (rows_ + 1) * row_bytes_;
     sums_at_ = line_at_ +
@@ -74,9 +75,10 @@ class LowpStrip {
     return {reinterpret_cast<RunSummary*>(strip + sums_at_), 1, rows_};
   }
 
-  /// In place of the words and the summaries, for GGUF's formats. The tile reads them in order.
+  /// In place of the words and the summaries, for GGUF's formats: a row for each digit, in the
+  /// order in which the tile reads them.
   Matrix<RoundedChunk> chunks(std::byte* strip) const {
-    return {reinterpret_cast<RoundedChunk*>(strip), 1, rows_};
+    return {reinterpret_cast<RoundedChunk*>(strip), 1, rows_ * kernels_.a_bytes};
   }
 
   void fill(AnyMatrix a, Range wanted, Index k, std::byte* strip) const {
@@ -100,7 +102,7 @@ class LowpStrip {
             reinterpret_cast<const std::uint8_t*>(from), k, flip, flip + shift_, to));
       } else if (kernels_.round != nullptr) {
         kernels_.round(reinterpret_cast<const float*>(from), k, kernels_.code_offset,
-                       chunks(strip).from(row, 0));
+                       chunks(strip).from(row * kernels_.a_bytes, 0));
       } else if (kernels_.quantize != nullptr) {
         kernels_.quantize(reinterpret_cast<const float*>(from), k, run_, to, summary);
       } else {

@@ -13,7 +13,7 @@ inline constexpr int unit_steps = longest_run / 4;
 /// All that the tile needs to know of a format and of the CPU, so that formats share tiles.
 struct Scheme {
   /// x86's products of pairs of bytes are added in 16 bits. Where a run's would not fit, it takes
-  /// two passes: over its halves, or over the high and the low four bits of its codes.
+  /// two passes: over its halves, or over the high and the low digit of A's codes, in base 16.
   enum class Passes : std::uint8_t { One, Halves, Digits };
 
   int block;
@@ -31,6 +31,11 @@ struct Scheme {
 /// The bias of the bytes that the kernels multiply. Arm's are signed.
 constexpr int byte_bias(const Format& format) {
   return target_isa == Isa::Neon && code_bias(format) == 128 ? 0 : code_bias(format);
+}
+
+/// What turns a word of codes from one of these biases to the other.
+constexpr std::int32_t bias_flip(const Format& format) {
+  return std::bit_cast<std::int32_t>(code_bias(format) != byte_bias(format) ? 0x80808080U : 0U);
 }
 
 constexpr Scheme scheme_of(ElementType type, bool dot) {
@@ -60,20 +65,13 @@ struct PackedColumns {
   static constexpr Index block_bytes = header.bytes + S.block / longest_run * unit_bytes;
   static constexpr Index chunk_bytes = chunk_depth / S.block * block_bytes;
 
-  /// The byte for each weight, or its high (0) or low (1) four bits.
-  template <int Step, int Digit>
+  /// A byte for each weight.
+  template <int Step>
   HWY_INLINE V codes(Index unit) const {
     const V bytes =
         gathered<Step, 0>(block(unit) + header.bytes + (S.has_factors() ? unit * unit_bytes : 0));
-    if constexpr (has_table(format.code)) {
-      return looked_up<Digit>(bytes);
-    } else if constexpr (S.digits() == 2) {
-      return hn::And(hn::ShiftRight < Digit == 0 ? 4 : 0 > (bytes), splat(0x0F0F0F0F));
-    } else {
-      return hn::Xor(
-          bytes,
-          splat(static_cast<std::int32_t>(0x01010101U * (code_bias(format) - byte_bias(format)))));
-    }
+    if constexpr (has_table(format.code)) return looked_up(bytes);
+    return hn::Xor(bytes, splat(bias_flip(format)));
   }
 
   /// For products of pairs it is in both halves of a lane.
@@ -130,27 +128,22 @@ struct PackedColumns {
     }
   }
 
-  template <int Digit>
   alignas(64) static constexpr auto table = [] {
     std::array<std::uint8_t, 64> bytes{};
-    for (unsigned i = 0; i < bytes.size(); ++i) {
-      const int byte = table_of(format.code)[i % 16] + byte_bias(format);
-      bytes[i] = static_cast<std::uint8_t>(S.digits() == 1 ? byte
-                                           : Digit == 0    ? byte / 16
-                                                           : byte % 16);
-    }
+    for (unsigned i = 0; i < bytes.size(); ++i)
+      bytes[i] = static_cast<std::uint8_t>(table_of(format.code)[i % 16] + byte_bias(format));
     return bytes;
   }();
 
-  template <int Digit, class Indices>
+  template <class Indices>
   static HWY_INLINE Indices looked_up(Indices indices) {
     if constexpr (target_isa == Isa::Scalar) {
       std::uint32_t bytes = 0;
       for (int bit = 0; bit < 32; bit += 8)
-        bytes |= std::uint32_t{table<Digit>[hn::GetLane(indices) >> bit & 15]} << bit;
+        bytes |= std::uint32_t{table[hn::GetLane(indices) >> bit & 15]} << bit;
       return splat(static_cast<std::int32_t>(bytes));
     } else {
-      const auto* bytes = reinterpret_cast<const std::byte*>(table<Digit>.data());
+      const auto* bytes = reinterpret_cast<const std::byte*>(table.data());
       return hn::TableLookupBytes(load_words<std::int32_t>(bytes, 0), indices);
     }
   }
@@ -173,36 +166,30 @@ struct alignas(cache_line) UnpackedColumns {
   template <class T, std::size_t Count>
   using Lanes = std::array<std::array<T, lanes<T>>, Count>;
 
-  Lanes<std::int32_t, 2 * chunk_depth / 4> bytes;
+  Lanes<std::int32_t, chunk_depth / 4> bytes;
   Lanes<std::int32_t, most_chunk_runs> factors;
   Lanes<float, most_chunk_runs> offsets;
   Lanes<float, chunk_units> scales;
 
-  template <int Step, int Digit>
-  static constexpr Index place(Index unit) {
-    return Digit * chunk_depth / 4 + unit * unit_steps + Step;
-  }
   template <class T>
   static HWY_INLINE Vec<T> load(const std::array<T, lanes<T>>& from) {
     return hn::Load(Tag<T>(), from.data());
   }
 
-  template <int Step, int Digit>
+  template <int Step>
   HWY_INLINE Vec<std::int32_t> codes(Index unit) const {
-    return load(bytes[place<Step, Digit>(unit)]);
+    return load(bytes[unit * unit_steps + Step]);
   }
   HWY_INLINE Vec<std::int32_t> factor(Index run) const { return load(factors[run]); }
   HWY_INLINE Vec<float> offset(Index run) const { return load(offsets[run]); }
   HWY_INLINE Vec<float> scale(Index unit) const { return load(scales[unit]); }
 };
 
-template <int Digit, class Packed, int... Step>
+template <class Packed, int... Step>
 HWY_INLINE void unpack_codes(const Packed& from, Index unit, UnpackedColumns& to,
                              std::integer_sequence<int, Step...> /*steps*/) {
-  const Vecs<std::int32_t, unit_steps> codes{from.template codes<Step, Digit>(unit)...};
-  (hn::Store(codes[Step], Tag<std::int32_t>(),
-             to.bytes[UnpackedColumns::place<Step, Digit>(unit)].data()),
-   ...);
+  const Vecs<std::int32_t, unit_steps> codes{from.template codes<Step>(unit)...};
+  (hn::Store(codes[Step], Tag<std::int32_t>(), to.bytes[unit * unit_steps + Step].data()), ...);
 }
 
 using Unpacker = void (*)(const std::byte* chunk, Index col, Index units, UnpackedColumns& to);
@@ -211,11 +198,8 @@ template <ElementType Type, Scheme S>
 void unpack_columns(const std::byte* chunk, Index col, Index units, UnpackedColumns& to) {
   const PackedColumns<Type, S> from{chunk, col};
   const Tag<float> d;
-  for (Index unit = 0; unit < units; ++unit) {
-    unpack_codes<0>(from, unit, to, std::make_integer_sequence<int, unit_steps>());
-    if constexpr (S.digits() == 2)
-      unpack_codes<1>(from, unit, to, std::make_integer_sequence<int, unit_steps>());
-  }
+  for (Index unit = 0; unit < units; ++unit)
+    unpack_codes(from, unit, to, std::make_integer_sequence<int, unit_steps>());
   for (Index unit = 0; unit < units; unit += S.block / longest_run)
     hn::Store(from.scale(unit), d, to.scales[unit].data());
   for (Index run = 0; run < units * longest_run / S.run; ++run) {

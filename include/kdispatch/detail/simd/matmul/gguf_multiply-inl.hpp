@@ -80,7 +80,7 @@ HWY_NOINLINE void add_unpacked(const ChunkPass& shared) {
       prefetch_run(pass.next + pass.next_panel, share);
     pass.next += share;
   };
-  for (; pass.rows >= Rows; pass.rows -= Rows, pass.a += Rows) {
+  for (; pass.rows >= Rows; pass.rows -= Rows, pass.a += Rows * S.digits()) {
     GgufTile<S, Rows, unpacked_vectors, UnpackedColumns>(pass.a, pass.b)
         .add_to(pass.totals, lowp_width, pass.units, prefetch);
     pass.totals.data += Rows * pass.totals.row;
@@ -114,9 +114,9 @@ HWY_NOINLINE void multiply_unpacked(const LowpBlock& shared, Unpacker unpack) {
                               ? 2 * walk.chunk_bytes
                               : tile_panels * walk.panel_bytes +
                                     (std::min<Index>(chunks, 2) - chunks) * walk.chunk_bytes;
-      add_unpacked<S, gguf_tile_rows(target_isa)>({block.rows, &block.chunks(0, chunk), totals,
-                                                   b.data(), units, panel_of(first) + at + later,
-                                                   walk.panel_bytes, row_share});
+      add_unpacked<S, gguf_tile_rows(target_isa) / S.digits()>(
+          {block.rows, &block.chunks(0, chunk), totals, b.data(), units,
+           panel_of(first) + at + later, walk.panel_bytes, row_share});
     });
   }
 }
@@ -138,9 +138,8 @@ HWY_NOINLINE void expand_unpacked(const LowpBlock& block, const PackedLayout& fl
   const ChunkWalk walk(*block.layout, block.ks);
   const Index float_panel = floats.panel_bytes();
   const Tag<T> d;
+  const auto flip = splat(bias_flip(format));
   // A byte in the fraction of 2^23 adds just itself to that.
-  const auto flip = splat(static_cast<std::int32_t>(
-      0x01010101U * static_cast<unsigned>(code_bias(format) - byte_bias(format))));
   const Vec<T> origin = splat(0x1p23F + static_cast<T>(code_bias(format)));
   UnpackedColumns b;
   for (Index col = 0; col < floats.panels() * lowp_width; col += lowp_width) {
@@ -181,9 +180,10 @@ void expand_gguf(const LowpBlock& block, const PackedLayout& floats, std::byte* 
 template <ElementType Type, bool Dot>
 constexpr LowpKernels rounded_gguf_table() {
   constexpr Scheme scheme = scheme_of(Type, Dot);
-  LowpKernels table{{}, 1, 0, 1, multiply_gguf<Type, scheme>};
-  table.round = round_chunks < scheme.block, scheme.run, scheme.by_pairs && scheme.biased > ;
-  table.code_offset = byte_bias(format_of(Type)) / (scheme.digits() == 2 ? 16 : 1);
+  LowpKernels table{
+      {}, scheme.digits(), byte_bias(format_of(Type)), 1, multiply_gguf<Type, scheme>};
+  constexpr bool in_halves = scheme.by_pairs && scheme.biased;
+  table.round = round_chunks<scheme.block, scheme.run, in_halves, scheme.digits()>;
   return table;
 }
 

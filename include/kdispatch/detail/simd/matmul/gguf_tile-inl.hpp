@@ -17,10 +17,14 @@ namespace kdispatch::detail::HWY_NAMESPACE {
   KDISPATCH_UNROLL            \
   for (int v = 0; v < Vectors; ++v)
 
+#define KDISPATCH_FOR_PARTS \
+  KDISPATCH_UNROLL          \
+  for (int r = 0; r < part_rows; ++r)
+
 template <Scheme S, int Rows, int Vectors, class Columns>
 class GgufTile {
  public:
-  /// `a` has a chunk for each row, and `b` a source for each vector.
+  /// `a` has a chunk for each digit of each row, and `b` a source for each vector.
   HWY_INLINE GgufTile(const RoundedChunk* a, const Columns* b) : a_(a), b_(b) {}
 
   /// The totals of each panel lie `apart` from those of the one before. `prefetch()` is
@@ -42,65 +46,80 @@ class GgufTile {
 
  private:
   using V = Vec<std::int32_t>;
-  using Sums = Registers<Vecs<std::int32_t, Vectors>, Rows>;
+  static constexpr int digits = S.digits();
+  static constexpr int part_rows = Rows * digits;
+  using Parts = Registers<Vecs<std::int32_t, Vectors>, part_rows>;
   static constexpr int run_steps = S.run / 4;
   static constexpr int panel_vectors = lowp_width / lanes<float>;
 
   template <int First>
   HWY_INLINE void add_run(Index unit) {
     const Index run = unit * (longest_run / S.run) + First / run_steps;
-    if constexpr (S.passes == Scheme::Passes::Halves) {
-      add_pass<First, run_steps / 2, 0>(unit, run);
-      add_pass<First + run_steps / 2, run_steps / 2, 0>(unit, run);
-    } else {
-      add_pass<First, run_steps, 0>(unit, run);
-      if constexpr (S.digits() == 2) add_pass<First, run_steps, 1>(unit, run);
-    }
+    constexpr int steps = S.passes == Scheme::Passes::Halves ? run_steps / 2 : run_steps;
+    add_pass<First, steps>(unit, run);
+    if constexpr (steps < run_steps) add_pass<First + steps, steps>(unit, run);
   }
 
-  template <int First, int Steps, int Digit>
+  template <int First, int Steps>
   HWY_INLINE void add_pass(Index unit, Index run) {
-    constexpr bool biased = S.biased && Digit == 0;
-    Sums parts;
-    KDISPATCH_FOR_ROWS {
-      const V start = splat(biased ? a_[r].terms[run] : 0);
+    Parts parts;
+    KDISPATCH_FOR_PARTS {
+      const V start = splat(S.biased ? a_[r].terms[run] : 0);
       KDISPATCH_FOR_VECTORS parts[r][v] = start;
     }
-    add_steps<First, First + Steps, Digit, !biased>(parts, unit);
+    add_steps<First, First + Steps, !S.biased>(parts, unit);
     KDISPATCH_FOR_VECTORS {
       V factor = splat(S.by_pairs ? 0x00010001 : 1);
       if constexpr (S.has_factors()) factor = b_[v].factor(run);
-      if constexpr (S.digits() == 2 && Digit == 0)
-        factor = hn::And(hn::ShiftLeft<4>(factor), splat(~0x000F0000));
-      KDISPATCH_FOR_ROWS {
+      const V high_factor = hn::And(hn::ShiftLeft<4>(factor), splat(~0x000F0000));
+      KDISPATCH_FOR_PARTS {
+        V scaled = parts[r][v];
         if constexpr (S.by_pairs) {
-          sums_[r][v] = hn::Add(sums_[r][v], multiply_pairs<32>(parts[r][v], factor));
-        } else {
-          sums_[r][v] =
-              hn::Add(sums_[r][v], S.has_factors() ? hn::Mul(parts[r][v], factor) : parts[r][v]);
+          scaled = multiply_pairs<32>(scaled, r % digits == 0 ? factor : high_factor);
+        } else if constexpr (S.has_factors()) {
+          scaled = hn::Mul(scaled, factor);
         }
+        sums_[r / digits][v] = hn::Add(sums_[r / digits][v], scaled);
       }
     }
   }
 
-  template <int Step, int End, int Digit, bool FromZero>
-  HWY_INLINE void add_steps(Sums& parts, Index unit) const {
+  template <int Step, int End, bool FromZero>
+  HWY_INLINE void add_steps(Parts& parts, Index unit) const {
+    const auto from_a = [&](int r) KDISPATCH_LAMBDA {
+      return splat(a_[r].words[unit * unit_steps + Step]);
+    };
+    const auto from_b = [&](int v) KDISPATCH_LAMBDA {
+      return in_register(b_[v].template codes<Step>(unit));
+    };
     limit_hoisting();
-    Vecs<std::int32_t, Vectors> b;
-    KDISPATCH_FOR_VECTORS b[v] = in_register(b_[v].template codes<Step, Digit>(unit));
-    KDISPATCH_FOR_ROWS {
-      const V a = splat(a_[r].words[unit * unit_steps + Step]);
+    // The shorter side stays in registers while the longer one passes through a single one.
+    if constexpr (Vectors <= part_rows) {
+      Vecs<std::int32_t, Vectors> b;
+      KDISPATCH_FOR_VECTORS b[v] = from_b(v);
+      KDISPATCH_FOR_PARTS {
+        const V a = from_a(r);
+        KDISPATCH_FOR_VECTORS add_step<FromZero>(parts[r][v], a, b[v]);
+      }
+    } else {
+      Vecs<std::int32_t, part_rows> a;
+      KDISPATCH_FOR_PARTS a[r] = from_a(r);
       KDISPATCH_FOR_VECTORS {
-        if constexpr (!S.by_pairs) {
-          parts[r][v] = add_byte_quads<S.by_dot>(parts[r][v], a, b[v]);
-        } else if constexpr (FromZero) {
-          parts[r][v] = multiply_pairs<16>(a, b[v]);
-        } else {
-          parts[r][v] = add_lanes<16>(parts[r][v], multiply_pairs<16>(a, b[v]));
-        }
+        const V b = from_b(v);
+        KDISPATCH_FOR_PARTS add_step<FromZero>(parts[r][v], a[r], b);
       }
     }
-    if constexpr (Step + 1 < End) add_steps<Step + 1, End, Digit, false>(parts, unit);
+    if constexpr (Step + 1 < End) add_steps<Step + 1, End, false>(parts, unit);
+  }
+
+  template <bool FromZero>
+  static HWY_INLINE void add_step(V& part, V a, V b) {
+    if constexpr (!S.by_pairs) {
+      part = add_byte_quads<S.by_dot>(part, a, b);
+    } else {
+      const V products = multiply_pairs<16>(a, b);
+      part = FromZero ? products : add_lanes<16>(part, products);
+    }
   }
 
   HWY_INLINE void add_block(Matrix<float> totals, Index apart, Index unit) const {
@@ -124,7 +143,7 @@ class GgufTile {
       }
     }
     KDISPATCH_FOR_ROWS {
-      const Vec<float> a_scale = splat(a_[r].scales[unit]);
+      const Vec<float> a_scale = splat(a_[r * digits].scales[unit]);
       KDISPATCH_FOR_VECTORS {
         float* const to = totals.data + r * totals.row + v / panel_vectors * apart +
                           v % panel_vectors * lanes<float>;
@@ -135,9 +154,10 @@ class GgufTile {
 
   const RoundedChunk* a_;
   const Columns* b_;
-  Sums sums_;
+  Registers<Vecs<std::int32_t, Vectors>, Rows> sums_;
 };
 
+#undef KDISPATCH_FOR_PARTS
 #undef KDISPATCH_FOR_VECTORS
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -37,14 +37,19 @@ HWY_INLINE T range_of(const T* from, Index count) {
   return std::bit_cast<T>(max_of(sizes));
 }
 
-/// Stores the codes of `count` elements times `factor`, and returns the sums of their lanes.
-template <class Code, class T>
-HWY_INLINE Vec<std::int32_t> round_run(const T* from, Index count, Vec<T> factor,
-                                       std::byte* codes) {
+/// Stores the codes of `count` elements times `factor`, and returns the sums of their lanes. With
+/// two digits, it takes the low (0) or the high (1) one of base 16, each within 8 of 0.
+template <class Code, int Digits = 1, class T>
+HWY_INLINE Vec<std::int32_t> round_run(const T* from, Index count, Vec<T> factor, std::byte* codes,
+                                       [[maybe_unused]] int digit = 0) {
   auto sum = splat<std::int32_t>(0);
   for (Index at = 0; at < count; at += lanes<T>) {
     // Round ignores the rounding mode, which NearestInt may follow.
-    const auto rounded = hn::NearestInt(hn::Round(hn::Mul(hn::LoadU(Tag<T>(), from + at), factor)));
+    auto rounded = hn::NearestInt(hn::Round(hn::Mul(hn::LoadU(Tag<T>(), from + at), factor)));
+    if constexpr (Digits == 2) {
+      const auto high = hn::ShiftRight<4>(hn::Add(rounded, splat(8)));
+      rounded = digit == 1 ? high : hn::Sub(rounded, hn::ShiftLeft<4>(high));
+    }
     sum = hn::Add(sum, rounded);
     store_codes<Code>(rounded, codes, at);
   }
@@ -68,33 +73,39 @@ void quantize_row(const T* a, Index k, Index run, std::byte* codes, Matrix<RunSu
   });
 }
 
-/// The same for GGUF's formats. With `InHalves`, a start is two sums of 16 bits: one for the first
-/// two codes of each word, and one for the last two.
-template <int Block, int Run, bool InHalves, class T = float>
-void round_chunks(const T* a, Index k, int code_offset, Matrix<RoundedChunk> chunks) {
-  const auto is_high = hn::TestBit(hn::Iota(Tag<std::int32_t>(), 0), splat(2));
+/// A run's term in a `RoundedChunk`, from the sums of its lanes. With `InHalves` it is two sums of
+/// 16 bits: one for the first two codes of each word, and one for the last two.
+template <bool InHalves, class V>
+HWY_INLINE std::int32_t term_of_run(V sums, int bias) {
+  if constexpr (InHalves) {
+    const auto is_high = hn::TestBit(hn::Iota(hn::DFromV<V>(), 0), splat(2));
+    const std::int32_t term =
+        -bias * sum_of(hn::IfThenElse(is_high, hn::ShiftLeft<16>(sums), sums));
+    return term + ((term & 0x8000) << 1);  // what a negative low half borrowed
+  }
+  const std::int32_t sum = sum_of(sums);
+  return bias != 0 ? -bias * sum : std::bit_cast<std::int32_t>(static_cast<float>(sum));
+}
+
+/// As `quantize_row`, for GGUF's formats. Each digit has a row of chunks.
+template <int Block, int Run, bool InHalves, int Digits, class T = float>
+void round_chunks(const T* a, Index k, int bias, Matrix<RoundedChunk> chunks) {
+  static constexpr std::array<T, Block> zeros{};
   for (Index first = 0; first < k; first += Block) {
-    RoundedChunk& chunk = chunks(0, first / chunk_depth);
     const Index start = first % chunk_depth;
-    auto* const codes = reinterpret_cast<std::byte*>(chunk.words.data());
     const T largest = range_of(a + first, Block);
-    if (!std::isfinite(largest)) {
-      std::memset(codes + start, 0, Block);
-      std::fill_n(&chunk.terms[start / Run], Block / Run, 0);
-      chunk.scales[start / longest_run] = std::numeric_limits<T>::quiet_NaN();
-      continue;
-    }
-    chunk.scales[start / longest_run] = largest * (T{1} / 127);
-    const Vec<T> factor = splat(127 / largest);
-    for (Index at = 0; at < Block; at += Run) {
-      const auto sums = round_run<std::int8_t>(a + first + at, Run, factor, codes + start + at);
-      std::int32_t& term = chunk.terms[(start + at) / Run];
-      if constexpr (InHalves) {
-        term = -code_offset * sum_of(hn::IfThenElse(is_high, hn::ShiftLeft<16>(sums), sums));
-        term += (term & 0x8000) << 1;  // what a negative low half borrowed
-      } else {
-        const std::int32_t sum = sum_of(sums);
-        term = code_offset != 0 ? -code_offset * sum : std::bit_cast<std::int32_t>(T(sum));
+    const bool finite = std::isfinite(largest);
+    const T* const from = finite ? a + first : zeros.data();
+    const Vec<T> factor = splat<T>(finite ? 127 / largest : 0);
+    KDISPATCH_UNROLL
+    for (int digit = 0; digit < Digits; ++digit) {
+      RoundedChunk& chunk = chunks(digit, first / chunk_depth);
+      auto* const codes = reinterpret_cast<std::byte*>(chunk.words.data()) + start;
+      chunk.scales[start / longest_run] =
+          finite ? largest * (T{1} / 127) : std::numeric_limits<T>::quiet_NaN();
+      for (Index at = 0; at < Block; at += Run) {
+        chunk.terms[(start + at) / Run] = term_of_run<InHalves>(
+            round_run<std::int8_t, Digits>(from + at, Run, factor, codes + at, digit), bias);
       }
     }
   }
