@@ -63,7 +63,6 @@ struct PackedColumns {
   static constexpr GgufHeader header{format};
   static constexpr Index unit_bytes = format.bits * group_bytes;
   static constexpr Index block_bytes = header.bytes + S.block / longest_run * unit_bytes;
-  static constexpr Index chunk_bytes = chunk_depth / S.block * block_bytes;
 
   /// A byte for each weight.
   template <int Step>

@@ -25,13 +25,13 @@ HWY_INLINE void clear_totals(Matrix<float> totals, Index rows, Index vectors) {
   }
 }
 
-/// One row decodes the weights in registers, and reads several panels that lie far apart.
+/// One row decodes the weights in registers, and reads several panels that lie far apart. The
+/// hardware fetches those streams faster without our prefetches.
 template <ElementType Type, Scheme S>
 HWY_NOINLINE void multiply_one_row(const LowpBlock& shared) {
   using Columns = PackedColumns<Type, S>;
   constexpr int in_panel = lowp_width / lanes<float>;
-  constexpr int vectors = std::max(4, 2 * in_panel);
-  constexpr Index share = Columns::chunk_bytes / chunk_units;
+  constexpr int vectors = 8;
   const LowpBlock block = shared;
   const ChunkWalk walk(*block.layout, block.ks);
   const Index panels = ceil_div(block.cols, lowp_width);
@@ -45,14 +45,8 @@ HWY_NOINLINE void multiply_one_row(const LowpBlock& shared) {
         const Index own = std::min(panel + v / in_panel * apart, panels - 1);
         b[v] = {block.b + own * walk.panel_bytes + at, v % in_panel * lanes<float>};
       }
-      Index ahead = block.ahead;
-      const auto prefetch = [&]() KDISPATCH_LAMBDA {
-        KDISPATCH_UNROLL
-        for (int v = 0; v < vectors; v += in_panel) prefetch_run(b[v].chunk + ahead, share);
-        ahead += share;
-      };
       GgufTile<S, 1, vectors, Columns>(&block.chunks(0, chunk), b.data())
-          .add_to(block.sums.from(0, panel * lowp_width), apart * lowp_width, units, prefetch);
+          .add_to(block.sums.from(0, panel * lowp_width), apart * lowp_width, units, [] {});
     });
   }
 }
