@@ -108,8 +108,10 @@ constexpr void share_work(const Config& config, const Machine& machine, double e
   plan.threads = threads_for(config, machine, elements);
   if (plan.threads == 1) return;
   const Index threshold = config.kernel.par_threshold;
-  const double each = elements / volume(plan.threads, threshold > 0 ? threshold : 10000) * 2.5 *
-                      std::min(expected_wait(plan.threads), 0.4);
+  // Tasks are four thresholds long on two threads, and shrink to one as the wait grows.
+  constexpr double longest_wait = 0.4;
+  const double each = elements / volume(plan.threads, threshold > 0 ? threshold : 10000) *
+                      std::min(expected_wait(plan.threads) / longest_wait, 1.0);
   plan.tasks = plan.threads * static_cast<Index>(std::clamp(each, 1.0, volume(tasks_per_thread)));
 }
 

@@ -35,8 +35,7 @@ constexpr MatmulFacts usual_facts(const MatmulProblem& problem) {
   };
   return {.a_strides = strides(problem.a, problem.m, problem.k),
           .b_strides = strides(problem.b, problem.k, problem.n),
-          .real_a = !problem.quantize_activations || is_quantized(problem.type) ||
-                    !is_low_precision(problem.type)};
+          .real_a = !problem.quantize_activations || problem.type != ElementType::BF16};
 }
 
 enum class MatmulKernel : std::uint8_t {

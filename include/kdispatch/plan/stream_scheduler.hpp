@@ -126,14 +126,13 @@ class StreamScheduler : public MatmulScheduler {
     if (b_fits_l1() || (cached && p_.m < 4)) return;
     if (!cached && !raw_) {
       s_.depth = even_depth((192 << 10) / (width_ * bytes_));
-      s_.streams = streams;
-      // One row of tiles can prefetch only a line in each step, and the wide ones cannot at all.
       const bool far = is_far_from_l3(machine_);
+      s_.streams = far || p_.m > tile_rows ? streams : streams / 2;
+      // One row of tiles can prefetch only a line in each step, and the wide ones cannot at all.
       const bool wide = p_.m <= wide_tile_rows;
       if (!s_.in_order && (wide || (p_.m <= tile_rows && far && width_ * bytes_ > cache_line))) {
         if (wide)
-          s_.streams = static_cast<int>(
-              std::max<Index>((far ? streams : streams / 2) * width_ / wide_cols(), 1));
+          s_.streams = static_cast<int>(std::max<Index>(s_.streams * width_ / wide_cols(), 1));
         return;
       }
     }
@@ -145,9 +144,8 @@ class StreamScheduler : public MatmulScheduler {
   }
 
   /// Of the tiles for up to three rows.
-  constexpr Index wide_cols() const {
-    return p_.m == 1 ? 8 * lanes_of(machine_.isa, bytes_) : 2 * width_;
-  }
+  constexpr Index wide_cols() const { return p_.m == 1 ? widest_tile() : 2 * width_; }
+  constexpr Index widest_tile() const { return 8 * lanes_of(machine_.isa, bytes_); }
 
   /// Of the fewest blocks of K that are no deeper than `most`.
   constexpr Index even_depth(Index most) const {
@@ -187,9 +185,8 @@ class StreamScheduler : public MatmulScheduler {
         return;
       }
     }
-    // The tiles for one or two rows are up to 8 vectors wide.
-    const Index widest = 8 * lanes_of(machine_.isa, bytes_);
-    if (rows <= 3 && p_.n / widest >= pieces) s_.cols.align = std::max(s_.cols.align, widest);
+    if (rows <= wide_tile_rows && p_.n / widest_tile() >= pieces)
+      s_.cols.align = std::max(s_.cols.align, widest_tile());
     const Index row_units = ceil_div(rows, tile_rows);
     if (rows <= p_.n || row_units < pieces)
       s_.across = std::clamp<Index>(ceil_div(p_.n, s_.cols.align), 1, pieces);
