@@ -133,6 +133,8 @@ class GgufFile:
             **{ours: found[key] for ours, key in OPTIONAL_SETTINGS.items() if found.get(key)},
             "rotary_dim": found.get("rope.dimension_count"),
         }
+        window = found.get("attention.sliding_window", 0)
+        config["use_sliding_window"] = window not in (0, config["max_position_embeddings"])
         factor = found.get("rope.scaling.factor") or found.get("rope.scale_linear")
         if factor and (scaling := found.get("rope.scaling.type", "linear")) != "none":
             config["rope_scaling"] = {"rope_type": scaling, "factor": factor}

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "kdispatch/detail/matmul/entry.hpp"
 #include "kdispatch/detail/matmul/joined.hpp"
 #include "kdispatch/packed_weights.hpp"
 #include "kdispatch/quantized_weights.hpp"
@@ -45,10 +46,7 @@ class Weights {
 
 /// Puts weights with the same inputs side by side, without a copy.
 inline Weights join_outputs(std::span<const Weights> parts) {
-  detail::JoinedWeights whole;
-  for (std::size_t place = 0; place < parts.size(); ++place)
-    detail::join_to(whole, detail::Access::contents(parts[place]), place);
-  return detail::Access::make<Weights>(std::move(whole));
+  return detail::Access::make<Weights>(detail::join(parts));
 }
 
 inline Weights join_outputs(std::initializer_list<Weights> parts) {

@@ -34,9 +34,11 @@ grep -q 'so small\|GFLOP/s' report
 printf 'matmul m=64 n=128 k=96 type=%s\n' bf16 f16 i8 q8 q4 >narrow
 echo 'matmul m=64 n=128 k=96 type=q4 quantize_activations=true' >>narrow
 echo 'matmul m=1 n=999999 k=99999 type=bf16' >>narrow
+echo 'matmul m=64 n=128 k=256 type=q4_k' >>narrow
 "$tune" narrow --seconds 3 --out narrow.json >report
 [[ $(grep -c 'not tuned: too large' report) == 1 && $(grep -c matmul narrow.json) == 6 ]]
 [[ $(grep -c quantize_activations narrow.json) == 1 ]]
+grep -q 'not tuned: a GGUF format' report
 
 "$tune" --calibrate --seconds 0.05 >report
 grep -q 'calibrated neon_seq_threshold=' report

@@ -141,6 +141,20 @@ TEST_F(Mlp, TakesBatchesAndEmptyExtents) {
   }
 }
 
+TEST_F(Mlp, WithNoInputsGatesTheBiasesInEachFormat) {
+  for (const GgufLayout& layout : gguf_layouts) {
+    for (const Index rows : {1, 3, 50}) {
+      for (int trial = 0; trial < 3; ++trial) {
+        ASSERT_TRUE(works(with_options(random, {.rows = rows,
+                                                .inputs = 0,
+                                                .inner = 32,
+                                                .gate = maker_of(layout.type),
+                                                .down = maker_of(GgufType::F32)})));
+      }
+    }
+  }
+}
+
 TEST_F(Mlp, IsRightUnderEachPolicy) {
   for (int trial = 0; trial < 20; ++trial) {
     Draw draw(random, Flavour::Plain);

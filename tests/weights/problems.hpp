@@ -52,6 +52,12 @@ void expect_plans_by_policy(kd::OpKind kind, const PlanProblem& problem) {
   EXPECT_NE(path(1), kd::Path::Common);
   EXPECT_EQ(path(2), kd::Path::Common);
   EXPECT_NE(kd::RuntimeDispatcher{}.plan(problem).path, kd::Path::Common);
+  if constexpr (requires { kd::RuntimeDispatcher{}.plan(problem).native; }) {
+    for (const int config : {0, 1, 2, 3, 4}) {
+      EXPECT_EQ(kd::RuntimeDispatcher{configs[config]}.plan(problem).native,
+                config != 0 && config != 2);
+    }
+  }
 }
 
 /// How often a call forks and joins on a pool.

@@ -85,6 +85,12 @@ TEST(TopKCall, TakesOneRowOrManyAxesWithoutADispatcher) {
   EXPECT_EQ(indices, (std::vector<std::int64_t>{1, 1, 0, 0}));
 }
 
+TEST(TopKCall, TakesNoRowsOfAnyLength) {
+  float* const none = nullptr;
+  EXPECT_NO_THROW(kd::top_k(kd::view(none, {0, Index{1} << 40}), kd::view(none, {0, 8}),
+                            kd::view(static_cast<std::int64_t*>(nullptr), {0, 8})));
+}
+
 TEST(TopKCall, HasAKindAndAPlan) {
   const kd::RowProblem problem{kd::OpKind::TopK, 512, 256};
   expect_plans_by_policy(kd::OpKind::TopK, problem);

@@ -109,6 +109,11 @@ constexpr bool is_quantized(ElementType type) {
   return format_of(type).header == HeaderKind::Scales || is_gguf(type);
 }
 
+/// Whether `quantize_activations` does anything for such weights.
+constexpr bool may_round_activations(ElementType type) {
+  return is_quantized(type) || type == ElementType::BF16;
+}
+
 /// Stands for the element of GGUF's formats, as `std::byte` does for that of `QuantizedWeights`.
 enum class GgufByte : std::uint8_t {};
 

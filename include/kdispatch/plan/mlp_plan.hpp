@@ -38,6 +38,9 @@ struct GatedMlpPlan : Plan {
   bool paired = false;
   /// Whether the whole call is one fork and join.
   bool fused = false;
+  /// Whether the gating, and the sum over experts, use vectors. They do even between `Common`
+  /// products, unless the op itself is forced to be common.
+  bool native = false;
 };
 
 struct ExpertsPlan : GatedMlpPlan {};
@@ -82,9 +85,9 @@ constexpr GatedMlpPlan plan_mlp(const Config& config, OpKind kind, const MatmulP
   GatedMlpPlan plan{settled_plan(config, kind, all_paths)};
   if (plan.path == Path::Common) return plan;
   static_cast<Plan&>(plan) = pick_path(config, first, machine);
-  const bool native = plan.path == Path::Simd || plan.path == Path::Tiled;
-  plan.paired = native && facts.alike;
-  if (!native) return plan;
+  plan.native = true;
+  if (plan.path != Path::Simd && plan.path != Path::Tiled) return plan;
+  plan.paired = facts.alike;
   plan.fused = rows <= config.kernel.fuse_attn_threshold;
   plan.reason =
       plan.fused ? "no more rows than fuse_attn_threshold" : "more rows than fuse_attn_threshold";

@@ -49,7 +49,7 @@ inline ProblemSize size_of(const TunableProblem& problem) {
 inline TunableProblem as_called(TunableProblem problem) {
   if (auto* const p = std::get_if<MatmulProblem>(&problem)) {
     if (is_quantized(p->type)) p->b = Layout::Packed;
-    p->quantize_activations &= is_quantized(p->type) || p->type == ElementType::BF16;
+    p->quantize_activations &= may_round_activations(p->type);
     p->shared_b = p->batch > 1 && (p->shared_b || p->b == Layout::Packed);
   }
   if (auto* const p = std::get_if<ConvProblem>(&problem)) {

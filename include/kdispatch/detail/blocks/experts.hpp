@@ -78,12 +78,11 @@ class ExpertSteps {
     });
   }
 
-  void add_up(const Call<D>& call, const Plan& plan, const View<const float, 2>& shares,
+  void add_up(const Call<D>& call, const ExpertsPlan& plan, const View<const float, 2>& shares,
               Matrix<float> y) const {
     const Index cols = problem_.outputs;
-    const auto finish = plan.path == Path::Common
-                            ? finish_plainly
-                            : output_kernels<FloatFor<D>>(call.machine.isa).finish;
+    const auto finish =
+        plan.native ? output_kernels<FloatFor<D>>(call.machine.isa).finish : finish_plainly;
     const Workers workers = call.workers(volume(rows_, cols)).at_most(plan.threads);
     workers.for_each(problem_.tokens, [&](Index token, int /*worker*/) {
       const Index* const places = places_ + token * problem_.slots;
@@ -155,11 +154,11 @@ void run_experts(const Call<D>& call, const View<const float, 2>& x, std::span<c
     const ExpertSteps<D, Mlp> steps = scratch[0];
     steps.sort(routing.chosen);
     run_steps(call, plan, [&](const Call<D>& for_steps) {
-      if (plan.paired) {
-        steps.multiply_in_groups(for_steps, plan, matrix_of(x));
-      } else {
-        steps.multiply_in_turn(for_steps, matrix_of(x));
+      constexpr PathSet paths = Call<D>::paths(OpKind::Matmul, low_precision_paths);
+      if constexpr (paths.simd || paths.tiled) {
+        if (plan.paired) steps.multiply_in_groups(for_steps, plan, matrix_of(x));
       }
+      if (!plan.paired) steps.multiply_in_turn(for_steps, matrix_of(x));
       steps.add_up(for_steps, plan, routing.shares, matrix_of(y));
     });
   }

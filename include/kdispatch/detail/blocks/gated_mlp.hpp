@@ -76,7 +76,7 @@ void apply_mlp(const Call<D>& call, const MlpLayers& mlp, Index rows, Matrix<con
       if (plan.paired) {
         write_hidden_paired(steps, mlp, rows, x, hidden, options);
       } else {
-        write_hidden_by_parts(steps, mlp, rows, x, hidden, plan.path == Path::Common, options);
+        write_hidden_by_parts(steps, mlp, rows, x, hidden, !plan.native, options);
       }
       Product<float> down = layer_product(mlp.down, rows, hidden, y, options);
       down.epilogue.beta = options.beta;

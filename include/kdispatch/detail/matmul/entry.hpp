@@ -62,12 +62,18 @@ constexpr void refuse_matmul_types() {
                 "int32_t or float; or float times QuantizedWeights or Weights, into float");
 }
 
+// Defined in joined.hpp, which comes with `Weights`.
+struct JoinedWeights;
+template <class D>
+void multiply_joined(const Call<D>& call, const Product<float>& whole,
+                     const JoinedWeights& weights);
+
 template <class B, class D, class A, std::size_t RankA, class Rhs, class C, class Options>
 [[gnu::noinline]] void general_matmul(const D& dispatcher, const View<A, RankA>& a, const Rhs& b,
                                       const C& c, const Options& options) {
   auto product = checked_product<std::remove_const_t<B>>(a, b, c, options);
-  if constexpr (requires { b.parts; }) {
-    multiply_joined(Call(dispatcher), product, b);  // in joined.hpp, which `Weights` brings along
+  if constexpr (std::same_as<Rhs, JoinedWeights>) {
+    multiply_joined(Call(dispatcher), product, b);
   } else {
     run_product<std::remove_const_t<A>, std::remove_const_t<B>>(Call(dispatcher), product);
   }

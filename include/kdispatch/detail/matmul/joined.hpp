@@ -1,18 +1,18 @@
 // Matmul with `Weights`: a product for each of their parts.
 #pragma once
 
-#include "kdispatch/detail/matmul/entry.hpp"
+#include "kdispatch/detail/matmul/run.hpp"
 #include "kdispatch/detail/weights/joined.hpp"
 
 namespace kdispatch::detail {
 
-/// The columns of `whole` that a part gives. Only some formats take the leave to quantize A.
+/// The columns of `whole` that a part gives.
 inline Product<float> product_with(Product<float> whole, const WeightsPart& part) {
   whole.n = part.n;
   whole.c = whole.c.from(0, part.first);
   whole.epilogue = whole.epilogue.from(0, part.first);
   whole.type = part.type;
-  whole.quantizes_a &= is_quantized(part.type) || part.type == ElementType::BF16;
+  whole.quantizes_a &= may_round_activations(part.type);
   whole.take_weights(part);
   return whole;
 }

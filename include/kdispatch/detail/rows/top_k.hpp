@@ -68,6 +68,7 @@ void run_top_k(const Call<D>& call, const View<X, Rank>& scores, const View<T, R
   const Index k = values.extents()[Rank - 1];
   const RowProblem problem{OpKind::TopK, layout.rows(), cols, element_type_of<T>};
   const RowPlan plan = call.plan(problem);
+  if (values.empty()) return log.finish(problem, plan);
   Sieve<T> sift = sift_nothing<T>;
   if constexpr (Call<D>::paths(OpKind::TopK, row_paths).simd) {
     if (plan.path == Path::Simd) sift = sieve<T>(call.machine.isa);
@@ -76,7 +77,7 @@ void run_top_k(const Call<D>& call, const View<X, Rank>& scores, const View<T, R
   const Scratch scratch(plan.threads, [&](Carver& carver) {
     return std::pair{carver.take<Candidate<T>>(cols + 1), carver.take<T>(step != 1 ? cols : 0)};
   });
-  call.workers(plan).for_each(values.empty() ? 0 : plan.tasks, [&](Index task, int worker) {
+  call.workers(plan).for_each(plan.tasks, [&](Index task, int worker) {
     const auto room = scratch[worker];
     layout.for_each_row(even_part(problem.rows, plan.tasks, task), [&](const auto& offsets) {
       const T* row = scores.data() + offsets[0];

@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <span>
 #include <type_traits>
 #include <vector>
 
+#include "kdispatch/detail/base/access.hpp"
 #include "kdispatch/detail/kernels/packed_layout.hpp"
 #include "kdispatch/detail/weights/columns.hpp"
 
@@ -57,14 +59,20 @@ auto with_element(ElementType type, const Body& body) {
   return body(std::type_identity<float>{});
 }
 
-inline void join_to(JoinedWeights& whole, const JoinedWeights& more, std::size_t place) {
-  if (place == 0) whole.k = more.k;
-  if (more.k != whole.k) {
-    fail("join_outputs: weights ", place, " have ", more.k, " inputs, expected the first's ",
-         whole.k);
+template <class Weights>
+JoinedWeights join(std::span<const Weights> all) {
+  JoinedWeights whole;
+  for (std::size_t place = 0; place < all.size(); ++place) {
+    const JoinedWeights& more = Access::contents(all[place]);
+    if (place == 0) whole.k = more.k;
+    if (more.k != whole.k) {
+      fail("join_outputs: weights ", place, " have ", more.k, " inputs, expected the first's ",
+           whole.k);
+    }
+    if (more.n > max_index / 2 - whole.n) fail("join_outputs: there are too many outputs");
+    for (const WeightsPart& part : more.parts) whole.append(part);
   }
-  if (more.n > max_index / 2 - whole.n) fail("join_outputs: there are too many outputs");
-  for (const WeightsPart& part : more.parts) whole.append(part);
+  return whole;
 }
 
 inline JoinedWeights slice_of(const JoinedWeights& whole, Index first, Index count) {

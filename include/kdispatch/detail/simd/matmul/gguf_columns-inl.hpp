@@ -89,7 +89,7 @@ struct PackedColumns {
     const Vec<float> scale = hn::Neg(halves(block(run) + header.minimum_scales));
     if constexpr (!S.has_factors()) return scale;
     const V bytes = small<std::uint8_t>(chunk + header.minimums + run * lowp_width);
-    const V minimums = hn::ShiftRight < format.scaling.shares_bytes ? 4 : 0 > (bytes);
+    const V minimums = format.scaling.shares_bytes ? hn::ShiftRight<4>(bytes) : bytes;
     return hn::Mul(hn::ConvertTo(Tag<float>(), minimums), scale);
   }
 

@@ -38,8 +38,7 @@ Index sift_row(const T* x, Index count, Index k, Candidate<T>* kept) {
     const auto passes = hn::Not(hn::Lt(hn::LoadU(Tag<T>(), x + at), splat(bar)));
     std::array<std::uint8_t, 8> bytes{};
     hn::StoreMaskBits(Tag<T>(), passes, bytes.data());
-    for (unsigned bits = bytes[0] | (lanes < T >> 8 ? bytes[1] << 8U : 0); bits != 0;
-         bits &= bits - 1) {
+    for (unsigned bits = bytes[0] | bytes[1] << 8U; bits != 0; bits &= bits - 1) {
       const Index place = at + std::countr_zero(bits);
       kept[found++] = {x[place], place};
     }
