@@ -167,16 +167,16 @@ TEST(MatmulBeyondTheCaches, EveryWayToStreamGivesTheProduct) {
   namespace detail = kd::detail;
   Random random(6);
   std::set<std::string> seen;
-  for (int round = 0; round < 150; ++round) {
-    const MatmulCase shape{random.among<Index>({1, 2, 3, 5, 7, 8, 12, 17, 33, 48, 70}),
-                           random.among({64, 130, 300}), random.among({150, 700, 1600})};
+  for (int round = 0; round < 300; ++round) {
+    const MatmulCase shape{random.among<Index>({1, 2, 3, 5, 6, 7, 8, 9, 13, 17, 33, 48, 70}),
+                           random.among({64, 130, 300, 330}), random.among({150, 700, 1600})};
     MatmulCase spec = with_options(random, shape);
     if (random.one_in(2)) spec = with_layouts(random, spec);
     const MatmulOperands<float> operands(random, spec);
     const Values expected = operands.expected();
     const kd::Config config{.kernel = eager, .reproducible = random.one_in(4)};
     kd::Machine machine = detail::this_process().machine;
-    machine.l2_bytes = random.among<Index>({128, 128, 1100}) << 10;
+    machine.l2_bytes = random.among<Index>({128, 1100}) << 10;
     machine.l3_bytes = Index{256} << 10;
     machine.threads = random.among({1, 1, 3});
     detail::Call call{kd::RuntimeDispatcher{}};
@@ -197,12 +197,15 @@ TEST(MatmulBeyondTheCaches, EveryWayToStreamGivesTheProduct) {
     const kd::MatmulPlan plan = call.plan(problem);
     if (plan.schedule.streams > 1)
       seen.insert(printed(problem.b, plan.schedule.prefetches_b ? " prefetched" : " read"));
+    if (plan.schedule.distance > 0) seen.insert(printed(problem.b, " at a distance"));
     if (plan.schedule.kernel == detail::MatmulKernel::Tile && plan.schedule.depth_parts > 1)
       seen.insert("parts");
     ASSERT_TRUE(holds(operands.c, expected, operands.tolerance())) << spec << '\n' << plan;
   }
   for (const char* way : {"packed prefetched", "row_major prefetched", "packed read", "parts"})
     EXPECT_TRUE(seen.contains(way)) << way;
+  for (const char* way : {"packed at a distance", "row_major at a distance"})
+    EXPECT_EQ(seen.contains(way), kd::Machine::detect().isa == kd::Isa::Avx512) << way;
 }
 
 class MatmulLoaders : public testing::Test {

@@ -24,11 +24,18 @@ class BlockScheduler : public MatmulScheduler {
     s_.prefetches_a = !lowp_ && !s_.packs_a && p_.k >= 32 &&
                       volume(s_.rows.usual_size(), p_.k, bytes_) > volume(machine_.l2_bytes) / 4;
     s_.prefetches_b = !s_.packs_b;
+    if (raw_ && !load.has_specialization() && s_.depth <= few_rows_depth &&
+        has_few_rows(p_, threads_, machine_)) {
+      s_.packs_b = s_.reserves_b = s_.prefetches_a = false;
+      s_.panel_cols = s_.sub_cols;
+      s_.distance = few_rows_panels_ahead * width_;
+    }
     if (threads_ > 1) cut_sites();
     // With few rows B must arrive fast. A raw one is a single run only if a block has whole rows.
     const bool whole =
         !s_.packs_b && s_.across == 1 && 2 * std::min(s_.sub_cols, s_.cols.usual_size()) > b_row();
-    if (!lowp_ && (raw_ ? whole : s_.rows.usual_size() <= 16 * tile_rows)) s_.streams = streams;
+    if (!lowp_ && s_.distance == 0 && (raw_ ? whole : s_.rows.usual_size() <= 16 * tile_rows))
+      s_.streams = streams;
     finish();
   }
 

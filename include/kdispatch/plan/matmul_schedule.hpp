@@ -71,6 +71,7 @@ struct MatmulSchedule : Blocking {
   bool prefetches_b = false;
   /// A packed panel is prefetched, or else read, as so many streams side by side.
   int streams = 1;
+  Index distance = 0;     ///< if positive, all of B is prefetched so many elements ahead instead
   bool in_order = false;  ///< whether each sum takes its terms by ascending k
   /// If positive, sums gather in scratch, in bands of at most this many rows by `panel_cols`.
   Index stage_rows = 0;
@@ -104,8 +105,8 @@ struct MatmulSchedule : Blocking {
 
   /// Whether a task is one call of the tile for each item, with no scratch.
   constexpr bool is_one_block(Index k) const {
-    return !packs_a && !reserves_b && !prefetches_a && streams == 1 && stage_rows == 0 &&
-           rows.extent <= sub_rows && cols.extent <= sub_cols && k <= depth;
+    return !packs_a && !reserves_b && !prefetches_a && streams == 1 && distance == 0 &&
+           stage_rows == 0 && rows.extent <= sub_rows && cols.extent <= sub_cols && k <= depth;
   }
 };
 
@@ -120,6 +121,7 @@ inline std::ostream& operator<<(std::ostream& out, const MatmulSchedule& schedul
       << (schedule.prefetches_b ? " prefetches_b" : "")
       << (schedule.stage_rows > 0 ? " staged" : "");
   if (schedule.streams > 1) out << " streams=" << schedule.streams;
+  if (schedule.distance > 0) out << " distance=" << schedule.distance;
   return schedule.depth_parts > 1 ? out << " k_parts=" << schedule.depth_parts : out;
 }
 

@@ -44,7 +44,7 @@ struct SdpaSchedule {
   bool interleaved = false;
   /// Whether sequences with few real queries take the decode kernel, though the call does not.
   bool decodes_short = false;
-  bool prefetches = false;  ///< of the prefill kernel
+  bool prefetches = false;
 };
 
 inline constexpr Index most_decode_chunks = 64;
@@ -121,8 +121,11 @@ constexpr void cut_keys(const SdpaProblem& problem, SdpaFacts facts, SdpaSchedul
 /// Chunks become tasks of their own where whole heads would be too few, and where the heads are
 /// interleaved.
 constexpr void schedule_decode(const SdpaProblem& problem, SdpaFacts facts, Index groups,
-                               Index rows, SdpaPlan& plan) {
+                               Index rows, const Machine& machine, SdpaPlan& plan) {
   SdpaSchedule& schedule = plan.schedule;
+  schedule.prefetches = needs_prefetches(machine) &&
+                        volume(groups, std::min(problem.keys, facts.longest), problem.value_dim) >=
+                            volume(machine.l2_bytes) / 16;
   schedule.block_rows = std::min(rows, most_stream_rows);
   schedule.blocks = ceil_div(rows, schedule.block_rows);
   const Index units = bounded_volume(groups, schedule.blocks);
@@ -163,7 +166,7 @@ constexpr SdpaPlan plan_op(const Config& config, const SdpaProblem& problem, con
     const Index groups = std::max<Index>(bounded_volume(problem.batch, problem.kv_heads), 1);
     const Index rows = std::max<Index>(
         bounded_volume(problem.queries, problem.heads / std::max<Index>(problem.kv_heads, 1)), 1);
-    plan.decode ? schedule_decode(problem, facts, groups, rows, plan)
+    plan.decode ? schedule_decode(problem, facts, groups, rows, machine, plan)
                 : schedule_prefill(problem, facts, groups, rows, machine, plan);
     if (!plan.decode && !config.reproducible)
       loosen_prefill(problem, facts, groups, panel_width(machine.isa, sizeof(float)), plan);

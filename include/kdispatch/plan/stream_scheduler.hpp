@@ -23,6 +23,8 @@ class StreamScheduler : public MatmulScheduler {
     if (threads_ > 1) cut_stream();
     if (lowp_ || s_.kernel != MatmulKernel::Tile) {
       stream_through_stage();
+    } else if (few_rows()) {
+      stream_few_rows();
     } else {
       stream_through_tiles();
     }
@@ -63,13 +65,16 @@ class StreamScheduler : public MatmulScheduler {
   }
 
  private:
+  constexpr bool few_rows() const { return has_few_rows(p_, threads_, machine_); }
+
   /// The depth of blocks of a raw B, if the tile should take those in place of the sweep.
   constexpr Index whole_rows() const {
     return p_.m > tile_rows && b_col() == 1 ? unpacked_depth(p_, p_.m, b_row(), machine_) : 0;
   }
 
   constexpr MatmulKernel stream_kernel() const {
-    if (!raw_ || format_.header != HeaderKind::None || (lowp_ && s_.in_order))
+    if (!raw_ || facts_.in_composite || few_rows() || format_.header != HeaderKind::None ||
+        (lowp_ && s_.in_order))
       return MatmulKernel::Tile;
     const bool a_fits = a_col() == 1 ||  // else its rows are copied
                         volume(p_.k, std::min(p_.m, most_stream_rows)) <= 0x1p19;
@@ -89,6 +94,8 @@ class StreamScheduler : public MatmulScheduler {
     s_.sub_cols = s_.depth_parts > 1 ? p_.n : room / (bytes_ * s_.sub_rows);
     if (s_.kernel != MatmulKernel::Tile) {
       s_.packs_a = !facts_.real_a || (s_.kernel == MatmulKernel::Dot && a_col() != 1);
+      if (s_.kernel == MatmulKernel::Dot && p_.m > 1 && fetches_all_of_b(p_, threads_, machine_))
+        s_.distance = p_.m > 4 && p_.k <= 1024 ? b_col() : 8 * 1024 / format_.bits;
       // With very few rows a sweep waits on memory, and streams that start far apart run longer.
       s_.in_order |= s_.kernel == MatmulKernel::Sweep && p_.m > 4;
       return;
@@ -106,6 +113,22 @@ class StreamScheduler : public MatmulScheduler {
     } else {  // several rows of tiles need their columns to stay, beside those that come next
       const bool passes_once = s_.sub_rows <= lowp_rows() || unpacks();
       s_.sub_cols = passes_once ? s_.sub_cols / 4 : elements / 2 / s_.depth;
+      // However small they are, a model's weights come from memory.
+      if (unpacks() && needs_prefetches(machine_)) s_.distance = 8 * 8192 / format_.bits;
+    }
+  }
+
+  constexpr void stream_few_rows() {
+    if (raw_) {
+      s_.depth = even_depth(few_rows_depth / (p_.m > narrow_tile_rows ? 1 : 2));
+      s_.sub_cols = std::min(s_.sub_cols, 24 * width_);
+      s_.distance = few_rows_panels_ahead * width_;
+    } else if (p_.m <= tile_rows) {
+      s_.distance = 48 * width_;
+    } else {  // each block is read several times, while the next one arrives
+      s_.depth = even_depth(128);
+      s_.sub_cols = width_;
+      s_.distance = s_.depth * width_;
     }
   }
 
@@ -172,7 +195,7 @@ class StreamScheduler : public MatmulScheduler {
     const bool dots_one_row = s_.kernel == MatmulKernel::Dot && rows == 1;
     const double least_bytes = dots_one_row ? 0x1p23 : lowp_ ? 0x1p20 : 0x1p19;
     Index pieces = pieces_up_to(b_bytes() * volume(work_per_element) / least_bytes);
-    if (s_.kernel == MatmulKernel::Sweep || whole_rows() > 0) {
+    if (s_.kernel == MatmulKernel::Sweep || whole_rows() > 0 || (raw_ && few_rows())) {
       // Cutting a narrow B by columns leaves short runs of memory. Cutting K leaves sums to add.
       const Index parts = std::min(pieces, pieces_up_to(volume(p_.k) / volume(128, rows)));
       pieces =

@@ -48,9 +48,25 @@ constexpr double site_cost(const MatmulProblem& problem, Index rows, Index cols)
          cost_per_row(problem) * volume(rows);
 }
 
-/// Cores with more than 1 MiB of L2 are those that are slow to reach L3 and memory, as Xeons are.
-/// One stream of reads gets them half of their bandwidth.
-constexpr bool is_far_from_l3(const Machine& machine) { return machine.l2_bytes > Index{1} << 20; }
+/// Whether a kernel that streams B asks for each of its lines.
+constexpr bool fetches_all_of_b(const MatmulProblem& problem, Index threads,
+                                const Machine& machine) {
+  const double bytes = volume(problem.k, problem.n, bits_of(problem.type)) / 8;
+  return needs_prefetches(machine) && bytes > volume(machine.l2_bytes, threads) * 3 / 4;
+}
+
+/// Whether the tile for floats does. More rows repay packing a raw B, and have enough steps to
+/// fetch a packed one a line at a time. The sweep is faster for one or two.
+constexpr bool has_few_rows(const MatmulProblem& problem, Index threads, const Machine& machine) {
+  const bool raw = problem.b == Layout::RowMajor && problem.n >= 256 && problem.m > 2;
+  const Index most_rows = problem.b == Layout::Packed ? 3 * tile_rows : raw ? 128 : -1;
+  return problem.m <= most_rows && !is_low_precision(problem.type) &&
+         fetches_all_of_b(problem, threads, machine);
+}
+
+/// The depth of its blocks of a raw B, and how far along their rows it prefetches, in panels.
+inline constexpr Index few_rows_depth = 256;
+inline constexpr Index few_rows_panels_ahead = 3;
 
 /// Few rows do not repay packing a row-major B. Shallow blocks of its whole rows, `stride` apart,
 /// stay in L2 as they lie, beside the next block. This is their depth, or 0 if B is packed.
@@ -114,8 +130,11 @@ constexpr TileConfig best_tile_config(const MatmulProblem& problem, const Machin
   const Index panel_tiles = capacity / (tile.in0_block_w * tile_side * tile_side);
   tile.out_subblock_h = std::min(6, tile.per_core_m);
   tile.out_subblock_w = as_field(std::clamp<Index>(panel_tiles, 1, tile.per_core_n));
-  if (const Index depth = unpacked_depth(problem, std::min(tile.per_core_m * tile_side, problem.m),
-                                         problem.n, machine)) {
+  if (problem.b == Layout::RowMajor && has_few_rows(problem, machine.threads, machine)) {
+    tile.in0_block_w = as_field(ceil_div(k_tiles, ceil_div(k_tiles, few_rows_depth / tile_side)));
+    tile.out_subblock_w = std::min(24, tile.per_core_n);
+  } else if (const Index depth = unpacked_depth(
+                 problem, std::min(tile.per_core_m * tile_side, problem.m), problem.n, machine)) {
     tile.in0_block_w = as_field(ceil_div(k_tiles, ceil_div(k_tiles, depth / tile_side)));
     tile.out_subblock_w = tile.per_core_n;
   }

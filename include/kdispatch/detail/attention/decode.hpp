@@ -17,13 +17,14 @@ namespace kdispatch::detail {
 template <class T, class B>
 class Decode {
  public:
-  Decode(Carver& carver, const Attention<B>& attention, Isa isa, Index rows)
+  Decode(Carver& carver, const Attention<B>& attention, Isa isa, Index rows, bool prefetches)
       : attention_(attention),
         matmul_(matmul_kernels<T>(isa)),
         cache_kernels_(stream_kernels<T, B>(isa)),
         kernels_(attention_kernels<T>(isa)),
         dim_(attention.problem.head_dim),
         value_dim_(attention.problem.value_dim),
+        values_ahead_(prefetches ? 1 + 1024 / std::max<Index>(value_dim_ * sizeof(B), 1) : 0),
         queries_(carver.take<T>(rows * dim_)),
         scores_(carver.take<T>(rows * key_block)),
         addends_(carver.take<T>(key_block)),
@@ -86,8 +87,8 @@ class Decode {
             {rows.size(), keys.size(), dim_, queries, k.transposed(), scores, k.row != dim_});
       };
       const auto add_values = [&](const auto& kernels, auto v) {
-        kernels.sweep(
-            {rows.size(), value_dim_, keys.size(), scores, v, state.values(), v.row != value_dim_});
+        kernels.sweep({rows.size(), value_dim_, keys.size(), scores, v, state.values(),
+                       v.row != value_dim_, false, values_ahead_ * v.row});
       };
 
       with_contiguous(group.k.from(first, 0), keys.size(), dim_, score);
@@ -117,6 +118,7 @@ class Decode {
   const AttentionKernels<T>& kernels_;
   Index dim_;
   Index value_dim_;
+  Index values_ahead_;  ///< how many rows of V ahead it prefetches
 
   T* queries_;
   T* scores_;

@@ -21,8 +21,10 @@ class AttentionWorker {
       : problem_(attention.problem) {
     const Index rows = plan.schedule.block_rows;
     if (!plan.decode) prefill_.emplace(carver, attention, isa, rows, plan.schedule.prefetches);
-    if (plan.decode || plan.schedule.decodes_short)
-      decode_.emplace(carver, attention, isa, std::min(rows, most_stream_rows));
+    if (plan.decode || plan.schedule.decodes_short) {
+      decode_.emplace(carver, attention, isa, std::min(rows, most_stream_rows),
+                      plan.decode && plan.schedule.prefetches);
+    }
   }
 
   /// Calls `body(kernel)` with the one for that group.

@@ -40,6 +40,11 @@ struct Epilogue {
   Matrix<const T> bias{};
   Activation activation = Activation::None;
 
+  /// Whether it leaves the sums as they are.
+  bool is_plain() const {
+    return alpha == 1 && beta == 0 && bias.data == nullptr && activation == Activation::None;
+  }
+
   Epilogue from(Index row, Index col) const {
     return {alpha, beta, residual.from(row, col), bias.from(row, col), activation};
   }

@@ -29,6 +29,8 @@ struct Upcoming {
   bool rows_of_a = false;
   /// How many parts of each panel are fetched side by side.
   int streams = 1;
+  /// Or else, if positive: all of B is fetched so many elements before it is read.
+  Index distance = 0;
 };
 
 /// C = epilogue(A * B). Each sum is one chain of multiply-adds: by ascending k, but for `apart`.
@@ -53,6 +55,11 @@ struct TinyShape {
   Index m, n, k, a_row, a_col, b_row, c_row;
 };
 
+/// Whether `multiply_tiny` takes it, and is the faster.
+constexpr bool is_tiny(Index m, Index n, Index lanes) {
+  return n == lanes || (n > 0 && n < lanes && m <= 16);
+}
+
 /// The bare sums of A * B, for at most `most_stream_rows` rows and a B that is read once.
 template <class T>
 struct StreamBlock {
@@ -64,6 +71,7 @@ struct StreamBlock {
   Matrix<T> sums{};     ///< column stride 1
   bool gapped = false;  ///< whether B is short runs with gaps, which the hardware does not prefetch
   bool in_order = false;  ///< whether a sweep must take the rows of B in order
+  Index distance = 0;     ///< as in `Upcoming`
 };
 
 template <class T>

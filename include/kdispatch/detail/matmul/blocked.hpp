@@ -82,12 +82,16 @@ void multiply_whole_blocks(const Product<T>& product, const MatmulTask& task,
                            const MatmulKernels<T>& kernels) {
   Block<T> block =
       RealSteps<T>::block(product, kernels.panel_width, task.rows, task.cols, {0, product.k});
+  const bool tiny = is_tiny(block.rows, block.cols, kernels.lanes) && block.epilogue.is_plain();
+  const TinyShape shape{block.rows,  block.cols,  block.depth, block.a.row,
+                        block.a.col, block.b.row, block.c.row};
   for (Index item = task.items.begin, step = item; item < task.items.end; ++item, step = 1) {
     block.a.data += step * product.a_step;
     block.b.data += step * product.b_step;
     block.c.data += step * product.c_step;
     block.epilogue.residual.data += step * product.residual_step;
-    kernels.multiply(block);
+    tiny ? kernels.multiply_tiny(block.a.data, block.b.data, block.c.data, shape)
+         : kernels.multiply(block);
   }
 }
 

@@ -142,8 +142,9 @@ class LowpSteps {
                     .ks = ks,
                     .layout = &layout_,
                     .b = panels + cols.begin / lowp_width * whole_.b_panel};
-    if (is_gguf(layout_.type)) return block;  // their kernels follow the chunks
-    if (rows <= kernels_.rows_in_tile) {
+    if (kernels_.round != nullptr) {
+      block.ahead = schedule_.distance * bits_of(layout_.type) / 8;
+    } else if (rows <= kernels_.rows_in_tile) {
       block.ahead = rows == 1 && kernels_.expand == nullptr ? 256 : rows < 3 ? 1024 : 4096;
     } else {
       const Index next_chunk = ceil_div(cols.size(), lowp_width) * whole_.b_panel;

@@ -102,6 +102,7 @@ class RealSteps {
     }
     if (schedule_.streams > 1 && !schedule_.prefetches_b)
       part.apart = stream_distance(std::max<Index>(part.depth, 1), schedule_.streams);
+    part.next.distance = schedule_.distance;
     kernels_.multiply(part);
   }
 

@@ -77,7 +77,7 @@ template <class D, class A, class T, class Options>
     }
     check_pool(dispatcher);
     const MatmulKernels<T>& kernels = matmul_kernels<T>(process.machine.isa);
-    if (m <= 8 && n <= kernels.lanes && options.alpha == 1 && options.beta == 0 && !options.bias &&
+    if (is_tiny(m, n, kernels.lanes) && options.alpha == 1 && options.beta == 0 && !options.bias &&
         options.activation == Activation::None) {
       kernels.multiply_tiny(a.data(), b, c.data(), {m, n, k, a_row, a_col, rhs.row, c_row});
       return true;

@@ -32,9 +32,9 @@ template <class Steps, class T>
     const bool sweeps = schedule.kernel == MatmulKernel::Sweep;
     for (Index row = 0; row < rows.size() && sweeps; ++row)
       std::fill_n(&sums(row, 0), cols.size(), T{0});
-    (sweeps ? kernels.sweep
-            : kernels.dot)({rows.size(), cols.size(), ks.size(), a,
-                            item.b.from(ks.begin, cols.begin), sums, false, schedule.in_order});
+    (sweeps ? kernels.sweep : kernels.dot)({rows.size(), cols.size(), ks.size(), a,
+                                            item.b.from(ks.begin, cols.begin), sums, false,
+                                            schedule.in_order, schedule.distance});
   };
 
   if (schedule.depth_parts == 1) {

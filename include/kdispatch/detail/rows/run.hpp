@@ -45,6 +45,14 @@ void map_rows(RowLayout<Rank, Inputs + 1> layout, std::array<const T*, Inputs> i
     const auto part = elementwise ? part_of<2>({rows, cols}, tasks, task)
                                   : std::array{even_part(rows, tasks, task), Range{0, cols}};
     const Range my_cols = part[1];
+    if (contiguous) {
+      return layout.for_each_row(
+          part[0], [&, first = my_cols.begin, count = my_cols.size()](const auto& offsets) {
+            std::array<const T*, Inputs> from{};
+            for (std::size_t i = 0; i < Inputs; ++i) from[i] = inputs[i] + (offsets[i] + first);
+            kernel(from, output + (offsets[Inputs] + first), count);
+          });
+    }
     layout.for_each_row(part[0], [&](const auto& offsets) {
       for (Index col = my_cols.begin; col < my_cols.end; col += piece) {
         const Index count = std::min(piece, my_cols.end - col);

@@ -91,6 +91,9 @@ HWY_NOINLINE void copy_matrix(Matrix<const T> from, Matrix<T> to, Index rows, In
   }
 }
 
+/// A block of B is many short runs, which the prefetchers of Zen 5 do not follow.
+inline constexpr bool packing_prefetches = target_isa == Isa::Avx512;
+
 /// Copies `Rows` rows into each panel. Several at once fill whole runs of a panel, while the
 /// source is still read along its rows.
 template <int Rows, class T>
@@ -101,9 +104,26 @@ HWY_INLINE void pack_rows(Matrix<const T> b, Index cols, T* panel, Index panel_s
     for (Index row = 0; row < Rows; ++row) {
       KDISPATCH_UNROLL
       for (Index at = 0; at < width<T>; at += lanes<T>) {
-        hn::StoreU(hn::LoadU(d, b.data + row * b.row + col + at), d, panel + row * width<T> + at);
+        const T* const from = b.data + row * b.row + col + at;
+        if (packing_prefetches) __builtin_prefetch(from + 2 * Rows * b.row, 0, 2);
+        hn::StoreU(hn::LoadU(d, from), d, panel + row * width<T> + at);
       }
     }
+  }
+}
+
+/// Transposes a column-major B a strip at a time, and prefetches the next strip or panel.
+template <class T>
+HWY_INLINE void pack_columns(Matrix<const T> b, Index depth, T* panel) {
+  constexpr Index strip = 2 * lanes<T>;
+  for (Index row = 0; row < depth; row += strip) {
+    const T* next = b.data + (row + strip < depth ? row + strip : width<T> * b.col);
+    for (Index col = 0; col < width<T>; ++col, next += b.col) {
+      __builtin_prefetch(next, 0, 2);
+      __builtin_prefetch(next + lanes<T>, 0, 2);
+    }
+    copy_matrix<T>(b.from(row, 0), {panel + row * width<T>, width<T>, 1},
+                   std::min(strip, depth - row), width<T>);
   }
 }
 
@@ -121,6 +141,9 @@ void pack_panels(Matrix<const T> b, Index depth, Index cols, T* panels, Index pa
     for (; row < depth; ++row) {
       pack_rows<1>(b.from(row, 0), packed, panels + row * width<T>, panel_stride);
     }
+  } else if (packing_prefetches && b.row == 1) {
+    for (; packed + width<T> <= cols; packed += width<T>)
+      pack_columns(b.from(0, packed), depth, panels + packed / width<T> * panel_stride);
   }
   for (Index col = packed; col < cols; col += width<T>) {
     copy_matrix<T>(b.from(0, col), {panels + col / width<T> * panel_stride, width<T>, 1}, depth,

@@ -15,11 +15,11 @@ void convolve_channelwise(const GatherBlock<T>& block, bool prefetches) {
 
 /// Two rows of outputs under a 3x3 filter. They share their inputs, so each is loaded once. Up to 8
 /// sums, two rows of the filter and an input fill 15 registers.
-template <class T, int Stride>
+template <class T, int Stride, int Cols>
 class WindowTile {
  public:
   static constexpr int rows = 2;
-  static constexpr int cols = 4 / Stride;
+  static constexpr int cols = Cols;
 
   HWY_INLINE WindowTile(const WindowBlock<T>& block, Index row, Index col)
       : block_(block),
@@ -118,9 +118,9 @@ class WindowTile {
   Index next_out_;
 };
 
-template <int Stride, class T>
+template <int Stride, int Cols, class T>
 HWY_NOINLINE void slide_window(const WindowBlock<T>& shared) {
-  using Window = WindowTile<T, Stride>;
+  using Window = WindowTile<T, Stride, Cols>;
   const WindowBlock<T> block = shared;
   for (Index top = 0; top < block.rows; top += Window::rows) {
     for (Index col = 0; col < block.cols; col += Window::cols) Window(block, top, col).run();
@@ -135,7 +135,12 @@ HWY_NOINLINE void slide_window(const WindowBlock<T>& shared) {
 
 template <class T>
 void convolve_window(const WindowBlock<T>& block) {
-  return block.stride == 1 ? slide_window<1>(block) : slide_window<2>(block);
+  if (block.stride == 1) return slide_window<1, 4>(block);
+  // The inputs that neighbouring tiles share leave L1 if the pixels are wide.
+  if constexpr (target_isa == Isa::Avx512) {
+    if (block.output.cols > 384) return slide_window<2, 4>(block);
+  }
+  slide_window<2, 2>(block);
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -18,10 +18,23 @@ class DotTile {
 
   HWY_INLINE DotTile() {
     KDISPATCH_UNROLL
-    for (int i = 0; i < count; ++i) sums_[i] = hn::Zero(Tag<T>());
+    for (int r = 0; r < Rows; ++r) {
+      KDISPATCH_UNROLL
+      for (int c = 0; c < Cols; ++c) sums_[r][c] = hn::Zero(Tag<T>());
+    }
   }
-  HWY_INLINE DotTile(const Lhs& a, const Rhs& b, Index depth) : DotTile() {
-    accumulate(a, b, depth);
+  HWY_INLINE DotTile(const Lhs& a, const Rhs& b, Index depth, Index distance = 0) : DotTile() {
+    if (target_isa != Isa::Avx512 || distance == 0) {
+      accumulate(a, b, depth);
+      return;
+    }
+    for_each_span<T>(depth, [&](auto span) KDISPATCH_LAMBDA {
+      Index at = span.offset + distance;
+      opaque(at);
+      KDISPATCH_UNROLL
+      for (int c = 0; c < Cols; ++c) __builtin_prefetch(b[c] + at);
+      step(span, a, b);
+    });
   }
 
   HWY_INLINE void accumulate(const Lhs& a, const Rhs& b, Index depth) {
@@ -37,7 +50,7 @@ class DotTile {
     for (Index first = 0; first < count; first += side) {
       Square<T> square;
       KDISPATCH_UNROLL
-      for (Index i = 0; i < side; ++i) square[i] = sums_[first + i];
+      for (Index i = 0; i < side; ++i) square[i] = sums_[(first + i) / Cols][(first + i) % Cols];
       hn::StoreU(add_blocks(add_across<T>(square)), BlockTag<T>(), totals.data() + first);
     }
     return totals;
@@ -63,13 +76,13 @@ class DotTile {
       if (held_count > 1) passing = in_register(passing);
       KDISPATCH_UNROLL
       for (int i = 0; i < held_count; ++i) {
-        Vec<T>& sum = sums_[holds_a ? i * Cols + j : j * Cols + i];
+        Vec<T>& sum = sums_[holds_a ? i : j][holds_a ? j : i];
         sum = hn::MulAdd(held[i], passing, sum);
       }
     }
   }
 
-  Registers<Vec<T>, count> sums_;
+  Registers<Vecs<T, Cols>, Rows> sums_;
 };
 
 /// A tile's columns lie far apart, so that each walks its own long stream through B. At the edges
@@ -93,10 +106,11 @@ HWY_NOINLINE void dot_tiles(const StreamBlock<T>& shared) {
       std::array<const T*, Rows> a;
       KDISPATCH_UNROLL
       for (int r = 0; r < Rows; ++r) a[r] = block.a.data + (row + r) * block.a.row;
-      const auto totals = Sums(a, b, block.depth).totals();
-      KDISPATCH_UNROLL
-      for (int i = 0; i < Sums::count; ++i) {
-        block.sums.data[(row + i / Cols) * block.sums.row + cols[i % Cols]] = totals[i];
+      const auto totals = Sums(a, b, block.depth, top == 0 ? block.distance : 0).totals();
+      KDISPATCH_FOR_ROWS {
+        KDISPATCH_UNROLL
+        for (int c = 0; c < Cols; ++c)
+          block.sums.data[(row + r) * block.sums.row + cols[c]] = totals[r * Cols + c];
       }
     }
   }

@@ -25,31 +25,38 @@ HWY_INLINE void clear_totals(Matrix<float> totals, Index rows, Index vectors) {
   }
 }
 
-/// One row decodes the weights in registers, and reads several panels that lie far apart. The
-/// hardware fetches those streams faster without our prefetches.
-template <ElementType Type, Scheme S>
+/// One row decodes the weights in registers. It reads one panel and prefetches all of it; or
+/// several that lie far apart, as streams that the hardware fetches faster without our prefetches.
+template <ElementType Type, Scheme S, int Vectors>
 HWY_NOINLINE void multiply_one_row(const LowpBlock& shared) {
   using Columns = PackedColumns<Type, S>;
   constexpr int in_panel = lowp_width / lanes<float>;
-  constexpr int vectors = 8;
+  constexpr Index unit_share = ceil_div(Columns::block_bytes * longest_run, S.block);
   const LowpBlock block = shared;
   const ChunkWalk walk(*block.layout, block.ks);
   const Index panels = ceil_div(block.cols, lowp_width);
-  const Index apart = ceil_div(panels, vectors / in_panel);
-  if (block.starts) clear_totals(block.sums, 1, apart * vectors);
+  const Index apart = ceil_div(panels, Vectors / in_panel);
+  if (block.starts) clear_totals(block.sums, 1, apart * Vectors);
   for (Index panel = 0; panel < apart; ++panel) {
     for_each_chunk(block, walk, [&](Index chunk, Index at, Index units) KDISPATCH_LAMBDA {
-      std::array<Columns, vectors> b;
+      std::array<Columns, Vectors> b;
       KDISPATCH_UNROLL
-      for (int v = 0; v < vectors; ++v) {
+      for (int v = 0; v < Vectors; ++v) {
         const Index own = std::min(panel + v / in_panel * apart, panels - 1);
         b[v] = {block.b + own * walk.panel_bytes + at, v % in_panel * lanes<float>};
       }
-      GgufTile<S, 1, vectors, Columns>(&block.chunks(0, chunk), b.data())
-          .add_to(block.sums.from(0, panel * lowp_width), apart * lowp_width, units, [] {});
+      const std::byte* next = b[0].chunk + block.ahead;
+      const auto prefetch = [&]() KDISPATCH_LAMBDA {
+        if constexpr (Vectors == in_panel)
+          prefetch_run(std::exchange(next, next + unit_share), unit_share);
+      };
+      GgufTile<S, 1, Vectors, Columns>(&block.chunks(0, chunk), b.data())
+          .add_to(block.sums.from(0, panel * lowp_width), apart * lowp_width, units, prefetch);
     });
   }
 }
+
+inline constexpr Index unpacked_panels = ceil_div(unpacked_vectors * lanes<float>, lowp_width);
 
 /// The rows that have yet to pass over an unpacked chunk. On the way they prefetch a later one.
 struct ChunkPass {
@@ -70,17 +77,19 @@ HWY_NOINLINE void add_unpacked(const ChunkPass& shared) {
   const Index share = Rows * pass.row_share;
   const auto prefetch = [&]() KDISPATCH_LAMBDA {
     prefetch_run(pass.next, share);
-    if constexpr (unpacked_vectors * lanes < float >> lowp_width)
-      prefetch_run(pass.next + pass.next_panel, share);
+    if constexpr (unpacked_panels > 1) prefetch_run(pass.next + pass.next_panel, share);
     pass.next += share;
   };
-  for (; pass.rows >= Rows; pass.rows -= Rows, pass.a += Rows * S.digits()) {
+  // Two tiles of four are faster than one of six and one of two.
+  for (; pass.rows >= Rows && (Rows < 6 || pass.rows / 2 != 4);
+       pass.rows -= Rows, pass.a += Rows * S.digits()) {
     GgufTile<S, Rows, unpacked_vectors, UnpackedColumns>(pass.a, pass.b)
         .add_to(pass.totals, lowp_width, pass.units, prefetch);
     pass.totals.data += Rows * pass.totals.row;
   }
   if constexpr (Rows > 1) {
-    if (pass.rows > 0) add_unpacked<S, (Rows > 2 && !is_fallback ? 2 : 1)>(ChunkPass(pass));
+    if (pass.rows > 0)
+      add_unpacked<S, (Rows > 2 && !is_fallback ? round_down(Rows - 1, 2) : 1)>(ChunkPass(pass));
   }
 }
 
@@ -102,11 +111,10 @@ HWY_NOINLINE void multiply_unpacked(const LowpBlock& shared, Unpacker unpack) {
         unpack(panel_of(col) + at, col % lowp_width, units, b[v]);
       }
       // Two chunks on, which past the block's end is in the next columns.
-      constexpr Index tile_panels = ceil_div(unpacked_vectors * lanes<float>, lowp_width);
       const Index chunks = ceil_div(block.ks.size(), chunk_depth);
       const Index later = chunk + 2 < chunks
                               ? 2 * walk.chunk_bytes
-                              : tile_panels * walk.panel_bytes +
+                              : unpacked_panels * walk.panel_bytes +
                                     (std::min<Index>(chunks, 2) - chunks) * walk.chunk_bytes;
       add_unpacked<S, gguf_tile_rows(target_isa) / S.digits()>(
           {block.rows, &block.chunks(0, chunk), totals, b.data(), units,
@@ -117,8 +125,11 @@ HWY_NOINLINE void multiply_unpacked(const LowpBlock& shared, Unpacker unpack) {
 
 template <ElementType Type, Scheme S>
 void multiply_gguf(const LowpBlock& block) {
+  if constexpr (target_isa == Isa::Avx512) {
+    if (block.rows == 1 && block.ahead > 0) return multiply_one_row<Type, S, 1>(block);
+  }
   if constexpr (!is_fallback) {
-    if (block.rows == 1) return multiply_one_row<Type, S>(block);
+    if (block.rows == 1) return multiply_one_row<Type, S, 8>(block);
   }
   multiply_unpacked<S>(block, unpack_columns<Type, S>);
 }

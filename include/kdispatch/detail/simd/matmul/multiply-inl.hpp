@@ -4,6 +4,7 @@
 
 #include "kdispatch/detail/simd/copy-inl.hpp"
 #include "kdispatch/detail/simd/matmul/dot-inl.hpp"
+#include "kdispatch/detail/simd/matmul/few_rows-inl.hpp"
 #include "kdispatch/detail/simd/matmul/lookahead-inl.hpp"
 #include "kdispatch/detail/simd/matmul/macro_kernel-inl.hpp"
 #include "kdispatch/detail/simd/matmul/sweep-inl.hpp"
@@ -94,32 +95,48 @@ HWY_INLINE void activate_block(const Block<T>& block) {
 
 template <class T>
 void multiply(const Block<T>& block) {
+  if constexpr (target_isa == Isa::Avx512) {
+    if (block.next.distance > 0) {
+      const Index whole = round_down(block.cols, width<T>);
+      multiply_few_rows(block, whole);
+      run_edge<BlockLoop, T>(block, {0, block.rows}, {whole, block.cols});
+      return activate_block(block);
+    }
+  }
   run_tiles<BlockLoop, T>(block);
   activate_block(block);
 }
 
-/// Four rows at a time; past the edge, the last row again.
-template <class T>
-HWY_INLINE void run_tiny_tiles(Index m, Index n, Index k, Matrix<const T> a, const T* b,
-                               Index b_row, Matrix<T> c) {
-  constexpr int Rows = 4;
-  for (Index row = 0; row < m; row += Rows) {
-    const StridedPlaces<true> places{row, m - 1, c.row};
+/// With an `Edge`, rows past the last repeat it. Without, there are at least `Rows`, and the last
+/// tile steps back over the one before.
+template <int Rows, bool Edge, class T>
+HWY_INLINE void run_tiny_tiles(const T* a, const T* b, T* c, const TinyShape& shape, Index cols) {
+  for (Index top = 0; top < shape.m; top += Rows) {
+    const Index row = Edge ? top : std::min(top, shape.m - Rows);
+    const StridedPlaces<Edge> places{0, shape.m - 1 - row, shape.c_row};
     std::array<const T*, Rows> from;
-    KDISPATCH_FOR_ROWS from[r] = a.data + places.row(r) * a.row;
-    Tile<Tag<T>, Rows, 1, true> tile(n);
-    tile.accumulate(from, 0, a.col, {b, b_row, 0}, k);
-    tile.finish({}, c.data, places, 0);
+    KDISPATCH_FOR_ROWS from[r] = a + row * shape.a_row + places.row(r) * shape.a_row;
+    Tile<Tag<T>, Rows, 1, Edge> tile(cols);
+    tile.accumulate(from, 0, shape.a_col, {b, shape.b_row, 0}, shape.k);
+    tile.finish({}, c + row * shape.c_row, places, 0);
   }
 }
 
 template <class T>
+HWY_NOINLINE void multiply_one_vector(const T* a, const T* b, T* c, const TinyShape& shape) {
+  run_tiny_tiles<narrow_tile_rows, false>(a, b, c, shape, lanes<T>);
+}
+
+template <class T>
 void multiply_tiny(const T* a, const T* b, T* c, const TinyShape& shape) {
-  const auto& [m, n, k, a_row, a_col, b_row, c_row] = shape;
+  if constexpr (!is_fallback) {
+    if (shape.n == lanes<T> && shape.m >= narrow_tile_rows)
+      return multiply_one_vector(a, b, c, shape);
+  }
   // With a constant width, the edge's branches fold away.
   constexpr Index half = std::max<Index>(lanes<T> / 2, 1);
-  if (n == half) return run_tiny_tiles<T>(m, half, k, {a, a_row, a_col}, b, b_row, {c, c_row});
-  run_tiny_tiles<T>(m, n, k, {a, a_row, a_col}, b, b_row, {c, c_row});
+  if (shape.n == half) return run_tiny_tiles<4, true>(a, b, c, shape, half);
+  run_tiny_tiles<4, true>(a, b, c, shape, shape.n);
 }
 
 /// Tiles of one shape over `rows` and `cols` of a static product.

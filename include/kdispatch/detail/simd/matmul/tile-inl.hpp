@@ -75,9 +75,9 @@ class Tile {
   }
 
   /// Adds `depth` steps of K, from `a_at` on and `a_step` apart along the rows of A.
-  template <TileLoop Loop = TileLoop::Plain>
+  template <TileLoop Loop = TileLoop::Plain, class Walk = Prefetcher>
   HWY_INLINE void accumulate(const std::array<const T*, Rows>& a, Index a_at, Index a_step,
-                             Panels<T> b, Index depth, Prefetcher ahead = {}) {
+                             Panels<T> b, Index depth, Walk ahead = {}) {
     if constexpr (Loop == TileLoop::Unrolled) {
       accumulate_unrolled(a, a_at, a_step, b.data, depth, ahead);
     } else {
@@ -108,9 +108,9 @@ class Tile {
  private:
   using Row = TileRow<D, Vectors, Edge>;
 
-  template <TileLoop Loop>
+  template <TileLoop Loop, class Walk>
   HWY_INLINE void accumulate_steps(const std::array<const T*, Rows>& a, Index a_at, Index a_step,
-                                   Panels<T> b, Index depth, Prefetcher ahead, Index edge) {
+                                   Panels<T> b, Index depth, Walk ahead, Index edge) {
     for (; depth > 0; --depth, a_at += a_step, b.data += b.row) {
       if constexpr (Loop == TileLoop::Prefetching) ahead.fetch();
       opaque(a_at);
