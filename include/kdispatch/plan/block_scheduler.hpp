@@ -26,7 +26,7 @@ class BlockScheduler : public MatmulScheduler {
     s_.prefetches_b = !s_.packs_b;
     if (raw_ && !load.has_specialization() && s_.depth <= few_rows_depth &&
         has_few_rows(p_, threads_, machine_)) {
-      s_.packs_b = s_.reserves_b = s_.prefetches_a = false;
+      s_.packs_b = s_.reserves_b = s_.prefetches_a = s_.prefetches_b = false;
       s_.panel_cols = s_.sub_cols;
       s_.distance = few_rows_panels_ahead * width_;
     }

@@ -133,6 +133,9 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
   if (channelwise) {
     schedule.window = inputs == 1 && problem.filter == 3 && problem.dilation == 1 &&
                       (problem.stride == 1 || problem.stride == 2);
+    // If the 25 inputs of a tile overflow L1, its neighbour loads again what they share.
+    schedule.wide_window = schedule.window && machine.isa == Isa::Avx512 &&
+                           volume(25, sizeof(float), grid.in.count) > volume(machine.l1_bytes);
     // Wide pixels are long runs, which the hardware prefetches well enough from the caches.
     const Index cached =
         schedule.window && grid.in.count <= 256 ? 2 * machine.l2_bytes : machine.l3_bytes / 4;

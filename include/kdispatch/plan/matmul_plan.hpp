@@ -111,7 +111,8 @@ constexpr void plan_tiles(const Config& config, const MatmulProblem& problem, Ma
                           MatmulPlan& plan) {
   const bool forced = config.tile != TileConfig{};
   machine.threads = plan.threads;
-  plan.tile = forced ? config.tile : best_tile_config(problem, machine);
+  const bool loaders = plan.threads > 1 && config.load.has_specialization();
+  plan.tile = forced ? config.tile : best_tiles(problem, machine, loaders);
   plan.roles = {plan.threads, 0};
   if (plan.threads == 1) return;
 

@@ -38,8 +38,8 @@ struct GatedMlpPlan : Plan {
   bool paired = false;
   /// Whether the whole call is one fork and join.
   bool fused = false;
-  /// Whether the gating, and the sum over experts, use vectors. They do even between `Common`
-  /// products, unless the op itself is forced to be common.
+  /// Whether the op's own step uses vectors: the gating, or the sum over experts. It does even
+  /// between `Common` products, unless the op itself is forced to be common.
   bool native = false;
 };
 
@@ -59,7 +59,8 @@ inline std::ostream& operator<<(std::ostream& out, const ExpertsProblem& problem
 }
 
 inline std::ostream& operator<<(std::ostream& out, const GatedMlpPlan& plan) {
-  detail::print_choice(out, plan) << (plan.paired ? " paired" : "");
+  detail::print_choice(out, plan) << (plan.native ? " native" : "")
+                                  << (plan.paired ? " paired" : "");
   return detail::print_reason(out << (plan.fused ? " fused" : " separate"), plan);
 }
 

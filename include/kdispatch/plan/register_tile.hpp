@@ -56,12 +56,13 @@ inline constexpr int sweep_depth = 6;
 /// The most output channels that a convolution takes as dot products.
 inline constexpr Index most_dot_outputs = 4;
 
-/// Cores with more than 1 MiB of L2 are those that are slow to reach L3 and memory, as Xeons are.
-/// One stream of reads gets them half of their bandwidth.
+/// Cores with more than 1 MiB of L2 are those that are slow to reach L3 and memory, as recent
+/// Xeons are. One stream of reads gets them half of their bandwidth.
 constexpr bool is_far_from_l3(const Machine& machine) { return machine.l2_bytes > Index{1} << 20; }
 
-/// The other cores with AVX-512, Zen 5 among them, compute too fast for their own prefetchers. They
-/// reach their bandwidth if every line is asked for, a few kilobytes ahead.
+/// Zen 5 computes too fast for its own prefetchers, and reaches its bandwidth if every line is
+/// asked for a few kilobytes ahead. This takes in Zen 4 and the first Xeons with AVX-512 too,
+/// untimed.
 constexpr bool needs_prefetches(const Machine& machine) {
   return machine.isa == Isa::Avx512 && !is_far_from_l3(machine);
 }

@@ -107,12 +107,9 @@ constexpr TileConfig best_grid(const MatmulProblem& problem, const Machine& mach
   return best;
 }
 
-}  // namespace detail
-
-/// The tiling that the cost model expects to be fastest on all of `machine`'s threads.
-constexpr TileConfig best_tile_config(const MatmulProblem& problem, const Machine& machine) {
-  using namespace detail;
-  check_problem(problem);
+/// With `loaders`, a raw B is packed however few the rows.
+constexpr TileConfig best_tiles(const MatmulProblem& problem, const Machine& machine,
+                                bool loaders) {
   TileConfig tile = best_grid(problem, machine);
 
   // Each K block passes over C once more, and each sub-block over its strip of A. Blocks about
@@ -130,7 +127,8 @@ constexpr TileConfig best_tile_config(const MatmulProblem& problem, const Machin
   const Index panel_tiles = capacity / (tile.in0_block_w * tile_side * tile_side);
   tile.out_subblock_h = std::min(6, tile.per_core_m);
   tile.out_subblock_w = as_field(std::clamp<Index>(panel_tiles, 1, tile.per_core_n));
-  if (problem.b == Layout::RowMajor && has_few_rows(problem, machine.threads, machine)) {
+  if (!loaders && problem.b == Layout::RowMajor &&
+      has_few_rows(problem, machine.threads, machine)) {
     tile.in0_block_w = as_field(ceil_div(k_tiles, ceil_div(k_tiles, few_rows_depth / tile_side)));
     tile.out_subblock_w = std::min(24, tile.per_core_n);
   } else if (const Index depth = unpacked_depth(
@@ -144,6 +142,14 @@ constexpr TileConfig best_tile_config(const MatmulProblem& problem, const Machin
     tile.out_subblock_w = std::min(tile.out_subblock_w, as_field(ceil_div(16, tile.in0_block_w)));
   }
   return tile;
+}
+
+}  // namespace detail
+
+/// The tiling that the cost model expects to be fastest on all of `machine`'s threads.
+constexpr TileConfig best_tile_config(const MatmulProblem& problem, const Machine& machine) {
+  detail::check_problem(problem);
+  return detail::best_tiles(problem, machine, false);
 }
 
 }  // namespace kdispatch

@@ -59,7 +59,7 @@ class ChannelwiseWorker {
       kernels_.window({block, patch.rows.output, patch.cols.output, patch.rows.input,
                        patch.cols.input, patch.rows.before, patch.cols.before, patch.rows.stride,
                        patch.x.row, patch.x.col, patch.y.row, patch.y.col,
-                       call_.schedule.prefetches});
+                       call_.schedule.prefetches, call_.schedule.wide_window});
     }
   }
 

@@ -62,6 +62,7 @@ struct WindowBlock {
   Index y_row;
   Index y_col;
   bool prefetches;
+  bool wide_tiles;  ///< whether stride 2 takes as many columns at once as stride 1
 };
 
 /// Some output rows of one channel of a depthwise convolution, whose rows are contiguous. The

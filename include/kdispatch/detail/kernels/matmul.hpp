@@ -97,7 +97,7 @@ struct MatmulKernels : SumKernels<T> {
   Index lanes;
   Index panel_width;
   void (*multiply)(const Block<T>& block);
-  /// C = A * B with the same chains, where filling in a block would take as long as the product.
+  /// C = A * B with the same chains, where `is_tiny`. It spares the set-up of a block.
   void (*multiply_tiny)(const T* a, const T* b, T* c, const TinyShape& shape);
   /// Writes [depth, panel_width] panels, `panel_stride` apart.
   void (*pack)(Matrix<const T> b, Index depth, Index cols, T* panels, Index panel_stride);

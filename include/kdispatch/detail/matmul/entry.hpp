@@ -56,10 +56,11 @@ concept IntegerOperands = (InputOf<A, std::uint8_t> ||
 template <class A, class B, class T>
 constexpr void refuse_matmul_types() {
   static_assert(!std::is_const_v<T>, "kdispatch: the output must be a view of mutable elements");
-  static_assert(std::is_const_v<T>,
-                "kdispatch: matmul takes float operands, or double ones; or float or 16-bit floats "
-                "times that 16-bit type, into float; or uint8_t or int8_t times int8_t, into "
-                "int32_t or float; or float times QuantizedWeights or Weights, into float");
+  static_assert(
+      std::is_const_v<T>,
+      "kdispatch: matmul takes float operands, or double ones; or float or 16-bit floats "
+      "times that 16-bit type, into float; or uint8_t or int8_t times int8_t, into "
+      "int32_t or float; or float times QuantizedWeights, into float, and so for Weights");
 }
 
 // Defined in joined.hpp, which comes with `Weights`.

@@ -91,7 +91,8 @@ HWY_NOINLINE void copy_matrix(Matrix<const T> from, Matrix<T> to, Index rows, In
   }
 }
 
-/// A block of B is many short runs, which the prefetchers of Zen 5 do not follow.
+/// A block of B is many short runs, which the prefetchers of Zen 5 do not follow. Other CPUs with
+/// AVX-512 were not timed.
 inline constexpr bool packing_prefetches = target_isa == Isa::Avx512;
 
 /// Copies `Rows` rows into each panel. Several at once fill whole runs of a panel, while the

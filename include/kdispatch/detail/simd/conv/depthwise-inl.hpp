@@ -136,9 +136,8 @@ HWY_NOINLINE void slide_window(const WindowBlock<T>& shared) {
 template <class T>
 void convolve_window(const WindowBlock<T>& block) {
   if (block.stride == 1) return slide_window<1, 4>(block);
-  // The inputs that neighbouring tiles share leave L1 if the pixels are wide.
   if constexpr (target_isa == Isa::Avx512) {
-    if (block.output.cols > 384) return slide_window<2, 4>(block);
+    if (block.wide_tiles) return slide_window<2, 4>(block);
   }
   slide_window<2, 2>(block);
 }
