@@ -100,7 +100,7 @@ TEST(Conv, DepthwiseWindowsMatchTheReferenceAtEveryEdge) {
     SCOPED_TRACE(seed);
     Random random(seed);
     const auto side = [&] { return random.between(0, random.one_in(4) ? 7 : 1); };
-    const auto groups = random.among<Index>({3, 16, 37});
+    const auto groups = seed % 8 == 1 ? 530 : random.among<Index>({3, 16, 37});
     check_every_way(random, {.batch = random.between(1, 2),
                              .in_channels = groups,
                              .out_channels = groups * (random.one_in(4) ? 2 : 1),

@@ -120,7 +120,9 @@ class StreamScheduler : public MatmulScheduler {
 
   constexpr void stream_few_rows() {
     if (raw_) {
-      s_.depth = even_depth(few_rows_depth / (p_.m > narrow_tile_rows ? 1 : 2));
+      // A lone tile waits on B, which comes faster from fewer rows at a time if they share pages.
+      const bool shallow = p_.m <= tile_rows && p_.n * bytes_ < 4096;
+      s_.depth = even_depth(few_rows_depth / (p_.m > narrow_tile_rows ? 1 : shallow ? 8 : 2));
       s_.sub_cols = std::min(s_.sub_cols, 24 * width_);
       s_.distance = few_rows_panels_ahead * width_;
     } else if (p_.m <= tile_rows) {

@@ -107,36 +107,31 @@ void multiply(const Block<T>& block) {
   activate_block(block);
 }
 
-/// With an `Edge`, rows past the last repeat it. Without, there are at least `Rows`, and the last
-/// tile steps back over the one before.
-template <int Rows, bool Edge, class T>
-HWY_INLINE void run_tiny_tiles(const T* a, const T* b, T* c, const TinyShape& shape, Index cols) {
+/// With an `Edge`, rows past the last repeat it. Without, there are at least `Rows`, which are as
+/// wide as `D`, and the last tile steps back over the one before.
+template <class D, int Rows, bool Edge, class T>
+HWY_NOINLINE void run_tiny_tiles(const T* a, const T* b, T* c, const TinyShape& shape) {
   for (Index top = 0; top < shape.m; top += Rows) {
     const Index row = Edge ? top : std::min(top, shape.m - Rows);
     const StridedPlaces<Edge> places{0, shape.m - 1 - row, shape.c_row};
     std::array<const T*, Rows> from;
     KDISPATCH_FOR_ROWS from[r] = a + row * shape.a_row + places.row(r) * shape.a_row;
-    Tile<Tag<T>, Rows, 1, Edge> tile(cols);
+    Tile<D, Rows, 1, Edge> tile(shape.n);
     tile.accumulate(from, 0, shape.a_col, {b, shape.b_row, 0}, shape.k);
     tile.finish({}, c + row * shape.c_row, places, 0);
   }
 }
 
-template <class T>
-HWY_NOINLINE void multiply_one_vector(const T* a, const T* b, T* c, const TinyShape& shape) {
-  run_tiny_tiles<narrow_tile_rows, false>(a, b, c, shape, lanes<T>);
-}
-
-template <class T>
+/// A width that is a whole vector of some size needs no mask.
+template <class T, std::size_t Cols = lanes<T>>
 void multiply_tiny(const T* a, const T* b, T* c, const TinyShape& shape) {
-  if constexpr (!is_fallback) {
-    if (shape.n == lanes<T> && shape.m >= narrow_tile_rows)
-      return multiply_one_vector(a, b, c, shape);
+  if constexpr (Cols >= 4 && !is_fallback) {
+    constexpr int rows = std::min<int>(Cols, narrow_tile_rows);
+    if (shape.n != Cols || shape.m < rows) return multiply_tiny<T, Cols / 2>(a, b, c, shape);
+    run_tiny_tiles<TagOfAtMost<T, Cols>, rows, false>(a, b, c, shape);
+  } else {
+    run_tiny_tiles<Tag<T>, 4, true>(a, b, c, shape);
   }
-  // With a constant width, the edge's branches fold away.
-  constexpr Index half = std::max<Index>(lanes<T> / 2, 1);
-  if (shape.n == half) return run_tiny_tiles<4, true>(a, b, c, shape, half);
-  run_tiny_tiles<4, true>(a, b, c, shape, shape.n);
 }
 
 /// Tiles of one shape over `rows` and `cols` of a static product.
