@@ -31,10 +31,9 @@ echo 'matmul m=2 n=2 k=2' >small
 "$tune" small >report
 grep -q 'so small\|GFLOP/s' report
 
-printf 'matmul m=64 n=128 k=96 type=%s\n' bf16 f16 i8 q8 q4 >narrow
+printf 'matmul m=64 n=128 k=96 type=%s\n' bf16 f16 i8 q8 q4 q4_k >narrow
 echo 'matmul m=64 n=128 k=96 type=q4 quantize_activations=true' >>narrow
 echo 'matmul m=1 n=999999 k=99999 type=bf16' >>narrow
-echo 'matmul m=64 n=128 k=256 type=q4_k' >>narrow
 "$tune" narrow --seconds 3 --out narrow.json >report
 [[ $(grep -c 'not tuned: too large' report) == 1 && $(grep -c matmul narrow.json) == 6 ]]
 [[ $(grep -c quantize_activations narrow.json) == 1 ]]
