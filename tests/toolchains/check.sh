@@ -77,8 +77,10 @@ check_no_avx() {
   configure -DKDISPATCH_BUILD_TESTS=ON
   build_targets kdispatch_differential
   # Not a Haswell: qemu 7.2 reads a whole vector for a scalar multiply-add, into guard pages.
-  qemu-x86_64 -cpu Westmere "$build/tests/kdispatch_differential" 600 0 sse4
-  qemu-x86_64 -cpu core2duo "$build/tests/kdispatch_differential" 200 0 scalar
+  # An OpenBLAS core that is named for the host would use AVX, so each guest gets its own.
+  local differential=$build/tests/kdispatch_differential
+  qemu-x86_64 -cpu Westmere -E OPENBLAS_CORETYPE=Nehalem "$differential" 600 0 sse4
+  qemu-x86_64 -cpu core2duo -E OPENBLAS_CORETYPE=Core2 "$differential" 200 0 scalar
 }
 
 # The same program again, on a CPU with AVX-512.
