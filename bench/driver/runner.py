@@ -118,16 +118,14 @@ class Runner:
     ) -> None:
         """All take a case before any takes the next, so a quiet spell favours none of them."""
         with ExitStack() as stack:
-            processes = {
-                contestant.name: stack.enter_context(
-                    closing(self.process(contestant, cases[0].family, threads))
-                )
-                for contestant in contestants
-                if any(map(contestant.takes, cases))
-            }
+            processes: dict[tuple[str, str], Process] = {}
             for case, contestant in product(cases, contestants):
                 if contestant.takes(case):
-                    process = processes[contestant.name]
+                    key = (contestant.name, contestant.programs[case.family])
+                    if key not in processes:
+                        new = self.process(contestant, case.family, threads)
+                        processes[key] = stack.enter_context(closing(new))
+                    process = processes[key]
                     request = self._request(case, contestant, threads)
                     answer = self.ask(process, contestant, request, threads)
                     self._record(answer, case, contestant, threads)

@@ -38,15 +38,19 @@ def select(names, pattern=""):
     return suites.select(names, re.compile(pattern), 1 << 20)
 
 
+def write_programs(folder, programs):
+    for name, answers in programs.items():
+        program = folder / name
+        program.parent.mkdir(parents=True, exist_ok=True)
+        program.write_text(SCRIPT % answers)
+        program.chmod(0o755)
+
+
 @pytest.fixture
 def results(tmp_path, monkeypatch):
     monkeypatch.delenv("MALLOC_MMAP_MAX_", raising=False)
     monkeypatch.setattr(models, "_python", lambda _: "true")  # the files are made below
-    for name, answers in PROGRAMS.items():
-        program = tmp_path / name
-        program.parent.mkdir(parents=True, exist_ok=True)
-        program.write_text(SCRIPT % answers)
-        program.chmod(0o755)
+    write_programs(tmp_path, PROGRAMS)
     folder = tmp_path / "models/granite-1b"
     folder.mkdir(parents=True)
     (folder / "bytes.json").write_text(json.dumps({"weights": 336_000_000, "cached_token": 10**6}))
@@ -61,6 +65,16 @@ def results(tmp_path, monkeypatch):
 def test_the_default_run_leaves_llama_cpp_out():
     assert not any(map(BY_NAME[LLAMA].takes, select(suites.DEFAULT)))
     assert all(map(BY_NAME[LLAMA].takes, select(["gguf"])))
+
+
+def test_each_case_of_a_mixed_suite_goes_to_the_program_of_its_family(tmp_path):
+    ours = {f"bench/bench_{name}": f"*) say {name} seconds 1 ;;" for name in ("attention", "conv")}
+    write_programs(tmp_path, PROGRAMS | ours)
+    cases = select(["small"], "8x12x4x64|to1")
+    results = Results(Machine("a CPU", 1, 1 << 20), avx2=False, runs=[])
+    Runner(tmp_path, 0.03, results).run(cases, [BY_NAME[OURS]], [1], rounds=1)
+    answered = [list(results.timings_of(1, case.name)[OURS].seconds) for case in cases]
+    assert answered == [["attention"], ["conv"]]
 
 
 def test_only_prefill_is_cut_down_to_the_fastest_method(results, tmp_path):
