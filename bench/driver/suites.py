@@ -280,6 +280,12 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
         *map(perplexity, ("f32", "bf16", "int8", "int4")),
     ],
     "gguf-models": lambda _: [*gguf_model("smollm2-1.7b"), *gguf_model("granite-1b")],
+    "small": lambda _: [
+        *(attention(8, 12, 12, tokens, 64) for tokens in (4, 9, 33, 65)),
+        *(conv(1, 64, outputs, 112, 3, 1) for outputs in (1, 3)),
+        conv(1, 256, 256, 28, 3, 1, 32),
+        *(matmul(1024, n, 1024) for n in (4, 15)),
+    ],
     "sweep": lambda _: against_weights(range(1, 131), ((768, 768),), ("raw", "packed")),
     "cliffs": lambda _: [
         *(cube(edge + step) for edge in (32, 64, 96, 256, 512) for step in (-1, 0, 1)),

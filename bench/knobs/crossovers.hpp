@@ -60,7 +60,9 @@ inline Variant scaling(const kd::Config& config, const Buffer<float>& x, const B
 template <class Shape>
 kd::MatmulProblem problem_worth(Index elements, const Shape& shape) {
   Index side = 8;
-  while (kd::detail::element_equivalents(shape(side)) < static_cast<double>(elements)) side += 8;
+  while (kd::detail::element_equivalents(shape(side), kd::Machine::detect().isa) <
+         static_cast<double>(elements))
+    side += 8;
   return shape(side);
 }
 

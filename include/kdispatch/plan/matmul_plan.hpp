@@ -49,10 +49,14 @@ constexpr bool fits_l1(const MatmulProblem& problem, const Machine& machine) {
          volume(machine.l1_bytes);
 }
 
-/// Matmul's work against `par_threshold`: 16 multiply-adds or 4 operand elements count as one.
-constexpr double element_equivalents(const MatmulProblem& problem) {
+/// Narrower vectors take longer over the same product, so a second thread pays sooner.
+constexpr Index multiply_adds_per_element(Isa isa) { return isa == Isa::Avx512 ? 16 : 12; }
+
+/// Matmul's work against `par_threshold`, where 4 elements of its operands count as one.
+constexpr double element_equivalents(const MatmulProblem& problem, Isa isa) {
   return volume(problem.batch) *
-         (volume(problem.m, problem.n, problem.k) / 16 + operand_elements(problem) / 4);
+         (volume(problem.m, problem.n, problem.k) / volume(multiply_adds_per_element(isa)) +
+          operand_elements(problem) / 4);
 }
 
 /// A register tile would be mostly idle, so dot products are faster. Half a tile of AVX2 takes as
@@ -90,10 +94,11 @@ constexpr bool is_deep(const MatmulProblem& problem, int threads) {
   if (((m - 1) | (n - 1) | (k - 1)) >> 12 != 0) return false;  // each is 1 to 4096
   const Path path = settled_plan(config, OpKind::Matmul, all_paths).path;
   const Index elements = m * k + k * n + m * n;
+  const Index each = multiply_adds_per_element(machine.isa);
   return (path == Path::Auto || path == Path::Simd) &&
          elements * accumulator_bytes(type) <= machine.l1_bytes &&
-         (config.max_threads == 1 ||
-          (m * n * k + 4 * elements) / 16 < config.kernel.par_threshold) &&
+         (config.max_threads == 1 || volume(4 * m * n * k + each * elements) <
+                                         volume(4 * each, config.kernel.par_threshold)) &&
          (k < 32 || n >= lanes_of(machine.isa, accumulator_bytes(type)));
 }
 
@@ -158,7 +163,7 @@ constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
   if (plan.path == Path::Blas) {
     plan.threads = blas_pool(machine);
   } else if (plan.path != Path::Common) {
-    share_work(config, machine, element_equivalents(problem), plan);
+    share_work(config, machine, element_equivalents(problem, machine.isa), plan);
   }
   return plan;
 }

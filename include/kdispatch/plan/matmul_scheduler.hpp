@@ -51,8 +51,7 @@ class MatmulScheduler {
   constexpr Index a_col() const { return facts_.a_strides[1]; }
   constexpr Index b_row() const { return facts_.b_strides[0]; }
   constexpr Index b_col() const { return facts_.b_strides[1]; }
-  constexpr double b_bytes() const { return volume(p_.k, p_.n, format_.bits) / 8; }
-  constexpr bool b_fits_l1() const { return b_bytes() <= volume(machine_.l1_bytes); }
+  constexpr bool b_fits_l1() const { return bytes_of_b(p_) <= volume(machine_.l1_bytes); }
   /// Whether the tile unpacks B a chunk at a time, and so needs no block of it to stay in L2.
   constexpr bool unpacks() const { return is_gguf(p_.type) && !expands_; }
   constexpr int lowp_rows() const {

@@ -114,7 +114,8 @@ class StreamScheduler : public MatmulScheduler {
       const bool passes_once = s_.sub_rows <= lowp_rows() || unpacks();
       s_.sub_cols = passes_once ? s_.sub_cols / 4 : elements / 2 / s_.depth;
       // However small they are, a model's weights come from memory.
-      if (unpacks() && needs_prefetches(machine_)) s_.distance = 8 * 8192 / format_.bits;
+      if (needs_prefetches(machine_) && (unpacks() || (p_.m > 2 && p_.m <= 3 * tile_rows)))
+        s_.distance = 8 * (unpacks() ? 8192 : 2048) / format_.bits;
     }
   }
 
@@ -147,7 +148,7 @@ class StreamScheduler : public MatmulScheduler {
       s_.streams = s_.across == 1 && 2 * p_.n > b_row() ? streams : 1;
       return;
     }
-    const bool cached = b_bytes() <= volume(machine_.l2_bytes, threads_) * 3 / 4;
+    const bool cached = b_stays_in_l2(p_, threads_, machine_);
     if (b_fits_l1() || (cached && p_.m < 4)) return;
     if (!cached && !raw_) {
       s_.depth = even_depth((192 << 10) / (width_ * bytes_));
@@ -183,7 +184,7 @@ class StreamScheduler : public MatmulScheduler {
     const Index wanted = ceil_div(wanted_, s_.item_groups);
     if (p_.batch >= 4 * threads_) return wanted;
     most *= expected_wait(threads_) / expected_wait(2);
-    if (b_bytes() >= 0x1p25) most = std::max(most, volume(least_pieces, threads_));
+    if (bytes_of_b(p_) >= 0x1p25) most = std::max(most, volume(least_pieces, threads_));
     return threads_ *
            static_cast<Index>(std::max(std::min(most, volume(wanted)) / volume(threads_), 1.0));
   }
@@ -196,7 +197,7 @@ class StreamScheduler : public MatmulScheduler {
     // One row of dot products reads eight streams in each task.
     const bool dots_one_row = s_.kernel == MatmulKernel::Dot && rows == 1;
     const double least_bytes = dots_one_row ? 0x1p23 : lowp_ ? 0x1p20 : 0x1p19;
-    Index pieces = pieces_up_to(b_bytes() * volume(work_per_element) / least_bytes);
+    Index pieces = pieces_up_to(bytes_of_b(p_) * volume(work_per_element) / least_bytes);
     if (s_.kernel == MatmulKernel::Sweep || whole_rows() > 0 || (raw_ && few_rows())) {
       // Cutting a narrow B by columns leaves short runs of memory. Cutting K leaves sums to add.
       const Index parts = std::min(pieces, pieces_up_to(volume(p_.k) / volume(128, rows)));

@@ -48,11 +48,18 @@ constexpr double site_cost(const MatmulProblem& problem, Index rows, Index cols)
          cost_per_row(problem) * volume(rows);
 }
 
+constexpr double bytes_of_b(const MatmulProblem& problem) {
+  return volume(problem.k, problem.n, bits_of(problem.type)) / 8;
+}
+
+constexpr bool b_stays_in_l2(const MatmulProblem& problem, Index threads, const Machine& machine) {
+  return bytes_of_b(problem) <= volume(machine.l2_bytes, threads) * 3 / 4;
+}
+
 /// Whether a kernel that streams B asks for each of its lines.
 constexpr bool fetches_all_of_b(const MatmulProblem& problem, Index threads,
                                 const Machine& machine) {
-  const double bytes = volume(problem.k, problem.n, bits_of(problem.type)) / 8;
-  return needs_prefetches(machine) && bytes > volume(machine.l2_bytes, threads) * 3 / 4;
+  return needs_prefetches(machine) && !b_stays_in_l2(problem, threads, machine);
 }
 
 /// Whether the tile for floats does. More rows repay packing a raw B, and have enough steps to

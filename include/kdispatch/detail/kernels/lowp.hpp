@@ -43,6 +43,7 @@ struct LowpBlock {
   const PackedLayout* layout = nullptr;
   const std::byte* b = nullptr;  ///< the first panel
   Index ahead = 0;               ///< how many bytes on the part of B lies that is needed next
+  bool shares_ahead = false;     ///< whether each row of tiles prefetches only its share of that
   Matrix<float> sums{};          ///< for int8 weights, the bits of integers that wrap around
   bool starts = true;            ///< whether the sums start from 0
 };
@@ -123,7 +124,7 @@ struct LowpKernels : SumKernels<float> {
   void (*expand)(const LowpBlock& block, const PackedLayout& floats, std::byte* panels) = nullptr;
   void (*multiply_expanded)(const LowpBlock& block) = nullptr;
 
-  void (*correct)(float* sums, Index cols, std::uint32_t row_sum,
+  void (*correct)(const float* sums, float* to, Index cols, std::uint32_t row_sum,
                   const Correction& correction) = nullptr;
 };
 

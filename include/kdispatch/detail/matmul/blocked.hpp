@@ -48,8 +48,9 @@ void multiply_panel(MatmulWorker<Steps>& worker, const Product<T>& product,
     });
   });
   if (schedule.stage_rows == 0) return;
-  worker.steps.correct(product, {band, panel, all_k, panel, a, nullptr, worker.stage.sums(), true});
-  worker.stage.finish(kernels, worker.stage.sums(), product, band, panel);
+  const Matrix<T> sums = worker.stage.sums();
+  if (!worker.steps.correct(product, {band, panel, all_k, panel, a, nullptr, sums, true}))
+    worker.stage.finish(kernels, sums, product, band, panel);
 }
 
 template <class Steps, class T>

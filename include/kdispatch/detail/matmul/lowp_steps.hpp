@@ -84,8 +84,9 @@ class LowpSteps {
   }
 
   /// The tile summed a * code, where the product needs (a + lead) * (code - zero point) * scale.
-  void correct(const Product<float>& product, const Step<float>& band) const {
-    if (kernels_.correct == nullptr || product.k == 0) return;
+  /// Returns whether that has finished the band: integers go straight to a C with contiguous rows.
+  bool correct(const Product<float>& product, const Step<float>& band) const {
+    if (kernels_.correct == nullptr || product.k == 0) return false;
     const IntegerScaling& scaling = product.scaling;
     const auto lead = static_cast<std::uint32_t>(strip_.lead());
     // The sums of B's columns are in the headers of packed panels, or else follow those of A's
@@ -112,10 +113,15 @@ class LowpSteps {
       if (!scaling.integer_c)
         std::ranges::copy(in_panel(scaling.scales, cols, 1.0F), scales_ + first);
     }
+    const bool finishes = scaling.integer_c && product.c.col == 1;
+    const Matrix<float> to =
+        finishes ? product.c.from(band.rows.begin, band.panel.begin) : band.sums;
     for (Index row = 0; row < band.rows.size(); ++row) {
-      kernels_.correct(&band.sums(row, 0), band.panel.size(), strip_.summaries(band.a)(row, 0).sum,
+      kernels_.correct(&band.sums(row, 0), &to(row, 0), band.panel.size(),
+                       strip_.summaries(band.a)(row, 0).sum,
                        {corrections_, terms, scaling.integer_c ? nullptr : scales_});
     }
+    return finishes;
   }
 
  private:
@@ -134,15 +140,15 @@ class LowpSteps {
     return {layout_.type, std::min(ks.end, whole_.k) - ks.begin, cols};
   }
 
-  /// One row of tiles reads B as streams, and looks the further ahead the fewer they are. Several
-  /// rows fetch the next block while they compute.
+  /// Unless the plan has a distance, one row of tiles looks the further ahead the fewer streams it
+  /// reads, and several rows fetch the next block while they compute.
   LowpBlock packed_block(const std::byte* panels, Index rows, Range cols, Range ks) const {
     LowpBlock block{.rows = rows,
                     .cols = cols.size(),
                     .ks = ks,
                     .layout = &layout_,
                     .b = panels + cols.begin / lowp_width * whole_.b_panel};
-    if (kernels_.round != nullptr) {
+    if (kernels_.round != nullptr || schedule_.distance > 0) {
       block.ahead = schedule_.distance * bits_of(layout_.type) / 8;
     } else if (rows <= kernels_.rows_in_tile) {
       block.ahead = rows == 1 && kernels_.expand == nullptr ? 256 : rows < 3 ? 1024 : 4096;
@@ -151,6 +157,7 @@ class LowpSteps {
       block.ahead =
           (ks.end < depth() ? layout_.group_at(ks.end) : next_chunk + layout_.group_at(0)) -
           layout_.group_at(ks.begin);
+      block.shares_ahead = true;
     }
     return block;
   }

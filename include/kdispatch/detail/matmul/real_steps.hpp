@@ -106,7 +106,7 @@ class RealSteps {
     kernels_.multiply(part);
   }
 
-  void correct(const Product<T>& /*product*/, const Step<T>& /*band*/) const {}
+  bool correct(const Product<T>& /*product*/, const Step<T>& /*band*/) const { return false; }
 
  private:
   static Matrix<const T> block_of(AnyMatrix operand, const std::byte* source, Index row,

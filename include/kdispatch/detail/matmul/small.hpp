@@ -77,13 +77,12 @@ template <class D, class A, class T, class Options>
     }
     check_pool(dispatcher);
     const MatmulKernels<T>& kernels = matmul_kernels<T>(process.machine.isa);
-    if (is_tiny(m, n, kernels.lanes) && options.alpha == 1 && options.beta == 0 && !options.bias &&
-        options.activation == Activation::None) {
+    const Matrix<T> output{c.data(), c_row, 1};
+    if (is_tiny(m, n, kernels.lanes) && direct_epilogue(options, output).is_plain()) {
       kernels.multiply_tiny(a.data(), b, c.data(), {m, n, k, a_row, a_col, rhs.row, c_row});
       return true;
     }
     const Panels<T> panels{b, rhs.row, rhs.panel != 0 ? rhs.panel : kernels.panel_width};
-    const Matrix<T> output{c.data(), c_row, 1};
     kernels.multiply(
         {m, n, k, {a.data(), a_row, a_col}, panels, output, direct_epilogue(options, output)});
     return true;
@@ -101,8 +100,11 @@ template <Index M, Index N, Index K, class D, class T, class... Options>
                                                      [[maybe_unused]] const Options&... options) {
 #ifndef KDISPATCH_SEPARATE_COMPILATION
   if constexpr (HasFixedConfig<D>) {
-    constexpr Machine least_favourable{.l1_bytes = Index{16} << 10, .isa = Isa::Avx512};
-    if constexpr (is_small(D::config(), M, N, K, element_type_of<T>, least_favourable)) {
+    constexpr auto is_small_on = [](Isa isa) {
+      return is_small(D::config(), M, N, K, element_type_of<T>,
+                      {.l1_bytes = Index{16} << 10, .isa = isa});
+    };
+    if constexpr (is_small_on(Isa::Avx512) && is_small_on(Isa::Avx2)) {
       const Process& process = this_process();
       if (process.verbose || !runs_apart<T>(a, M * K, c, M * N) ||
           !runs_apart<T>(b, K * N, c, M * N) || !(is_direct<T>(options, c, N, M * N) && ...)) {

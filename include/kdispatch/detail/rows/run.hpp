@@ -31,7 +31,7 @@ void map_rows(RowLayout<Rank, Inputs + 1> layout, std::array<const T*, Inputs> i
   const Index cols = layout.cols();
   bool contiguous = true;
   for (std::size_t i = 0; i <= Inputs; ++i) contiguous &= layout.col_stride(i) == 1;
-  const Index piece = elementwise && !contiguous ? std::min<Index>(cols, 4096) : cols;
+  const Index piece = elementwise ? std::min<Index>(cols, 4096) : cols;
   const Scratch scratch(workers.count, [&](Carver& carver) {
     std::array<T*, Inputs + 1> copies{};
     for (std::size_t i = 0; i <= Inputs; ++i) {

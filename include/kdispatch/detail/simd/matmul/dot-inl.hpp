@@ -17,6 +17,7 @@ class DotTile {
   using Rhs = std::array<const B*, Cols>;
 
   HWY_INLINE DotTile() {
+    // Two loops: `KDISPATCH_UNROLL` stops at 16, and one that is left rolled spills the sums.
     KDISPATCH_UNROLL
     for (int r = 0; r < Rows; ++r) {
       KDISPATCH_UNROLL

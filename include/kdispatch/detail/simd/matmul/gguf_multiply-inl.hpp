@@ -80,9 +80,7 @@ HWY_NOINLINE void add_unpacked(const ChunkPass& shared) {
     if constexpr (unpacked_panels > 1) prefetch_run(pass.next + pass.next_panel, share);
     pass.next += share;
   };
-  // Two tiles of four are faster than one of six and one of two.
-  for (; pass.rows >= Rows && (Rows < 6 || pass.rows / 2 != 4);
-       pass.rows -= Rows, pass.a += Rows * S.digits()) {
+  for (; pass.rows >= Rows; pass.rows -= Rows, pass.a += Rows * S.digits()) {
     GgufTile<S, Rows, unpacked_vectors, UnpackedColumns>(pass.a, pass.b)
         .add_to(pass.totals, lowp_width, pass.units, prefetch);
     pass.totals.data += Rows * pass.totals.row;

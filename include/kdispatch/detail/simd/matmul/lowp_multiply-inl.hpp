@@ -20,16 +20,17 @@ inline constexpr int most_lowp_rows = lowp_tile_rows(target_isa,
                                                      Codec::scaled ||
                                                          std::is_integral_v<typename Codec::Sum>);
 
-/// The row of tiles at `row`. It prefetches its share of what the block needs next.
+/// The row of tiles at `row`. It prefetches what the block needs next.
 template <class Codec, int Rows>
 HWY_NOINLINE void run_lowp_tiles(const LowpBlock& shared, const BlockWalk& shared_walk, Index row) {
   using Sums = LowpTile<Codec, Rows, lowp_vectors<Codec>(Rows)>;
   const LowpBlock block = shared;
   const BlockWalk walk = shared_walk;
   const Index groups = walk.runs * walk.run_groups;
-  const typename Sums::Cursor start{0, walk.first_group,
-                                    walk.first_group + block.ahead + walk.bytes * row / block.rows,
-                                    ceil_div(walk.bytes * Rows, groups * block.rows)};
+  const Index sharers = block.shares_ahead ? block.rows : Rows;
+  const Index ahead = block.ahead + (block.shares_ahead ? walk.bytes * row / sharers : 0);
+  const typename Sums::Cursor start{0, walk.first_group, walk.first_group + ahead,
+                                    ceil_div(walk.bytes * Rows, groups * sharers)};
   const Index apart = ceil_div(block.cols, Sums::strips * Sums::strip_cols) * Sums::strip_cols;
   for (Index col = 0; col < apart; col += Sums::strip_cols) {
     Sums tile(block, walk.panel_bytes, row, col, apart);

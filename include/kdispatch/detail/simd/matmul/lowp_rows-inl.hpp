@@ -129,22 +129,24 @@ std::uint32_t shift_row(const std::uint8_t* a, Index k, int flip, int shift, std
   return static_cast<std::uint32_t>(sum_of(sum));
 }
 
-/// Takes whole vectors, past `cols` too.
+/// `to` may be `sums`.
 template <class T>
-void correct_row(T* sums, Index cols, std::uint32_t row_sum, const Correction& shared) {
+void correct_row(const T* sums, T* to, Index cols, std::uint32_t row_sum,
+                 const Correction& shared) {
   const Correction correction = shared;
-  const hn::RebindToUnsigned<Tag<T>> du;
-  for (Index at = 0; at < cols; at += lanes<T>) {
-    auto sum = hn::BitCast(du, hn::LoadU(Tag<T>(), sums + at));
-    sum = hn::Add(sum, hn::LoadU(du, correction.column_terms + at));
-    sum = hn::Sub(sum, hn::Mul(hn::Set(du, row_sum), hn::LoadU(du, correction.zero_points + at)));
+  for_each_span<T>(cols, [&](auto span) KDISPATCH_LAMBDA {
+    const auto bits = [&](const void* row) KDISPATCH_LAMBDA {
+      return cast_to<std::uint32_t>(span.load(static_cast<const T*>(row)));
+    };
+    auto sum = hn::Add(bits(sums), bits(correction.column_terms));
+    sum = hn::Sub(sum, hn::Mul(splat(row_sum), bits(correction.zero_points)));
     Vec<T> result = cast_to<T>(sum);
     if (correction.scales != nullptr) {
       result = hn::Mul(hn::ConvertTo(Tag<T>(), cast_to<std::int32_t>(sum)),
-                       hn::LoadU(Tag<T>(), correction.scales + at));
+                       span.load(correction.scales));
     }
-    hn::StoreU(result, Tag<T>(), sums + at);
-  }
+    span.store(result, to);
+  });
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

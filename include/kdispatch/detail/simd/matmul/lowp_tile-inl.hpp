@@ -153,6 +153,12 @@ class LowpTile {
     return b_[v / strip_vectors] + at;
   }
 
+  HWY_INLINE void prefetch(Index at) const {
+    constexpr bool into_l1 = Rows < 3 || target_isa == Isa::Avx512;
+    KDISPATCH_UNROLL
+    for (int s = 0; s < strips; ++s) __builtin_prefetch(b_[s] + at, 0, into_l1 ? 3 : 2);
+  }
+
   HWY_INLINE void accumulate(Cursor& at, Index groups, const Origins& origins) {
     constexpr int parts = Codec::parts;
     if constexpr (Rows > 1 && requires { Codec::by_squares; }) {
@@ -160,8 +166,7 @@ class LowpTile {
       if (groups == 0) return;
     }
     do {
-      KDISPATCH_UNROLL
-      for (int s = 0; s < strips; ++s) __builtin_prefetch(b_[s] + at.next, 0, Rows < 3 ? 3 : 2);
+      prefetch(at.next);
       at.next += at.next_step;
       KDISPATCH_UNROLL
       for (int part = 0; part < parts; ++part) step(at, part, origins);
@@ -178,8 +183,7 @@ class LowpTile {
     constexpr int together = parts == 1 ? 2 : 1;
     exchange_halves();
     for (; groups >= together; groups -= together) {
-      KDISPATCH_UNROLL
-      for (int s = 0; s < strips; ++s) __builtin_prefetch(b_[s] + at.next, 0, Rows < 3 ? 3 : 2);
+      prefetch(at.next);
       at.next += together * at.next_step;
       KDISPATCH_UNROLL
       for (int part = 0; part < parts; part += 2, at.a += 2 * sizeof(Sum)) square_step(at, part);
