@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parent.parent / "include" / "kdispatch"
 LAYERS = (
     ("error.hpp", "index.hpp"),
     ("detail/base/*",),
-    ("config/*", "view.hpp", "activation.hpp", "float16.hpp", "*_options.hpp"),
+    ("config/*", "view.hpp", "activation.hpp", "float16.hpp", "kv_cache.hpp", "*_options.hpp"),
     ("plan/*",),
     ("detail/runtime/*",),
     ("detail/kernels/*",),

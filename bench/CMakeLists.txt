@@ -16,6 +16,7 @@ endforeach()
 add_contestant(knobs knobs/main.cpp kdispatch::compiled)
 target_sources(bench_knobs PRIVATE knobs/allocations.cpp)
 add_contestant(pairs pairs/main.cpp kdispatch::compiled)
+add_contestant(serving serving/main.cpp kdispatch::compiled)
 add_contestant(threads threads/main.cpp kdispatch::compiled)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS driver/suites.py)

@@ -33,10 +33,10 @@ class Contestant:
         if self.name == REPRODUCIBLE and (
             case.baseline
             or case.family in ("precision", "perplexity")
-            or case.suite in ("gguf", "gguf-models")
+            or case.suite in ("gguf", "gguf-models", "serving-models")
         ):
             return False
-        if self.name == LLAMA and case.fields.get("weights") == "bf16":
+        if self.name == LLAMA and (case.fields.get("weights") == "bf16" or "cache" in case.fields):
             return False
         return case.family in self.programs and self.only_suite in ("", case.suite)
 

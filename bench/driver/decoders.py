@@ -9,7 +9,8 @@ from .tables import ABSENT, Table, number
 def _speed(row: Row, contestant: str) -> str:
     if contestant not in row.scores:
         return ABSENT
-    tokens = int(row.case.fields["length"]) - int(row.case.fields["cached"])
+    batch, length, cached = (int(row.case.fields[key]) for key in ("batch", "length", "cached"))
+    tokens = batch * (length - cached)
     speed = f"{tokens / row.scores[contestant].seconds:.1f}"
     share = row.share_of_limit(contestant)
     return f"{speed} ({share:.0%} of bandwidth)" if share else speed
@@ -36,7 +37,7 @@ def perplexity_table(results: Results) -> Table:
         for name in found.keys() & f32.keys():
             cells[name] += f" {found[name] / f32[name] - 1:+.2%}"
         gap = f"{found[OURS] / found[LLAMA] - 1:+.2%}" if found.keys() >= {OURS, LLAMA} else ABSENT
-        label = case.label.replace("perplexity", "").strip("-")
+        label = case.label.replace("perplexity", "").replace("--", "-").strip("-")
         table.append([label, *(cells.get(name, ABSENT) for name in names), gap])
     return table
 

@@ -48,3 +48,27 @@ def gguf_model(name: str) -> list[Case]:
         Case(f"{name}-memory", "memory", feeding(512, 0)),
         Case(f"{name}-perplexity", "perplexity", perplexity("f32").fields | file),
     ]
+
+
+def serving_model(name: str) -> list[Case]:
+    """Decode of a model's Q4_K_M file, with the best cache of each side, and what 8 bits cost."""
+    file: dict[str, int | str] = {"model": name, "weights": "q4_k_m"}
+
+    def decoding(batch: int, length: int) -> Case:
+        sizes = {"batch": batch, "length": length, "cached": length - 1}
+        fields = file | sizes | {"tolerance": "0.4", "once": 1, "any_cache": 1}
+        return Case(f"{name}-decode-{batch}x{length}", "decoder", fields, least_seconds=2)
+
+    def perplexities(label: str, fields: dict[str, int | str]) -> list[Case]:
+        labels = {cache: f"{label}-perplexity-{cache}-cache" for cache in ("f32", "f16", "int8")}
+        return [
+            Case(each, "perplexity", fields | {"cache": cache}, baseline=labels["f32"])
+            for cache, each in labels.items()
+        ]
+
+    return [
+        decoding(16, 64),
+        decoding(1, 8000),
+        *perplexities("smollm2-135m", perplexity("f32").fields),
+        *perplexities(name, perplexity("f32").fields | file),
+    ]

@@ -10,7 +10,7 @@ from .machine import Machine
 from .results import save_report
 from .runner import environment
 
-NAMES = ("knobs", "pairs", "threads", balance.NAME)
+NAMES = ("knobs", "pairs", "serving", "threads", balance.NAME)
 OPTIONS = ("filter", "avx2", "output", "build_dir")  # the arguments that apply to them
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from itertools import product
 
 from .case import Case
-from .model_cases import decoder, gguf_model, model, perplexity
+from .model_cases import decoder, gguf_model, model, perplexity, serving_model
 
 # CMakeLists.txt reads this line, to compile the contestant with static extents.
 TINY_SIZES = (4, 8, 16, 23, 32, 64)
@@ -124,6 +124,7 @@ def attention(
         "queries": queries,
         "keys": keys,
         "dim": dim,
+        "value_dim": dim,
         "causal": int(form == "causal"),
         "copies": 1,
     }
@@ -131,6 +132,14 @@ def attention(
     label = f"{batch}x{head_counts}x{keys}x{dim}" + ("-causal" if form == "causal" else "")
     cache_bytes = 2 * batch * kv_heads * keys * dim * 4
     return Case(label, "attention", fields, 4 * batch * heads * pairs * dim, cache_bytes)
+
+
+def latent(heads: int, keys: int) -> Case:
+    """DeepSeek's decode: one KV head of 576, whose first 512 are V."""
+    case = attention(1, heads, 1, keys, 576, "decode")
+    fields = case.fields | {"value_dim": 512}
+    flops = 2 * heads * keys * (576 + 512)
+    return Case(f"{case.label}-latent", "attention", fields, flops, case.weight_bytes // 2)
 
 
 def with_narrow_cache(case: Case, cache: str) -> Case:
@@ -264,9 +273,12 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
         attention(1, 32, 8, 2048, 128, "causal"),
     ],
     "attention-decode": lambda _: [
-        variant
-        for case in ATTENTION_DECODE
-        for variant in (case, with_narrow_cache(case, "bf16"), with_narrow_cache(case, "f16"))
+        *(
+            variant
+            for case in ATTENTION_DECODE
+            for variant in (case, with_narrow_cache(case, "bf16"), with_narrow_cache(case, "f16"))
+        ),
+        *(latent(heads, 4096) for heads in (16, 128)),
     ],
     "attention-bandwidth": lambda uncached: from_memory(ATTENTION_DECODE, uncached),
     "conv": lambda _: [conv(batch, *layer) for batch in (1, 8) for layer in conv_layers()],
@@ -280,6 +292,7 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
         *map(perplexity, ("f32", "bf16", "int8", "int4")),
     ],
     "gguf-models": lambda _: [*gguf_model("smollm2-1.7b"), *gguf_model("granite-1b")],
+    "serving-models": lambda _: serving_model("smollm2-1.7b"),
     "small": lambda _: [
         *(attention(8, 12, 12, tokens, 64) for tokens in (4, 9, 33, 65)),
         *(conv(1, 64, outputs, 112, 3, 1) for outputs in (1, 3)),

@@ -1,4 +1,5 @@
-// Scaled dot-product attention. K and V are dense [batch, kv_heads, keys, dim].
+// Scaled dot-product attention. K and V are dense [batch, kv_heads, keys, dim]. In latent
+// attention V is K itself, and only the first `value_dim` columns of the output count.
 #pragma once
 
 #include "harness/buffer.hpp"
@@ -21,22 +22,24 @@ struct AttentionWorkload final : Workload {
         queries(spec.integer("queries")),
         keys(spec.integer("keys")),
         dim(spec.integer("dim")),
+        value_dim(spec.integer("value_dim")),
         causal(spec.flag("causal")),
         q(batch * heads * queries * dim, 0, 4),  // scaled, so that the weights are far from even
         k(make_copies<float>(spec.integer("copies"), batch * kv_heads * keys * dim, 1)),
-        v(make_copies<float>(spec.integer("copies"), batch * kv_heads * keys * dim, 2)),
+        own_v(make_copies<float>(value_dim < dim ? 0 : std::ssize(k), k[0].size(), 2)),
+        v(value_dim < dim ? k : own_v),
         out(q.size(), 3) {}
 
   Index copies() const override { return std::ssize(k); }
   void poison_output() override { out.poison(); }
 
   double error() const override {
-    if (out.count_finite() != out.size()) return INFINITY;
+    if (out.count_finite() < batch * heads * queries * value_dim) return INFINITY;
     const double tolerance = 1e-5;  // outputs are means of values in [-1, 1)
     double worst = 0;
     for (const Index row : sample_positions(batch * heads * queries, 8)) {
       const std::vector<double> expected = reference(row);
-      for (Index i = 0; i < dim; ++i) {
+      for (Index i = 0; i < value_dim; ++i) {
         worst = std::max(worst, std::abs(out[row * dim + i] - expected[i]) / tolerance);
       }
     }
@@ -47,11 +50,12 @@ struct AttentionWorkload final : Workload {
   // Whether the query heads that share a KV head can be passed as its queries, as engines do.
   bool folds() const { return queries == 1 && group() > 1; }
 
-  const Index batch, heads, kv_heads, queries, keys, dim;
+  const Index batch, heads, kv_heads, queries, keys, dim, value_dim;
   const bool causal;
   QueryOrder order = QueryOrder::HeadMajor;
   Buffer<float> q;
-  std::vector<Buffer<float>> k, v;
+  std::vector<Buffer<float>> k, own_v;
+  std::vector<Buffer<float>>& v;
   Buffer<float> out;
 
  private:

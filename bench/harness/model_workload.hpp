@@ -34,6 +34,10 @@ class ModelWorkload final : public Workload {
   void poison_output() override { output.clear(); }
 
   double error() const override {
+    if (expected_.size() == 1) {  // only the likeliest token is known
+      const auto token = std::max_element(output.begin(), output.end()) - output.begin();
+      return !output.empty() && double(token) == expected_[0] ? 0 : INFINITY;
+    }
     if (output.size() != expected_.size()) return INFINITY;
     double worst = 0;
     double largest = 0;

@@ -105,7 +105,11 @@ def quantized_model(repository: str) -> Model:
 
     def case(folder: Path, shape: str) -> Sequence[Array]:
         batch, length = extents_of(shape)
-        tokens = np.loadtxt(folder / "text.txt", int)[: batch * length].reshape(batch, length)
+        text = np.loadtxt(folder / "text.txt", int)
+        if length > len(text):  # too long for double precision; a right model copies the repeat
+            repeated = np.resize(text, length + 1)
+            return repeated[:-1], repeated[-1:]
+        tokens = text[: batch * length].reshape(batch, length)
         return tokens, reference.decoder(GgufModel(folder / Q4_K_M), tokens)
 
     files: dict[str, Maker] = {

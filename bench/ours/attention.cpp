@@ -8,11 +8,13 @@ template <class T>
 void measure_sdpa(const Case& spec, AttentionWorkload& w, const std::vector<Buffer<T>>& keys,
                   const std::vector<Buffer<T>>& values) {
   const auto q = kd::view(w.q.data(), {w.batch, w.heads, w.queries, w.dim});
-  const auto out = kd::view(w.out.data(), {w.batch, w.heads, w.queries, w.dim});
+  const auto out =
+      kd::view(w.out.data(), {w.batch, w.heads, w.queries, w.dim}).slice(3, 0, w.value_dim);
   std::vector<kd::View<const T, 4>> k, v;
   for (Index copy = 0; copy < w.copies(); ++copy) {
     k.emplace_back(kd::view(keys[copy].data(), {w.batch, w.kv_heads, w.keys, w.dim}));
-    v.emplace_back(kd::view(values[copy].data(), {w.batch, w.kv_heads, w.keys, w.dim}));
+    v.emplace_back(kd::view(values[copy].data(), {w.batch, w.kv_heads, w.keys, w.dim})
+                       .slice(3, 0, w.value_dim));
   }
   kd::SdpaOptions options;
   if (w.causal) options.causal = kd::Causal::BottomRight;

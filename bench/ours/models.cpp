@@ -13,6 +13,8 @@
 namespace bench {
 namespace {
 
+namespace generate = examples::generate;
+
 void run_minilm(const Case& spec, const kd::Config& config, ModelWorkload& w) {
   examples::minilm::Model model(w.folder, config);
   std::vector<examples::minilm::Tokens> sentences;
@@ -27,45 +29,72 @@ void run_minilm(const Case& spec, const kd::Config& config, ModelWorkload& w) {
   measure(spec, "embed", w, call, fetch);
 }
 
-examples::generate::Model read_decoder(const Case& spec, const kd::Config& config) {
+generate::Model read_decoder(const Case& spec, const kd::Config& config) {
   const std::string& weights = spec.text("weights");
   if (weights != "q4_k_m") {
-    return examples::generate::read_folder(model_folder(spec),
-                                           examples::generate::precision_named(weights), config);
+    return generate::read_folder(model_folder(spec), generate::precision_named(weights), config);
   }
   std::ifstream index(gguf_file(spec).concat(".json"));
-  return examples::generate::read_gguf(gguf_file(spec), nlohmann::json::parse(index), config);
+  return generate::read_gguf(gguf_file(spec), nlohmann::json::parse(index), config);
+}
+
+// Returns the logits that follow the last `wanted` tokens, which are within its last chunk.
+std::span<const float> feed(generate::Decoder& decoder, generate::Sequence& sequence,
+                            generate::Tokens tokens, Index wanted = 1) {
+  constexpr std::size_t chunk = generate::Decoder::chunk;
+  for (; tokens.size() > chunk; tokens = tokens.subspan(chunk))
+    decoder.step(std::array{generate::Piece{&sequence, tokens.first(chunk), 0}});
+  const auto logits = decoder.step(std::array{generate::Piece{&sequence, tokens, wanted}});
+  return {logits.data(), logits.data() + logits.size()};
 }
 
 void run_perplexity(const Case& spec, const kd::Config& config) {
-  const examples::generate::Model model = read_decoder(spec, config);
-  const Index length = spec.integer("length");
-  examples::generate::Decoder decoder(model, length, config);
-  std::vector<float> logits(length * model.vocabulary);
-  report_perplexity(spec, [&](examples::generate::Tokens window) {
-    decoder.rewind(0);
-    decoder.feed(window, kd::view(logits, {1, length, model.vocabulary}));
-    return std::span<const float>(logits);
+  const auto cache = generate::cache_type_named(spec.has("cache") ? spec.text("cache") : "f32");
+  generate::Decoder decoder(read_decoder(spec, config), std::array{spec.integer("length")}, cache,
+                            config);
+  generate::Sequence sequence;
+  report_perplexity(spec, [&](generate::Tokens window) {
+    decoder.release(sequence);
+    return feed(decoder, sequence, window, std::ssize(window));
   });
 }
 
-void run_decoder(const Case& spec, const kd::Config& config, ModelWorkload& w) {
-  examples::generate::Decoder decoder(read_decoder(spec, config), w.length, config);
-  const examples::generate::Tokens tokens = w.tokens;
-  if (w.cached > 0) decoder.feed(tokens.first(w.cached));
-  std::span<const float> logits;
+void measure_decoder(const Case& spec, const kd::Config& config, ModelWorkload& w,
+                     const generate::Model& model, const std::string& cache) {
+  // The cache fills on all threads.
+  generate::Decoder decoder(model, std::vector(w.batch, w.length),
+                            generate::cache_type_named(cache),
+                            {.reproducible = config.reproducible});
+  std::vector<generate::Sequence> sequences(w.batch);
+  std::vector<generate::Piece> pieces;
+  for (generate::Sequence& sequence : sequences) {
+    const auto tokens = generate::Tokens(w.tokens).subspan(pieces.size() * w.length, w.length);
+    if (w.cached > 0) feed(decoder, sequence, tokens.first(w.cached));
+    pieces.push_back({&sequence, tokens.subspan(w.cached), 1});
+  }
+  decoder.configure(config);
+  kd::View<const float, 2> logits;
   const auto call = [&](Index) {
-    decoder.rewind(w.cached);
-    logits = decoder.feed(tokens.subspan(w.cached));
+    for (generate::Sequence& sequence : sequences) sequence.length = w.cached;
+    logits = decoder.step(pieces);
   };
-  measure(spec, "feed", w, call, [&] { w.output.assign(logits.begin(), logits.end()); });
+  measure(spec, cache, w, call,
+          [&] { w.output.assign(logits.data(), logits.data() + logits.size()); });
+}
+
+void run_decoder(const Case& spec, const kd::Config& config, ModelWorkload& w) {
+  const generate::Model model = read_decoder(spec, config);
+  if (spec.has("method")) return measure_decoder(spec, config, w, model, spec.text("method"));
+  if (!spec.has("any_cache")) return measure_decoder(spec, config, w, model, "f32");
+  for (const char* cache : {"f16", "int8"}) measure_decoder(spec, config, w, model, cache);
 }
 
 // The process is new, so its peak is that of loading the model and filling the cache.
 void run_memory(const Case& spec, const kd::Config& config, ModelWorkload& w) {
-  const examples::generate::Model model = read_decoder(spec, config);
-  examples::generate::Decoder decoder(model, w.length, config);
-  const std::span<const float> logits = decoder.feed(w.tokens);
+  const generate::Model model = read_decoder(spec, config);
+  generate::Decoder decoder(model, std::array{w.length}, float{}, config);
+  generate::Sequence sequence;
+  const std::span<const float> logits = feed(decoder, sequence, w.tokens);
   w.output.assign(logits.begin(), logits.end());
   if (!(w.error() <= 1)) throw std::runtime_error("wrong result");
 

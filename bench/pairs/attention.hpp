@@ -16,9 +16,7 @@ class Heads {
         v_(make_copies<float>(copies, k_[0].size(), 2)),
         out_(q_.size(), 3) {}
 
-  std::string name() const {
-    return text(p_.batch, 'x', p_.heads, ':', p_.kv_heads, 'x', p_.keys, 'x', p_.head_dim);
-  }
+  std::string name() const { return name_of(p_); }
 
   void attend(const kd::SdpaOptions& options) { attend(0, p_.batch, p_.queries, options); }
 

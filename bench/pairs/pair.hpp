@@ -13,6 +13,10 @@ namespace bench {
 
 inline const kd::RuntimeDispatcher serial{{.max_threads = 1}};
 
+inline std::string name_of(const kd::SdpaProblem& p) {
+  return text(p.batch, 'x', p.heads, ':', p.kv_heads, 'x', p.keys, 'x', p.head_dim);
+}
+
 // So many copies of an operand are in no cache.
 inline Index copies_beyond_caches(Index bytes) {
   return 4 * kd::Machine::detect().l3_bytes / bytes + 1;

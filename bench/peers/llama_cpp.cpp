@@ -1,8 +1,8 @@
 // A decoder under llama.cpp. These are the calls that llama-bench times.
 #include <llama-cpp.h>
 
-#include <array>
 #include <map>
+#include <vector>
 
 #include "harness/model_workload.hpp"
 #include "harness/perplexity.hpp"
@@ -11,19 +11,28 @@
 namespace bench {
 namespace {
 
+constexpr Index most_at_once = 512;
+
 struct Settings {
   bool flash_attention;
   ggml_type cache;
-  bool repack = true;  // the weights, for this CPU; its plain kernels can be faster on many rows
+  bool repack = true;    // the weights, for this CPU; its plain kernels can be faster on many rows
+  bool unified = false;  // one cache for all sequences
 
   std::string method() const {
-    return std::string(repack ? "" : "plain-") + (flash_attention ? "flash-" : "") +
-           ggml_type_name(cache);
+    return std::string(repack ? "" : "plain-") + (unified ? "unified-" : "") +
+           (flash_attention ? "flash-" : "") + ggml_type_name(cache);
   }
 };
 
-constexpr std::array<Settings, 4> attention_settings{
-    {{false, GGML_TYPE_F16}, {false, GGML_TYPE_F32}, {true, GGML_TYPE_F16}, {true, GGML_TYPE_F32}}};
+// A long cache is bound by memory, so there 8 bits take the place of 32.
+std::vector<Settings> attention_settings(const ModelWorkload& w) {
+  std::vector<Settings> all{{false, GGML_TYPE_F16}, {true, GGML_TYPE_F16}};
+  if (w.batch > 1 || w.length > most_at_once) all.push_back({true, GGML_TYPE_Q8_0});
+  if (w.length <= most_at_once)
+    all.insert(all.end(), {{false, GGML_TYPE_F32}, {true, GGML_TYPE_F32}});
+  return all;
+}
 
 // Runs llama.cpp's own quantizer, unless the file is there already.
 std::filesystem::path model_file(const Case& spec) {
@@ -58,7 +67,10 @@ llama_model_ptr load_model(const Case& spec, bool repack) {
 
 llama_context_ptr make_context(const Case& spec, llama_model* model, Settings settings) {
   llama_context_params params = llama_context_default_params();
-  params.n_ctx = params.n_batch = params.n_ubatch = spec.integer("length");
+  params.n_seq_max = spec.has("batch") ? spec.integer("batch") : 1;
+  params.n_ctx = params.n_seq_max * spec.integer("length");
+  params.n_batch = params.n_ubatch = std::min<Index>(params.n_ctx, most_at_once);
+  params.kv_unified = settings.unified;
   params.n_threads = params.n_threads_batch = spec.threads();
   params.flash_attn_type =
       settings.flash_attention ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
@@ -69,16 +81,21 @@ llama_context_ptr make_context(const Case& spec, llama_model* model, Settings se
   return context;
 }
 
-// Keeps the first `kept` tokens in the cache, and appends the rest. Returns the logits that follow
-// each of the last `wanted`.
-const float* feed(llama_context* context, llama_batch_ext* batch, std::span<const Index> tokens,
-                  llama_pos kept, Index wanted) {
-  llama_memory_seq_rm(llama_get_memory(context), 0, kept, -1);
+using Tokens = std::span<const Index>;
+
+// Keeps the first `kept` tokens of each sequence in the cache, and appends the rest. Returns the
+// logits that follow each of their last `wanted`.
+const float* feed(llama_context* context, llama_batch_ext* batch,
+                  const std::vector<Tokens>& sequences, llama_pos kept, Index wanted) {
   llama_batch_ext_clear(batch);
-  for (llama_pos at = kept; at < std::ssize(tokens); ++at) {
-    const int entry = llama_batch_ext_add_token(batch, 0, tokens[at]);
-    llama_batch_ext_set_pos(batch, entry, &at);
-    llama_batch_ext_set_output_logits(batch, entry, at + wanted >= std::ssize(tokens));
+  for (int sequence = 0; sequence < std::ssize(sequences); ++sequence) {
+    const Tokens tokens = sequences[sequence];
+    llama_memory_seq_rm(llama_get_memory(context), sequence, kept, -1);
+    for (llama_pos at = kept; at < std::ssize(tokens); ++at) {
+      const int entry = llama_batch_ext_add_token(batch, sequence, tokens[at]);
+      llama_batch_ext_set_pos(batch, entry, &at);
+      llama_batch_ext_set_output_logits(batch, entry, at + wanted >= std::ssize(tokens));
+    }
   }
   if (llama_process(context, LLAMA_PROCESS_TYPE_DECODE, batch) != 0) {
     throw std::runtime_error("llama_process failed");
@@ -86,18 +103,45 @@ const float* feed(llama_context* context, llama_batch_ext* batch, std::span<cons
   return llama_get_logits(context);
 }
 
+std::vector<Tokens> first_tokens(const ModelWorkload& w, Index count) {
+  std::vector<Tokens> sequences;
+  for (Index at = 0; at < w.batch; ++at) sequences.emplace_back(&w.tokens[at * w.length], count);
+  return sequences;
+}
+
+// On all threads. A long cache takes minutes to fill, so it is kept in a file.
+void fill_cache(const Case& spec, const ModelWorkload& w, llama_context* context,
+                llama_batch_ext* batch, Settings settings) {
+  const bool is_kept = w.batch == 1 && w.cached > most_at_once;
+  const std::string name = Settings{settings.flash_attention, settings.cache}.method();
+  const auto file = w.folder / ("llama-cache-" + spec.text("cached") + "-" + name + ".bin");
+  llama_token token = 0;
+  std::size_t count = 0;
+  if (is_kept && llama_state_seq_load_file(context, file.c_str(), 0, &token, 1, &count) > 0) return;
+
+  const int all_threads = static_cast<int>(spec.integer("all_threads"));
+  llama_set_n_threads(context, all_threads, all_threads);
+  for (Index kept = 0; kept < w.cached; kept += most_at_once / w.batch) {
+    const Index end = std::min(kept + most_at_once / w.batch, w.cached);
+    feed(context, batch, first_tokens(w, end), static_cast<llama_pos>(kept), 1);
+  }
+  llama_set_n_threads(context, spec.threads(), spec.threads());
+  if (is_kept) llama_state_seq_save_file(context, file.c_str(), 0, &token, 1);
+}
+
 double measure_settings(const Case& spec, ModelWorkload& w, llama_model* model, Settings settings) {
   const llama_context_ptr context = make_context(spec, model, settings);
   const llama_batch_ext_ptr batch(llama_batch_ext_init(context.get()));
-  if (w.cached > 0) feed(context.get(), batch.get(), std::span(w.tokens).first(w.cached), 0, 1);
+  fill_cache(spec, w, context.get(), batch.get(), settings);
 
   const int vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(model));
+  const std::vector<Tokens> sequences = first_tokens(w, w.length);
   const float* logits = nullptr;
   const auto calls = [&](Index count) {
-    for (; count > 0; --count) logits = feed(context.get(), batch.get(), w.tokens, w.cached, 1);
+    for (; count > 0; --count) logits = feed(context.get(), batch.get(), sequences, w.cached, 1);
   };
   return measure_calls(spec, settings.method(), w, calls,
-                       [&] { w.output.assign(logits, logits + vocabulary); });
+                       [&] { w.output.assign(logits, logits + w.batch * vocabulary); });
 }
 
 // With an f32 cache, as ours has, so that only the weights and activations are rounded.
@@ -106,7 +150,7 @@ void measure_perplexity(const Case& spec, llama_model* model) {
   const int vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(model));
   const llama_batch_ext_ptr batch(llama_batch_ext_init(context.get()));
   report_perplexity(spec, [&](std::span<const Index> window) {
-    const float* logits = feed(context.get(), batch.get(), window, 0, std::ssize(window));
+    const float* logits = feed(context.get(), batch.get(), {window}, 0, std::ssize(window));
     return std::span(logits, window.size() * vocabulary);
   });
 }
@@ -115,8 +159,13 @@ void measure_perplexity(const Case& spec, llama_model* model) {
 void search_settings(const Case& spec, ModelWorkload& w) {
   llama_model_ptr model = load_model(spec, true);
   std::map<double, Settings> by_time;
-  for (const Settings& settings : attention_settings) {
+  for (const Settings& settings : attention_settings(w)) {
     by_time.emplace(measure_settings(spec, w, model.get(), settings), settings);
+  }
+  if (w.batch > 1) {
+    Settings unified = by_time.begin()->second;
+    unified.unified = true;
+    by_time.emplace(measure_settings(spec, w, model.get(), unified), unified);
   }
   Settings plain = by_time.begin()->second;
   plain.repack = false;
@@ -124,8 +173,9 @@ void search_settings(const Case& spec, ModelWorkload& w) {
   measure_settings(spec, w, load_model(spec, false).get(), plain);
 }
 
-Settings settings_named(const std::string& method) {
-  for (Settings settings : attention_settings) {
+Settings settings_named(const ModelWorkload& w, const std::string& method) {
+  for (Settings settings : attention_settings(w)) {
+    settings.unified = method.find("unified-") != std::string::npos;
     settings.repack = !method.starts_with("plain-");
     if (settings.method() == method) return settings;
   }
@@ -139,7 +189,7 @@ void run(const Case& spec) {
   ModelWorkload w(spec);
   w.tolerance = std::max(w.tolerance, 1e-2);  // It may keep keys and values in f16.
   if (!spec.has("method")) return search_settings(spec, w);
-  const Settings settings = settings_named(spec.text("method"));
+  const Settings settings = settings_named(w, spec.text("method"));
   measure_settings(spec, w, load_model(spec, settings.repack).get(), settings);
 }
 

@@ -79,6 +79,11 @@ void run_attention(const Case& spec) {
   measure_allocating(spec, "sdpa, folded", w, wrap(w.out, folded.sizes()), [&](Index copy) {
     return at::scaled_dot_product_attention(folded, k[copy], v[copy]);
   });
+  if (w.value_dim == w.dim) return;
+  const at::Tensor narrow = wrap(w.out, folded.sizes()).narrow(3, 0, w.value_dim);
+  measure_allocating(spec, "sdpa, folded, narrow V", w, narrow, [&](Index copy) {
+    return at::scaled_dot_product_attention(folded, k[copy], v[copy].narrow(3, 0, w.value_dim));
+  });
 }
 
 void run(const Case& spec) {

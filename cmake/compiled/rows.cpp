@@ -1,5 +1,4 @@
 // Part of kdispatch::compiled. Each file is one object, so a program links only those it calls.
-#include "kdispatch/detail/attention/native.hpp"
 #include "kdispatch/detail/simd/tables.hpp"
 
 namespace kdispatch::detail {
@@ -10,7 +9,7 @@ template const AcrossKernels<double>& across_kernels(Isa);
 template GateKernel<float> gate_kernel<float>(Isa);
 template Sieve<float> sieve<float>(Isa);
 template Sieve<double> sieve<double>(Isa);
-template const AttentionKernels<float>& attention_kernels(Isa);
+template ConvertKernel<float> copy_kernel<float>(Isa);
+template RowQuantizer<float> row_quantizer<float>(Isa);
 template const RopeKernels<float>& rope_kernels(Isa);
-template void sdpa_native<float>(Attention<float>, const SdpaPlan&, Isa, Workers);
 }  // namespace kdispatch::detail

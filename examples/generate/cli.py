@@ -1,4 +1,4 @@
-"""Stream a language model's greedy answer to a prompt, and report its speed."""
+"""Stream a language model's greedy answers to prompts, and report its speed."""
 
 import argparse
 import json
@@ -11,15 +11,13 @@ from typing import Any
 
 from examples.generate.chat import folder_chat
 from examples.generate.gguf_file import GgufFile
+from examples.generate.output import Output
 from examples.generate.sources import locate
 from examples.support.model_files import ModelError
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PRECISIONS = ("f32", "bf16", "f16", "int8", "int4")
-NOTES = {
-    "max_tokens": "stopped at --max-tokens",
-    "full": "stopped because the KV cache is full: the model's context holds no more tokens",
-}
+CACHES = ("f32", "f16", "int8")
 
 
 def replies(program: Path, model: Path, request: Mapping[str, object]) -> Iterator[dict[str, Any]]:
@@ -35,37 +33,46 @@ def replies(program: Path, model: Path, request: Mapping[str, object]) -> Iterat
         raise subprocess.CalledProcessError(process.returncode, program)
 
 
-def report(summary: Mapping[str, Any]) -> None:
-    if note := NOTES.get(summary["stopped"]):
-        print(note, file=sys.stderr)
-    for phase in ("prefill", "decode"):
-        tokens, seconds = summary[phase]
-        if tokens:
-            print(f"{phase}: {tokens} tokens, {tokens / seconds:.1f} a second", file=sys.stderr)
-
-
-def answer(program: Path, model: Path, prompt: str, max_tokens: int, weights: str | None) -> None:
+def answer(program: Path, model: Path, arguments: argparse.Namespace) -> None:
     request: dict[str, object]
     if model.is_dir():
-        chat, request = folder_chat(model), {"weights": weights or "f32"}
+        chat, request = folder_chat(model), {"weights": arguments.weights or "f32"}
     else:
         file = GgufFile(model)
         request, chat = {"gguf": file.index()}, file.chat()
         del file  # Its metadata can take hundreds of megabytes.
-    tokens = chat.tokenize(prompt)
-    text = chat.tokenizer.decode_stream(tokens, skip_special_tokens=True)
-    request |= {"prompt": tokens, "max_tokens": max_tokens, "stop_at": chat.end_tokens}
-    for reply in replies(program, model, request):
-        if "token" in reply:
-            print(text.step(reply["token"]) or "", end="", flush=True)
-        else:
-            print(flush=True)
-            report(reply)
+    tokens = [chat.tokenize(prompt) for prompt in arguments.prompts]
+    request |= {"prompts": tokens, "stop_at": chat.end_tokens, "progress": sys.stderr.isatty()}
+    for key in ("max_tokens", "cache", "batch", "reproducible"):
+        request[key] = getattr(arguments, key)
+    output = Output(chat, arguments.prompts, tokens)
+    try:
+        for reply in replies(program, model, request):
+            output.take(reply)
+    finally:
+        output.clear_progress()
+
+
+def prompts_in(name: str) -> list[str]:
+    try:
+        text = Path(name).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise argparse.ArgumentTypeError(f"{name}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise argparse.ArgumentTypeError(f"{name} is not UTF-8 text: {error}") from error
+    if "\0" in text:
+        raise argparse.ArgumentTypeError(f"{name} is not UTF-8 text: it holds a zero byte")
+    if not text.strip():
+        raise argparse.ArgumentTypeError(f"{name} holds no prompt")
+    return [line.strip() for line in text.split("\n") if line.strip()]
 
 
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run example generate", description=__doc__)
-    parser.add_argument("prompt", metavar="PROMPT", help="in quotes")
+    parser.add_argument("prompts", nargs="*", metavar="PROMPT", help="each in quotes")
+    parser.add_argument(
+        "--file", type=prompts_in, action="extend", help="more prompts, one on each line, in UTF-8"
+    )
     parser.add_argument("--max-tokens", type=int, default=256, metavar="N", help="default: 256")
     parser.add_argument("--weights", choices=PRECISIONS, help="for a folder; default: f32")
     parser.add_argument(
@@ -74,11 +81,25 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
         help="a folder, FILE.gguf, a repository of the Hugging Face hub, or REPOSITORY:FILE.gguf"
         f" (default: {REPOSITORY})",
     )
-    arguments = parser.parse_args(words)
-    if not arguments.prompt.strip():
-        parser.error("the prompt is empty")
-    if not 0 < arguments.max_tokens < 2**63:
-        parser.error(f"--max-tokens is {arguments.max_tokens}, expected a positive 64-bit number")
+    parser.add_argument("--cache", choices=CACHES, default="f32", help="its type; default: f32")
+    parser.add_argument(
+        "--batch", type=int, default=16, metavar="N", help="the most prompts at once; default: 16"
+    )
+    parser.add_argument(
+        "--reproducible", action="store_true", help="the same answer in any batch, on any threads"
+    )
+    arguments = parser.parse_intermixed_args(words)
+    arguments.prompts += arguments.file or []
+    if not arguments.prompts:
+        parser.error("a PROMPT or --file is needed")
+    for number, prompt in enumerate(arguments.prompts, 1):
+        if not prompt.strip():
+            parser.error(
+                f"{f'prompt {number}' if arguments.prompts[1:] else 'the prompt'} is empty"
+            )
+    for name, count in (("--max-tokens", arguments.max_tokens), ("--batch", arguments.batch)):
+        if not 0 < count < 2**63:
+            parser.error(f"{name} is {count}, expected a positive 64-bit number")
     return arguments
 
 
@@ -88,7 +109,7 @@ def main(program: Path, words: Sequence[str]) -> None:
         model = locate(arguments.model)
         if arguments.weights and not model.is_dir():
             raise ModelError("--weights is for a folder: a GGUF file runs in the types that it has")
-        answer(program, model, arguments.prompt, arguments.max_tokens, arguments.weights)
+        answer(program, model, arguments)
     except (ModelError, UnicodeError) as error:
         sys.exit(f"generate: {error}")
     except subprocess.CalledProcessError as error:

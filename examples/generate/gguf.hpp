@@ -113,7 +113,7 @@ inline Model read_gguf(const std::filesystem::path& file, const nlohmann::json& 
 
   // These files order the rows of Q and K so that the elements that rotate together are neighbours.
   const std::string type = settings.text("model_type");
-  if (type == "llama" || type == "granitemoe") model.rope_style = kd::RopeStyle::Interleaved;
+  if (type == "llama" || type == "granitemoe") model.rope.style = kd::RopeStyle::Interleaved;
 
   // Llama 3's rope scaling comes as a divisor for each frequency.
   if (const Name name{"", "rope_freqs.weight"}; tensors.has(name)) {

@@ -137,7 +137,16 @@ class GgufFile:
         config["use_sliding_window"] = window not in (0, config["max_position_embeddings"])
         factor = found.get("rope.scaling.factor") or found.get("rope.scale_linear")
         if factor and (scaling := found.get("rope.scaling.type", "linear")) != "none":
-            config["rope_scaling"] = {"rope_type": scaling, "factor": factor}
+            config["rope_scaling"] = {
+                "rope_type": scaling,
+                "factor": factor,
+                "original_max_position_embeddings": found.get(
+                    "rope.scaling.original_context_length"
+                ),
+                "beta_fast": found.get("rope.scaling.yarn_beta_fast"),
+                "beta_slow": found.get("rope.scaling.yarn_beta_slow"),
+                "mscale": found.get("rope.scaling.yarn_log_multiplier"),
+            }
         return config
 
     def chat(self) -> Chat:

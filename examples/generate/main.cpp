@@ -1,5 +1,6 @@
-// Continues a list of tokens greedily. Reads a JSON request on stdin, and writes a line of JSON for
-// each new token, then one that says why it stopped and how long the model took.
+// Continues lists of tokens greedily. Reads a JSON request on stdin, and writes a line of JSON for
+// each new token, then one that says how long the model took. For one `prompt`, that line also says
+// why it stopped. For `prompts`, a line says so for each, and those lines name their `sequence`.
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -8,70 +9,124 @@
 #include <cstdint>
 #include <exception>
 #include <filesystem>
+#include <functional>
 #include <iostream>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "generate/decoder.hpp"
 #include "generate/folder.hpp"
 #include "generate/gguf.hpp"
+#include "generate/scheduler.hpp"
 
 namespace generate = examples::generate;
 
 struct Request {
-  std::vector<std::int64_t> prompt;
+  generate::Prompt prompt;
+  std::vector<generate::Prompt> prompts;  // in place of `prompt`
   std::int64_t max_tokens = 1;
   std::vector<std::int64_t> stop_at;
   std::vector<std::size_t> logits_of;  // reported beside each new token
   std::string weights = "f32";         // for a folder
   nlohmann::json gguf;                 // for a file: its index, from gguf_file.py
+  std::string cache = "f32";
+  std::int64_t batch = 16;  // the most sequences at once
+  bool reproducible = false;
+  bool progress = false;  // asks for a line with the prompts' tokens that have been `read`
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Request, prompt, max_tokens, stop_at, logits_of,
-                                                weights, gguf)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Request, prompt, prompts, max_tokens, stop_at,
+                                                logits_of, weights, gguf, cache, batch,
+                                                reproducible, progress)
 
 namespace {
+
+class Answers {
+ public:
+  Answers(const Request& request, std::span<const generate::Prompt> prompts, std::int64_t context)
+      : request_(request), prompts_(prompts), context_(context) {}
+
+  /// Writes the likeliest token, and returns it unless the answer ends.
+  std::optional<std::int64_t> choose(std::size_t sequence, std::span<const float> logits,
+                                     std::int64_t length) {
+    const std::int64_t token = std::max_element(logits.begin(), logits.end()) - logits.begin();
+    if (!std::isfinite(logits[token])) {
+      throw std::runtime_error("the logits are not finite: the model's weights may be damaged");
+    }
+    if (std::ranges::count(request_.stop_at, token) > 0) return stop(sequence, "end");
+    print_token(sequence, token, logits);
+    const std::int64_t made = length + 1 - std::ssize(prompts_[sequence]);
+    if (made == request_.max_tokens) return stop(sequence, "max_tokens");
+    if (length == context_) return stop(sequence, "full");
+    return token;
+  }
+
+  nlohmann::json summary = nlohmann::json::object();
+
+ private:
+  void print_token(std::size_t sequence, std::int64_t token, std::span<const float> logits) const {
+    std::cout << R"({"token": )" << token;
+    if (!request_.prompts.empty()) std::cout << R"(, "sequence": )" << sequence;
+    std::cout << R"(, "logits": [)";
+    const char* separator = "";
+    for (const std::size_t wanted : request_.logits_of) {
+      std::cout << std::exchange(separator, ", ") << logits[wanted];
+    }
+    std::cout << "]}" << std::endl;
+  }
+
+  std::nullopt_t stop(std::size_t sequence, const char* reason) {
+    if (request_.prompts.empty()) {
+      summary["stopped"] = reason;
+    } else {
+      std::cout << nlohmann::json{{"sequence", sequence}, {"stopped", reason}} << std::endl;
+    }
+    return std::nullopt;
+  }
+
+  const Request& request_;
+  std::span<const generate::Prompt> prompts_;
+  std::int64_t context_;
+};
 
 struct Phase {
   std::int64_t tokens = 0;
   double seconds = 0;
 };
 
-std::span<const float> timed_feed(generate::Decoder& decoder, generate::Tokens tokens,
-                                  Phase& phase) {
-  const auto start = std::chrono::steady_clock::now();
-  const std::span<const float> logits = decoder.feed(tokens);
-  phase.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  phase.tokens += std::ssize(tokens);
-  return logits;
-}
-
-void print_token(std::int64_t token, std::span<const float> logits, const Request& request) {
-  std::cout << R"({"token": )" << token << R"(, "logits": [)";
-  const char* separator = "";
-  for (const std::size_t wanted : request.logits_of) {
-    std::cout << std::exchange(separator, ", ") << logits[wanted];
-  }
-  std::cout << "]}" << std::endl;
-}
-
-/// Returns why it stopped.
-const char* continue_prompt(generate::Decoder& decoder, const Request& request, Phase& prefill,
-                            Phase& decode) {
-  std::span<const float> logits = timed_feed(decoder, request.prompt, prefill);
-  for (std::int64_t made = 1;; ++made) {
-    const std::int64_t token = std::max_element(logits.begin(), logits.end()) - logits.begin();
-    if (!std::isfinite(logits[token])) {
-      throw std::runtime_error("the logits are not finite: the model's weights may be damaged");
+void answer(generate::Decoder& decoder, std::span<const generate::Prompt> prompts,
+            const Request& request, std::int64_t context) {
+  generate::Scheduler scheduler(decoder, prompts);
+  Answers answers(request, prompts, context);
+  Phase prefill;
+  Phase decode;
+  std::int64_t answered = 0;  // the tokens of answers in the next step
+  for (auto pieces = scheduler.plan(); !pieces.empty(); pieces = scheduler.plan()) {
+    const auto start = std::chrono::steady_clock::now();
+    const auto logits = decoder.step(pieces);
+    const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+    std::int64_t all = 0;
+    for (const generate::Piece& piece : pieces) all += std::ssize(piece.tokens);
+    // A step that holds both kinds of token is shared by their numbers.
+    for (const auto& [phase, tokens] : {std::pair{&prefill, all - answered}, {&decode, answered}}) {
+      phase->tokens += tokens;
+      phase->seconds += seconds.count() * static_cast<double>(tokens) / static_cast<double>(all);
     }
-    if (std::count(request.stop_at.begin(), request.stop_at.end(), token) > 0) return "end";
-    print_token(token, logits, request);
-    if (made == request.max_tokens) return "max_tokens";
-    if (decoder.room() == 0) return "full";
-    logits = timed_feed(decoder, {&token, 1}, decode);
+    if (request.progress && all > answered)
+      std::cout << nlohmann::json{{"read", prefill.tokens}} << std::endl;
+
+    answered = 0;
+    scheduler.advance(logits, [&](std::size_t sequence, std::span<const float> row, auto length) {
+      const std::optional<std::int64_t> token = answers.choose(sequence, row, length);
+      answered += token ? 1 : 0;
+      return token;
+    });
   }
+  answers.summary["prefill"] = {prefill.tokens, prefill.seconds};
+  answers.summary["decode"] = {decode.tokens, decode.seconds};
+  std::cout << answers.summary << '\n';
 }
 
 generate::Model read_model(const std::filesystem::path& path, const Request& request,
@@ -83,25 +138,50 @@ generate::Model read_model(const std::filesystem::path& path, const Request& req
   return generate::read_folder(path, generate::precision_named(request.weights), config);
 }
 
-void serve(const std::filesystem::path& path, const Request& request) {
-  const auto config = kdispatch::Config::from_env();
-  generate::Model model = read_model(path, request, config);
+void check(const Request& request, std::span<const generate::Prompt> prompts,
+           const generate::Model& model) {
   if (request.max_tokens < 1) throw std::invalid_argument("max_tokens must be at least 1");
+  if (request.batch < 1) throw std::invalid_argument("batch must be at least 1");
+  if (!request.prompts.empty() && !request.prompt.empty())
+    throw std::invalid_argument("the request has both prompt and prompts");
   for (const std::size_t wanted : request.logits_of) {
     if (std::cmp_greater_equal(wanted, model.vocabulary)) {
       throw std::invalid_argument("logits_of names a token that is not in the vocabulary");
     }
   }
-  const std::int64_t limit = model.max_tokens;
-  const std::int64_t wanted = std::ssize(request.prompt) + std::min(request.max_tokens, limit);
-  generate::Decoder decoder(std::move(model), std::min(wanted, limit), config);
-  Phase prefill;
-  Phase decode;
-  const char* reason = continue_prompt(decoder, request, prefill, decode);
-  std::cout << nlohmann::json{{"stopped", reason},
-                              {"prefill", {prefill.tokens, prefill.seconds}},
-                              {"decode", {decode.tokens, decode.seconds}}}
-            << '\n';
+  for (std::size_t index = 0; index < prompts.size(); ++index) {
+    const generate::Prompt& prompt = prompts[index];
+    if (prompt.empty() || std::ssize(prompt) > model.max_tokens) {
+      const auto name = prompts.size() > 1 ? "prompt " + std::to_string(index + 1) : "the prompt";
+      throw std::invalid_argument(name + " has " + std::to_string(prompt.size()) +
+                                  " tokens, expected 1 to " + std::to_string(model.max_tokens));
+    }
+    for (const std::int64_t token : prompt) {
+      if (token < 0 || token >= model.vocabulary) {
+        throw std::invalid_argument("token " + std::to_string(token) + " is not in the vocabulary");
+      }
+    }
+  }
+}
+
+void serve(const std::filesystem::path& path, const Request& request) {
+  auto config = kdispatch::Config::from_env();
+  config.reproducible = request.reproducible;
+  const generate::CacheType cache = generate::cache_type_named(request.cache);
+  generate::Model model = read_model(path, request, config);
+  const auto prompts = request.prompts.empty() ? std::span(&request.prompt, 1) : request.prompts;
+  check(request, prompts, model);
+
+  // With room for the longest sequences together, none ever waits for a page.
+  const std::int64_t context = model.max_tokens;
+  std::vector<std::int64_t> lengths;
+  for (const generate::Prompt& prompt : prompts)
+    lengths.push_back(
+        std::min(std::ssize(prompt) + std::min(request.max_tokens, context), context));
+  std::ranges::sort(lengths, std::greater());
+  lengths.resize(std::min(std::ssize(lengths), request.batch));
+  generate::Decoder decoder(std::move(model), lengths, cache, config);
+  answer(decoder, prompts, request, context);
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ struct Model {
   std::optional<float> attention_scale;
   float logit_scale = 1;
   std::vector<float> frequencies;
-  kd::RopeStyle rope_style = kd::RopeStyle::HalfSplit;
+  kd::RopeOptions rope;
 
   kd::Weights words;
   std::vector<Layer> layers;

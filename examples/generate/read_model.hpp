@@ -84,7 +84,7 @@ inline Model read_model(const ModelConfig& config, Tensors& tensors) {
   model.output = config.is_set("tie_word_embeddings") ? model.words
                                                       : table({"lm_head.weight", "output.weight"});
   model.output_norm = tensors.vector({"model.norm.weight", "output_norm.weight"}, model.width);
-  model.frequencies = read_frequencies(config, model.head_width);
+  read_rope(config, model);
 
   for (std::int64_t index = 0; index < config.size("num_hidden_layers"); ++index) {
     const std::string number = std::to_string(index) + ".";

@@ -1,48 +1,48 @@
 // What a model's settings mean for its forward pass. They have the names of config.json.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
-#include <numbers>
 #include <string>
-#include <vector>
 
 #include "generate/model.hpp"
 #include "support/model_config.hpp"
 
 namespace examples::generate {
 
-/// Llama 3 slows the long waves by `factor`, keeps the short ones, and blends those between.
-inline void scale_as_llama3(const ModelConfig& rope, std::vector<float>& frequencies) {
-  const double factor = rope.positive("factor");
-  const double few_turns = rope.positive("low_freq_factor");
-  const double many_turns = rope.positive("high_freq_factor");
-  const auto context = static_cast<double>(rope.size("original_max_position_embeddings"));
-  if (many_turns <= few_turns) rope.fail("high_freq_factor must be above low_freq_factor");
-  for (float& frequency : frequencies) {
-    const double turns = context * frequency / (2 * std::numbers::pi);
-    const double kept = std::clamp((turns - few_turns) / (many_turns - few_turns), 0.0, 1.0);
-    frequency = static_cast<float>(frequency * (kept + (1 - kept) / factor));
+inline void read_yarn(const ModelConfig& rope, float base, Model& model) {
+  for (const char* key : {"mscale", "mscale_all_dim"}) {
+    if (rope.is_set(key)) rope.fail(std::string(key) + " is set, and is not supported");
   }
+  kd::YarnScaling yarn{rope.positive("factor"), rope.positive("original_max_position_embeddings")};
+  if (rope.is_set("beta_fast")) yarn.beta_fast = rope.positive("beta_fast");
+  if (rope.is_set("beta_slow")) yarn.beta_slow = rope.positive("beta_slow");
+  yarn.truncate = !rope.is_false("truncate");
+  model.frequencies = kd::rope_frequencies(model.head_width, base, yarn);
+  model.rope.magnitude =
+      rope.is_set("attention_factor") ? rope.positive("attention_factor") : yarn.magnitude();
 }
 
 /// transformers 5 writes `rope_parameters`; before it, `rope_theta` stood beside `rope_scaling`.
-inline std::vector<float> read_frequencies(const ModelConfig& config, std::int64_t head_width) {
+inline void read_rope(const ModelConfig& config, Model& model) {
   const char* const key = config.is_set("rope_parameters") ? "rope_parameters" : "rope_scaling";
-  if (!config.is_set(key)) return kd::rope_frequencies(head_width, config.positive("rope_theta"));
-
-  const ModelConfig rope = config.section(key);
+  const ModelConfig rope = config.is_set(key) ? config.section(key) : config;
   const float base = (rope.is_set("rope_theta") ? rope : config).positive("rope_theta");
-  std::vector<float> frequencies = kd::rope_frequencies(head_width, base);
+  model.frequencies = kd::rope_frequencies(model.head_width, base);
+  if (!config.is_set(key)) return;
+
   const std::string type = rope.text(rope.is_set("type") ? "type" : "rope_type");
   if (type == "llama3") {
-    scale_as_llama3(rope, frequencies);
+    const kd::Llama3Scaling llama3{
+        rope.positive("factor"), rope.positive("original_max_position_embeddings"),
+        rope.positive("low_freq_factor"), rope.positive("high_freq_factor")};
+    model.frequencies = kd::rope_frequencies(model.head_width, base, llama3);
+  } else if (type == "yarn") {
+    read_yarn(rope, base, model);
   } else if (type == "linear") {
-    for (float& frequency : frequencies) frequency /= rope.positive("factor");
+    for (float& frequency : model.frequencies) frequency /= rope.positive("factor");
   } else if (type != "default") {
-    rope.fail("the type is \"" + type + "\", expected default, linear or llama3");
+    rope.fail("the type is \"" + type + "\", expected default, linear, llama3 or yarn");
   }
-  return frequencies;
 }
 
 /// Granite adds each block's output times `residual`. We keep the hidden state divided by that

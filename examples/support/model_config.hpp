@@ -73,6 +73,10 @@ class ModelConfig {
     return settings_.contains(key) && !at(key).is_null() && at(key) != false;
   }
 
+  [[nodiscard]] bool is_false(const std::string& key) const {
+    return settings_.contains(key) && at(key) == false;
+  }
+
   /// Refuses a model whose setting is other than the one that the example implements.
   void require(const std::string& key, const nlohmann::json& expected) const {
     if (at(key) != expected) fail(key + " is " + at(key).dump() + ", expected " + expected.dump());

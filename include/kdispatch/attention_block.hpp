@@ -9,7 +9,7 @@
 
 namespace kdispatch {
 
-/// A transformer's self-attention: the QKV projection, an optional rotary embedding, an optional
+/// A transformer's self-attention: the QKV projection, optional norms, rotary embedding and
 /// append to a KV cache, `sdpa`, and the output projection.
 ///
 ///   x            [batch, seq, model_dim]
@@ -31,6 +31,24 @@ void attention_block(const View<const float, 3>& x, const QkvWeights& qkv_weight
                      const OutWeights& out_weights, const View<float, 3>& y,
                      const AttentionBlockOptions& options) {
   attention_block(Dispatcher<>{}, x, qkv_weights, out_weights, y, options);
+}
+
+/// The same with a cache of any kind, in place of `options.cache`.
+template <detail::AnyDispatcher D, detail::BlockWeights QkvWeights, detail::BlockWeights OutWeights,
+          class T>
+void attention_block(const D& dispatcher, const View<const float, 3>& x,
+                     const QkvWeights& qkv_weights, const OutWeights& out_weights,
+                     const KvCacheOf<T>& cache, const View<float, 3>& y,
+                     const AttentionBlockOptions& options) {
+  detail::run_attention_block(detail::Call(dispatcher), x, qkv_weights, out_weights, &cache, y,
+                              options);
+}
+
+template <detail::BlockWeights QkvWeights, detail::BlockWeights OutWeights, class T>
+void attention_block(const View<const float, 3>& x, const QkvWeights& qkv_weights,
+                     const OutWeights& out_weights, const KvCacheOf<T>& cache,
+                     const View<float, 3>& y, const AttentionBlockOptions& options) {
+  attention_block(Dispatcher<>{}, x, qkv_weights, out_weights, cache, y, options);
 }
 
 KDISPATCH_NAME_WRONG_ARGUMENTS(attention_block, KDISPATCH_ARGUMENT(x, View<const float, 3>),

@@ -3,20 +3,12 @@
 #include <cstdint>
 #include <optional>
 
+#include "kdispatch/kv_cache.hpp"
 #include "kdispatch/rope_options.hpp"
 #include "kdispatch/sdpa_options.hpp"
 #include "kdispatch/view.hpp"
 
 namespace kdispatch {
-
-/// The caller's own memory for past keys and values.
-struct KvCache {
-  /// [batch, kv_heads, capacity, head_dim], with any strides.
-  View<float, 4> k{};
-  View<float, 4> v{};
-  /// The tokens that each sequence holds before the call. The caller advances them afterwards.
-  View<const std::int64_t, 1> lengths{};
-};
 
 struct AttentionBlockOptions {
   Index heads = 0;
@@ -34,11 +26,18 @@ struct AttentionBlockOptions {
   std::optional<KvCache> cache{};
   /// Tokens past `q_lengths` are neither appended nor, unless `kv_lengths` says so, seen as keys.
   /// With a cache, `kv_lengths` must not be given, and a mask or a bias spans the cache's capacity.
+  /// With `q_offsets`, x and y are [1, all tokens, width]. A page table and scales belong to the
+  /// cache.
   SdpaOptions sdpa{};
   /// Adds beta times what `y` held: 1 makes it a residual connection.
   float beta = 0;
   /// As in `QuantizedMatmulOptions`, for each projection with `QuantizedWeights` or `Weights`.
   bool quantize_activations = false;
+  /// [head_dim]: the gammas of an `rms_norm` of each head of Q and of K, before the rotary
+  /// embedding.
+  std::optional<View<const float, 1>> q_norm{};
+  std::optional<View<const float, 1>> k_norm{};
+  double norm_epsilon = 1e-5;
 };
 
 }  // namespace kdispatch

@@ -5,15 +5,26 @@
 
 #include "kdispatch/detail/base/wrong_argument.hpp"
 #include "kdispatch/detail/rows/rope.hpp"
+#include "kdispatch/detail/rows/rope_frequencies.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/rope_options.hpp"
+#include "kdispatch/rope_scaling_options.hpp"
 #include "kdispatch/view.hpp"
 
 namespace kdispatch {
 
 /// The usual frequencies for the first `dim` elements of a head: base^(-2i / dim).
 inline std::vector<float> rope_frequencies(Index dim, double base = 10000) {
-  return detail::usual_frequencies(dim, base);
+  return detail::frequencies_of(dim, base);
+}
+
+inline std::vector<float> rope_frequencies(Index dim, double base, const Llama3Scaling& scaling) {
+  return detail::frequencies_of(dim, base, scaling);
+}
+
+/// YaRN also sets `RopeOptions::magnitude`.
+inline std::vector<float> rope_frequencies(Index dim, double base, const YarnScaling& scaling) {
+  return detail::frequencies_of(dim, base, scaling);
 }
 
 /// Rotary embedding of [batch, heads, tokens, dim]: pair i of each head turns by the token's

@@ -12,6 +12,8 @@ enum class RopeStyle : std::uint8_t {
 
 struct RopeOptions {
   RopeStyle style = RopeStyle::HalfSplit;
+  /// Multiplies the pairs that turn, as YaRN does.
+  float magnitude = 1;
 };
 
 }  // namespace kdispatch

@@ -7,6 +7,7 @@
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/float16.hpp"
 #include "kdispatch/matmul.hpp"
+#include "kdispatch/quantize_rows.hpp"
 #include "kdispatch/rows.hpp"
 #include "kdispatch/sdpa_options.hpp"
 #include "kdispatch/view.hpp"
@@ -14,8 +15,8 @@
 namespace kdispatch {
 
 /// Scaled dot-product attention: out = softmax(scale * Q * K') * V, on [batch, heads, sequence,
-/// dim] with any strides. K and V may have fewer heads than Q, and V another width. A padded query,
-/// or one that may see no key, gives zeros.
+/// dim] with any strides. K and V may have fewer heads than Q, and V another width. With a batch
+/// of 1 they serve all sequences. A padded query, or one that may see no key, gives zeros.
 template <detail::AnyDispatcher D>
 void sdpa(const D& dispatcher, const View<const float, 4>& q, const View<const float, 4>& k,
           const View<const float, 4>& v, const View<float, 4>& out,
@@ -30,7 +31,7 @@ void sdpa(const View<const float, 4>& q, const View<const float, 4>& k,
   sdpa(D{}, q, k, v, out, options);
 }
 
-/// The same, with K and V both `bfloat16` or both `float16`. All arithmetic is in float.
+/// The same, with K and V both `bfloat16`, both `float16`, or both `int8_t` with their scales.
 template <detail::AnyDispatcher D, class Q, class K, class V, class Out>
 requires detail::NotAllFloat<Q, K, V, Out>
 void sdpa(const D& dispatcher, const View<Q, 4>& q, const View<K, 4>& k, const View<V, 4>& v,

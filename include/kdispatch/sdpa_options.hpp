@@ -24,6 +24,22 @@ struct SdpaOptions {
   /// The real keys and queries of each item of the batch. The rest are never read.
   std::optional<View<const std::int64_t, 1>> kv_lengths{};
   std::optional<View<const std::int64_t, 1>> q_lengths{};
+  /// [batch, entries]. K and V are then [pages, kv_heads, page_size, dim], and key t of sequence b
+  /// is slot t % page_size of page page_table[b, t / page_size]. It needs `kv_lengths`.
+  std::optional<View<const std::int64_t, 2>> page_table{};
+  /// [batch + 1]. Q and the output are then [1, heads, all tokens, dim], and sequence b has the
+  /// queries from q_offsets[b] up to q_offsets[b + 1].
+  std::optional<View<const std::int64_t, 1>> q_offsets{};
+  /// For `int8_t` K and V, and shaped like them without `dim`. An extent of 1 broadcasts.
+  std::optional<View<const float, 3>> k_scales{};
+  std::optional<View<const float, 3>> v_scales{};
+  /// [heads]: one more score for each query, with no value. It is not scaled, capped or biased.
+  std::optional<View<const float, 1>> sinks{};
+  /// An output, shaped like Q without `dim`: the log of the sum of exp(score), for
+  /// `merge_attention`.
+  std::optional<View<float, 3>> log_sum_exp{};
+  /// Lets both products round their operands, where that is faster.
+  bool quantize_activations = false;
 };
 
 }  // namespace kdispatch

@@ -45,7 +45,7 @@ void report_seed(int signal) {
 /// Returns the number of wrong results.
 std::uint64_t run_problems(std::uint64_t count, std::uint64_t first_seed) {
   std::vector<std::string_view> ops = op_names();
-  for (const char* const op : {"matmul", "matmul_weights", "conv2d", "sdpa"})
+  for (const char* const op : {"matmul", "matmul_weights", "conv2d", "sdpa", "sdpa"})
     ops.insert(ops.end(), 3, op);
 
   std::map<std::string, Tally> tallies;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "differential/attention.hpp"
+#include "differential/caches.hpp"
 #include "differential/conv.hpp"
 #include "differential/matmul.hpp"
 #include "differential/mlp.hpp"
@@ -26,10 +27,12 @@ Problem either_precision(Draw& draw) {
 const std::map<std::string_view, Drawer> drawers{
     {"activate", either_precision<draw_activate<float>, draw_activate<double>>},
     {"add", either_precision<draw_arithmetic<float, true>, draw_arithmetic<double, true>>},
+    {"append_to_cache", draw_append},
     {"attention_block", draw_attention_block},
     {"average_pool2d", draw_pool<true>},
     {"conv2d", draw_conv},
     {"convert", draw_any_convert},
+    {"copy", draw_any_copy},
     {"gated_mlp", draw_gated_mlp},
     {"gather_rows", draw_any_gather},
     {"layer_norm", either_precision<draw_layer_norm<float>, draw_layer_norm<double>>},
@@ -39,8 +42,10 @@ const std::map<std::string_view, Drawer> drawers{
     {"matmul_quantized", draw_quantized_matmul},
     {"matmul_weights", draw_weights_matmul},
     {"max_pool2d", draw_pool<false>},
+    {"merge_attention", draw_merge},
     {"mixture_of_experts", draw_experts},
     {"multiply", either_precision<draw_arithmetic<float, false>, draw_arithmetic<double, false>>},
+    {"quantize_rows", draw_quantize_rows},
     {"rms_norm", either_precision<draw_rms_norm<float>, draw_rms_norm<double>>},
     {"rope", draw_rope},
     {"sdpa", draw_sdpa},

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <kdispatch/convert.hpp>
+#include <kdispatch/copy.hpp>
 #include <kdispatch/gather_rows.hpp>
 
 #include "differential/draw.hpp"
@@ -49,6 +50,20 @@ inline Problem draw_any_convert(Draw& draw) {
     case 2: return draw_convert<float, kd::float16>(draw);
     default: return draw_convert<kd::float16, float>(draw);
   }
+}
+
+template <class T>
+Problem draw_copy(Draw& draw) {
+  const Extents<3> extents{draw.random.between(1, 3), draw.extent(70), draw.extent(140)};
+  const auto from = draw.input<T>("from", extents);
+  const auto to = draw.writable<T>("to", extents);
+  draw.season(from);
+  draw.expect(to, values_of(from), Values(to.size()));
+  return draw.finish("copy", [=](const auto& on) { kd::copy(on, from, to); });
+}
+
+inline Problem draw_any_copy(Draw& draw) {
+  return draw.random.one_in(3) ? draw_copy<double>(draw) : draw_copy<float>(draw);
 }
 
 /// Exact. `b` holds the [k, n] values of `weights`.

@@ -157,8 +157,8 @@ def test_wrong_index_of_shards_is_refused(refusal, sharded, file, cause):
     [
         (
             "llama",
-            {"rope_parameters": {"rope_type": "yarn", "rope_theta": 1e4}},
-            '"yarn", expected',
+            {"rope_parameters": {"rope_type": "dynamic", "rope_theta": 1e4}},
+            '"dynamic", expected',
         ),
         ("llama", {"rope_parameters": 7}, "rope_parameters: the settings are not a JSON object"),
         ("llama", {"rope_parameters": None}, "rope_theta is missing"),

@@ -93,7 +93,7 @@ def test_damaged_header_is_refused(refusal, path, after, skip, data, cause):
         ({"llama.attention.head_count": 0}, "num_attention_heads is 0"),
         ({"llama.rope.freq_base": float("nan")}, "llama.rope.freq_base is nan"),
         ({"llama.rope.dimension_count": 8}, "rotary_dim is 8, expected 16"),
-        ({"llama.rope.scaling.type": "yarn", "llama.rope.scaling.factor": 4.0}, '"yarn", expected'),
+        ({"llama.rope.scaling.type": "ntk", "llama.rope.scaling.factor": 4.0}, '"ntk", expected'),
         ({"llama.attention.sliding_window": 4}, "use_sliding_window is set"),
         ({"split.count": 2}, "one part of a split model"),
         ({"tokenizer.ggml.tokens": None}, "tokenizer.ggml.tokens is missing"),

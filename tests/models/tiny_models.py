@@ -28,6 +28,7 @@ LLAMA3_SCALING = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 128,
 }
+YARN_SCALING = {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 128}
 CONFIGS = {
     "llama": COMMON | {"model_type": "llama"},
     "llama3": COMMON
@@ -37,6 +38,8 @@ CONFIGS = {
         "model_type": "llama",
         "rope_parameters": {"rope_type": "linear", "factor": 4.0, "rope_theta": 5000.0},
     },
+    "yarn": COMMON
+    | {"model_type": "llama", "rope_parameters": YARN_SCALING | {"rope_theta": 5000.0}},
     "granitemoe": COMMON
     | {
         "model_type": "granitemoe",

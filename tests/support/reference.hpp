@@ -109,67 +109,142 @@ T broadcast_element(const kdispatch::View<const T, 4>& view, const Extents<4>& a
   return view(at[0] % extents[0], at[1] % extents[1], at[2] % extents[2], at[3] % extents[3]);
 }
 
+/// 1 where there are no scales.
+inline double scale_at(const std::optional<kdispatch::View<const float, 3>>& scales,
+                       const Extents<3>& at) {
+  if (!scales) return 1;
+  const Extents<3>& extents = scales->extents();
+  return (*scales)(at[0] % extents[0], at[1] % extents[1], at[2] % extents[2]);
+}
+
+inline double log_sum_exp(const Values& x) {
+  if (std::ranges::any_of(x, [](double each) { return std::isnan(each); })) return not_a_number;
+  const double max = *std::ranges::max_element(x);
+  if (max == -infinity) return max;
+  double sum = 0;
+  for (const double each : x) sum += std::exp(each - max);
+  return max + std::log(sum);
+}
+
+/// One item of a batch. Q and K have `tokens` and `slots` on their third axes.
+struct Sequence {
+  Sequence(const kdispatch::SdpaOptions& given, Index index, Index tokens, Index slots)
+      : options(given),
+        item(index),
+        first(given.q_offsets ? (*given.q_offsets)(index) : 0),
+        queries(given.q_offsets   ? (*given.q_offsets)(index + 1) - first
+                : given.q_lengths ? (*given.q_lengths)(index)
+                                  : tokens),
+        keys(given.kv_lengths ? (*given.kv_lengths)(index) : slots) {}
+
+  /// Under `causal` and `window`.
+  bool reaches(Index query, Index key) const {
+    using kdispatch::Causal;
+    const Index position = query + (options.causal == Causal::BottomRight ? keys - queries : 0);
+    return (options.causal == Causal::None || key <= position) &&
+           (options.window == 0 || position - key < options.window);
+  }
+
+  /// A key's indices on the first and the third axis of K or V.
+  template <class Cached>
+  Extents<2> place_of(Index key, const Cached& cached) const {
+    if (!options.page_table) return {item % cached.extent(0), key};
+    return {(*options.page_table)(item, key / cached.extent(2)), key % cached.extent(2)};
+  }
+
+  const kdispatch::SdpaOptions& options;
+  Index item;
+  Index first;
+  Index queries;
+  Index keys;
+};
+
+/// Those of a query's keys, and then of its sink.
+template <class K>
+Values scores_of(const Heads& q, const K& k, const Sequence& sequence, Index head, Index query) {
+  const kdispatch::SdpaOptions& options = sequence.options;
+  const Index dim = q.extent(3);
+  const Index kv_head = head / (q.extent(1) / k.extent(1));
+  const double scale = options.scale ? *options.scale : 1 / std::sqrt(std::max<Index>(dim, 1));
+  Values scores(sequence.keys + 1, -infinity);
+  if (query >= sequence.queries) return scores;
+  if (options.sinks) scores.back() = (*options.sinks)(head);
+  for (Index key = 0; key < sequence.keys; ++key) {
+    const Extents<4> at{sequence.item, head, sequence.first + query, key};
+    if (!sequence.reaches(query, key)) continue;
+    if (options.mask && !broadcast_element(*options.mask, at)) continue;
+    const double bias = options.bias ? broadcast_element(*options.bias, at) : 0;
+    if (bias == -infinity) continue;
+    const auto [page, slot] = sequence.place_of(key, k);
+    double score = 0;
+    for (Index i = 0; i < dim; ++i)
+      score += scale * q(sequence.item % q.extent(0), head, at[2], i) * k(page, kv_head, slot, i);
+    score *= scale_at(options.k_scales, {page, kv_head, slot});
+    if (options.softcap > 0) score = options.softcap * std::tanh(score / options.softcap);
+    scores[key] = score + bias;
+  }
+  return scores;
+}
+
 /// The output of one query.
 template <class K, class V>
 Values attend(const Heads& q, const K& k, const V& v, const kdispatch::SdpaOptions& options,
               Index item, Index head, Index query) {
-  using kdispatch::Causal;
-  const Index dim = q.extent(3);
+  const Sequence sequence(options, item, q.extent(2), k.extent(2));
   const Index kv_head = head / (q.extent(1) / k.extent(1));
-  const Index queries = options.q_lengths ? (*options.q_lengths)(item) : q.extent(2);
-  const Index keys = options.kv_lengths ? (*options.kv_lengths)(item) : k.extent(2);
-  const Index position = query + (options.causal == Causal::BottomRight ? keys - queries : 0);
-  const double scale = options.scale ? *options.scale : 1 / std::sqrt(std::max<Index>(dim, 1));
+  const Values scores = scores_of(q, k, sequence, head, query);
+  const Values weights = softmax(scores, std::ssize(scores));
   Values out(v.extent(3), 0);
-  if (query >= queries) return out;
-
-  Values scores(keys, -infinity);
-  for (Index key = 0; key < keys; ++key) {
-    if (options.causal != Causal::None && key > position) continue;
-    if (options.window > 0 && position - key >= options.window) continue;
-    if (options.mask && !broadcast_element(*options.mask, {item, head, query, key})) continue;
-    const double bias =
-        options.bias ? broadcast_element(*options.bias, {item, head, query, key}) : 0;
-    if (bias == -infinity) continue;
-    double score = 0;
-    for (Index i = 0; i < dim; ++i) {
-      score += scale * q(item, head, query, i) * k(item, kv_head, key, i);
-    }
-    if (options.softcap > 0) score = options.softcap * std::tanh(score / options.softcap);
-    scores[key] = score + bias;
-  }
-  const Values weights = softmax(scores, keys);
-  for (Index key = 0; key < keys; ++key) {
-    if (weights[key] == 0) continue;
-    for (Index i = 0; i < std::ssize(out); ++i) out[i] += weights[key] * v(item, kv_head, key, i);
+  for (Index key = 0; key < sequence.keys; ++key) {
+    if (scores[key] == -infinity || weights[key] == 0) continue;
+    const auto [page, slot] = sequence.place_of(key, v);
+    const double weight = weights[key] * scale_at(options.v_scales, {page, kv_head, slot});
+    for (Index i = 0; i < std::ssize(out); ++i) out[i] += weight * v(page, kv_head, slot, i);
   }
   return out;
+}
+
+/// Calls `body(item, head, query)` in the order of Q.
+template <class Body>
+void for_each_query(const Heads& q, const kdispatch::SdpaOptions& options, const Body& body) {
+  for (Index at = 0; at < q.extent(0) * q.extent(1) * q.extent(2); ++at) {
+    const Index token = at % q.extent(2);
+    Index item = at / q.extent(2) / q.extent(1);
+    while (options.q_offsets && (*options.q_offsets)(item + 1) <= token) ++item;
+    body(item, at / q.extent(2) % q.extent(1), token - Sequence(options, item, 0, 0).first);
+  }
 }
 
 template <class K, class V>
 Values sdpa(const Heads& q, const K& k, const V& v, const kdispatch::SdpaOptions& options = {}) {
   Values out;
-  for (Index item = 0; item < q.extent(0); ++item) {
-    for (Index head = 0; head < q.extent(1); ++head) {
-      for (Index query = 0; query < q.extent(2); ++query) {
-        const Values row = attend(q, k, v, options, item, head, query);
-        out.insert(out.end(), row.begin(), row.end());
-      }
-    }
-  }
+  for_each_query(q, options, [&](Index item, Index head, Index query) {
+    const Values row = attend(q, k, v, options, item, head, query);
+    out.insert(out.end(), row.begin(), row.end());
+  });
   return out;
+}
+
+template <class K>
+Values log_sum_exp(const Heads& q, const K& k, const kdispatch::SdpaOptions& options = {}) {
+  Values sums;
+  for_each_query(q, options, [&](Index item, Index head, Index query) {
+    const Sequence sequence(options, item, q.extent(2), k.extent(2));
+    sums.push_back(log_sum_exp(scores_of(q, k, sequence, head, query)));
+  });
+  return sums;
 }
 
 /// One head at `position`. Each pair is a complex number, turned about the origin.
 inline Values rotate(Values head, std::int64_t position, const Values& frequencies,
-                     kdispatch::RopeStyle style) {
+                     kdispatch::RopeStyle style, double magnitude = 1) {
   const bool interleaved = style == kdispatch::RopeStyle::Interleaved;
   for (std::size_t pair = 0; pair < frequencies.size(); ++pair) {
     double& first = head[interleaved ? 2 * pair : pair];
     double& second = head[interleaved ? 2 * pair + 1 : frequencies.size() + pair];
     const std::complex<double> turned =
         std::complex(first, second) *
-        std::polar(1.0, static_cast<double>(position) * frequencies[pair]);
+        std::polar(magnitude, static_cast<double>(position) * frequencies[pair]);
     first = turned.real();
     second = turned.imag();
   }
@@ -183,13 +258,14 @@ inline std::int64_t position_of(const Positions& positions, Index item, Index to
 }
 
 inline Values rope(const Heads& x, const Positions& positions, const Values& frequencies,
-                   kdispatch::RopeStyle style) {
+                   kdispatch::RopeStyle style, double magnitude = 1) {
   Values out;
   for (Index item = 0; item < x.extent(0); ++item) {
     for (Index head = 0; head < x.extent(1); ++head) {
       for (Index token = 0; token < x.extent(2); ++token) {
-        const Values row = rotate(values_of(x.select(0, item).select(0, head).select(0, token)),
-                                  position_of(positions, item, token), frequencies, style);
+        const Values row =
+            rotate(values_of(x.select(0, item).select(0, head).select(0, token)),
+                   position_of(positions, item, token), frequencies, style, magnitude);
         out.insert(out.end(), row.begin(), row.end());
       }
     }

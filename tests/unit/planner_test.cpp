@@ -255,13 +255,44 @@ TEST(Planner, AHugePoolingWindowIsFoldedByRunsThatNeedNoScratch) {
   EXPECT_EQ(plan(2240).threads, 4);
 }
 
-TEST(Planner, ShortSequencesOfABatchAreDecodedUnlessReproducible) {
-  const kd::SdpaProblem problem{.batch = 4, .heads = 8, .queries = 64, .head_dim = 64};
-  for (const bool reproducible : {false, true}) {
+TEST(Planner, EachSequenceOfARaggedBatchGetsItsOwnKernelAndCut) {
+  const kd::SdpaProblem problem{
+      .batch = 32, .heads = 8, .kv_heads = 2, .queries = 17, .keys = 32768, .head_dim = 64};
+  const auto plan = kd::detail::plan_op({}, problem, server, {.most_queries = 543});
+  EXPECT_TRUE(mentions(printed(plan), {"kernel_by_sequence"}));
+  const auto prompt = plan.schedule.cut(problem, 512, 512, 0.5);
+  const auto long_answer = plan.schedule.cut(problem, 1, 32768, 0.4);
+  const auto short_answer = plan.schedule.cut(problem, 1, 1024, 0.001);
+  EXPECT_TRUE(!prompt.decodes && prompt.blocks >= 16);
+  EXPECT_TRUE(long_answer.decodes && long_answer.chunks >= 16);
+  EXPECT_TRUE(short_answer.decodes && short_answer.chunks == 1);
+}
+
+TEST(Planner, AttentionRoundsOnlyWithPermissionAndWhereItPays) {
+  const auto rounds = [](const kd::SdpaProblem& problem, kd::ElementType cache, bool may,
+                         kd::Isa isa) {
     const auto plan =
-        kd::detail::plan_op({.reproducible = reproducible}, problem, {}, {.ragged = true});
-    EXPECT_EQ(plan.schedule.decodes_short, !reproducible) << plan;
-  }
+        kd::detail::plan_op({}, problem, {.isa = isa}, {.cache = cache, .may_round = may});
+    return static_cast<bool>(mentions(printed(plan), {"integers"}));
+  };
+  using enum kd::ElementType;
+  EXPECT_TRUE(rounds(prefill, F32, true, kd::Isa::Avx2));
+  EXPECT_TRUE(rounds(decode, I8, true, kd::Isa::Avx512));
+  EXPECT_FALSE(rounds(prefill, I8, false, kd::Isa::Avx2));
+  EXPECT_FALSE(rounds(decode, F16, true, kd::Isa::Avx2));
+  EXPECT_FALSE(rounds(prefill, F32, true, kd::Isa::Neon));
+}
+
+TEST(Planner, NarrowerVectorsForkOnSmallerProducts) {
+  constexpr kd::MatmulProblem cube{.m = 64, .n = 64, .k = 64};
+  EXPECT_EQ(
+      kd::plan({.kernel = {.par_threshold = 20000}}, cube, {.threads = 2, .isa = kd::Isa::Avx2})
+          .threads,
+      2);
+  EXPECT_EQ(
+      kd::plan({.kernel = {.par_threshold = 20000}}, cube, {.threads = 2, .isa = kd::Isa::Avx512})
+          .threads,
+      1);
 }
 
 TEST(Tasks, NoneHoldsMoreThanAFifthOfALargeCall) {
@@ -375,9 +406,9 @@ TEST(PrintedPlans, ShowWhatTheDriversDo) {
 
 TEST(Tasks, FewQueriesOnOneKvHeadShareItsKeys) {
   const kd::SdpaProblem problem{
-      .heads = 4, .kv_heads = 1, .queries = 3, .keys = 4096, .head_dim = 64};
+      .heads = 4, .kv_heads = 1, .queries = 9, .keys = 4096, .head_dim = 64};
   EXPECT_EQ(kd::plan({}, problem, {.threads = 2}).threads, 2);
-  EXPECT_EQ(kd::plan({.reproducible = true}, problem, {.threads = 2}).schedule.chunks, 1);
+  EXPECT_EQ(kd::plan({.reproducible = true}, problem, {.threads = 2}).schedule.usual.chunks, 1);
 }
 
 TEST(Strips, LeaveNoStubOfRows) {

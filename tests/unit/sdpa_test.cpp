@@ -194,7 +194,7 @@ TYPED_TEST(Sdpa, FewQueriesPrefillALongCacheInChunks) {
   Random random{17};
   for (int round = 0; round < 20; ++round) {
     kd::SdpaProblem shape =
-        random_shape(random, random.between(3, 5), random.among({600, 1100, 2100}));
+        random_shape(random, random.between(9, 11), random.among({600, 1100, 2100}));
     shape.batch = shape.kv_heads = 1;
     shape.heads = 3;
     ASSERT_FALSE(decodes(shape)) << shape;

@@ -30,14 +30,35 @@ enum class OpKind : std::uint8_t {
   GatedMlp,
   MixtureOfExperts,
   TopK,
+  Copy,
+  QuantizeRows,
+  AppendToCache,
+  MergeAttention,
 };
 
 namespace detail {
 
-inline constexpr auto op_kind_names = std::to_array<std::string_view>(
-    {"matmul", "sdpa", "softmax", "layer_norm", "rms_norm", "activate", "add", "multiply", "rope",
-     "attention_block", "conv2d", "max_pool", "average_pool", "convert", "gated_mlp",
-     "mixture_of_experts", "top_k"});
+inline constexpr auto op_kind_names = std::to_array<std::string_view>({"matmul",
+                                                                       "sdpa",
+                                                                       "softmax",
+                                                                       "layer_norm",
+                                                                       "rms_norm",
+                                                                       "activate",
+                                                                       "add",
+                                                                       "multiply",
+                                                                       "rope",
+                                                                       "attention_block",
+                                                                       "conv2d",
+                                                                       "max_pool",
+                                                                       "average_pool",
+                                                                       "convert",
+                                                                       "gated_mlp",
+                                                                       "mixture_of_experts",
+                                                                       "top_k",
+                                                                       "copy",
+                                                                       "quantize_rows",
+                                                                       "append_to_cache",
+                                                                       "merge_attention"});
 inline constexpr int first_user_kind = 32;
 inline constexpr int op_kind_limit = 64;
 

@@ -53,6 +53,9 @@ constexpr int gguf_tile_rows(Isa isa) {
 inline constexpr Index most_stream_rows = 48;
 inline constexpr int sweep_depth = 6;
 
+/// Whether 16-bit integers multiply faster than floats, two in each lane.
+constexpr bool multiplies_pairs(Isa isa) { return isa == Isa::Avx2 || isa == Isa::Avx512; }
+
 /// The most output channels that a convolution takes as dot products.
 inline constexpr Index most_dot_outputs = 4;
 

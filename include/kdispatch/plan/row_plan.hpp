@@ -52,7 +52,7 @@ constexpr void check_problem(const RowProblem& problem) {
 /// Whether a row may be cut between threads.
 constexpr bool is_elementwise(OpKind op) {
   return op == OpKind::Activate || op == OpKind::Add || op == OpKind::Multiply ||
-         op == OpKind::Convert;
+         op == OpKind::Convert || op == OpKind::Copy;
 }
 
 /// A task's part of elementwise work: the outermost axis that is long enough is cut, the last one

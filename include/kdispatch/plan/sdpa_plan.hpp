@@ -1,59 +1,18 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
+#include <cstdint>
 #include <ostream>
 
-#include "kdispatch/config/causal.hpp"
-#include "kdispatch/plan/choice.hpp"
 #include "kdispatch/plan/register_tile.hpp"
+#include "kdispatch/plan/sdpa_schedule.hpp"
 
 namespace kdispatch {
 
-struct SdpaProblem {
-  Index batch = 1;
-  Index heads = 1;
-  Index kv_heads = heads;
-  Index queries = 0;
-  Index keys = queries;
-  Index head_dim = 0;
-  Index value_dim = head_dim;
-  Causal causal = Causal::None;
-  Index window = 0;
-
-  friend constexpr bool operator==(const SdpaProblem&, const SdpaProblem&) = default;
-};
-
-namespace detail {
-
-/// What a call knows beyond its problem.
-struct SdpaFacts {
-  bool half_cache = false;
-  bool interleaved = false;   ///< whether K's heads lie closer together than its keys
-  Index longest = max_index;  ///< of the sequences in the cache
-  bool ragged = false;        ///< whether sequences may have fewer queries than the problem
-};
-
-/// A task is one of the `blocks` of `block_rows` queries that meet a KV head, over all of the keys
-/// or one of their `chunks`.
-struct SdpaSchedule {
-  Index block_rows = 1;
-  Index blocks = 1;
-  Index chunks = 1;
-  Index most_chunks = 1;  ///< for a full cache, so that the scratch does not grow as that fills
-  /// Whether all heads take a chunk in turn, while its pages are at hand.
-  bool interleaved = false;
-  /// Whether sequences with few real queries take the decode kernel, though the call does not.
-  bool decodes_short = false;
-  bool prefetches = false;
-};
-
-inline constexpr Index most_decode_chunks = 64;
-inline constexpr Index least_decode_chunk = 512;
-
-}  // namespace detail
-
 struct SdpaPlan : Plan {
-  /// On `Simd` and `Tiled`: whether the decode kernel runs, or the prefill kernel.
+  /// On `Simd` and `Tiled`: whether a sequence with the problem's queries takes the decode kernel,
+  /// or the prefill kernel.
   bool decode = false;
   /// For the drivers. It prints, but its fields may change in any release.
   detail::SdpaSchedule schedule{};
@@ -61,93 +20,110 @@ struct SdpaPlan : Plan {
 
 namespace detail {
 
+inline constexpr Index most_decode_rows = 128;
+/// Beyond it, 32-bit sums would leave the queries too few bits.
+inline constexpr Index widest_rounded_head = 1024;
+
 constexpr void check_problem(const SdpaProblem& problem) {
   check_not_negative(problem, {problem.batch, problem.heads, problem.kv_heads, problem.queries,
                                problem.keys, problem.head_dim, problem.value_dim, problem.window});
 }
 
-/// SDPA's work against `par_threshold`: its two products as matmul counts them, and each score.
-constexpr double element_equivalents(const SdpaProblem& problem) {
-  const Index keys = problem.window > 0 ? std::min(problem.keys, problem.window) : problem.keys;
-  const double width = volume(problem.head_dim) + volume(problem.value_dim);
-  const double scores = volume(problem.heads, problem.queries, keys);
-  const double rows = volume(problem.heads, problem.queries) + volume(problem.kv_heads, keys);
-  return volume(problem.batch) * (scores * (width / 16 + 1) + rows * width / 4);
+constexpr Index keys_in_window(const SdpaProblem& problem) {
+  return problem.window > 0 ? std::min(problem.keys, problem.window) : problem.keys;
 }
 
-/// The prefill kernel has a query in each vector lane, so it needs enough of them.
-constexpr bool takes_decode_kernel(const SdpaProblem& problem) {
-  return problem.queries <= 1 ||
-         volume(problem.queries, problem.heads) < 8 * volume(problem.kv_heads);
+constexpr double element_equivalents(const SdpaProblem& problem) {
+  const Index keys = keys_in_window(problem);
+  return volume(problem.batch) * sequence_work(problem, problem.queries, keys, keys);
+}
+
+/// One product of a block prefetches the other's operand, so that both fit in L1.
+constexpr void schedule_decode(const SdpaProblem& problem, const SdpaFacts& facts, Index rows,
+                               SdpaSchedule& schedule) {
+  schedule.decode_rows = std::min(rows, most_decode_rows);
+  schedule.band_rows =
+      std::min(bounded_volume(rows, facts.interleaved ? problem.kv_heads : 1), most_decode_rows);
+  const Index row_bytes = bounded_volume(problem.head_dim, bits_of(facts.cache) / 8);
+  const Index keys = std::clamp<Index>((16 << 10) / std::max<Index>(row_bytes, 1), 16, 256);
+  schedule.decode_keys = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(keys)));
+  const Index shorts = 2 * schedule.lanes;
+  schedule.rounds_decode = facts.may_round && facts.cache == ElementType::I8 &&
+                           problem.head_dim % shorts == 0 && problem.value_dim % shorts == 0;
 }
 
 /// `Tiled` shares each block of K and V among several panels of queries, which stay in L2 with
-/// their outputs. `Simd` takes one panel, unless that would widen a 16-bit block again for each.
-constexpr void schedule_prefill(const SdpaProblem& problem, SdpaFacts facts, Index groups,
-                                Index rows, const Machine& machine, SdpaPlan& plan) {
-  const Index width = panel_width(machine.isa, sizeof(float));
-  const Index panels = ceil_div(rows, width);
-  const double panel_bytes =
-      volume(width, sizeof(float)) * (volume(problem.head_dim) + volume(problem.value_dim));
+/// their outputs. `Simd` takes one panel, unless that would copy a block again for each.
+constexpr void schedule_prefill(const SdpaProblem& problem, const SdpaFacts& facts, Index rows,
+                                const Machine& machine, Path path, SdpaSchedule& schedule) {
+  const double panel_bytes = volume(schedule.width, sizeof(float)) *
+                             (volume(problem.head_dim) + volume(problem.value_dim));
   const auto fitting =
       static_cast<Index>(volume(machine.l2_bytes / 2) / std::max(panel_bytes, 1.0));
-  Index blocks = plan.path == Path::Simd && !facts.half_cache
-                     ? panels
-                     : ceil_div(panels, std::max<Index>(fitting, 1));
-  if (plan.threads > 1)
-    blocks = std::max(blocks, ceil_div(std::max(plan.tasks, Index{4} * plan.threads), groups));
-  plan.schedule.prefetches = volume(groups) * (volume(rows) + volume(problem.keys)) * panel_bytes >
-                             volume(width, machine.l2_bytes, plan.threads);
-  plan.schedule.block_rows = ceil_div(panels, blocks) * width;
-  plan.schedule.blocks = ceil_div(rows, plan.schedule.block_rows);
+  const bool copies = facts.cache != ElementType::F32 || facts.paged || facts.may_round;
+  const Index panels = path == Path::Simd && !copies ? 1 : std::max<Index>(fitting, 1);
+  schedule.prefill_rows = std::min(ceil_div(rows, schedule.width), panels) * schedule.width;
+  schedule.rounds_prefill = facts.may_round;
+  // Whole register tiles, and few enough for their scores to stay in L1.
+  schedule.prefill_keys = schedule.width > 16 ? 96 : facts.may_round ? 120 : 132;
 }
 
-constexpr Index chunks_in(Index keys) {
-  return std::clamp<Index>(ceil_div(keys, least_decode_chunk), 1, most_decode_chunks);
+/// The sums of chunks stay within a few megabytes. Sequences that find no room are not cut.
+constexpr Index room_for_chunks(const SdpaProblem& problem, const SdpaSchedule& schedule,
+                                Index units, int threads) {
+  units = threads > 1 ? std::min(units, tasks_per_thread * threads) : 0;
+  const Index rows = std::max(schedule.band_rows, schedule.cuts_prefill ? schedule.width : 0);
+  const Index chunks = chunks_in(problem.keys);
+  return std::min(
+      bounded_volume(units, chunks > 1 ? chunks : 0, partial_elements(rows, problem.value_dim)),
+      Index{16 + threads} << 18);
 }
 
-/// Whether the sums of all the chunks stay within a few megabytes.
-constexpr bool chunks_fit(const SdpaProblem& problem, Index units, const SdpaSchedule& schedule) {
-  return volume(units, chunks_in(problem.keys), schedule.block_rows) *
-             (volume(problem.value_dim) + 2) <=
-         0x1p20;
-}
-
-constexpr void cut_keys(const SdpaProblem& problem, SdpaFacts facts, SdpaSchedule& schedule) {
-  schedule.most_chunks = chunks_in(problem.keys);
-  schedule.chunks = chunks_in(std::min(problem.keys, facts.longest));
-}
-
-/// Chunks become tasks of their own where whole heads would be too few, and where the heads are
-/// interleaved.
-constexpr void schedule_decode(const SdpaProblem& problem, SdpaFacts facts, Index groups,
-                               Index rows, const Machine& machine, SdpaPlan& plan) {
+/// All that sizes the scratch follows from the shapes alone, and not from the real lengths.
+constexpr void schedule_sdpa(const Config& config, const SdpaProblem& problem, SdpaFacts facts,
+                             const Machine& machine, SdpaPlan& plan) {
   SdpaSchedule& schedule = plan.schedule;
-  schedule.prefetches = needs_prefetches(machine) &&
-                        volume(groups, std::min(problem.keys, facts.longest), problem.value_dim) >=
-                            volume(machine.l2_bytes) / 16;
-  schedule.block_rows = std::min(rows, most_stream_rows);
-  schedule.blocks = ceil_div(rows, schedule.block_rows);
-  const Index units = bounded_volume(groups, schedule.blocks);
-  schedule.interleaved = facts.interleaved && chunks_fit(problem, units, schedule);
-  const bool balanced = units >= plan.tasks &&
-                        (units % plan.threads == 0 || units >= tasks_per_thread * plan.threads);
-  if (!balanced || schedule.interleaved) cut_keys(problem, facts, schedule);
-}
+  facts.may_round &= multiplies_pairs(machine.isa) && problem.head_dim > 0 &&
+                     problem.head_dim <= widest_rounded_head;
+  schedule.width = panel_width(machine.isa, sizeof(float));
+  schedule.lanes = lanes_of(machine.isa, sizeof(float));
+  const bool ragged = facts.most_queries >= 0;
+  const Index queries = ragged ? facts.most_queries : problem.queries;
+  const Index rows = std::max<Index>(bounded_volume(queries, group_size(problem)), 1);
+  const bool all_decode = schedule.decodes(problem, queries);
+  if (all_decode || ragged) {
+    const Index most = std::max(schedule.most_decoded_rows(0), group_size(problem));
+    schedule_decode(problem, facts, std::min(rows, most), schedule);
+  }
+  if (!all_decode) schedule_prefill(problem, facts, rows, machine, plan.path, schedule);
+  schedule.cuts_prefill = !all_decode && !config.reproducible;
 
-/// What changes how a prefill rounds: short sequences are decoded, and where single panels of
-/// queries are too few for the threads, the keys are cut too.
-constexpr void loosen_prefill(const SdpaProblem& problem, SdpaFacts facts, Index groups,
-                              Index width, SdpaPlan& plan) {
-  plan.schedule.decodes_short = facts.ragged;
-  const Index units = bounded_volume(groups, plan.schedule.blocks);
-  if (plan.threads > 1 && units < least_pieces * plan.threads &&
-      plan.schedule.block_rows == width && chunks_fit(problem, units, plan.schedule))
-    cut_keys(problem, facts, plan.schedule);
+  const Index groups = std::max<Index>(bounded_volume(problem.batch, problem.kv_heads), 1);
+  const Index keys = std::min(keys_in_window(problem), facts.longest);
+  const double bytes = volume(groups) * (volume(problem.head_dim) + volume(problem.value_dim)) *
+                       (volume(problem.queries, group_size(problem), sizeof(float)) +
+                        volume(keys, bits_of(facts.cache) / 8));
+  schedule.prefetches = bytes > volume(machine.l2_bytes, plan.threads) / (all_decode ? 4 : 1);
+
+  const Index units =
+      bounded_volume(groups, ceil_div(rows, all_decode ? most_decode_rows : schedule.width));
+  const Index chunks = all_decode || ragged || schedule.cuts_prefill ? chunks_in(problem.keys) : 1;
+  plan.threads = static_cast<int>(std::min(volume(plan.threads), volume(units, chunks)));
+  schedule.partial_elements = room_for_chunks(problem, schedule, units, plan.threads);
+
+  Plan real = plan;
+  if (facts.work >= 0) share_work(config, machine, facts.work, real);
+  schedule.threads = std::min(real.threads, plan.threads);
+  schedule.wanted = schedule.threads > 1 ? std::min(real.tasks, plan.tasks) : 1;
+  schedule.usual =
+      schedule.cut(problem, problem.queries, keys, 1 / volume(std::max<Index>(problem.batch, 1)));
+  plan.decode = schedule.usual.decodes;
+  plan.tasks = std::max<Index>(
+      bounded_volume(problem.batch, schedule.usual.units(problem), schedule.usual.chunks), 1);
 }
 
 constexpr SdpaPlan plan_op(const Config& config, const SdpaProblem& problem, const Machine& machine,
-                           SdpaFacts facts = {}) {
+                           const SdpaFacts& facts = {}) {
   SdpaPlan plan{settled_plan(config, OpKind::Sdpa, all_paths)};
   if (plan.path == Path::Auto) {
     const bool few =
@@ -162,41 +138,24 @@ constexpr SdpaPlan plan_op(const Config& config, const SdpaProblem& problem, con
     plan.threads = blas_pool(machine);
   } else if (plan.path != Path::Common) {
     share_work(config, machine, element_equivalents(problem), plan);
-    plan.decode = takes_decode_kernel(problem);
-    const Index groups = std::max<Index>(bounded_volume(problem.batch, problem.kv_heads), 1);
-    const Index rows = std::max<Index>(
-        bounded_volume(problem.queries, problem.heads / std::max<Index>(problem.kv_heads, 1)), 1);
-    plan.decode ? schedule_decode(problem, facts, groups, rows, machine, plan)
-                : schedule_prefill(problem, facts, groups, rows, machine, plan);
-    if (!plan.decode && !config.reproducible)
-      loosen_prefill(problem, facts, groups, panel_width(machine.isa, sizeof(float)), plan);
-    plan.tasks = bounded_volume(groups, plan.schedule.blocks, plan.schedule.chunks);
-    plan.threads = static_cast<int>(std::min(
-        volume(plan.threads), volume(groups, plan.schedule.blocks, plan.schedule.most_chunks)));
+    schedule_sdpa(config, problem, facts, machine, plan);
   }
   return plan;
 }
 
 }  // namespace detail
 
-inline std::ostream& operator<<(std::ostream& out, const SdpaProblem& problem) {
-  out << "sdpa batch=" << problem.batch << " heads=" << problem.heads
-      << " kv_heads=" << problem.kv_heads << " queries=" << problem.queries
-      << " keys=" << problem.keys << " head_dim=" << problem.head_dim
-      << " value_dim=" << problem.value_dim << " causal=" << problem.causal;
-  return problem.window > 0 ? out << " window=" << problem.window : out;
-}
-
 inline std::ostream& operator<<(std::ostream& out, const SdpaPlan& plan) {
   detail::print_choice(out, plan);
   if (plan.path == Path::Simd || plan.path == Path::Tiled) {
+    const detail::SdpaSchedule& schedule = plan.schedule;
+    const bool both = schedule.decode_rows > 0 && schedule.prefill_rows > 0;
+    const bool rounds = plan.decode ? schedule.rounds_decode : schedule.rounds_prefill;
     out << " kernel=" << (plan.decode ? "decode" : "prefill")
-        << " queries_at_once=" << plan.schedule.block_rows
-        << (plan.schedule.decodes_short ? " decodes_short" : "")
-        << (plan.schedule.prefetches ? " prefetches" : "");
-    if (plan.schedule.chunks > 1)
-      out << " key_chunks=" << plan.schedule.chunks
-          << (plan.schedule.interleaved ? " interleaved" : "");
+        << " queries_at_once=" << schedule.usual.block_rows << (both ? " kernel_by_sequence" : "")
+        << (rounds ? " integers" : "") << (schedule.prefetches ? " prefetches" : "");
+    if (schedule.usual.band > 1) out << " heads_at_once=" << schedule.usual.band;
+    if (schedule.usual.chunks > 1) out << " key_chunks=" << schedule.usual.chunks;
   }
   return detail::print_reason(out, plan);
 }

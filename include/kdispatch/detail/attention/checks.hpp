@@ -4,10 +4,13 @@
 #include <cmath>
 
 #include "kdispatch/detail/attention/attention.hpp"
-#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/detail/attention/sequence_checks.hpp"
 #include "kdispatch/sdpa_options.hpp"
 
 namespace kdispatch::detail {
+
+template <class... Elements>
+concept NotAllFloat = !(InputOf<Elements, float> && ...);
 
 inline void check_sdpa_scalars(const char* op, const SdpaOptions& options) {
   if (options.scale && !std::isfinite(*options.scale)) {
@@ -32,74 +35,122 @@ inline void check_head_counts(const char* op, Index heads, Index kv_heads) {
   }
 }
 
-inline void check_lengths(const char* op, const char* name,
-                          const View<const std::int64_t, 1>& lengths, Index batch, Index limit) {
-  check_extents(op, name, lengths, {batch});
-  for (Index item = 0; item < batch; ++item) {
-    if (lengths(item) < 0 || lengths(item) > limit) {
-      fail(op, ": ", name, "[", item, "] is ", lengths(item), ", expected a length of 0 to ",
-           limit);
-    }
+inline Indices<4> score_extents(const Sequences& sequences, Index heads) {
+  return {sequences.count, heads, sequences.tokens, sequences.capacity};
+}
+
+/// Checks the options that act on the scores, and completes `sequences` with them.
+inline void set_score_options(const char* op, const SdpaOptions& options, Index heads,
+                              Sequences& sequences) {
+  check_sdpa_scalars(op, options);
+  sequences.causal = options.causal;
+  sequences.window = options.window;
+  if (options.mask) broadcast(op, "mask", *options.mask, score_extents(sequences, heads));
+  if (options.bias) broadcast(op, "bias", *options.bias, score_extents(sequences, heads));
+  if (options.sinks) check_extents(op, "sinks", *options.sinks, {heads});
+  if (options.log_sum_exp) {
+    check_extents(op, "log_sum_exp", *options.log_sum_exp,
+                  {sequences.is_ragged() ? 1 : sequences.count, heads, sequences.tokens});
   }
 }
 
-/// `scores` is [batch, heads, queries, keys].
-inline void check_sdpa_options(const char* op, const SdpaOptions& options,
-                               const Indices<4>& scores) {
-  check_sdpa_scalars(op, options);
-  if (options.mask) broadcast(op, "mask", *options.mask, scores);
-  if (options.bias) broadcast(op, "bias", *options.bias, scores);
-  if (options.kv_lengths)
-    check_lengths(op, "kv_lengths", *options.kv_lengths, scores[0], scores[3]);
-  if (options.q_lengths) check_lengths(op, "q_lengths", *options.q_lengths, scores[0], scores[2]);
+/// Calls `visit(name, view)` for each option that is an input, present or not.
+template <class Visit>
+void for_each_input(const SdpaOptions& options, const Visit& visit) {
+  visit("mask", options.mask);
+  visit("bias", options.bias);
+  visit("kv_lengths", options.kv_lengths);
+  visit("q_lengths", options.q_lengths);
+  visit("page_table", options.page_table);
+  visit("q_offsets", options.q_offsets);
+  visit("k_scales", options.k_scales);
+  visit("v_scales", options.v_scales);
+  visit("sinks", options.sinks);
 }
 
-template <class B>
-void check_sdpa(const View<const float, 4>& q, const View<const B, 4>& k, const View<const B, 4>& v,
-                const View<float, 4>& out, const SdpaOptions& options) {
-  constexpr const char* op = "sdpa";
-  const auto [batch, heads, queries, dim] = q.extents();
-  const Index kv_heads = k.extent(1);
-  const Index keys = k.extent(2);
-  check_extents(op, "k", k, {batch, kv_heads, keys, dim});
-  check_extents(op, "v", v, {batch, kv_heads, keys, v.extent(3)});
-  check_extents(op, "out", out, {batch, heads, queries, v.extent(3)});
-  check_head_counts(op, heads, kv_heads);
-  check_sdpa_options(op, options, {batch, heads, queries, keys});
-  check_writable(op, "out", out);
-  check_apart(op, "out", out, "q", q);
-  check_apart(op, "out", out, "k", k);
-  check_apart(op, "out", out, "v", v);
-  if (options.mask) check_apart(op, "out", out, "mask", *options.mask);
-  if (options.bias) check_apart(op, "out", out, "bias", *options.bias);
-  if (options.kv_lengths) check_apart(op, "out", out, "kv_lengths", *options.kv_lengths);
-  if (options.q_lengths) check_apart(op, "out", out, "q_lengths", *options.q_lengths);
+/// `name` is that of the scales.
+template <class B, class Scale>
+Cached cached_of(const char* op, const char* name, const View<B, 4>& view,
+                 const std::optional<View<Scale, 3>>& scales, Index pages) {
+  const auto strides = with_plain_strides(view).strides();
+  Cached cached{Matrix<B>{view.data(), strides[2], strides[3]}, strides[0], strides[1],
+                view.extent(3)};
+  if (scales)
+    cached.scales = broadcast(op, name, *scales, Indices<3>{pages, view.extent(1), view.extent(2)});
+  return cached;
 }
 
 /// For arguments that have been checked. Inlined, GCC 12 takes absent options for uninitialised.
-template <class B>
-[[gnu::noinline]] Attention<B> attention_of(const View<const float, 4>& q,
-                                            const View<const B, 4>& k, const View<const B, 4>& v,
-                                            const View<float, 4>& out, const SdpaOptions& options) {
-  const auto [batch, heads, queries, dim] = q.extents();
-  const Indices<4> scores{batch, heads, queries, k.extent(2)};
-  Attention<B> attention{
-      .problem = {batch, heads, k.extent(1), queries, k.extent(2), dim, v.extent(3), options.causal,
-                  options.window},
-      .q = q,
+[[gnu::noinline]] inline Attention attention_of(const Sequences& sequences,
+                                                const View<const float, 4>& q, Index kv_heads,
+                                                const Cached& k, const Cached& v,
+                                                const View<float, 4>& out,
+                                                const SdpaOptions& options) {
+  const Index heads = q.extent(1);
+  const Index queries = sequences.is_ragged()
+                            ? ceil_div(sequences.tokens, std::max<Index>(sequences.count, 1))
+                            : sequences.tokens;
+  Attention attention{
+      .problem = {sequences.count, heads, kv_heads, queries, sequences.capacity, k.dim, v.dim,
+                  options.causal, options.window},
+      .sequences = sequences,
+      .q = with_plain_strides(q),
       .k = k,
       .v = v,
-      .out = out,
-      .scale = options.scale.value_or(1 / std::sqrt(static_cast<float>(std::max<Index>(dim, 1)))),
-      .softcap = options.softcap};
+      .out = with_plain_strides(out),
+      .scale = options.scale.value_or(1 / std::sqrt(static_cast<float>(std::max<Index>(k.dim, 1)))),
+      .softcap = options.softcap,
+      .may_round = options.quantize_activations};
+  const Indices<4> scores = score_extents(sequences, heads);
   if (options.mask) attention.mask = broadcast("sdpa", "mask", *options.mask, scores);
   if (options.bias) attention.bias = broadcast("sdpa", "bias", *options.bias, scores);
-  if (options.kv_lengths) attention.kv_lengths = *options.kv_lengths;
-  if (options.q_lengths) attention.q_lengths = *options.q_lengths;
+  if (options.sinks) attention.sinks = *options.sinks;
+  if (options.log_sum_exp) attention.log_sum_exp = with_plain_strides(*options.log_sum_exp);
   return attention;
 }
 
-template <class... Elements>
-concept NotAllFloat = !(InputOf<Elements, float> && ...);
+template <class B>
+Attention checked_attention(const View<const float, 4>& q, const View<const B, 4>& k,
+                            const View<const B, 4>& v, const View<float, 4>& out,
+                            const SdpaOptions& options) {
+  constexpr const char* op = "sdpa";
+  const auto [batch, heads, tokens, dim] = q.extents();
+  Sequences sequences =
+      checked_queries(op, "q", batch, tokens, options.q_lengths, options.q_offsets);
+  const Index pages = options.page_table ? k.extent(0) : sequences.count;
+  const auto check_cached = [&](const char* name, const View<const B, 4>& cached, Index width) {
+    const bool shared = !options.page_table && cached.extent(0) == 1;
+    check_extents(op, name, cached, {shared ? 1 : pages, k.extent(1), k.extent(2), width});
+  };
+  check_cached("k", k, dim);
+  check_cached("v", v, v.extent(3));
+  check_extents(op, "out", out, {batch, heads, tokens, v.extent(3)});
+  check_head_counts(op, heads, k.extent(1));
+  check_has_scales<B>(op, "k_scales", options.k_scales);
+  check_has_scales<B>(op, "v_scales", options.v_scales);
+
+  if (options.page_table && !options.kv_lengths) fail(op, ": a page_table needs kv_lengths");
+  set_pages(op, "page_table", options.page_table, k.extent(2), sequences);
+  if (options.kv_lengths) set_kv_lengths(op, "kv_lengths", *options.kv_lengths, sequences);
+  set_score_options(op, options, heads, sequences);
+  check_pages(op, "page_table", sequences, pages, &Sequence::read);
+
+  const auto check_output = [&](const char* name, const auto& output) {
+    check_writable(op, name, output);
+    const auto apart = [&](const char* input_name, const auto& input) {
+      check_apart(op, name, output, input_name, input);
+    };
+    apart("q", q);
+    apart("k", k);
+    apart("v", v);
+    for_each_input(options, apart);
+  };
+  check_output("out", out);
+  if (options.log_sum_exp) check_output("log_sum_exp", *options.log_sum_exp);
+  check_apart(op, "out", out, "log_sum_exp", options.log_sum_exp);
+  return attention_of(sequences, q, k.extent(1),
+                      cached_of(op, "k_scales", k, options.k_scales, pages),
+                      cached_of(op, "v_scales", v, options.v_scales, pages), out, options);
+}
 
 }  // namespace kdispatch::detail

@@ -5,97 +5,177 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 
-#include "kdispatch/detail/attention/attention.hpp"
+#include "kdispatch/detail/attention/head_group.hpp"
 #include "kdispatch/detail/matmul/entry.hpp"
 #include "kdispatch/detail/rows/convert.hpp"
-#include "kdispatch/detail/rows/copy.hpp"
 #include "kdispatch/detail/rows/ops.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
 
 namespace kdispatch::detail {
 
-/// Softcap, bias and masks for one query.
-template <class B>
-void adjust_scores(const Attention<B>& attention, Index batch, Index head, Index query, Range keys,
-                   float* scores, float* addends) {
-  for (Index i = 0; i < keys.size() && attention.softcap > 0; ++i) {
-    scores[i] = attention.softcap * std::tanh(scores[i] / attention.softcap);
+/// What the composite holds between its parts, and its steps in plain C++.
+class CompositeSteps {
+ public:
+  CompositeSteps(Carver& carver, const Attention& attention, ConvertKernel<float> widen)
+      : attention_(attention),
+        widen_(widen),
+        copies_(attention.k.rows.element_bytes != sizeof(float) || attention.sequences.is_paged()),
+        // A few rows of scores at a time, so that the scratch does not grow with queries times
+        // keys.
+        block_(std::clamp<Index>((Index{1} << 19) / std::max<Index>(attention.problem.keys, 1), 1,
+                                 std::min<Index>(attention.sequences.tokens, 128))),
+        line_(carver.take<float>(attention.problem.keys)),
+        scores_(carver.take<float>(checked_count<2>({block_, attention.problem.keys}))),
+        keys_(carve_head(carver, attention.k)),
+        values_(carve_head(carver, attention.v)),
+        results_(carve_results(carver, attention)) {}
+
+  Index block() const { return block_; }
+  View<float, 2> scores(Range queries, Range keys) const {
+    return view(scores_, {queries.size(), keys.size()});
   }
-  if (attention.has_addends()) {
-    attention.write_addends(batch, head, query, keys, addends);
-    for (Index i = 0; i < keys.size(); ++i)
-      scores[i] = addends[i] == hidden ? hidden : scores[i] + addends[i];
+
+  /// The keys or values that the group reads, as floats.
+  View<const float, 2> keys(const HeadGroup& group) const {
+    return floats_of(group, attention_.k, keys_);
   }
-  hide_outside(attention.sequence(batch).visible(query), keys, scores);
-}
-
-/// The real keys of one head of K or V, as floats. A 16-bit head is widened into `memory`, where it
-/// stays for the query heads that follow: they pass `is_new` as false.
-template <class D, class B>
-View<const float, 2> float_head(const Call<D>& call, const View<const B, 2>& head, float* memory,
-                                bool is_new) {
-  if constexpr (Half<B>) {
-    const View<float, 2> widened = view(memory, head.extents());
-    if (is_new) run_convert(call, head, widened);
-    return widened;
-  } else {
-    return head;
+  View<const float, 2> values(const HeadGroup& group) const {
+    return floats_of(group, attention_.v, values_);
   }
-}
 
-template <class Products, class Softmax, class B>
-[[gnu::noinline]] void sdpa_composite(const Products& for_products, const Softmax& for_softmax,
-                                      const Attention<B>& attention) {
-  // A few rows of scores at a time, so that the scratch does not grow with queries times keys.
-  const SdpaProblem& problem = attention.problem;
-  constexpr Index most_scores = Index{1} << 19;
-  const Index block = std::clamp<Index>(most_scores / std::max<Index>(problem.keys, 1), 1,
-                                        std::min<Index>(problem.queries, 128));
-  // The parts may allocate too, so the output is written only once they have all run.
-  const Scratch scratch(1, [&](Carver& carver) {
-    return std::array{carver.take<float>(checked_count<2>({block + 1, problem.keys})),
-                      carver.take<float>(attention.out.size()),
-                      carver.take<float>(Half<B> ? problem.keys * problem.head_dim : 0),
-                      carver.take<float>(Half<B> ? problem.keys * problem.value_dim : 0)};
-  });
-  float* const addends = scratch[0][0];
-  const View<float, 4> result = view(scratch[0][1], attention.out.extents());
-  std::fill_n(result.data(), result.size(), 0.0F);
+  /// Where the weighted values of those queries wait.
+  View<float, 2> results(const Sequence& sequence, Index head, Range queries) const {
+    return rows_of(results_, sequence, head, queries).slice(1, 0, attention_.v.dim);
+  }
 
-  for (Index index = 0; index < problem.batch * problem.heads; ++index) {
-    const Index batch = index / problem.heads;
-    const Index head = index % problem.heads;
-    const Sequence sequence = attention.sequence(batch);
-    const auto rows_of = [&](const auto& operand, Index from_head, Range rows) {
-      return operand.select(0, batch).select(0, from_head).slice(0, rows.begin, rows.size());
-    };
-    const auto cached = [&](const View<const B, 4>& operand, float* memory) {
-      return float_head(for_softmax, rows_of(operand, head / attention.group(), {0, sequence.keys}),
-                        memory, head % attention.group() == 0);
-    };
-    const View<const float, 2> k = cached(attention.k, scratch[0][2]);
-    const View<const float, 2> v = cached(attention.v, scratch[0][3]);
+  template <class T>
+  static View<T, 2> rows_of(const View<T, 4>& all, const Sequence& sequence, Index head,
+                            Range queries) {
+    const Matrix<T> first = Attention::row_of(all, sequence, {head, queries.begin});
+    return {Unchecked{}, first.data, {queries.size(), all.extent(3)}, {first.row, first.col}};
+  }
 
-    for (Index first = 0; first < sequence.queries; first += block) {
-      const Range queries{first, std::min(first + block, sequence.queries)};
-      // From key 0, so that a row's softmax adds up alike whichever rows share its block.
-      const Range keys{0, for_products.config().reproducible
-                              ? sequence.keys
-                              : sequence.visible(queries.end - 1).end};
-      const auto scores = view(addends + problem.keys, {queries.size(), keys.size()});
-      run_matmul(for_products, rows_of(attention.q, head, queries),
-                 k.slice(0, 0, keys.size()).transposed(), scores,
-                 MatmulOptions<float>{.alpha = attention.scale});
-      for (Index i = 0; i < queries.size() && !keys.empty(); ++i) {
-        adjust_scores(attention, batch, head, first + i, keys, &scores(i, 0), addends);
+  /// Softcap, bias and masks for one query. Its max and its sum wait after its result.
+  void adjust(const Sequence& sequence, QueryRow row, Range keys, float* scores) const {
+    const float cap = attention_.softcap;
+    for (Index i = 0; i < keys.size() && cap > 0; ++i) scores[i] = cap * std::tanh(scores[i] / cap);
+    if (attention_.has_addends() && !keys.empty()) {
+      attention_.write_addends(sequence, row, keys, line_);
+      for (Index i = 0; i < keys.size(); ++i)
+        scores[i] = line_[i] == hidden ? hidden : scores[i] + line_[i];
+    }
+    hide_outside(sequence.visible(row.query), keys, scores);
+    if (!attention_.needs_sums()) return;
+    float max = std::numeric_limits<float>::lowest();
+    double sum = 0;
+    for (Index i = 0; i < keys.size(); ++i) max = std::max(max, scores[i]);
+    for (Index i = 0; i < keys.size(); ++i) sum += std::exp(scores[i] - max);
+    float* const after = Attention::row_of(results_, sequence, row).data + attention_.v.dim;
+    after[0] = max;
+    after[1] = static_cast<float>(sum);
+  }
+
+  void write_outputs(const Sequence& sequence) const {
+    const Index dim = attention_.v.dim;
+    attention_.clear_padding(sequence, {0, attention_.problem.heads});
+    for (Index index = 0; index < attention_.problem.heads * sequence.queries; ++index) {
+      const QueryRow row{index / sequence.queries, index % sequence.queries};
+      const float* const result = Attention::row_of(results_, sequence, row).data;
+      float share = 1;
+      if (attention_.needs_sums()) {
+        const float sum = attention_.conclude(sequence, row, result[dim], result[dim + 1]);
+        share = sum == 0 ? 0 : result[dim + 1] / sum;
       }
-      run_softmax(for_softmax, scores, scores);
-      run_matmul(for_products, scores, v.slice(0, 0, keys.size()), rows_of(result, head, queries),
-                 MatmulOptions<float>{});
+      const Matrix<float> out = Attention::row_of(attention_.out, sequence, row);
+      for (Index i = 0; i < dim; ++i) out(0, i) = result[i] * share;
     }
   }
-  run_copy(result, attention.out);
+
+ private:
+  float* carve_head(Carver& carver, const Cached& cached) const {
+    return carver.take<float>(copies_ ? checked_count<2>({attention_.problem.keys, cached.dim})
+                                      : 0);
+  }
+
+  static View<float, 4> carve_results(Carver& carver, const Attention& attention) {
+    Indices<4> extents = attention.out.extents();
+    extents[3] += 2;
+    float* const data = carver.take<float>(checked_count(extents));
+    return with_plain_strides(View<float, 4>(Unchecked{}, data, extents, dense_strides(extents)));
+  }
+
+  View<const float, 2> floats_of(const HeadGroup& group, const Cached& cached, float* copy) const {
+    const Range keys = group.sequence.read();
+    Matrix<const float> floats{copy, cached.dim, 1};
+    group.for_each_run(cached, keys, [&](AnyMatrix run, Index at, Index count) {
+      if (!copies_) return void(floats = run.as<float>());
+      widen_(run, {copy + at * cached.dim, cached.dim, 1}, count, cached.dim);
+    });
+    if (cached.is_scaled()) {
+      group.gather_scales(cached, keys, line_);
+      for (Index key = 0; key < keys.size(); ++key) {
+        for (Index i = 0; i < cached.dim; ++i) copy[key * cached.dim + i] *= line_[key];
+      }
+    }
+    return {Unchecked{}, floats.data, {keys.size(), cached.dim}, {floats.row, floats.col}};
+  }
+
+  const Attention& attention_;
+  ConvertKernel<float> widen_;
+  bool copies_;
+  Index block_;
+  float* line_;  ///< a value for each key
+  float* scores_;
+  float* keys_;
+  float* values_;
+  View<float, 4> results_;
+};
+
+template <class Products, class Softmax>
+void attend_in_parts(const Products& for_products, const Softmax& for_softmax,
+                     const Attention& attention, const CompositeSteps& steps,
+                     const HeadGroup& group) {
+  const Sequence& sequence = group.sequence;
+  const View<const float, 2> k = steps.keys(group);
+  const View<const float, 2> v = steps.values(group);
+  for (Index head = group.heads.begin; head < group.heads.end; ++head) {
+    for_each_range(sequence.queries, steps.block(), [&](Range queries) {
+      // From the first key, so that a row's softmax adds up alike whichever rows share its block.
+      Range keys = sequence.read();
+      if (!for_products.config().reproducible) keys.end = sequence.visible(queries.end - 1).end;
+      const View<float, 2> scores = steps.scores(queries, keys);
+      run_matmul(for_products, CompositeSteps::rows_of(attention.q, sequence, head, queries),
+                 k.slice(0, 0, keys.size()).transposed(), scores,
+                 MatmulOptions<float>{.alpha = attention.scale});
+      for (Index i = 0; i < queries.size(); ++i)
+        steps.adjust(sequence, {head, queries.begin + i}, keys, scores.data() + i * keys.size());
+      run_softmax(for_softmax, scores, scores);
+      run_matmul(for_products, scores, v.slice(0, 0, keys.size()),
+                 steps.results(sequence, head, queries), MatmulOptions<float>{});
+    });
+  }
+}
+
+/// `widen` converts K's and V's elements.
+template <class Products, class Softmax>
+[[gnu::noinline]] void sdpa_composite(const Products& for_products, const Softmax& for_softmax,
+                                      const Attention& attention, ConvertKernel<float> widen) {
+  const SdpaProblem& problem = attention.problem;
+  const Scratch scratch(1,
+                        [&](Carver& carver) { return CompositeSteps(carver, attention, widen); });
+  const CompositeSteps steps = scratch[0];
+  for (Index batch = 0; batch < problem.batch; ++batch) {
+    const Sequence sequence = attention.sequences[batch];
+    for (Index head = 0; head < problem.kv_heads && sequence.queries > 0; ++head) {
+      attend_in_parts(for_products, for_softmax, attention, steps,
+                      HeadGroup(attention, sequence, head, group_size(problem)));
+    }
+  }
+  // The parts may allocate too, so the output is written only once they have all run.
+  for (Index batch = 0; batch < problem.batch; ++batch)
+    steps.write_outputs(attention.sequences[batch]);
 }
 
 }  // namespace kdispatch::detail

@@ -5,127 +5,151 @@
 
 #include <algorithm>
 
+#include "kdispatch/detail/attention/cache_block.hpp"
 #include "kdispatch/detail/attention/chunks.hpp"
-#include "kdispatch/detail/kernels/convert.hpp"
-#include "kdispatch/detail/kernels/matmul.hpp"
-#include "kdispatch/detail/kernels/rows.hpp"
-#include "kdispatch/detail/runtime/scratch.hpp"
+#include "kdispatch/detail/attention/rounding.hpp"
+#include "kdispatch/detail/attention/toolbox.hpp"
 
 namespace kdispatch::detail {
 
 /// One worker's share of the decode kernel.
-template <class T, class B>
 class Decode {
  public:
-  Decode(Carver& carver, const Attention<B>& attention, Isa isa, Index rows, bool prefetches)
+  Decode(Carver& carver, const Attention& attention, const SdpaSchedule& schedule,
+         const AttentionToolbox& tools)
       : attention_(attention),
-        matmul_(matmul_kernels<T>(isa)),
-        cache_kernels_(stream_kernels<T, B>(isa)),
-        kernels_(attention_kernels<T>(isa)),
-        dim_(attention.problem.head_dim),
-        value_dim_(attention.problem.value_dim),
-        values_ahead_(prefetches ? 1 + 1024 / std::max<Index>(value_dim_ * sizeof(B), 1) : 0),
-        queries_(carver.take<T>(rows * dim_)),
-        scores_(carver.take<T>(rows * key_block)),
-        addends_(carver.take<T>(key_block)),
-        copy_(carver.take<T>(attention.k.strides()[3] == 1 && attention.v.strides()[3] == 1
-                                 ? 0
-                                 : key_block * std::max(dim_, value_dim_))),
-        total_(carver.take<T>(PartialSoftmax<T>::elements(rows, value_dim_))),
-        part_(carver.take<T>(PartialSoftmax<T>::elements(rows, value_dim_))) {}
+        schedule_(schedule),
+        tools_(tools),
+        rounds_(schedule.rounds_decode),
+        products_(rounds_ ? tools.cache.integers : tools.cache.floats),
+        key_block_(schedule.decode_keys_for(schedule.decode_rows)),
+        dim_(attention.k.dim),
+        value_dim_(attention.v.dim),
+        queries_(carve<float>(carver, schedule.band_rows, dim_)),
+        scores_(carve<float>(carver, schedule.decode_rows, key_block_ + spare_scores)),
+        query_codes_(carve<std::int32_t>(carver, rounds_ ? schedule.band_rows : 0, dim_ / 2)),
+        weight_codes_(
+            carve<std::int32_t>(carver, rounds_ ? schedule.decode_rows : 0, key_block_ / 2 + 1)),
+        query_scales_(carver.take<float>(schedule.band_rows)),
+        weight_scales_(carver.take<float>(schedule.decode_rows)),
+        addends_(carver.take<float>(key_block_)),
+        keys_(carver, attention.k, key_block_),
+        values_(carver, attention.v, key_block_),
+        total_(carver.take<float>(partial_elements(schedule.band_rows, value_dim_))),
+        part_(carver.take<float>(partial_elements(schedule.band_rows, value_dim_))) {}
 
-  /// All of `all_rows`' keys on this worker.
-  void run(const HeadGroup<B>& group, Range all_rows) const {
-    const Range rows = group.real(all_rows);
-    load_queries(group, rows);
-    finish_chunks<T>(attention_, group, all_rows, [&](Index chunk, Range keys) {
-      return attend(group, rows, keys, chunk == 0 ? total_ : part_);
+  /// All the keys on this worker.
+  void run(const Unit& unit) const {
+    load_queries(unit);
+    const Range all = unit.first.sight(unit.rows).any;
+    finish_chunks(attention_, tools_.softmax, unit, all, [&](Index chunk, Range keys) {
+      return attend(unit, keys, all.end, chunk == 0 ? total_ : part_);
     });
   }
 
-  /// Some keys of rows that are real, into the `PartialSoftmax` at `memory`.
-  void run_chunk(const HeadGroup<B>& group, Range rows, Range keys, T* memory) const {
-    load_queries(group, rows);
-    attend(group, rows, keys, memory);
+  /// Some keys, into the `PartialSoftmax` at `memory`.
+  void run_chunk(const Unit& unit, Range keys, float* memory) const {
+    load_queries(unit);
+    attend(unit, keys, unit.first.sequence.read().end, memory);
   }
 
  private:
-  /// Long enough for the kernels' streams through K and V to reach the memory's speed.
-  static constexpr Index key_block = least_decode_chunk;
+  template <class T>
+  static Matrix<T> carve(Carver& carver, Index rows, Index cols) {
+    return {carver.take<T>(rows * padded_stride<T>(cols)), padded_stride<T>(cols), 1};
+  }
 
-  void load_queries(const HeadGroup<B>& group, Range rows) const {
-    const T scale = attention_.scale;
-    group.for_each(rows, [&](Index i, QueryRow row) {
-      const Matrix<const T> q = head_of(attention_.q, group.batch, row.head).from(row.query, 0);
-      for (Index j = 0; j < dim_; ++j) queries_[i * dim_ + j] = q(0, j) * scale;
+  void load_queries(const Unit& unit) const {
+    const float scale = attention_.scale;
+    unit.for_each([&](Index i, QueryRow row) {
+      const Matrix<const float> q = Attention::row_of(attention_.q, unit.first.sequence, row);
+      if (q.col == 1) return tools_.softmax.scale(q.data, nullptr, scale, &queries_(i, 0), dim_);
+      for (Index j = 0; j < dim_; ++j) queries_(i, j) = q(0, j) * scale;
     });
-  }
-
-  /// Calls `body(kernels, rows)` on `count` rows of K or V, or on a copy of them whose elements are
-  /// contiguous, with the kernels that read that type.
-  template <class Body>
-  void with_contiguous(Matrix<const B> rows, Index count, Index dim, const Body& body) const {
-    if (rows.col == 1 || dim == 0) return body(cache_kernels_, rows);
-    const Matrix<T> copy{copy_, dim, 1};
-    if constexpr (Half<B>) {
-      cache_kernels_.widen(rows, copy, count, dim);
-    } else {
-      cache_kernels_.copy(rows, copy, count, dim);
+    if (rounds_) {
+      tools_.cache.round(queries_, unit.all_rows(), dim_, query_limit(dim_), query_codes_,
+                         query_scales_);
     }
-    body(matmul_, Matrix<const T>(copy));
   }
 
-  PartialSoftmax<T> attend(const HeadGroup<B>& group, Range rows, Range chunk, T* memory) const {
-    const PartialSoftmax<T> state(memory, rows.size(), value_dim_);
+  /// While it reads K it prefetches V, and then the keys that follow: the next head's, or those of
+  /// the next block short of `last`.
+  PartialSoftmax attend(const Unit& unit, Range chunk, Index last, float* memory) const {
+    const PartialSoftmax state(memory, unit.all_rows(), value_dim_);
     state.clear();
-    const Matrix<const T> queries{queries_, dim_, 1};
-    const Matrix<T> scores{scores_, key_block, 1};
-    for (Index first = chunk.begin; first < chunk.end; first += key_block) {
-      const Range keys{first, std::min(first + key_block, chunk.end)};
-      const auto score = [&](const auto& kernels, auto k) {
-        kernels.dot(
-            {rows.size(), keys.size(), dim_, queries, k.transposed(), scores, k.row != dim_});
-      };
-      const auto add_values = [&](const auto& kernels, auto v) {
-        kernels.sweep({rows.size(), value_dim_, keys.size(), scores, v, state.values(),
-                       v.row != value_dim_, false, values_ahead_ * v.row});
-      };
-
-      with_contiguous(group.k.from(first, 0), keys.size(), dim_, score);
-      group.for_each(rows, [&](Index i, QueryRow row) {
-        adjust(group, row, keys, &scores(i, 0));
-        kernels_.weigh_row(&scores(i, 0), keys.size(), state.row(i));
-      });
-      with_contiguous(group.v.from(first, 0), keys.size(), value_dim_, add_values);
+    CacheBlock k = keys_;
+    CacheBlock v = values_;
+    const auto ahead = [&](const CacheBlock& next) {
+      return schedule_.prefetches ? next.in_place() : CacheRows{};
+    };
+    const Index rows = unit.rows.size();
+    const AnyMatrix queries = rounds_ ? AnyMatrix(query_codes_) : queries_;
+    const AnyMatrix weights = rounds_ ? AnyMatrix(weight_codes_) : scores_;
+    const Index block = schedule_.decode_keys_for(rows);
+    Range keys = chunk.from(chunk.begin, block);
+    k.list(unit.first, keys);
+    while (keys.begin < chunk.end) {
+      const Range next = Range{0, keys.end < chunk.end ? chunk.end : last}.from(keys.end, block);
+      for (Index head = 0; head < unit.band; ++head) {
+        const HeadGroup group = unit.first.after(head);
+        const Index top = head * rows;
+        v.list(group, keys);
+        products_.score({rows, dim_, queries.from(top, 0), nullptr, k.take_rows(tools_.cache),
+                         scores_, ahead(v)});
+        weigh(group, unit.rows, keys, k.scales(), v.scales(), state, top);
+        head + 1 < unit.band ? k.list(group.after(1), keys) : k.list(unit.first, next);
+        products_.add_values({rows, value_dim_, weights, weight_scales_, v.take_rows(tools_.cache),
+                              state.values().from(top, 0), ahead(k)});
+      }
+      keys = next;
     }
     return state;
   }
 
-  /// Softcap, bias and masks for one query.
-  void adjust(const HeadGroup<B>& group, QueryRow row, Range keys, T* scores) const {
-    if (attention_.softcap > 0) kernels_.softcap(scores, 1, keys.size(), attention_.softcap);
-    const KeyRun run = group.run_of(row);
-    if (!run.plain) {
-      attention_.write_addends(group.batch, row.head, row.query, keys, addends_);
-      kernels_.add_or_hide(scores, addends_, 1, keys.size());
-    }
-    hide_outside(run.keys, keys, scores);
+  /// From the scores of K's codes to the weights of V's. The rows start at `top` in their unit.
+  void weigh(const HeadGroup& group, Range rows, Range keys, const float* k_scales,
+             const float* v_scales, const PartialSoftmax& state, Index top) const {
+    const AttentionKernels<float>& kernels = tools_.softmax;
+    const Index count = keys.size();
+    const bool scaled = k_scales != nullptr;
+    group.for_each(rows, [&](Index i, QueryRow row) {
+      float* const scores = &scores_(i, 0);
+      if (scaled)
+        kernels.scale(scores, k_scales, rounds_ ? query_scales_[top + i] : 1, scores, count);
+      if (attention_.softcap > 0) kernels.softcap(scores, 1, count, attention_.softcap);
+      const KeyRun run = group.run_of(row);
+      if (!run.plain) {
+        attention_.write_addends(group.sequence, row, keys, addends_);
+        kernels.add_or_hide(scores, addends_, 1, count);
+      }
+      hide_outside(run.keys, keys, scores);
+      kernels.weigh_row(scores, count, state.row(top + i));
+      if (scaled) kernels.scale(scores, v_scales, 1, scores, count);
+    });
+    if (rounds_)
+      tools_.cache.round(scores_, rows.size(), count, weight_limit, weight_codes_, weight_scales_);
   }
 
-  const Attention<B>& attention_;
-  const MatmulKernels<T>& matmul_;
-  const StreamKernels<T, B>& cache_kernels_;
-  const AttentionKernels<T>& kernels_;
+  const Attention& attention_;
+  const SdpaSchedule& schedule_;
+  const AttentionToolbox& tools_;
+  bool rounds_;
+  const DecodeKernels& products_;
+  Index key_block_;  ///< at most
   Index dim_;
   Index value_dim_;
-  Index values_ahead_;  ///< how many rows of V ahead it prefetches
 
-  T* queries_;
-  T* scores_;
-  T* addends_;
-  T* copy_;
-  T* total_;
-  T* part_;
+  Matrix<float> queries_;
+  Matrix<float> scores_;
+  Matrix<std::int32_t> query_codes_;
+  Matrix<std::int32_t> weight_codes_;
+  float* query_scales_;
+  float* weight_scales_;
+  float* addends_;
+  CacheBlock keys_;
+  CacheBlock values_;
+  float* total_;
+  float* part_;
 };
 
 }  // namespace kdispatch::detail

@@ -5,7 +5,8 @@
 #include <cstring>
 
 #include "kdispatch/detail/attention/attention.hpp"
-#include "kdispatch/detail/kernels/rows.hpp"
+#include "kdispatch/detail/kernels/attention.hpp"
+#include "kdispatch/detail/runtime/scratch.hpp"
 #include "kdispatch/detail/runtime/workers.hpp"
 
 namespace kdispatch::detail {
@@ -31,40 +32,46 @@ inline Index leading_flags(const bool* flags, Index count, bool value) {
   return other != nullptr ? static_cast<const bool*>(other) - flags : count;
 }
 
-/// The heads that differ in their mask or their bias.
-template <class B>
-Index masked_heads(const Attention<B>& attention) {
-  const bool differ = (attention.mask.data() != nullptr && attention.mask.strides()[1] != 0) ||
-                      (attention.bias.data() != nullptr && attention.bias.strides()[1] != 0);
-  return differ ? attention.problem.heads : 1;
+/// Room for `attention.runs`. Heads share theirs unless they differ in their mask or their bias.
+inline View<KeyRun, 3> carve_key_runs(Carver& carver, const Attention& attention) {
+  if (!attention.has_addends()) return {};
+  const Indices<3> extents{attention.q.extent(0),
+                           attention.masks_differ_by_head() ? attention.problem.heads : 1,
+                           attention.sequences.tokens};
+  KeyRun* const data = carver.take<KeyRun>(checked_count(extents));
+  return with_plain_strides(View<KeyRun, 3>(Unchecked{}, data, extents, dense_strides(extents)));
 }
 
-/// Fills in `attention.runs`, but for the padding.
-template <class B>
-void find_key_runs(const Attention<B>& attention, KeyRun* runs,
-                   const AttentionKernels<float>& kernels, Workers workers) {
-  const Index queries = attention.problem.queries;
-  const Index lines = attention.problem.batch * attention.run_heads * queries;
-  const Index tasks = std::clamp<Index>(bounded_volume(lines, attention.problem.keys) >> 17, 1,
-                                        tasks_per_thread * workers.count);
+inline KeyRun find_key_run(const Attention& attention, const Sequence& sequence, QueryRow row,
+                           const AttentionKernels<float>& kernels) {
+  KeyRun run{sequence.visible(row.query), true};
+  if (attention.mask.data() != nullptr && !run.keys.empty()) {
+    const Matrix<const bool> mask = Attention::row_of(attention.mask, sequence, row);
+    run = left_by(run, mask.data, mask.col, false, true, leading_flags);
+  }
+  if (attention.bias.data() != nullptr && !run.keys.empty()) {
+    const Matrix<const float> bias = Attention::row_of(attention.bias, sequence, row);
+    run = left_by(run, bias.data, bias.col, hidden, 0.0F, kernels.leading);
+  }
+  return run;
+}
+
+/// Fills in `attention.runs`, but for the padding. Each task takes its share of every sequence.
+inline void find_key_runs(const Attention& attention, const AttentionKernels<float>& kernels,
+                          Workers workers) {
+  const View<KeyRun, 3>& runs = attention.runs;
+  const Index tasks = std::clamp<Index>(bounded_volume(runs.size(), attention.problem.keys) >> 17,
+                                        1, tasks_per_thread * workers.count);
   workers.for_each(tasks, [&](Index task, int /*worker*/) {
-    const Range mine = even_part(lines, tasks, task);
-    for (Index line = mine.begin; line < mine.end; ++line) {
-      const Index query = line % queries;
-      const Index head = line / queries % attention.run_heads;
-      const Index batch = line / queries / attention.run_heads;
-      const Sequence sequence = attention.sequence(batch);
-      if (query >= sequence.queries) continue;
-      KeyRun run{sequence.visible(query), true};
-      if (attention.mask.data() != nullptr && !run.keys.empty()) {
-        run = left_by(run, &attention.mask(batch, head, query, 0), attention.mask.strides()[3],
-                      false, true, leading_flags);
+    for (Index batch = 0; batch < attention.sequences.count; ++batch) {
+      const Sequence sequence = attention.sequences[batch];
+      const Range mine =
+          even_part(runs.extent(1) * sequence.queries, tasks, (task + batch) % tasks);
+      for (Index line = mine.begin; line < mine.end; ++line) {
+        const QueryRow row{line / sequence.queries, line % sequence.queries};
+        runs(batch, row.head, sequence.first_query + row.query) =
+            find_key_run(attention, sequence, row, kernels);
       }
-      if (attention.bias.data() != nullptr && !run.keys.empty()) {
-        run = left_by(run, &attention.bias(batch, head, query, 0), attention.bias.strides()[3],
-                      hidden, 0.0F, kernels.leading);
-      }
-      runs[line] = run;
     }
   });
 }

@@ -1,5 +1,4 @@
-// The driver of `Path::Simd` and `Path::Tiled`. A unit is a block of the queries that meet one KV
-// head, and a task is a unit or one chunk of its keys.
+// The driver of `Path::Simd` and `Path::Tiled`.
 #pragma once
 
 #include <optional>
@@ -7,105 +6,102 @@
 
 #include "kdispatch/detail/attention/decode.hpp"
 #include "kdispatch/detail/attention/key_runs.hpp"
+#include "kdispatch/detail/attention/pieces.hpp"
 #include "kdispatch/detail/attention/prefill.hpp"
-#include "kdispatch/detail/runtime/scratch.hpp"
 #include "kdispatch/detail/runtime/workers.hpp"
 
 namespace kdispatch::detail {
 
-/// The kernels that the plan may use.
-template <class T, class B>
 class AttentionWorker {
  public:
-  AttentionWorker(Carver& carver, const Attention<B>& attention, const SdpaPlan& plan, Isa isa)
-      : problem_(attention.problem) {
-    const Index rows = plan.schedule.block_rows;
-    if (!plan.decode) prefill_.emplace(carver, attention, isa, rows, plan.schedule.prefetches);
-    if (plan.decode || plan.schedule.decodes_short) {
-      decode_.emplace(carver, attention, isa, std::min(rows, most_stream_rows),
-                      plan.decode && plan.schedule.prefetches);
+  AttentionWorker(Carver& carver, const Attention& attention, const SdpaSchedule& schedule,
+                  const AttentionToolbox& tools)
+      : attention_(attention), tools_(tools) {
+    if (schedule.prefill_rows > 0) prefill_.emplace(carver, attention, schedule, tools);
+    if (schedule.decode_rows > 0) decode_.emplace(carver, attention, schedule, tools);
+  }
+
+  /// Runs `some` of a sequence's pieces.
+  void run(const Sequence& sequence, const SequencePieces& pieces, Range some) const {
+    const SequenceCut& cut = pieces.cut;
+    const SdpaProblem& problem = attention_.problem;
+    const Index heads = group_size(problem);
+    for (Index piece = some.begin; piece < some.end; ++piece) {
+      const Index index = piece / cut.chunks;
+      const Index chunk = piece % cut.chunks;
+      const Range band = Range{0, problem.kv_heads}.from(index / cut.blocks * cut.band, cut.band);
+      // Under a causal mask the last block is the longest, so it goes first.
+      const Index block = cut.blocks - 1 - index % cut.blocks;
+      if (block == 0 && chunk == 0)
+        attention_.clear_padding(sequence, {band.begin * heads, band.end * heads});
+      const HeadGroup group(attention_, sequence, band.begin, heads);
+      const Unit unit{group, band.size(),
+                      group.rows().from(block * cut.block_rows, cut.block_rows)};
+      if (unit.rows.empty()) continue;
+      if (cut.chunks > 1) {
+        run_chunk(unit, pieces, index, chunk);
+      } else {
+        with_kernel(cut, [&](const auto& kernel) { kernel.run(unit); });
+      }
     }
   }
 
-  /// Calls `body(kernel)` with the one for that group.
+ private:
   template <class Body>
-  void with_kernel(const HeadGroup<B>& group, const Body& body) const {
-    SdpaProblem alone = problem_;
-    alone.queries = group.sequence.queries;
-    const bool is_short = takes_decode_kernel(alone) && group.size <= most_stream_rows;
-    decode_ && (!prefill_ || is_short) ? body(*decode_) : body(*prefill_);
+  void with_kernel(const SequenceCut& cut, const Body& body) const {
+    if (cut.decodes && decode_) body(*decode_);
+    if (!cut.decodes && prefill_) body(*prefill_);
   }
 
- private:
-  const SdpaProblem& problem_;
-  std::optional<Prefill<T, B>> prefill_;
-  std::optional<Decode<T, B>> decode_;
+  /// Whoever ends a unit's last chunk merges them all.
+  void run_chunk(const Unit& unit, const SequencePieces& pieces, Index index, Index chunk) const {
+    const SequenceCut& cut = pieces.cut;
+    const auto memory = [&](Index each) {
+      return pieces.partials + (index * cut.chunks + each) * cut.chunk_elements(attention_.problem);
+    };
+    const Range all = unit.first.sight(unit.rows).any;
+    if (const Range keys = key_chunk(all, chunk); !keys.empty() || chunk == 0)
+      with_kernel(cut, [&](const auto& kernel) { kernel.run_chunk(unit, keys, memory(chunk)); });
+    if (pieces.pending[index].fetch_sub(1, std::memory_order_acq_rel) > 1) return;
+    finish_chunks(attention_, tools_.softmax, unit, all, [&](Index each, Range /*keys*/) {
+      return PartialSoftmax(memory(each), unit.all_rows(), attention_.problem.value_dim);
+    });
+  }
+
+  const Attention& attention_;
+  const AttentionToolbox& tools_;
+  std::optional<Prefill> prefill_;
+  std::optional<Decode> decode_;
 };
 
-template <class T, class B>
-[[gnu::noinline]] void sdpa_native(Attention<B> attention, const SdpaPlan& plan, Isa isa,
-                                   Workers workers) {
-  const SdpaProblem& problem = attention.problem;
-  const SdpaSchedule& schedule = plan.schedule;
-  const Index chunks = schedule.chunks;
-  const Index units = problem.batch * problem.kv_heads * schedule.blocks;
-  const auto group_of = [&](Index unit) { return HeadGroup<B>(attention, unit / schedule.blocks); };
-  const auto rows_of = [&](Index unit) {  // under a causal mask the last block is the longest
-    const Index block = schedule.blocks - 1 - unit % schedule.blocks;
-    return Range{0, problem.queries * attention.group()}.from(block * schedule.block_rows,
-                                                              schedule.block_rows);
-  };
-
-  attention.run_heads = masked_heads(attention);
-  const Index elements = PartialSoftmax<T>::elements(schedule.block_rows, problem.value_dim);
+/// `work` is that of all the sequences. It is a template so that it compiles only if called.
+template <class T>
+[[gnu::noinline]] void sdpa_native(Attention attention, const SdpaSchedule& schedule, double work,
+                                   const AttentionToolbox& tools, Workers workers) {
   const Scratch scratch(workers.count, [&](Carver& carver) {
-    return AttentionWorker<T, B>(carver, attention, plan, isa);
+    return AttentionWorker(carver, attention, schedule, tools);
   });
   const Scratch shared(1, [&](Carver& carver) {
-    const Index runs =
-        attention.has_addends() ? problem.batch * attention.run_heads * problem.queries : 0;
-    return std::pair{
-        carver.take<T>(schedule.most_chunks > 1 ? units * schedule.most_chunks * elements : 0),
-        carver.take<KeyRun>(runs)};
+    return std::pair{Pieces(carver, attention.problem, schedule),
+                     carve_key_runs(carver, attention)};
   });
-  T* const partials = shared[0].first;
+  const Pieces pieces = shared[0].first;
+  workers = workers.at_most(schedule.threads);
   if (attention.has_addends()) {
-    find_key_runs(attention, shared[0].second, attention_kernels<T>(isa), workers);
     attention.runs = shared[0].second;
+    find_key_runs(attention, tools.softmax, workers);
   }
+  pieces.fill(attention.sequences, work);
 
-  if (chunks == 1) {
-    // Small units share their set-up.
-    const Index tasks = std::min<Index>(units, 32 * workers.count);
-    return workers.for_each(tasks, [&](Index task, int worker) {
-      const AttentionWorker<T, B> kernels = scratch[worker];
-      const Range mine = even_part(units, tasks, task);
-      for (Index unit = mine.begin; unit < mine.end; ++unit) {
-        const HeadGroup<B> group = group_of(unit);
-        kernels.with_kernel(group, [&](const auto& kernel) { kernel.run(group, rows_of(unit)); });
-      }
-    });
-  }
-  workers.for_each(units * chunks, [&](Index task, int worker) {
-    const Index unit = schedule.interleaved ? task % units : task / chunks;
-    const Index chunk = schedule.interleaved ? task / units : task % chunks;
-    const HeadGroup<B> group = group_of(unit);
-    const Range rows = group.real(rows_of(unit));
-    if (rows.empty()) return;
-    const Range keys = key_chunk(group.sight(rows).any, chunk);
-    if (keys.empty() && chunk > 0) return;
-    scratch[worker].with_kernel(group, [&](const auto& kernel) {
-      kernel.run_chunk(group, rows, keys, partials + (unit * chunks + chunk) * elements);
+  // Small pieces share their set-up.
+  const Index tasks =
+      workers.count > 1 ? std::min<Index>(2 * pieces.count(), 32 * workers.count) : 1;
+  workers.for_each(tasks, [&](Index task, int worker) {
+    const AttentionWorker mine = scratch[worker];
+    pieces.for_each(task, tasks, [&](Index batch, const SequencePieces& of_sequence, Range some) {
+      mine.run(attention.sequences[batch], of_sequence, some);
     });
   });
-  workers.at_most(units * chunks / most_decode_chunks)
-      .for_each(units, [&](Index unit, int /*worker*/) {
-        const HeadGroup<B> group = group_of(unit);
-        finish_chunks<T>(attention, group, rows_of(unit), [&](Index chunk, Range /*keys*/) {
-          return PartialSoftmax<T>(partials + (unit * chunks + chunk) * elements,
-                                   group.real(rows_of(unit)).size(), problem.value_dim);
-        });
-      });
 }
 
 }  // namespace kdispatch::detail

@@ -12,33 +12,51 @@ namespace kdispatch::detail {
 /// Without a BLAS it is never used, but must still be a good config.
 inline constexpr Config on_blas{.path = has_blas ? Path::Blas : Path::Common};
 
-template <class D, class B, class T = float>
-void execute(const Call<D>& call, const Attention<B>& attention, const SdpaPlan& plan) {
-  if (attention.out.empty()) return;
-  constexpr PathSet paths = Call<D>::paths(OpKind::Sdpa, all_paths);
-
-  if constexpr (paths.simd || paths.tiled) {
-    if (plan.path == Path::Simd || plan.path == Path::Tiled)
-      return sdpa_native<T>(attention, plan, call.machine.isa, call.workers(plan));
+inline SdpaFacts facts_of(const Attention& attention, ElementType cache) {
+  const Sequences& sequences = attention.sequences;
+  const bool varies = sequences.is_ragged() || sequences.q_lengths.data() != nullptr;
+  const bool beside =
+      sequences.is_paged() || magnitude(attention.k.head) < magnitude(attention.k.rows.row);
+  SdpaFacts facts{.cache = cache,
+                  .paged = sequences.is_paged(),
+                  .interleaved = beside && !attention.masks_differ_by_head(),
+                  .may_round = attention.may_round,
+                  .most_queries = varies ? sequences.tokens : -1,
+                  .longest = 0,
+                  .work = 0};
+  for (Index batch = 0; batch < sequences.count && !attention.writes_nothing(); ++batch) {
+    const Sequence sequence = sequences[batch];
+    facts.longest = std::max(facts.longest, sequence.read().size());
+    facts.work += work_of(attention.problem, sequence);
   }
-  if constexpr (paths.blas) {
-    if (plan.path == Path::Blas) {
-      return sdpa_composite(Call(FixedConfig<on_blas>{}), call, attention);
-    }
-  }
-  if constexpr (paths.common) sdpa_composite(call, call, attention);
+  return facts;
 }
 
-template <class D, class B>
-void attend(const Call<D>& call, const Attention<B>& attention) {
+/// `B` is the type of K and V.
+template <class B, class D, class T = float>
+void execute(const Call<D>& call, const Attention& attention, const SdpaPlan& plan, double work) {
+  constexpr PathSet paths = Call<D>::paths(OpKind::Sdpa, all_paths);
+  if constexpr (paths.simd || paths.tiled) {
+    if (plan.path == Path::Simd || plan.path == Path::Tiled) {
+      const Isa isa = call.machine.isa;
+      const AttentionToolbox tools{attention_kernels<T>(isa), matmul_kernels<T>(isa),
+                                   cache_kernels<B>(isa), integer_kernels<T>(isa)};
+      return sdpa_native<T>(attention, plan.schedule, work, tools, call.workers(plan));
+    }
+  }
+  if constexpr (paths.blas) {
+    if (plan.path == Path::Blas)
+      return sdpa_composite(Call(FixedConfig<on_blas>{}), call, attention, common::convert<B, T>);
+  }
+  if constexpr (paths.common) sdpa_composite(call, call, attention, common::convert<B, T>);
+}
+
+template <class B, class D>
+void attend(const Call<D>& call, const Attention& attention) {
   const CallLog log;
-  const auto& strides = attention.k.strides();
-  SdpaFacts facts{Half<B>, attention.problem.kv_heads > 1 && strides[1] < strides[2], 0,
-                  attention.q_lengths.data() != nullptr};
-  for (Index batch = 0; batch < attention.problem.batch && !attention.out.empty(); ++batch)
-    facts.longest = std::max(facts.longest, attention.sequence(batch).keys);
+  const SdpaFacts facts = facts_of(attention, element_type_of<B>);
   const SdpaPlan plan = call.plan(attention.problem, facts);
-  execute(call, attention, plan);
+  if (!attention.writes_nothing()) execute<B>(call, attention, plan, facts.work);
   log.finish(attention.problem, plan);
 }
 
@@ -46,22 +64,17 @@ template <class D, class Q, class K, class V, class Out>
 void run_sdpa(const Call<D>& call, const View<Q, 4>& q, const View<K, 4>& k, const View<V, 4>& v,
               const View<Out, 4>& out, const SdpaOptions& options) {
   using B = std::remove_const_t<K>;
-  constexpr bool supported = InputOf<Q, float> &&
-                             (std::same_as<B, float> || Half<B>)&&InputOf<V, B> &&
-                             std::same_as<Out, float>;
+  constexpr bool supported =
+      InputOf<Q, float> && CacheElement<B> && InputOf<V, B> && std::same_as<Out, float>;
   static_assert(supported,
                 "kdispatch: sdpa takes a float q, a mutable float out, and k and v that are both "
-                "float, both bfloat16 or both float16");
-  if constexpr (supported) {
-    check_sdpa<B>(q, k, v, out, options);
-    attend(call, attention_of<B>(q, k, v, out, options));
-  }
+                "float, both bfloat16, both float16 or both int8_t");
+  if constexpr (supported) attend<B>(call, checked_attention<B>(q, k, v, out, options));
 }
 
 #ifdef KDISPATCH_SEPARATE_COMPILATION
-extern template void sdpa_native<float>(Attention<float>, const SdpaPlan&, Isa, Workers);
-extern template void sdpa_native<float>(Attention<bfloat16>, const SdpaPlan&, Isa, Workers);
-extern template void sdpa_native<float>(Attention<float16>, const SdpaPlan&, Isa, Workers);
+extern template void sdpa_native<float>(Attention, const SdpaSchedule&, double,
+                                        const AttentionToolbox&, Workers);
 #endif
 
 }  // namespace kdispatch::detail

@@ -39,6 +39,12 @@ void check_apart(const char* op, const char* output_name, const Output& output,
   if (overlap(output, input)) fail(op, ": ", output_name, " overlaps ", input_name);
 }
 
+template <class Output, class Input>
+void check_apart(const char* op, const char* output_name, const Output& output,
+                 const char* input_name, const std::optional<Input>& input) {
+  if (input) check_apart(op, output_name, output, input_name, *input);
+}
+
 /// An optional value for each of the output's `count` columns or channels, as one row.
 template <class T, class Output>
 Matrix<const T> checked_columns(const char* op, const char* name,

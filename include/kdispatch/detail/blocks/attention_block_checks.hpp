@@ -4,8 +4,10 @@
 #include <algorithm>
 
 #include "kdispatch/attention_block_options.hpp"
+#include "kdispatch/detail/attention/cache_checks.hpp"
 #include "kdispatch/detail/attention/checks.hpp"
 #include "kdispatch/detail/base/access.hpp"
+#include "kdispatch/detail/rows/ops.hpp"
 #include "kdispatch/detail/rows/rope.hpp"
 #include "kdispatch/plan/attention_block_plan.hpp"
 
@@ -23,9 +25,10 @@ template <class W>
 concept BlockWeights =
     WeightsOf<W, float> || WeightsOf<W, bfloat16> || WeightsOf<W, float16> || MayBeQuantized<W>;
 
-inline Index real_tokens(const AttentionBlockOptions& options, Index batch, Index seq) {
-  return options.sdpa.q_lengths ? (*options.sdpa.q_lengths)(batch) : seq;
-}
+struct CheckedBlock {
+  AttentionBlockProblem problem;
+  Sequences sequences;
+};
 
 inline AttentionBlockProblem checked_block_sizes(const View<const float, 3>& x,
                                                  const Indices<2>& qkv, const Indices<2>& out,
@@ -51,33 +54,46 @@ inline AttentionBlockProblem checked_block_sizes(const View<const float, 3>& x,
   check_extents(block_op, "y", y, {batch, seq, out[1]});
   if (options.qkv_bias) check_extents(block_op, "qkv_bias", *options.qkv_bias, {qkv[1]});
   if (options.out_bias) check_extents(block_op, "out_bias", *options.out_bias, {out[1]});
-  return {batch,
-          seq,
-          model_dim,
-          heads,
-          kv_heads,
-          head_dim,
-          options.cache ? options.cache->k.extent(2) : seq};
+  return {batch, seq, model_dim, heads, kv_heads, head_dim};
 }
 
-inline void check_cache(const AttentionBlockProblem& problem,
-                        const AttentionBlockOptions& options) {
-  const KvCache& cache = *options.cache;
-  const Index capacity = cache.k.extent(2);
-  const Indices<4> extents{problem.batch, problem.kv_heads, capacity, problem.head_dim};
-  check_extents(block_op, "cache.k", cache.k, extents);
-  check_extents(block_op, "cache.v", cache.v, extents);
-  check_lengths(block_op, "cache.lengths", cache.lengths, problem.batch, capacity);
-  if (options.sdpa.kv_lengths)
-    fail(block_op, ": kv_lengths must not be given with a cache, which has its own");
-
-  for (Index batch = 0; batch < problem.batch; ++batch) {
-    const Index added = real_tokens(options, batch, problem.seq);
-    if (added > capacity - cache.lengths(batch)) {
-      fail(block_op, ": the cache is full: sequence ", batch, " holds ", cache.lengths(batch),
-           " of ", capacity, " tokens, and the call adds ", added);
-    }
+/// Those of the norms and of the rotary embedding.
+inline void check_head_options(const AttentionBlockProblem& problem,
+                               const AttentionBlockOptions& options) {
+  if (options.q_norm) check_extents(block_op, "q_norm", *options.q_norm, {problem.head_dim});
+  if (options.k_norm) check_extents(block_op, "k_norm", *options.k_norm, {problem.head_dim});
+  check_epsilon(block_op, "norm_epsilon", options.norm_epsilon);
+  if (options.frequencies)
+    checked_rotation(block_op, *options.frequencies, options.rope, problem.head_dim);
+  if (options.positions) {
+    if (!options.frequencies) fail(block_op, ": positions are given, but no frequencies");
+    broadcast(block_op, "positions", *options.positions, Indices<2>{problem.batch, problem.seq});
   }
+}
+
+template <class T>
+Sequences checked_block_sequences(const AttentionBlockProblem& problem, const KvCacheOf<T>* cache,
+                                  const SdpaOptions& options) {
+  if (options.page_table || options.k_scales || options.v_scales)
+    fail(block_op, ": a page table and scales are given in a KvCacheOf, not in the sdpa options");
+  if (options.kv_lengths && cache != nullptr)
+    fail(block_op, ": kv_lengths must not be given with a cache, which has its own");
+  if (options.kv_lengths && options.q_offsets)
+    fail(block_op, ": kv_lengths must not be given with q_offsets, which give the keys too");
+  Sequences sequences = checked_queries(block_op, "x", problem.batch, problem.seq,
+                                        options.q_lengths, options.q_offsets);
+  if (cache != nullptr) {
+    set_cache(block_op, *cache, problem.kv_heads, problem.head_dim, problem.head_dim, sequences);
+  } else {
+    sequences.capacity = problem.seq;
+    sequences.packs_keys = sequences.is_ragged();
+    sequences.adds_queries = !options.kv_lengths;  // padding is no key
+    if (options.kv_lengths) set_kv_lengths(block_op, "kv_lengths", *options.kv_lengths, sequences);
+  }
+  set_score_options(block_op, options, problem.heads, sequences);
+  if (cache != nullptr)
+    check_pages(block_op, "cache.page_table", sequences, cache->k.extent(0), &Sequence::read);
+  return sequences;
 }
 
 template <class Output, class QkvWeights, class OutWeights>
@@ -85,11 +101,10 @@ void check_block_output(const char* name, const Output& output, const QkvWeights
                         const OutWeights& out_weights, const AttentionBlockOptions& options) {
   check_writable(block_op, name, output);
   const auto apart = [&](const char* input_name, const auto& input) {
-    if constexpr (requires { input.has_value(); }) {
-      if (input) check_apart(block_op, name, output, input_name, *input);
-    } else if constexpr (requires { input.data(); }) {  // packed weights own their memory
+    // Packed weights own their memory.
+    if constexpr (
+        requires { input.has_value(); } || requires { input.data(); })
       check_apart(block_op, name, output, input_name, input);
-    }
   };
   apart("qkv_weights", qkv_weights);
   apart("out_weights", out_weights);
@@ -97,45 +112,48 @@ void check_block_output(const char* name, const Output& output, const QkvWeights
   apart("out_bias", options.out_bias);
   apart("frequencies", options.frequencies);
   apart("positions", options.positions);
-  apart("mask", options.sdpa.mask);
-  apart("bias", options.sdpa.bias);
-  apart("kv_lengths", options.sdpa.kv_lengths);
-  apart("q_lengths", options.sdpa.q_lengths);
-  if (options.cache) apart("cache.lengths", options.cache->lengths);
+  apart("q_norm", options.q_norm);
+  apart("k_norm", options.k_norm);
+  for_each_input(options.sdpa, apart);
 }
 
-template <class QkvWeights, class OutWeights>
-AttentionBlockProblem checked_block(const View<const float, 3>& x, const QkvWeights& qkv_weights,
-                                    const OutWeights& out_weights, const View<float, 3>& y,
-                                    const AttentionBlockOptions& options) {
+/// `cache` may be null.
+template <class QkvWeights, class OutWeights, class T>
+CheckedBlock checked_block(const View<const float, 3>& x, const QkvWeights& qkv_weights,
+                           const OutWeights& out_weights, const KvCacheOf<T>* cache,
+                           const View<float, 3>& y, const AttentionBlockOptions& options) {
   AttentionBlockProblem problem =
       checked_block_sizes(x, {qkv_weights.extent(0), qkv_weights.extent(1)},
                           {out_weights.extent(0), out_weights.extent(1)}, y, options);
   if (options.quantize_activations && !MayBeQuantized<QkvWeights> && !MayBeQuantized<OutWeights>) {
     fail(block_op, ": quantize_activations is set, but neither of the weights is quantized");
   }
-  if (options.frequencies)
-    checked_rotation(block_op, *options.frequencies, options.rope, problem.head_dim);
-  if (options.positions) {
-    if (!options.frequencies) fail(block_op, ": positions are given, but no frequencies");
-    broadcast(block_op, "positions", *options.positions, Indices<2>{problem.batch, problem.seq});
-  }
-  check_sdpa_options(block_op, options.sdpa,
-                     {problem.batch, problem.heads, problem.seq, problem.keys});
-  if (options.cache) check_cache(problem, options);
+  if (options.cache) fail(block_op, ": a cache is given both as an argument and in the options");
+  check_head_options(problem, options);
+  const Sequences sequences = checked_block_sequences(problem, cache, options.sdpa);
+  problem.keys = sequences.capacity;
 
-  check_block_output("y", y, qkv_weights, out_weights, options);
+  const auto check_output = [&](const char* name, const auto& output) {
+    check_block_output(name, output, qkv_weights, out_weights, options);
+    if (cache == nullptr) return;
+    check_apart(block_op, name, output, "cache.lengths", cache->lengths);
+    check_apart(block_op, name, output, "cache.page_table", cache->page_table);
+  };
+  const auto check_beside_y = [&](const char* name, const auto& output) {
+    check_output(name, output);
+    check_apart(block_op, name, output, "x", x);
+    check_apart(block_op, name, output, "y", y);
+  };
+  check_output("y", y);
   check_apart_or_same(block_op, "y", y, "x", x);
-  if (options.cache) {
-    for (const auto& [name, part] :
-         {std::pair{"cache.k", options.cache->k}, {"cache.v", options.cache->v}}) {
-      check_block_output(name, part, qkv_weights, out_weights, options);
-      check_apart(block_op, name, part, "x", x);
-      check_apart(block_op, name, part, "y", y);
-    }
-    check_apart(block_op, "cache.k", options.cache->k, "cache.v", options.cache->v);
+  if (options.sdpa.log_sum_exp) check_beside_y("log_sum_exp", *options.sdpa.log_sum_exp);
+  if (cache != nullptr) {
+    for_each_output(*cache, [&](const char* name, const auto& output) {
+      check_beside_y(name, output);
+      check_apart(block_op, name, output, "log_sum_exp", options.sdpa.log_sum_exp);
+    });
   }
-  return problem;
+  return {problem, sequences};
 }
 
 }  // namespace kdispatch::detail

@@ -1,7 +1,9 @@
-// The kernels that read or write 16-bit floats, under the contract of matmul.hpp.
+// The kernels that read or write 16-bit floats or 8-bit rows, under the contract of matmul.hpp.
 #pragma once
 
-#include <type_traits>
+#include <cmath>
+#include <cstdint>
+#include <limits>
 
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/float16.hpp"
@@ -21,20 +23,25 @@ struct HalfKernels {
   void (*narrow)(AnyMatrix from, Matrix<B> to, Index rows, Index cols);
 };
 
+template <class To>
+using ConvertKernel = void (*)(AnyMatrix from, Matrix<To> to, Index rows, Index cols);
+
+/// Of a row of 8-bit codes with that largest magnitude. Unless it is positive, the codes are 0.
+template <class T>
+T row_scale(T largest) {
+  return std::isfinite(largest) ? largest / 127 : std::numeric_limits<T>::quiet_NaN();
+}
+
+/// Writes the codes of a contiguous row, and returns their scale.
+template <class T>
+using RowQuantizer = T (*)(const T* x, std::int8_t* codes, Index count);
+
+// Defined in simd/tables.hpp.
 template <class B>
 const HalfKernels<B>& half_kernels(Isa isa);
-
-/// For drivers that take B in any type: the table whose `dot` and `sweep` read it.
-template <class T, class B>
-using StreamKernels = std::conditional_t<Half<B>, HalfKernels<B>, MatmulKernels<T>>;
-
-template <class T, class B>
-const StreamKernels<T, B>& stream_kernels(Isa isa) {
-  if constexpr (Half<B>) {
-    return half_kernels<B>(isa);
-  } else {
-    return matmul_kernels<T>(isa);
-  }
-}
+template <class T>
+ConvertKernel<T> copy_kernel(Isa isa);
+template <class T>
+RowQuantizer<T> row_quantizer(Isa isa);
 
 }  // namespace kdispatch::detail

@@ -68,10 +68,9 @@ struct StreamBlock {
   Index depth = 0;
   Matrix<const T> a{};
   AnyMatrix b{};
-  Matrix<T> sums{};     ///< column stride 1
-  bool gapped = false;  ///< whether B is short runs with gaps, which the hardware does not prefetch
+  Matrix<T> sums{};       ///< column stride 1
   bool in_order = false;  ///< whether a sweep must take the rows of B in order
-  Index distance = 0;     ///< as in `Upcoming`
+  Index distance = 0;     ///< for dot products, as in `Upcoming`
 };
 
 template <class T>

@@ -1,4 +1,4 @@
-// The contract of the row kernels, attention's softmax and the rotary embedding.
+// The contract of the row kernels and the rotary embedding.
 #pragma once
 
 #include <bit>
@@ -73,35 +73,6 @@ struct Candidate {
 template <class T>
 using Sieve = Index (*)(const T* x, Index count, Index k, Candidate<T>* kept);
 
-/// Online softmax: for each query, the largest score so far, the sum of exp(score - max), and the
-/// values weighted likewise. `max` starts at the lowest finite number.
-template <class T>
-struct RunningSoftmax {
-  T* max;
-  T* sum;
-  T* values;
-  Index value_dim;
-};
-
-/// A panel here is [depth, panel_width], with a query in each column; `cols` is whole vectors.
-template <class T>
-struct AttentionKernels {
-  /// Makes column j of the panel `scale` times the contiguous `rows[j]`.
-  void (*rows_to_panel)(const T* const* rows, Index count, Index depth, T scale, T* panel);
-  /// Writes each column of the panel, divided by its sum, to `rows[j]`; zeros for a sum of 0.
-  void (*panel_to_rows)(const RunningSoftmax<T>& state, T* const* rows, Index count);
-  /// These two take a panel, or one row of any length. An addend of -inf hides any score.
-  void (*softcap)(T* scores, Index rows, Index cols, T cap);
-  void (*add_or_hide)(T* scores, const T* addends, Index rows, Index cols);
-  /// How many elements at the start equal `value`.
-  Index (*leading)(const T* x, Index count, T value);
-  /// Hides the keys of column j that are outside [first[j], end[j]).
-  void (*hide_outside)(T* scores, Index keys, Index cols, const T* first, const T* end);
-  /// Turn scores into weights, and rescale the state to the new max: for a panel, and for a row.
-  void (*weigh_panel)(T* scores, Index keys, Index cols, const RunningSoftmax<T>& state);
-  void (*weigh_row)(T* scores, Index keys, const RunningSoftmax<T>& state);
-};
-
 template <class T>
 struct RopeKernels {
   /// On entry, `sines` holds the angles as fractions of a turn in [-0.5, 0.5].
@@ -119,8 +90,6 @@ template <class T>
 const AcrossKernels<T>& across_kernels(Isa isa);
 template <class T>
 Sieve<T> sieve(Isa isa);
-template <class T>
-const AttentionKernels<T>& attention_kernels(Isa isa);
 template <class T>
 const RopeKernels<T>& rope_kernels(Isa isa);
 

@@ -33,7 +33,7 @@ template <class Steps, class T>
     for (Index row = 0; row < rows.size() && sweeps; ++row)
       std::fill_n(&sums(row, 0), cols.size(), T{0});
     (sweeps ? kernels.sweep : kernels.dot)({rows.size(), cols.size(), ks.size(), a,
-                                            item.b.from(ks.begin, cols.begin), sums, false,
+                                            item.b.from(ks.begin, cols.begin), sums,
                                             schedule.in_order, schedule.distance});
   };
 

@@ -20,15 +20,18 @@ namespace common {
 template <class From, class To>
 void convert(AnyMatrix from, Matrix<To> to, Index rows, Index cols) {
   for (Index row = 0; row < rows; ++row) {
-    for (Index col = 0; col < cols; ++col)
-      to(row, col) = static_cast<To>(from.as<From>()(row, col));
+    const Matrix<const From> source = from.as<From>().from(row, 0);
+    if constexpr (std::same_as<From, To>) {
+      if (source.col == 1 && to.col == 1) {
+        std::copy_n(source.data, cols, to.from(row, 0).data);
+        continue;
+      }
+    }
+    for (Index col = 0; col < cols; ++col) to(row, col) = static_cast<To>(source(0, col));
   }
 }
 
 }  // namespace common
-
-template <class To>
-using ConvertKernel = void (*)(AnyMatrix from, Matrix<To> to, Index rows, Index cols);
 
 template <class From, class To, std::size_t Rank>
 void convert_matrices(RowLayout<Rank, 2> layout, const From* from, To* to, ConvertKernel<To> kernel,
@@ -51,25 +54,29 @@ void convert_matrices(RowLayout<Rank, 2> layout, const From* from, To* to, Conve
   });
 }
 
-template <class From, class To, class D, std::size_t Rank>
+/// A copy has a kernel only for floats, whose transposes it speeds up.
+template <OpKind Kind, class From, class To, class D>
+ConvertKernel<To> convert_kernel(const Call<D>& call, const Plan& plan) {
+  constexpr PathSet paths = Call<D>::paths(Kind, row_paths);
+  if constexpr (paths.simd && (std::same_as<From, float> || std::same_as<To, float>)) {
+    if (!paths.common || plan.path == Path::Simd) {
+      if constexpr (Half<From>) return half_kernels<From>(call.machine.isa).widen;
+      if constexpr (Half<To>) return half_kernels<To>(call.machine.isa).narrow;
+      if constexpr (std::same_as<From, To>) return copy_kernel<To>(call.machine.isa);
+    }
+  }
+  return common::convert<From, To>;
+}
+
+template <OpKind Kind, class From, class To, class D, std::size_t Rank>
 void convert_checked(const Call<D>& call, const std::type_identity_t<View<const From, Rank>>& from,
                      const View<To, Rank>& to) {
   using B = std::conditional_t<Half<From>, From, To>;
   const CallLog log;
   const RowLayout<Rank, 2> layout{to.extents(), {from.strides(), to.strides()}};
-  const RowProblem problem{OpKind::Convert, layout.rows(), layout.cols(), element_type_of<B>};
+  const RowProblem problem{Kind, layout.rows(), layout.cols(), element_type_of<B>};
   const Plan plan = call.plan(problem);
-
-  constexpr PathSet paths = Call<D>::paths(OpKind::Convert, row_paths);
-  ConvertKernel<To> kernel = nullptr;
-  if constexpr (paths.common) kernel = common::convert<From, To>;
-  if constexpr (paths.simd) {
-    if (!paths.common || plan.path == Path::Simd) {
-      const HalfKernels<B>& kernels = half_kernels<B>(call.machine.isa);
-      if constexpr (Half<From>) kernel = kernels.widen;
-      if constexpr (Half<To>) kernel = kernels.narrow;
-    }
-  }
+  const ConvertKernel<To> kernel = convert_kernel<Kind, From, To>(call, plan);
   if (!to.empty()) {
     convert_matrices(layout, from.data(), to.data(), kernel, plan.tasks, call.workers(plan));
   }
@@ -92,7 +99,7 @@ void run_convert(const Call<D>& call, const View<From, Rank>& from, const View<T
   check_apart("convert", "to", to, "from", from);
   if constexpr (supported) {
     constexpr std::size_t rank = std::max<std::size_t>(Rank, 2);
-    convert_checked<Source>(call, with_rank<rank>(from), with_rank<rank>(to));
+    convert_checked<OpKind::Convert, Source>(call, with_rank<rank>(from), with_rank<rank>(to));
   }
 }
 

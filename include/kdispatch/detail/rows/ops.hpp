@@ -18,14 +18,18 @@ void run_softmax(const Call<D>& call, const X& x, const Y& y) {
   run_rows<OpKind::Softmax>(call, y, kernel, 0, x);
 }
 
+inline void check_epsilon(const char* op, const char* name, double epsilon) {
+  if (!(epsilon >= 0) || std::isinf(epsilon))
+    fail(op, ": ", name, " is ", epsilon, ", expected a finite number that is not negative");
+}
+
 /// The parameters are gamma and, for layer norm, beta: a value for each column.
 template <OpKind Kind, class D, class X, class T, std::size_t Rank, class... Parameters>
 void run_norm(const Call<D>& call, double epsilon, const X& x, const View<T, Rank>& y,
               const Parameters&... parameters) {
   const char* const op = name_of(Kind, op_kind_names).data();
   check_row_op(op, x, y);
-  if (!(epsilon >= 0) || std::isinf(epsilon))
-    fail(op, ": epsilon is ", epsilon, ", expected a finite number that is not negative");
+  check_epsilon(op, "epsilon", epsilon);
   const char* name = "gamma";
   ((check_extents(op, name, parameters, {y.extents()[Rank - 1]}),
     check_apart(op, "y", y, name, parameters), name = "beta"),

@@ -2,12 +2,9 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstdint>
 #include <numbers>
-#include <span>
-#include <vector>
 
 #include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/detail/kernels/rows.hpp"
@@ -20,16 +17,11 @@
 
 namespace kdispatch::detail {
 
-/// [batch, heads, tokens, dim] on both sides. `to` may be exactly `from`.
-struct RopeJob {
-  View<const float, 4> from;
-  View<float, 4> to;
-  bool rotates = true;  ///< or else it only copies
-};
-
 struct Rotation {
   View<const float, 1> frequencies;
-  bool interleaved = false;
+  RopeOptions options;
+
+  bool interleaved() const { return options.style == RopeStyle::Interleaved; }
 };
 
 template <class T>
@@ -46,32 +38,37 @@ class Rotator {
 
   void turn_to(std::int64_t position) const {
     // Whole turns are dropped in double precision: in float, position 100,000 would be 0.004 off.
-
     const double turns_per_frequency = static_cast<double>(position) * (std::numbers::inv_pi / 2);
     for (Index pair = 0; pair < pairs_; ++pair) {
       const double turns = turns_per_frequency * rotation_.frequencies(pair);
       const auto fraction = static_cast<T>(turns - std::nearbyint(turns));
-      if (rotation_.interleaved) {
+      if (rotation_.interleaved()) {
         sines_[2 * pair] = -fraction;
         sines_[2 * pair + 1] = fraction;
       } else {
         sines_[pair] = fraction;
       }
     }
-    kernels_.sin_cos(sines_, cosines_, rotation_.interleaved ? 2 * pairs_ : pairs_);
+    const Index count = rotation_.interleaved() ? 2 * pairs_ : pairs_;
+    kernels_.sin_cos(sines_, cosines_, count);
+    const T magnitude = rotation_.options.magnitude;
+    for (Index i = 0; i < count && magnitude != 1; ++i) {
+      sines_[i] *= magnitude;
+      cosines_[i] *= magnitude;
+    }
   }
 
-  void apply(const RopeJob& job, Index batch, Index token) const {
-    const Index from_step = job.from.strides()[3];
-    const Index to_step = job.to.strides()[3];
-    const Index rotated = job.rotates ? 2 * pairs_ : 0;
-    for (Index head = 0; head < job.from.extents()[1]; ++head) {
-      const T* from = &job.from(batch, head, token, 0);
-      T* const output = &job.to(batch, head, token, 0);
+  void apply(const View<const T, 4>& x, const View<T, 4>& y, Index batch, Index token) const {
+    const Index from_step = x.strides()[3];
+    const Index to_step = y.strides()[3];
+    const Index rotated = 2 * pairs_;
+    for (Index head = 0; head < x.extents()[1]; ++head) {
+      const T* from = &x(batch, head, token, 0);
+      T* const output = &y(batch, head, token, 0);
       T* const to = to_step == 1 ? output : head_;
       for (Index i = 0; i < dim_ && from_step != 1; ++i) head_[i] = from[i * from_step];
       if (from_step != 1) from = head_;
-      (rotation_.interleaved ? kernels_.rotate_neighbours : kernels_.rotate_halves)(
+      (rotation_.interleaved() ? kernels_.rotate_neighbours : kernels_.rotate_halves)(
           from, to, sines_, cosines_, rotated);
       if (from != to) std::copy(from + rotated, from + dim_, to + rotated);
       for (Index i = 0; i < dim_ && to_step != 1; ++i) output[i * to_step] = head_[i];
@@ -88,17 +85,14 @@ class Rotator {
   T* head_;
 };
 
-/// Plans and runs checked jobs that share their batch, tokens and dim. `position(batch, token)`
-/// gives each token's.
-template <class D, class Position, class T = float>
-void rotate_jobs(const Call<D>& call, std::span<const RopeJob> jobs, const Rotation& rotation,
-                 const Position& position) {
+/// For arguments that have been checked. `positions` has been broadcast.
+template <class D, class T = float>
+void rotate(const Call<D>& call, const View<const float, 4>& x, const View<float, 4>& y,
+            const Rotation& rotation, const View<const std::int64_t, 2>& positions) {
   const CallLog log;
-  const Indices<4> extents = jobs[0].from.extents();
+  const Indices<4> extents = x.extents();
   const Index tokens = extents[0] * extents[2];
-  Index heads = 0;
-  for (const RopeJob& job : jobs) heads += job.from.extents()[1];
-  const RowProblem problem{OpKind::Rope, tokens, heads * extents[3]};
+  const RowProblem problem{OpKind::Rope, tokens, extents[1] * extents[3]};
   const Plan plan = call.plan(problem);
 
   constexpr PathSet paths = Call<D>::paths(OpKind::Rope, row_paths);
@@ -116,8 +110,8 @@ void rotate_jobs(const Call<D>& call, std::span<const RopeJob> jobs, const Rotat
     const Rotator<T> rotator = scratch[worker];
     const Range mine = even_part(tokens, plan.tasks, task);
     for (Index token = mine.begin; token < mine.end; ++token) {
-      rotator.turn_to(position(token / extents[2], token % extents[2]));
-      for (const RopeJob& job : jobs) rotator.apply(job, token / extents[2], token % extents[2]);
+      rotator.turn_to(positions(token / extents[2], token % extents[2]));
+      rotator.apply(x, y, token / extents[2], token % extents[2]);
     }
   });
   log.finish(problem, plan);
@@ -132,7 +126,9 @@ inline Rotation checked_rotation(const char* op, const View<const float, 1>& fre
   if (options.style != RopeStyle::HalfSplit && options.style != RopeStyle::Interleaved) {
     fail(op, ": style ", static_cast<int>(options.style), " is not a RopeStyle");
   }
-  return {frequencies, options.style == RopeStyle::Interleaved};
+  if (!std::isfinite(options.magnitude))
+    fail(op, ": magnitude is ", options.magnitude, ", expected a finite number");
+  return {frequencies, options};
 }
 
 template <class D>
@@ -146,21 +142,7 @@ void run_rope(const Call<D>& call, const View<const float, 4>& x,
   const Rotation rotation = checked_rotation(op, frequencies, options, x.extent(3));
   check_apart(op, "y", y, "positions", positions);
   check_apart(op, "y", y, "frequencies", frequencies);
-  rotate_jobs(call, std::array{RopeJob{x, y}}, rotation, each_position);
-}
-
-inline std::vector<float> usual_frequencies(Index dim, double base) {
-  if (dim < 0 || dim % 2 != 0) {
-    fail("rope_frequencies: dim is ", dim, ", expected an even number that is not negative");
-  }
-  if (!(base > 0) || std::isinf(base)) {
-    fail("rope_frequencies: base is ", base, ", expected a finite positive number");
-  }
-  std::vector<float> frequencies;
-  for (Index i = 0; i < dim; i += 2) {
-    frequencies.push_back(static_cast<float>(std::pow(base, -volume(i) / volume(dim))));
-  }
-  return frequencies;
+  rotate(call, x, y, rotation, each_position);
 }
 
 }  // namespace kdispatch::detail

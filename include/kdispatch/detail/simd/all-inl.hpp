@@ -6,6 +6,7 @@
 #include "kdispatch/detail/runtime/best_isa.hpp"
 
 #if HWY_TARGET & KDISPATCH_HWY_TARGETS
+#include "kdispatch/detail/simd/attention/integers-inl.hpp"
 #include "kdispatch/detail/simd/attention/softmax-inl.hpp"
 #include "kdispatch/detail/simd/conv/pool-inl.hpp"
 #include "kdispatch/detail/simd/conv/winograd-inl.hpp"
@@ -26,6 +27,7 @@
 #undef KDISPATCH_CODECS_INL
 #undef KDISPATCH_CONVERT_INL
 #undef KDISPATCH_COPY_INL
+#undef KDISPATCH_DECODE_INL
 #undef KDISPATCH_DEPTHWISE_INL
 #undef KDISPATCH_DOT_INL
 #undef KDISPATCH_DOT_PRODUCTS_INL
@@ -40,6 +42,7 @@
 #undef KDISPATCH_HALF_INL
 #undef KDISPATCH_IMPLICIT_INL
 #undef KDISPATCH_INSTRUCTIONS_INL
+#undef KDISPATCH_INTEGERS_INL
 #undef KDISPATCH_LOOKAHEAD_INL
 #undef KDISPATCH_LOWP_MULTIPLY_INL
 #undef KDISPATCH_LOWP_PACK_INL
@@ -53,7 +56,9 @@
 #undef KDISPATCH_PLATFORM_INL
 #undef KDISPATCH_POOL_INL
 #undef KDISPATCH_QUANTIZE_INL
+#undef KDISPATCH_QUANTIZE_ROWS_INL
 #undef KDISPATCH_ROPE_INL
+#undef KDISPATCH_ROUND_INL
 #undef KDISPATCH_ROWS_INL
 #undef KDISPATCH_SCALES_INL
 #undef KDISPATCH_SIEVE_INL

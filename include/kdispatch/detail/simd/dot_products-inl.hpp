@@ -120,6 +120,21 @@ HWY_INLINE V add_lanes(V sum, [[maybe_unused]] V addend) {
   }
   return from_native(hn::DFromV<V>(), total);
 }
+
+/// sum + both products of each lane's 16-bit integers.
+template <bool Dot, class V>
+HWY_INLINE V add_short_pairs(V sum, V a, V b) {
+  if constexpr (!Dot) return add_lanes<32>(sum, multiply_pairs<32>(a, b));
+  auto total = native(sum);
+#if HWY_TARGET == HWY_AVX2
+  asm("%{vex%} vpdpwssd" KDISPATCH_OPERANDS(0, 1, 2)
+      : "+x"(total)
+      : "x"(native(b)), "x"(native(a)));
+#elif HWY_TARGET == HWY_AVX3
+  asm("vpdpwssd" KDISPATCH_OPERANDS(0, 1, 2) : "+v"(total) : "v"(native(b)), "v"(native(a)));
+#endif
+  return from_native(hn::DFromV<V>(), total);
+}
 #undef KDISPATCH_ARM
 #undef KDISPATCH_X86
 #undef KDISPATCH_X86_INTO

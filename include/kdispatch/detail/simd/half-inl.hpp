@@ -1,6 +1,6 @@
-// Loads and stores that convert between 16-bit floats and float vectors, with the bits of the
-// scalar conversions. Highway's own would not do: 1.0.3 truncates to bfloat16, and none promises
-// float16's infinity and NaN.
+// Loads and stores that convert between narrow elements and vectors of 32 bits, with the bits of
+// the scalar conversions. Highway's own would not do: 1.0.3 truncates to bfloat16, and none
+// promises float16's infinity and NaN.
 #ifndef KDISPATCH_HALF_INL
 #define KDISPATCH_HALF_INL
 
@@ -13,6 +13,13 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 /// For the bits of as many 16-bit floats as `D` has lanes.
 template <class D>
 using HalfBits = hn::Rebind<std::uint16_t, D>;
+
+/// How an element that is narrower than a lane is loaded and stored.
+template <class B>
+using BitsOf = std::conditional_t<std::is_integral_v<B>, B, std::uint16_t>;
+
+template <class B, class D>
+concept Narrower = sizeof(B) < sizeof(hn::TFromD<D>);
 
 template <class D>
 HWY_INLINE hn::Vec<D> widened_by_fields(D d, hn::Vec<HalfBits<D>> halves) {
@@ -31,8 +38,14 @@ HWY_INLINE hn::Vec<D> widened_by_fields(D d, hn::Vec<HalfBits<D>> halves) {
 }
 
 template <class B, class D>
-HWY_INLINE hn::Vec<D> widened(D d, hn::Vec<HalfBits<D>> halves) {
-  if constexpr (std::is_same_v<B, bfloat16>) {
+HWY_INLINE hn::Vec<D> widened(D d, hn::Vec<hn::Rebind<BitsOf<B>, D>> halves) {
+  if constexpr (std::is_integral_v<B>) {
+    return hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), halves));
+  } else if constexpr (!Half<B>) {  // two bytes, which stay two integers
+    const hn::Repartition<std::int16_t, D> shorts;
+    const hn::Rebind<std::int8_t, decltype(shorts)> bytes;
+    return hn::BitCast(d, hn::PromoteTo(shorts, hn::BitCast(bytes, halves)));
+  } else if constexpr (std::is_same_v<B, bfloat16>) {
     return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), halves)));
   } else if constexpr (converts_float16 && lanes_in<D> == lanes<float>) {
     return widen_float16(d, halves);
@@ -73,8 +86,10 @@ HWY_INLINE hn::Vec<HalfBits<D>> narrowed_by_fields(D d, hn::Vec<D> vector) {
 }
 
 template <class B, class D>
-HWY_INLINE hn::Vec<HalfBits<D>> narrowed([[maybe_unused]] D d, hn::Vec<D> vector) {
-  if constexpr (target_isa == Isa::Scalar) {
+HWY_INLINE auto narrowed([[maybe_unused]] D d, hn::Vec<D> vector) {
+  if constexpr (std::is_integral_v<B>) {
+    return hn::DemoteTo(hn::Rebind<B, D>(), hn::NearestInt(vector));
+  } else if constexpr (target_isa == Isa::Scalar) {
     return hn::Set(HalfBits<D>(), B(hn::GetLane(vector)).bits());
   } else if constexpr (std::is_same_v<B, float16> && converts_float16 &&
                        lanes_in<D> == lanes<float> && target_isa != Isa::Neon) {
@@ -98,8 +113,8 @@ HWY_INLINE hn::Vec<D> load_by_shuffle(D d, const bfloat16* from) {
   return hn::BitCast(d, hn::TableLookupBytesOr0(twice, hn::BitCast(bytes, hn::Load(du, order))));
 }
 
-// In these four, `B` is the type of `D`'s lanes, or a 16-bit float if that is float. Edges have the
-// lane order of `load_edge`.
+// In these four, `B` is the type of `D`'s lanes, or a narrower one that `widened` takes. Edges have
+// the lane order of `load_edge`.
 
 /// A loop that has a `SpareRegister` for a constant may say so, and load faster.
 template <bool SpareRegister = false, class D, class B>
@@ -107,8 +122,9 @@ HWY_INLINE hn::Vec<D> load_as(D d, const B* from) {
   if constexpr (SpareRegister && std::is_same_v<B, bfloat16> && target_isa == Isa::Avx2 &&
                 lanes_in<D> == 8) {
     return load_by_shuffle(d, from);
-  } else if constexpr (Half<B>) {
-    return widened<B>(d, hn::LoadU(HalfBits<D>(), reinterpret_cast<const std::uint16_t*>(from)));
+  } else if constexpr (Narrower<B, D>) {
+    return widened<B>(
+        d, hn::LoadU(hn::Rebind<BitsOf<B>, D>(), reinterpret_cast<const BitsOf<B>*>(from)));
   } else {
     return hn::LoadU(d, from);
   }
@@ -116,9 +132,9 @@ HWY_INLINE hn::Vec<D> load_as(D d, const B* from) {
 
 template <class D, class B>
 HWY_INLINE hn::Vec<D> load_edge_as(D d, const B* from, Index count) {
-  if constexpr (Half<B>) {
+  if constexpr (Narrower<B, D>) {
     return widened<B>(
-        d, load_edge(HalfBits<D>(), reinterpret_cast<const std::uint16_t*>(from), count));
+        d, load_edge(hn::Rebind<BitsOf<B>, D>(), reinterpret_cast<const BitsOf<B>*>(from), count));
   } else {
     return load_edge(d, from, count);
   }
@@ -126,8 +142,9 @@ HWY_INLINE hn::Vec<D> load_edge_as(D d, const B* from, Index count) {
 
 template <class D, class B>
 HWY_INLINE void store_as(hn::Vec<D> vector, D d, B* to) {
-  if constexpr (Half<B>) {
-    hn::StoreU(narrowed<B>(d, vector), HalfBits<D>(), reinterpret_cast<std::uint16_t*>(to));
+  if constexpr (Narrower<B, D>) {
+    hn::StoreU(narrowed<B>(d, vector), hn::Rebind<BitsOf<B>, D>(),
+               reinterpret_cast<BitsOf<B>*>(to));
   } else {
     hn::StoreU(vector, d, to);
   }
@@ -135,8 +152,9 @@ HWY_INLINE void store_as(hn::Vec<D> vector, D d, B* to) {
 
 template <class D, class B>
 HWY_INLINE void store_edge_as(hn::Vec<D> vector, D d, B* to, Index count) {
-  if constexpr (Half<B>) {
-    store_edge(narrowed<B>(d, vector), HalfBits<D>(), reinterpret_cast<std::uint16_t*>(to), count);
+  if constexpr (Narrower<B, D>) {
+    store_edge(narrowed<B>(d, vector), hn::Rebind<BitsOf<B>, D>(), reinterpret_cast<BitsOf<B>*>(to),
+               count);
   } else {
     store_edge(vector, d, to, count);
   }

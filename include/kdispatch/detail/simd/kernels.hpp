@@ -2,6 +2,7 @@
 // kdispatch::compiled.
 #pragma once
 
+#include "kdispatch/detail/kernels/attention.hpp"
 #include "kdispatch/detail/kernels/conv.hpp"
 #include "kdispatch/detail/kernels/convert.hpp"
 #include "kdispatch/detail/kernels/lowp.hpp"

@@ -72,6 +72,11 @@ HWY_INLINE Vec<T> splat(T value) {
   return hn::Set(Tag<T>(), value);
 }
 
+template <class T, class V>
+HWY_INLINE Vec<T> cast_to(V vector) {
+  return hn::BitCast(Tag<T>(), vector);
+}
+
 template <class V>
 HWY_INLINE auto sum_of(V vector) {
   return hn::GetLane(hn::SumOfLanes(hn::DFromV<V>(), vector));

@@ -2,6 +2,7 @@
 // linkage, which breaks the one-definition rule in a header.
 #pragma once
 
+#include "kdispatch/detail/kernels/attention.hpp"
 #include "kdispatch/detail/kernels/conv.hpp"
 #include "kdispatch/detail/kernels/convert.hpp"
 #include "kdispatch/detail/kernels/gate.hpp"
@@ -85,9 +86,21 @@ KDISPATCH_LOOK_UP(GateKernel<T>, gate_kernel, gate_row)
 KDISPATCH_LOOK_UP(Sieve<T>, sieve, sift_row)
 KDISPATCH_LOOK_UP(Quantizer<T>, quantizer, quantize_block)
 KDISPATCH_LOOK_UP(const AttentionKernels<T>&, attention_kernels, attention_table)
+KDISPATCH_LOOK_UP(ConvertKernel<T>, copy_kernel, copy_any)
+KDISPATCH_LOOK_UP(RowQuantizer<T>, row_quantizer, quantize_one_row)
 KDISPATCH_LOOK_UP(const RopeKernels<T>&, rope_kernels, rope_table)
 KDISPATCH_LOOK_UP(const ConvKernels<T>&, conv_kernels, conv_table)
 KDISPATCH_LOOK_UP(const PoolKernels<T>&, pool_kernels, pool_table)
+
+template <class B>
+CacheKernels cache_kernels(Isa isa) {
+  KDISPATCH_RETURN_FOR(isa, cache_table_for<B>())
+}
+
+template <class T>
+IntegerKernels integer_kernels(Isa isa) {
+  KDISPATCH_RETURN_FOR(isa, integer_table_for<T>())
+}
 
 template <ElementType Type>
 LowpKernels lowp_kernels_for(Isa isa, LhsForm lhs) {

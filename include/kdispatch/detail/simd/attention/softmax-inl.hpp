@@ -1,7 +1,8 @@
-// What attention needs between its two products, which are the matmul tiles.
+// What attention needs between its two products.
 #ifndef KDISPATCH_SOFTMAX_INL
 #define KDISPATCH_SOFTMAX_INL
 
+#include "kdispatch/detail/kernels/attention.hpp"
 #include "kdispatch/detail/simd/copy-inl.hpp"
 #include "kdispatch/detail/simd/rows/rows-inl.hpp"
 
@@ -148,9 +149,25 @@ void weigh_row(T* scores, Index keys, const RunningSoftmax<T>& state) {
 }
 
 template <class T>
+void scale_by(const T* x, const T* factors, T factor, T* y, Index count) {
+  for_each_span<T>(count, [&](auto span) KDISPATCH_LAMBDA {
+    const Vec<T> all =
+        factors != nullptr ? hn::Mul(span.load(factors), splat(factor)) : splat(factor);
+    span.store(hn::Mul(span.load(x), all), y);
+  });
+}
+
+template <class T>
+void blend(const T* a, T a_share, const T* b, T b_share, T* y, Index count) {
+  for_each_span<T>(count, [&](auto span) KDISPATCH_LAMBDA {
+    span.store(hn::MulAdd(span.load(a), splat(a_share), hn::Mul(span.load(b), splat(b_share))), y);
+  });
+}
+
+template <class T>
 inline constexpr AttentionKernels<T> attention_table{
-    rows_to_panel<T>, panel_to_rows<T>, softcap<T>,     add_or_hide<T>,
-    count_leading<T>, hide_outside<T>,  weigh_panel<T>, weigh_row<T>};
+    rows_to_panel<T>, panel_to_rows<T>, softcap<T>,   add_or_hide<T>, count_leading<T>,
+    hide_outside<T>,  weigh_panel<T>,   weigh_row<T>, scale_by<T>,    blend<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -19,11 +19,6 @@ HWY_INLINE Vec<T> load_words(const std::byte* group, Index col) {
   return hn::LoadU(Tag<T>(), reinterpret_cast<const T*>(group) + col);
 }
 
-template <class T, class V>
-HWY_INLINE Vec<T> cast_to(V vector) {
-  return hn::BitCast(Tag<T>(), vector);
-}
-
 /// For a codec that leaves zero points to the end of a run, or has none.
 struct NoOrigin {};
 

@@ -78,7 +78,11 @@ class DotTile {
       KDISPATCH_UNROLL
       for (int i = 0; i < held_count; ++i) {
         Vec<T>& sum = sums_[holds_a ? i : j][holds_a ? j : i];
-        sum = hn::MulAdd(held[i], passing, sum);
+        if constexpr (std::is_integral_v<T>) {
+          sum = B::mul_add(sum, held[i], passing);
+        } else {
+          sum = hn::MulAdd(held[i], passing, sum);
+        }
       }
     }
   }
@@ -100,7 +104,6 @@ HWY_NOINLINE void dot_tiles(const StreamBlock<T>& shared) {
     for (int c = 0; c < Cols; ++c) {
       cols[c] = std::min(first + c * apart, block.cols - 1);
       b[c] = block.b.template as<B>().data + cols[c] * block.b.col;
-      if (block.gapped && cols[c] + 1 < block.cols) prefetch_run(b[c] + block.b.col, block.depth);
     }
     for (Index top = 0; top < block.rows; top += Rows) {
       const Index row = std::min(top, block.rows - Rows);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "kdispatch/detail/simd/matmul/codecs-inl.hpp"
+#include "kdispatch/detail/simd/rows/quantize_rows-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
@@ -24,17 +25,6 @@ template <class Code, class V>
 HWY_INLINE void store_codes(V codes, std::byte* row, Index at) {
   const hn::Rebind<Code, hn::DFromV<V>> d;
   hn::StoreU(hn::DemoteTo(d, codes), d, reinterpret_cast<Code*>(row) + at);
-}
-
-/// The largest magnitude, or one that is not finite if any element is not.
-template <class T>
-HWY_INLINE T range_of(const T* from, Index count) {
-  const hn::RebindToSigned<Tag<T>> di;
-  // As integers, magnitudes keep their order, and NaN comes last.
-  auto sizes = hn::BitCast(di, splat<T>(least_quantized_range));
-  for (Index at = 0; at < count; at += lanes<T>)
-    sizes = hn::Max(sizes, hn::BitCast(di, hn::Abs(hn::LoadU(Tag<T>(), from + at))));
-  return std::bit_cast<T>(max_of(sizes));
 }
 
 /// Stores the codes of `count` elements times `factor`, and returns the sums of their lanes. With
@@ -61,7 +51,7 @@ template <class Codec, class T = float, class Code = typename Codec::Element>
 void quantize_row(const T* a, Index k, Index run, std::byte* codes, Matrix<RunSummary> summaries) {
   for_each_padded<T>(a, k, run, 0, [&](const T* from, Index first) KDISPATCH_LAMBDA {
     RunSummary& summary = *std::exchange(summaries.data, summaries.data + summaries.col);
-    const T largest = range_of(from, run);
+    const T largest = largest_magnitude(from, run, least_quantized_range);
     if (!std::isfinite(largest)) {
       std::memset(codes + first * sizeof(Code), 0, run * sizeof(Code));
       summary = {std::numeric_limits<T>::quiet_NaN(), 0, 0};
@@ -93,7 +83,7 @@ void round_chunks(const T* a, Index k, int bias, Matrix<RoundedChunk> chunks) {
   static constexpr std::array<T, Block> zeros{};
   for (Index first = 0; first < k; first += Block) {
     const Index start = first % chunk_depth;
-    const T largest = range_of(a + first, Block);
+    const T largest = largest_magnitude(a + first, Block, least_quantized_range);
     const bool finite = std::isfinite(largest);
     const T* const from = finite ? a + first : zeros.data();
     const Vec<T> factor = splat<T>(finite ? 127 / largest : 0);

@@ -35,10 +35,11 @@ class LowpTile {
 
   /// Where the tile reads A and B, and what it prefetches.
   struct Cursor {
-    Index a;
-    Index b;
-    Index next;
-    Index next_step;
+    Index a = 0;
+    Index b = 0;
+    Index next = 0;
+    Index next_step = 0;
+    Index a_step = Codec::parts * sizeof(Sum);
   };
 
   HWY_INLINE void sum_plain(const LowpBlock& block, Cursor at, Index groups) {
@@ -50,6 +51,14 @@ class LowpTile {
     for_each_sum([&](int r, int v) KDISPATCH_LAMBDA {
       hn::StoreU(cast_to<float>(sums_[r][v]), Tag<float>(), total(r, v));
     });
+  }
+
+  /// In place of the block's sums, each starts from `start(v)` and goes to `finish(r, v, sum)`.
+  template <class Start, class Finish>
+  HWY_INLINE void sum_between(const Start& start, Cursor at, Index groups, const Finish& finish) {
+    for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = start(v); });
+    accumulate(at, groups, {});
+    for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { finish(r, v, sums_[r][v]); });
   }
 
   /// The registers hold the sums of one run. Their scaled totals stay in L1.
@@ -154,6 +163,7 @@ class LowpTile {
   }
 
   HWY_INLINE void prefetch(Index at) const {
+    if constexpr (requires { Codec::in_cache; }) return;
     constexpr bool into_l1 = Rows < 3 || target_isa == Isa::Avx512;
     KDISPATCH_UNROLL
     for (int s = 0; s < strips; ++s) __builtin_prefetch(b_[s] + at, 0, into_l1 ? 3 : 2);
@@ -170,7 +180,7 @@ class LowpTile {
       at.next += at.next_step;
       KDISPATCH_UNROLL
       for (int part = 0; part < parts; ++part) step(at, part, origins);
-      at.a += parts * Index{sizeof(Sum)};
+      at.a += at.a_step;
       at.b += group_bytes;
     } while (--groups > 0);
     // Or else GCC keeps a second copy of each sum through the loop, for the code after it.

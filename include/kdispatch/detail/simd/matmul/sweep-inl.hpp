@@ -67,11 +67,6 @@ HWY_INLINE void sweep_rows(const StreamBlock<T>& block, Index first, Index apart
   const auto [sums, sums_row, unit] = block.sums;
   const B* const b = block.b.template as<B>().data + first * block.b.row;
   const Index b_step = apart * block.b.row;
-  for (int k = 0; k < Depth && block.gapped && first + k * apart + 1 < block.depth; ++k) {
-    prefetch_run(b + k * b_step + block.b.row, block.cols);
-  }
-  for (int k = 0; k < Depth && target_isa == Isa::Avx512 && block.distance > 0; ++k)
-    prefetch_run(b + k * b_step + block.distance, block.cols);
   const Index rows = block.rows;
   const Index cols = block.cols;
   Index col = 0;

@@ -1,4 +1,4 @@
-// Copies of a matrix that convert between float and a 16-bit float.
+// Copies of a matrix that convert between float and a narrower type.
 #ifndef KDISPATCH_CONVERT_INL
 #define KDISPATCH_CONVERT_INL
 
@@ -26,7 +26,7 @@ HWY_NOINLINE void convert_rows(Matrix<const From> from, Matrix<To> to, Index row
 /// A copy that converts nothing. Floats have a vector transpose.
 template <class T>
 HWY_INLINE void rearrange(Matrix<const T> from, Matrix<T> to, Index rows, Index cols) {
-  if constexpr (Half<T>) {
+  if constexpr (!Real<T>) {
     for (Index row = 0; row < rows; ++row) {
       for (Index col = 0; col < cols; ++col) to(row, col) = from(row, col);
     }
@@ -40,9 +40,9 @@ template <class From, class To>
 void convert_matrix(AnyMatrix any, Matrix<To> to, Index rows, Index cols) {
   Matrix<const From> from = any.as<From>();
   if (rows == 0 || cols == 0) return;
-  // Rows run the way in which the 16-bit elements lie closest.
-  const Index row_step = Half<From> ? from.row : to.row;
-  const Index col_step = Half<From> ? from.col : to.col;
+  // Rows run the way in which the narrow elements lie closest.
+  const Index row_step = Real<To> ? from.row : to.row;
+  const Index col_step = Real<To> ? from.col : to.col;
   if (rows > 1 && (cols == 1 || (col_step != 1 && magnitude(row_step) < magnitude(col_step)))) {
     from = from.transposed();
     to = to.transposed();
@@ -69,6 +69,11 @@ void convert_matrix(AnyMatrix any, Matrix<To> to, Index rows, Index cols) {
       if (to.col != 1) rearrange<To>(target, to.from(row, col), height, length);
     }
   }
+}
+
+template <class T>
+void copy_any(AnyMatrix from, Matrix<T> to, Index rows, Index cols) {
+  copy_matrix<T>(from.as<T>(), to, rows, cols);
 }
 
 template <class B>

@@ -1,0 +1,115 @@
+// The queries of a sequence that meet one KV head.
+#pragma once
+
+#include <algorithm>
+
+#include "kdispatch/detail/attention/attention.hpp"
+
+namespace kdispatch::detail {
+
+/// The keys that some queries may see, under all of the masks.
+struct Sight {
+  Range any;   ///< none of them sees a key outside these
+  Range all;   ///< if `plain`, each sees all of these
+  bool plain;  ///< whether each sees one run of keys, with nothing added to their scores
+};
+
+/// Its rows run over the real tokens and, within each, over the heads of the group, so that the
+/// rows of a block see nearly the same keys.
+class HeadGroup {
+ public:
+  HeadGroup(const Attention& attention, const Sequence& of_sequence, Index of_kv_head, Index size)
+      : sequence(of_sequence),
+        kv_head(of_kv_head),
+        heads{of_kv_head * size, (of_kv_head + 1) * size},
+        runs_(attention.runs) {}
+
+  /// That of the KV head so many further on.
+  HeadGroup after(Index count) const {
+    HeadGroup other = *this;
+    other.kv_head += count;
+    other.heads = {heads.begin + count * heads.size(), heads.end + count * heads.size()};
+    return other;
+  }
+
+  Range rows() const { return {0, sequence.queries * heads.size()}; }
+
+  KeyRun run_of(QueryRow row) const {
+    if (runs_.data() == nullptr) return {sequence.visible(row.query), true};
+    return runs_(sequence.batch, row.head, sequence.first_query + row.query);
+  }
+
+  /// Of `some` rows, which are not empty.
+  Sight sight(Range some) const {
+    if (runs_.data() == nullptr) {
+      const Range first = sequence.visible(some.begin / heads.size());
+      const Range last = sequence.visible((some.end - 1) / heads.size());
+      return {{first.begin, last.end}, {last.begin, first.end}, true};
+    }
+    Sight sight{{max_index, 0}, {0, max_index}, true};
+    for_each(some, [&](Index /*i*/, QueryRow row) {
+      const KeyRun run = run_of(row);
+      sight.all = {std::max(sight.all.begin, run.keys.begin),
+                   std::min(sight.all.end, run.keys.end)};
+      sight.plain &= run.plain;
+      if (run.keys.empty()) return;
+      sight.any = {std::min(sight.any.begin, run.keys.begin),
+                   std::max(sight.any.end, run.keys.end)};
+    });
+    if (sight.any.empty()) sight.any = {};
+    return sight;
+  }
+
+  /// Calls `body(i, row)` for each of `some` rows; `i` counts from 0.
+  template <class Body>
+  void for_each(Range some, const Body& body) const {
+    if (some.empty()) return;
+    QueryRow row{heads.begin + some.begin % heads.size(), some.begin / heads.size()};
+    for (Index i = 0; i < some.size(); ++i) {
+      body(i, row);
+      if (++row.head == heads.end) row = {heads.begin, row.query + 1};
+    }
+  }
+
+  /// Calls `body(rows, at, count)` for each run of K's or V's rows within a page. It holds `count`
+  /// of the `keys`, from the one at place `at` among them.
+  template <class Body>
+  void for_each_run(const Cached& cached, Range keys, const Body& body) const {
+    for_each_page(sequence.pages, keys, [&](Slot first, Range part) {
+      body(cached.from(first, kv_head), part.begin - keys.begin, part.size());
+    });
+  }
+
+  void gather_scales(const Cached& cached, Range keys, float* scales) const {
+    for_each_page(sequence.pages, keys, [&](Slot first, Range part) {
+      cached.copy_scales(&cached.scales(first.page, kv_head, first.slot), part.size(),
+                         scales + (part.begin - keys.begin));
+    });
+  }
+
+  const Sequence& sequence;
+  Index kv_head;
+  Range heads;
+
+ private:
+  const View<KeyRun, 3>& runs_;
+};
+
+/// The same rows of `band` groups, from `first` on. They all see the same keys.
+struct Unit {
+  HeadGroup first;
+  Index band;
+  Range rows;
+
+  Index all_rows() const { return band * rows.size(); }
+
+  /// Calls `body(i, row)` for each row, group by group.
+  template <class Body>
+  void for_each(const Body& body) const {
+    for (Index at = 0; at < band; ++at)
+      first.after(at).for_each(rows,
+                               [&](Index i, QueryRow row) { body(at * rows.size() + i, row); });
+  }
+};
+
+}  // namespace kdispatch::detail

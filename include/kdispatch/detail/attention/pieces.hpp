@@ -1,0 +1,100 @@
+// The pieces of work of all sequences in one list, and their division into tasks of equal work.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+
+#include "kdispatch/detail/attention/attention.hpp"
+#include "kdispatch/detail/runtime/scratch.hpp"
+
+namespace kdispatch::detail {
+
+/// It is positive if the sequence has any output, padding included.
+inline double work_of(const SdpaProblem& problem, const Sequence& sequence) {
+  const Index last = std::max<Index>(sequence.queries - 1, 0);
+  const Index seen = (sequence.visible(0).size() + sequence.visible(last).size()) / 2;
+  return sequence_work(problem, sequence.queries, sequence.read().size(), seen) +
+         volume(sequence.padded_queries);
+}
+
+struct SequencePieces {
+  SequenceCut cut;
+  Index first;  ///< among all pieces
+  double work_before;
+  /// If its keys are cut: the sums of each unit's chunks, and how many of those are yet to run.
+  float* partials;
+  std::atomic<Index>* pending;
+};
+
+class Pieces {
+ public:
+  Pieces(Carver& carver, const SdpaProblem& problem, const SdpaSchedule& schedule)
+      : problem_(problem),
+        schedule_(schedule),
+        list_(carver.take<SequencePieces>(problem.batch + 1)),
+        partials_(carver.take<float>(schedule.partial_elements)),
+        pending_(carver.take<std::atomic<Index>>(schedule.partial_elements /
+                                                 partial_elements(1, problem.value_dim))) {}
+
+  void fill(const Sequences& sequences, double all_work) const {
+    SequencePieces next{{}, 0, 0, partials_, pending_};
+    for (Index batch = 0; batch < problem_.batch; ++batch) {
+      SequencePieces& mine = list_[batch] = next;
+      const Sequence sequence = sequences[batch];
+      if (sequence.padded_queries == 0) continue;
+      const double work = work_of(problem_, sequence);
+      SequenceCut& cut = mine.cut =
+          schedule_.cut(problem_, sequence.queries, sequence.read().size(), work / all_work);
+      const Index units = cut.units(problem_);
+      const Index elements = bounded_volume(units, cut.chunks, cut.chunk_elements(problem_));
+      if (elements > partials_ + schedule_.partial_elements - next.partials) cut.chunks = 1;
+      if (cut.chunks > 1) {
+        next.partials += elements;
+        for (Index unit = 0; unit < units; ++unit) std::construct_at(next.pending++, cut.chunks);
+      }
+      next.first += units * cut.chunks;
+      next.work_before += work;
+    }
+    list_[problem_.batch] = next;
+  }
+
+  Index count() const { return list_[problem_.batch].first; }
+
+  /// Calls `body(batch, its_pieces, some)` for each sequence that has `some` in that task.
+  template <class Body>
+  void for_each(Index task, Index tasks, const Body& body) const {
+    const Range mine{boundary(task, tasks), boundary(task + 1, tasks)};
+    for (const SequencePieces* one = last_at(mine.begin, &SequencePieces::first);
+         one->first < mine.end; ++one) {
+      const Range some{std::max(mine.begin, one->first) - one->first,
+                       std::min(mine.end, one[1].first) - one->first};
+      if (!some.empty()) body(one - list_, *one, some);
+    }
+  }
+
+ private:
+  template <class Key>
+  const SequencePieces* last_at(Key key, Key SequencePieces::*field) const {
+    return std::upper_bound(list_, list_ + problem_.batch + 1, key,
+                            [=](Key x, const SequencePieces& one) { return x < one.*field; }) -
+           1;
+  }
+
+  /// The piece that starts nearest to that share of the work. Those of a sequence count as equal.
+  Index boundary(Index task, Index tasks) const {
+    if (task == 0 || task == tasks) return task == 0 ? 0 : count();
+    const double work = list_[problem_.batch].work_before * volume(task) / volume(tasks);
+    const SequencePieces* const one = last_at(work, &SequencePieces::work_before);
+    const double share = (work - one->work_before) / (one[1].work_before - one->work_before);
+    return one->first + static_cast<Index>(2 * share * volume(one[1].first - one->first) + 1) / 2;
+  }
+
+  const SdpaProblem& problem_;
+  const SdpaSchedule& schedule_;
+  SequencePieces* list_;  ///< ends with an entry for the totals
+  float* partials_;
+  std::atomic<Index>* pending_;
+};
+
+}  // namespace kdispatch::detail

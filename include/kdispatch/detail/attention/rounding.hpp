@@ -1,0 +1,106 @@
+// Prefill's two products in integers, and the limits that keep all such sums within 32 bits.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+
+#include "kdispatch/detail/kernels/attention.hpp"
+#include "kdispatch/detail/runtime/scratch.hpp"
+#include "kdispatch/plan/sdpa_plan.hpp"
+
+namespace kdispatch::detail {
+
+// Those of K and V are multiples of 127, which leaves the codes of `quantize_rows` exact.
+inline constexpr float key_limit = 16 * 127;
+inline constexpr float value_limit = 8 * 127;
+inline constexpr float weight_limit = 16383;  ///< for 128 keys at once, or 1,024 of 8 bits
+
+constexpr float query_limit(Index head_dim) {
+  const Index most =
+      std::numeric_limits<std::int32_t>::max() / (static_cast<Index>(key_limit) * head_dim);
+  return static_cast<float>(std::min<Index>(most, std::numeric_limits<std::int16_t>::max()));
+}
+
+/// Each query and each key has a scale of its own, and the sums are exact. So no result depends on
+/// the other queries of a panel, or on keys that it cannot see.
+class RoundedProducts {
+ public:
+  RoundedProducts(Carver& carver, const SdpaProblem& problem, const SdpaSchedule& schedule,
+                  const IntegerKernels& kernels)
+      : kernels_(kernels),
+        width_(schedule.width),
+        dim_(problem.head_dim),
+        value_dim_(problem.value_dim),
+        in_bytes_(kernels.scores.codes == 4),
+        words_(ceil_div(dim_, kernels.scores.codes)),
+        key_words_(schedule.prefill_keys / 2),
+        queries_(carver.take<std::int32_t>(schedule.prefill_rows * words_)),
+        query_scales_(carver.take<float>(schedule.prefill_rows)),
+        query_starts_(carver.take<std::int32_t>(schedule.prefill_rows)),
+        keys_(carver.take<std::int32_t>((schedule.prefill_keys + WordBlock::spare_rows) * words_)),
+        key_scales_(carver.take<float>(schedule.prefill_keys)),
+        values_{carver.take<std::int32_t>(key_words_ * padded_stride<float>(value_dim_) +
+                                          WordBlock::spare_rows),
+                padded_stride<float>(value_dim_), 1},
+        value_scales_(carver.take<float>(schedule.prefill_keys)),
+        weights_{carver.take<std::int32_t>(key_words_ * width_), key_words_ * lowp_width,
+                 carver.take<float>(width_), nullptr} {}
+
+  /// The panel whose first row is `at` in its block.
+  void take_queries(const float* panel, Index at, Index cols) const {
+    kernels_.scores.round_b(panel, dim_, cols, nullptr, in_bytes_ ? 127 : query_limit(dim_),
+                            queries_at(at));
+  }
+
+  /// Both have contiguous rows.
+  void take_block(Matrix<const float> k, Matrix<const float> v, Index keys) const {
+    kernels_.scores.round_a(k, keys, dim_, in_bytes_ ? 127 : key_limit, {keys_, words_, 1},
+                            key_scales_);
+    kernels_.values.round_a(v, keys, value_dim_, value_limit, values_, value_scales_);
+  }
+
+  // In these two, `keys` count from the block's first, and start at an even one.
+
+  void score(Index at, Index cols, Range keys, float* scores) const {
+    kernels_.scores.multiply({keys.size(),
+                              cols,
+                              words_,
+                              {keys_ + keys.begin * words_, words_, 1},
+                              key_scales_ + keys.begin,
+                              queries_at(at),
+                              scores,
+                              false});
+  }
+
+  void add_values(const float* weights, Index cols, Range keys, float* output, bool adds) const {
+    kernels_.values.round_b(weights, keys.size(), cols, value_scales_ + keys.begin, weight_limit,
+                            weights_);
+    kernels_.values.multiply({value_dim_, cols, ceil_div(keys.size(), 2),
+                              values_.from(keys.begin / 2, 0).transposed(), nullptr, weights_,
+                              output, adds});
+  }
+
+ private:
+  WordPanel queries_at(Index at) const {
+    return {queries_ + at * words_, words_ * lowp_width, query_scales_ + at, query_starts_ + at};
+  }
+
+  const IntegerKernels& kernels_;
+  Index width_;
+  Index dim_;
+  Index value_dim_;
+  bool in_bytes_;    ///< for the scores
+  Index words_;      ///< of a query or a key
+  Index key_words_;  ///< of the weights of a query
+  std::int32_t* queries_;
+  float* query_scales_;
+  std::int32_t* query_starts_;
+  std::int32_t* keys_;
+  float* key_scales_;
+  Matrix<std::int32_t> values_;
+  float* value_scales_;
+  WordPanel weights_;
+};
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,230 @@
+// The two products of decode, straight from the pages of a cache of any type.
+#ifndef KDISPATCH_DECODE_INL
+#define KDISPATCH_DECODE_INL
+
+#include "kdispatch/detail/kernels/attention.hpp"
+#include "kdispatch/detail/simd/rows/convert-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+/// Prefetches some rows in the order of memory, spread over the steps of a kernel. No hardware can
+/// foresee the next page, and a burst would stall the arithmetic.
+class Pacer {
+ public:
+  HWY_INLINE Pacer(const CacheRows& rows, Index steps)
+      : rows_(&rows), run_(rows.runs.data()), rate_(ceil_div(pieces(rows) * one, steps)) {
+    if (rows.count > 0) enter();
+  }
+
+  HWY_INLINE void step() {
+    for (credit_ += rate_; credit_ > 0; credit_ -= one) {
+      // NOLINTNEXTLINE(*-no-int-to-ptr)
+      prefetch_run(reinterpret_cast<const std::byte*>(std::min(at_, last_)), piece);
+      if (at_ < last_) {
+        at_ += piece;
+      } else {
+        advance();
+      }
+    }
+  }
+
+ private:
+  static constexpr Index piece = 4 * cache_line;
+  static constexpr Index one = 1 << 16;
+
+  /// If the first span starts within a line, so will the others.
+  static HWY_INLINE Index pieces(const CacheRows& rows) {
+    if (rows.count == 0) return 0;
+    const bool dense = rows.stride == rows.bytes;
+    const Index spans = dense ? std::ssize(rows.runs) : rows.count;
+    const bool aligned = reinterpret_cast<std::uintptr_t>(rows.runs[0].first) % cache_line == 0;
+    return std::max(ceil_div(rows.count * rows.bytes, piece) + (aligned ? 0 : spans), spans);
+  }
+
+  /// A span is a whole run if its rows have no gaps, and else one row.
+  HWY_INLINE void enter() {
+    const bool dense = rows_->stride == rows_->bytes;
+    const auto start = reinterpret_cast<std::uintptr_t>(run_->first) + row_ * rows_->stride;
+    row_ += dense ? run_->count : 1;
+    const Index bytes = dense ? run_->count * rows_->bytes : rows_->bytes;
+    at_ = start & ~std::uintptr_t{cache_line - 1};
+    last_ = std::max(at_, ((start + bytes - 1) | (cache_line - 1)) + 1 - piece);
+  }
+
+  HWY_INLINE void advance() {
+    if (row_ == run_->count) {
+      row_ = 0;
+      if (++run_ == rows_->runs.data() + rows_->runs.size()) return void(rate_ = credit_ = 0);
+    }
+    enter();
+  }
+
+  const CacheRows* rows_;
+  const CacheRun* run_;
+  Index row_ = 0;
+  std::uintptr_t at_ = 0;
+  std::uintptr_t last_ = 0;  ///< piece of the span, which steps back so as not to pass its end
+  Index rate_;
+  Index credit_ = 0;
+};
+
+/// 3 x 4 sums and 4 operands fill 16 registers.
+inline constexpr int decode_tile_rows = is_fallback ? 1 : registers == 16 ? 3 : 4;
+inline constexpr int decode_tile_cols = 4;
+
+/// Calls `Pass::run<Rows>(block, row, pacer)` for tiles of nearly equal heights.
+template <class Pass>
+void run_decode_tiles(const DecodeBlock& block) {
+  const Index tiles = ceil_div(block.rows, decode_tile_rows);
+  Pacer pacer(block.ahead, std::max<Index>(tiles * Pass::steps(block), 1));
+  for (Index tile = 0; tile < tiles; ++tile) {
+    const Range rows = even_part(block.rows, tiles, tile);
+    [&]<int... Lower>(std::integer_sequence<int, Lower...>) KDISPATCH_LAMBDA {
+      ((rows.size() == Lower + 1 ? Pass::template run<Lower + 1>(block, rows.begin, pacer)
+                                 : void()),
+       ...);
+    }
+    (std::make_integer_sequence<int, decode_tile_rows>());
+  }
+}
+
+/// Dot products with four keys at a time, whose lanes are `Sum`.
+template <class Sum, class B>
+struct ScorePass {
+  static constexpr int Cols = decode_tile_cols;
+  static_assert(Cols <= spare_scores + 1);
+
+  static Index steps(const DecodeBlock& block) { return ceil_div(block.cached.count, Cols); }
+
+  template <int Rows>
+  static HWY_NOINLINE void run(const DecodeBlock& block, Index row, Pacer& shared) {
+    Pacer pacer = shared;
+    std::array<const Sum*, Rows> queries;
+    KDISPATCH_FOR_ROWS queries[r] = reinterpret_cast<const Sum*>(block.a.from(row + r, 0).data);
+    const Index depth = std::is_integral_v<Sum> ? block.dim / 2 : block.dim;
+    const Index stride = block.cached.stride;
+    Matrix<float> scores = block.result.from(row, 0);
+    for (const CacheRun run : block.cached.runs) {
+      for (Index key = 0; key < run.count; key += Cols) {
+        pacer.step();
+        std::array<const B*, Cols> keys;
+        KDISPATCH_UNROLL
+        for (int c = 0; c < Cols; ++c) {
+          keys[c] =
+              reinterpret_cast<const B*>(run.first + std::min(key + c, run.count - 1) * stride);
+        }
+        const auto totals = DotTile<Sum, B, Rows, Cols>(queries, keys, depth).totals();
+        KDISPATCH_FOR_ROWS store_totals(&totals[r * Cols], scores.data + r * scores.row + key);
+      }
+      scores.data += run.count;
+    }
+    shared = pacer;
+  }
+
+ private:
+  static HWY_INLINE void store_totals(const Sum* totals, float* to) {
+    if constexpr (std::is_integral_v<Sum>) {
+      const BlockTag<float> d;
+      hn::StoreU(hn::ConvertTo(d, hn::LoadU(BlockTag<Sum>(), totals)), d, to);
+    } else {
+      std::memcpy(to, totals, Cols * sizeof(float));
+    }
+  }
+};
+
+/// Walks along V's rows in tiles of 4, 2 and 1 vectors. `Tile::run<Rows, Vectors>` adds one.
+template <class Tile>
+struct ValuePass {
+  static Index steps(const DecodeBlock& block) {
+    constexpr Index two = 2 * lanes<float>;
+    const Index tiles = ceil_div(block.dim / two, 2) + ceil_div(block.dim % two, lanes<float>);
+    return tiles * ceil_div(block.cached.count, Tile::keys_in_step);
+  }
+
+  template <int Rows>
+  static HWY_INLINE void run(const DecodeBlock& block, Index row, Pacer& pacer) {
+    Index col = 0;
+    for (; col + 4 * lanes<float> <= block.dim; col += 4 * lanes<float>)
+      Tile::template run<Rows, 4>(block, row, col, pacer);
+    for (; col + 2 * lanes<float> <= block.dim; col += 2 * lanes<float>)
+      Tile::template run<Rows, 2>(block, row, col, pacer);
+    if constexpr (Tile::has_edges) {
+      for (; col < block.dim; col += lanes<float>)
+        Tile::template run<Rows, 1>(block, row, col, pacer);
+    }
+  }
+};
+
+/// The sums stay in registers from page to page, each one chain by ascending key.
+template <class B>
+struct ValueTile {
+  static constexpr Index keys_in_step = 1;
+  static constexpr bool has_edges = true;
+
+  template <int Rows, int Vectors>
+  static HWY_NOINLINE void run(const DecodeBlock& block, Index row, Index col, Pacer& shared) {
+    Pacer pacer = shared;
+    const auto span = [&, edge = std::min(block.dim - col, lanes<float>)](int v) KDISPATCH_LAMBDA {
+      if constexpr (Vectors == 1) {
+        return EdgeSpan<float>{0, edge};
+      } else {
+        return WholeSpan<float>{v * lanes<float>};
+      }
+    };
+    const Matrix<float> result = block.result.from(row, col);
+    Registers<Vecs<float, Vectors>, Rows> sums;
+    std::array<const float*, Rows> weights;
+    KDISPATCH_FOR_ROWS {
+      weights[r] = block.a.from(row + r, 0).as<float>().data;
+      KDISPATCH_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = span(v).load(&result(r, 0));
+    }
+    const Index stride = block.cached.stride;
+    Index key = 0;
+    for (const CacheRun run : block.cached.runs) {
+      Index at = col * Index{sizeof(B)};
+      for (const Index end = key + run.count; key < end; ++key, at += stride) {
+        pacer.step();
+        Vecs<float, Rows> held;
+        KDISPATCH_FOR_ROWS held[r] = splat(weights[r][key]);
+        KDISPATCH_UNROLL
+        for (int v = 0; v < Vectors; ++v) {
+          Vec<float> value = span(v).load(reinterpret_cast<const B*>(run.first + at));
+          if constexpr (Rows > 1) value = in_register(value);
+          KDISPATCH_FOR_ROWS sums[r][v] = hn::MulAdd(held[r], value, sums[r][v]);
+        }
+      }
+    }
+    KDISPATCH_FOR_ROWS {
+      KDISPATCH_UNROLL
+      for (int v = 0; v < Vectors; ++v) span(v).store(sums[r][v], &result(r, 0));
+    }
+    shared = pacer;
+  }
+};
+
+template <class B>
+void gather_dense(AnyMatrix from, std::byte* to, Index rows, Index cols) {
+  rearrange<B>(from.as<B>(), {reinterpret_cast<B*>(to), cols, 1}, rows, cols);
+}
+
+template <class B>
+void widen_cache(AnyMatrix from, Matrix<float> to, Index rows, Index cols) {
+  if constexpr (Real<B>) {
+    copy_any<B>(from, to, rows, cols);
+  } else {
+    convert_matrix<B, float>(from, to, rows, cols);
+  }
+}
+
+template <class B>
+inline constexpr CacheKernels cache_table{
+    {run_decode_tiles<ScorePass<float, B>>, run_decode_tiles<ValuePass<ValueTile<B>>>},
+    gather_dense<B>,
+    widen_cache<B>};
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

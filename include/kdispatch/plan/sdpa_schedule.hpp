@@ -1,0 +1,142 @@
+// What the planner decides for native attention. The sequences of a batch may differ in their
+// queries and keys, so the schedule holds limits, within which `cut` plans each of them.
+#pragma once
+
+#include <algorithm>
+
+#include "kdispatch/plan/choice.hpp"
+#include "kdispatch/plan/element_type.hpp"
+#include "kdispatch/plan/sdpa_problem.hpp"
+
+namespace kdispatch::detail {
+
+/// What a call knows beyond its problem.
+struct SdpaFacts {
+  ElementType cache = ElementType::F32;
+  bool paged = false;
+  /// Whether the heads see the same keys, and those lie beside each other's: in a page, or by
+  /// token.
+  bool interleaved = false;
+  bool may_round = false;
+  Index most_queries = -1;    ///< if not negative, a sequence may have any number up to this
+  Index longest = max_index;  ///< of the sequences in the cache
+  double work = -1;           ///< if not negative, the `sequence_work` of them all
+};
+
+inline constexpr Index most_decode_chunks = 64;
+inline constexpr Index least_decode_chunk = 512;
+
+constexpr Index chunks_in(Index keys) {
+  return std::clamp<Index>(ceil_div(keys, least_decode_chunk), 1, most_decode_chunks);
+}
+
+/// Of the running softmax of some rows over one chunk.
+constexpr Index partial_elements(Index rows, Index value_dim) {
+  return round_up(bounded_volume(rows, value_dim) + 2 * rows, 16);
+}
+
+constexpr Index group_size(const SdpaProblem& problem) {
+  return problem.heads / std::max<Index>(problem.kv_heads, 1);
+}
+
+/// In element equivalents: 16 multiply-adds, 4 elements of an operand, or a score count as one.
+/// Each query sees `seen` of the `keys`.
+constexpr double sequence_work(const SdpaProblem& problem, Index queries, Index keys, Index seen) {
+  const double width = volume(problem.head_dim) + volume(problem.value_dim);
+  const double rows = volume(problem.heads, queries) + volume(problem.kv_heads, keys);
+  return volume(problem.heads, queries, seen) * (width / 16 + 1) + rows * width / 4;
+}
+
+/// A sequence's queries meet each KV head in `blocks` of `block_rows`. A unit is a block for each
+/// head of a `band`. It is one piece of work, or one for each of the `chunks` of its keys.
+struct SequenceCut {
+  bool decodes = false;
+  Index block_rows = 1;
+  Index blocks = 1;
+  Index band = 1;
+  Index chunks = 1;
+
+  constexpr Index units(const SdpaProblem& problem) const {
+    return bounded_volume(ceil_div(problem.kv_heads, band), blocks);
+  }
+  constexpr Index chunk_elements(const SdpaProblem& problem) const {
+    return partial_elements(band * block_rows, problem.value_dim);
+  }
+};
+
+struct SdpaSchedule {
+  /// The most rows in a block of each kernel; 0 if no sequence takes it.
+  Index decode_rows = 0;
+  Index prefill_rows = 0;
+  /// Of the decode kernel. Where heads lie beside each other, it takes several in turn for each
+  /// block of keys, and so reads in the order of memory.
+  Index band_rows = 0;
+  Index lanes = 1;
+  Index width = 1;        ///< of a panel
+  Index decode_keys = 1;  ///< in a block of each kernel
+  Index prefill_keys = 1;
+  /// Whether each kernel multiplies integers.
+  bool rounds_decode = false;
+  bool rounds_prefill = false;
+  bool prefetches = false;
+  bool cuts_prefill = false;  ///< whether its keys may be cut too, which changes how it rounds
+  /// The room for the sums of chunks. It is for a full cache, so it does not grow as that fills.
+  Index partial_elements = 0;
+  int threads = 1;      ///< that the real lengths are worth
+  Index wanted = 1;     ///< pieces
+  SequenceCut usual{};  ///< of a sequence with the problem's queries
+
+  /// The prefill kernel has a query in each vector lane, so it needs enough of them. A few queries
+  /// usually meet a long cache, which only the decode kernel reads while it computes.
+  constexpr Index most_decoded_rows(Index queries) const {
+    return std::max<Index>(queries <= 8 ? 2 * lanes : 3 * lanes / 4, 7);
+  }
+  constexpr bool decodes(const SdpaProblem& problem, Index queries) const {
+    return queries <= 1 ||
+           volume(queries, group_size(problem)) <= volume(most_decoded_rows(queries));
+  }
+
+  /// More rows take longer blocks, since each row's softmax has a set-up.
+  constexpr Index decode_keys_for(Index rows) const {
+    return std::max<Index>(decode_keys, rows > 8 ? 64 : rows > 4 ? 32 : 0);
+  }
+
+  /// For a sequence that has that `share` of the call's work.
+  constexpr SequenceCut cut(const SdpaProblem& problem, Index queries, Index keys,
+                            double share) const {
+    const Index rows = std::max<Index>(bounded_volume(queries, group_size(problem)), 1);
+    // The call is as much work as so many of this sequence's KV heads.
+    const Index groups =
+        std::max<Index>(bounded_volume((volume(problem.kv_heads) + share / 2) / share), 1);
+    SequenceCut cut{.decodes = decodes(problem, queries)};
+    if (cut.decodes) {
+      cut.block_rows = std::min(rows, decode_rows);
+    } else {
+      Index blocks = ceil_div(rows, prefill_rows);
+      if (threads > 1)
+        blocks = std::max(blocks, ceil_div(std::max(wanted, Index{4} * threads), groups));
+      cut.block_rows = ceil_div(ceil_div(rows, width), blocks) * width;
+    }
+    cut.blocks = ceil_div(rows, cut.block_rows);
+    if (cut.decodes && cut.blocks == 1) {
+      const Index spare = bounded_volume(groups, chunks_in(keys)) / wanted;
+      const Index most = std::max<Index>(std::min(band_rows / rows, spare), 1);
+      const Index heads = std::max<Index>(problem.kv_heads, 1);
+      if (band_rows > decode_rows) cut.band = ceil_div(heads, ceil_div(heads, most));
+    }
+    if (cuts_keys(cut, bounded_volume(groups, cut.blocks) / cut.band)) cut.chunks = chunks_in(keys);
+    return cut;
+  }
+
+ private:
+  /// Chunks become pieces of their own where whole units would be too few.
+  constexpr bool cuts_keys(const SequenceCut& cut, Index units) const {
+    if (!cut.decodes)
+      return cuts_prefill && threads > 1 && cut.block_rows == width &&
+             units < least_pieces * threads;
+    return threads > 1 &&
+           (units < wanted || (units % threads != 0 && units < tasks_per_thread * threads));
+  }
+};
+
+}  // namespace kdispatch::detail

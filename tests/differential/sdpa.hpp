@@ -1,0 +1,261 @@
+// sdpa, with all of its options in any combination.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "differential/draw.hpp"
+
+namespace differential {
+
+/// Over the finite rows of a tensor, the most of each of three norms.
+struct RowSizes {
+  double largest = 0;
+  double length = 0;
+  double sum = 0;
+};
+
+template <class T>
+RowSizes row_sizes(const kd::View<T, 4>& x,
+                   const std::optional<kd::View<const float, 3>>& scales = {}) {
+  const Values values = values_of(x);
+  const Index dim = x.extent(3);
+  RowSizes most;
+  for (Index row = 0; dim > 0 && row < x.size() / dim; ++row) {
+    const double scale = reference::scale_at(
+        scales,
+        {row / x.extent(2) / x.extent(1), row / x.extent(2) % x.extent(1), row % x.extent(2)});
+    RowSizes one;
+    for (Index i = 0; i < dim; ++i) {
+      const double size = std::abs(values[row * dim + i] * scale);
+      one = {std::max(one.largest, size), one.length + size * size, one.sum + size};
+    }
+    if (!std::isfinite(one.sum)) continue;
+    most = {std::max(most.largest, one.largest), std::max(most.length, std::sqrt(one.length)),
+            std::max(most.sum, one.sum)};
+  }
+  return most;
+}
+
+struct SdpaBounds {
+  double out;
+  double log_sum_exp;
+};
+
+/// As docs/guarantees.md states them.
+template <class Cache>
+SdpaBounds sdpa_bounds(const reference::Heads& q, const kd::View<Cache, 4>& k,
+                       const kd::View<Cache, 4>& v, Index keys, const kd::SdpaOptions& options) {
+  const RowSizes of_q = row_sizes(q);
+  const RowSizes of_k = row_sizes(k, options.k_scales);
+  const double value = row_sizes(v, options.v_scales).largest;
+  const double scale = std::abs(options.scale ? *options.scale : 1 / std::sqrt(q.extent(3)));
+  const double score = scale * of_q.length * of_k.length +
+                       (options.bias ? largest_magnitude(values_of(*options.bias)) : 0) +
+                       (options.sinks ? largest_magnitude(values_of(*options.sinks)) : 0);
+  const double steps = static_cast<double>(keys + 8) + static_cast<double>(q.extent(3) + 8) * score;
+  if (!options.quantize_activations) return {rounding(steps, value), rounding(steps, 1)};
+  const double shift = scale * (of_q.largest * of_k.sum + of_k.largest * of_q.sum) / 127;
+  return {rounding(steps, value) + (2 * shift + 0.01) * value + 0x1p-100,
+          rounding(steps, 1) + shift};
+}
+
+inline kd::View<std::int64_t, 1> draw_lengths(Draw& draw, const char* name, Index batch,
+                                              Index most) {
+  const auto lengths = draw.writable<std::int64_t, 1>(name, {batch});
+  for_each_element(lengths, [&](std::int64_t& length) {
+    length = draw.random.between(0, most);
+    draw.note("length", length);
+  });
+  return lengths;
+}
+
+/// Sequences with no tokens, with one, and with many.
+inline kd::View<const std::int64_t, 1> draw_offsets(Draw& draw, Index batch, Index most) {
+  const auto offsets = draw.writable<std::int64_t, 1>("q_offsets", {batch + 1});
+  offsets(0) = 0;
+  for (Index i = 0; i < batch; ++i) {
+    const Index count = draw.random.among<Index>({0, 1, most, draw.random.between(0, most)});
+    offsets(i + 1) = offsets(i) + count;
+    draw.note("tokens", count);
+  }
+  return offsets;
+}
+
+/// Makes each row a run of `shows` between two of `hides`, as padding and bands are. A few rows
+/// keep what they hold within the run.
+template <class T>
+void carve_runs(Random& random, const kd::View<T, 4>& rows, T hides, T shows) {
+  const Index keys = rows.extent(3);
+  for (Index at = 0; keys > 0 && at < rows.size() / keys; ++at) {
+    const auto row = rows.select(0, at / rows.extent(2) / rows.extent(1))
+                         .select(0, at / rows.extent(2) % rows.extent(1))
+                         .select(0, at % rows.extent(2));
+    const Index begin = random.one_in(2) ? 0 : random.between(0, keys);
+    const Index end = random.between(begin, keys);
+    const bool keeps = random.one_in(100);
+    for (Index key = 0; key < keys; ++key)
+      row(key) = key < begin || key >= end ? hides : keeps ? row(key) : shows;
+  }
+}
+
+inline kd::SdpaOptions draw_masks(Draw& draw, const Extents<4>& scores) {
+  Random& random = draw.random;
+  kd::SdpaOptions options;
+  options.causal = random.among({kd::Causal::None, kd::Causal::TopLeft, kd::Causal::BottomRight});
+  if (options.causal != kd::Causal::None && random.one_in(3)) options.window = draw.extent(100);
+  if (random.one_in(3)) options.scale = random.among({0.7F, -0.3F, 0.01F});
+  if (random.one_in(4)) options.softcap = random.among({0.5F, 30.0F});
+  if (random.one_in(4)) {
+    const auto bias = draw.input<float>("bias", draw.broadcast(scores));
+    if (random.one_in(2)) carve_runs(random, bias, static_cast<float>(-infinity), 0.0F);
+    options.bias = bias;
+  }
+  if (random.one_in(4)) {
+    const auto mask = draw.input<bool>("mask", draw.broadcast(scores));
+    const Index rarity = random.among({2, 2, 40});
+    for_each_element(mask, [&](bool& visible) { visible = random.one_in(rarity); });
+    if (random.one_in(2)) carve_runs(random, mask, false, true);
+    options.mask = mask;
+  }
+  if (random.one_in(4)) {
+    const auto sinks = draw.input<float, 1>("sinks", {scores[1]});
+    for_each_element(sinks, [&](float& sink) {
+      sink = static_cast<float>(random.one_in(8) ? -infinity : 5 * random.real());
+    });
+    options.sinks = sinks;
+  }
+  draw.note("causal", options.causal);
+  draw.note("window", options.window);
+  draw.note("scale", options.scale.value_or(not_a_number));
+  draw.note("softcap", options.softcap);
+  return options;
+}
+
+/// K or V, and its scales if it has 8 bits.
+template <class Cache>
+struct DrawnCache {
+  DrawnCache(Draw& draw, const char* name, const Extents<4>& extents, bool plain)
+      : values(plain ? draw.writable<Cache>(name, extents) : draw.input<Cache>(name, extents)) {
+    if constexpr (std::is_integral_v<Cache>) {
+      for_each_element(values,
+                       [&](Cache& x) { x = static_cast<Cache>(draw.random.between(-128, 127)); });
+      const Extents<3> rows{extents[0], extents[1], extents[2]};
+      scales = draw.writable<float>("scales", plain ? rows : draw.broadcast(rows));
+      for_each_element(*scales,
+                       [&](float& scale) { scale = draw.random.one_in(20) ? 0 : scale / 128; });
+    }
+  }
+
+  void spoil(Index page, Index slot) const {
+    if constexpr (std::is_integral_v<Cache>) {
+      fill(scales->select(0, page).select(1, slot), not_a_number);
+    } else {
+      fill(values.select(0, page).select(1, slot), Cache(static_cast<float>(not_a_number)));
+    }
+  }
+
+  kd::View<Cache, 4> values;
+  std::optional<kd::View<float, 3>> scales;
+};
+
+/// Draws the pages that the sequences read, which they may share. All other entries of the table,
+/// and all other slots, become what no call could read unnoticed.
+template <class Cache>
+void lay_out_pages(Random& random, const kd::View<std::int64_t, 2>& table, Index tokens,
+                   const DrawnCache<Cache>& k, const DrawnCache<Cache>& v,
+                   const kd::SdpaOptions& options) {
+  const Index pages = k.values.extent(0);
+  const Index size = k.values.extent(2);
+  std::vector<bool> is_read(pages * size);
+  for_each_element(table, [&](std::int64_t& page) {
+    page = random.among<Index>({-1, Index{1} << 40});
+  });
+  for (Index item = 0; item < table.extent(0); ++item) {
+    const reference::Sequence sequence(options, item, tokens, 0);
+    for (Index key = 0; key < sequence.keys; ++key) {
+      bool seen = false;
+      for (Index query = 0; query < sequence.queries; ++query) seen |= sequence.reaches(query, key);
+      if (!seen) continue;
+      std::int64_t& page = table(item, key / size);
+      if (page < 0 || page >= pages) page = random.between(0, pages - 1);
+      is_read[page * size + key % size] = true;
+    }
+  }
+  for (Index slot = 0; slot < pages * size; ++slot) {
+    if (is_read[slot]) continue;
+    k.spoil(slot / size, slot % size);
+    v.spoil(slot / size, slot % size);
+  }
+}
+
+template <class Cache>
+Problem draw_sdpa_with(Draw& draw) {
+  Random& random = draw.random;
+  const bool decodes = random.one_in(2);
+  const bool ragged = random.one_in(3);
+  const bool paged = random.one_in(3);
+  const Index batch = random.between(1, ragged ? 4 : 2);
+  const Index kv_heads = random.between(1, decodes ? 3 : 2);
+  const Index heads = kv_heads * random.among({1, 1, 2, decodes ? 7 : 3});
+  const Index queries = decodes ? random.between(1, 3) : draw.extent(80);
+  const Index wanted_keys = draw.extent(decodes || random.one_in(10) ? 1200 : 150);
+  const Index slots = paged ? random.among<Index>({1, 3, 16, 16, 50}) : wanted_keys;
+  const Index entries = paged ? (wanted_keys + slots - 1) / slots : 1;
+  const Index keys = entries * slots;
+  const Index dim =
+      random.one_in(4) ? random.among({32, 64, 96}) : std::max<Index>(draw.extent(70), 1);
+  const Index value_dim = random.one_in(2) ? dim : draw.extent(70);
+
+  std::optional<kd::View<const std::int64_t, 1>> offsets;
+  if (ragged) offsets = draw_offsets(draw, batch, queries);
+  const Extents<3> rows{ragged ? 1 : batch, heads, ragged ? (*offsets)(batch) : queries};
+  const auto q = draw.input<float, 4>("q", {rows[0], heads, rows[2], dim});
+  const Index pages = paged ? random.between(1, entries + 2) : random.one_in(5) ? 1 : batch;
+  const DrawnCache<Cache> k(draw, "k", {pages, kv_heads, slots, dim}, paged);
+  const DrawnCache<Cache> v(draw, "v", {pages, kv_heads, slots, value_dim}, paged);
+  const auto out = draw.writable<float, 4>("out", {rows[0], heads, rows[2], value_dim});
+  // Hidden keys and values must be finite.
+  if (draw.flavour != Flavour::Denormal) {
+    draw.season(q, {not_a_number});
+  } else if constexpr (!std::is_integral_v<Cache>) {
+    const double least_normal = std::same_as<Cache, kd::float16> ? 0x1p-14 : 0x1p-126;
+    for_each_element(
+        v.values, [&](Cache& x) { x = Cache(static_cast<float>(random.real() * least_normal)); });
+  }
+  draw.note("cache", kd::detail::element_type_of<Cache>);
+
+  kd::SdpaOptions options = draw_masks(draw, {batch, heads, rows[2], keys});
+  options.q_offsets = offsets;
+  if (k.scales) options.k_scales = *k.scales;
+  if (v.scales) options.v_scales = *v.scales;
+  options.quantize_activations = random.one_in(3);
+  if (paged || random.one_in(4)) options.kv_lengths = draw_lengths(draw, "kv_lengths", batch, keys);
+  if (!ragged && random.one_in(4))
+    options.q_lengths = draw_lengths(draw, "q_lengths", batch, queries);
+  if (paged) {
+    const auto table = draw.writable<std::int64_t, 2>("page_table", {batch, entries});
+    lay_out_pages(random, table, rows[2], k, v, options);
+    options.page_table = table;
+  }
+
+  const SdpaBounds bounds = sdpa_bounds(q, k.values, v.values, keys, options);
+  draw.expect(out, reference::sdpa(q, k.values, v.values, options), Values(out.size(), bounds.out));
+  if (random.one_in(3)) {
+    const auto sums = draw.writable<float>("log_sum_exp", rows);
+    options.log_sum_exp = sums;
+    draw.expect(sums, reference::log_sum_exp(q, k.values, options),
+                Values(sums.size(), bounds.log_sum_exp));
+  }
+  return draw.finish(options.quantize_activations ? "sdpa, rounded" : "sdpa",
+                     [=](const auto& on) { kd::sdpa(on, q, k.values, v.values, out, options); });
+}
+
+inline Problem draw_sdpa(Draw& draw) {
+  return draw.random.among<Problem (*)(Draw&)>(
+      {draw_sdpa_with<float>, draw_sdpa_with<float>, draw_sdpa_with<kd::bfloat16>,
+       draw_sdpa_with<kd::float16>, draw_sdpa_with<std::int8_t>,
+       draw_sdpa_with<std::int8_t>})(draw);
+}
+
+}  // namespace differential
