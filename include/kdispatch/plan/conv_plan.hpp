@@ -133,6 +133,7 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
   if (channelwise) {
     schedule.window = inputs == 1 && problem.filter == 3 && problem.dilation == 1 &&
                       (problem.stride == 1 || problem.stride == 2);
+    schedule.shares_inputs = 2 * group.n > tile_vectors(machine.isa);
     // If the 25 inputs of a tile overflow L1, its neighbour loads again what they share.
     schedule.wide_window = schedule.window && machine.isa == Isa::Avx512 &&
                            volume(25, sizeof(float), grid.in.count) > volume(machine.l1_bytes);
@@ -162,7 +163,7 @@ constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem, con
   if (plan.path == Path::Blas) {
     plan.threads = blas_pool(machine);
   } else {
-    // As matmul counts its work, with the image's own elements for A.
+    // As matmul counts its work on AVX-512, with the image's own elements for A.
     const MatmulProblem product = lowered(problem, sliding);
     const double elements =
         volume(problem.batch, problem.in_channels, problem.image.height, problem.image.width) +

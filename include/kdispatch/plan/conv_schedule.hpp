@@ -26,7 +26,8 @@ struct ConvSchedule {
   Index shares = 1;
   bool shares_first = false;  ///< whether neighbouring tasks have the same share, or the same patch
   bool window = false;        ///< whether the depthwise 3x3 kernel runs
-  bool dots = false;          ///< whether the implicit kernel takes dot products
+  bool shares_inputs = false;  ///< whether a channelwise tile takes several outputs of each group
+  bool dots = false;           ///< whether the implicit kernel takes dot products
   Index plane_band = 0;  ///< if positive, the planar depthwise kernel takes so many rows at a time
   bool wide_window = false;  ///< whether a window at stride 2 takes four columns, and not two
   bool prefetches = false;   ///< the next weights, or in the channelwise kernels the next pixels

@@ -38,6 +38,8 @@ class ChannelwiseWorker {
                                           patch.x.data,
                                           block.y};
         block.b = {weights.from(0, output).data, weights.row, panel_width(call_.isa, sizeof(T))};
+        if (call_.schedule.shares_inputs)
+          return kernels_.grouped(block, filter.outputs, weights.col);
         kernels_.channelwise(block, call_.schedule.prefetches);
       }
     });

@@ -101,6 +101,9 @@ struct ConvKernels {
   void (*implicit)(const GatherBlock<T>& block, int tile_rows);
   /// Column j of the output takes column j of the input. Segments are one deep.
   void (*channelwise)(const GatherBlock<T>& block, bool prefetches);
+  /// The same for several `outputs` of each group at once. Those of y and the bias follow each
+  /// other, and their weights lie `b_step` apart.
+  void (*grouped)(const GatherBlock<T>& block, Index outputs, Index b_step);
   void (*window)(const WindowBlock<T>& block);
   void (*plane)(const PlaneBlock<T>& block);
   /// For up to `most_dot_outputs` columns, with the lanes along the segments. Each row of `b` is

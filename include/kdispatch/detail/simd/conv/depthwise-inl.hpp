@@ -1,6 +1,8 @@
-// Depthwise convolution and narrow groups. Both kernels make the same chains.
+// Depthwise convolution and narrow groups. All the kernels make the same chains.
 #ifndef KDISPATCH_DEPTHWISE_INL
 #define KDISPATCH_DEPTHWISE_INL
+
+#include <span>
 
 #include "kdispatch/detail/simd/conv/implicit-inl.hpp"
 
@@ -11,6 +13,55 @@ template <class T>
 void convolve_channelwise(const GatherBlock<T>& block, bool prefetches) {
   run_tiles<PixelLoop<true>, T>(ChannelwiseBlock<T>{block, prefetches});
   activate_pixels(block);
+}
+
+/// The outputs of a group share each load of its inputs: 6 pixels by 4 outputs on 32 registers.
+template <class T, class Span>
+HWY_NOINLINE void run_grouped_tile(const GatherBlock<T>& block, Index row, Span span, Range outputs,
+                                   Index b_step) {
+  constexpr int Rows = tile_rows;
+  const PixelPlaces<true> places{block.pixels + row, block.rows - 1 - row};
+  std::array<const T*, Rows> x;
+  KDISPATCH_FOR_ROWS x[r] = block.x + places.pixel(r).in;
+  Registers<Vecs<T, Rows>, panel_vectors> sums;
+  std::array<Index, panel_vectors> b_at;
+  KDISPATCH_UNROLL
+  for (int i = 0; i < panel_vectors; ++i) {
+    b_at[i] = std::min(outputs.begin + i, outputs.end - 1) * b_step;
+    KDISPATCH_FOR_ROWS sums[i][r] = splat<T>(0);
+  }
+  for (const Segment& segment : std::span(block.segments, block.segment_count)) {
+    const T* const b = block.b.data + segment.k * block.b.row;
+    Vecs<T, panel_vectors> weights;
+    KDISPATCH_UNROLL
+    for (int i = 0; i < panel_vectors; ++i) weights[i] = in_register(span.load(b + b_at[i]));
+    KDISPATCH_FOR_ROWS {
+      limit_hoisting();
+      const Vec<T> input = in_register(span.load(x[r] + segment.in));
+      KDISPATCH_UNROLL
+      for (int i = 0; i < panel_vectors; ++i)
+        sums[i][r] = hn::MulAdd(input, weights[i], sums[i][r]);
+    }
+  }
+  KDISPATCH_UNROLL
+  for (int i = 0; i < panel_vectors; ++i) {
+    Span of_output = span;
+    of_output.offset += (outputs.begin + i) * block.cols;
+    if (i < outputs.size()) finish_span(sums[i], block.epilogue(), block.y, places, of_output);
+  }
+}
+
+template <class T>
+void convolve_grouped(const GatherBlock<T>& block, Index outputs, Index b_step) {
+  for (Index row = 0; row < block.rows; row += tile_rows) {
+    for_each_span<T>(block.cols, [&](auto span) KDISPATCH_LAMBDA {
+      for (Index first = 0; first < outputs; first += panel_vectors)
+        run_grouped_tile(block, row, span, Range{0, outputs}.from(first, panel_vectors), b_step);
+    });
+  }
+  GatherBlock<T> all = block;
+  all.cols *= outputs;
+  activate_pixels(all);
 }
 
 /// Two rows of outputs under a 3x3 filter. They share their inputs, so each is loaded once. Up to 8

@@ -115,8 +115,8 @@ void from_winograd(const T* points, Index point_stride, const TilePlace& shared_
 
 template <class T>
 inline constexpr ConvKernels<T> conv_table{
-    convolve_implicit<T>, convolve_channelwise<T>, convolve_window<T>, convolve_plane<T>,
-    convolve_by_dots<T>,  to_winograd<T>,          from_winograd<T>};
+    convolve_implicit<T>, convolve_channelwise<T>, convolve_grouped<T>, convolve_window<T>,
+    convolve_plane<T>,    convolve_by_dots<T>,     to_winograd<T>,      from_winograd<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
