@@ -169,6 +169,36 @@ TEST(RopeFrequencies, FallGeometricallyFromOne) {
   EXPECT_TRUE(kd::rope_frequencies(0).empty());
 }
 
+// The expected values are those of transformers 5.9.0, from pair 5 on.
+TEST(RopeFrequencies, ScaleAsInTransformers) {
+  const auto matches = [](const std::vector<float>& found, const Values& expected) {
+    Values ratios;
+    for (std::size_t i = 0; i < expected.size(); ++i)
+      ratios.push_back(found.at(5 + i) / expected[i]);
+    return near(ratios, Values(expected.size(), 1), 1e-6);
+  };
+  EXPECT_TRUE(
+      matches(kd::rope_frequencies(32, 5e5, kd::Llama3Scaling{8, 8192}),
+              {0.01656044, 0.007292665, 0.003211446, 0.000524846, 7.784655e-05, 3.428102e-05}));
+  const kd::YarnScaling qwen{4, 32768};
+  EXPECT_TRUE(matches(kd::rope_frequencies(32, 1e6, qwen),
+                      {0.01333521, 0.004779901, 0.001659962, 0.00055, 0.0001686786, 4.445699e-05}));
+  EXPECT_FLOAT_EQ(qwen.magnitude(), 1.1386294F);
+  EXPECT_TRUE(matches(kd::rope_frequencies(32, 1.5e5, kd::YarnScaling{32, 4096, 16, 2, false}),
+                      {0.02393195, 0.007387541, 0.001620251, 8.068715e-05, 3.830881e-05}));
+}
+
+TEST(RopeFrequencies, RefuseABadScaling) {
+  const auto refused = [](const auto& scaling, Phrases words) {
+    return refuses([&] { kd::rope_frequencies(8, 1e4, scaling); }, words);
+  };
+  EXPECT_TRUE(refused(kd::Llama3Scaling{0, 128}, {"factor is 0"}));
+  EXPECT_TRUE(
+      refused(kd::Llama3Scaling{8, 128, 4, 4}, {"high_freq_factor is 4", "low_freq_factor"}));
+  EXPECT_TRUE(refused(kd::YarnScaling{.factor = 4}, {"original_context is 0"}));
+  EXPECT_TRUE(refused(kd::YarnScaling{4, 128, 1, 32}, {"beta_fast is 1", "beta_slow"}));
+}
+
 TEST(RopeFrequencies, RefuseABadDimOrBase) {
   for (const Index dim : {-2, 7}) {
     EXPECT_TRUE(refuses([&] { kd::rope_frequencies(dim); }, {printed("dim is ", dim)}));

@@ -71,7 +71,9 @@ constexpr void schedule_prefill(const SdpaProblem& problem, const SdpaFacts& fac
 /// The sums of chunks stay within a few megabytes. Sequences that find no room are not cut.
 constexpr Index room_for_chunks(const SdpaProblem& problem, const SdpaSchedule& schedule,
                                 Index units, int threads) {
-  units = threads > 1 ? std::min(units, tasks_per_thread * threads) : 0;
+  const bool few_panels = units < bounded_volume(problem.batch, least_pieces, threads);
+  const bool may_cut = threads > 1 && (schedule.decode_rows > 0 || few_panels);
+  units = may_cut ? std::min(units, tasks_per_thread * threads) : 0;
   const Index rows = std::max(schedule.band_rows, schedule.cuts_prefill ? schedule.width : 0);
   const Index chunks = chunks_in(problem.keys);
   return std::min(

@@ -164,6 +164,7 @@ class LowpTile {
 
   HWY_INLINE void prefetch(Index at) const {
     if constexpr (requires { Codec::in_cache; }) return;
+    // On Zen 5 that is up to 12% faster for any rows. Other CPUs with AVX-512 were not timed.
     constexpr bool into_l1 = Rows < 3 || target_isa == Isa::Avx512;
     KDISPATCH_UNROLL
     for (int s = 0; s < strips; ++s) __builtin_prefetch(b_[s] + at, 0, into_l1 ? 3 : 2);
