@@ -62,7 +62,12 @@ def serving_model(name: str) -> list[Case]:
     def perplexities(label: str, fields: dict[str, int | str]) -> list[Case]:
         labels = {cache: f"{label}-perplexity-{cache}-cache" for cache in ("f32", "f16", "int8")}
         return [
-            Case(each, "perplexity", fields | {"cache": cache}, baseline=labels["f32"])
+            Case(
+                each,
+                "perplexity",
+                fields | {"cache": cache},
+                baseline="" if cache == "f32" else labels["f32"],
+            )
             for cache, each in labels.items()
         ]
 

@@ -280,7 +280,9 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
         ),
         *(latent(heads, 4096) for heads in (16, 128)),
     ],
-    "attention-bandwidth": lambda uncached: from_memory(ATTENTION_DECODE, uncached),
+    "attention-bandwidth": lambda uncached: from_memory(
+        [*ATTENTION_DECODE, latent(16, 4096)], uncached
+    ),
     "conv": lambda _: [conv(batch, *layer) for batch in (1, 8) for layer in conv_layers()],
     "models": lambda _: [
         *(model(f"minilm-{b}x{n}", "minilm", b, n) for b, n in ((1, 16), (1, 128), (8, 128))),

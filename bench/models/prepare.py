@@ -106,9 +106,12 @@ def quantized_model(repository: str) -> Model:
     def case(folder: Path, shape: str) -> Sequence[Array]:
         batch, length = extents_of(shape)
         text = np.loadtxt(folder / "text.txt", int)
-        if length > len(text):  # too long for double precision; a right model copies the repeat
-            repeated = np.resize(text, length + 1)
-            return repeated[:-1], repeated[-1:]
+        if length > len(text):
+            # Too long for double precision. It ends by repeating random tokens from near its
+            # start, and only from there can the next one be known.
+            tokens = np.resize(text, length + 1)
+            tokens[500:540] = tokens[-40:] = np.random.default_rng(1).choice(np.unique(text), 40)
+            return tokens[:-1], tokens[-1:]
         tokens = text[: batch * length].reshape(batch, length)
         return tokens, reference.decoder(GgufModel(folder / Q4_K_M), tokens)
 

@@ -28,7 +28,8 @@ struct Settings {
 // A long cache is bound by memory, so there 8 bits take the place of 32.
 std::vector<Settings> attention_settings(const ModelWorkload& w) {
   std::vector<Settings> all{{false, GGML_TYPE_F16}, {true, GGML_TYPE_F16}};
-  if (w.batch > 1 || w.length > most_at_once) all.push_back({true, GGML_TYPE_Q8_0});
+  if (w.batch > 1 || w.length > most_at_once)
+    all.insert(all.end(), {{false, GGML_TYPE_Q8_0}, {true, GGML_TYPE_Q8_0}});
   if (w.length <= most_at_once)
     all.insert(all.end(), {{false, GGML_TYPE_F32}, {true, GGML_TYPE_F32}});
   return all;
@@ -75,6 +76,8 @@ llama_context_ptr make_context(const Case& spec, llama_model* model, Settings se
   params.flash_attn_type =
       settings.flash_attention ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
   params.type_k = params.type_v = settings.cache;
+  if (!settings.flash_attention && ggml_is_quantized(settings.cache))
+    params.type_v = GGML_TYPE_F16;  // a quantized V needs flash attention
   params.no_perf = true;
   llama_context_ptr context(llama_init_from_model(model, params));
   if (!context) throw std::runtime_error("llama.cpp could not make a context");

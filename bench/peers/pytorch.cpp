@@ -81,8 +81,9 @@ void run_attention(const Case& spec) {
   });
   if (w.value_dim == w.dim) return;
   const at::Tensor narrow = wrap(w.out, folded.sizes()).narrow(3, 0, w.value_dim);
-  measure_allocating(spec, "sdpa, folded, narrow V", w, narrow, [&](Index copy) {
-    return at::scaled_dot_product_attention(folded, k[copy], v[copy].narrow(3, 0, w.value_dim));
+  measure_allocating(spec, "matmul, softmax, matmul", w, narrow, [&](Index copy) {
+    const at::Tensor scores = at::matmul(folded / std::sqrt(w.dim), k[copy].transpose(2, 3));
+    return at::matmul(at::softmax(scores, 3), v[copy].narrow(3, 0, w.value_dim));
   });
 }
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -55,23 +56,22 @@ def answer(program: Path, model: Path, arguments: argparse.Namespace) -> None:
 
 def prompts_in(name: str) -> list[str]:
     try:
-        text = Path(name).read_text(encoding="utf-8-sig")
+        data = Path(name).read_bytes()
+        text = data.decode(json.detect_encoding(data))
     except OSError as error:
         raise argparse.ArgumentTypeError(f"{name}: {error.strerror}") from error
     except UnicodeError as error:
-        raise argparse.ArgumentTypeError(f"{name} is not UTF-8 text: {error}") from error
-    if "\0" in text:
-        raise argparse.ArgumentTypeError(f"{name} is not UTF-8 text: it holds a zero byte")
+        raise argparse.ArgumentTypeError(f"{name} is not UTF-8 or UTF-16: {error}") from error
     if not text.strip():
         raise argparse.ArgumentTypeError(f"{name} holds no prompt")
-    return [line.strip() for line in text.split("\n") if line.strip()]
+    return [line.strip() for line in re.split("[\r\n]", text) if line.strip()]
 
 
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run example generate", description=__doc__)
     parser.add_argument("prompts", nargs="*", metavar="PROMPT", help="each in quotes")
     parser.add_argument(
-        "--file", type=prompts_in, action="extend", help="more prompts, one on each line, in UTF-8"
+        "--file", type=prompts_in, action="extend", help="more prompts, one on each line"
     )
     parser.add_argument("--max-tokens", type=int, default=256, metavar="N", help="default: 256")
     parser.add_argument("--weights", choices=PRECISIONS, help="for a folder; default: f32")
@@ -81,14 +81,19 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
         help="a folder, FILE.gguf, a repository of the Hugging Face hub, or REPOSITORY:FILE.gguf"
         f" (default: {REPOSITORY})",
     )
-    parser.add_argument("--cache", choices=CACHES, default="f32", help="its type; default: f32")
+    parser.add_argument(
+        "--cache",
+        choices=CACHES,
+        default="f32",
+        help="its type; int8 also lets attention multiply integers. Default: f32",
+    )
     parser.add_argument(
         "--batch", type=int, default=16, metavar="N", help="the most prompts at once; default: 16"
     )
     parser.add_argument(
         "--reproducible", action="store_true", help="the same answer in any batch, on any threads"
     )
-    arguments = parser.parse_intermixed_args(words)
+    arguments = (parser.parse_args if "--" in words else parser.parse_intermixed_args)(words)
     arguments.prompts += arguments.file or []
     if not arguments.prompts:
         parser.error("a PROMPT or --file is needed")

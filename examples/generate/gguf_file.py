@@ -145,8 +145,10 @@ class GgufFile:
                 ),
                 "beta_fast": found.get("rope.scaling.yarn_beta_fast"),
                 "beta_slow": found.get("rope.scaling.yarn_beta_slow"),
-                "mscale": found.get("rope.scaling.yarn_log_multiplier"),
             }
+        for key in ("attn_factor", "yarn_attn_factor", "yarn_ext_factor", "yarn_log_multiplier"):
+            if found.get(f"rope.scaling.{key}", 1) != 1:
+                self.fail(f"{name}.rope.scaling.{key} is set, and is not supported")
         return config
 
     def chat(self) -> Chat:

@@ -1,5 +1,7 @@
 """Prints the answers in the order of their prompts, and the progress on a terminal."""
 
+import os
+import stat
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -28,6 +30,9 @@ class Output:
         self.read = 0
         self.made = 0
         self.shows_progress = False
+        # Through a pipe, an answer may reach the terminal too, where progress would erase it.
+        self.goes_to_file = stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
+        self._show_progress()
 
     def take(self, reply: Mapping[str, Any]) -> None:
         sequence = reply.get("sequence", 0)
@@ -44,12 +49,12 @@ class Output:
                 count, seconds = reply[phase]
                 if count:
                     note(f"{phase}: {count} tokens, {count / seconds:.1f} a second")
-        elif sys.stderr.isatty() and not (self.has_begun and sys.stdout.isatty()):
+        else:
             self._show_progress()
 
     def clear_progress(self) -> None:
         if self.shows_progress:
-            print("\r\033[K", end="", file=sys.stderr, flush=True)
+            print("\033[K", end="", file=sys.stderr, flush=True)
         self.shows_progress = False
 
     def _print_answers(self) -> None:
@@ -70,10 +75,12 @@ class Output:
                 note(f"answer {self.turn} {NOTES[reason]}" if several else NOTES[reason])
 
     def _show_progress(self) -> None:
+        if not sys.stderr.isatty() or (self.has_begun and not self.goes_to_file):
+            return
         line = f"read {self.read} of {self.to_read} tokens, wrote {self.made}"
         if len(self.prompts) > 1:
             line += f"; {len(self.stopped)} of {len(self.prompts)} answers done"
-        print(line, end="", file=sys.stderr, flush=True)
+        print(line, end="\r", file=sys.stderr, flush=True)  # An error writes over it.
         self.shows_progress = True
 
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kdispatch/copy.hpp"
 #include "kdispatch/detail/rows/convert.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/float16.hpp"
@@ -19,6 +20,12 @@ template <class From, class To, std::size_t Rank>
 requires detail::EitherHalf<From, To>
 void convert(const View<From, Rank>& from, const View<To, Rank>& to) {
   convert(Dispatcher<>{}, from, to);
+}
+
+/// Copies between views of one element type, equal extents and any strides.
+template <detail::AnyDispatcher D, class From, class T, std::size_t Rank>
+void copy(const D& dispatcher, const View<From, Rank>& from, const View<T, Rank>& to) {
+  detail::run_copy(detail::Call(dispatcher), from, to);
 }
 
 }  // namespace kdispatch

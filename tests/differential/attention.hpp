@@ -50,12 +50,19 @@ inline Values block_by_parts(const kd::View<float, 3>& x, const kd::View<float, 
   const Index turned = options.heads + options.kv_heads;
   const auto heads =
       kd::view(projected, {batch, seq, turned + options.kv_heads, dim}).permuted({0, 2, 1, 3});
+  for (const auto& [part, gamma] :
+       {std::pair{heads.slice(1, 0, options.heads), options.q_norm},
+        {heads.slice(1, options.heads, options.kv_heads), options.k_norm}}) {
+    if (gamma)
+      assign(part, reference::rms_norm(values_of(part), values_of(*gamma), options.norm_epsilon));
+  }
   if (options.frequencies) {
     std::vector<std::int64_t> positions(seq);
     std::iota(positions.begin(), positions.end(), past);
     assign(heads.slice(1, 0, turned),
            reference::rope(heads.slice(1, 0, turned), kd::view(positions, {1, seq}),
-                           values_of(*options.frequencies), options.rope.style));
+                           values_of(*options.frequencies), options.rope.style,
+                           options.rope.magnitude));
   }
   const kd::KvCache& cache = *options.cache;
   assign(cache.k.slice(2, past, seq), values_of(heads.slice(1, options.heads, options.kv_heads)));
@@ -93,7 +100,10 @@ inline Problem draw_attention_block(Draw& draw) {
   if (random.one_in(2)) options.qkv_bias = draw.input<float, 1>("qkv_bias", {qkv.extent(2)});
   if (random.one_in(2)) options.out_bias = draw.input<float, 1>("out_bias", {out.extent(2)});
   if (random.one_in(2)) options.frequencies = draw.input<float, 1>("frequencies", {dim / 2});
-  options.rope.style = draw_style(draw);
+  options.rope = {draw_style(draw), random.among({1.0F, 0.9F})};
+  if (random.one_in(3)) options.q_norm = draw.input<float, 1>("q_norm", {dim});
+  if (random.one_in(3)) options.k_norm = draw.input<float, 1>("k_norm", {dim});
+  options.norm_epsilon = 0.25;
   options.sdpa = draw_masks(draw, {batch, options.heads, seq, past + seq});
   const auto cache =
       draw.writable<float, 5>("cache", {2, batch, options.kv_heads, past + seq, dim});

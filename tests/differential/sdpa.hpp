@@ -42,10 +42,12 @@ struct SdpaBounds {
   double log_sum_exp;
 };
 
-/// As docs/guarantees.md states them.
+/// As docs/guarantees.md states them. Those for rounding are so loose on long rows that they are
+/// tightened where Q and K `round_exactly`.
 template <class Cache>
 SdpaBounds sdpa_bounds(const reference::Heads& q, const kd::View<Cache, 4>& k,
-                       const kd::View<Cache, 4>& v, Index keys, const kd::SdpaOptions& options) {
+                       const kd::View<Cache, 4>& v, Index keys, const kd::SdpaOptions& options,
+                       bool round_exactly) {
   const RowSizes of_q = row_sizes(q);
   const RowSizes of_k = row_sizes(k, options.k_scales);
   const double value = row_sizes(v, options.v_scales).largest;
@@ -55,8 +57,9 @@ SdpaBounds sdpa_bounds(const reference::Heads& q, const kd::View<Cache, 4>& k,
                        (options.sinks ? largest_magnitude(values_of(*options.sinks)) : 0);
   const double steps = static_cast<double>(keys + 8) + static_cast<double>(q.extent(3) + 8) * score;
   if (!options.quantize_activations) return {rounding(steps, value), rounding(steps, 1)};
-  const double shift = scale * (of_q.largest * of_k.sum + of_k.largest * of_q.sum) / 127;
-  return {rounding(steps, value) + (2 * shift + 0.01) * value + 0x1p-100,
+  const double shift =
+      scale * (of_q.largest * of_k.sum + of_k.largest * of_q.sum) / (round_exactly ? 16000 : 127);
+  return {rounding(steps, value) + (2 * shift + (round_exactly ? 0.001 : 0.01)) * value + 0x1p-100,
           rounding(steps, 1) + shift};
 }
 
@@ -135,13 +138,16 @@ inline kd::SdpaOptions draw_masks(Draw& draw, const Extents<4>& scores) {
 /// K or V, and its scales if it has 8 bits.
 template <class Cache>
 struct DrawnCache {
-  DrawnCache(Draw& draw, const char* name, const Extents<4>& extents, bool plain)
-      : values(plain ? draw.writable<Cache>(name, extents) : draw.input<Cache>(name, extents)) {
+  /// If it is `written`, it has a scale for each row. If `distinct`, no two elements coincide.
+  DrawnCache(Draw& draw, const char* name, const Extents<4>& extents, bool distinct,
+             bool written = false)
+      : values(distinct ? draw.writable<Cache>(name, extents) : draw.input<Cache>(name, extents)) {
     if constexpr (std::is_integral_v<Cache>) {
       for_each_element(values,
                        [&](Cache& x) { x = static_cast<Cache>(draw.random.between(-128, 127)); });
       const Extents<3> rows{extents[0], extents[1], extents[2]};
-      scales = draw.writable<float>("scales", plain ? rows : draw.broadcast(rows));
+      scales = draw.writable<float>("scales",
+                                    written || draw.random.one_in(2) ? rows : draw.broadcast(rows));
       for_each_element(*scales,
                        [&](float& scale) { scale = draw.random.one_in(20) ? 0 : scale / 128; });
     }
@@ -149,7 +155,8 @@ struct DrawnCache {
 
   void spoil(Index page, Index slot) const {
     if constexpr (std::is_integral_v<Cache>) {
-      fill(scales->select(0, page).select(1, slot), not_a_number);
+      if (scales->extent(0) == values.extent(0) && scales->extent(2) == values.extent(2))
+        fill(scales->select(0, page).select(1, slot), not_a_number);
     } else {
       fill(values.select(0, page).select(1, slot), Cache(static_cast<float>(not_a_number)));
     }
@@ -189,6 +196,16 @@ void lay_out_pages(Random& random, const kd::View<std::int64_t, 2>& table, Index
   }
 }
 
+/// Makes each row whole steps of its largest magnitude over 127.
+template <class T>
+void snap_to_codes(Random& random, const kd::View<T, 4>& rows) {
+  constexpr float step = std::is_integral_v<T> ? 1 : 0x1p-7F;
+  for_each_element(rows, [&](T& x) {
+    x = static_cast<T>(step * static_cast<float>(random.between(-127, 127)));
+  });
+  fill(rows.slice(3, 0, 1), static_cast<T>(127 * step));
+}
+
 template <class Cache>
 Problem draw_sdpa_with(Draw& draw) {
   Random& random = draw.random;
@@ -203,9 +220,13 @@ Problem draw_sdpa_with(Draw& draw) {
   const Index slots = paged ? random.among<Index>({1, 3, 16, 16, 50}) : wanted_keys;
   const Index entries = paged ? (wanted_keys + slots - 1) / slots : 1;
   const Index keys = entries * slots;
-  const Index dim =
-      random.one_in(4) ? random.among({32, 64, 96}) : std::max<Index>(draw.extent(70), 1);
-  const Index value_dim = random.one_in(2) ? dim : draw.extent(70);
+  // Decode multiplies integers only where both widths are whole vectors of them.
+  const bool whole = random.one_in(std::is_integral_v<Cache> ? 2 : 6);
+  const auto draw_width = [&] {
+    return whole ? random.among<Index>({32, 64, 96}) : draw.extent(70);
+  };
+  const Index dim = std::max<Index>(draw_width(), 1);
+  const Index value_dim = random.one_in(2) ? dim : draw_width();
 
   std::optional<kd::View<const std::int64_t, 1>> offsets;
   if (ragged) offsets = draw_offsets(draw, batch, queries);
@@ -213,7 +234,17 @@ Problem draw_sdpa_with(Draw& draw) {
   const auto q = draw.input<float, 4>("q", {rows[0], heads, rows[2], dim});
   const Index pages = paged ? random.between(1, entries + 2) : random.one_in(5) ? 1 : batch;
   const DrawnCache<Cache> k(draw, "k", {pages, kv_heads, slots, dim}, paged);
-  const DrawnCache<Cache> v(draw, "v", {pages, kv_heads, slots, value_dim}, paged);
+  DrawnCache<Cache> v(draw, "v", {pages, kv_heads, slots, value_dim}, paged);
+  if (value_dim <= dim && random.one_in(6)) {  // as in latent attention
+    v = k;
+    v.values = k.values.slice(3, 0, value_dim);
+  }
+  const bool rounds = random.one_in(std::is_integral_v<Cache> ? 2 : 3);
+  const bool round_exactly = rounds && draw.flavour != Flavour::Denormal && !random.one_in(3);
+  if (round_exactly) {
+    snap_to_codes(random, q);
+    snap_to_codes(random, k.values);
+  }
   const auto out = draw.writable<float, 4>("out", {rows[0], heads, rows[2], value_dim});
   // Hidden keys and values must be finite.
   if (draw.flavour != Flavour::Denormal) {
@@ -229,7 +260,7 @@ Problem draw_sdpa_with(Draw& draw) {
   options.q_offsets = offsets;
   if (k.scales) options.k_scales = *k.scales;
   if (v.scales) options.v_scales = *v.scales;
-  options.quantize_activations = random.one_in(3);
+  options.quantize_activations = rounds;
   if (paged || random.one_in(4)) options.kv_lengths = draw_lengths(draw, "kv_lengths", batch, keys);
   if (!ragged && random.one_in(4))
     options.q_lengths = draw_lengths(draw, "q_lengths", batch, queries);
@@ -239,7 +270,7 @@ Problem draw_sdpa_with(Draw& draw) {
     options.page_table = table;
   }
 
-  const SdpaBounds bounds = sdpa_bounds(q, k.values, v.values, keys, options);
+  const SdpaBounds bounds = sdpa_bounds(q, k.values, v.values, keys, options, round_exactly);
   draw.expect(out, reference::sdpa(q, k.values, v.values, options), Values(out.size(), bounds.out));
   if (random.one_in(3)) {
     const auto sums = draw.writable<float>("log_sum_exp", rows);

@@ -19,6 +19,8 @@ from examples.generate.gguf_file import GgufFile
 
 REFERENCE = json.loads(tiny_models.REFERENCE_FILE.read_text())
 
+YARN = CONFIGS["yarn"]["rope_parameters"]
+
 
 @pytest.fixture
 def steps(generate_program):
@@ -58,6 +60,16 @@ def test_gguf_matches(check, tmp_path, name):
 def test_common_forms_match(check, tmp_path, monkeypatch, name):
     monkeypatch.setenv("KDISPATCH_POLICY", "force_common")
     check(write_folder(tmp_path, name), name)
+
+
+@pytest.mark.parametrize(
+    ("key", "usual", "other"),
+    [("attention_factor", 1 + np.log(8) / 10, 1), ("truncate", True, False), ("beta_fast", 32, 4)],
+)
+def test_yarn_follows_its_settings(check, steps, tmp_path, key, usual, other):
+    check(write_folder(tmp_path, "yarn", rope_parameters=YARN | {key: usual}), "yarn")
+    _, logits = steps(write_folder(tmp_path, "yarn", rope_parameters=YARN | {key: other}))
+    assert np.abs(logits[0] - REFERENCE["yarn"]["logits"][0]).max() > 0.01
 
 
 def mixed_types(name):
@@ -160,6 +172,7 @@ def test_wrong_index_of_shards_is_refused(refusal, sharded, file, cause):
             {"rope_parameters": {"rope_type": "dynamic", "rope_theta": 1e4}},
             '"dynamic", expected',
         ),
+        ("yarn", {"rope_parameters": YARN | {"mscale": 0.7}}, "mscale is set"),
         ("llama", {"rope_parameters": 7}, "rope_parameters: the settings are not a JSON object"),
         ("llama", {"rope_parameters": None}, "rope_theta is missing"),
         ("llama", {"num_key_value_heads": 3}, "num_key_value_heads must divide"),

@@ -2,13 +2,14 @@
 
 import re
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tiny_models
 from tiny_models import write_folder
 
-from examples.generate import cli
+from examples.generate import cli, output
 
 # Around the ends of a page and of a chunk, so that steps mix prompts and answers in many ways.
 PROMPTS = [tiny_models.PROMPT[-length:] for length in (5, 513, 1, 64, 520, 63, 2)]
@@ -31,7 +32,7 @@ def answers(generate_program):
 def command(generate_program, tmp_path, capfd):
     def run(*words):
         model = write_folder(tmp_path / "model", "llama")
-        cli.main(generate_program, [*map(str, words), "--model", str(model), "--max-tokens", "9"])
+        cli.main(generate_program, ["--model", str(model), "--max-tokens", "9", *map(str, words)])
         return capfd.readouterr()
 
     return run
@@ -68,16 +69,15 @@ def test_answers_come_in_order_under_their_prompts(command):
 @pytest.mark.parametrize(
     "text", ["Hi\na b\n", "\ufeffHi\r\n\r\n  a b \r\n \r\n", "Hi\ra b", "\nHi\t\na b\u00a0"]
 )
-def test_a_file_reads_however_it_was_saved(command, tmp_path, text):
-    (tmp_path / "prompts.txt").write_bytes(text.encode())
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_file_reads_however_it_was_saved(command, tmp_path, text, encoding):
+    (tmp_path / "prompts.txt").write_bytes(text.encode(encoding))
     assert command("--file", tmp_path / "prompts.txt").out == command("Hi", "a b").out
 
 
 @pytest.mark.parametrize(
     ("contents", "words", "message"),
     [
-        ("Hi".encode("utf-16"), [], "is not UTF-8"),
-        ("Hi".encode("utf-16-le"), [], "is not UTF-8"),
         ("café au lait".encode("cp1252"), [], "is not UTF-8"),
         (b" \n", [], "holds no prompt"),
         (None, [], "No such file"),
@@ -103,3 +103,16 @@ def test_a_terminal_shows_progress(command, monkeypatch):
     _, err = command("a" * 600, "Hi")
     assert "read 512 of 607 tokens, wrote 0; 0 of 2 answers done\r\033[K" in err
     assert err.rsplit("\033[K", 1)[1].startswith("prefill: 607 tokens")
+
+
+def test_progress_never_cuts_into_an_answer_that_may_reach_the_terminal(command, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr(output, "stat", SimpleNamespace(S_ISREG=lambda _: False))
+    out, err = command("Hi")
+    assert out.strip()
+    assert "wrote 0" in err
+    assert "wrote 9" not in err
+
+
+def test_a_prompt_may_start_with_a_dash(command):
+    assert command("--", "-a", "b").out.startswith("> -a\n")

@@ -92,6 +92,7 @@ def test_damaged_header_is_refused(refusal, path, after, skip, data, cause):
         ({"llama.feed_forward_length": 64}, "has shape [96,64], expected [64,64]"),
         ({"llama.attention.head_count": 0}, "num_attention_heads is 0"),
         ({"llama.rope.freq_base": float("nan")}, "llama.rope.freq_base is nan"),
+        ({"llama.rope.scaling.attn_factor": 1.5}, "attn_factor is set, and is not supported"),
         ({"llama.rope.dimension_count": 8}, "rotary_dim is 8, expected 16"),
         ({"llama.rope.scaling.type": "ntk", "llama.rope.scaling.factor": 4.0}, '"ntk", expected'),
         ({"llama.attention.sliding_window": 4}, "use_sliding_window is set"),

@@ -53,10 +53,6 @@ class PagedCache {
     const Integers offsets = offsets_of(counts);
     kdispatch::append_to_cache(kdispatch::RuntimeDispatcher{}, k, v, view(),
                                {.q_offsets = all_of(offsets)});
-    advance(counts);
-  }
-
-  void advance(const Integers& counts) {
     for (std::size_t i = 0; i < counts.size(); ++i) lengths[i] += counts[i];
   }
 

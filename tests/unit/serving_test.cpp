@@ -1,6 +1,7 @@
 // What servers rely on beyond right values, which the differential tests check.
 #include <gtest/gtest.h>
 
+#include <cfenv>
 #include <cstdint>
 #include <kdispatch/kdispatch.hpp>
 
@@ -118,7 +119,7 @@ TYPED_TEST(Serving, ASlidingCacheReusesThePagesBehindItsWindow) {
   }
 }
 
-TYPED_TEST(Serving, TheBlockGivesTheBitsOfItsParts) {
+TYPED_TEST(Serving, TheBlockGivesWhatItsPartsGive) {
   Random& source = this->random;
   constexpr Index width = 24;
   const Index all_heads = this->heads + 2 * this->kv_heads;
@@ -142,7 +143,7 @@ TYPED_TEST(Serving, TheBlockGivesTheBitsOfItsParts) {
         .q_norm = gammas.view().select(0, 0),
         .k_norm = gammas.view().select(0, 1),
         .norm_epsilon = 0.01};
-    for (const kd::Config& config : reproducible_configs()) {
+    for (const kd::Config& config : path_configs()) {
       const kd::RuntimeDispatcher on{config};
       source = Random{5};
       auto by_block = this->filled(past, 8, 60);
@@ -174,7 +175,7 @@ TYPED_TEST(Serving, TheBlockGivesTheBitsOfItsParts) {
       const Tensor<float, 3> expected(source, x.view().extents());
       kd::matmul(on, attended.view().reshaped({1, tokens, this->heads * this->dim}), out.view(),
                  expected.view());
-      ASSERT_TRUE(same_bits(y.values(), expected.values())) << config;
+      ASSERT_TRUE(holds(y, expected.values(), config.reproducible ? 0 : 1e-4)) << config;
       ASSERT_TRUE(same_bits(by_block.contents(), by_parts.contents())) << config;
     }
   }
@@ -226,6 +227,20 @@ TEST(ServingRounding, ElementsOfOneMagnitudeLoseNothing) {
   }
 }
 
+TEST(ServingRounding, NoCodeWrapsAroundInAnyRoundingMode) {
+  Random random{21};
+  const Heads q(random, {1, 1, 64, 16});
+  const Heads kv(random, {1, 1, 30, 16});
+  const Heads out(random, q.view().extents());
+  const kd::SdpaOptions options{.scale = 1, .quantize_activations = true};
+  for (const int mode : {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}) {
+    std::fesetround(mode);
+    kd::sdpa(usual, q.view(), kv.view(), kv.view(), out.view(), options);
+    std::fesetround(FE_TONEAREST);
+    EXPECT_TRUE(holds(out, reference::sdpa(q.view(), kv.view(), kv.view(), options), 0.05)) << mode;
+  }
+}
+
 TEST(ServingRounding, TheLargestSumsDoNotOverflow) {
   Random random{21};
   for (const Index queries : {1, 64}) {
@@ -257,6 +272,21 @@ TEST(ServingLatent, VMayBeTheStartOfK) {
     kd::sdpa(kd::RuntimeDispatcher{{.kernel = eager}}, q.view(), latent.view(), v, out.view());
     EXPECT_TRUE(holds(out, reference::sdpa(q.view(), latent.view(), v), 1e-5)) << heads;
   }
+}
+
+TEST(ServingLatent, AnAppendWithNoValuesNeedsNoScalesForThem) {
+  const std::vector<float> latent{254, 4};
+  std::vector<std::int8_t> codes(2);
+  float scale = 0;
+  const Integers lengths{0};
+  const auto k = kd::view(latent, {1, 1, 1, 2});
+  const auto cache = kd::view(codes, {1, 1, 1, 2});
+  kd::append_to_cache(usual, k, k.slice(3, 0, 0),
+                      kd::KvCacheOf<std::int8_t>{.k = cache,
+                                                 .v = cache.slice(3, 0, 0),
+                                                 .lengths = all_of(lengths),
+                                                 .k_scales = kd::view(&scale, {1, 1, 1})});
+  EXPECT_TRUE(near({1.0 * codes[0], 1.0 * codes[1], scale}, {127, 2, 2}, 0));
 }
 
 TEST(ServingMerge, APrefixThatAllShareJoinsEachSequencesOwnKeys) {

@@ -31,7 +31,7 @@ class CacheWriter {
     const Matrix<T> to = Attention::row_of(to_, {.batch = place.page}, {first.head, place.slot});
     const Index dim = to_.extents()[3];
     if constexpr (std::is_integral_v<T>) {
-      for (Index row = 0; row < count; ++row) {
+      for (Index row = 0; row < count && !scales_.empty(); ++row) {
         scales_(place.page, first.head, place.slot + row) =
             codes_.write(from.from(row, 0), to.from(row, 0), dim);
       }

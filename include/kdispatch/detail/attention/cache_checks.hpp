@@ -61,11 +61,12 @@ void set_cache(const char* op, const KvCacheOf<T>& cache, Index kv_heads, Index 
   const Index slots = cache.k.extent(2);
   check_extents(op, "cache.k", cache.k, {pages, kv_heads, slots, dim});
   check_extents(op, "cache.v", cache.v, {pages, kv_heads, slots, value_dim});
-  for (const auto& [name, scales] :
-       {std::pair{"cache.k_scales", &cache.k_scales}, {"cache.v_scales", &cache.v_scales}}) {
-    check_has_scales<T>(op, name, *scales);
-    if (*scales) check_extents(op, name, **scales, {pages, kv_heads, slots});
-  }
+  const auto check_scales = [&](const char* name, const auto& scales, Index width) {
+    if (width > 0 || scales) check_has_scales<T>(op, name, scales);
+    if (scales) check_extents(op, name, *scales, {pages, kv_heads, slots});
+  };
+  check_scales("cache.k_scales", cache.k_scales, dim);
+  check_scales("cache.v_scales", cache.v_scales, value_dim);
   set_pages(op, "cache.page_table", cache.page_table, slots, sequences);
   set_kv_lengths(op, "cache.lengths", cache.lengths, sequences);
   for (Index batch = 0; batch < sequences.count; ++batch) {

@@ -23,7 +23,7 @@ constexpr float query_limit(Index head_dim) {
 }
 
 /// Each query and each key has a scale of its own, and the sums are exact. So no result depends on
-/// the other queries of a panel, or on keys that it cannot see.
+/// the other queries of a panel, or on the size of keys that it cannot see.
 class RoundedProducts {
  public:
   RoundedProducts(Carver& carver, const SdpaProblem& problem, const SdpaSchedule& schedule,

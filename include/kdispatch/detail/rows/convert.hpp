@@ -1,4 +1,4 @@
-// Plans a checked conversion, and hands its last two axes to a kernel as matrices.
+// Plans a conversion or a copy, and hands its last two axes to a kernel as matrices.
 #pragma once
 
 #include <algorithm>
@@ -9,29 +9,12 @@
 #include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/detail/base/row_layout.hpp"
 #include "kdispatch/detail/kernels/convert.hpp"
+#include "kdispatch/detail/rows/copy.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"
 #include "kdispatch/view.hpp"
 
 namespace kdispatch::detail {
-
-namespace common {
-
-template <class From, class To>
-void convert(AnyMatrix from, Matrix<To> to, Index rows, Index cols) {
-  for (Index row = 0; row < rows; ++row) {
-    const Matrix<const From> source = from.as<From>().from(row, 0);
-    if constexpr (std::same_as<From, To>) {
-      if (source.col == 1 && to.col == 1) {
-        std::copy_n(source.data, cols, to.from(row, 0).data);
-        continue;
-      }
-    }
-    for (Index col = 0; col < cols; ++col) to(row, col) = static_cast<To>(source(0, col));
-  }
-}
-
-}  // namespace common
 
 template <class From, class To, std::size_t Rank>
 void convert_matrices(RowLayout<Rank, 2> layout, const From* from, To* to, ConvertKernel<To> kernel,
@@ -101,6 +84,14 @@ void run_convert(const Call<D>& call, const View<From, Rank>& from, const View<T
     constexpr std::size_t rank = std::max<std::size_t>(Rank, 2);
     convert_checked<OpKind::Convert, Source>(call, with_rank<rank>(from), with_rank<rank>(to));
   }
+}
+
+template <class D, class From, class T, std::size_t Rank>
+void run_copy(const Call<D>& call, const View<From, Rank>& from, const View<T, Rank>& to) {
+  if (!check_copy(from, to)) return;
+  constexpr std::size_t rank = std::max<std::size_t>(Rank, 2);
+  if constexpr (InputOf<From, T>)
+    convert_checked<OpKind::Copy, T>(call, with_rank<rank>(from), with_rank<rank>(to));
 }
 
 }  // namespace kdispatch::detail

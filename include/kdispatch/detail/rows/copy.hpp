@@ -1,24 +1,53 @@
-// A copy is a conversion that keeps the type.
+// Copies and conversions in plain C++.
 #pragma once
 
 #include <algorithm>
 
-#include "kdispatch/detail/rows/convert.hpp"
+#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/detail/base/row_layout.hpp"
+#include "kdispatch/view.hpp"
 
 namespace kdispatch::detail {
 
-template <class D, class From, class T, std::size_t Rank>
-void run_copy(const Call<D>& call, const View<From, Rank>& from, const View<T, Rank>& to) {
-  using Element = std::remove_const_t<T>;
-  static_assert(InputOf<From, Element>, "kdispatch: copy does not convert elements");
+namespace common {
+
+template <class From, class To>
+void convert(AnyMatrix from, Matrix<To> to, Index rows, Index cols) {
+  for (Index row = 0; row < rows; ++row) {
+    const Matrix<const From> source = from.as<From>().from(row, 0);
+    if constexpr (std::same_as<From, To>) {
+      if (source.col == 1 && to.col == 1) {
+        std::copy_n(source.data, cols, to.from(row, 0).data);
+        continue;
+      }
+    }
+    for (Index col = 0; col < cols; ++col) to(row, col) = static_cast<To>(source(0, col));
+  }
+}
+
+}  // namespace common
+
+/// Returns whether there is anything to copy.
+template <class From, class T, std::size_t Rank>
+bool check_copy(const View<From, Rank>& from, const View<T, Rank>& to) {
+  static_assert(InputOf<From, std::remove_const_t<T>>, "kdispatch: copy does not convert elements");
   check_extents("copy", "to", to, from.extents());
   check_writable("copy", "to", to);
   check_apart_or_same("copy", "to", to, "from", from);
-  if constexpr (InputOf<From, T>) {
-    constexpr std::size_t rank = std::max<std::size_t>(Rank, 2);
-    if (!coincide(to, from))
-      convert_checked<OpKind::Copy, Element>(call, with_rank<rank>(from), with_rank<rank>(to));
-  }
+  return !to.empty() && !coincide(to, from);
+}
+
+template <class From, class T, std::size_t Rank>
+void copy_plainly(const View<From, Rank>& from, const View<T, Rank>& to) {
+  if (!check_copy(from, to)) return;
+  constexpr std::size_t rank = std::max<std::size_t>(Rank, 1);
+  const auto target = with_rank<rank>(to);
+  RowLayout<rank, 2> layout{target.extents(), {with_rank<rank>(from).strides(), target.strides()}};
+  layout.lengthen_rows();
+  layout.for_each_row({0, layout.rows()}, [&](const auto& offsets) {
+    common::convert<T, T>(Matrix<const T>{from.data() + offsets[0], 0, layout.col_stride(0)},
+                          {to.data() + offsets[1], 0, layout.col_stride(1)}, 1, layout.cols());
+  });
 }
 
 }  // namespace kdispatch::detail

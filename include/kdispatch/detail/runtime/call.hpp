@@ -73,7 +73,8 @@ template <class Problem, class... Facts>
   // The user may resize the BLAS's pool at any time, so ask whenever it can matter.
   if (blas_threads != nullptr &&
       (machine.isa == Isa::Scalar || config.path == Path::Blas || tuned_path == Path::Blas)) {
-    const bool allowed = context.may_use_blas_threads || config.path == Path::Blas;
+    const bool allowed =
+        (context.may_use_blas_threads && context.team_threads == 0) || config.path == Path::Blas;
     machine.blas_threads = allowed ? blas_threads() : too_many_blas_threads;
   }
   if constexpr (Tunable<Problem>) {

@@ -14,10 +14,11 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 /// A row spans at least this, so that any 16-bit limit over its range is finite.
 inline constexpr float least_rounded_range = 0x1p-112F;
 
-/// For each lane's range.
+/// For each lane's range. The factor falls just short, so that in no rounding mode does a code pass
+/// the limit and wrap around.
 struct Rounding {
   HWY_INLINE Rounding(Vec<float> range, float limit)
-      : factor(hn::Div(splat(limit), range)),
+      : factor(hn::Div(splat(limit * (1 - 0x1p-21F)), range)),
         // The sum is NaN for an infinite range.
         scale(hn::MulAdd(range, splat(1 / limit), hn::Sub(range, range))) {}
 
