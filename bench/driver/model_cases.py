@@ -56,7 +56,8 @@ def serving_model(name: str) -> list[Case]:
 
     def decoding(batch: int, length: int) -> Case:
         sizes = {"batch": batch, "length": length, "cached": length - 1}
-        fields = file | sizes | {"tolerance": "0.4", "once": 1, "any_cache": 1}
+        fields: dict[str, int | str] = {**file, **sizes, "tolerance": "0.4"}
+        fields |= {"once": 1, "any_cache": 1}
         return Case(f"{name}-decode-{batch}x{length}", "decoder", fields, least_seconds=2)
 
     def perplexities(label: str, fields: dict[str, int | str]) -> list[Case]:

@@ -10,6 +10,7 @@
 #include <kdispatch/weights.hpp>
 #include <memory>
 #include <new>
+#include <set>
 #include <span>
 #include <thread>
 #include <utility>
@@ -106,8 +107,9 @@ TEST_P(FailedAllocation, ThrowsAndWritesNothing) {
       }
     }
   }
-  const bool needs_scratch = GetParam() != "convert" && GetParam() != "gather_rows";
-  EXPECT_EQ(failures > 0, needs_scratch);
+  const std::set<std::string_view> without_scratch{"convert", "copy", "gather_rows",
+                                                   "merge_attention", "quantize_rows"};
+  EXPECT_EQ(failures == 0, without_scratch.contains(GetParam()));
 }
 
 INSTANTIATE_TEST_SUITE_P(EachOp, FailedAllocation, testing::ValuesIn(op_names()),

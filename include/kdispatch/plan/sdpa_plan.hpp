@@ -38,7 +38,7 @@ constexpr double element_equivalents(const SdpaProblem& problem) {
   return volume(problem.batch) * sequence_work(problem, problem.queries, keys, keys);
 }
 
-/// One product of a block prefetches the other's operand, so that both fit in L1.
+/// One product of a block prefetches the other's operand, and both must fit in L1.
 constexpr void schedule_decode(const SdpaProblem& problem, const SdpaFacts& facts, Index rows,
                                SdpaSchedule& schedule) {
   schedule.decode_rows = std::min(rows, most_decode_rows);
@@ -61,14 +61,14 @@ constexpr void schedule_prefill(const SdpaProblem& problem, const SdpaFacts& fac
   const auto fitting =
       static_cast<Index>(volume(machine.l2_bytes / 2) / std::max(panel_bytes, 1.0));
   const bool copies = facts.cache != ElementType::F32 || facts.paged || facts.may_round;
-  const Index panels = path == Path::Simd && !copies ? 1 : std::max<Index>(fitting, 1);
+  const Index panels = path == Path::Simd && !copies ? 1 : std::clamp<Index>(fitting, 1, 64);
   schedule.prefill_rows = std::min(ceil_div(rows, schedule.width), panels) * schedule.width;
   schedule.rounds_prefill = facts.may_round;
-  // Whole register tiles, and few enough for their scores to stay in L1.
+  // Whole register tiles, few enough for their scores to stay in L1, and if rounded at most 128.
   schedule.prefill_keys = schedule.width > 16 ? 96 : facts.may_round ? 120 : 132;
 }
 
-/// The sums of chunks stay within a few megabytes. Sequences that find no room are not cut.
+/// The sums of chunks take at most 16 MB and 1 MB a thread. Sequences without room are not cut.
 constexpr Index room_for_chunks(const SdpaProblem& problem, const SdpaSchedule& schedule,
                                 Index units, int threads) {
   const bool few_panels = units < bounded_volume(problem.batch, least_pieces, threads);
