@@ -6,6 +6,7 @@
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
+#include <ATen/ops/matmul.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/rms_norm.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
@@ -82,8 +83,8 @@ void run_attention(const Case& spec) {
   if (w.value_dim == w.dim) return;
   const at::Tensor narrow = wrap(w.out, folded.sizes()).narrow(3, 0, w.value_dim);
   measure_allocating(spec, "matmul, softmax, matmul", w, narrow, [&](Index copy) {
-    const at::Tensor scores = at::matmul(folded / std::sqrt(w.dim), k[copy].transpose(2, 3));
-    return at::matmul(at::softmax(scores, 3), v[copy].narrow(3, 0, w.value_dim));
+    const at::Tensor scores = at::matmul(folded.div(std::sqrt(w.dim)), k[copy].transpose(2, 3));
+    return at::matmul(at::_softmax(scores, 3, false), v[copy].narrow(3, 0, w.value_dim));
   });
 }
 

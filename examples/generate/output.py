@@ -49,7 +49,7 @@ class Output:
                 count, seconds = reply[phase]
                 if count:
                     note(f"{phase}: {count} tokens, {count / seconds:.1f} a second")
-        else:
+        elif self.turn < len(self.prompts):
             self._show_progress()
 
     def clear_progress(self) -> None:
