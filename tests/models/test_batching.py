@@ -102,7 +102,7 @@ def test_a_terminal_shows_progress(command, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     _, err = command("a" * 600, "Hi")
     assert "read 512 of 607 tokens, wrote 0; 0 of 2 answers done\r\033[K" in err
-    assert err.rsplit("\033[K", 1)[1].startswith("prefill: 607 tokens")
+    assert err.rsplit("\033[K", 1)[1].startswith("answer 2 stopped at --max-tokens\nprefill: 607")
 
 
 def test_progress_never_cuts_into_an_answer_that_may_reach_the_terminal(command, monkeypatch):
