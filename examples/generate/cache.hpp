@@ -90,7 +90,8 @@ class PagedCache {
   };
   using Memory = std::unique_ptr<void, Free>;
 
-  /// It takes up memory only once it is written. Decode reads huge pages about a fifth faster.
+  /// It takes up memory only once it is written. Decode reads huge pages about a fifth faster, but
+  /// they would double the size of a small cache.
   [[nodiscard]] Memory allocate(std::size_t row_bytes) const {
     constexpr std::size_t huge_page = 2 << 20;
     const std::size_t rows = extents_[0] * extents_[1] * extents_[2] * extents_[3];
@@ -101,7 +102,7 @@ class PagedCache {
                               " MB: ask for fewer tokens, or for fewer sequences at once");
     }
 #ifdef MADV_HUGEPAGE
-    madvise(memory.get(), bytes, MADV_HUGEPAGE);
+    if (bytes > 4 * huge_page) madvise(memory.get(), bytes, MADV_HUGEPAGE);
 #endif
     return memory;
   }
