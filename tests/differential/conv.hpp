@@ -55,14 +55,15 @@ inline Extents<4> place_of(Index i, const Extents<4>& y) {
 }
 
 /// With k products for each output: k + 8 roundings of the sum of |x w|, |bias| and |residual|.
-/// Winograd mixes the pixels of a tile, so for it max |x| stands in for each |x|, padding too.
+/// Winograd mixes the pixels of a tile, so for it max |x| of the ordinary pixels counts for each
+/// tap as well, padding too.
 inline void expect_convolution(Draw& draw, const kd::View<float, 4>& x, const kd::View<float, 4>& w,
                                const kd::View<float, 4>& y, const Slide& slide,
                                const kd::ConvOptions& options, bool winograd) {
   const Values pixels = values_of(x.permuted({0, 2, 3, 1}));
   const Values weights = values_of(w.permuted({0, 2, 3, 1}));
   const Values residual = options.residual ? values_of(*options.residual) : Values(y.size());
-  const double largest = largest_magnitude(pixels);
+  const double largest = std::min(largest_magnitude(pixels), 1.0);
   const Index inputs = w.extent(1);
   const Index taps = w.extent(2) * w.extent(3);
   Values expected(y.size());
@@ -78,7 +79,8 @@ inline void expect_convolution(Draw& draw, const kd::View<float, 4>& x, const kd
       for (Index input = 0; input < inputs; ++input) {
         const double weight = weights[(at[1] * taps + tap) * inputs + input];
         sum += pixels[from + input] * weight;
-        if (!winograd) magnitude += std::abs(pixels[from + input] * weight);
+        if (!winograd || std::abs(pixels[from + input]) > 1)
+          magnitude += std::abs(pixels[from + input] * weight);
       }
     });
     expected[i] = sum;
@@ -102,9 +104,9 @@ inline Problem draw_conv(Draw& draw) {
   Index outputs = draw.extent(70);
   bool packed = random.one_in(2);
   Index spare = 12;
-  // Winograd spreads a NaN over its tile, and its transforms scale denormals.
-  const bool may_transform = draw.flavour == Flavour::Plain || draw.flavour == Flavour::Far;
-  if (random.one_in(10)) {  // large enough for Winograd to pay
+  const bool may_transform = draw.flavour != Flavour::Denormal;  // its transforms scale denormals
+  if (random.one_in(draw.flavour == Flavour::Extreme ? 2
+                                                     : 8)) {  // large enough for Winograd to pay
     slide = {.window = 3, .padding = random.between(0, 1)};
     inputs = random.between(16, 40), outputs = random.between(16, 40), spare = 20, packed = true;
   } else if (!random.one_in(5)) {
@@ -129,6 +131,11 @@ inline Problem draw_conv(Draw& draw) {
       "w", {groups * outputs, inputs, slide.window.height, slide.window.width});
   const auto y = draw.image("y", slide.output(x.extents(), groups * outputs));
   draw.season(x);
+  if (draw.flavour == Flavour::Extreme && !x.empty()) {  // as rasters mark a pixel with no data
+    const auto anywhere = [&](Index axis) { return random.between(0, x.extent(axis) - 1); };
+    x(anywhere(0), anywhere(1), anywhere(2), anywhere(3)) =
+        random.among({std::numeric_limits<float>::lowest(), 9.97e36F, 1e20F, -9999.0F});
+  }
   kd::ConvOptions options{slide.stride, slide.padding, slide.dilation, groups};
   options.activation = draw.activation();
   if (random.one_in(2)) options.bias = draw.input<float, 1>("bias", {groups * outputs});
@@ -164,6 +171,9 @@ Problem draw_pool(Draw& draw) {
   const auto x = draw.image("x", {random.between(1, 2), draw.extent(70), size.height, size.width});
   const auto y = draw.image("y", slide.output(x.extents(), x.extent(1)));
   draw.season(x);
+  if (const double factor = draw.extreme_size<float>(); factor > 1)
+    for_each_element(x,
+                     [&](float& value) { value = static_cast<float>(factor * std::abs(value)); });
   const kd::PoolOptions options{slide.window, slide.stride, slide.padding, random.one_in(2)};
   draw.note("count_padding", options.count_padding);
 

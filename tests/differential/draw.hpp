@@ -45,7 +45,9 @@ inline Values activated(Values x, kd::Activation activation) {
 
 class Draw {
  public:
-  Draw(Random& source, Flavour wanted) : random(source), flavour(wanted) {}
+  Draw(Random& source, Flavour wanted) : random(source), flavour(wanted) {
+    problem_.may_raise_flags = flavour == Flavour::NonFinite;
+  }
 
   /// Mostly small, and often next to a multiple of a vector or a tile.
   Index extent(Index most) {
@@ -101,6 +103,19 @@ class Draw {
       }
     });
   }
+
+  /// For the extreme flavour, a factor that takes values up to 1 towards an end of T's range.
+  template <class T>
+  double extreme_size() {
+    if (flavour != Flavour::Extreme) return 1;
+    const double most = std::numeric_limits<T>::max();
+    const double size = std::pow(most, random.among({1.0, 0.9, 0.52, 0.48, -0.48, -0.65, -1.1}));
+    note("size", size);
+    return size;
+  }
+
+  /// For an op whose first pass may overflow.
+  void allow_flags() { problem_.may_raise_flags = true; }
 
   /// The call must turn what `y` holds now into `expected`.
   template <class T, std::size_t Rank>

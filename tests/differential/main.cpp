@@ -54,7 +54,8 @@ std::uint64_t run_problems(std::uint64_t count, std::uint64_t first_seed) {
     current_seed = text("A fault in the problem with seed ", seed, ".\n");
     support::Random random(seed);
     const auto flavour =
-        random.one_in(4) ? random.among({Flavour::NonFinite, Flavour::Denormal}) : Flavour::Plain;
+        random.one_in(3) ? random.among({Flavour::NonFinite, Flavour::Denormal, Flavour::Extreme})
+                         : Flavour::Plain;
     const Problem problem = draw_problem(random, ops[seed % ops.size()], flavour);
     Tally& tally = tallies[problem.name];
     ++tally.problems;

@@ -1,5 +1,6 @@
 #include "differential/problem.hpp"
 
+#include <cfenv>
 #include <map>
 
 #include "differential/attention.hpp"
@@ -92,11 +93,14 @@ Verdict Problem::run(const kd::Config& config) const {
 
 Verdict Problem::run_on(const kd::RuntimeDispatcher& dispatcher) const {
   reset();
+  std::feclearexcept(FE_ALL_EXCEPT);
   try {
     call_on(dispatcher);
   } catch (const kd::Error& error) {
     return {error.what()};
   }
+  const int raised = std::fetestexcept(FE_INVALID | FE_OVERFLOW | FE_DIVBYZERO);
+  if (raised != 0 && !may_raise_flags) return {text("it raised the floating-point flags ", raised)};
   return judge();
 }
 

@@ -24,9 +24,10 @@ enum class Flavour : std::uint8_t {
   NonFinite,  ///< the first input holds some NaNs and infinities
   Denormal,   ///< the first input is all denormals
   Far,        ///< each operand spans more than 2^32 elements
+  Extreme,    ///< finite values near the ends of the range, for the ops that promise to bear them
 };
 
-inline constexpr std::array flavour_names{"plain", "non-finite", "denormal", "far"};
+inline constexpr std::array flavour_names{"plain", "non-finite", "denormal", "far", "extreme"};
 
 /// A view that a call writes.
 struct Output {
@@ -52,6 +53,8 @@ struct Problem {
   /// One for each operand, which it also keeps alive.
   std::vector<std::function<bool()>> gaps_untouched;
   std::vector<std::shared_ptr<void>> mappings;
+  /// Whether it may raise the floating-point flags that programs trap on.
+  bool may_raise_flags = false;
 
   /// Gives the outputs the values that they have before the call.
   void reset() const;

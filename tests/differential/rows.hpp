@@ -15,7 +15,10 @@ struct RowOperands {
         x(operand(draw, "x",
                   {draw.random.between(1, 3), draw.extent(cols <= 300 ? 150 : 20), cols})),
         y(draw.random.one_in(4) ? x : operand(draw, "y", x.extents())) {
-    for_each_element(x, [&](T& value) { value = static_cast<T>(value * amplitude + offset); });
+    const double size = draw.extreme_size<T>();
+    const double reach = size != 1 ? amplitude + std::abs(offset) : 1;
+    for_each_element(
+        x, [&](T& value) { value = static_cast<T>((value * amplitude + offset) / reach * size); });
     draw.note("amplitude", amplitude);
     draw.note("offset", offset);
     draw.season(x);
@@ -50,16 +53,29 @@ struct RowOperands {
 /// n + 8 + (max x - x) roundings of y. Results below the least normal number may become 0.
 template <class T>
 Problem draw_softmax(Draw& draw) {
-  const RowOperands<T> rows(draw, draw.random.among({1, 8, 100}), draw.random.among({0, 0, 1000}));
+  const RowOperands<T> rows(draw, draw.random.among({1, 8, 100}),
+                            draw.random.among({0, 0, 1000, -1000}));
+  if (draw.flavour == Flavour::Extreme) draw.allow_flags();
   const Values y = reference::softmax(rows.in, rows.cols);
   draw.expect(rows.y, y, rows.bounds([&](const Values& row) {
     return [&, top = *std::max_element(row.begin(), row.end())](std::size_t i) {
-      if (rows.in[i] == -infinity) return 0.0;
+      if (y[i] == 0) return 0.0;
       return (rows.cols + 8 + top - rows.in[i]) * eps<T> * y[i] + 2 * std::numeric_limits<T>::min();
     };
   }));
   return draw.finish(rows.name("softmax"),
                      [x = rows.x, out = rows.y](const auto& on) { kd::softmax(on, x, out); });
+}
+
+/// Beside extreme rows it may be 0, or beyond a float's range.
+inline kd::NormOptions draw_epsilon(Draw& draw) {
+  kd::NormOptions options{draw.random.among({1e-5, 0.25})};
+  if (draw.flavour == Flavour::Extreme) {
+    options.epsilon = draw.random.among({0.0, 0.0, 1e-300, 1e-50, 1e-5, 1e60});
+    draw.allow_flags();
+  }
+  draw.note("epsilon", options.epsilon);
+  return options;
 }
 
 /// n + 8 roundings of |gamma| max |x| / sqrt(variance + epsilon) + |beta|.
@@ -68,18 +84,19 @@ Problem draw_layer_norm(Draw& draw) {
   const RowOperands<T> rows(draw, draw.random.among({1, 50}), draw.random.among({0, 0, 100}));
   const auto gamma = draw.input<T, 1>("gamma", {rows.cols});
   const auto beta = draw.input<T, 1>("beta", {rows.cols});
-  const kd::NormOptions options{draw.random.among({1e-5, 0.25})};
+  const kd::NormOptions options = draw_epsilon(draw);
   const Values y =
       reference::layer_norm(rows.in, values_of(gamma), values_of(beta), options.epsilon);
   draw.expect(rows.y, y, rows.bounds([&](const Values& row) {
-    const double mean = std::accumulate(row.begin(), row.end(), 0.0) / rows.cols;
-    double variance = 0;
+    const long double mean = std::accumulate(row.begin(), row.end(), 0.0L) / rows.cols;
+    long double variance = 0;
     for (const double x : row) variance += (x - mean) * (x - mean) / rows.cols;
-    return
-        [&, size = largest_magnitude(row) / std::sqrt(variance + options.epsilon)](std::size_t i) {
-          const Index j = i % rows.cols;
-          return rounding<T>(rows.cols + 8, std::abs(gamma(j)) * size + std::abs(beta(j)));
-        };
+    const long double root = std::sqrt(variance + options.epsilon);
+    return [&, size = static_cast<double>(std::min(largest_magnitude(row) / root, 1e30L))](
+               std::size_t i) {
+      const Index j = i % rows.cols;
+      return rounding<T>(rows.cols + 8, std::abs(gamma(j)) * size + std::abs(beta(j)));
+    };
   }));
   return draw.finish(rows.name("layer_norm"), [=, x = rows.x, out = rows.y](const auto& on) {
     kd::layer_norm(on, x, gamma, beta, out, options);
@@ -91,7 +108,7 @@ template <class T>
 Problem draw_rms_norm(Draw& draw) {
   const RowOperands<T> rows(draw, draw.random.among({1, 50}));
   const auto gamma = draw.input<T, 1>("gamma", {rows.cols});
-  const kd::NormOptions options{draw.random.among({1e-5, 0.25})};
+  const kd::NormOptions options = draw_epsilon(draw);
   const Values y = reference::rms_norm(rows.in, values_of(gamma), options.epsilon);
   Values bound;
   for (const double value : y) bound.push_back(rounding<T>(rows.cols + 8, std::abs(value)));
@@ -119,6 +136,7 @@ Problem draw_activate(Draw& draw) {
 template <class T, bool Adds>
 Problem draw_arithmetic(Draw& draw) {
   const RowOperands<T> rows(draw);
+  if (draw.flavour == Flavour::Extreme) draw.allow_flags();
   const auto other = draw.input<T>("other", draw.broadcast(rows.x.extents()));
   const Index height = rows.x.extent(1);
   Values y = rows.in;

@@ -8,7 +8,7 @@
 
 namespace differential {
 
-/// Over the finite rows of a tensor, the most of each of three norms.
+/// Over the rows of a tensor, the most of each of three norms of their finite elements.
 struct RowSizes {
   double largest = 0;
   double length = 0;
@@ -28,9 +28,9 @@ RowSizes row_sizes(const kd::View<T, 4>& x,
     RowSizes one;
     for (Index i = 0; i < dim; ++i) {
       const double size = std::abs(values[row * dim + i] * scale);
+      if (!std::isfinite(size)) continue;
       one = {std::max(one.largest, size), one.length + size * size, one.sum + size};
     }
-    if (!std::isfinite(one.sum)) continue;
     most = {std::max(most.largest, one.largest), std::max(most.length, std::sqrt(one.length)),
             std::max(most.sum, one.sum)};
   }
@@ -106,7 +106,8 @@ inline kd::SdpaOptions draw_masks(Draw& draw, const Extents<4>& scores) {
   Random& random = draw.random;
   kd::SdpaOptions options;
   options.causal = random.among({kd::Causal::None, kd::Causal::TopLeft, kd::Causal::BottomRight});
-  if (options.causal != kd::Causal::None && random.one_in(3)) options.window = draw.extent(100);
+  if (options.causal != kd::Causal::None && random.one_in(3))
+    options.window = draw.extent(random.one_in(3) ? 4 : 100);
   if (random.one_in(3)) options.scale = random.among({0.7F, -0.3F, 0.01F});
   if (random.one_in(4)) options.softcap = random.among({0.5F, 30.0F});
   if (random.one_in(4)) {
@@ -206,6 +207,44 @@ void snap_to_codes(Random& random, const kd::View<T, 4>& rows) {
   fill(rows.slice(3, 0, 1), static_cast<T>(127 * step));
 }
 
+/// Each element once, even where several coincide.
+template <class T, std::size_t Rank>
+void enlarge(const kd::View<T, Rank>& x, double factor) {
+  for_each_element(x, [&](T& element) {
+    if (std::abs(element) <= 1) element = T(static_cast<float>(element * factor));
+  });
+}
+
+/// Any key or value, seen or hidden, may be non-finite. Extreme values overflow their sum.
+template <class Cache>
+void season_attention(Draw& draw, const kd::View<float, 4>& q, const DrawnCache<Cache>& k,
+                      const DrawnCache<Cache>& v) {
+  Random& random = draw.random;
+  constexpr bool has_scales = std::is_integral_v<Cache>;
+  if (draw.flavour == Flavour::NonFinite) {
+    if (random.one_in(2)) draw.season(q);
+    if constexpr (has_scales) {
+      if (random.one_in(2)) draw.season(*k.scales, {not_a_number});
+      if (v.scales->data() != k.scales->data()) draw.season(*v.scales);
+    } else {
+      if (random.one_in(2)) draw.season(k.values);
+      if (!random.one_in(3)) draw.season(v.values);
+    }
+  } else if (draw.flavour == Flavour::Extreme && v.values.data() != k.values.data()) {
+    draw.allow_flags();
+    if constexpr (has_scales) {
+      enlarge(*v.scales, 3e38);
+    } else {
+      enlarge(v.values, std::same_as<Cache, kd::float16> ? 6e4 : 3e38);
+    }
+  } else if constexpr (!has_scales) {
+    const double least_normal = std::same_as<Cache, kd::float16> ? 0x1p-14 : 0x1p-126;
+    if (draw.flavour != Flavour::Denormal) return;
+    for_each_element(
+        v.values, [&](Cache& x) { x = Cache(static_cast<float>(random.real() * least_normal)); });
+  }
+}
+
 template <class Cache>
 Problem draw_sdpa_with(Draw& draw) {
   Random& random = draw.random;
@@ -223,7 +262,7 @@ Problem draw_sdpa_with(Draw& draw) {
   // Decode multiplies integers only where both widths are whole vectors of them.
   const bool whole = random.one_in(std::is_integral_v<Cache> ? 2 : 6);
   const auto draw_width = [&] {
-    return whole ? random.among<Index>({32, 64, 96}) : draw.extent(70);
+    return whole ? random.among<Index>({32, 64, 96}) : draw.extent(random.one_in(8) ? 2 : 70);
   };
   const Index dim = std::max<Index>(draw_width(), 1);
   const Index value_dim = random.one_in(2) ? dim : draw_width();
@@ -246,14 +285,7 @@ Problem draw_sdpa_with(Draw& draw) {
     snap_to_codes(random, k.values);
   }
   const auto out = draw.writable<float, 4>("out", {rows[0], heads, rows[2], value_dim});
-  // Hidden keys and values must be finite.
-  if (draw.flavour != Flavour::Denormal) {
-    draw.season(q, {not_a_number});
-  } else if constexpr (!std::is_integral_v<Cache>) {
-    const double least_normal = std::same_as<Cache, kd::float16> ? 0x1p-14 : 0x1p-126;
-    for_each_element(
-        v.values, [&](Cache& x) { x = Cache(static_cast<float>(random.real() * least_normal)); });
-  }
+  season_attention(draw, q, k, v);
   draw.note("cache", kd::detail::element_type_of<Cache>);
 
   kd::SdpaOptions options = draw_masks(draw, {batch, heads, rows[2], keys});

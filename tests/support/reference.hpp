@@ -78,25 +78,28 @@ inline Values softmax(Values x, Index cols) {
   return x;
 }
 
-inline Values rms_norm(Values x, const Values& gamma, double epsilon) {
+/// In a type that holds the squares of all doubles.
+inline Values normalised(Values x, const Values& gamma, double epsilon, bool centres) {
   const Index cols = std::ssize(gamma);
   for (auto row = x.begin(); row != x.end(); row += cols) {
-    double squares = 0;
-    for (Index j = 0; j < cols; ++j) squares += row[j] * row[j];
-    const double root = std::sqrt(squares / static_cast<double>(cols) + epsilon);
-    for (Index j = 0; j < cols; ++j) row[j] *= gamma[j] / root;
+    long double mean = 0;
+    for (Index j = 0; j < cols && centres; ++j) mean += row[j];
+    mean /= cols;
+    long double squares = 0;
+    for (Index j = 0; j < cols; ++j) squares += (row[j] - mean) * (row[j] - mean);
+    const long double root = std::sqrt(squares / cols + epsilon);
+    for (Index j = 0; j < cols; ++j)
+      row[j] = static_cast<double>((row[j] - mean) / root * gamma[j]);
   }
   return x;
 }
 
+inline Values rms_norm(const Values& x, const Values& gamma, double epsilon) {
+  return normalised(x, gamma, epsilon, false);
+}
+
 inline Values layer_norm(Values x, const Values& gamma, const Values& beta, double epsilon) {
-  const Index cols = std::ssize(gamma);
-  for (auto row = x.begin(); row != x.end(); row += cols) {
-    double total = 0;
-    for (Index j = 0; j < cols; ++j) total += row[j];
-    for (Index j = 0; j < cols; ++j) row[j] -= total / static_cast<double>(cols);
-  }
-  x = rms_norm(x, gamma, epsilon);
+  x = normalised(x, gamma, epsilon, true);
   for (std::size_t i = 0; i < x.size(); ++i) x[i] += beta[i % beta.size()];
   return x;
 }
@@ -145,6 +148,16 @@ struct Sequence {
            (options.window == 0 || position - key < options.window);
   }
 
+  double bias(Index head, Index query, Index key) const {
+    return options.bias ? broadcast_element(*options.bias, {item, head, first + query, key}) : 0;
+  }
+
+  /// Under all of the options.
+  bool sees(Index head, Index query, Index key) const {
+    return query < queries && reaches(query, key) && bias(head, query, key) != -infinity &&
+           (!options.mask || broadcast_element(*options.mask, {item, head, first + query, key}));
+  }
+
   /// A key's indices on the first and the third axis of K or V.
   template <class Cached>
   Extents<2> place_of(Index key, const Cached& cached) const {
@@ -170,18 +183,15 @@ Values scores_of(const Heads& q, const K& k, const Sequence& sequence, Index hea
   if (query >= sequence.queries) return scores;
   if (options.sinks) scores.back() = (*options.sinks)(head);
   for (Index key = 0; key < sequence.keys; ++key) {
-    const Extents<4> at{sequence.item, head, sequence.first + query, key};
-    if (!sequence.reaches(query, key)) continue;
-    if (options.mask && !broadcast_element(*options.mask, at)) continue;
-    const double bias = options.bias ? broadcast_element(*options.bias, at) : 0;
-    if (bias == -infinity) continue;
+    if (!sequence.sees(head, query, key)) continue;
     const auto [page, slot] = sequence.place_of(key, k);
     double score = 0;
     for (Index i = 0; i < dim; ++i)
-      score += scale * q(sequence.item % q.extent(0), head, at[2], i) * k(page, kv_head, slot, i);
+      score += scale * q(sequence.item % q.extent(0), head, sequence.first + query, i) *
+               k(page, kv_head, slot, i);
     score *= scale_at(options.k_scales, {page, kv_head, slot});
     if (options.softcap > 0) score = options.softcap * std::tanh(score / options.softcap);
-    scores[key] = score + bias;
+    scores[key] = score + sequence.bias(head, query, key);
   }
   return scores;
 }
@@ -196,7 +206,7 @@ Values attend(const Heads& q, const K& k, const V& v, const kdispatch::SdpaOptio
   const Values weights = softmax(scores, std::ssize(scores));
   Values out(v.extent(3), 0);
   for (Index key = 0; key < sequence.keys; ++key) {
-    if (scores[key] == -infinity || weights[key] == 0) continue;
+    if (!sequence.sees(head, query, key)) continue;
     const auto [page, slot] = sequence.place_of(key, v);
     const double weight = weights[key] * scale_at(options.v_scales, {page, kv_head, slot});
     for (Index i = 0; i < std::ssize(out); ++i) out[i] += weight * v(page, kv_head, slot, i);

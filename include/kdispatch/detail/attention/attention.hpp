@@ -119,15 +119,27 @@ struct Attention {
     return std::any_of(addends, addends + count, [](float addend) { return addend != hidden; });
   }
 
+  KeyRun run_of(const Sequence& sequence, QueryRow row) const {
+    if (runs.data() == nullptr) return {sequence.visible(row.query), true};
+    return runs(sequence.batch, row.head, sequence.first_query + row.query);
+  }
+
+  float sink_of(Index head) const { return sinks.data() != nullptr ? sinks(head) : hidden; }
+
+  /// Null if it is not wanted.
+  float* log_sum_exp_of(const Sequence& sequence, QueryRow row) const {
+    if (log_sum_exp.data() == nullptr) return nullptr;
+    return &log_sum_exp(sequence.batch, row.head, sequence.first_query + row.query);
+  }
+
   /// Takes a query's largest score, and the sum of exp(score - max). Writes its log-sum-exp, and
-  /// returns that sum with the sink's term.
+  /// returns that sum with the sink's term: infinite if the sink takes all, and 0 if it was 0.
   float conclude(const Sequence& sequence, QueryRow row, float max, float sum) const {
-    const float sink = sinks.data() != nullptr ? sinks(row.head) : hidden;
-    if (log_sum_exp.data() != nullptr) {
-      log_sum_exp(sequence.batch, row.head, sequence.first_query + row.query) =
-          log_add(max + std::log(sum), sink);
-    }
-    return sinks.data() != nullptr ? sum + std::exp(sink - max) : sum;
+    const float sink = sink_of(row.head);
+    if (float* const to = log_sum_exp_of(sequence, row))
+      *to = sum == 0 ? sink : log_add(max + std::log(sum), sink);
+    if (sink == hidden || sum == 0) return sum;
+    return sum + (sink - max > 80 ? -hidden : std::exp(sink - max));
   }
 
   void clear_padding(const Sequence& sequence, Range heads) const {

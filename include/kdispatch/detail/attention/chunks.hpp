@@ -5,8 +5,9 @@
 #include <cmath>
 #include <limits>
 
+#include "kdispatch/detail/attention/careful.hpp"
 #include "kdispatch/detail/attention/head_group.hpp"
-#include "kdispatch/detail/kernels/attention.hpp"
+#include "kdispatch/detail/attention/toolbox.hpp"
 
 namespace kdispatch::detail {
 
@@ -57,18 +58,24 @@ class PartialSoftmax {
 
 /// Merges each `partial(chunk, keys)` into the first, and writes the output of the unit's rows.
 template <class Partial>
-void finish_chunks(const Attention& attention, const AttentionKernels<float>& kernels,
-                   const Unit& unit, Range keys, const Partial& partial) {
+void finish_chunks(const Attention& attention, const AttentionToolbox& tools, const Unit& unit,
+                   Range keys, const Partial& partial) {
+  const AttentionKernels<float>& kernels = tools.softmax;
+  const Sequence& sequence = unit.first.sequence;
+  const Index dim = attention.v.dim;
   const PartialSoftmax total = partial(0, key_chunk(keys, 0));
   for (Index chunk = 1; !key_chunk(keys, chunk).empty(); ++chunk)
     total.merge(partial(chunk, key_chunk(keys, chunk)), kernels);
+  const bool all_finite = kernels.is_finite(total.values().data, unit.all_rows() * dim);
   unit.for_each([&](Index i, QueryRow row) {
     const RunningSoftmax<float> state = total.row(i);
-    const float sum = attention.conclude(unit.first.sequence, row, *state.max, *state.sum);
-    const float share = sum == 0 ? 0 : 1 / sum;
-    const Matrix<float> out = Attention::row_of(attention.out, unit.first.sequence, row);
-    if (out.col == 1) return kernels.scale(state.values, nullptr, share, out.data, state.value_dim);
-    for (Index j = 0; j < state.value_dim; ++j) out(0, j) = state.values[j] * share;
+    const float sum = attention.conclude(sequence, row, *state.max, *state.sum);
+    const float share = 1 / (sum == 0 ? 1 : sum);
+    const Matrix<float> out = Attention::row_of(attention.out, sequence, row);
+    if (out.col == 1) kernels.scale(state.values, nullptr, share, out.data, dim);
+    for (Index j = 0; j < dim && out.col != 1; ++j) out(0, j) = state.values[j] * share;
+    const bool finite = all_finite || kernels.is_finite(state.values, dim);
+    redo_if_in_doubt(finite ? sum : in_doubt, attention, tools.cache.widen, sequence, row);
   });
 }
 

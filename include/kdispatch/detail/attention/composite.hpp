@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 
+#include "kdispatch/detail/attention/careful.hpp"
 #include "kdispatch/detail/attention/head_group.hpp"
 #include "kdispatch/detail/matmul/entry.hpp"
 #include "kdispatch/detail/rows/convert.hpp"
@@ -67,12 +68,15 @@ class CompositeSteps {
         scores[i] = line_[i] == hidden ? hidden : scores[i] + line_[i];
     }
     hide_outside(sequence.visible(row.query), keys, scores);
-    if (!attention_.needs_sums()) return;
+    float* const after = Attention::row_of(results_, sequence, row).data + attention_.v.dim;
+    if (!attention_.needs_sums()) {  // then it only matters whether the sum is 0
+      after[1] = std::count(scores, scores + keys.size(), hidden) < keys.size() ? 1 : 0;
+      return;
+    }
     float max = std::numeric_limits<float>::lowest();
     double sum = 0;
     for (Index i = 0; i < keys.size(); ++i) max = std::max(max, scores[i]);
     for (Index i = 0; i < keys.size(); ++i) sum += std::exp(scores[i] - max);
-    float* const after = Attention::row_of(results_, sequence, row).data + attention_.v.dim;
     after[0] = max;
     after[1] = static_cast<float>(sum);
   }
@@ -83,13 +87,14 @@ class CompositeSteps {
     for (Index index = 0; index < attention_.problem.heads * sequence.queries; ++index) {
       const QueryRow row{index / sequence.queries, index % sequence.queries};
       const float* const result = Attention::row_of(results_, sequence, row).data;
-      float share = 1;
-      if (attention_.needs_sums()) {
-        const float sum = attention_.conclude(sequence, row, result[dim], result[dim + 1]);
-        share = sum == 0 ? 0 : result[dim + 1] / sum;
-      }
+      float sum = result[dim + 1];
+      if (attention_.needs_sums()) sum = attention_.conclude(sequence, row, result[dim], sum);
+      const float share = result[dim + 1] / (sum == 0 ? 1 : sum);
       const Matrix<float> out = Attention::row_of(attention_.out, sequence, row);
       for (Index i = 0; i < dim; ++i) out(0, i) = result[i] * share;
+      const bool finite =
+          std::all_of(result, result + dim, [](float x) { return std::isfinite(x); });
+      redo_if_in_doubt(finite ? sum : in_doubt, attention_, widen_, sequence, row);
     }
   }
 

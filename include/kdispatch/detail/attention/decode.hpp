@@ -42,7 +42,7 @@ class Decode {
   void run(const Unit& unit) const {
     load_queries(unit);
     const Range all = unit.first.sight(unit.rows).any;
-    finish_chunks(attention_, tools_.softmax, unit, all, [&](Index chunk, Range keys) {
+    finish_chunks(attention_, tools_, unit, all, [&](Index chunk, Range keys) {
       return attend(unit, keys, all.end, chunk == 0 ? total_ : part_);
     });
   }

@@ -22,7 +22,7 @@ class HeadGroup {
       : sequence(of_sequence),
         kv_head(of_kv_head),
         heads{of_kv_head * size, (of_kv_head + 1) * size},
-        runs_(attention.runs) {}
+        attention_(attention) {}
 
   /// That of the KV head so many further on.
   HeadGroup after(Index count) const {
@@ -34,14 +34,11 @@ class HeadGroup {
 
   Range rows() const { return {0, sequence.queries * heads.size()}; }
 
-  KeyRun run_of(QueryRow row) const {
-    if (runs_.data() == nullptr) return {sequence.visible(row.query), true};
-    return runs_(sequence.batch, row.head, sequence.first_query + row.query);
-  }
+  KeyRun run_of(QueryRow row) const { return attention_.run_of(sequence, row); }
 
   /// Of `some` rows, which are not empty.
   Sight sight(Range some) const {
-    if (runs_.data() == nullptr) {
+    if (attention_.runs.data() == nullptr) {
       const Range first = sequence.visible(some.begin / heads.size());
       const Range last = sequence.visible((some.end - 1) / heads.size());
       return {{first.begin, last.end}, {last.begin, first.end}, true};
@@ -92,7 +89,7 @@ class HeadGroup {
   Range heads;
 
  private:
-  const View<KeyRun, 3>& runs_;
+  const Attention& attention_;
 };
 
 /// The same rows of `band` groups, from `first` on. They all see the same keys.

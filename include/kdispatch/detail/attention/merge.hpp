@@ -1,10 +1,9 @@
 // merge_attention: its checks and its driver.
 #pragma once
 
-#include <cmath>
-
 #include "kdispatch/detail/attention/attention.hpp"
 #include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/detail/kernels/epilogue.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"
 
@@ -67,8 +66,8 @@ void run_merge(const Call<D>& call, const PartialAttention<const float>& a,
       const float of_b = b.log_sum_exp(batch, head, query);
       all.log_sum_exp(batch, head, query) = log_add(of_a, of_b);
       // Not from their sum, which at a large magnitude would round away the smaller part.
-      const float a_share = of_a == hidden ? 0 : 1 / (1 + std::exp(of_b - of_a));
-      const float b_share = of_b == hidden ? 0 : 1 / (1 + std::exp(of_a - of_b));
+      const float a_share = of_a == hidden ? 0 : sigmoid(of_a - of_b);
+      const float b_share = of_b == hidden ? 0 : sigmoid(of_b - of_a);
       const Matrix<const float> x = a.row(batch, head, query);
       const Matrix<const float> y = b.row(batch, head, query);
       const Matrix<float> out = all.row(batch, head, query);

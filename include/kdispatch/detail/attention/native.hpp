@@ -63,7 +63,7 @@ class AttentionWorker {
     if (const Range keys = key_chunk(all, chunk); !keys.empty() || chunk == 0)
       with_kernel(cut, [&](const auto& kernel) { kernel.run_chunk(unit, keys, memory(chunk)); });
     if (pieces.pending[index].fetch_sub(1, std::memory_order_acq_rel) > 1) return;
-    finish_chunks(attention_, tools_.softmax, unit, all, [&](Index each, Range /*keys*/) {
+    finish_chunks(attention_, tools_, unit, all, [&](Index each, Range /*keys*/) {
       return PartialSoftmax(memory(each), unit.all_rows(), attention_.problem.value_dim);
     });
   }

@@ -26,6 +26,7 @@ class Prefill {
       : attention_(attention),
         matmul_(tools.matmul),
         kernels_(tools.softmax),
+        widen_(tools.cache.widen),
         loader_(carver, attention, schedule, tools),
         prefetches_(schedule.prefetches),
         width_(schedule.width),
@@ -212,16 +213,19 @@ class Prefill {
       float& sum = panel.state.sum[i];
       if (needs_sums) sum = attention_.conclude(group.sequence, row, panel.state.max[i], sum);
     });
-    kernels_.panel_to_rows(panel.state, rows.data(), panel.rows.size());
-    if (contiguous) return;
+    const bool sure = kernels_.panel_to_rows(panel.state, rows.data(), panel.rows.size());
+    if (contiguous && sure) return;
     group.for_each(panel.rows, [&](Index i, QueryRow row) {
-      matmul_.copy({rows[i], 0, 1}, {out(row).data, 0, out(row).col}, 1, value_dim_);
+      if (!contiguous)
+        matmul_.copy({rows[i], 0, 1}, {out(row).data, 0, out(row).col}, 1, value_dim_);
+      redo_if_in_doubt(panel.state.sum[i], attention_, widen_, group.sequence, row);
     });
   }
 
   const Attention& attention_;
   const MatmulKernels<float>& matmul_;
   const AttentionKernels<float>& kernels_;
+  ConvertKernel<float> widen_;
   KeyBlockLoader loader_;
   std::optional<RoundedProducts> rounded_;
   bool prefetches_;

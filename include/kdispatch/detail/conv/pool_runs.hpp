@@ -44,9 +44,8 @@ class WindowFolder {
           from = staged_;
         }
         const Gather<T> block{1, channels, &origin, taps.data(), part.size(), from, folded.data()};
-        maximum_ ? kernels_.max(block) : kernels_.average(block, 1);
-        for (Index i = 0; i < channels && !maximum_; ++i)
-          totals[i] += std::isfinite(folded[i]) ? folded[i] : wide_sum(from + i, step, part.size());
+        maximum_ ? kernels_.max(block) : kernels_.average(block, run);
+        for (Index i = 0; i < channels && !maximum_; ++i) totals[i] += double{run} * folded[i];
         for (Index i = 0; i < channels && maximum_; ++i)
           totals[i] = folded[i] > totals[i] || std::isnan(folded[i]) ? folded[i] : totals[i];
       });
@@ -56,13 +55,6 @@ class WindowFolder {
 
  private:
   static constexpr Index run = 128;
-
-  /// For a run that may have overflowed.
-  [[gnu::cold]] static double wide_sum(const T* x, Index step, Index count) {
-    double sum = 0;
-    for (Index i = 0; i < count; ++i) sum += x[i * step];
-    return sum;
-  }
 
   bool maximum_;
   const PoolKernels<T>& kernels_;

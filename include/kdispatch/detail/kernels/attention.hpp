@@ -25,8 +25,9 @@ template <class T>
 struct AttentionKernels {
   /// Makes column j of the panel `scale` times the contiguous `rows[j]`.
   void (*rows_to_panel)(const T* const* rows, Index count, Index depth, T scale, T* panel);
-  /// Writes each column of the panel, divided by its sum, to `rows[j]`; zeros for a sum of 0.
-  void (*panel_to_rows)(const RunningSoftmax<T>& state, T* const* rows, Index count);
+  /// Writes each column of the panel, divided by its sum, to `rows[j]`; zeros for a sum of 0. The
+  /// sum of a column that is not finite becomes NaN. Returns whether all the sums are positive.
+  bool (*panel_to_rows)(const RunningSoftmax<T>& state, T* const* rows, Index count);
   /// These two take a panel, or one row of any length. An addend of -inf hides any score.
   void (*softcap)(T* scores, Index rows, Index cols, T cap);
   void (*add_or_hide)(T* scores, const T* addends, Index rows, Index cols);
@@ -37,6 +38,7 @@ struct AttentionKernels {
   /// Turn scores into weights, and rescale the state to the new max: for a panel, and for a row.
   void (*weigh_panel)(T* scores, Index keys, Index cols, const RunningSoftmax<T>& state);
   void (*weigh_row)(T* scores, Index keys, const RunningSoftmax<T>& state);
+  bool (*is_finite)(const T* x, Index count);
   /// y = x * factor, and times `factors` too unless that is null. `y` may be `x`.
   void (*scale)(const T* x, const T* factors, T factor, T* y, Index count);
   /// y = a * a_share + b * b_share. `y` may be either.

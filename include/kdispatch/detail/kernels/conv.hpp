@@ -109,6 +109,8 @@ struct ConvKernels {
   /// For up to `most_dot_outputs` columns, with the lanes along the segments. Each row of `b` is
   /// one column's weights.
   void (*dots)(const GatherBlock<T>& block);
+  /// The largest magnitude in so many pixels, the rows of `x`; NaN if they hold one.
+  T (*largest)(Matrix<const T> x, Index pixels, Index channels);
   /// Between a tile and its 36 points, which lie `point_stride` apart. Absent inputs are 0.
   void (*to_winograd)(const T* x, const TilePlace& place, Index channels, T* points,
                       Index point_stride);

@@ -2,6 +2,7 @@
 // simd/epilogue-inl.hpp is the same for vectors.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -10,6 +11,16 @@
 #include "kdispatch/detail/base/matrix.hpp"
 
 namespace kdispatch::detail {
+
+/// No exponential in it overflows.
+template <class T>
+T sigmoid(T z) {
+  const T small = std::exp(-std::abs(z));
+  return (z < 0 ? small : 1) / (1 + small);
+}
+
+/// From this magnitude on, `GeluTanh` is x or 0 in any precision. Far beyond it the cube overflows.
+inline constexpr int gelu_tanh_reach = 32;
 
 template <class T>
 T activated(T x, Activation activation) {
@@ -21,10 +32,11 @@ T activated(T x, Activation activation) {
     case Activation::Relu: return x < 0 ? 0 : x;
     case Activation::Gelu: return bounded * (std::erfc(-x / sqrt2) / 2);
     case Activation::GeluTanh: {
-      const T inner = sqrt2 * std::numbers::inv_sqrtpi_v<T> * x * (1 + T(0.044715) * x * x);
-      return bounded / (1 + std::exp(-2 * inner));
+      const T z = std::clamp<T>(x, -gelu_tanh_reach, gelu_tanh_reach);
+      const T inner = sqrt2 * std::numbers::inv_sqrtpi_v<T> * z * (1 + T(0.044715) * z * z);
+      return bounded * sigmoid(2 * inner);
     }
-    case Activation::Silu: return bounded / (1 + std::exp(-x));
+    case Activation::Silu: return bounded * sigmoid(x);
   }
   return x;
 }

@@ -20,7 +20,7 @@ void gate_plainly(T* gate, const T* up, Index count, const GatedMlpOptions& opti
     if (options.clamped) {
       const auto [limit, alpha] = *options.clamped;
       const T bounded = std::clamp(gate[i], std::numeric_limits<T>::lowest(), limit);
-      gate[i] = bounded / (1 + std::exp(-alpha * bounded)) * (std::clamp(up[i], -limit, limit) + 1);
+      gate[i] = bounded * sigmoid(alpha * bounded) * (std::clamp(up[i], -limit, limit) + 1);
     } else {
       gate[i] = activated(gate[i], options.activation) * up[i];
     }

@@ -12,13 +12,17 @@
 
 namespace kdispatch::detail {
 
+/// From this on, a norm's mean square plus its epsilon loses nothing to squares that vanish.
+template <class T>
+inline constexpr T least_spread = std::numeric_limits<T>::min() / std::numeric_limits<T>::epsilon();
+
 /// Each takes one contiguous row, and `y` may be an input.
 template <class T>
 struct RowKernels {
   void (*softmax)(const T* x, T* y, Index count);
-  /// These two write nothing, and return false, if the squares overflow.
-  bool (*layer_norm)(const T* x, const T* gamma, const T* beta, T* y, Index count, T epsilon);
-  bool (*rms_norm)(const T* x, const T* gamma, T* y, Index count, T epsilon);
+  /// These two write nothing, and return false, if the squares overflow or vanish.
+  bool (*layer_norm)(const T* x, const T* gamma, const T* beta, T* y, Index count, double epsilon);
+  bool (*rms_norm)(const T* x, const T* gamma, T* y, Index count, double epsilon);
   void (*activate)(const T* x, T* y, Index count, Activation activation);
   void (*add)(const T* a, const T* b, T* y, Index count);
   void (*multiply)(const T* a, const T* b, T* y, Index count);
@@ -33,7 +37,7 @@ struct Across {
   Matrix<T> y;
   Matrix<const T> gamma;  ///< a column, as is `beta`
   Matrix<const T> beta;
-  T epsilon;
+  double epsilon;
 };
 
 /// The reducing kernels with a row in each lane. They return as those above do.

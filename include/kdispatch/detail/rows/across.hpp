@@ -28,7 +28,7 @@ RowFacts facts_of(const RowLayout<Rank, 2>& starts) {
   return {starts.cols(), starts.col_stride(0) == 1 && starts.col_stride(1) == 1};
 }
 
-/// For the rare rows whose squares overflow.
+/// For the rare rows whose squares overflow or vanish.
 template <OpKind Kind, class T>
 [[gnu::cold]] void normalise_plainly(const Across<T>& rows) {
   using In = common::Strided<const T>;
@@ -37,9 +37,10 @@ template <OpKind Kind, class T>
     const In x{&rows.x(0, i), rows.x.row};
     const common::Strided<T> y{&rows.y(0, i), rows.y.row};
     if constexpr (Kind == OpKind::LayerNorm) {
-      common::layer_norm(x, gamma, In{rows.beta.data, rows.beta.row}, y, rows.length, rows.epsilon);
+      common::layer_norm<T>(x, gamma, In{rows.beta.data, rows.beta.row}, y, rows.length,
+                            rows.epsilon);
     } else {
-      common::rms_norm(x, gamma, y, rows.length, rows.epsilon);
+      common::rms_norm<T>(x, gamma, y, rows.length, rows.epsilon);
     }
   }
 }

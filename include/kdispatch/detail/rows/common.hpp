@@ -31,8 +31,35 @@ void softmax(const T* x, T* y, Index count) {
   for (Index i = 0; i < count && sum != 0; ++i) y[i] = static_cast<T>(y[i] / sum);
 }
 
+/// A row times a power of two that keeps its squares within a double's range, as a float's are.
+template <class T, class In>
+class ScaledRow {
+ public:
+  ScaledRow(In x, Index count, double epsilon) : x_(x), epsilon_(epsilon) {
+    if constexpr (sizeof(T) == sizeof(double)) {
+      double largest = std::sqrt(epsilon);
+      for (Index i = 0; i < count; ++i) largest = std::max(largest, std::abs(x[i]));
+      int exponent = 0;
+      std::frexp(largest, &exponent);
+      unit_ = std::ldexp(1.0, -std::clamp(exponent, -1000, 1000));
+      // A row of equal values has nothing else to divide by.
+      if (epsilon > 0)
+        epsilon_ = std::max(epsilon * unit_ * unit_, std::numeric_limits<double>::min());
+    }
+  }
+
+  double operator[](Index i) const { return x_[i] * unit_; }
+  double inverse_root(double mean_square) const { return 1 / std::sqrt(mean_square + epsilon_); }
+
+ private:
+  In x_;
+  double epsilon_;
+  double unit_ = 1;
+};
+
 template <class T, class In = const T*, class Out = T*>
-bool layer_norm(In x, In gamma, In beta, Out y, Index count, T epsilon) {
+bool layer_norm(In row, In gamma, In beta, Out y, Index count, double epsilon) {
+  const ScaledRow<T, In> x(row, count, epsilon);
   const auto size = static_cast<double>(count);
   double sum = 0;
   for (Index i = 0; i < count; ++i) sum += x[i];
@@ -42,17 +69,18 @@ bool layer_norm(In x, In gamma, In beta, Out y, Index count, T epsilon) {
   const auto deviation = [&](Index i) { return x[i] - rough_mean - drift / size; };
   double squares = 0;
   for (Index i = 0; i < count; ++i) squares += deviation(i) * deviation(i);
-  const double scale = 1 / std::sqrt(squares / size + epsilon);
+  const double scale = x.inverse_root(squares / size);
   for (Index i = 0; i < count; ++i)
     y[i] = static_cast<T>(deviation(i) * scale * gamma[i] + beta[i]);
   return true;
 }
 
 template <class T, class In = const T*, class Out = T*>
-bool rms_norm(In x, In gamma, Out y, Index count, T epsilon) {
+bool rms_norm(In row, In gamma, Out y, Index count, double epsilon) {
+  const ScaledRow<T, In> x(row, count, epsilon);
   double squares = 0;
-  for (Index i = 0; i < count; ++i) squares += static_cast<double>(x[i]) * x[i];
-  const double scale = 1 / std::sqrt(squares / static_cast<double>(count) + epsilon);
+  for (Index i = 0; i < count; ++i) squares += x[i] * x[i];
+  const double scale = x.inverse_root(squares / static_cast<double>(count));
   for (Index i = 0; i < count; ++i) y[i] = static_cast<T>(x[i] * scale * gamma[i]);
   return true;
 }

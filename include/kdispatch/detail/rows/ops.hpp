@@ -35,12 +35,11 @@ void run_norm(const Call<D>& call, double epsilon, const X& x, const View<T, Ran
     check_apart(op, "y", y, name, parameters), name = "beta"),
    ...);
   const auto kernel = [=](const auto& table, const auto& in, T* out, Index count) {
-    const auto small = static_cast<T>(epsilon);
     if constexpr (Kind == OpKind::LayerNorm) {
-      if (!table.layer_norm(in[0], in[1], in[2], out, count, small))
-        common::layer_norm(in[0], in[1], in[2], out, count, small);
-    } else if (!table.rms_norm(in[0], in[1], out, count, small)) {
-      common::rms_norm(in[0], in[1], out, count, small);
+      if (!table.layer_norm(in[0], in[1], in[2], out, count, epsilon))
+        common::layer_norm<T>(in[0], in[1], in[2], out, count, epsilon);
+    } else if (!table.rms_norm(in[0], in[1], out, count, epsilon)) {
+      common::rms_norm<T>(in[0], in[1], out, count, epsilon);
     }
   };
   run_rows<Kind>(call, y, kernel, epsilon, x, broadcast(op, name, parameters, y.extents())...);

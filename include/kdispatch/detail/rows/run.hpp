@@ -108,7 +108,7 @@ void run_rows(const Call<D>& call, const View<T, Rank>& output, const Kernel& ke
                            {output.data(), layout.col_stride(data.size())},
                            column(1),
                            column(2),
-                           static_cast<T>(epsilon)},
+                           epsilon},
                           across_kernels<T>(call.machine.isa), plan.tasks, call.workers(plan));
       return log.finish(problem, plan);
     }

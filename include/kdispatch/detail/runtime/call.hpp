@@ -5,16 +5,12 @@
 #include <type_traits>
 
 #include "kdispatch/detail/base/access.hpp"
+#include "kdispatch/detail/base/exact_math.hpp"
 #include "kdispatch/detail/runtime/blas.hpp"
 #include "kdispatch/detail/runtime/process.hpp"
 #include "kdispatch/detail/runtime/user_pool.hpp"
 #include "kdispatch/plan/plan.hpp"
 #include "kdispatch/plan/tuning_index.hpp"
-
-#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || __FINITE_MATH_ONLY__
-#error \
-    "kdispatch: masks and rounding need infinities and exact arithmetic. Build the files that include it without -ffast-math, -Ofast, -fassociative-math and -ffinite-math-only (add -fno-fast-math)."
-#endif
 
 namespace kdispatch::detail {
 

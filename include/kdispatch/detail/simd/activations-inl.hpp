@@ -13,31 +13,38 @@ HWY_INLINE V relu(V x) {
   return at_least(x, hn::Zero(hn::DFromV<V>()));
 }
 
-/// x * sigmoid(z), for z of x's sign.
+/// x * sigmoid(z), for z of x's sign. `exponent` is -|z|.
 template <class T, std::size_t Count>
-HWY_INLINE Vecs<T, Count> gated(const Vecs<T, Count>& x, const Vecs<T, Count>& z) {
-  const auto small = exp_nonpositive<T>(KDISPATCH_EACH(hn::Neg(hn::Abs(z[i]))));
+HWY_INLINE Vecs<T, Count> gated(const Vecs<T, Count>& x, const Vecs<T, Count>& exponent) {
+  const auto small = exp_nonpositive<T>(exponent);
+  const Vec<T> one = splat<T>(1);
   const Vec<T> lowest = splat(std::numeric_limits<T>::lowest());  // -inf * 0 would be NaN
   const auto top = KDISPATCH_EACH(
-      hn::IfThenElse(hn::Lt(z[i], splat<T>(0)), hn::Mul(at_least(x[i], lowest), small[i]), x[i]));
-  return KDISPATCH_EACH(hn::Div(top[i], hn::Add(small[i], splat<T>(1))));
+      hn::Mul(at_least(x[i], lowest), hn::IfThenElse(hn::Lt(x[i], splat<T>(0)), small[i], one)));
+  return KDISPATCH_EACH(hn::Div(top[i], hn::Add(small[i], one)));
+}
+
+template <class T, std::size_t Count>
+HWY_INLINE Vecs<T, Count> silu(const Vecs<T, Count>& x) {
+  return gated<T>(x, KDISPATCH_EACH(hn::Neg(hn::Abs(x[i]))));
 }
 
 template <class T, std::size_t Count>
 HWY_INLINE Vecs<T, Count> gelu_tanh(const Vecs<T, Count>& x) {
-  constexpr double linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  constexpr double linear = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const auto size = KDISPATCH_EACH(hn::Min(hn::Abs(x[i]), splat<T>(gelu_tanh_reach)));
   const auto factor =
-      polynomial<T>(KDISPATCH_EACH(hn::Mul(x[i], x[i])), T(linear), T(linear * 0.044715));
-  return gated<T>(x, KDISPATCH_EACH(hn::Mul(x[i], factor[i])));
+      polynomial<T>(KDISPATCH_EACH(hn::Mul(size[i], size[i])), T(linear), T(linear * 0.044715));
+  return gated<T>(x, KDISPATCH_EACH(hn::Mul(size[i], factor[i])));
 }
 
 /// max(x, 0) - |x| * Q(|x|), where Q is the normal distribution's tail. Its logarithm is nearly a
 /// parabola, so one polynomial and one exponential give it, with no division.
 template <std::same_as<float> T, std::size_t Count>
 HWY_INLINE Vecs<T, Count> gelu(const Vecs<T, Count>& x) {
-  const Vec<T> limit = splat(10.0F);  // the tail is under 1e-22 from here on
   const Vec<T> rounder = splat(exponent_rounder<T>);
-  const auto size = KDISPATCH_EACH(hn::Abs(x[i]));
+  // From 10 on the tail is under 1e-22, and the polynomial would soon overflow.
+  const auto size = KDISPATCH_EACH(zero_from(hn::Abs(x[i]), splat(10.0F)));
   const auto log2_tail =
       polynomial<T>(size, -1.0F, -1.151108796F, -4.591675754e-1F, -5.264310421e-2F, 7.303001756e-3F,
                     -3.367819012e-4F, -9.813781771e-5F, 1.999155947e-5F, -1.163300077e-6F);
@@ -45,8 +52,7 @@ HWY_INLINE Vecs<T, Count> gelu(const Vecs<T, Count>& x) {
   const auto fraction = KDISPATCH_EACH(hn::Sub(log2_tail[i], hn::Sub(rounded[i], rounder)));
   const auto factor = KDISPATCH_EACH(hn::Mul(size[i], power_of_two<T>(rounded[i])));
   const auto mantissa = exp2_fraction<T>(fraction);
-  return KDISPATCH_EACH(hn::Sub(relu(x[i]), hn::IfThenElseZero(hn::Lt(hn::Abs(x[i]), limit),
-                                                               hn::Mul(mantissa[i], factor[i]))));
+  return KDISPATCH_EACH(hn::NegMulAdd(mantissa[i], factor[i], relu(x[i])));
 }
 
 /// `y` may be `x`.
@@ -59,7 +65,7 @@ HWY_NOINLINE void activate_row(const T* x, T* y, Index count, Activation activat
       return map_row(x, y, count, [](Vec<T> v) KDISPATCH_LAMBDA { return relu(v); });
     case Activation::Silu:
       return map_side_by_side(
-          x, count, [](const auto& v) KDISPATCH_LAMBDA { return gated<T>(v, v); }, store);
+          x, count, [](const auto& v) KDISPATCH_LAMBDA { return silu<T>(v); }, store);
     case Activation::GeluTanh:
       return map_side_by_side(
           x, count, [](const auto& v) KDISPATCH_LAMBDA { return gelu_tanh<T>(v); }, store);

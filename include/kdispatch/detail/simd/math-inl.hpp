@@ -30,6 +30,12 @@ HWY_INLINE Vecs<T, Count> side_by_side(const Step& step) {
 #define KDISPATCH_EACH(...) \
   side_by_side<T, Count>([&](std::size_t i) KDISPATCH_LAMBDA { return __VA_ARGS__; })
 
+/// min(value, ceiling), but NaN where `value` is.
+template <class V>
+HWY_INLINE V at_most(V value, V ceiling) {
+  return hn::IfThenElse(hn::Gt(value, ceiling), ceiling, value);
+}
+
 /// By Horner's rule; the coefficients start with the constant term.
 template <class T, std::size_t Count, class... Higher>
 HWY_INLINE Vecs<T, Count> polynomial(const Vecs<T, Count>& x, T lowest, T next, Higher... higher) {
@@ -95,7 +101,8 @@ HWY_INLINE Vecs<T, Count> exp_below(const Vecs<T, Count>& x, Vec<T> max) {
   return exp_nonpositive<T>(KDISPATCH_EACH(hn::Sub(x[i], max)));
 }
 
-/// Maps several vectors side by side, and calls `done(span, result)` for each.
+/// Maps several vectors side by side, and calls `done(span, result)` for each. Lanes past the end
+/// may hold 0.
 template <class T, class Function, class Done>
 HWY_INLINE void map_side_by_side(const T* x, Index count, const Function& function,
                                  const Done& done) {
@@ -114,16 +121,25 @@ HWY_INLINE void map_side_by_side(const T* x, Index count, const Function& functi
   }
 }
 
+/// `size`, or 0 from `limit` on: an argument that keeps a polynomial finite where it is not used.
+template <class V>
+HWY_INLINE V zero_from(V size, V limit) {
+  return hn::IfThenElseZero(hn::Lt(size, limit), size);
+}
+
 /// tanh(x): a polynomial near 0, where 1 - e^-2x would cancel.
 template <std::same_as<float> T>
 HWY_INLINE Vec<T> tanh(Vec<T> x) {
   const Vec<T> one = splat(1.0F);
-  const Vec<T> small = exp_nonpositive<T>(hn::Mul(hn::Abs(x), splat(-2.0F)));
-  const Vec<T> far = hn::CopySign(hn::Div(hn::Sub(one, small), hn::Add(one, small)), x);
-  const Vec<T> near =
-      polynomial<T>(Vecs<T, 1>{hn::Mul(x, x)}, 1.0F, -3.333328393e-1F, 1.333149129e-1F,
+  const Vec<T> limit = splat(0.625F);
+  const Vec<T> size = hn::Abs(x);
+  const Vec<T> decay = exp_nonpositive<T>(hn::Mul(size, splat(-2.0F)));
+  const Vec<T> outer = hn::Div(hn::Sub(one, decay), hn::Add(one, decay));
+  const Vec<T> inner = zero_from(size, limit);
+  const Vec<T> slope =
+      polynomial<T>(Vecs<T, 1>{hn::Mul(inner, inner)}, 1.0F, -3.333328393e-1F, 1.333149129e-1F,
                     -5.374349806e-2F, 2.065058722e-2F, -5.717044953e-3F)[0];
-  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.625F)), hn::Mul(x, near), far);
+  return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, limit), hn::Mul(inner, slope), outer), x);
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -14,13 +14,18 @@ HWY_INLINE Vec<T> hidden_score() {
   return splat(-std::numeric_limits<T>::infinity());
 }
 
-/// Multiplies one vector's columns of a panel.
-template <class T>
-HWY_INLINE void scale_columns(T* columns, Index depth, Vec<T> factors) {
+/// Multiplies one vector's columns of a panel. If it `Checks`, it returns NaN for each column that
+/// is not finite, and else 0.
+template <bool Checks = false, class T>
+HWY_INLINE Vec<T> scale_columns(T* columns, Index depth, Vec<T> factors) {
   const Tag<T> d;
+  Vec<T> marks = hn::Zero(d);
   _Pragma("GCC unroll 4") for (Index i = 0; i < depth; ++i, columns += width<T>) {
-    hn::StoreU(hn::Mul(hn::LoadU(d, columns), factors), d, columns);
+    const Vec<T> scaled = hn::Mul(hn::LoadU(d, columns), factors);
+    hn::StoreU(scaled, d, columns);
+    if constexpr (Checks) marks = hn::Or(marks, hn::Sub(scaled, scaled));
   }
+  return marks;
 }
 
 template <class T>
@@ -35,13 +40,20 @@ void rows_to_panel(const T* const* rows, Index count, Index depth, T scale, T* p
 }
 
 template <class T>
-void panel_to_rows(const RunningSoftmax<T>& state, T* const* rows, Index count) {
+bool panel_to_rows(const RunningSoftmax<T>& state, T* const* rows, Index count) {
+  const Tag<T> d;
+  bool all_positive = true;
   for (Index col = 0; col < count; col += lanes<T>) {
-    const Vec<T> sum = hn::LoadU(Tag<T>(), state.sum + col);
-    const Vec<T> share = hn::IfThenZeroElse(hn::Eq(sum, splat<T>(0)), hn::Div(splat<T>(1), sum));
-    scale_columns(state.values + col, state.value_dim, share);
+    Vec<T> sum = hn::LoadU(d, state.sum + col);
+    // The largest weight is 1, so only a sum of 0 is less, and its values are 0.
+    const Vec<T> share = hn::Div(splat<T>(1), at_least(sum, splat<T>(0.5)));
+    sum = hn::Add(sum, scale_columns<true>(state.values + col, state.value_dim, share));
+    hn::StoreU(sum, d, state.sum + col);
+    const auto real = hn::FirstN(d, static_cast<std::size_t>(std::min(count - col, lanes<T>)));
+    all_positive &= hn::AllFalse(d, hn::AndNot(hn::Gt(sum, hn::Zero(d)), real));
   }
   transpose<T>(StridedRows<const T>{state.values, width<T>}, rows, state.value_dim, count);
+  return all_positive;
 }
 
 template <class T>
@@ -149,6 +161,11 @@ void weigh_row(T* scores, Index keys, const RunningSoftmax<T>& state) {
 }
 
 template <class T>
+bool is_finite_row(const T* x, Index count) {
+  return std::isfinite(largest_magnitude<T>(x, count, 0));
+}
+
+template <class T>
 void scale_by(const T* x, const T* factors, T factor, T* y, Index count) {
   for_each_span<T>(count, [&](auto span) KDISPATCH_LAMBDA {
     const Vec<T> all =
@@ -166,8 +183,9 @@ void blend(const T* a, T a_share, const T* b, T b_share, T* y, Index count) {
 
 template <class T>
 inline constexpr AttentionKernels<T> attention_table{
-    rows_to_panel<T>, panel_to_rows<T>, softcap<T>,   add_or_hide<T>, count_leading<T>,
-    hide_outside<T>,  weigh_panel<T>,   weigh_row<T>, scale_by<T>,    blend<T>};
+    rows_to_panel<T>, panel_to_rows<T>, softcap<T>,     add_or_hide<T>,
+    count_leading<T>, hide_outside<T>,  weigh_panel<T>, weigh_row<T>,
+    is_finite_row<T>, scale_by<T>,      blend<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

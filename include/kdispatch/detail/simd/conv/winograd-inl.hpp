@@ -3,6 +3,8 @@
 #ifndef KDISPATCH_WINOGRAD_INL
 #define KDISPATCH_WINOGRAD_INL
 
+#include <utility>
+
 #include "kdispatch/detail/simd/conv/depthwise-inl.hpp"
 #include "kdispatch/detail/simd/conv/few_outputs-inl.hpp"
 #include "kdispatch/detail/simd/conv/plane-inl.hpp"
@@ -49,6 +51,12 @@ HWY_INLINE Vecs<T, winograd_out> points_to_line(const Line<T>& m) {
 
 HWY_INLINE bool holds(Range range, Index index) {
   return index >= range.begin && index < range.end;
+}
+
+template <class T>
+T largest_in_pixels(Matrix<const T> x, Index pixels, Index channels) {
+  if (x.row == channels) channels *= std::exchange(pixels, 1);
+  return largest_magnitude<T>(x, pixels, channels, 0);
 }
 
 template <class T>
@@ -115,8 +123,9 @@ void from_winograd(const T* points, Index point_stride, const TilePlace& shared_
 
 template <class T>
 inline constexpr ConvKernels<T> conv_table{
-    convolve_implicit<T>, convolve_channelwise<T>, convolve_grouped<T>, convolve_window<T>,
-    convolve_plane<T>,    convolve_by_dots<T>,     to_winograd<T>,      from_winograd<T>};
+    convolve_implicit<T>, convolve_channelwise<T>, convolve_grouped<T>,
+    convolve_window<T>,   convolve_plane<T>,       convolve_by_dots<T>,
+    largest_in_pixels<T>, to_winograd<T>,          from_winograd<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

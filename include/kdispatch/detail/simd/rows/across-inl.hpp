@@ -3,6 +3,8 @@
 #ifndef KDISPATCH_ACROSS_INL
 #define KDISPATCH_ACROSS_INL
 
+#include <array>
+
 #include "kdispatch/config/op_kind.hpp"
 #include "kdispatch/detail/kernels/rows.hpp"
 #include "kdispatch/detail/simd/copy-inl.hpp"
@@ -51,10 +53,11 @@ class RowsInLanes {
       drift = KDISPATCH_EACH(hn::Add(drift[i], deviation[i]));
       return KDISPATCH_EACH(hn::MulAdd(deviation[i], deviation[i], so_far[i]));
     });
-    if (!is_finite(mean_square)) return false;
     const Values error = KDISPATCH_EACH(hn::Div(drift[i], splat(static_cast<T>(rows_.length))));
-    const Values scale = inverse_root(
-        KDISPATCH_EACH(hn::Max(hn::NegMulAdd(error[i], error[i], mean_square[i]), splat<T>(0))));
+    const Values spread = spread_of(
+        KDISPATCH_EACH(at_least(hn::NegMulAdd(error[i], error[i], mean_square[i]), splat<T>(0))));
+    if (!is_ordinary(spread)) return false;
+    const Values scale = inverse_root(spread);
     for (Index at = 0; at < rows_.length; ++at) {
       const Values x = load(rows_.x, at);
       const Vec<T> gamma = splat(rows_.gamma(at, 0));
@@ -70,8 +73,9 @@ class RowsInLanes {
       const Values x = load(rows_.x, at);
       return KDISPATCH_EACH(hn::MulAdd(x[i], x[i], so_far[i]));
     });
-    if (!is_finite(mean_square)) return false;
-    const Values scale = inverse_root(mean_square);
+    const Values spread = spread_of(mean_square);
+    if (!is_ordinary(spread)) return false;
+    const Values scale = inverse_root(spread);
     for (Index at = 0; at < rows_.length; ++at) {
       const Values x = load(rows_.x, at);
       const Vec<T> gamma = splat(rows_.gamma(at, 0));
@@ -82,6 +86,12 @@ class RowsInLanes {
 
  private:
   using Values = Vecs<T, Count>;
+
+  static constexpr auto ones = [] {
+    std::array<T, lanes<T>> filled{};
+    filled.fill(1);
+    return filled;
+  }();
 
   static HWY_INLINE Values all(T value) { return KDISPATCH_EACH(((void)i, splat(value))); }
 
@@ -123,16 +133,27 @@ class RowsInLanes {
     return KDISPATCH_EACH(hn::Mul(total[i], share));
   }
 
-  static HWY_INLINE bool is_finite(const Values& squares) {
-    Vec<T> total = squares[0];
-    KDISPATCH_UNROLL
-    for (std::size_t i = 1; i < Count; ++i) total = hn::Add(total, squares[i]);
-    return hn::AllTrue(Tag<T>(), hn::Le(total, splat(std::numeric_limits<T>::max())));
+  /// Spare lanes get 1, since their zeros would vanish.
+  HWY_INLINE Values spread_of(const Values& squares) const {
+    const Vec<T> epsilon = hn::IfThenElse(hn::Eq(span_.load(ones.data()), splat<T>(0)), splat<T>(1),
+                                          splat(static_cast<T>(rows_.epsilon)));
+    return KDISPATCH_EACH(hn::Add(squares[i], epsilon));
   }
 
-  HWY_INLINE Values inverse_root(const Values& squares) const {
-    return KDISPATCH_EACH(
-        hn::Div(splat<T>(1), hn::Sqrt(hn::Add(squares[i], splat(rows_.epsilon)))));
+  static HWY_INLINE bool is_ordinary(const Values& spread) {
+    Vec<T> total = spread[0];
+    Vec<T> least = spread[0];
+    KDISPATCH_UNROLL
+    for (std::size_t i = 1; i < Count; ++i) {
+      total = hn::Add(total, spread[i]);
+      least = hn::Min(least, spread[i]);
+    }
+    return hn::AllTrue(Tag<T>(), hn::And(hn::Ge(least, splat(least_spread<T>)),
+                                         hn::Le(total, splat(std::numeric_limits<T>::max()))));
+  }
+
+  static HWY_INLINE Values inverse_root(const Values& spread) {
+    return KDISPATCH_EACH(hn::Div(splat<T>(1), hn::Sqrt(spread[i])));
   }
 
   const Across<T> rows_;

@@ -14,19 +14,17 @@ void gate_row(T* gate, const T* up, Index count, const GatedMlpOptions& options)
     activate_row(gate, gate, count, options.activation);
     return multiply_rows(gate, up, gate, count);
   }
-  const Vec<T> floor = splat(-options.clamped->limit);
-  const Vec<T> alpha = splat(options.clamped->alpha);
-  const auto capped = [&](Vec<T> x)
-                          KDISPATCH_LAMBDA { return hn::Neg(at_least(hn::Neg(x), floor)); };
+  const Vec<T> limit = splat(options.clamped->limit);
+  const Vec<T> minus_alpha = splat(-options.clamped->alpha);
   map_side_by_side(
       gate, count,
       [&]<std::size_t Count>(const Vecs<T, Count>& x) KDISPATCH_LAMBDA {
-        const auto bounded = KDISPATCH_EACH(capped(x[i]));
-        return gated<T>(bounded, KDISPATCH_EACH(hn::Mul(bounded[i], alpha)));
+        const auto bounded = KDISPATCH_EACH(at_most(x[i], limit));
+        return gated<T>(bounded, KDISPATCH_EACH(hn::Mul(hn::Abs(bounded[i]), minus_alpha)));
       },
       [&](auto span, Vec<T> opened) KDISPATCH_LAMBDA {
-        const Vec<T> linear = hn::Add(capped(at_least(span.load(up), floor)), splat<T>(1));
-        span.store(hn::Mul(opened, linear), gate);
+        const Vec<T> linear = at_most(at_least(span.load(up), hn::Neg(limit)), limit);
+        span.store(hn::Mul(opened, hn::Add(linear, splat<T>(1))), gate);
       });
 }
 

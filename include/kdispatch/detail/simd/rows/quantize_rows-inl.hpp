@@ -2,29 +2,11 @@
 #ifndef KDISPATCH_QUANTIZE_ROWS_INL
 #define KDISPATCH_QUANTIZE_ROWS_INL
 
-#include <bit>
-
 #include "kdispatch/detail/kernels/convert.hpp"
 #include "kdispatch/detail/simd/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
-
-/// As integers, magnitudes keep their order, and NaN comes last.
-template <class V>
-HWY_INLINE Vec<std::int32_t> magnitude_bits(V x) {
-  return cast_to<std::int32_t>(hn::Abs(x));
-}
-
-/// At least `floor`. It is not finite if any element is not.
-template <class T>
-HWY_INLINE T largest_magnitude(const T* row, Index count, T floor) {
-  auto sizes = magnitude_bits(splat(floor));
-  for_each_span<T>(count, [&](auto span) KDISPATCH_LAMBDA {
-    sizes = hn::Max(sizes, magnitude_bits(span.load(row)));
-  });
-  return std::bit_cast<T>(max_of(sizes));
-}
 
 template <class T>
 T quantize_one_row(const T* x, std::int8_t* codes, Index count) {

@@ -34,7 +34,12 @@ HWY_NOINLINE T exp_row(const T* x, T* y, Index count, T max) {
     Vec<T> sum = splat<T>(0);
     map_side_by_side(
         x + first, std::min(run, count - first),
-        [&](const auto& scores) KDISPATCH_LAMBDA { return exp_below<T>(scores, splat(max)); },
+        [&]<std::size_t Count>(const Vecs<T, Count>& scores) KDISPATCH_LAMBDA {
+          // A spare lane's 0 may lie far above the row, and would overflow.
+          if constexpr (Count == 1)
+            return exp_below<T>(Vecs<T, 1>{at_most(scores[0], splat(max))}, splat(max));
+          return exp_below<T>(scores, splat(max));
+        },
         [&](auto span, Vec<T> weight) KDISPATCH_LAMBDA {
           span.store(weight, y + first);
           sum = hn::Add(sum, span.padded(weight, 0));
@@ -52,7 +57,12 @@ void softmax_row(const T* x, T* y, Index count) {
 }
 
 template <class T>
-bool layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count, T epsilon) {
+HWY_INLINE bool is_ordinary(T spread) {
+  return spread >= least_spread<T> && spread <= std::numeric_limits<T>::max();
+}
+
+template <class T>
+bool layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count, double epsilon) {
   const T share = 1 / static_cast<T>(count);
   // The first pass takes the deviations from 0. When the mean exceeds the spread that cancels, so a
   // second takes them from that mean, and their own mean is its rounding error.
@@ -73,7 +83,9 @@ bool layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count
     if (std::isfinite(mean_square) && (again || error * error < variance)) break;
     if (again) return false;
   }
-  const Vec<T> scale = hn::Div(splat<T>(1), hn::Sqrt(splat(variance + epsilon)));
+  const T spread = variance + static_cast<T>(epsilon);
+  if (!is_ordinary(spread)) return false;
+  const Vec<T> scale = hn::Div(splat<T>(1), hn::Sqrt(splat(spread)));
 
   for_each_chained<T>(count, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
     const Vec<T> deviation = hn::Sub(hn::Sub(span.load(x), rough_mean), splat(error));
@@ -83,16 +95,16 @@ bool layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count
 }
 
 template <class T>
-bool rms_norm_row(const T* x, const T* gamma, T* y, Index count, T epsilon) {
+bool rms_norm_row(const T* x, const T* gamma, T* y, Index count, double epsilon) {
   const T share = 1 / static_cast<T>(count);
   Chains<T> squares(0);
   for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
     const Vec<T> value = span.padded(span.load(x), 0);
     squares[chain] = hn::MulAdd(value, value, squares[chain]);
   });
-  const T mean_square = sum_of(squares.sum()) * share;
-  if (!std::isfinite(mean_square)) return false;
-  const Vec<T> scale = hn::Div(splat<T>(1), hn::Sqrt(splat(mean_square + epsilon)));
+  const T spread = sum_of(squares.sum()) * share + static_cast<T>(epsilon);
+  if (!is_ordinary(spread)) return false;
+  const Vec<T> scale = hn::Div(splat<T>(1), hn::Sqrt(splat(spread)));
   for_each_chained<T>(count, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
     span.store(hn::Mul(hn::Mul(span.load(x), scale), span.load(gamma)), y);
   });
