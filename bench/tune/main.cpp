@@ -42,6 +42,14 @@ struct Options {
   bool help = false;
 };
 
+/// Labels and arguments may hold any bytes, but a message is one line of UTF-8.
+void tell(std::string message) {
+  using nlohmann::json;
+  std::ranges::replace(message, '\n', ' ');
+  const std::string valid = json(message).dump(-1, ' ', false, json::error_handler_t::replace);
+  std::cerr << "kdispatch-tune: " + json::parse(valid).get<std::string>() + '\n';
+}
+
 double parse_seconds(const std::string& text) {
   char* end = nullptr;
   const double seconds = std::strtod(text.c_str(), &end);
@@ -175,7 +183,10 @@ void write_header(const Options& options) {
 
 void run(const Options& options) {
   const double start = seconds_now();
-  Problems problems = options.shapes.empty() ? Problems{} : tuner::read_shapes(options.shapes);
+  tuner::Notes notes;
+  Problems problems =
+      options.shapes.empty() ? Problems{} : tuner::read_shapes(options.shapes, &notes);
+  for (const std::string& note : notes) tell(options.shapes.string() + ": " + note);
   if (options.list) {
     for (const kd::TunableProblem& problem : problems) std::cout << problem << '\n';
     return;
@@ -219,7 +230,8 @@ int main(int argc, char** argv) {
     if (!std::cout.flush()) fail("cannot write to standard output");
     return 0;
   } catch (const std::exception& error) {
-    std::cerr << "kdispatch-tune: " << error.what() << '\n' << (options ? "" : usage);
+    tell(error.what() + std::string(options ? "" : "; see --help"));
+    if (argc == 1) std::cerr << usage;
     return options ? 1 : 2;
   }
 }

@@ -59,6 +59,16 @@ std::vector<kd::Index> numbers_in(const char* name, std::string text) {
   return numbers;
 }
 
+/// Whether "224,224" or "1,0" could be a height and a width. Only padding may be 0.
+bool may_be_pair(std::string_view text, bool padding) {
+  const std::size_t mark = text.find_first_of(", ");
+  if (mark == std::string_view::npos || text.find_first_of("xX:eE") != std::string_view::npos)
+    return false;
+  const std::string_view second = trimmed(text.substr(mark + 1));
+  return second == "0" ? padding && text.substr(0, mark) != "0"
+                       : !second.empty() && second[0] != '0';
+}
+
 template <class T>
 void read_value(const char* name, const std::string& text, T& value) {
   if constexpr (std::is_enum_v<T>) {
@@ -68,10 +78,11 @@ void read_value(const char* name, const std::string& text, T& value) {
   } else if constexpr (std::same_as<T, kd::Index>) {
     value = whole_number(name, text);
   } else {
-    const std::vector<kd::Index> numbers = numbers_in(name, text);
     constexpr bool padding = std::same_as<T, kd::Padding>;
-    if (numbers.size() > 2 && !(padding && numbers.size() == 4)) {
-      fail(name, " is ", shown(text), ", expected one number or HEIGHTxWIDTH",
+    const auto numbers =
+        may_be_pair(text, padding) ? std::vector<kd::Index>{} : numbers_in(name, text);
+    if (numbers.size() != 1 && numbers.size() != 2 && !(padding && numbers.size() == 4)) {
+      fail(name, " is ", shown(text), ", expected one number in plain digits or HEIGHTxWIDTH",
            padding ? " or TOP:LEFT:BOTTOM:RIGHT" : "");
     }
     std::size_t next = 0;
@@ -116,6 +127,7 @@ std::string field_name(std::string_view label) {
     }
     return all;
   }();
+  if (label.empty() || is_digit(label[0])) return "";
   // "M (rows)", "**M**" and "M:" are all m.
   const auto name =
       names.find(usual_word(trimmed(label.substr(0, label.find_first_of("([")), " *`:\n")));
@@ -133,6 +145,22 @@ bool is_op(std::string_view word) {
   return tunable_op(word) || std::ranges::any_of(kd::detail::op_kind_names, [&](auto name) {
            return folded(name) == folded(word);
          });
+}
+
+bool is_required(std::string_view name) {
+  for (std::size_t op = 0; op < kd::detail::tunable_op_names.size(); ++op) {
+    if (std::ranges::count(required_fields(op), name) > 0) return true;
+  }
+  return false;
+}
+
+bool has_field(std::size_t op, std::string_view name) {
+  bool found = name == "op" || name == "type" ||
+               (name == "layout" && kd::detail::tunable_op_names.at(op) == "matmul");
+  const auto compare = [&](const char* field, auto&) { found = found || name == field; };
+  std::visit([&](auto problem) { kd::detail::for_each_field(problem, compare); },
+             kd::detail::blank_problem(op));
+  return found;
 }
 
 std::vector<std::size_t> complete_ops(const Values& values) {

@@ -24,6 +24,12 @@ std::optional<std::size_t> tunable_op(std::string_view word);
 /// Whether kdispatch has an op of this name, tunable or not.
 bool is_op(std::string_view word);
 
+/// Whether some op has no default for this field.
+bool is_required(std::string_view name);
+
+/// Whether `make_problem` reads this name for the op.
+bool has_field(std::size_t op, std::string_view name);
+
 /// The ops of which `values` has every size that has no default.
 std::vector<std::size_t> complete_ops(const Values& values);
 

@@ -2,8 +2,9 @@
 
 #include <kdispatch/tune/files.hpp>
 #include <kdispatch/tune/limits.hpp>
-#include <set>
+#include <unordered_set>
 
+#include "cells.hpp"
 #include "table.hpp"
 
 namespace tuner {
@@ -13,6 +14,11 @@ using kd::detail::fail;
 using Problems = std::vector<kd::TunableProblem>;
 constexpr auto npos = std::string_view::npos;
 constexpr std::size_t most_shapes_mib = 256;
+constexpr std::size_t most_remembered_calls = 4096;
+constexpr std::string_view log_prefix = "kdispatch: ";
+/// Most of a log is expected to be of no use.
+constexpr kd::Index most_named_in_log = 10;
+constexpr kd::Index most_named_in_list = 10000;
 
 /// A line of the form `op name=value ...`.
 struct Call {
@@ -20,30 +26,39 @@ struct Call {
   std::string_view fields;
 };
 
+/// Removes the blanks and the word at the start of `rest`.
+std::string_view take_word(std::string_view& rest, std::string_view ends = " \t") {
+  rest.remove_prefix(std::min(rest.find_first_not_of(" \t"), rest.size()));
+  const std::string_view word = rest.substr(0, rest.find_first_of(ends));
+  rest.remove_prefix(word.size());
+  return word;
+}
+
 std::optional<Call> as_call(std::string_view text) {
+  const std::string_view op = take_word(text);
   text = trimmed(text);
-  const std::string_view op = take_until(text, ' ');
-  text = trimmed(text);
-  if (op.starts_with('#') || text.find('=') >= text.find(' ')) return {};
+  if (op.starts_with('#') || op.starts_with("//")) return {};
+  // With blanks before it, one '=' could be a title's.
+  if (text.find('=') >= text.find_first_of(" \t") &&
+      (std::ranges::count(text, '=') < 3 || !is_op(op)))
+    return {};
   return Call{op, text};
 }
 
-/// The program's own output may come first on the line.
-std::optional<Call> logged_call(std::string_view line) {
-  constexpr std::string_view prefix = "kdispatch: ";
-  const std::size_t start = line.rfind(prefix);
-  if (start == npos) return {};
-  return as_call(line.substr(start + prefix.size()));
+/// Removes the next logged call from `line`. The program's own output may come before it.
+std::optional<Call> take_logged_call(std::string_view& line) {
+  for (std::size_t at = line.find(log_prefix); at != npos; at = line.find(log_prefix)) {
+    line.remove_prefix(at + log_prefix.size());
+    if (const auto call = as_call(line.substr(0, line.find(log_prefix)))) return call;
+  }
+  return {};
 }
 
-std::optional<Call> listed_call(std::string_view line) {
-  const auto call = as_call(line);
-  return call && tunable_op(call->op) ? call : std::nullopt;
-}
-
-bool any_line(std::string_view text, std::optional<Call> (*find_call)(std::string_view)) {
+template <class Test>
+bool any_line(std::string_view text, const Test& test) {
+  if (text.find('=') == npos) return false;
   while (!text.empty()) {
-    if (find_call(take_until(text, '\n'))) return true;
+    if (test(take_until(text, '\n'))) return true;
   }
   return false;
 }
@@ -51,58 +66,117 @@ bool any_line(std::string_view text, std::optional<Call> (*find_call)(std::strin
 Values values_of(std::string_view fields) {
   Values values;
   while (!(fields = trimmed(fields)).empty() && fields[0] != '#') {
-    const std::string_view field = take_until(fields, ' ');
-    std::string_view value = field;
-    const std::string name = field_name(take_until(value, '='));
-    if (name.empty() || value.empty()) fail(shown(field), " is not a known name=value");
-    if (!values.emplace(name, value).second) fail(name, " is given twice");
+    std::string_view field = fields;
+    const std::string name = field_name(take_word(fields, " \t="));
+    const bool has_value = take_word(fields, "=").empty() && fields.size() > 1;
+    if (name.empty() || !has_value) fail(shown(take_word(field)), " is not a known name=value");
+    fields.remove_prefix(1);
+    if (!values.emplace(name, take_word(fields)).second) fail(name, " is given twice");
   }
   return values;
 }
 
-Problems read_calls(std::string_view text, bool is_log) {
-  Problems problems;
-  std::set<std::pair<std::size_t, std::string_view>> seen;
-  for (kd::Index number = 1; !text.empty(); ++number) {
-    const std::string_view line = take_until(text, '\n');
-    const auto call = is_log ? logged_call(line) : as_call(line);
-    if (!call) continue;
-    at_line(number, [&] {
-      const auto op = tunable_op(call->op);
-      if (!is_log && !is_op(call->op))
-        fail("op is ", shown(call->op), ", expected matmul, sdpa or conv2d");
-      if (!op) return;
-      const std::size_t plan = call->fields.find('|');
-      if (is_log && plan == npos) fail("the log's line is cut short");
-      if (!seen.emplace(*op, call->fields.substr(0, plan)).second) return;
-      const auto problem = make_problem(*op, values_of(call->fields.substr(0, plan)));
-      if (kd::detail::size_of(problem).multiply_adds == 0) return;
-      kd::detail::check_tunable(problem);
-      problems.push_back(problem);
-    });
+class CallReader {
+ public:
+  explicit CallReader(Findings& found) : found_(found) {}
+
+  void read(std::string_view text, bool is_log) {
+    for (number_ = 1; !text.empty(); ++number_) {
+      line_ = trimmed(take_until(text, '\n'));
+      if (!line_.empty()) at_line(number_, [&] { is_log ? read_logged() : read_listed(); });
+    }
   }
-  return problems;
-}
+
+ private:
+  void read_logged() {
+    std::string_view rest = line_;
+    auto call = take_logged_call(rest);
+    if (!call) return read_other_output();
+    for (; call; call = take_logged_call(rest)) {
+      if (tunable_op(call->op) && call->fields.find('|') == npos)
+        fail("the log's line is cut short");
+      add(*call);
+    }
+  }
+
+  /// A problem may have been typed into a log, but a program may print anything.
+  void read_other_output() {
+    if (const auto call = as_call(line_); call && tunable_op(call->op)) {
+      try {
+        return add(*call);
+      } catch (const kd::Error&) {
+        return found_.pass_over(number_, "a line that is no whole problem", line_);
+      }
+    }
+    found_.pass_over(number_, "other output", line_);
+  }
+
+  void read_listed() {
+    if (const auto call = as_call(line_)) {
+      if (!is_op(call->op)) fail("op is ", shown(call->op), ", expected matmul, sdpa or conv2d");
+      return add(*call);
+    }
+    if (line_.starts_with('#') || line_.starts_with("//"))
+      return found_.pass_over(number_, "a comment", line_);
+    std::string_view rest = line_;
+    const auto equals = std::ranges::count(line_, '=');
+    if (holds_sizes(line_) ||
+        (equals > (tunable_op(take_word(rest)) ? 0 : 2) && std::ranges::any_of(line_, is_digit)))
+      fail("the line has sizes, but is not written like 'matmul m=1 n=2 k=3'");
+    found_.pass_over(number_, "a row without sizes", line_);
+  }
+
+  void add(const Call& call) {
+    const auto op = tunable_op(call.op);
+    if (!op) return found_.pass_over(number_, "an op that is not tuned", call.op);
+    const std::string_view fields = call.fields.substr(0, call.fields.find('|'));
+    auto& remembered = remembered_.at(*op);
+    if (remembered.contains(fields)) return;
+    const Values values = values_of(fields);
+    const auto problem = make_problem(*op, values);
+    if (kd::detail::size_of(problem).multiply_adds == 0)
+      return found_.pass_over(number_, "an empty problem", fields);
+    kd::detail::check_tunable(problem);
+    found_.add(problem);
+    found_.pass_over_unused(number_, *op, values);
+    if (remembered.size() < most_remembered_calls) remembered.insert(fields);
+  }
+
+  Findings& found_;
+  kd::Index number_ = 0;
+  std::string_view line_;
+  /// For each op. A log repeats a few calls, which need no second reading.
+  std::array<std::unordered_set<std::string_view>, std::variant_size_v<kd::TunableProblem>>
+      remembered_;
+};
 
 }  // namespace
 
-Problems parse_shapes(std::string bytes) {
+Problems parse_shapes(std::string bytes, Notes* passed_over) {
+  if (bytes.size() > most_shapes_mib << 20)
+    fail("it is larger than the limit of ", most_shapes_mib, " MiB");
   const std::string text = plain_text(std::move(bytes));
-  const bool is_log = any_line(text, logged_call);
-  const bool has_calls = is_log || any_line(text, listed_call);
-  Problems problems;
-  std::set<std::string> seen;
-  for (const auto& problem : has_calls ? read_calls(text, is_log) : read_table(text)) {
-    if (seen.insert(spelled(problem)).second) problems.push_back(problem);
+  const bool is_log =
+      any_line(text, [](std::string_view line) { return take_logged_call(line).has_value(); });
+  const auto is_listed = [](std::string_view line) {
+    const auto call = as_call(line);
+    return call && tunable_op(call->op);
+  };
+  Findings found(is_log ? most_named_in_log : most_named_in_list);
+  if (is_log || any_line(text, is_listed)) {
+    CallReader(found).read(text, is_log);
+  } else {
+    read_table(text, found);
   }
-  if (problems.empty()) fail("it holds no matmul, sdpa or conv2d to tune");
-  return problems;
+  if (passed_over != nullptr) *passed_over = found.notes();
+  if (found.problems().empty()) fail("it holds no matmul, sdpa or conv2d to tune");
+  return found.problems();
 }
 
-Problems read_shapes(const std::filesystem::path& path) {
+Problems read_shapes(const std::filesystem::path& path, Notes* passed_over) {
   std::string bytes = kd::detail::read_file(path, most_shapes_mib);
   try {
-    Problems problems = parse_shapes(std::move(bytes));
+    Problems problems = parse_shapes(std::move(bytes), passed_over);
     for (kd::TunableProblem& problem : problems) problem = kd::detail::as_called(problem);
     return problems;
   } catch (const kd::Error& error) {

@@ -9,8 +9,12 @@
 
 namespace tuner {
 
+/// One for each row or column that was passed over.
+using Notes = std::vector<std::string>;
+
 /// At least one problem, each once, in the order of the file. Throws `kd::Error` otherwise.
-std::vector<kd::TunableProblem> parse_shapes(std::string bytes);
-std::vector<kd::TunableProblem> read_shapes(const std::filesystem::path& path);
+std::vector<kd::TunableProblem> parse_shapes(std::string bytes, Notes* passed_over = nullptr);
+std::vector<kd::TunableProblem> read_shapes(const std::filesystem::path& path,
+                                            Notes* passed_over = nullptr);
 
 }  // namespace tuner

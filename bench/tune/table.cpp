@@ -2,185 +2,208 @@
 
 #include <algorithm>
 #include <kdispatch/tune/limits.hpp>
+#include <unordered_map>
 #include <utility>
+
+#include "cells.hpp"
+#include "totals.hpp"
 
 namespace tuner {
 namespace {
 
 using kd::detail::fail;
-using kd::detail::folded;
-using Cells = std::vector<std::string>;
 constexpr auto npos = std::string_view::npos;
 constexpr kd::Index most_lines_before_header = 1000;
-constexpr std::size_t most_row_bytes = std::size_t{1} << 16;
+constexpr std::size_t most_remembered_rows = 4096;
 
-/// Removes a quoted cell's text from `rest`, which starts after the opening quote.
-std::optional<std::string> take_quoted(std::string_view& rest) {
-  std::string cell;
-  for (;;) {
-    if (rest.find('"') == npos) return {};
-    cell += take_until(rest, '"');
-    if (!rest.starts_with('"')) return cell;
-    cell += '"';
-    rest.remove_prefix(1);
-  }
-}
-
-/// Removes one row from `text`, unless a quote is left open or the row is too long.
-/// The separator ' ' stands for any run of blanks.
-std::optional<Cells> take_row(std::string_view& text, char separator) {
-  const std::string_view window = text.substr(0, most_row_bytes);
-  const std::string ends{separator, '\n', separator == ' ' ? '\t' : '\n'};
-  Cells cells;
-  for (std::string_view rest = window;; rest.remove_prefix(1)) {
-    rest.remove_prefix(
-        std::min(rest.find_first_not_of(separator == '\t' ? " " : " \t"), rest.size()));
-    if (separator == ' ' && rest.starts_with("# ") && !cells.empty())
-      rest.remove_prefix(std::min(rest.find('\n'), rest.size()));
-    if (rest.starts_with("=\"")) rest.remove_prefix(1);  // a spreadsheet's way to keep text
-    std::optional<std::string> cell = "";
-    if (rest.starts_with('"')) cell = take_quoted(rest = rest.substr(1));
-    if (!cell) return {};
-    const std::string_view tail = rest.substr(0, rest.find_first_of(ends));
-    rest.remove_prefix(tail.size());
-    cell->append(tail.substr(0, tail.find(" #")));
-    if (separator != ' ' || !cell->empty()) cells.emplace_back(trimmed(*cell, " \t\n'"));
-    if (rest.empty() && window.size() < text.size()) return {};
-    if (rest.empty() || rest[0] == '\n') {
-      text.remove_prefix(window.size() - rest.size() + (rest.empty() ? 0 : 1));
-      return cells;
-    }
-  }
-}
-
-/// The field of each column, if the cells are a header.
-std::optional<Cells> as_header(Cells cells) {
+bool is_header(const Cells& cells) {
   Values names;
-  for (std::string& cell : cells) names[cell = field_name(cell)];
-  if (complete_ops(names).empty()) return {};
-  return cells;
+  for (const std::string& cell : cells) names[field_name(cell)];
+  return !complete_ops(names).empty();
 }
 
-/// Not a spreadsheet's #N/A, #REF! or ####.
+bool has_digit(std::string_view text) { return std::ranges::any_of(text, is_digit); }
+
+/// Not a spreadsheet's #N/A, #REF! or ####. A spreadsheet may put a whole comment in quotes.
 bool is_comment(std::string_view line) {
+  line = trimmed(line);
+  const std::size_t closing = line.starts_with('"') ? line.find('"', 1) : npos;
+  if (closing != npos && has_digit(line.substr(closing))) return false;
   line = trimmed(line, " \t\"");
+  if (!line.starts_with('#')) return line.starts_with("//");
   const std::string_view word = line.substr(0, line.find_first_of(" \t,;|\""));
-  const bool has_digits = std::ranges::any_of(line, is_digit);
   const bool is_error = word == "#N/A" || word.ends_with('!') || word.ends_with('?') ||
                         (word.starts_with("####") && word.find_first_not_of('#') == npos);
-  return line.starts_with("//") || (line.starts_with('#') && !(is_error && has_digits));
+  return !(is_error && has_digit(line));
 }
 
-/// A title between the rows, as opposed to a row with the wrong separator or a lone size.
-bool is_title(const Cells& cells) {
-  if (std::ranges::count(cells, "") + 1 != std::ssize(cells)) return false;
-  const std::string& text = *std::ranges::max_element(cells);
-  const std::size_t digit = text.find_first_of("0123456789");
-  return !tunable_op(text) && digit != 0 && (digit == npos || text.find_first_of(",;\t|") == npos);
-}
+/// Empty cells, or a line drawn across the table.
+bool is_blank(std::string_view line) { return trimmed(line, " \t,;|+-=:`").empty(); }
 
-bool is_total(std::string_view label) {
-  const std::string word = folded(trimmed(label, "*:"));
-  return word == "total" || word == "totals" || word == "grandtotal" || word == "sum";
+/// A faulty row counts too, so that it is refused by its line.
+bool starts_with_row(std::string_view text, std::size_t columns) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\n-="), text.size()));
+  const std::string_view start = text;
+  const auto cells = take_row(text, ' ');
+  return !cells || holds_sizes(start.substr(0, start.size() - text.size())) ||
+         (cells->size() >= columns && !is_header(*cells));
 }
 
 class TableReader {
  public:
-  explicit TableReader(std::string_view text) : text_(text) {}
+  TableReader(std::string_view text, Findings& found) : rest_(text), found_(found) {}
 
-  std::vector<kd::TunableProblem> read() {
+  void read() {
     // numpy.savetxt writes its header as a comment.
-    if (!find_header(false) && !find_header(true)) {
+    kd::Index header_line = find_header();
+    if (header_line == 0) {
+      header_is_comment_ = true;
+      header_line = find_header();
+    }
+    if (header_line == 0) {
       fail("found no line of a KDISPATCH_VERBOSE log, and no header row in the first ",
            most_lines_before_header,
            " lines that names the columns m, n, k (matmul), or heads, queries, head_dim (sdpa), or "
            "in_channels, out_channels, image, filter (conv2d)");
     }
-    while (!rest_.empty()) at_line(line_, [&] { read_row(); });
-    return problems_;
+    while (!rest_.empty()) {
+      std::string_view after = rest_;
+      at_line(line_, [&] {
+        if (line_ >= header_line) return read_row(after);
+        const std::string_view line = take_until(after, '\n');
+        if (is_comment(line)) return found_.pass_over(line_, "a comment", line);
+        if (holds_sizes(line)) fail("the row has sizes, but the header is on line ", header_line);
+        if (!is_blank(line)) found_.pass_over(line_, "a row above the header", line);
+      });
+      line_ += std::ranges::count(rest_.substr(0, rest_.size() - after.size()), '\n');
+      rest_ = after;
+    }
   }
 
  private:
-  /// Finds the separator too, so a `sep=` line is just a title.
-  bool find_header(bool commented) {
-    rest_ = text_;
-    for (line_ = 1; !rest_.empty() && line_ <= most_lines_before_header; ++line_) {
-      std::string_view start = rest_;
-      const std::string_view line = trimmed(take_until(rest_, '\n'));
-      if (commented != is_comment(line)) continue;
-      if (commented) start.remove_prefix(start.find_first_of("#/") + 1);
-      for (const char separator : {',', ';', '\t', '|', ':', ' '}) {
-        std::string_view after = start;
-        const auto cells = take_row(after, separator);
-        const auto header = cells ? as_header(*cells) : std::nullopt;
-        // Between blanks, a title such as "Shapes as m n k" looks like a header.
-        if (!header || (separator == ' ' && !has_row_of(after, header->size()))) continue;
+  /// Its line, or 0. Finds the separator too, so a `sep=` line is just a title.
+  kd::Index find_header() {
+    std::string_view rest = rest_;
+    for (kd::Index line = 1; !rest.empty() && line <= most_lines_before_header; ++line) {
+      const std::string_view start = rest;
+      if (header_is_comment_ != is_comment(take_until(rest, '\n'))) continue;
+      for (const char separator : separators) {
         separator_ = separator;
-        at_line(line_, [&] { set_columns(*header); });
-        rest_ = start;
-        advance_to(after);
-        return true;
+        if (std::string_view text = start; take_header(text, header_is_comment_)) return line;
       }
     }
-    return false;
+    return 0;
   }
 
-  static bool has_row_of(std::string_view text, std::size_t columns) {
-    text = trimmed(text, " \t\n-=");
-    const auto cells = take_row(text, ' ');
-    return cells && cells->size() >= columns && !as_header(*cells);
+  std::optional<Cells> take_header(std::string_view& text, bool commented) const {
+    std::string_view after = text.substr(commented ? text.find_first_of("#/") + 1 : 0);
+    auto cells = take_row(after, separator_);
+    if (!cells || !is_header(*cells)) return {};
+    // Between blanks, a title such as "Shapes as m n k" looks like a header.
+    if (separator_ == ' ' && !starts_with_row(after, cells->size())) return {};
+    text = after;
+    return cells;
   }
 
-  void set_columns(const Cells& columns) {
-    for (const std::string& name : columns) {
-      if (!name.empty() && std::ranges::count(columns, name) > 1)
+  void set_columns(const Cells& labels) {
+    if (labels == labels_) return;
+    labels_ = labels;
+    has_rows_ = false;
+    columns_.clear();
+    remembered_.clear();
+    for (const std::string& label : labels) {
+      const std::string name = field_name(label);
+      if (!name.empty() && std::ranges::count(columns_, name) > 0)
         fail("two columns are named ", name, "; rename one");
+      if (name.empty() && !label.empty()) found_.pass_over(line_, "an unknown column", label);
+      columns_.push_back(name);
     }
-    columns_ = columns;
   }
 
-  void advance_to(std::string_view after) {
-    line_ += std::ranges::count(rest_.substr(0, rest_.size() - after.size()), '\n');
-    rest_ = after;
-  }
-
-  void read_row() {
-    std::string_view after = rest_;
-    const std::string_view line = take_until(after, '\n');
-    const bool is_rule = trimmed(line, " \t|+-=:`").empty();
-    if (is_rule || is_comment(line)) return advance_to(after);
-    after = rest_;
-    const auto cells = take_row(after, separator_);
+  /// Removes a row from `text`.
+  void read_row(std::string_view& text) {
+    const std::string_view start = text;
+    const std::string_view line = take_until(text, '\n');
+    if (const auto same = remembered_.find(line); same != remembered_.end())
+      return totals_.add(same->second);
+    if (is_blank(line)) return;
+    if (is_comment(line)) {
+      std::string_view after = start;
+      const auto header = header_is_comment_ ? take_header(after, true) : std::nullopt;
+      if (!header || (separator_ == ' ' && has_rows_ && header->size() != columns_.size()))
+        return found_.pass_over(line_, "a comment", line);
+      text = after;
+      return set_columns(*header);
+    }
+    text = start;
+    const auto cells = take_row(text, separator_);
     if (!cells) fail("a quote is never closed, or the row is longer than 64 KiB");
-    advance_to(after);
-    if (const auto header = as_header(*cells)) return set_columns(*header);
-    if (cells->empty() || is_title(*cells) || is_total(cells->front())) return;
-    const Values values = values_of(*cells);
-    if (values.empty()) return;
-    const bool may_be_units = std::exchange(at_first_row_, false) && !values.contains("op");
-    if (may_be_units && std::ranges::none_of(line, is_digit)) return;
-    add_problem(values);
+    for (const std::string& cell : *cells) {
+      // Two stray quotes make one cell of the rows between them.
+      if (cell.find('\n') != npos && holds_sizes(cell))
+        fail("a quoted cell runs over a row with sizes; close the quote on its line");
+    }
+    const std::string_view row = trimmed(start.substr(0, start.size() - text.size()), "\n");
+    if (is_header(*cells)) {
+      if (holds_sizes(row)) fail("the row has both the names of columns and sizes");
+      return set_columns(*cells);
+    }
+    read_cells(*cells, row);
   }
 
-  Values values_of(const Cells& cells) const {
+  void read_cells(const Cells& cells, std::string_view row) {
+    const auto filled = std::ssize(cells) - std::ranges::count(cells, "");
+    if (filled == 0) return;
     Values values;
+    for (std::size_t at = 0; at < std::min(cells.size(), columns_.size()); ++at) {
+      if (!cells[at].empty() && !columns_[at].empty()) values[columns_[at]] = cells[at];
+    }
+    if (values.empty() || (filled == 1 && is_title(values.begin()->second)) || is_units(values)) {
+      if (holds_sizes(row)) {
+        fail("the row has sizes, but not in the header's columns, which ",
+             separator_ == '\t' ? "a tab" : shown({&separator_, 1}), " separates");
+      }
+      return found_.pass_over(line_, "a row without sizes", row);
+    }
+    has_rows_ = true;
+    if (totals_.closes_section(cells, values)) return found_.pass_over(line_, "a total", row);
+    check_alignment(cells);
+    const auto op = op_of(values);
+    if (!op) return found_.pass_over(line_, "an op that is not tuned", row);
+    const kd::TunableProblem problem = make_problem(*op, values);
+    kd::detail::check_tunable(problem);
+    found_.add(problem);
+    found_.pass_over_unused(line_, *op, values);
+    totals_.add(problem);
+    if (remembered_.size() < most_remembered_rows) remembered_.emplace(row, problem);
+  }
+
+  static bool is_title(std::string_view cell) { return !tunable_op(cell) && !is_digit(cell[0]); }
+
+  bool is_units(const Values& values) const {
+    return !has_rows_ && !values.contains("op") &&
+           std::ranges::none_of(values, [](const auto& value) { return has_digit(value.second); });
+  }
+
+  void check_alignment(const Cells& cells) {
     bool aligned = separator_ != ' ' || cells.size() == columns_.size();
     for (std::size_t at = 0; at < cells.size(); ++at) {
       const std::string& cell = cells[at];
       if (cell.empty()) continue;
       if (at >= columns_.size()) {
         aligned = false;
-      } else if (!columns_[at].empty()) {
-        values[columns_[at]] = cell;
-        if (separator_ == ',' && at > 0 && cell.size() == 3 && cell[0] == '0' && is_digit(cell[1]))
-          fail(columns_[at], " is ", shown(cell), "; put quotes around a number with a comma");
+      } else if (labels_[at].empty()) {
+        labels_[at] = "column " + std::to_string(at + 1);
+        found_.pass_over(line_, "a column without a name", labels_[at]);
+      } else if (!columns_[at].empty() && separator_ == ',' && at > 0 && cell.size() == 3 &&
+                 cell[0] == '0' && is_digit(cell[1])) {
+        fail(columns_[at], " is ", shown(cell), "; put quotes around a number with a comma");
       }
     }
     if (!aligned) {
       fail("the row has ", cells.size(), " cells, but the header has ", columns_.size(),
            "; put quotes around a cell that holds '", separator_, '\'');
     }
-    return values;
   }
 
   std::optional<std::size_t> op_of(const Values& values) const {
@@ -199,26 +222,22 @@ class TableReader {
     return ops.front();
   }
 
-  void add_problem(const Values& values) {
-    if (const auto op = op_of(values)) {
-      problems_.push_back(make_problem(*op, values));
-      kd::detail::check_tunable(problems_.back());
-    }
-  }
-
-  std::string_view text_;
   std::string_view rest_;
+  Findings& found_;
   kd::Index line_ = 1;
   char separator_ = ',';
-  bool at_first_row_ = true;
+  bool header_is_comment_ = false;
+  bool has_rows_ = false;
+  Cells labels_;
+  /// The field of each column; empty if it is none of ours.
   Cells columns_;
-  std::vector<kd::TunableProblem> problems_;
+  Totals totals_;
+  /// A long list repeats a few rows, which need no second reading.
+  std::unordered_map<std::string_view, kd::TunableProblem> remembered_;
 };
 
 }  // namespace
 
-std::vector<kd::TunableProblem> read_table(std::string_view text) {
-  return TableReader(text).read();
-}
+void read_table(std::string_view text, Findings& found) { TableReader(text, found).read(); }
 
 }  // namespace tuner

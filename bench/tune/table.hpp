@@ -1,13 +1,12 @@
 #pragma once
 
 #include <string_view>
-#include <vector>
 
-#include "problem.hpp"
+#include "findings.hpp"
 
 namespace tuner {
 
-/// The problems of a table with named columns, in `plain_text`.
-std::vector<kd::TunableProblem> read_table(std::string_view text);
+/// Reads a table with named columns, in `plain_text`.
+void read_table(std::string_view text, Findings& found);
 
 }  // namespace tuner

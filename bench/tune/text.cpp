@@ -1,7 +1,11 @@
 #include "text.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
+#include <cstdint>
+#include <cstring>
+#include <filesystem>
 #include <kdispatch/detail/base/arithmetic.hpp>
 #include <optional>
 #include <utility>
@@ -12,22 +16,19 @@ namespace {
 using kd::detail::fail;
 constexpr auto npos = std::string_view::npos;
 
-/// Each half of a surrogate pair is encoded alone: they occur only in text that is ignored.
+/// A path is the standard library's converter between UTF-16 and UTF-8.
 std::string from_utf16(std::string_view bytes, bool big_endian) {
-  std::string text;
-  const auto put = [&](unsigned byte) { text += static_cast<char>(byte); };
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    const unsigned code = static_cast<unsigned char>(bytes[at + (big_endian ? 0 : 1)]) * 256U +
-                          static_cast<unsigned char>(bytes[at + (big_endian ? 1 : 0)]);
-    if (code >= 0x800) {
-      put(0xE0 | code >> 12);
-      put(0x80 | (code >> 6 & 0x3F));
-    } else if (code >= 0x80) {
-      put(0xC0 | code >> 6);
-    }
-    put(code < 0x80 ? code : 0x80 | (code & 0x3F));
+  std::u16string units(bytes.size() / 2, u'\0');
+  std::memcpy(units.data(), bytes.data(), 2 * units.size());
+  if (big_endian != (std::endian::native == std::endian::big)) {
+    for (char16_t& unit : units) unit = std::rotl<std::uint16_t>(unit, 8);
   }
-  return text;
+  try {
+    const std::u8string text = std::filesystem::path(units).u8string();
+    return {text.begin(), text.end()};
+  } catch (const std::runtime_error&) {
+    fail("it starts as UTF-16, but is not; save it as UTF-8");
+  }
 }
 
 void replace_all(std::string& text, std::string_view from, std::string_view to) {
@@ -102,10 +103,14 @@ std::string plain_text(std::string bytes) {
   }
   if (bytes.find('\xEF') != npos) narrow_full_width(bytes);
   constexpr std::pair<std::string_view, std::string_view> replacements[] = {
-      {"\r\r\n", "\n"}, {"\r\n", "\n"},  {"\r", "\n"},     {"\x1A", ""},     {"\uFEFF", ""},
-      {"\u200B", ""},   {"\u00A0", " "}, {"\u202F", " "},  {"\u2009", " "},  {"\u00D7", "x"},
-      {"\u2018", "'"},  {"\u2019", "'"}, {"\u201C", "\""}, {"\u201D", "\""}, {"\xA0", " "}};
+      {"\r\r\n", "\n"}, {"\r\n", "\n"},  {"\r", "\n"},     {"\x1A", ""},    {"\uFEFF", ""},
+      {"\u200B", ""},   {"\u00A0", " "}, {"\u202F", " "},  {"\u2009", " "}, {"\u00D7", "x"},
+      {"\u2018", "'"},  {"\u2019", "'"}, {"\u201C", "\""}, {"\u201D", "\""}};
   for (const auto& [from, to] : replacements) replace_all(bytes, from, to);
+  // Windows-1252's no-break space. In UTF-8 this byte never follows an ASCII one.
+  for (std::size_t at = bytes.find('\xA0'); at != npos; at = bytes.find('\xA0', at + 1)) {
+    if (at == 0 || static_cast<unsigned char>(bytes[at - 1]) < 0x80) bytes[at] = ' ';
+  }
   return bytes;
 }
 

@@ -105,6 +105,104 @@ TEST(Shapes, TablesAsPeopleSaveThem) {
   }
 }
 
+struct Reading {
+  const char* text;
+  /// The m of each problem.
+  std::vector<Index> rows;
+  tuner::Notes notes;
+};
+
+TEST(Shapes, EachRowAndColumnIsReadOrNamed) {
+  const Reading cases[] = {
+      {"m,n,k\n1,8,8\n\n,,\n2,8,8\n1,8,8", {1, 2}, {}},
+      {"m,n,k,TA\n1,8,8,T\nm,n,k,TA\n2,8,8,N",
+       {1, 2},
+       {"line 1: passed over an unknown column: 'TA'"}},
+      {",m,n,k\n0,1,8,8\n1,2,8,8",
+       {1, 2},
+       {"line 2: passed over a column without a name: 'column 1'"}},
+      {"Run of 2024-01-05 12:30:45\nm,n,k\nrows,-,-\n1,8,8\nStage 2\n#2,8,8",
+       {1},
+       {"line 1: passed over a row above the header: 'Run of 2024-01-05 12:30:45'",
+        "line 3: passed over a row without sizes: 'rows,-,-'",
+        "line 5: passed over a row without sizes: 'Stage 2'",
+        "line 6: passed over a comment: '#2,8,8'"}},
+      {"x,m,n,k\n\"two\nlines\",1,8,8\n\"#2\",2,8,8\nsum,4,8,8\ntotal_proj,5,8,8\nend",
+       {1, 2, 4, 5},
+       {"line 1: passed over an unknown column: 'x'",
+        "line 7: passed over a row without sizes: 'end'"}},
+      {"m,n,k,x\n1,8,8\n1,8,8\n2,16,16,Sum\n3,984,8\n3,984,8,Subtotal\n5,\"1,000\",24,Total (all)",
+       {1, 3},
+       {"line 1: passed over an unknown column: 'x'", "line 4: passed over a total: '2,16,16,Sum'",
+        "line 6: passed over a total: '3,984,8,Subtotal'",
+        "line 7: passed over a total: '5,\"1,000\",24,Total (all)'"}},
+      {"op,m,n,k,weights\nmatmul,1,8,8,q4\nsoftmax,2,8",
+       {1},
+       {"line 2: passed over weights, which this op does not have: 'q4'",
+        "line 3: passed over an op that is not tuned: 'softmax,2,8'"}},
+      {"# m n k\n1 8 8\n# k n m\n8 8 2", {1, 2}, {}},
+      {"Encoder\nmatmul m = 1 n =8 k= 8\nmatmul\tm=2\tn=8\tk=8 heads=2\nmatmul m=0 n=8 k=8",
+       {1, 2},
+       {"line 1: passed over a row without sizes: 'Encoder'",
+        "line 3: passed over heads, which this op does not have: '2'",
+        "line 4: passed over an empty problem: 'm=0 n=8 k=8'"}},
+      {"kdispatch: matmul m=1 n=8 k=8 | Simdkdispatch: matmul m = 2 n = 8 k = 8 | Simd\n"
+       "matmul m=3 n=8 k=8\ndone",
+       {1, 2, 3},
+       {"line 3: passed over other output: 'done'"}},
+  };
+  for (const Reading& one : cases) {
+    tuner::Notes notes;
+    std::vector<Index> rows;
+    for (const auto& problem : parse_shapes(one.text, &notes))
+      rows.push_back(std::get<kd::MatmulProblem>(problem).m);
+    EXPECT_EQ(rows, one.rows) << one.text;
+    EXPECT_EQ(notes, one.notes) << one.text;
+  }
+}
+
+TEST(Shapes, NoRowWithSizesIsLost) {
+  Random random(3);
+  const auto draw_separator = [&] { return random.among<const char*>({",", ";", "\t", "|", " "}); };
+  for (int round = 0; round < 500; ++round) {
+    const std::string usual = draw_separator();
+    std::string text = "name" + usual + "m" + usual + "n" + usual + "k";
+    for (int m = 1; m <= 3; ++m) {
+      const std::string separator = random.one_in(6) ? draw_separator() : usual;
+      text +=
+          random.among<const char*>({"\na", "\nsum", "\n\"a\nb\"", "\n\"a", "\na\"", "\n7", "\nk"});
+      for (const int size : {m, 8, 8}) text.append(separator).append(std::to_string(size));
+    }
+    try {
+      EXPECT_EQ(parse_shapes(text).size(), 3) << text;
+    } catch (const kd::Error& error) {
+      EXPECT_TRUE(std::string_view(error.what()).starts_with("line ")) << text;
+    }
+  }
+}
+
+TEST(Shapes, ALogsOtherOutputIsCountedAfterTenLines) {
+  std::string log = "kdispatch: matmul m=1 n=8 k=8 | Simd\n";
+  for (int line = 0; line < 25; ++line) log += "word\n";
+  tuner::Notes notes;
+  parse_shapes(log, &notes);
+  ASSERT_EQ(notes.size(), 11);
+  EXPECT_EQ(notes.back(), "up to line 26: passed over other output: 15 more");
+}
+
+TEST(Shapes, Utf16KeepsItsLetters) {
+  for (const int high : {0, 1}) {
+    std::string bytes;
+    for (const char16_t unit : std::u16string(u"\uFEFFm,n,k,\u00E0/\U0001F600\n1,2,3")) {
+      bytes += {static_cast<char>(unit >> 8 * high), static_cast<char>(unit >> 8 * (1 - high))};
+    }
+    tuner::Notes notes;
+    EXPECT_EQ(parse_shapes(bytes, &notes), (Problems{kd::MatmulProblem{1, 2, 3}}));
+    EXPECT_EQ(notes, tuner::Notes{"line 1: passed over an unknown column: '\u00E0/\U0001F600'"});
+  }
+  EXPECT_TRUE(fails_with("UTF-16", [] { parse_shapes("\xFF\xFE\x01\xDC\x01\xDC"); }));
+}
+
 TEST(Shapes, DefaultsAndShortForms) {
   EXPECT_EQ(parse_shapes("m,n,k,layout\n2,3,4,NT"),
             (Problems{kd::MatmulProblem{.m = 2, .n = 3, .k = 4, .b = kd::Layout::ColumnMajor}}));
@@ -112,6 +210,8 @@ TEST(Shapes, DefaultsAndShortForms) {
             (Problems{kd::SdpaProblem{.heads = 12, .queries = 128, .head_dim = 32}}));
   EXPECT_EQ(parse_shapes("in_channels,out_channels,image,filter,padding\n3,8,20x30,3,1x2"),
             (Problems{kd::ConvProblem{1, 3, 8, {20, 30}, 3, 1, {1, 2}}}));
+  EXPECT_EQ(parse_shapes("in_channels;out_channels;image;filter;padding\n3;8;1 024;3,0;0,0"),
+            (Problems{kd::ConvProblem{1, 3, 8, 1024, 3}}));
 }
 
 TEST(Shapes, NarrowWeightsKeepTheirTypeAtAnySize) {
@@ -143,6 +243,17 @@ TEST(Shapes, ErrorsNameTheLineAndTheCause) {
       {"op,m,n,k\nmatmull,1,2,3", "line 2: op is 'matmull'"},
       {"m,n,k,heads,queries,head_dim\n1,2,3,4,5,6", "which op"},
       {"hello\nkdispatch: matmul m=1 n=2 k=38", "line 2: the log's line is cut short"},
+      {"x,m,n,k\na,1,2,3\nb;4;5;6", "line 3: the row has sizes, but not in the header's columns"},
+      {"m,n,k\n1,2,3\nb 4 5 6", "line 3: the row has sizes"},
+      {"1,2,3\nm,n,k\n4,5,6", "line 1: the row has sizes, but the header is on line 2"},
+      {"x,m,n,k\n\"a,1,2,3\n\"b,4,5,6", "line 2: a quoted cell runs over a row"},
+      {"x,m,n,k\na,1,2,3\ntotal,4,5,6", "line 3: the row is called 'total'"},
+      {"in_channels;out_channels;image;filter;padding\n3;8;9;3;1,0", "line 2: padding is '1,0'"},
+      {"in_channels;out_channels;image;filter\n1;1;8,224;3", "line 2: image is '8,224'"},
+      {"in_channels;out_channels;image;filter\n1;1;8 224;3", "line 2: image is '8 224'"},
+      {"matmul m=1 n=2 k=3\nmatmul 4 5 6", "line 2: the line has sizes"},
+      {"matmul m=1 n=2 k=3\nmatmul,m=4,n=5,k=6", "line 2: the line has sizes"},
+      {"matmul m=1 n=2 k=3\nmatmul m = 4 n = 5", "line 2: the line has sizes"},
       {"matmul m=1 n=2 k=3 q=4", "line 1: 'q=4'"},
   };
   for (const auto& one : cases) {
