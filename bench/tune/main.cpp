@@ -147,27 +147,39 @@ Problems worth_measuring(const Problems& problems) {
   return rest;
 }
 
-/// Returns how many there was no time for.
-std::size_t tune_each(const Problems& problems, const kd::Config& config, double deadline,
-                      const fs::path& out) {
-  std::size_t missed = 0;
+/// Returns 0 if the problem was tuned, or else about the seconds that it needs.
+double tune_one(const kd::TunableProblem& problem, double seconds, const kd::Config& config,
+                const fs::path& out) {
+  const auto [result, needed] = kd::detail::attempt(problem, seconds, config);
+  // With nothing tried, an earlier run's winner must stay.
+  if (result.candidates == 0) return std::ceil(std::max(needed, 2 * seconds));
+  kd::save_tuning(out, std::array{result.entry});
+  report(result);
+  return 0;
+}
+
+void tune_each(const Problems& problems, const kd::Config& config, double deadline,
+               const fs::path& out) {
+  long long missed = 0;
+  long long most_needed = 0;
   for (std::size_t at = 0; at < problems.size(); ++at) {
     const double seconds = (deadline - seconds_now()) / static_cast<double>(problems.size() - at);
+    long long needed = 0;
     if (seconds > 0) {
       std::cerr << "tuning " << at + 1 << " of " << problems.size() << '\n';
-      const kd::TuneResult result = kd::tune(problems[at], {seconds, config});
-      // With nothing tried, an earlier run's winner must stay.
-      if (result.candidates > 0) {
-        kd::save_tuning(out, std::array{result.entry});
-        report(result);
-        continue;
-      }
+      needed = std::llround(tune_one(problems[at], seconds, config, out));
+      if (needed == 0) continue;
     }
-    std::cout << problems[at] << "\n  not tuned: no time, or no candidate that the config allows"
-              << std::endl;
+    std::cout << problems[at] << "\n  not tuned: no time";
+    if (needed > 0) std::cout << "; it needs about " << needed << " s";
+    std::cout << std::endl;
     ++missed;
+    most_needed = std::max(most_needed, needed > 0 ? needed : std::llround(usual_seconds_each));
   }
-  return missed;
+  if (missed == 0) return;
+  std::cerr << missed << " of " << problems.size() << " problems were not tuned; try "
+            << (missed < std::ssize(problems) ? "them alone with " : "") << "--seconds "
+            << missed * most_needed << '\n';
 }
 
 void write_header(const Options& options) {
@@ -206,11 +218,7 @@ void run(const Options& options) {
     kd::save_tuning(options.out, {}, config.kernel);
     std::cout << "calibrated " << config.kernel << std::endl;
   }
-  const std::size_t missed = tune_each(problems, config, start + seconds, options.out);
-  if (missed > 0) {
-    std::cerr << missed << " of " << problems.size()
-              << " problems were not tuned; try more --seconds\n";
-  }
+  tune_each(problems, config, start + seconds, options.out);
   if (!fs::exists(options.out)) kd::save_tuning(options.out, {});
   std::cerr << "the results are in " << options.out.string() << '\n';
   if (!options.header.empty()) write_header(options);

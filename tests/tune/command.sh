@@ -24,6 +24,25 @@ printf 'K;N;M\n96;128;64\n96;128;64\n' >shapes.csv
 "$tune" list --list | cmp - list
 [[ ! -e tuning.json ]]
 
+printf 'm,n,k,Gr\xf6\xdfe\n1,2,3,4\n1,2,3,4\n2,4,6,Total\n' >noted.csv
+"$tune" noted.csv --list 2>message >list
+[[ $(wc -l <list) == 1 ]]
+grep -q "line 1: passed over an unknown column: 'Gr" message
+grep -q 'line 4: passed over a total' message
+iconv -f UTF-8 -t UTF-8 message >/dev/null
+
+# The log shows that the cube itself is never run.
+cat >large <<'END'
+matmul m=8192 n=8192 k=8192
+sdpa heads=32 queries=8192 head_dim=128
+conv2d batch=8 in_channels=256 out_channels=256 image=256 filter=3 stride=1x2 padding=1
+END
+KDISPATCH_VERBOSE=1 "$tune" large --seconds 0.3 >report 2>message
+[[ $(grep -c 'not tuned: no time' report) == 3 ]]
+grep -q 'it needs about [1-9][0-9]* s' report
+grep -q '3 of 3 problems were not tuned; try --seconds [1-9]' message
+[[ $(grep -c 'm=8192 n=8192 k=8192' message) == 0 ]]
+
 "$tune" shapes.csv --seconds 1e-9 >report
 grep -q 'no time' report
 
@@ -73,3 +92,7 @@ refuses 'positive number' shapes.csv --seconds 0
 refuses 'needs a value' shapes.csv --out
 refuses 'unknown option' shapes.csv --fast
 refuses 'SHAPES is needed' --list
+refuses 'positive number' shapes.csv --seconds $'\xff'
+[[ $(iconv -f UTF-8 -t UTF-8 message | wc -l) == 1 ]]
+truncate -s 257M huge.csv
+refuses 'limit of 256 MiB' huge.csv

@@ -166,7 +166,8 @@ TEST(Shapes, NoRowWithSizesIsLost) {
   const auto draw_separator = [&] { return random.among<const char*>({",", ";", "\t", "|", " "}); };
   for (int round = 0; round < 500; ++round) {
     const std::string usual = draw_separator();
-    std::string text = "name" + usual + "m" + usual + "n" + usual + "k";
+    std::string text = "name";
+    for (const char* const size : {"m", "n", "k"}) text.append(usual).append(size);
     for (int m = 1; m <= 3; ++m) {
       const std::string separator = random.one_in(6) ? draw_separator() : usual;
       text +=

@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "kdispatch/tune/candidates.hpp"
+#include "kdispatch/tune/forecast.hpp"
 #include "kdispatch/tune/race.hpp"
 #include "kdispatch/tune/workload.hpp"
 
@@ -16,7 +17,7 @@ namespace kdispatch {
 struct TuneResult {
   /// Its choice is `TunedChoice{}` if nothing beat the default by more than the noise.
   TuningEntry entry;
-  /// Of one call.
+  /// Of one call; an estimate if the budget was too short for a few calls.
   double default_seconds = 0;
   double tuned_seconds = 0;
   /// How many were timed; 0 if the budget was too short for a verdict.
@@ -49,7 +50,7 @@ class Search {
         std::min(std::max(0.25 * (deadline - start), 20 * first_call), 0.7 * (deadline - start));
     screen(deadline - blas_time - final_time);
     TuneResult result = confirm(deadline - blas_time);
-    if (blas_time > 0) try_blas(result);
+    if (blas_time > 0 && !undecided_) try_blas(result);
     result.candidates = undecided_ ? 0 : static_cast<int>(tried_.size());
     return result;
   }
@@ -148,14 +149,32 @@ inline void check_budget(const char* op, double seconds, const Config& config) {
   check_config(config);
 }
 
-inline TuneResult search(const TunableProblem& problem, double seconds, const Config& config) {
+struct Attempt {
+  TuneResult result;
+  /// About the budget that would give a verdict.
+  double needed_seconds;
+};
+
+inline Attempt attempt(const TunableProblem& problem, double seconds, const Config& config) {
   check_budget("tune", seconds, config);
   check_tunable(problem);
   check_measurable(problem);
   const double deadline = seconds_now() + seconds;
-  return std::visit(
-      [&](const auto& one) { return Search(one, config, workload_for(one)).run(deadline); },
-      as_called(problem));
+  const TunableProblem called = as_called(problem);
+  if (const TuningCost cost = forecast(called, seconds, config); cost.least_seconds() > seconds)
+    return {{{called}, cost.call, cost.call, 0}, cost.needed_seconds()};
+  const auto measure = [&](const auto& one) -> Attempt {
+    const double start = seconds_now();
+    Workload workload = workload_for(one);
+    const double operands = seconds_now() - start;
+    const TuneResult result = Search(one, config, std::move(workload)).run(deadline);
+    return {result, TuningCost{operands, result.default_seconds}.needed_seconds()};
+  };
+  return std::visit(measure, called);
+}
+
+inline TuneResult search(const TunableProblem& problem, double seconds, const Config& config) {
+  return attempt(problem, seconds, config).result;
 }
 
 }  // namespace detail

@@ -1,0 +1,103 @@
+// What a problem costs, from smaller ones of its kind: one call alone may outlast the budget.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <variant>
+#include <vector>
+
+#include "kdispatch/tune/race.hpp"
+#include "kdispatch/tune/workload.hpp"
+
+namespace kdispatch::detail {
+
+/// In seconds.
+struct TuningCost {
+  double operands = 0;
+  double call = 0;
+
+  /// With less, not even one candidate meets the default.
+  double least_seconds() const { return operands + 8 * call; }
+  /// For a few candidates and a verdict. A turn in a race takes about a millisecond at least.
+  double needed_seconds() const { return operands + 50 * std::max(call, 1e-3); }
+};
+
+template <std::size_t Count>
+void halve_largest(const std::array<Index*, Count>& sizes) {
+  Index* const largest = std::ranges::max(sizes, {}, [](const Index* size) { return *size; });
+  *largest -= *largest / 2;
+}
+
+inline MatmulProblem halved(MatmulProblem p) {
+  halve_largest(std::array{&p.batch, &p.n, &p.k, &p.m});
+  return p;
+}
+
+inline SdpaProblem halved(SdpaProblem p) {
+  Index group = p.heads / p.kv_heads;
+  halve_largest(
+      std::array{&p.batch, &p.kv_heads, &group, &p.queries, &p.keys, &p.head_dim, &p.value_dim});
+  p.heads = group * p.kv_heads;
+  return p;
+}
+
+/// Takes `length` off a padded axis: off the image while it lasts, and then off the padding.
+inline void shorten(Index length, Index& before, Index& after, Index& image) {
+  for (Index* const part : {&image, &before, &after}) {
+    const Index cut = std::min(length, *part - (part == &image ? 1 : 0));
+    *part -= cut;
+    length -= cut;
+  }
+}
+
+inline ConvProblem halved(ConvProblem p) {
+  const Sliding sliding = sliding_of(p);
+  Index inputs = p.in_channels / p.groups;
+  Index outputs = p.out_channels / p.groups;
+  Index rows = sliding.rows.output;
+  Index cols = sliding.cols.output;
+  halve_largest(std::array{&p.batch, &p.groups, &rows, &cols, &inputs, &outputs});
+  p.in_channels = inputs * p.groups;
+  p.out_channels = outputs * p.groups;
+  shorten((sliding.rows.output - rows) * p.stride.height, p.padding.top, p.padding.bottom,
+          p.image.height);
+  shorten((sliding.cols.output - cols) * p.stride.width, p.padding.left, p.padding.right,
+          p.image.width);
+  return p;
+}
+
+/// Each is about half the one before it, down to a millisecond's work. Empty for a small problem.
+inline std::vector<TunableProblem> smaller_problems(TunableProblem problem) {
+  std::vector<TunableProblem> smaller;
+  while (size_of(problem).multiply_adds > 0x1p24 || size_of(problem).bytes > 0x1p22) {
+    const TunableProblem half =
+        std::visit([](const auto& one) { return as_called(halved(one)); }, problem);
+    if (half == problem) break;
+    smaller.push_back(problem = half);
+  }
+  return smaller;
+}
+
+/// Times ever larger problems, since a small one runs below the peak, until `problem` clearly fits
+/// in `seconds` or a quarter of them would be gone. All zeros for a small problem.
+inline TuningCost forecast(const TunableProblem& problem, double seconds, const Config& config) {
+  const double deadline = seconds_now() + seconds / 4;
+  const RuntimeDispatcher dispatcher{config};
+  const ProblemSize whole = size_of(problem);
+  TuningCost cost;
+  for (auto smaller = smaller_problems(problem); !smaller.empty(); smaller.pop_back()) {
+    const double start = seconds_now();
+    const Workload workload =
+        std::visit([](const auto& one) { return workload_for(one); }, smaller.back());
+    const double made = seconds_now();
+    const Contestant call = [&] { workload.run(dispatcher); };
+    const ProblemSize part = size_of(smaller.back());
+    cost = {(made - start) * whole.bytes / part.bytes,
+            std::min(time_turn(call), time_turn(call)) * whole.multiply_adds / part.multiply_adds};
+    const double now = seconds_now();
+    if (cost.least_seconds() < seconds / 2 || now + 2 * (now - start) > deadline) break;
+  }
+  return cost;
+}
+
+}  // namespace kdispatch::detail
