@@ -8,10 +8,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <numeric>
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "minilm/weights.hpp"
@@ -30,15 +32,37 @@ class Model {
 
   /// Returns a unit vector for each sentence. Sentences may differ in length.
   [[nodiscard]] std::vector<Embedding> embed(std::span<const Tokens> sentences) {
-    if (sentences.empty()) return {};
+    for (const Tokens& tokens : sentences) check(tokens);
+    // Longest first, so that a batch holds little padding.
+    std::vector<std::size_t> order(sentences.size());
+    std::iota(order.begin(), order.end(), std::size_t{0});
+    std::ranges::stable_sort(order, std::greater{},
+                             [&](std::size_t at) { return sentences[at].size(); });
+    std::vector<Embedding> embeddings(sentences.size());
+    for (std::size_t first = 0; first < order.size();) {
+      const std::size_t room =
+          std::max<std::size_t>(most_batch_rows / sentences[order[first]].size(), 1);
+      std::vector<Tokens> batch;
+      for (std::size_t at = first; at < std::min(first + room, order.size()); ++at)
+        batch.push_back(sentences[order[at]]);
+      for (Embedding& embedding : embed_batch(batch))
+        embeddings[order[first++]] = std::move(embedding);
+    }
+    return embeddings;
+  }
+
+ private:
+  using Matrix = kd::View<float, 2>;
+
+  /// With padding. It bounds the buffers, and is plenty for matmul to reach its peak.
+  static constexpr std::size_t most_batch_rows = 4096;
+
+  std::vector<Embedding> embed_batch(std::span<const Tokens> sentences) {
     const Matrix x = look_up(sentences);
     normalise(weights_.embedding_norm, x);
     for (const Layer& layer : weights_.layers) encode(layer, x);
     return pool(x);
   }
-
- private:
-  using Matrix = kd::View<float, 2>;
 
   /// One encoder layer, in place on x: [batch * padded length, width].
   void encode(const Layer& layer, Matrix x) {
@@ -82,10 +106,7 @@ class Model {
   /// Sums each token's embeddings. Short sentences are padded with rows that attention never reads.
   Matrix look_up(std::span<const Tokens> sentences) {
     lengths_.clear();
-    for (const Tokens& tokens : sentences) {
-      check(tokens);
-      lengths_.push_back(std::ssize(tokens));
-    }
+    for (const Tokens& tokens : sentences) lengths_.push_back(std::ssize(tokens));
     padded_length_ = *std::max_element(lengths_.begin(), lengths_.end());
 
     const std::int64_t width = weights_.width;
