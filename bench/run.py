@@ -1,17 +1,24 @@
 """Times kdispatch against its peers, and writes a table, JSON, a summary and a plot."""
 
 import argparse
+import io
 import math
 import re
 import sys
 from datetime import datetime
 from pathlib import Path
+from typing import NoReturn
 
 from driver import build, contestants, models, plot, report, sections, suites
 from driver.case import Case
 from driver.machine import Machine
 from driver.results import Results, save_report
 from driver.runner import Runner
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}; see --help\n")
 
 
 def count(text: str) -> int:
@@ -53,7 +60,7 @@ def contestant_list(text: str) -> list[contestants.Contestant]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    parser = Parser(prog="./run bench", description=__doc__)
     add = parser.add_argument
     all_suites = ", ".join([*suites.GROUPS, *suites.SUITES, *sections.NAMES])
     add("suites", nargs="*", type=suite, help=f"{all_suites} (default: {' '.join(suites.DEFAULT)})")
@@ -135,6 +142,8 @@ def write(results: Results, stem: Path) -> None:
 
 
 def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A path need not be UTF-8.
     arguments = parse_arguments()
     try:
         if arguments.suites and (name := arguments.suites[0]) in sections.NAMES:

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import re
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from examples.generate.chat import folder_chat
 from examples.generate.gguf_file import GgufFile
 from examples.generate.output import Output
 from examples.generate.sources import locate
+from examples.support.command import Parser, reporting_errors
 from examples.support.model_files import ModelError
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -68,7 +68,7 @@ def prompts_in(name: str) -> list[str]:
 
 
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./run example generate", description=__doc__)
+    parser = Parser(prog="./run example generate", description=__doc__)
     parser.add_argument("prompts", nargs="*", metavar="PROMPT", help="each in quotes")
     parser.add_argument(
         "--file", type=prompts_in, action="extend", help="more prompts, one on each line"
@@ -93,7 +93,7 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument(
         "--reproducible", action="store_true", help="the same answer in any batch, on any threads"
     )
-    arguments = (parser.parse_args if "--" in words else parser.parse_intermixed_args)(words)
+    arguments = parser.parse_with_texts(words, "prompts")
     arguments.prompts += arguments.file or []
     if not arguments.prompts:
         parser.error("a PROMPT or --file is needed")
@@ -109,21 +109,12 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
 
 
 def main(program: Path, words: Sequence[str]) -> None:
-    arguments = parse_arguments(words)
-    try:
+    with reporting_errors("generate"):
+        arguments = parse_arguments(words)
         model = locate(arguments.model)
         if arguments.weights and not model.is_dir():
             raise ModelError("--weights is for a folder: a GGUF file runs in the types that it has")
         answer(program, model, arguments)
-    except (ModelError, UnicodeError) as error:
-        sys.exit(f"generate: {error}")
-    except subprocess.CalledProcessError as error:
-        sys.exit(error.returncode if error.returncode > 0 else f"generate: {error}")
-    except BrokenPipeError:  # The reader has gone, as `head` does; so has what is left to flush.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
-    except KeyboardInterrupt:
-        sys.exit(130)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,17 @@
 """Print how alike sentences are in meaning: the cosine of their all-MiniLM-L6-v2 embeddings."""
 
 import argparse
-import itertools
 import json
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from tokenizers import Truncation
 
-from examples.support.model_files import ModelError, model_folder, read_tokenizer
+from examples.support.command import Parser, reporting_errors
+from examples.support.model_files import model_folder, read_tokenizer
 
 REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2"
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
@@ -35,34 +36,30 @@ def embed(program: Path, folder: Path, tokens: list[list[int]]) -> list[list[flo
 
 
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./run example minilm", description=__doc__)
-    parser.add_argument("sentences", nargs="+", metavar="SENTENCE", help="two or more")
+    parser = Parser(prog="./run example minilm", description=__doc__)
+    parser.add_argument("sentences", nargs="*", metavar="SENTENCE", help="two or more")
     parser.add_argument(
         "--model",
         type=Path,
         metavar="FOLDER",
         help=f"a folder with {', '.join(FILES)} (default: download {REPOSITORY})",
     )
-    arguments = parser.parse_intermixed_args(words)
+    arguments = parser.parse_with_texts(words, "sentences")
     if not arguments.sentences[1:]:
         parser.error("give at least two sentences, each in quotes")
     return arguments
 
 
 def main(program: Path, words: Sequence[str]) -> None:
-    arguments = parse_arguments(words)
-    try:
+    with reporting_errors("minilm"):
+        arguments = parse_arguments(words)
         folder = model_folder(arguments.model, REPOSITORY, FILES)
-        embeddings = embed(program, folder, tokenize(folder, arguments.sentences))
-    except (ModelError, UnicodeError) as error:
-        sys.exit(f"minilm: {error}")
-    except subprocess.CalledProcessError as error:
-        sys.exit(error.returncode if error.returncode > 0 else f"minilm: {error}")
-
-    embedded = zip(arguments.sentences, embeddings, strict=True)
-    for (first, u), (second, v) in itertools.combinations(embedded, 2):
-        cosine = sum(a * b for a, b in zip(u, v, strict=True))
-        print(f"{cosine:7.4f}  {first!r}  {second!r}")
+        embeddings = np.array(embed(program, folder, tokenize(folder, arguments.sentences)))
+        names = [repr(sentence) for sentence in arguments.sentences]
+        for at, first in enumerate(names):
+            cosines = (embeddings[at + 1 :] @ embeddings[at]).tolist()
+            for cosine, second in zip(cosines, names[at + 1 :], strict=True):
+                print(f"{cosine:7.4f}  {first}  {second}")
 
 
 if __name__ == "__main__":

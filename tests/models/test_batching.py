@@ -116,3 +116,4 @@ def test_progress_never_cuts_into_an_answer_that_may_reach_the_terminal(command,
 
 def test_a_prompt_may_start_with_a_dash(command):
     assert command("--", "-a", "b").out.startswith("> -a\n")
+    assert "> -c\n" in command("a", "--batch", "2", "b", "--", "-c").out

@@ -39,7 +39,7 @@ def test_command_prints_the_five_likeliest_labels(program, folder, tmp_path, cap
     assert found == [labels[index] for index in np.argsort(REFERENCE["wide"])[:-6:-1]]
 
 
-@pytest.mark.parametrize("photo", ["missing.jpg", __file__])
-def test_command_names_a_bad_photo(program, photo):
-    with pytest.raises(SystemExit, match=Path(photo).name):
-        cli.main(program, [photo])
+@pytest.mark.parametrize("name", ["missing.jpg", "\udcff.jpg", __file__])
+def test_command_names_a_bad_photo(program, name):
+    with pytest.raises(SystemExit, match=Path(name).name):
+        cli.main(program, [name])

@@ -87,6 +87,22 @@ def test_command_prints_the_cosine_of_each_pair(minilm_program, minilm_folder, r
     assert printed == pytest.approx([a @ b, a @ c, b @ c], abs=2e-4)
 
 
+def test_a_sentence_may_start_with_a_dash(minilm_program, minilm_folder, capsys):
+    cli.main(minilm_program, ["a", "--model", str(minilm_folder), "--", "--model"])
+    assert capsys.readouterr().out.endswith("  'a'  '--model'\n")
+
+
+def test_many_sentences_run_in_batches_of_like_length(
+    minilm_program, minilm_folder, reference, monkeypatch, capfd
+):
+    tokens = cli.tokenize(minilm_folder, [*map(str, range(20)), TOO_LONG, SHORT])
+    monkeypatch.setenv("KDISPATCH_VERBOSE", "1")
+    found = cli.embed(minilm_program, minilm_folder, tokens)
+    np.testing.assert_allclose(found, [reference(each) for each in tokens], rtol=0, atol=1e-4)
+    rows = {int(m) for m in re.findall(r"matmul m=(\d+)", capfd.readouterr().err)}
+    assert rows == {16 * 256, 6 * 3}
+
+
 def test_command_names_missing_files(minilm_program, tmp_path):
     (tmp_path / "config.json").touch()
     with pytest.raises(SystemExit, match=r"lacks tokenizer\.json, model\.safetensors"):

@@ -1,0 +1,50 @@
+"""What the examples' commands share: their arguments, and errors of one line."""
+
+import argparse
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NoReturn
+
+from examples.support.model_files import ModelError
+
+
+class InputError(Exception):
+    """What the user gave cannot be read. The message is for the user."""
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        message = message.encode(errors="backslashreplace").decode()
+        self.exit(2, f"{self.prog}: error: {message}; see --help\n")
+
+    def parse_with_texts(self, words: Sequence[str], name: str) -> argparse.Namespace:
+        """Options may come between the texts in `name`, and all that follows `--` is a text."""
+        end = words.index("--") if "--" in words else len(words)
+        arguments = self.parse_intermixed_args(words[:end])
+        texts = [*getattr(arguments, name), *words[end + 1 :]]
+        for text in texts:
+            try:
+                text.encode()
+            except UnicodeError:
+                raise InputError(f"the argument {text[:40]!r} is not UTF-8") from None
+        setattr(arguments, name, texts)
+        return arguments
+
+
+@contextmanager
+def reporting_errors(command: str) -> Iterator[None]:
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader has gone, as `head` does; so has what is left to flush.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (InputError, ModelError, OSError, UnicodeError) as error:
+        sys.exit(f"{command}: {error}")
+    except subprocess.CalledProcessError as error:  # With a status, the program has said why.
+        sys.exit(error.returncode if error.returncode > 0 else f"{command}: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
