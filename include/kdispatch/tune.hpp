@@ -11,7 +11,7 @@
 namespace kdispatch {
 
 struct TuneOptions {
-  /// The budget. Making the operands and one call come on top if they alone take longer.
+  /// The budget. A problem whose operands and first few calls would outlast it is not run.
   double seconds = 2;
   /// What a winner has to beat. Its path, policy, `max_threads` and `reproducible` bind the
   /// candidates.
