@@ -1,4 +1,6 @@
-"""Checks that each header under include/kdispatch includes only its own layer and those below."""
+"""Checks that each header under include/kdispatch includes only its own layer and those below,
+and keeps the rules of docs/neighbours.md: it hides the user's macros, and builds without exceptions.
+"""
 
 import re
 import sys
@@ -9,7 +11,7 @@ ROOT = Path(__file__).resolve().parent.parent / "include" / "kdispatch"
 
 # From the bottom up, as in docs/architecture.md. The first pattern that matches counts.
 LAYERS = (
-    ("error.hpp", "index.hpp"),
+    ("error.hpp", "index.hpp", "detail/macros/*"),
     ("detail/base/*",),
     ("config/*", "view.hpp", "activation.hpp", "float16.hpp", "kv_cache.hpp", "*_options.hpp"),
     ("plan/*",),
@@ -27,9 +29,14 @@ CALLS = len(LAYERS) - 1.5  # the other public headers lie just below the tuner
 DEPENDENCIES = {
     "hwy/": ("detail/simd/*", "detail/runtime/best_isa.hpp"),
     "oneapi/": ("detail/runtime/tbb.hpp",),
-    "cblas.h": ("detail/runtime/blas.hpp",),
+    "cblas.h": (),
+    "windows.h": (),
     "nlohmann/": ("tune/json.hpp",),
 }
+
+HIDE, RESTORE = "detail/macros/hide.hpp", "detail/macros/restore.hpp"
+# The headers that also have a form for builds without exceptions.
+WITH_EXCEPTIONS = ("detail/base/fail.hpp", "detail/runtime/first_error.hpp", "tune/json.hpp")
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
@@ -45,8 +52,12 @@ def layer_of(name: str) -> float:
     return CALLS
 
 
-def faults_in(name: str) -> list[str]:
-    text = (ROOT / name).read_text()
+def code_of(name: str) -> str:
+    return re.sub(r"//.*", "", (ROOT / name).read_text()).strip()
+
+
+def include_faults(name: str) -> list[str]:
+    text = code_of(name)
     own = re.findall(r'^#include "kdispatch/(.+)"', text, re.MULTILINE)
     others = re.findall(r"^#include <(.+)>", text, re.MULTILINE)
     wrong = [header for header in own if layer_of(header) > layer_of(name)]
@@ -56,6 +67,33 @@ def faults_in(name: str) -> list[str]:
     return [f"{name} may not include {header}" for header in wrong]
 
 
+def macro_faults(name: str) -> list[str]:
+    if matches(name, ("detail/*", "tune/*")):
+        return []
+    lines = [line for line in code_of(name).splitlines() if line]
+    pair = [f'#include "kdispatch/{header}"' for header in (HIDE, RESTORE)]
+    if [lines[1], lines[-1]] == pair == [line for line in lines if line in pair]:
+        return []
+    return [f"{name} must include {HIDE} first and {RESTORE} last, once each"]
+
+
+def exception_faults(name: str) -> list[str]:
+    code = re.sub(r'".*?"', "", code_of(name))
+    found = set(re.findall(r"\b(?:typeid|dynamic_cast)\b", code))
+    if name not in WITH_EXCEPTIONS:
+        found |= set(re.findall(r"\b(?:throw|try)\b", code))
+    return [f"{name} may not use {word}: see detail/base/fail.hpp" for word in sorted(found)]
+
+
+def list_faults() -> list[str]:
+    pushed = re.findall(r'push_macro\("(\w+)"\)\n#undef \1$', code_of(HIDE), re.MULTILINE)
+    undefined = re.findall(r"#undef (\w+)", code_of(HIDE))
+    popped = re.findall(r'pop_macro\("(\w+)"\)', code_of(RESTORE))
+    return [] if pushed == undefined == popped else [f"{HIDE} and {RESTORE} list different macros"]
+
+
 if __name__ == "__main__":
     names = sorted(path.relative_to(ROOT).as_posix() for path in ROOT.rglob("*.hpp"))
-    sys.exit("\n".join(fault for name in names for fault in faults_in(name)) or None)
+    checks = (include_faults, macro_faults, exception_faults)
+    faults = [fault for name in names for check in checks for fault in check(name)]
+    sys.exit("\n".join(faults + list_faults()) or None)

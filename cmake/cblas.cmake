@@ -1,43 +1,78 @@
-# Defines the target kdispatch::cblas: the BLAS that BLA_VENDOR names (OpenBLAS by default), with
-# the folder of its cblas.h. Sets `error_variable` to what is missing, or to nothing.
+# Sets `result` to whether `libraries` have cblas_sgemm. Some BLAS lack the C interface, and some
+# with 64-bit integers rename its symbols.
+function(kdispatch_has_cblas result libraries)
+  include(CheckCXXSourceCompiles)
+  set(CMAKE_REQUIRED_LIBRARIES ${libraries})
+  set(CMAKE_REQUIRED_QUIET ON)
+  string(MD5 key "${libraries}")
+  check_cxx_source_compiles("extern \"C\" void cblas_sgemm(); int main() { cblas_sgemm(); }"
+    KDISPATCH_HAS_CBLAS_${key})
+  set(${result} "${KDISPATCH_HAS_CBLAS_${key}}" PARENT_SCOPE)
+endfunction()
+
+# kdispatch needs no header of the BLAS, but a program that links it may. Look beside the library
+# first, so that both are of one release.
+function(kdispatch_find_cblas_header libraries)
+  set(hints "")
+  if(libraries)
+    list(GET libraries 0 library)
+    cmake_path(GET library PARENT_PATH library_dir)
+    set(hints "${library_dir}/../include" "${library_dir}/../../include")
+  endif()
+  set(header cblas.h)
+  if(libraries MATCHES "mkl[^/]*(;|$)")
+    set(header mkl_cblas.h)
+  endif()
+  find_path(KDISPATCH_CBLAS_INCLUDE_DIR ${header} HINTS ${hints} PATH_SUFFIXES openblas blis mkl
+    DOC "The folder that holds cblas.h")
+  mark_as_advanced(KDISPATCH_CBLAS_INCLUDE_DIR)
+endfunction()
+
+# Defines the target kdispatch::cblas: the BLAS that BLA_VENDOR names, or else the first of OpenBLAS,
+# Accelerate, MKL and BLIS. Sets `error_variable` to what is missing, or to nothing.
 function(kdispatch_find_cblas error_variable)
   set(${error_variable} "" PARENT_SCOPE)
   if(TARGET kdispatch::cblas)
     return()
   endif()
 
-  if(NOT BLA_VENDOR AND "$ENV{BLA_VENDOR}" STREQUAL "")
-    set(BLA_VENDOR OpenBLAS)
+  # FindBLAS prefers the environment's.
+  if(NOT "$ENV{BLA_VENDOR}" STREQUAL "")
+    set(vendors "$ENV{BLA_VENDOR}")
+  elseif(BLA_VENDOR)
+    set(vendors "${BLA_VENDOR}")
+  else()
+    set(vendors OpenBLAS Apple Intel10_64_dyn FLAME)
   endif()
-  find_package(BLAS QUIET)
-  if(NOT BLAS_FOUND)
-    set(${error_variable}
-      "kdispatch found no BLAS (${BLA_VENDOR}). Install OpenBLAS, or name another in BLA_VENDOR."
-      PARENT_SCOPE)
-    return()
-  endif()
-
-  # Look beside the library first, so that the header and the library are of one release.
-  set(hints "")
-  if(BLAS_LIBRARIES)
-    list(GET BLAS_LIBRARIES 0 library)
-    cmake_path(GET library PARENT_PATH library_dir)
-    set(hints "${library_dir}/../include")
-  endif()
-  find_path(KDISPATCH_CBLAS_INCLUDE_DIR cblas.h HINTS ${hints} PATH_SUFFIXES openblas
-    DOC "The folder that holds cblas.h")
-  mark_as_advanced(KDISPATCH_CBLAS_INCLUDE_DIR)
-  if(NOT KDISPATCH_CBLAS_INCLUDE_DIR)
-    set(${error_variable}
-      "kdispatch found no cblas.h. Name its folder in KDISPATCH_CBLAS_INCLUDE_DIR." PARENT_SCOPE)
+  list(JOIN vendors ", " names)
+  set(error "kdispatch found no BLAS (${names}). Install OpenBLAS, or name another in BLA_VENDOR.")
+  set(usable FALSE)
+  foreach(BLA_VENDOR IN LISTS vendors)
+    find_package(BLAS QUIET)
+    if(BLAS_FOUND)
+      set(libraries ${BLAS_LINKER_FLAGS} ${BLAS_LIBRARIES})
+      kdispatch_has_cblas(usable "${libraries}")
+      if(usable)
+        break()
+      endif()
+      set(error "kdispatch needs a BLAS with the symbol cblas_sgemm, which ${BLAS_LIBRARIES} lacks.")
+    endif()
+  endforeach()
+  if(NOT usable)
+    set(${error_variable} "${error}" PARENT_SCOPE)
     return()
   endif()
 
   add_library(kdispatch::cblas INTERFACE IMPORTED)
-  target_include_directories(kdispatch::cblas INTERFACE "${KDISPATCH_CBLAS_INCLUDE_DIR}")
-  target_link_libraries(kdispatch::cblas INTERFACE ${BLAS_LINKER_FLAGS} ${BLAS_LIBRARIES})
-  # The system's cblas.h may be OpenBLAS's even so, and declare calls that this library lacks.
+  target_link_libraries(kdispatch::cblas INTERFACE ${libraries})
   if(NOT BLAS_LIBRARIES MATCHES "openblas[^/]*$")
     target_compile_definitions(kdispatch::cblas INTERFACE KDISPATCH_GENERIC_CBLAS)
+  endif()
+  # The system's cblas.h has 32-bit integers, so it is not offered beside a library with wider ones.
+  if(NOT BLAS_LIBRARIES MATCHES "64_?\\.[^/]*(;|$)" OR BLAS_LIBRARIES MATCHES "_lp64")
+    kdispatch_find_cblas_header("${BLAS_LIBRARIES}")
+  endif()
+  if(KDISPATCH_CBLAS_INCLUDE_DIR)
+    target_include_directories(kdispatch::cblas INTERFACE "${KDISPATCH_CBLAS_INCLUDE_DIR}")
   endif()
 endfunction()

@@ -1,5 +1,11 @@
 // Matmul and attention at the shapes of real models: the plan, the error, and the speed.
+#if __has_include(<mkl_cblas.h>) && defined(KDISPATCH_GENERIC_CBLAS)
+#include <mkl_cblas.h>
+#elif __has_include(<cblas.h>)
 #include <cblas.h>
+#else
+#include <Accelerate/Accelerate.h>
+#endif
 #include <kdispatch/kdispatch.hpp>
 
 #include <algorithm>

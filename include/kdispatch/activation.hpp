@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <array>
 #include <cstdint>
 #include <ostream>
@@ -31,3 +33,5 @@ inline std::ostream& operator<<(std::ostream& out, Activation activation) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <cstdint>
 #include <optional>
 
@@ -14,3 +16,5 @@ struct AppendOptions {
 };
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include "kdispatch/append_options.hpp"
 #include "kdispatch/detail/attention/append.hpp"
 #include "kdispatch/dispatcher.hpp"
@@ -25,3 +27,5 @@ void append_to_cache(const View<const float, 4>& k, const View<const float, 4>& 
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include "kdispatch/attention_block_options.hpp"
 #include "kdispatch/detail/base/wrong_argument.hpp"
 #include "kdispatch/detail/blocks/attention_block.hpp"
@@ -57,3 +59,5 @@ KDISPATCH_NAME_WRONG_ARGUMENTS(attention_block, KDISPATCH_ARGUMENT(x, View<const
                                KDISPATCH_ARGUMENT(y, View<float, 3>), const AttentionBlockOptions&);
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <cstdint>
 #include <optional>
 
@@ -41,3 +43,5 @@ struct AttentionBlockOptions {
 };
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

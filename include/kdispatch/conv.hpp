@@ -2,6 +2,8 @@
 // height, width]. Strides say how they lie in memory; channels-last is the fastest.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <array>
 
 #include "kdispatch/conv_options.hpp"
@@ -51,3 +53,5 @@ KDISPATCH_NAME_WRONG_ARGUMENTS(conv2d, KDISPATCH_ARGUMENT(x, View<const float, 4
                                KDISPATCH_ARGUMENT(y, View<float, 4>), const ConvOptions& = {});
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

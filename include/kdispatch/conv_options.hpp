@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <optional>
 
 #include "kdispatch/activation.hpp"
@@ -21,3 +23,5 @@ struct ConvOptions {
 };
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

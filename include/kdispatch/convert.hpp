@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include "kdispatch/copy.hpp"
 #include "kdispatch/detail/rows/convert.hpp"
 #include "kdispatch/dispatcher.hpp"
@@ -29,3 +31,5 @@ void copy(const D& dispatcher, const View<From, Rank>& from, const View<T, Rank>
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include "kdispatch/detail/rows/copy.hpp"
 #include "kdispatch/view.hpp"
 
@@ -13,3 +15,5 @@ void copy(const View<From, Rank>& from, const View<T, Rank>& to) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,6 +1,8 @@
 // A dispatcher goes first in a call, like an execution policy.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -100,3 +102,5 @@ using Serial = Dispatcher<Config{.max_threads = 1}>;
 }  // namespace detail
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -2,6 +2,8 @@
 // alone, so the rounding mode and flush-to-zero do not change them.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <bit>
 #include <cstdint>
 
@@ -88,3 +90,5 @@ class float16 {
 };
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

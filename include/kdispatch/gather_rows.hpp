@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <cstdint>
 #include <type_traits>
 
@@ -31,3 +33,5 @@ void gather_rows(const Weights& weights, const View<Integer, 1>& indices, const 
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <cstddef>
 #include <span>
 
@@ -27,3 +29,5 @@ Weights import_gguf_weights(GgufType type, std::span<const std::byte> bytes,
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <array>
 #include <cstdint>
 #include <ostream>
@@ -44,3 +46,5 @@ inline std::ostream& operator<<(std::ostream& out, GgufType type) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <cstdint>
 
 namespace kdispatch {
@@ -8,3 +10,5 @@ namespace kdispatch {
 using Index = std::int64_t;
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

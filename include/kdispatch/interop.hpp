@@ -1,6 +1,8 @@
 // Views of other libraries' arrays, found by their members: kdispatch includes none of them.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <concepts>
 #include <cstddef>
 #include <type_traits>
@@ -65,3 +67,5 @@ auto view(const Source& source) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

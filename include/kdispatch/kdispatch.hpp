@@ -1,6 +1,8 @@
 // All of kdispatch.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include "kdispatch/attention.hpp"
 #include "kdispatch/conv.hpp"
 #include "kdispatch/convert.hpp"
@@ -20,3 +22,5 @@
 #include "kdispatch/user_op.hpp"
 #include "kdispatch/view.hpp"
 #include "kdispatch/weights.hpp"
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,6 +1,8 @@
 // The caller's own memory for past keys and values.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <cstdint>
 #include <optional>
 
@@ -33,3 +35,5 @@ struct KvCacheOf {
 };
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <cstddef>
 
 #include "kdispatch/detail/base/wrong_argument.hpp"
@@ -76,3 +78,5 @@ KDISPATCH_NAME_WRONG_ARGUMENTS(matmul, KDISPATCH_ARGUMENT(a, detail::SomeView<>)
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC diagnostic pop
 #endif
+
+#include "kdispatch/detail/macros/restore.hpp"

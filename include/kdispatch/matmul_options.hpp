@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <concepts>
 #include <cstdint>
 #include <optional>
@@ -60,3 +62,5 @@ struct IntegerMatmulOptions {
 };
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include "kdispatch/detail/attention/merge.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/view.hpp"
@@ -25,3 +27,5 @@ void merge_attention(const View<const float, 4>& a, const View<const float, 3>& 
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

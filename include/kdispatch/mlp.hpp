@@ -1,6 +1,8 @@
 // The feed-forward half of a transformer's layer.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -62,3 +64,5 @@ void mixture_of_experts(const View<const float, 2>& x, std::span<const GatedMlp>
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

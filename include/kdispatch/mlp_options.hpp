@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <optional>
 
 #include "kdispatch/activation.hpp"
@@ -24,3 +26,5 @@ struct GatedMlpOptions {
 };
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

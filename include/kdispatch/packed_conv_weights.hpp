@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <array>
 #include <memory>
 
@@ -40,3 +42,5 @@ PackedConvWeights pack_conv_weights(const View<const float, 4>& weights,
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

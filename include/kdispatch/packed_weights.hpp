@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <memory>
 #include <type_traits>
 
@@ -39,3 +41,5 @@ auto pack_weights(const View<Element, 2>& b) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

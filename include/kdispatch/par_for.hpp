@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <concepts>
 
 #include "kdispatch/detail/runtime/par_for.hpp"
@@ -35,3 +37,5 @@ void par_for(Total total, Grain grain, Body&& body) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

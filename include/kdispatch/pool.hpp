@@ -1,6 +1,8 @@
 // Pooling over [batch, channels, height, width], with any strides.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <array>
 
 #include "kdispatch/detail/base/wrong_argument.hpp"
@@ -48,3 +50,5 @@ KDISPATCH_NAME_WRONG_ARGUMENTS(average_pool2d, KDISPATCH_ARGUMENT(x, View<const 
                                KDISPATCH_ARGUMENT(y, View<float, 4>), const PoolOptions& = {});
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

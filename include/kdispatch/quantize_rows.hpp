@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <cstddef>
 #include <cstdint>
 
@@ -25,3 +27,5 @@ void quantize_rows(const View<X, Rank>& x, const View<std::int8_t, Rank>& codes,
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

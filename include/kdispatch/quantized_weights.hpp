@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <cstdint>
 #include <memory>
 #include <type_traits>
@@ -71,3 +73,5 @@ QuantizedWeights import_quantized_weights(const View<Code, 2>& codes, const View
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <cstdint>
 #include <vector>
 
@@ -51,3 +53,5 @@ KDISPATCH_NAME_WRONG_ARGUMENTS(rope, KDISPATCH_ARGUMENT(x, View<const float, 4>)
                                KDISPATCH_ARGUMENT(y, View<float, 4>), const RopeOptions& = {});
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

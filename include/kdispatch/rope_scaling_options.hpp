@@ -2,6 +2,8 @@
 // on. The fields have the meaning of those in a model's config.json.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <cmath>
 
 namespace kdispatch {
@@ -29,3 +31,5 @@ struct YarnScaling {
 };
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,6 +1,8 @@
 // Row kernels work along the last axis of views of any rank. The output may be exactly an input.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include "kdispatch/activation.hpp"
 #include "kdispatch/detail/base/wrong_argument.hpp"
 #include "kdispatch/detail/rows/ops.hpp"
@@ -109,3 +111,5 @@ KDISPATCH_NAME_WRONG_ARGUMENTS(multiply, KDISPATCH_ARGUMENT(a, detail::SomeView<
                                KDISPATCH_ARGUMENT(y, detail::SomeView<>));
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include "kdispatch/convert.hpp"
 #include "kdispatch/copy.hpp"
 #include "kdispatch/detail/attention/run.hpp"
@@ -52,3 +54,5 @@ KDISPATCH_NAME_WRONG_ARGUMENTS(sdpa, KDISPATCH_ARGUMENT(q, View<const float, 4>)
                                KDISPATCH_ARGUMENT(out, View<float, 4>), const SdpaOptions& = {});
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

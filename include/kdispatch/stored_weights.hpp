@@ -1,6 +1,8 @@
 // Weights as bytes, in a format that opens on every instruction set and in every later release.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <concepts>
 #include <cstddef>
 #include <memory>
@@ -47,3 +49,5 @@ inline std::size_t saved_weights_size(std::span<const std::byte> bytes) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

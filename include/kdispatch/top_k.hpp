@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <cstddef>
 #include <cstdint>
 
@@ -24,3 +26,5 @@ void top_k(const View<X, Rank>& scores, const View<T, Rank>& values,
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,6 +1,8 @@
 // Measures which way of running a problem is the fastest on this machine. Live calls never tune.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <cmath>
 #include <variant>
 
@@ -30,3 +32,5 @@ inline KernelConfig calibrate(const TuneOptions& options = {}) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

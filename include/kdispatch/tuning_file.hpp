@@ -1,6 +1,8 @@
 // Reads and writes tuning files (docs/tuning-files.md). The only header that needs nlohmann-json.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <filesystem>
 #include <optional>
 #include <span>
@@ -14,11 +16,7 @@ namespace kdispatch {
 /// Throws `Error` for a file that is missing, damaged, of a newer version or of another machine.
 inline LoadedTuning load_tuning(const std::filesystem::path& path) {
   const std::string text = detail::read_file(path, detail::most_tuning_mib);
-  try {
-    return detail::parse_tuning(text);
-  } catch (const Error& error) {
-    detail::fail(path.string(), ": ", error.what());
-  }
+  return detail::naming_place(path.string(), [&] { return detail::parse_tuning(text); });
 }
 
 /// Merges into the file, if there is one, and replaces it atomically. A file that `load_tuning`
@@ -40,3 +38,5 @@ inline void save_tuning(const std::filesystem::path& path, std::span<const Tunin
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

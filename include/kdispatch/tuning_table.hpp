@@ -2,6 +2,8 @@
 // model.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -79,3 +81,5 @@ class TuningTable {
 };
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

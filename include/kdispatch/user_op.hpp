@@ -8,6 +8,8 @@
 //   };
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <type_traits>
 #include <utility>
 
@@ -41,3 +43,5 @@ requires(!detail::starts_with_dispatcher<std::remove_cvref_t<Arguments>...>) dec
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <concepts>
 #include <cstddef>
 
@@ -209,3 +211,5 @@ constexpr auto view(Source&& source) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <concepts>
 #include <initializer_list>
 #include <memory>
@@ -61,3 +63,5 @@ inline Weights slice_outputs(const Weights& weights, Index first, Index count) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <charconv>
 #include <ostream>
 #include <string_view>
@@ -54,3 +56,5 @@ inline std::ostream& operator<<(std::ostream& out, const Config& config) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <cstdint>
 #include <ostream>
 
@@ -63,3 +65,5 @@ inline std::ostream& operator<<(std::ostream& out, const KernelConfig& config) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

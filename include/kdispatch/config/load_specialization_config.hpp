@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -107,3 +109,5 @@ struct std::hash<kdispatch::LoadSpecializationConfig> {
     return static_cast<std::size_t>(kdispatch::SpecializedLoadingSides(config).load_only);
   }
 };
+
+#include "kdispatch/detail/macros/restore.hpp"

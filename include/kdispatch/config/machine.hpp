@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <array>
 #include <cstdint>
 #include <ostream>
@@ -59,3 +61,5 @@ inline std::ostream& operator<<(std::ostream& out, const Machine& machine) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

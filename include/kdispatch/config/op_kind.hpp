@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <array>
 #include <cstdint>
 #include <initializer_list>
@@ -113,3 +115,5 @@ inline std::ostream& operator<<(std::ostream& out, const OpKindSet& kinds) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

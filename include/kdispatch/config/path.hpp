@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <array>
 #include <cstdint>
 #include <ostream>
@@ -35,3 +37,5 @@ inline std::ostream& operator<<(std::ostream& out, Path path) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

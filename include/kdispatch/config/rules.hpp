@@ -1,6 +1,8 @@
 // What makes a config bad. Both dispatchers apply these rules: one when compiling, one when built.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include "kdispatch/config/config.hpp"
 #include "kdispatch/detail/base/fail.hpp"
 
@@ -43,3 +45,5 @@ constexpr void check_config(const Config& config) {
 }
 
 }  // namespace kdispatch::detail
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <ostream>
 
 #include "kdispatch/index.hpp"
@@ -34,3 +36,5 @@ inline std::ostream& operator<<(std::ostream& out, const TileConfig& tile) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,6 +1,8 @@
 // How a window moves over an image.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <concepts>
 #include <optional>
 #include <ostream>
@@ -66,3 +68,5 @@ inline std::ostream& operator<<(std::ostream& out, const Padding& padding) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <algorithm>
 #include <ostream>
 
@@ -83,3 +85,5 @@ constexpr AttentionBlockPlan plan(const Config& config, const AttentionBlockProb
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,6 +1,8 @@
 // Turns a matmul's tiling into a schedule for `Path::Tiled`.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <algorithm>
 #include <limits>
 
@@ -79,3 +81,5 @@ class BlockScheduler : public MatmulScheduler {
 };
 
 }  // namespace kdispatch::detail
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,6 +1,8 @@
 // A TileConfig turned into elements, for one problem on one machine.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <algorithm>
 #include <array>
 
@@ -87,3 +89,5 @@ constexpr Blocking blocking_for(const TileConfig& tile, const MatmulProblem& pro
 }
 
 }  // namespace kdispatch::detail
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,6 +1,8 @@
 // What every op's planner decides first: whether the config settles the path, and the threads.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <algorithm>
 #include <initializer_list>
 #include <limits>
@@ -164,3 +166,5 @@ inline std::ostream& operator<<(std::ostream& out, const Plan& plan) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

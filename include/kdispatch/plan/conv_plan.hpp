@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -242,3 +244,5 @@ constexpr ConvPlan plan(const Config& config, const ConvProblem& problem, const 
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <array>
 #include <cstdint>
 #include <ostream>
@@ -88,3 +90,5 @@ constexpr void check_problem(const ConvProblem& problem) {
 
 }  // namespace detail
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,6 +1,8 @@
 // How a convolution's work is cut into tasks. The drivers only follow it.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <algorithm>
 
 #include "kdispatch/plan/conv_problem.hpp"
@@ -90,3 +92,5 @@ constexpr void share_channels(const ConvOverheads& costs, Plan& plan, ConvSchedu
 }
 
 }  // namespace kdispatch::detail
+
+#include "kdispatch/detail/macros/restore.hpp"

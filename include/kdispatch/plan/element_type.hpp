@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <array>
 #include <concepts>
 #include <cstddef>
@@ -147,3 +149,5 @@ inline std::ostream& operator<<(std::ostream& out, ElementType type) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <ostream>
 #include <utility>
 
@@ -226,3 +228,5 @@ constexpr MatmulPlan plan(const Config& config, const MatmulProblem& problem,
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

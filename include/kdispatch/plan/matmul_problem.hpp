@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <array>
 #include <cstdint>
 #include <ostream>
@@ -53,3 +55,5 @@ inline std::ostream& operator<<(std::ostream& out, const MatmulProblem& problem)
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

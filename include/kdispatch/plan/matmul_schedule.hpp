@@ -1,6 +1,8 @@
 // All that the planner decides for a native matmul. The drivers only follow it.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <array>
 #include <cstdint>
 #include <ostream>
@@ -126,3 +128,5 @@ inline std::ostream& operator<<(std::ostream& out, const MatmulSchedule& schedul
 }
 
 }  // namespace kdispatch::detail
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,6 +1,8 @@
 // What the two schedulers of a native matmul share, for every weight format.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <algorithm>
 
 #include "kdispatch/plan/matmul_schedule.hpp"
@@ -119,3 +121,5 @@ class MatmulScheduler {
 };
 
 }  // namespace kdispatch::detail
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,6 +1,8 @@
 // The plans of the gated MLP and of a mixture of experts.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <algorithm>
 #include <ostream>
 
@@ -162,3 +164,5 @@ constexpr ExpertsPlan plan(const Config& config, const ExpertsProblem& problem,
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

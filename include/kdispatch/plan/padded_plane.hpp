@@ -1,6 +1,8 @@
 // The copy of one channel that the planar depthwise kernel reads.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include "kdispatch/plan/sliding_axis.hpp"
 
 namespace kdispatch::detail {
@@ -23,3 +25,5 @@ struct PaddedPlane {
 };
 
 }  // namespace kdispatch::detail
+
+#include "kdispatch/detail/macros/restore.hpp"

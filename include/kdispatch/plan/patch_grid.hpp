@@ -1,6 +1,8 @@
 // Cuts the output of a convolution or a pooling into patches, each a task.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <algorithm>
 #include <utility>
 
@@ -93,3 +95,5 @@ struct ImageFacts {
 };
 
 }  // namespace kdispatch::detail
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,6 +1,8 @@
 // The configs and the planner alone: no Highway, oneTBB or BLAS.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include "kdispatch/plan/attention_block_plan.hpp"
 #include "kdispatch/plan/conv_plan.hpp"
 #include "kdispatch/plan/matmul_plan.hpp"
@@ -8,3 +10,5 @@
 #include "kdispatch/plan/pool_plan.hpp"
 #include "kdispatch/plan/row_plan.hpp"
 #include "kdispatch/plan/sdpa_plan.hpp"
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <ostream>
 
 #include "kdispatch/plan/patch_grid.hpp"
@@ -106,3 +108,5 @@ constexpr PoolPlan plan(const Config& config, const PoolProblem& problem, const 
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,6 +1,8 @@
 // The micro-kernel's shape, which the planner and the kernels must agree on.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <algorithm>
 
 #include "kdispatch/config/machine.hpp"
@@ -77,3 +79,5 @@ constexpr Index tile_width(Isa isa, ElementType type) {
 }
 
 }  // namespace kdispatch::detail
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <algorithm>
 #include <array>
 #include <ostream>
@@ -113,3 +115,5 @@ constexpr RowPlan plan(const Config& config, const RowProblem& problem, const Ma
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -169,3 +171,5 @@ constexpr SdpaPlan plan(const Config& config, const SdpaProblem& problem, const 
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

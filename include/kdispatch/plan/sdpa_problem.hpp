@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <ostream>
 
 #include "kdispatch/config/causal.hpp"
@@ -31,3 +33,5 @@ inline std::ostream& operator<<(std::ostream& out, const SdpaProblem& problem) {
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

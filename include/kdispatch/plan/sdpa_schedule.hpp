@@ -2,6 +2,8 @@
 // queries and keys, so the schedule holds limits, within which `cut` plans each of them.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <algorithm>
 
 #include "kdispatch/plan/choice.hpp"
@@ -140,3 +142,5 @@ struct SdpaSchedule {
 };
 
 }  // namespace kdispatch::detail
+
+#include "kdispatch/detail/macros/restore.hpp"

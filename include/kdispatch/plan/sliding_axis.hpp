@@ -1,6 +1,8 @@
 // The geometry of a convolution or a pooling, one axis at a time.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -130,3 +132,5 @@ constexpr void check_sliding(const char* op, const char* what, HeightWidth image
 }
 
 }  // namespace kdispatch::detail
+
+#include "kdispatch/detail/macros/restore.hpp"

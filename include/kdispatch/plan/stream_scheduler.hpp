@@ -1,6 +1,8 @@
 // Picks the kernel, blocks and tasks of a matmul that reads its larger operand once.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <algorithm>
 
 #include "kdispatch/plan/matmul_scheduler.hpp"
@@ -221,3 +223,5 @@ class StreamScheduler : public MatmulScheduler {
 };
 
 }  // namespace kdispatch::detail
+
+#include "kdispatch/detail/macros/restore.hpp"

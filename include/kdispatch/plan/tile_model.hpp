@@ -1,6 +1,8 @@
 // The cost model behind the tiled matmul.
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <algorithm>
 #include <bit>
 #include <limits>
@@ -160,3 +162,5 @@ constexpr TileConfig best_tile_config(const MatmulProblem& problem, const Machin
 }
 
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

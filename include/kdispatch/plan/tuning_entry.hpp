@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <cstdint>
 #include <ostream>
 #include <variant>
@@ -108,3 +110,5 @@ constexpr std::uint64_t hash_of(const ConvProblem& p) {
 
 }  // namespace detail
 }  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kdispatch/detail/macros/hide.hpp"
+
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -57,3 +59,5 @@ struct TuningIndex {
 };
 
 }  // namespace kdispatch::detail
+
+#include "kdispatch/detail/macros/restore.hpp"

@@ -8,10 +8,17 @@
 #include <hwy/detect_targets.h>
 #include <hwy/targets.h>
 
+#include <atomic>
+#include <cstdint>
 #include <string_view>
+#include <type_traits>
 
 #include "kdispatch/config/machine.hpp"
 #include "kdispatch/detail/base/environment.hpp"
+
+#if HWY_ARCH_ARM_A64 && defined(__linux__)
+#include <sys/auxv.h>
+#endif
 
 #ifndef KDISPATCH_SINGLE_TARGET
 #define KDISPATCH_SINGLE_TARGET 0
@@ -42,7 +49,25 @@
 
 namespace kdispatch::detail {
 
-/// The best one that the CPU and the build have, with vectors no wider than KDISPATCH_TARGET's.
+/// The CPU's targets, without those of `hwy::DisableTargets`.
+inline std::int64_t enabled_targets() {
+  // Asking points Highway's own dispatch at the best target, disabled or not, so its choice is put
+  // back. That choice is one atomic word, which the class has no call to read.
+  using Choice = std::atomic<std::int64_t>;
+  static_assert(std::is_standard_layout_v<hwy::ChosenTarget> &&
+                sizeof(hwy::ChosenTarget) == sizeof(Choice));
+  auto& choice = reinterpret_cast<Choice&>(hwy::GetChosenTarget());
+  const std::int64_t before = choice.load();
+  std::int64_t targets = hwy::SupportedTargets();
+  choice.store(before);
+#if HWY_ARCH_ARM_A64 && defined(__linux__) && !defined(HWY_NEON_WITHOUT_AES)
+  // Every 64-bit Arm CPU has NEON, but this Highway reports it only beside AES.
+  if ((getauxval(AT_HWCAP) & HWCAP_AES) == 0) targets |= HWY_NEON;
+#endif
+  return targets;
+}
+
+/// The best one that is enabled and built, with vectors no wider than KDISPATCH_TARGET's.
 inline Isa best_isa() {
   const std::string_view word = environment("KDISPATCH_TARGET");
   const Index widest = vector_bytes(
@@ -54,8 +79,7 @@ inline Isa best_isa() {
       fail("KDISPATCH_TARGET is ", word, ", but KDISPATCH_SINGLE_TARGET built only ", only);
     return only;
   }
-  // Every 64-bit Arm CPU has NEON.
-  const auto targets = (hwy::SupportedTargets() | KDISPATCH_HWY_NEON) & KDISPATCH_HWY_TARGETS;
+  const std::int64_t targets = enabled_targets() & KDISPATCH_HWY_TARGETS;
   const auto runs = [&](auto target, Isa isa) {
     return (targets & target) != 0 && vector_bytes(isa) <= widest;
   };

@@ -1,15 +1,15 @@
-// The only file that touches OpenBLAS, or another CBLAS.
+// The only file that touches OpenBLAS, or another CBLAS. It declares what it calls: cblas.h has
+// global names, and clashes with the copies that other libraries ship.
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 #include <limits>
 
 #include "kdispatch/config/path.hpp"
+#include "kdispatch/detail/base/linkage.hpp"
 #include "kdispatch/detail/base/matrix.hpp"
-
-#if KDISPATCH_WITH_BLAS
-#include <cblas.h>
-#endif
+#include "kdispatch/detail/runtime/stay_loaded.hpp"
 
 namespace kdispatch::detail {
 
@@ -35,33 +35,51 @@ void blas_gemm(Index m, Index n, Index k, T alpha, Matrix<const T> a, Matrix<con
                Matrix<T> c);
 
 #if KDISPATCH_WITH_BLAS
+/// A BLAS has integers of 32 or of 64 bits, and its symbols do not say which. Either kind of
+/// argument takes one whole register or stack slot, so a full word that holds a value up to
+/// `blas_size_limit` reads the same to both. Apple's Arm ABI packs the stack, but there each
+/// integer follows a pointer.
+using BlasWord = std::ptrdiff_t;
+
+void blas_sgemm(BlasWord order, BlasWord a_form, BlasWord b_form, BlasWord m, BlasWord n,
+                BlasWord k, float alpha, const float* a, BlasWord lda, const float* b, BlasWord ldb,
+                float beta, float* c, BlasWord ldc) KDISPATCH_C_SYMBOL(cblas_sgemm);
+void blas_dgemm(BlasWord order, BlasWord a_form, BlasWord b_form, BlasWord m, BlasWord n,
+                BlasWord k, double alpha, const double* a, BlasWord lda, const double* b,
+                BlasWord ldb, double beta, double* c, BlasWord ldc) KDISPATCH_C_SYMBOL(cblas_dgemm);
+
 template <class T>
 void blas_gemm(Index m, Index n, Index k, T alpha, Matrix<const T> a, Matrix<const T> b, T beta,
                Matrix<T> c) {
+  constexpr BlasWord row_major = 101;
+  constexpr BlasWord as_it_is = 111;
+  constexpr BlasWord transposed = 112;
   const Index lda = leading_dimension(a, m, k);
   const Index ldb = leading_dimension(b, k, n);
-  const auto call = [&](auto gemm) {
-    gemm(CblasRowMajor, lda > 0 ? CblasNoTrans : CblasTrans, ldb > 0 ? CblasNoTrans : CblasTrans,
-         static_cast<int>(m), static_cast<int>(n), static_cast<int>(k), alpha, a.data,
-         static_cast<int>(lda > 0 ? lda : leading_dimension(a.transposed(), k, m)), b.data,
-         static_cast<int>(ldb > 0 ? ldb : leading_dimension(b.transposed(), n, k)), beta, c.data,
-         static_cast<int>(leading_dimension(c, m, n)));
+  const auto call = [](auto... arguments) {
+    if constexpr (std::same_as<T, float>) {
+      blas_sgemm(arguments...);
+    } else {
+      blas_dgemm(arguments...);
+    }
   };
-  if constexpr (std::same_as<T, float>) {
-    call(cblas_sgemm);
-  } else {
-    call(cblas_dgemm);
-  }
+  stay_loaded();
+  call(row_major, lda > 0 ? as_it_is : transposed, ldb > 0 ? as_it_is : transposed, m, n, k, alpha,
+       a.data, lda > 0 ? lda : leading_dimension(a.transposed(), k, m), b.data,
+       ldb > 0 ? ldb : leading_dimension(b.transposed(), n, k), beta, c.data,
+       leading_dimension(c, m, n));
 }
 #endif
 
-/// The size of the BLAS's pool, or 0 if it does not say.
-inline int blas_threads() {
-#if KDISPATCH_WITH_BLAS && defined(OPENBLAS_VERSION) && !defined(KDISPATCH_GENERIC_CBLAS)
-  return openblas_get_num_threads();
+// `blas_threads` is the size of the BLAS's pool, or 0 if it does not say.
+#if !KDISPATCH_WITH_BLAS || defined(KDISPATCH_GENERIC_CBLAS)
+inline int blas_threads() { return 0; }
+#elif defined(__ELF__)
+[[gnu::weak]] int openblas_threads() KDISPATCH_C_SYMBOL(openblas_get_num_threads);
+inline int blas_threads() { return openblas_threads != nullptr ? openblas_threads() : 0; }
 #else
-  return 0;
+int openblas_threads() KDISPATCH_C_SYMBOL(openblas_get_num_threads);
+inline int blas_threads() { return openblas_threads(); }
 #endif
-}
 
 }  // namespace kdispatch::detail

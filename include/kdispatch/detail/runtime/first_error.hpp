@@ -11,11 +11,16 @@ class FirstError {
   /// Calls `body()`, unless an earlier one has thrown.
   template <class Body>
   void guard(const Body& body) noexcept {
+    if (failed_.load(std::memory_order_relaxed)) return;
+#ifdef __cpp_exceptions
     try {
-      if (!failed_.load(std::memory_order_relaxed)) body();
+      body();
     } catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
     }
+#else
+    body();
+#endif
   }
 
   /// For the caller, once the workers have joined.

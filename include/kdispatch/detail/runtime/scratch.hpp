@@ -11,6 +11,7 @@
 #endif
 
 #include "kdispatch/detail/base/arithmetic.hpp"
+#include "kdispatch/detail/base/fail.hpp"
 
 namespace kdispatch::detail {
 
@@ -41,9 +42,14 @@ inline void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] In
 /// Uninitialised, and aligned to a cache line at least.
 template <class T>
 Buffer<T> allocate(Index count) {
-  if (count < 0 || count > max_index / 2 / Index{sizeof(T)}) throw std::bad_alloc();
+  if (count < 0 || count > max_index / 2 / Index{sizeof(T)}) fail_to_allocate();
   const FreeAligned free{count * Index{sizeof(T)}};
+#ifdef __cpp_exceptions
   void* const memory = ::operator new(free.bytes, free.alignment());
+#else
+  void* const memory = ::operator new(free.bytes, free.alignment(), std::nothrow);
+  if (memory == nullptr) fail_to_allocate();
+#endif
   if (free.bytes >= huge_page) prefer_huge_pages(memory, round_down(free.bytes, huge_page));
   return {static_cast<T*>(memory), free};
 }
@@ -55,7 +61,7 @@ class Carver {
 
   template <class T>
   T* take(Index count) {
-    if (count > (max_index / 2 - used_) / Index{sizeof(T)}) throw std::bad_alloc();
+    if (count > (max_index / 2 - used_) / Index{sizeof(T)}) fail_to_allocate();
     std::byte* const start = base_ != nullptr ? base_ + used_ : nullptr;
     used_ += round_up(count * Index{sizeof(T)}, cache_line);
     return reinterpret_cast<T*>(start);
@@ -158,7 +164,7 @@ class Scratch {
   static Index measure(const Carve& carve, int workers) {
     Carver counter;
     carve(counter);
-    if (counter.used() > max_index / 2 / workers) throw std::bad_alloc();
+    if (counter.used() > max_index / 2 / workers) fail_to_allocate();
     // A core's prefetcher runs dozens of rows ahead. The gap keeps it from stealing the lines that
     // the next core is writing.
     constexpr Index gap = Index{256} << 10;

@@ -6,6 +6,7 @@
 
 #include "kdispatch/detail/base/linkage.hpp"
 #include "kdispatch/detail/runtime/placement.hpp"
+#include "kdispatch/detail/runtime/stay_loaded.hpp"
 #include "kdispatch/detail/runtime/workers.hpp"
 
 namespace kdispatch::detail {
@@ -13,6 +14,7 @@ namespace kdispatch::detail {
 /// A `ForkJoin` in the caller's arena.
 // NOLINTNEXTLINE(misc-definitions-in-headers)
 KDISPATCH_BUILT_ONCE void fork_on_tbb(void* /*threads*/, int count, WorkerBody body) {
+  stay_loaded();
   const Placement caller;
   const auto apart = [&](int worker) {
     caller.keep_apart();
