@@ -1,5 +1,5 @@
 """Checks that each header under include/kdispatch includes only its own layer and those below,
-and keeps the rules of docs/neighbours.md: it hides the user's macros, and builds without exceptions.
+hides the user's macros if it is public, and builds without exceptions (docs/neighbours.md).
 """
 
 import re

@@ -77,20 +77,25 @@ TEST(Plugin, TwoCopiesRunAtOnce) {
 TEST(Plugin, WeightsAndErrorsPassBetweenCopies) {
   const Loaded first(FIRST_PLUGIN);
   const Loaded second(SECOND_PLUGIN);
-  EXPECT_TRUE(second->use_packed(first->pack().get()));
-  EXPECT_TRUE(first->use_packed(second->pack().get()));
+  for (const int rows : {1, 24}) EXPECT_TRUE(second->use_packed(first->pack().get(), rows));
+  EXPECT_TRUE(first->use_filter(second->pack().get()));
   EXPECT_THROW(first->bad_call(), kdispatch::Error);
   EXPECT_THROW(second->bad_call(), kdispatch::Error);
 }
 
-TEST(Plugin, WeightsPassBetweenInstructionSets) {
+TEST(Plugin, WeightsOfAnotherInstructionSetAreRefused) {
   const Loaded first(FIRST_PLUGIN);
   const Loaded second(SECOND_PLUGIN);
+  if (!first->has_vectors()) GTEST_SKIP() << "there is one instruction set";
   const auto wide = first->pack();
   setenv("KDISPATCH_TARGET", "scalar", 1);
   const auto narrow = second->pack();
-  EXPECT_TRUE(second->use_packed(wide.get()));
-  EXPECT_TRUE(first->use_packed(narrow.get()));
+  for (const int rows : {1, 24}) {
+    EXPECT_THROW(second->use_packed(wide.get(), rows), kdispatch::Error);
+    EXPECT_THROW(first->use_packed(narrow.get(), rows), kdispatch::Error);
+  }
+  EXPECT_THROW(second->use_filter(wide.get()), kdispatch::Error);
+  EXPECT_THROW(first->use_filter(narrow.get()), kdispatch::Error);
 }
 
 }  // namespace

@@ -12,7 +12,9 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2] / "include" / "kdispatch"
-OURS = "".join(f"#include <kdispatch/{name}.hpp>\n" for name in ("kdispatch", "tune", "tuning_file"))
+OURS = "".join(
+    f"#include <kdispatch/{name}.hpp>\n" for name in ("kdispatch", "tune", "tuning_file")
+)
 # The C library's names are left out: its headers and the neighbours' are made for each other.
 CPP_HEADER = re.compile(r"/(kdispatch|hwy|tbb|nlohmann|c\+\+)/")
 NOT_CODE = re.compile(r"""//.*|/\*[\s\S]*?\*/|"(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])'|#\s*include.*""")
@@ -34,7 +36,9 @@ def words_in_use(command):
     sources = [path for path in ROOT.rglob("*.hpp") if path.parent.name != "macros"]
     texts = [re.sub(r"\b[A-Z][A-Z0-9_]+\b", "", path.read_text()) for path in sources]
     parts = re.split(r'^# \d+ "(.*)".*', preprocess(command, OURS), flags=re.M)
-    texts += [text for path, text in zip(parts[1::2], parts[2::2], strict=True) if CPP_HEADER.search(path)]
+    texts += [
+        text for path, text in zip(parts[1::2], parts[2::2], strict=True) if CPP_HEADER.search(path)
+    ]
     code = NOT_CODE.sub("", "\n".join(texts))
     code = re.sub(r"^\s*#\s*(if|elif|error|pragma).*", "", code, flags=re.M)
     found = set(re.findall(r"\b([A-Za-z]\w*)\s*(\(?)", code))
@@ -49,7 +53,9 @@ def main():
     arguments = parser.parse_args()
     command, neighbours = arguments.command, f"#include <{arguments.neighbours}>\n"
 
-    theirs = macros_of([arguments.their_compiler] if arguments.their_compiler else command, neighbours)
+    theirs = macros_of(
+        [arguments.their_compiler] if arguments.their_compiler else command, neighbours
+    )
     ours = macros_of(command, OURS)
     used = words_in_use(command)
     clashes = {

@@ -11,8 +11,10 @@ struct Plugin {
   bool (*serial)();
   bool (*on_threads)();
   bool (*on_blas)();
+  bool (*has_vectors)();
   std::shared_ptr<void> (*pack)();
-  bool (*use_packed)(const void* packed);
+  bool (*use_packed)(const void* packed, int rows);
+  bool (*use_filter)(const void* packed);
   void (*bad_call)();
 };
 

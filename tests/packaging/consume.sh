@@ -48,6 +48,18 @@ build_and_run() {
   done
 }
 
+# Exits as skipped unless the compiler finds the library, and sets `library` to its path.
+need_library() {
+  library=$("$CXX" -print-file-name="lib$1.so")
+  [[ -e $library ]] || exit 77
+}
+
+# Configures the consumer where only ./root has libraries.
+configure_with_libraries_in_root() {
+  env -u BLA_VENDOR cmake -S "$here/consumer" -B . -DKDISPATCH_CHECKOUT="$checkout" \
+    -DCMAKE_FIND_ROOT_PATH="$scratch/root" -DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY
+}
+
 rm -rf "${scratch:?}"
 mkdir -p "$scratch"
 cd "$scratch"
@@ -90,6 +102,46 @@ case $way in
     ldd header_only >loaded
     grep -F "$libraries/libblas" loaded
     if grep openblas loaded; then exit 1; fi
+    ;;
+  blis)
+    need_library blis
+    mkdir -p root/usr/lib
+    ln -s "$library" root/usr/lib
+    configure_with_libraries_in_root
+    build_and_run header_only
+    ldd header_only | grep libblis
+    ;;
+  mkl)
+    command -v micromamba >/dev/null || exit 77
+    micromamba create --yes --quiet --prefix "$scratch/root/usr" --override-channels \
+      --channel conda-forge mkl-devel
+    configure_with_libraries_in_root
+    cmake --build . --target header_only
+    ldd header_only | grep libmkl_rt
+    for integers in LP64 ILP64; do
+      MKL_INTERFACE_LAYER=$integers ./header_only
+    done
+    rm -r root
+    ;;
+  wide_blas)
+    need_library openblas64
+    BLA_VENDOR=OpenBLAS cmake -S "$here/consumer" -B . -DKDISPATCH_CHECKOUT="$checkout" \
+      -DBLA_SIZEOF_INTEGER=8
+    build_and_run header_only
+    ldd header_only | grep libopenblas64
+    ;;
+  blas_without_cblas)
+    # Its C interface has other names, as that of some builds with 64-bit integers does.
+    mkdir -p root/usr/lib
+    "$CXX" -shared -fPIC -x c++ -o root/usr/lib/libopenblas.so - \
+      <<<'extern "C" void sgemm_() {} extern "C" void cblas_sgemm64_() {}'
+    if configure_with_libraries_in_root 2>message; then exit 1; fi
+    grep -F "needs a BLAS with the symbol cblas_sgemm" message
+    ;;
+  without_exceptions)
+    cmake -S "$here/consumer" -B . -DKDISPATCH_CHECKOUT="$checkout" \
+      -DCMAKE_CXX_FLAGS="-fno-exceptions -fno-rtti"
+    build_and_run header_only compiled
     ;;
   subproject_without_blas)
     cmake -S "$here/consumer" -B . -DKDISPATCH_CHECKOUT="$checkout" \
