@@ -128,5 +128,6 @@ target_link_libraries(kdispatch_headers PRIVATE kdispatch::kdispatch)
 set_target_properties(kdispatch_headers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 if(NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(neighbours)
   add_subdirectory(packaging)
 endif()

@@ -69,12 +69,10 @@ inline TuningEntry read_entry(const JsonPlace& place) {
   TuningEntry entry{blank_problem(place["problem"]["op"].word(tunable_op_names))};
   std::visit([&](auto& problem) { place["problem"].read(problem); }, entry.problem);
   place["choice"].read(entry.choice);
-  try {
+  naming_place(place.name, [&] {
     check_tunable(entry.problem);
     check_entry(entry);
-  } catch (const Error& error) {
-    fail(place.name, ": ", error.what());
-  }
+  });
   return entry;
 }
 

@@ -97,12 +97,18 @@ inline Json parse_json(const std::string& text) {
     if (!in_string && (letter == '[' || letter == '{') && ++depth > most_tuning_depth)
       fail("the nesting is deeper than the limit of ", most_tuning_depth);
   }
+#ifdef __cpp_exceptions
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
     fail("the file is damaged: ", message.substr(message.find("] ") + 2, 200));
   }
+#else
+  Json json = Json::parse(text, nullptr, false);
+  if (json.is_discarded()) fail("the file is damaged: it is not valid JSON");
+  return json;
+#endif
 }
 
 }  // namespace kdispatch::detail

@@ -9,6 +9,7 @@
 #include "kdispatch/detail/base/access.hpp"
 #include "kdispatch/detail/rows/ops.hpp"
 #include "kdispatch/detail/rows/rope.hpp"
+#include "kdispatch/detail/weights/other_copies.hpp"
 #include "kdispatch/plan/attention_block_plan.hpp"
 
 namespace kdispatch::detail {
@@ -106,6 +107,8 @@ void check_block_output(const char* name, const Output& output, const QkvWeights
         requires { input.has_value(); } || requires { input.data(); })
       check_apart(block_op, name, output, input_name, input);
   };
+  if constexpr (!AnyView<QkvWeights>) check_packed_here(block_op, Access::contents(qkv_weights));
+  if constexpr (!AnyView<OutWeights>) check_packed_here(block_op, Access::contents(out_weights));
   apart("qkv_weights", qkv_weights);
   apart("out_weights", out_weights);
   apart("qkv_bias", options.qkv_bias);

@@ -8,6 +8,7 @@
 #include "kdispatch/detail/base/access.hpp"
 #include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/detail/weights/joined.hpp"
+#include "kdispatch/detail/weights/other_copies.hpp"
 #include "kdispatch/mlp_options.hpp"
 
 namespace kdispatch::detail {
@@ -68,6 +69,7 @@ void check_layers(const char* op, const MlpLayers& mlp, const Indices<3>& sizes,
       fail(op, ": ", owner..., name, " has extents ", listed(layer.weights.extents()),
            ", expected ", listed(expected));
     }
+    check_packed_here(op, layer.weights);
     if (!layer.bias) return;
     if (layer.bias->size() != expected[1]) {
       fail(op, ": ", owner..., name, "_bias has extents ", listed(layer.bias->extents()),

@@ -14,6 +14,7 @@
 #include "kdispatch/detail/matmul/run.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"
+#include "kdispatch/detail/weights/other_copies.hpp"
 #include "kdispatch/detail/weights/pack_filter.hpp"
 
 namespace kdispatch::detail {
@@ -162,6 +163,7 @@ void run_conv(const Call<D>& call, const View<const float, 4>& x, const Weights&
   const CallLog log;
   constexpr bool packed = std::same_as<Weights, PackedFilter>;
   if constexpr (packed) {
+    check_packed_here("conv2d", weights);
     if (weights.shape.groups != options.groups) {
       fail("conv2d: groups is ", options.groups, ", but the weights were packed for ",
            weights.shape.groups);

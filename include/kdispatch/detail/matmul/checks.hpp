@@ -8,6 +8,7 @@
 #include "kdispatch/activation.hpp"
 #include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/detail/matmul/product.hpp"
+#include "kdispatch/detail/weights/other_copies.hpp"
 #include "kdispatch/view.hpp"
 
 namespace kdispatch::detail {
@@ -90,6 +91,7 @@ auto checked_product(const View<A, RankA>& a, const Rhs& b, const View<C, RankC>
                      .residual_step = batch_step(c),
                      .type = element_type_of<B>};
   product.epilogue.residual = product.c;
+  if constexpr (!AnyView<Rhs>) check_packed_here("matmul", b);
   if constexpr (std::same_as<Rhs, PackedMatrix>) {
     if constexpr (std::same_as<B, std::byte>) product.type = b.type;
     product.take_weights(b);

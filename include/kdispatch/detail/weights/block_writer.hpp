@@ -49,7 +49,7 @@ inline PackedLayout quantized_layout(const char* op, Index k, Index n, int bits,
   if (!is_block_size(block)) {
     fail(op, ": block is ", block, ", expected 16 or a positive multiple of 32");
   }
-  if (k > 0 && k > max_index / 256 / (n / lowp_width + 1) / lowp_width) throw std::bad_alloc();
+  if (k > 0 && k > max_index / 256 / (n / lowp_width + 1) / lowp_width) fail_to_allocate();
   return {*type, k, n, block};
 }
 

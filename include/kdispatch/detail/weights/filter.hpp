@@ -5,6 +5,7 @@
 
 #include "kdispatch/detail/base/shape.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
+#include "kdispatch/detail/runtime/process.hpp"
 
 namespace kdispatch::detail {
 
@@ -39,6 +40,7 @@ struct PackedFilter {
   FilterMatrices direct{};
   std::shared_ptr<const float> winograd_memory{};
   Panels<float> winograd{};
+  Isa isa = this_process().machine.isa;
 
   Indices<4> extents() const {
     return {shape.groups * shape.outputs, shape.inputs, shape.height, shape.width};

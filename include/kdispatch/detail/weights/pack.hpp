@@ -37,7 +37,7 @@ PackedMatrix pack_matrix(const Context& call, const View<const B, 2>& weights) {
                             .n = weights.extent(1),
                             .width = Real<B> ? panel_width(isa, sizeof(B)) : lowp_width};
   if ((volume(layout.k) + 16) * (volume(layout.n) + volume(layout.width)) > volume(max_index / 16))
-    throw std::bad_alloc();
+    fail_to_allocate();
   Buffer<std::byte> memory = allocate<std::byte>(layout.bytes());
   const Index panel_bytes = layout.panel_bytes();
   const Index used = layout.group_at(layout.padded_k());

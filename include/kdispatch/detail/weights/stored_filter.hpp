@@ -1,6 +1,7 @@
 // Saves and loads what `PackedConvWeights` holds.
 #pragma once
 
+#include "kdispatch/detail/weights/other_copies.hpp"
 #include "kdispatch/detail/weights/pack_filter.hpp"
 #include "kdispatch/detail/weights/record.hpp"
 #include "kdispatch/detail/weights/stored_panels.hpp"
@@ -43,6 +44,7 @@ inline FilterPayload native_payload(const FilterShape& shape, bool has_winograd)
 
 template <class Bytes, std::same_as<float> T = float>
 Bytes save_filter(const PackedFilter& filter) {
+  check_packed_here("save_weights", filter);
   const FilterPayload layout = native_payload(filter.shape, filter.winograd.data != nullptr);
   return write_record<Bytes>(layout.description(), layout.bytes(), [&](std::byte* payload) {
     copy_panels<T>(filter.direct.first.data, layout.direct(), payload, layout.direct());
