@@ -13,29 +13,36 @@ HWY_INLINE V relu(V x) {
   return at_least(x, hn::Zero(hn::DFromV<V>()));
 }
 
-/// x * sigmoid(z), for z of x's sign. `exponent` is -|z|.
+/// -|x|, but at least `floor`.
+template <class T>
+HWY_INLINE Vec<T> negative_of(Vec<T> x, T floor = std::numeric_limits<T>::lowest()) {
+  return hn::Max(hn::Or(x, hn::SignBit(Tag<T>())), splat(floor));
+}
+
+/// x * sigmoid(z), for z of x's sign. It takes x's `negative_of`, which unlike an infinity may be
+/// multiplied by 0, and -|z|.
 template <class T, std::size_t Count>
-HWY_INLINE Vecs<T, Count> gated(const Vecs<T, Count>& x, const Vecs<T, Count>& exponent) {
+HWY_INLINE Vecs<T, Count> gated(const Vecs<T, Count>& x, const Vecs<T, Count>& negative,
+                                const Vecs<T, Count>& exponent) {
   const auto small = exp_nonpositive<T>(exponent);
-  const Vec<T> one = splat<T>(1);
-  const Vec<T> lowest = splat(std::numeric_limits<T>::lowest());  // -inf * 0 would be NaN
   const auto top = KDISPATCH_EACH(
-      hn::Mul(at_least(x[i], lowest), hn::IfThenElse(hn::Lt(x[i], splat<T>(0)), small[i], one)));
-  return KDISPATCH_EACH(hn::Div(top[i], hn::Add(small[i], one)));
+      hn::IfThenElse(hn::Lt(x[i], splat<T>(0)), hn::Mul(negative[i], small[i]), x[i]));
+  return KDISPATCH_EACH(hn::Div(top[i], hn::Add(small[i], splat<T>(1))));
 }
 
 template <class T, std::size_t Count>
 HWY_INLINE Vecs<T, Count> silu(const Vecs<T, Count>& x) {
-  return gated<T>(x, KDISPATCH_EACH(hn::Neg(hn::Abs(x[i]))));
+  const auto negative = KDISPATCH_EACH(negative_of<T>(x[i]));
+  return gated<T>(x, negative, negative);
 }
 
 template <class T, std::size_t Count>
 HWY_INLINE Vecs<T, Count> gelu_tanh(const Vecs<T, Count>& x) {
-  constexpr double linear = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const auto size = KDISPATCH_EACH(hn::Min(hn::Abs(x[i]), splat<T>(gelu_tanh_reach)));
-  const auto factor =
-      polynomial<T>(KDISPATCH_EACH(hn::Mul(size[i], size[i])), T(linear), T(linear * 0.044715));
-  return gated<T>(x, KDISPATCH_EACH(hn::Mul(size[i], factor[i])));
+  constexpr double linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const auto negative = KDISPATCH_EACH(negative_of<T>(x[i], -gelu_tanh_reach));
+  const auto factor = polynomial<T>(KDISPATCH_EACH(hn::Mul(negative[i], negative[i])), T(linear),
+                                    T(linear * 0.044715));
+  return gated<T>(x, negative, KDISPATCH_EACH(hn::Mul(negative[i], factor[i])));
 }
 
 /// max(x, 0) - |x| * Q(|x|), where Q is the normal distribution's tail. Its logarithm is nearly a

@@ -5,7 +5,6 @@
 
 #include <bit>
 
-#include "kdispatch/detail/base/matrix.hpp"
 #include "kdispatch/detail/base/prefetch.hpp"
 #include "kdispatch/detail/simd/half-inl.hpp"
 
@@ -87,19 +86,12 @@ HWY_INLINE Vec<std::int32_t> magnitude_bits(V x) {
 
 /// At least `floor`. It is not finite if any element is not.
 template <class T>
-HWY_INLINE T largest_magnitude(Matrix<const T> x, Index rows, Index cols, T floor) {
-  auto sizes = magnitude_bits(splat(floor));
-  for (Index row = 0; row < rows; ++row) {
-    for_each_span<T>(cols, [&](auto span) KDISPATCH_LAMBDA {
-      sizes = hn::Max(sizes, magnitude_bits(span.load(x.data + row * x.row)));
-    });
-  }
-  return std::bit_cast<T>(max_of(sizes));
-}
-
-template <class T>
 HWY_INLINE T largest_magnitude(const T* row, Index count, T floor) {
-  return largest_magnitude<T>({row, 0, 1}, 1, count, floor);
+  auto sizes = magnitude_bits(splat(floor));
+  for_each_span<T>(count, [&](auto span) KDISPATCH_LAMBDA {
+    sizes = hn::Max(sizes, magnitude_bits(span.load(row)));
+  });
+  return std::bit_cast<T>(max_of(sizes));
 }
 
 template <class T>

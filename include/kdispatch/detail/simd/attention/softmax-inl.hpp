@@ -2,6 +2,8 @@
 #ifndef KDISPATCH_SOFTMAX_INL
 #define KDISPATCH_SOFTMAX_INL
 
+#include <utility>
+
 #include "kdispatch/detail/kernels/attention.hpp"
 #include "kdispatch/detail/simd/copy-inl.hpp"
 #include "kdispatch/detail/simd/rows/rows-inl.hpp"
@@ -19,13 +21,18 @@ HWY_INLINE Vec<T> hidden_score() {
 template <bool Checks = false, class T>
 HWY_INLINE Vec<T> scale_columns(T* columns, Index depth, Vec<T> factors) {
   const Tag<T> d;
-  Vec<T> marks = hn::Zero(d);
-  _Pragma("GCC unroll 4") for (Index i = 0; i < depth; ++i, columns += width<T>) {
+  Chains<T> marks(0);
+  const auto scale = [&](std::size_t chain) KDISPATCH_LAMBDA {
     const Vec<T> scaled = hn::Mul(hn::LoadU(d, columns), factors);
-    hn::StoreU(scaled, d, columns);
-    if constexpr (Checks) marks = hn::Or(marks, hn::Sub(scaled, scaled));
+    hn::StoreU(scaled, d, std::exchange(columns, columns + width<T>));
+    if constexpr (Checks) marks[chain] = hn::MulAdd(scaled, hn::Zero(d), marks[chain]);
+  };
+  for (; depth >= Index{chains}; depth -= chains) {
+    KDISPATCH_UNROLL
+    for (std::size_t chain = 0; chain < chains; ++chain) scale(chain);
   }
-  return marks;
+  for (; depth > 0; --depth) scale(0);
+  return marks.sum();
 }
 
 template <class T>

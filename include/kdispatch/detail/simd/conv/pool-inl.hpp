@@ -12,17 +12,17 @@ HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// Folds each pixel's taps, of which there is at least one.
-template <class T, class Start, class Fold, class Finish>
-HWY_INLINE void fold_taps(const Gather<T>& shared, const Start& start, const Fold& fold,
+template <class T, class Term, class Fold, class Finish>
+HWY_INLINE void fold_taps(const Gather<T>& shared, const Term& term, const Fold& fold,
                           const Finish& finish) {
   const Gather<T> block = shared;
   for (Index row = 0; row < block.rows; ++row) {
     const T* const x = block.x + block.pixels[row].in;
     T* const y = block.y + block.pixels[row].out;
     for_each_span<T>(block.cols, [&](auto span) KDISPATCH_LAMBDA {
-      Vec<T> folded = start(span.load(x + block.segments[0].in));
+      Vec<T> folded = term(span.load(x + block.segments[0].in));
       for (Index tap = 1; tap < block.segment_count; ++tap)
-        folded = fold(folded, span.load(x + block.segments[tap].in));
+        folded = fold(folded, term(span.load(x + block.segments[tap].in)));
       span.store(finish(folded), y);
     });
   }
@@ -37,14 +37,14 @@ void pool_max(const Gather<T>& block) {
   fold_taps(block, same, larger, same);
 }
 
-/// The terms shrink by a power of two, so that no sum overflows.
+/// The terms shrink by a power of two, so that no sum overflows. Fused, they would add more slowly.
 template <class T>
 void pool_average(const Gather<T>& block, T divisor) {
   const T unit = 1 / static_cast<T>(std::bit_ceil(static_cast<std::uint64_t>(block.segment_count)));
   fold_taps(
-      block, [&](Vec<T> first) KDISPATCH_LAMBDA { return hn::Mul(first, splat(unit)); },
-      [&](Vec<T> sum, Vec<T> value)
-          KDISPATCH_LAMBDA { return hn::MulAdd(value, splat(unit), sum); },
+      block,
+      [&](Vec<T> value) KDISPATCH_LAMBDA { return in_register(hn::Mul(value, splat(unit))); },
+      [](Vec<T> sum, Vec<T> term) KDISPATCH_LAMBDA { return hn::Add(sum, term); },
       [&](Vec<T> sum) KDISPATCH_LAMBDA { return hn::Div(sum, splat(divisor * unit)); });
 }
 

@@ -3,6 +3,7 @@
 #ifndef KDISPATCH_WINOGRAD_INL
 #define KDISPATCH_WINOGRAD_INL
 
+#include <bit>
 #include <utility>
 
 #include "kdispatch/detail/simd/conv/depthwise-inl.hpp"
@@ -56,7 +57,13 @@ HWY_INLINE bool holds(Range range, Index index) {
 template <class T>
 T largest_in_pixels(Matrix<const T> x, Index pixels, Index channels) {
   if (x.row == channels) channels *= std::exchange(pixels, 1);
-  return largest_magnitude<T>(x, pixels, channels, 0);
+  Chains<std::int32_t> sizes(0);
+  for (Index pixel = 0; pixel < pixels; ++pixel) {
+    for_each_chained<T>(channels, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
+      sizes[chain] = hn::Max(sizes[chain], magnitude_bits(span.load(x.data + pixel * x.row)));
+    });
+  }
+  return std::bit_cast<T>(max_of(sizes.max()));
 }
 
 template <class T>

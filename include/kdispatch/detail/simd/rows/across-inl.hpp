@@ -3,8 +3,6 @@
 #ifndef KDISPATCH_ACROSS_INL
 #define KDISPATCH_ACROSS_INL
 
-#include <array>
-
 #include "kdispatch/config/op_kind.hpp"
 #include "kdispatch/detail/kernels/rows.hpp"
 #include "kdispatch/detail/simd/copy-inl.hpp"
@@ -87,12 +85,6 @@ class RowsInLanes {
  private:
   using Values = Vecs<T, Count>;
 
-  static constexpr auto ones = [] {
-    std::array<T, lanes<T>> filled{};
-    filled.fill(1);
-    return filled;
-  }();
-
   static HWY_INLINE Values all(T value) { return KDISPATCH_EACH(((void)i, splat(value))); }
 
   /// The hardware does not prefetch short runs that lie far apart.
@@ -133,23 +125,22 @@ class RowsInLanes {
     return KDISPATCH_EACH(hn::Mul(total[i], share));
   }
 
-  /// Spare lanes get 1, since their zeros would vanish.
   HWY_INLINE Values spread_of(const Values& squares) const {
-    const Vec<T> epsilon = hn::IfThenElse(hn::Eq(span_.load(ones.data()), splat<T>(0)), splat<T>(1),
-                                          splat(static_cast<T>(rows_.epsilon)));
-    return KDISPATCH_EACH(hn::Add(squares[i], epsilon));
+    return KDISPATCH_EACH(hn::Add(squares[i], splat(static_cast<T>(rows_.epsilon))));
   }
 
-  static HWY_INLINE bool is_ordinary(const Values& spread) {
+  HWY_INLINE bool is_ordinary(const Values& spread) const {
+    const Tag<T> d;
     Vec<T> total = spread[0];
-    Vec<T> least = spread[0];
     KDISPATCH_UNROLL
-    for (std::size_t i = 1; i < Count; ++i) {
-      total = hn::Add(total, spread[i]);
-      least = hn::Min(least, spread[i]);
+    for (std::size_t i = 1; i < Count; ++i) total = hn::Add(total, spread[i]);
+    if (HWY_UNLIKELY(rows_.epsilon < least_spread<T>)) {
+      KDISPATCH_UNROLL
+      for (std::size_t i = 0; i < Count; ++i) {
+        if (!hn::AllTrue(d, hn::Ge(spread[i], splat(least_spread<T>)))) return false;
+      }
     }
-    return hn::AllTrue(Tag<T>(), hn::And(hn::Ge(least, splat(least_spread<T>)),
-                                         hn::Le(total, splat(std::numeric_limits<T>::max()))));
+    return hn::AllTrue(d, hn::Le(total, splat(std::numeric_limits<T>::max())));
   }
 
   static HWY_INLINE Values inverse_root(const Values& spread) {

@@ -15,12 +15,13 @@ void gate_row(T* gate, const T* up, Index count, const GatedMlpOptions& options)
     return multiply_rows(gate, up, gate, count);
   }
   const Vec<T> limit = splat(options.clamped->limit);
-  const Vec<T> minus_alpha = splat(-options.clamped->alpha);
+  const Vec<T> alpha = splat(options.clamped->alpha);
   map_side_by_side(
       gate, count,
       [&]<std::size_t Count>(const Vecs<T, Count>& x) KDISPATCH_LAMBDA {
         const auto bounded = KDISPATCH_EACH(at_most(x[i], limit));
-        return gated<T>(bounded, KDISPATCH_EACH(hn::Mul(hn::Abs(bounded[i]), minus_alpha)));
+        const auto negative = KDISPATCH_EACH(negative_of<T>(bounded[i]));
+        return gated<T>(bounded, negative, KDISPATCH_EACH(hn::Mul(negative[i], alpha)));
       },
       [&](auto span, Vec<T> opened) KDISPATCH_LAMBDA {
         const Vec<T> linear = at_most(at_least(span.load(up), hn::Neg(limit)), limit);
