@@ -134,7 +134,7 @@ inline Problem draw_conv(Draw& draw) {
   if (draw.flavour == Flavour::Extreme && !x.empty()) {  // as rasters mark a pixel with no data
     const auto anywhere = [&](Index axis) { return random.between(0, x.extent(axis) - 1); };
     x(anywhere(0), anywhere(1), anywhere(2), anywhere(3)) =
-        random.among({std::numeric_limits<float>::lowest(), 9.97e36F, 1e20F, -9999.0F});
+        random.among({std::numeric_limits<float>::lowest(), 9.97e36F, 1e20F, -999.0F});
   }
   kd::ConvOptions options{slide.stride, slide.padding, slide.dilation, groups};
   options.activation = draw.activation();

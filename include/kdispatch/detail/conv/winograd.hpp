@@ -52,9 +52,9 @@ class WinogradWorker {
 
  private:
   /// A pixel's rounding error reaches its whole tile, so one that is large may not dwarf another.
-  /// That catches the usual marks for missing data, from -9999 on.
+  /// That catches the usual marks for missing data, from -999 on.
   bool is_ordinary(const Frames& patch) const {
-    constexpr T large = 4096;
+    constexpr T large = 512;
     constexpr T overflowing = 0x1p64;
     T most = 0;
     const bool bounded = all_runs(patch, patch.cols.input, [&](T size) {
