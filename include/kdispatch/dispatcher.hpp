@@ -27,7 +27,7 @@ class Dispatcher : public detail::DispatcherTag {
 #undef KDISPATCH_ASSERT
 
  public:
-  static constexpr const Config& config() { return config_value; }
+  static constexpr const Config& config() { return detail::stored_config<config_value>; }
   static constexpr const auto& tuning() requires(!std::is_null_pointer_v<decltype(table)>) {
     return *table;
   }

@@ -18,9 +18,13 @@ namespace kdispatch::detail {
 void fork_on_tbb(void* threads, int count, WorkerBody body);
 
 /// Stands for a dispatcher whose config is known when compiling.
+/// Clang 14 writes broken code for `-flto` where the address of a template's argument is taken.
+template <Config value>
+inline constexpr Config stored_config = value;
+
 template <Config value>
 struct FixedConfig {
-  static constexpr const Config& config() { return value; }
+  static constexpr const Config& config() { return stored_config<value>; }
   NoPool pool_{};
 };
 
