@@ -24,7 +24,8 @@ struct TuningCost {
 
 template <std::size_t Count>
 void halve_largest(const std::array<Index*, Count>& sizes) {
-  Index* const largest = std::ranges::max(sizes, {}, [](const Index* size) { return *size; });
+  Index* const largest = *std::max_element(sizes.begin(), sizes.end(),
+                                           [](const Index* a, const Index* b) { return *a < *b; });
   *largest -= *largest / 2;
 }
 
