@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import BITSPERSAMPLE, PHOTOMETRIC_INTERPRETATION
 
 from examples.support.command import InputError
 
@@ -17,6 +18,7 @@ RESIZED = int(SIDE / 0.95)
 MEAN = (0.485, 0.456, 0.406)
 DEVIATION = (0.229, 0.224, 0.225)
 LONGEST_RESIZED = 16 * RESIZED
+WHITE_IS_ZERO = 0
 
 
 @contextmanager
@@ -37,13 +39,19 @@ def to_8_bits(image: Image.Image) -> Image.Image:
     """Pillow's own conversion of deep gray clips at 255, and so needs the scale first."""
     values = np.asarray(image)
     low, high = values.min(), values.max()
+    tags = getattr(image, "tag_v2", {})
+    bits = tags.get(BITSPERSAMPLE, (16,))[0]  # Pillow scales a deep PGM to 16 bits.
     if image.mode == "F":
         white = 1 if high < 16 else 255
+    elif bits == 32:  # No picture fills that range.
+        white = 255 if high <= 255 else 65535
     else:
-        white = 255 if image.mode == "I" and high <= 255 else 65535
+        white = 2**bits - 1
     if not -white / 4 <= low <= high <= 1.25 * white:  # Resampling overshoots a little.
         raise ValueError(f"its values run from {low} to {high}; save it with 8 or 16 bits")
     gray = Image.fromarray(values.astype(np.float32) * (255 / white) + 0.5).convert("L")
+    if tags.get(PHOTOMETRIC_INTERPRETATION) == WHITE_IS_ZERO:  # Pillow inverts only up to 8 bits.
+        gray = ImageOps.invert(gray)
     if "transparency" in image.info:
         gray.putalpha(Image.fromarray(values != image.info["transparency"]))
     return gray

@@ -77,6 +77,31 @@ def test_deep_gray_is_scaled(seen, kind, white, extension):
     np.testing.assert_array_equal(seen(deep, extension), seen(GRAY))
 
 
+@pytest.mark.parametrize("extension", ["png", "pgm", "tiff"])
+def test_dark_16_bit_gray_stays_dark(seen, extension):
+    np.testing.assert_array_equal(seen(np.full((8, 8), 200, "u2"), extension), 1)
+
+
+@pytest.mark.parametrize(("white", "expected"), [(1023, 1), (4095, 0), (65535, 0)])
+def test_a_pgm_states_its_white(seen, white, expected):
+    np.testing.assert_array_equal(seen(b"P5 1 1 %d\n\0\3" % white, "pgm"), expected)
+
+
+def test_a_12_bit_tiff_has_4095_as_white(seen, tmp_path):
+    seen(np.full((2, 2), 0xFFFF, "u2"), "tiff")
+    stated = (struct.pack("<HHIH", 258, 3, 1, bits) for bits in (16, 12))
+    twelve = (tmp_path / "photo.tiff").read_bytes().replace(*stated)
+    np.testing.assert_array_equal(seen(twelve.replace(b"\xff" * 8, b"\x55" * 8), "tiff"), 85)
+
+
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+@pytest.mark.parametrize(("kind", "black"), [("<u2", 65535), ("f4", 1)])
+def test_a_tiff_may_have_zero_as_white(seen, kind, black, compression):
+    deep = ((255 - GRAY) * (black / 255)).astype(kind)
+    found = seen(deep, "tiff", tiffinfo={262: 0}, compression=compression)
+    np.testing.assert_array_equal(found, seen(GRAY))
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf, -1, 3, 1000])
 def test_floats_of_an_unknown_scale_are_refused(seen, value):
     with pytest.raises(InputError, match="its values run from"):
