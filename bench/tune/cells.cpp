@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "problem.hpp"
 #include "text.hpp"
 
 namespace tuner {
 namespace {
 
 constexpr auto npos = std::string_view::npos;
+constexpr std::string_view digits = "0123456789";
 constexpr std::size_t most_row_bytes = std::size_t{1} << 16;
 
 /// Removes a quoted cell's text from `rest`, which starts after the opening quote.
@@ -22,17 +24,63 @@ std::optional<std::string> take_quoted(std::string_view& rest) {
   }
 }
 
-int count_numbers(std::string_view line, char separator) {
+bool has_three_numbers(std::string_view line, char separator) {
   int numbers = 0;
+  bool after_number = false;
+  // Between blanks, numbers that all stand apart are those of a sentence.
+  bool is_row = separator != ' ';
   while (!line.empty()) {
     const std::string_view cell = trimmed(take_until(line, separator), " \t\"'");
-    if (!cell.empty() && is_digit(cell.back()) && cell.find_first_not_of("0123456789.,") == npos)
-      ++numbers;
+    if (cell.empty()) continue;
+    const bool number = is_number(cell);
+    is_row = is_row || (number && after_number);
+    after_number = number;
+    if (number) ++numbers;
   }
-  return numbers;
+  return is_row && numbers >= 3;
+}
+
+/// Removes the next digits from `rest`, and returns the text before them.
+std::optional<std::string_view> take_through_digits(std::string_view& rest) {
+  const std::size_t start = rest.find_first_of(digits);
+  if (start == npos) return {};
+  const std::string_view before = rest.substr(0, start);
+  rest.remove_prefix(std::min(rest.find_first_not_of(digits, start), rest.size()));
+  return before;
+}
+
+/// Three numbers with only signs between them. After an op's name, blanks are enough.
+bool joins_sizes(std::string_view text) {
+  text = trimmed(text);
+  const bool after_op = tunable_op(text.substr(0, text.find_first_of(" \t([:"))).has_value();
+  int joined = 0;
+  while (const auto gap = take_through_digits(text)) {
+    const bool joins =
+        trimmed(*gap, " \t,;xX*@()[]").empty() && (after_op || !trimmed(*gap).empty());
+    // The digits of "ResNet-50" or "fc1" are no size.
+    const bool starts = gap->empty() || std::string_view(" \t,;|([{=\"").find(gap->back()) != npos;
+    if (!joins) joined = 0;
+    if ((joined > 0 || starts) && ++joined == 3) return true;
+  }
+  return false;
+}
+
+/// Three numbers, each after the name of a field.
+bool names_sizes(std::string_view text) {
+  int named = 0;
+  while (const auto gap = take_through_digits(text)) {
+    const std::string_view words = trimmed(*gap, " \t=:\"'");
+    const std::string_view name = words.substr(words.find_last_of(" \t,;|([{\"'") + 1);
+    if (!field_name(name).empty() && ++named == 3) return true;
+  }
+  return false;
 }
 
 }  // namespace
+
+bool is_number(std::string_view cell) {
+  return !cell.empty() && is_digit(cell.back()) && cell.find_first_not_of("0123456789.,") == npos;
+}
 
 std::optional<Cells> take_row(std::string_view& text, char separator) {
   const std::string_view window = text.substr(0, most_row_bytes);
@@ -62,10 +110,14 @@ std::optional<Cells> take_row(std::string_view& text, char separator) {
 bool holds_sizes(std::string_view text) {
   while (!text.empty()) {
     const std::string_view line = take_until(text, '\n');
-    if (std::ranges::any_of(separators, [&](char one) { return count_numbers(line, one) >= 3; }))
+    if (std::ranges::any_of(separators, [&](char one) { return has_three_numbers(line, one); }))
       return true;
   }
   return false;
+}
+
+bool spells_sizes(std::string_view text) {
+  return holds_sizes(text) || joins_sizes(text) || names_sizes(text);
 }
 
 }  // namespace tuner

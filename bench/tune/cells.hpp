@@ -17,7 +17,13 @@ inline constexpr std::array separators{',', ';', '\t', '|', ':', ' '};
 /// Removes one row from `text`, unless a quote is left open or the row is longer than 64 KiB.
 std::optional<Cells> take_row(std::string_view& text, char separator);
 
+/// Digits, perhaps with marks between them.
+bool is_number(std::string_view cell);
+
 /// Whether some separator cuts three numbers, the fewest that a problem has, out of one line.
 bool holds_sizes(std::string_view text);
+
+/// `holds_sizes`, or sizes in another notation: 2x64x64, (2, 64, 64) or m:2 n:64 k:64.
+bool spells_sizes(std::string_view text);
 
 }  // namespace tuner

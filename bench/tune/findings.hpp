@@ -14,7 +14,7 @@ namespace tuner {
 /// Its memory is bounded, however long the file is.
 class Findings {
  public:
-  /// Of the lines that are passed over for one reason, those after `most_named` are only counted.
+  /// Of the lines that are noted for one reason, those after `most_named` are only counted.
   explicit Findings(kd::Index most_named) : most_named_(most_named) {}
 
   void add(const kd::TunableProblem& problem) {
@@ -24,12 +24,16 @@ class Findings {
     problems_.push_back(problem);
   }
 
-  void pass_over(kd::Index line, const std::string& what, std::string_view text) {
+  void note(kd::Index line, const std::string& what, std::string_view text) {
     Tally& tally = tallies_[what];
     tally.last_line = line;
     if (++tally.count <= most_named_)
-      notes_.push_back("line " + std::to_string(line) + ": passed over " + what + ": " +
+      notes_.push_back("line " + std::to_string(line) + ": " + what + ": " +
                        shown(trimmed(text, " \t\n")));
+  }
+
+  void pass_over(kd::Index line, const std::string& what, std::string_view text) {
+    note(line, "passed over " + what, text);
   }
 
   void pass_over_unused(kd::Index line, std::size_t op, const Values& values) {
@@ -44,8 +48,8 @@ class Findings {
     std::vector<std::string> all = notes_;
     for (const auto& [what, tally] : tallies_) {
       if (tally.count <= most_named_) continue;
-      all.push_back("up to line " + std::to_string(tally.last_line) + ": passed over " + what +
-                    ": " + std::to_string(tally.count - most_named_) + " more");
+      all.push_back("up to line " + std::to_string(tally.last_line) + ": " + what + ": " +
+                    std::to_string(tally.count - most_named_) + " more");
     }
     return all;
   }

@@ -76,6 +76,21 @@ Values values_of(std::string_view fields) {
   return values;
 }
 
+/// Whether some name=value in `text` is one of a problem's.
+bool has_field_value(std::string_view text) {
+  while (text.find('=') != npos) {
+    const std::string_view before = trimmed(take_until(text, '='));
+    if (!field_name(before.substr(before.find_last_of(" \t|,;") + 1)).empty()) return true;
+  }
+  return false;
+}
+
+/// As the log has it after a problem: a path, its details, and the time.
+bool is_plan(std::string_view text) {
+  return std::ranges::count(kd::detail::path_names, take_word(text, " \t|")) > 0 &&
+         !has_field_value(text);
+}
+
 class CallReader {
  public:
   explicit CallReader(Findings& found) : found_(found) {}
@@ -103,7 +118,7 @@ class CallReader {
   void read_other_output() {
     if (const auto call = as_call(line_); call && tunable_op(call->op)) {
       try {
-        return add(*call);
+        return add_typed(*call);
       } catch (const kd::Error&) {
         return found_.pass_over(number_, "a line that is no whole problem", line_);
       }
@@ -114,16 +129,28 @@ class CallReader {
   void read_listed() {
     if (const auto call = as_call(line_)) {
       if (!is_op(call->op)) fail("op is ", shown(call->op), ", expected matmul, sdpa or conv2d");
-      return add(*call);
+      return add_typed(*call);
     }
     if (line_.starts_with('#') || line_.starts_with("//"))
       return found_.pass_over(number_, "a comment", line_);
     std::string_view rest = line_;
     const auto equals = std::ranges::count(line_, '=');
-    if (holds_sizes(line_) ||
+    if (spells_sizes(line_) ||
         (equals > (tunable_op(take_word(rest)) ? 0 : 2) && std::ranges::any_of(line_, is_digit)))
       fail("the line has sizes, but is not written like 'matmul m=1 n=2 k=3'");
     found_.pass_over(number_, "a row without sizes", line_);
+  }
+
+  /// A list may have been cut from a log, with the plans.
+  void add_typed(const Call& call) {
+    add(call);
+    std::string_view rest = call.fields;
+    const bool in_comment = take_until(rest, '|').find('#') != npos;
+    rest = trimmed(rest.substr(0, rest.find('#')), " \t|");
+    if (in_comment || rest.empty() || is_plan(rest)) return;
+    if (has_field_value(rest) || spells_sizes(rest))
+      fail(shown(rest), " follows '|', where a log has its plan; write one problem on a line");
+    found_.pass_over(number_, "a remark", rest);
   }
 
   void add(const Call& call) {

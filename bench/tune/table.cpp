@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cells.hpp"
+#include "shifts.hpp"
 #include "totals.hpp"
 
 namespace tuner {
@@ -72,7 +73,7 @@ class TableReader {
         if (line_ >= header_line) return read_row(after);
         const std::string_view line = take_until(after, '\n');
         if (is_comment(line)) return found_.pass_over(line_, "a comment", line);
-        if (holds_sizes(line)) fail("the row has sizes, but the header is on line ", header_line);
+        if (fits_header(line)) fail("the row has sizes, but the header is on line ", header_line);
         if (!is_blank(line)) found_.pass_over(line_, "a row above the header", line);
       });
       line_ += std::ranges::count(rest_.substr(0, rest_.size() - after.size()), '\n');
@@ -89,10 +90,26 @@ class TableReader {
       if (header_is_comment_ != is_comment(take_until(rest, '\n'))) continue;
       for (const char separator : separators) {
         separator_ = separator;
-        if (std::string_view text = start; take_header(text, header_is_comment_)) return line;
+        std::string_view text = start;
+        if (const auto header = take_header(text, header_is_comment_)) {
+          for (const std::string& label : *header) columns_.push_back(field_name(label));
+          return line;
+        }
       }
     }
     return 0;
+  }
+
+  /// Whether the line has just the shape of a row, which a title with numbers seldom has.
+  bool fits_header(std::string_view line) const {
+    const Cells cells = take_row(line, separator_).value_or(Cells{});
+    Values sizes;
+    for (std::size_t at = 0; at < cells.size(); ++at) {
+      if (cells[at].empty()) continue;
+      if (at >= columns_.size()) return false;
+      if (is_number(cells[at].substr(0, cells[at].find('x')))) sizes[columns_[at]] = cells[at];
+    }
+    return !complete_ops(sizes).empty();
   }
 
   std::optional<Cells> take_header(std::string_view& text, bool commented) const {
@@ -111,6 +128,7 @@ class TableReader {
     has_rows_ = false;
     columns_.clear();
     remembered_.clear();
+    shifts_.set_columns(labels);
     for (const std::string& label : labels) {
       const std::string name = field_name(label);
       if (!name.empty() && std::ranges::count(columns_, name) > 0)
@@ -145,7 +163,7 @@ class TableReader {
     }
     const std::string_view row = trimmed(start.substr(0, start.size() - text.size()), "\n");
     if (is_header(*cells)) {
-      if (holds_sizes(row)) fail("the row has both the names of columns and sizes");
+      if (spells_sizes(row)) fail("the row has both the names of columns and sizes");
       return set_columns(*cells);
     }
     read_cells(*cells, row);
@@ -159,23 +177,36 @@ class TableReader {
       if (!cells[at].empty() && !columns_[at].empty()) values[columns_[at]] = cells[at];
     }
     if (values.empty() || (filled == 1 && is_title(values.begin()->second)) || is_units(values)) {
-      if (holds_sizes(row)) {
+      if (spells_sizes(row)) {
         fail("the row has sizes, but not in the header's columns, which ",
              separator_ == '\t' ? "a tab" : shown({&separator_, 1}), " separates");
       }
       return found_.pass_over(line_, "a row without sizes", row);
     }
     has_rows_ = true;
-    if (totals_.closes_section(cells, values)) return found_.pass_over(line_, "a total", row);
+    if (is_called_total(cells, columns_)) return pass_over_total(row);
     check_alignment(cells);
     const auto op = op_of(values);
     if (!op) return found_.pass_over(line_, "an op that is not tuned", row);
+    shifts_.check(cells);
     const kd::TunableProblem problem = make_problem(*op, values);
+    const Totals::Row sizes(problem);
+    const bool adds_up = totals_.adds_up(sizes);
+    if (adds_up && std::ranges::any_of(cells, mentions_total)) return pass_over_total(row);
     kd::detail::check_tunable(problem);
     found_.add(problem);
     found_.pass_over_unused(line_, *op, values);
-    totals_.add(problem);
-    if (remembered_.size() < most_remembered_rows) remembered_.emplace(row, problem);
+    if (adds_up) {
+      totals_.close_section();
+      return found_.note(line_, "read a possible total, the sum of rows above", row);
+    }
+    totals_.add(sizes);
+    if (remembered_.size() < most_remembered_rows) remembered_.emplace(row, sizes);
+  }
+
+  void pass_over_total(std::string_view row) {
+    totals_.close_section();
+    found_.pass_over(line_, "a total", row);
   }
 
   static bool is_title(std::string_view cell) { return !tunable_op(cell) && !is_digit(cell[0]); }
@@ -231,9 +262,10 @@ class TableReader {
   Cells labels_;
   /// The field of each column; empty if it is none of ours.
   Cells columns_;
+  Shifts shifts_;
   Totals totals_;
   /// A long list repeats a few rows, which need no second reading.
-  std::unordered_map<std::string_view, kd::TunableProblem> remembered_;
+  std::unordered_map<std::string_view, Totals::Row> remembered_;
 };
 
 }  // namespace

@@ -1,10 +1,11 @@
-// Tells a row of totals from a layer that happens to be called "sum".
+// Finds the rows of a table that are totals, by their labels and by their sizes.
 #pragma once
 
 #include <algorithm>
 #include <array>
+#include <deque>
+#include <functional>
 #include <kdispatch/tune/fields.hpp>
-#include <map>
 #include <string>
 
 #include "cells.hpp"
@@ -12,61 +13,92 @@
 
 namespace tuner {
 
+/// Whether a label is just Total or Sum, perhaps with a remark in brackets. `columns` holds the
+/// field of each column.
+inline bool is_called_total(const Cells& cells, const Cells& columns) {
+  bool after_text = false;
+  bool after_size = false;
+  bool is_first = true;
+  for (std::size_t at = 0; at < cells.size() && !(after_text && after_size); ++at) {
+    const std::string_view cell = cells[at];
+    if (cell.empty()) continue;
+    const std::string_view label = trimmed(cell.substr(0, cell.find_first_of("([")), " *:");
+    const std::string word = kd::detail::folded(label);
+    if (word == "total" || word == "totals" || word == "subtotal" || word == "grandtotal")
+      return true;
+    // As in "2,sum", a numbered layer may be called after its op.
+    if (word == "sum" && (is_first || label != "sum")) return true;
+    is_first = false;
+    after_text = after_text || !is_digit(cell[0]);
+    after_size = after_size || (at < columns.size() && is_required(columns[at]));
+  }
+  return false;
+}
+
+/// As a layer's name may, too.
+inline bool mentions_total(std::string_view cell) {
+  const std::string word = kd::detail::folded(cell);
+  return word == "sum" || word.find("total") != std::string::npos;
+}
+
 class Totals {
  public:
-  void add(kd::TunableProblem problem) {
-    const auto add_field = [&]<class T>(const char* name, const T& size) {
-      if constexpr (std::same_as<T, kd::Index>) {
-        for (double& sum : sums_[name]) sum += static_cast<double>(size);
-      }
-    };
-    std::visit([&](auto& one) { kd::detail::for_each_field(one, add_field); }, problem);
+  /// The sizes of a row that a spreadsheet would add up.
+  struct Row {
+    explicit Row(kd::TunableProblem problem) : op(problem.index()) {
+      std::size_t next = 0;
+      const auto keep = [&]<class T>(const char* name, const T& size) {
+        if constexpr (std::same_as<T, kd::Index>) {
+          if (is_required(name)) sizes.at(next++) = static_cast<double>(size);
+        }
+      };
+      std::visit([&](auto& one) { kd::detail::for_each_field(one, keep); }, problem);
+    }
+
+    std::size_t op;
+    std::array<double, 3> sizes{};
+  };
+
+  void add(const Row& row) {
+    Above& above = above_.at(row.op);
+    add_to(above.sum, row.sizes);
+    ++above.count;
+    above.section.push_front(row.sizes);
+    if (above.section.size() > most_section_rows) above.section.pop_back();
   }
 
-  /// Whether the row is a total, which starts a new section. Throws if that cannot be told.
-  bool closes_section(const Cells& cells, const Values& values) {
-    const auto label = std::ranges::find_if(cells, [](const std::string& cell) {
-      return word_of(cell) == "sum" || word_of(cell).find("total") != std::string::npos;
-    });
-    if (label == cells.end()) return false;
-    Values sizes = values;
-    std::erase_if(sizes, [](const auto& value) { return !is_digit(value.second[0]); });
-    if (!adds_up(sizes, whole_table) && !adds_up(sizes, section)) {
-      const std::string word = word_of(*label);
-      if (word != "total" && word != "totals" && word != "subtotal" && word != "grandtotal")
-        return false;
-      if (!complete_ops(sizes).empty()) {
-        kd::detail::fail("the row is called ", shown(*label),
-                         ", but is not the sum of the rows above; rename it or put # before it");
-      }
-    }
-    for (auto& [name, sums] : sums_) sums[section] = 0;
-    return true;
+  /// Whether the row is the sum of two or more: of all rows above, or of those just above.
+  bool adds_up(const Row& row) const {
+    const Above& above = above_.at(row.op);
+    if (above.count >= 2 && above.sum == row.sizes) return true;
+    Sizes sum{};
+    std::size_t count = 0;
+    for (; count < above.section.size() && sum[0] < row.sizes[0]; ++count)
+      add_to(sum, above.section[count]);
+    return count >= 2 && sum == row.sizes;
+  }
+
+  void close_section() {
+    for (Above& above : above_) above.section.clear();
   }
 
  private:
-  static constexpr std::size_t whole_table = 0;
-  static constexpr std::size_t section = 1;
+  using Sizes = decltype(Row::sizes);
+  static constexpr std::size_t most_section_rows = 1024;
 
-  static std::string word_of(std::string_view cell) {
-    return kd::detail::folded(trimmed(cell, "*:"));
+  struct Above {
+    Sizes sum{};
+    kd::Index count = 0;
+    /// The latest row is first.
+    std::deque<Sizes> section;
+  };
+
+  static void add_to(Sizes& sum, const Sizes& sizes) {
+    std::ranges::transform(sum, sizes, sum.begin(), std::plus{});
   }
 
-  bool adds_up(const Values& sizes, std::size_t span) const {
-    return std::ranges::all_of(sizes, [&](const auto& size) {
-      const auto& [name, text] = size;
-      if (!is_required(name) || name == "image" || name == "filter") return true;
-      const auto sums = sums_.find(name);
-      const double sum = sums != sums_.end() ? sums->second[span] : 0;
-      // The digits alone settle "4,000", which has two readings.
-      std::string digits = text;
-      std::erase_if(digits, [](char letter) { return !is_digit(letter); });
-      return digits == std::to_string(static_cast<kd::Index>(std::min(sum, 0x1p62))) ||
-             static_cast<double>(whole_number(name, text)) == sum;
-    });
-  }
-
-  std::map<std::string_view, std::array<double, 2>> sums_;
+  /// For each op.
+  std::array<Above, std::variant_size_v<kd::TunableProblem>> above_;
 };
 
 }  // namespace tuner

@@ -127,7 +127,7 @@ TEST(Shapes, EachRowAndColumnIsReadOrNamed) {
         "line 3: passed over a row without sizes: 'rows,-,-'",
         "line 5: passed over a row without sizes: 'Stage 2'",
         "line 6: passed over a comment: '#2,8,8'"}},
-      {"x,m,n,k\n\"two\nlines\",1,8,8\n\"#2\",2,8,8\nsum,4,8,8\ntotal_proj,5,8,8\nend",
+      {"x,m,n,k\n\"two\nlines\",1,8,8\n\"#2\",2,8,8\nsummary,4,8,8\ntotal_proj,5,8,8\nend",
        {1, 2, 4, 5},
        {"line 1: passed over an unknown column: 'x'",
         "line 7: passed over a row without sizes: 'end'"}},
@@ -170,8 +170,8 @@ TEST(Shapes, NoRowWithSizesIsLost) {
     for (const char* const size : {"m", "n", "k"}) text.append(usual).append(size);
     for (int m = 1; m <= 3; ++m) {
       const std::string separator = random.one_in(6) ? draw_separator() : usual;
-      text +=
-          random.among<const char*>({"\na", "\nsum", "\n\"a\nb\"", "\n\"a", "\na\"", "\n7", "\nk"});
+      text += random.among<const char*>(
+          {"\na", "\nsums", "\n\"a\nb\"", "\n\"a", "\na\"", "\n7", "\nk"});
       for (const int size : {m, 8, 8}) text.append(separator).append(std::to_string(size));
     }
     try {
@@ -248,7 +248,6 @@ TEST(Shapes, ErrorsNameTheLineAndTheCause) {
       {"m,n,k\n1,2,3\nb 4 5 6", "line 3: the row has sizes"},
       {"1,2,3\nm,n,k\n4,5,6", "line 1: the row has sizes, but the header is on line 2"},
       {"x,m,n,k\n\"a,1,2,3\n\"b,4,5,6", "line 2: a quoted cell runs over a row"},
-      {"x,m,n,k\na,1,2,3\ntotal,4,5,6", "line 3: the row is called 'total'"},
       {"in_channels;out_channels;image;filter;padding\n3;8;9;3;1,0", "line 2: padding is '1,0'"},
       {"in_channels;out_channels;image;filter\n1;1;8,224;3", "line 2: image is '8,224'"},
       {"in_channels;out_channels;image;filter\n1;1;8 224;3", "line 2: image is '8 224'"},
