@@ -1,6 +1,7 @@
 find_package(nlohmann_json 3 REQUIRED)
 
-add_executable(kdispatch_tune_tests forecast_test.cpp shapes_test.cpp tuning_file_test.cpp)
+add_executable(kdispatch_tune_tests
+  doubtful_rows_test.cpp forecast_test.cpp shapes_test.cpp tuning_file_test.cpp)
 target_include_directories(kdispatch_tune_tests PRIVATE "${PROJECT_SOURCE_DIR}/tests")
 target_compile_definitions(kdispatch_tune_tests PRIVATE
   TUNE_TEST_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
