@@ -118,6 +118,18 @@ TEST(StoredWeights, ThatWereNeverFilledComeBackEmpty) {
   EXPECT_EQ(again(kd::PackedConvWeights()).extents()[0], 0);
 }
 
+TEST(StoredWeights, AreSavedOnlyWithinTheLimitUpToWhichTheyLoad) {
+  constexpr Index limit = Index{1} << 48;
+  const auto empty = [](Index k, Index n) {
+    return kd::pack_weights(kd::view(static_cast<const float*>(nullptr), {k, n}));
+  };
+  const auto loaded = kd::load_weights<kd::Weights>(kd::save_weights(empty(0, limit)));
+  EXPECT_EQ(loaded.extent(1), limit);
+  EXPECT_TRUE(refuses([&] { kd::save_weights(empty(0, limit + 1)); }, {"save_weights", "2^48"}));
+  EXPECT_TRUE(refuses([&] { kd::save_weights(empty(limit + 1, 0)); }, {"save_weights", "2^48"}));
+  EXPECT_TRUE(refuses([&] { kd::save_weights(kd::join_outputs({loaded, loaded})); }, {"2^48"}));
+}
+
 TEST(StoredWeights, HoldNothingOfWhatTheHeapHeld) {
   const auto after_filling_heap_with = [](char value) {
     {

@@ -149,6 +149,7 @@ TEST_F(TuningFile, RefusesABadFileAndLeavesIt) {
       {version_1_with("/entries/1/choice/path", 3), "one of Auto"},
       {version_1_with("/entries/4096", 0), "limit of 4096"},
       {std::string(100000, '['), "nesting"},
+      {version_1_with("/other", std::vector<int>(1 << 19)), "more values than the limit"},
       {std::string((8 << 20) + 1, ' '), "8 MiB"},
   };
   for (const auto& [text, words] : cases) {
@@ -160,6 +161,17 @@ TEST_F(TuningFile, RefusesABadFileAndLeavesIt) {
   EXPECT_TRUE(fails_with("cannot read", [&] { kd::load_tuning(folder / "none"); }));
   EXPECT_TRUE(fails_with("cannot write", [&] { kd::save_tuning(folder / "no/folder", {}); }));
   EXPECT_TRUE(fails_with("not a regular file", [&] { kd::save_tuning(folder, {}); }));
+}
+
+TEST_F(TuningFile, OfTheMostEntriesWithTheLongestNumbersIsWithinTheLimits) {
+  kd::TuningEntry entry = kd::detail::parse_tuning(version_1().dump()).entries().back();
+  entry.choice.threads = INT_MAX;
+  entry.choice.tile = {INT_MAX, INT_MAX, INT_MAX, INT_MAX, INT_MAX, INT_MAX, INT_MAX};
+  // A convolution has the most fields, and none of its 16 numbers has more than 19 digits.
+  const std::string text = kd::detail::tuning_text(Entries(4096, entry), kd::KernelConfig{});
+  EXPECT_LT(text.size() + 4096 * 16 * 18, kd::detail::most_tuning_mib << 20);
+  write(text);
+  EXPECT_EQ(entries().size(), 4096U);
 }
 
 TEST_F(TuningFile, DamagedTextGivesAnErrorOrAFileThatRoundTrips) {

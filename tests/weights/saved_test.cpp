@@ -1,5 +1,7 @@
 // Saved `Weights`. version2/joined.bin stands for weights that users have saved. It must open for
 // ever, so never write it anew, nor change `patterned_tensors`, which it holds.
+#include <numeric>
+
 #include "support/records.hpp"
 #include "weights/problems.hpp"
 
@@ -55,6 +57,41 @@ TEST_F(SavedWeights, OfASliceHoldOnlyItsOutputs) {
                 kd::save_weights(kd::import_gguf_weights(layout.type, rows, {256, 64})))
         << layout;
   }
+}
+
+TEST_F(SavedWeights, HaveTheLimitOfAnImport) {
+  constexpr Index limit = Index{1} << 48;
+  for (const GgufLayout& layout : gguf_layouts) {
+    for (const kd::GgufExtents extents : {kd::GgufExtents{limit, 0}, {0, limit}}) {
+      const auto import_times = [&](Index factor) {
+        return kd::import_gguf_weights(layout.type, {},
+                                       {factor * extents.inputs, factor * extents.outputs});
+      };
+      const auto loaded = kd::load_weights<kd::Weights>(kd::save_weights(import_times(1)));
+      EXPECT_EQ(loaded.extent(0) + loaded.extent(1), limit) << layout;
+      for (const Index factor : {2, 255})
+        EXPECT_TRUE(refuses([&] { import_times(factor); }, {"import_gguf_weights", "2^48"}));
+    }
+  }
+}
+
+// Unaligned, each part is a copy of its own. Comparing all pairs of them would take minutes.
+TEST_F(SavedWeights, OfVeryManyPartsAreMeasuredAndLookedUp) {
+  constexpr Index count = 200000;
+  std::vector<kd::Weights> parts;
+  for (Index part = 0; part < count; ++part) {
+    const kd::bfloat16 value(static_cast<float>(part % 251));
+    parts.push_back(part < 251 ? kd::pack_weights(kd::view(&value, {1, 1})) : parts[part % 251]);
+  }
+  const Guarded file(kd::save_weights(kd::join_outputs(parts)), 1);
+  const auto loaded = kd::load_weights<kd::Weights>(file.bytes);
+  EXPECT_EQ(kd::join_outputs(parts).memory_bytes(), 251 * parts[0].memory_bytes());
+  EXPECT_EQ(loaded.memory_bytes(), count * parts[0].memory_bytes());
+  std::vector<Index> all(count);
+  std::iota(all.begin(), all.end(), 0);
+  std::vector<float> values(count);
+  kd::gather_rows(loaded, kd::view(all, {count}), kd::view(values, {count, 1}));
+  for (const Index part : all) ASSERT_EQ(values[part], static_cast<float>(part % 251));
 }
 
 TEST_F(SavedWeights, KeepTheirOwnerAliveThroughASlice) {

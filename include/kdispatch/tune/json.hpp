@@ -13,6 +13,8 @@
 namespace kdispatch::detail {
 
 inline constexpr int most_tuning_depth = 16;
+/// About three times what the most entries hold. A value of 2 bytes takes up to 100 when parsed.
+inline constexpr int most_tuning_values = 1 << 19;
 
 using Json = nlohmann::json;
 using OrderedJson = nlohmann::ordered_json;
@@ -84,9 +86,10 @@ struct JsonPlace {
   }
 };
 
-/// Looks at the nesting before the parser builds anything.
+/// Looks at the nesting, and counts the values, before the parser builds anything.
 inline Json parse_json(const std::string& text) {
   int depth = 0;
+  int values = 1;
   bool in_string = false;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
@@ -96,6 +99,9 @@ inline Json parse_json(const std::string& text) {
     if (!in_string && (letter == ']' || letter == '}')) --depth;
     if (!in_string && (letter == '[' || letter == '{') && ++depth > most_tuning_depth)
       fail("the nesting is deeper than the limit of ", most_tuning_depth);
+    if (!in_string && (letter == ',' || letter == '[' || letter == '{') &&
+        ++values > most_tuning_values)
+      fail("there are more values than the limit of ", most_tuning_values);
   }
 #ifdef __cpp_exceptions
   try {

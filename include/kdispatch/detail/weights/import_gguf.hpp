@@ -8,6 +8,7 @@
 #include <span>
 #include <sstream>
 
+#include "kdispatch/detail/weights/extent_limit.hpp"
 #include "kdispatch/detail/weights/gguf_repacker.hpp"
 #include "kdispatch/detail/weights/pack.hpp"
 
@@ -28,10 +29,8 @@ inline const GgufBlock& checked_gguf_block(GgufType type) {
 inline void check_gguf_extents(const GgufBlock& block, std::size_t bytes, GgufExtents extents) {
   const auto [inputs, outputs] = extents;
   const Index weights = std::max(format_of(block.type).scaling.block, 1);
-  if (inputs < 0 || outputs < 0 || volume(inputs + 1.0, outputs + 1.0) > 0x1p56) {
-    fail(gguf_op, ": inputs is ", inputs, " and outputs ", outputs,
-         ": the extents are negative or too large");
-  }
+  if (!within_extent_limit({inputs, outputs}))
+    fail(gguf_op, ": inputs is ", inputs, " and outputs ", outputs, ": ", extent_limit_text);
   if (inputs % weights != 0) {
     fail(gguf_op, ": inputs is ", inputs, ", expected whole blocks of ", block.file_type,
          ", a multiple of ", weights);

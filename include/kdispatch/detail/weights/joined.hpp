@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <type_traits>
 #include <vector>
@@ -35,11 +36,18 @@ struct JoinedWeights {
     parts.push_back(std::move(part));
   }
 
+  /// It sorts, since saved weights may have millions of parts.
   Index memory_bytes() const {
+    std::vector<const WeightsPart*> sorted(parts.size());
+    for (std::size_t place = 0; place < parts.size(); ++place) sorted[place] = &parts[place];
+    std::sort(sorted.begin(), sorted.end(), [](const WeightsPart* one, const WeightsPart* other) {
+      return reinterpret_cast<std::uintptr_t>(one->kept) <
+             reinterpret_cast<std::uintptr_t>(other->kept);
+    });
     Index total = 0;
-    for (auto part = parts.begin(); part != parts.end(); ++part) {
-      const auto shares = [&](const WeightsPart& other) { return other.kept == part->kept; };
-      if (std::none_of(parts.begin(), part, shares)) total += part->kept_bytes;
+    for (std::size_t place = 0; place < sorted.size(); ++place) {
+      if (place == 0 || sorted[place]->kept != sorted[place - 1]->kept)
+        total += sorted[place]->kept_bytes;
     }
     return total;
   }
@@ -102,8 +110,7 @@ template <class Integer, class Out>
 void gather_joined(const JoinedWeights& weights, const View<Integer, 1>& indices,
                    const View<Out, 2>& out) {
   gather_with<float>(weights.extents(), indices, out, [&](Index col, auto* to, Index step) {
-    auto part = weights.parts.begin();
-    while (col >= part->first + part->n) ++part;
+    const auto part = std::ranges::upper_bound(weights.parts, col, {}, &WeightsPart::first) - 1;
     with_element(part->type, [&]<class B>(std::type_identity<B>) {
       read_column<B>(*part, {0, weights.k}, col - part->first, to, step);
     });

@@ -17,6 +17,7 @@
 #include "kdispatch/detail/base/arithmetic.hpp"
 #include "kdispatch/detail/base/fail.hpp"
 #include "kdispatch/detail/weights/checksum.hpp"
+#include "kdispatch/detail/weights/extent_limit.hpp"
 #include "kdispatch/plan/element_type.hpp"
 
 namespace kdispatch::detail {
@@ -94,6 +95,10 @@ template <class Bytes, class Fill>
 Bytes write_record(const Description& description, Index payload_bytes, const Fill& fill) {
   static_assert(std::endian::native == std::endian::little || sizeof(Bytes) == 0,
                 "kdispatch: saved weights need a little-endian machine");
+  // Weights with no elements can be beyond it, and would not load.
+  if (!within_extent_limit({description.inputs, description.outputs, description.groups,
+                            description.filter_height, description.filter_width}))
+    fail("save_weights: ", extent_limit_text);
   Bytes record(record_size(payload_bytes));
   RecordHeader header{
       .version = version_for(description.kind), .size = record.size(), .description = description};
@@ -145,13 +150,8 @@ struct Record {
     if (!holds) fail("load_weights: the bytes are damaged: ", what);
   }
 
-  /// After this, no product of these extents and a padding factor can overflow.
   static void require_extents(std::initializer_list<Index> extents) {
-    Index room = Index{1} << 48;
-    for (const Index extent : extents) {
-      require(extent >= 0 && extent <= room, "the extents are negative or too large");
-      room /= std::max<Index>(extent, 1);
-    }
+    require(within_extent_limit(extents), extent_limit_text);
   }
 
   /// Compares with what `save_weights` would have written for the fields that were read.
