@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "generate/read_model.hpp"
+#include "support/json.hpp"
 #include "support/mapped_bytes.hpp"
 
 namespace examples::generate {
@@ -25,7 +26,11 @@ struct GgufTensor {
   std::uint64_t offset = 0;
   std::size_t size = 0;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GgufTensor, type, shape, offset, size)
+
+inline void from_json(const nlohmann::json& json, GgufTensor& tensor) {
+  tensor = {integer<std::uint32_t>(json.at("type")), integers(json.at("shape")),
+            integer<std::uint64_t>(json.at("offset")), integer<std::size_t>(json.at("size"))};
+}
 
 class GgufTensors final : public Tensors {
  public:
@@ -76,13 +81,18 @@ class GgufTensors final : public Tensors {
     if (!entry) fail("there is no tensor " + name);
     const GgufTensor& tensor = entry.mapped();
     if (tensor.shape != shape) {
-      fail("tensor " + name + " has shape " + nlohmann::json(tensor.shape).dump() + ", expected " +
-           nlohmann::json(shape).dump());
+      fail("tensor " + name + " has shape " + brief(tensor.shape) + ", expected " + brief(shape));
     }
     try {
       const MappedBytes mapped(path_, tensor.offset, tensor.size);
       const std::size_t count = shape.size() == 3 ? shape.front() : 1;
       const std::size_t each = tensor.size / count;
+      if (tensor.size % count != 0) throw std::runtime_error("its size does not match its shape");
+      // Tensors that share bytes could make a model of any size from a small file.
+      bytes_read_ += tensor.size;
+      if (bytes_read_ > std::filesystem::file_size(path_)) {
+        throw std::runtime_error("the tensors up to it overlap: they are larger than the file");
+      }
       std::vector<kd::Weights> matrices;
       for (std::size_t index = 0; index < count; ++index) {
         matrices.push_back(kd::import_gguf_weights(dispatcher_, kd::GgufType{tensor.type},
@@ -101,13 +111,22 @@ class GgufTensors final : public Tensors {
 
   std::filesystem::path path_;
   std::map<std::string, GgufTensor> unread_;
+  std::uint64_t bytes_read_ = 0;
   kd::RuntimeDispatcher dispatcher_;
 };
 
 inline Model read_gguf(const std::filesystem::path& file, const nlohmann::json& index,
                        const kd::Config& config = {}) {
-  const auto settings = ModelConfig::from(index.at("config"), file);
-  GgufTensors tensors(file, index.at("tensors").get<std::map<std::string, GgufTensor>>(), config);
+  nlohmann::json values;
+  std::map<std::string, GgufTensor> places;
+  try {
+    values = index.at("config");
+    index.at("tensors").get_to(places);
+  } catch (const std::exception& error) {
+    throw std::runtime_error(file.string() + ": its index is damaged: " + error.what());
+  }
+  const auto settings = ModelConfig::from(std::move(values), file);
+  GgufTensors tensors(file, std::move(places), config);
   Model model = read_model(settings, tensors);
   model.quantize_activations = true;
 
@@ -121,6 +140,7 @@ inline Model read_gguf(const std::filesystem::path& file, const nlohmann::json& 
     for (std::size_t pair = 0; pair < divisors.size(); ++pair) {
       model.frequencies[pair] /= divisors[pair];
     }
+    check_frequencies(settings, model);
   }
   tensors.check_all_were_read();
   return model;

@@ -5,11 +5,8 @@ import math
 from pathlib import Path
 from typing import Any, NoReturn
 
-import gguf
-import numpy as np
-from numpy.typing import DTypeLike, NDArray
-
 from examples.generate.chat import Chat
+from examples.generate.gguf_reader import CheckedReader, LimitError
 from examples.generate.gguf_tokenizer import build_tokenizer
 from examples.support.model_files import ModelError
 
@@ -38,33 +35,6 @@ GRANITE_SETTINGS = {
 }
 # A file names one or two end tokens, and its model may know more.
 USUAL_ENDS = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|endoftext|>", "<|end_of_text|>")
-LONGEST_LIST = 2**22  # many times any vocabulary
-
-
-class CheckedReader(gguf.GGUFReader):
-    """The plain reader goes on past the end of a file, for ever if a count is damaged."""
-
-    def _get(
-        self, offset: int, dtype: DTypeLike, count: int = 1, override_order: str | None = None
-    ) -> NDArray[Any]:
-        if self.byte_order == "S":
-            raise ValueError("it is big-endian")
-        if offset + int(count) * np.dtype(dtype).itemsize > len(self.data):
-            raise EOFError
-        return np.frombuffer(self.data, dtype, int(count), offset)
-
-    def _get_field_parts(self, orig_offs: int, raw_type: int) -> tuple[Any, Any, Any, Any]:
-        is_list = int(raw_type) == gguf.GGUFValueType.ARRAY
-        if is_list and (length := self._get(orig_offs + 4, np.uint64)[0]) > LONGEST_LIST:
-            raise ValueError(f"it has a list of {length} items")
-        return super()._get_field_parts(orig_offs, int(raw_type))
-
-    def _get_tensor_info_field(self, orig_offs: int) -> gguf.ReaderField:
-        field = super()._get_tensor_info_field(orig_offs)
-        *_, (number,), _offset = field.parts
-        if int(number) not in gguf.GGML_QUANT_SIZES:
-            raise ValueError(f"tensor {field.name} has the unknown type {number}")
-        return field
 
 
 class GgufFile:
@@ -79,12 +49,14 @@ class GgufFile:
             self.fail(error.strerror or str(error))
         except EOFError:
             self.fail("the file is cut short, or a size in it is damaged")
-        except (ValueError, LookupError, OverflowError, RecursionError) as error:
+        except LimitError as error:
+            self.fail(f"the file is damaged, or is too large: {error}")
+        except (ValueError, LookupError, OverflowError) as error:
             self.fail(f"the file is damaged, or is not GGUF: {error}")
         self.tensors = {tensor.name: tensor for tensor in reader.tensors}
 
     def fail(self, cause: str) -> NoReturn:
-        raise ModelError(f"{self.path}: {cause}")
+        raise ModelError(f"{self.path}: {cause[:400]}")  # It may quote a value of any length.
 
     def under(self, prefix: str) -> dict[str, Any]:
         found = self.values.items()
@@ -115,8 +87,9 @@ class GgufFile:
             self.fail(f"the architecture is {name!r}, expected one of {', '.join(ARCHITECTURES)}")
         found = self.under(f"{name}.")
         for key, value in found.items():
-            if isinstance(value, float) and not math.isfinite(value):
-                self.fail(f"{name}.{key} is {value}")
+            for item in value if isinstance(value, list) else [value]:
+                if isinstance(item, float) and not math.isfinite(item):
+                    self.fail(f"{name}.{key} is {item}")
         needed = NEEDED_SETTINGS | (GRANITE_SETTINGS if name == "granitemoe" else {})
         if missing := [key for key in needed.values() if key not in found]:
             self.fail(f"{name}.{missing[0]} is missing")
@@ -168,4 +141,6 @@ class GgufFile:
         ends = {token for role, token in named.items() if role != "bos"}
         ends |= {i for i, token in tokenizer.added_tokens.items() if token.content in USUAL_ENDS}
         template = self.values.get("tokenizer.chat_template")
+        if not isinstance(template, str | None):
+            self.fail("tokenizer.chat_template is not text")
         return Chat(tokenizer, sorted(ends), template, self.path, texts)

@@ -19,6 +19,14 @@ from tokenizers import (
 
 Vocabulary = Mapping[str, Any]  # the file's tokenizer.ggml.* values, without that prefix
 
+LISTS: dict[str, tuple[type, ...]] = {
+    "tokens": (str,),
+    "merges": (str,),
+    "token_type": (int,),
+    "scores": (float, int),
+}
+LONGEST_PIECE = 256  # characters; finding a piece's merges takes the square of its length
+
 GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
 
@@ -53,6 +61,23 @@ SPLITTINGS = {
 }
 
 
+def check_values(vocabulary: Vocabulary) -> None:
+    """A file may give any key any type."""
+    for key, kinds in LISTS.items():
+        items = vocabulary.get(key, [])
+        if not isinstance(items, list) or not all(isinstance(item, kinds) for item in items):
+            raise ValueError(f"{key} is not a list of {kinds[0].__name__}")
+    count = len(vocabulary["tokens"])
+    for key in ("token_type", "scores"):
+        if key in vocabulary and len(vocabulary[key]) != count:
+            raise ValueError(f"{key} has {len(vocabulary[key])} items, for {count} tokens")
+    roles = ["bos", "eos", "eot", "eom", *(["unknown"] if vocabulary["model"] == "llama" else [])]
+    for key in (f"{role}_token_id" for role in roles):
+        token = vocabulary.get(key, 0)
+        if type(token) is not int or not 0 <= token < count:
+            raise ValueError(f"{key} is {token!r}, expected one of the {count} tokens")
+
+
 def byte_level(vocabulary: Vocabulary, ids: dict[str, int], splitting: Splitting) -> Tokenizer:
     merges = [tuple(merge.split(" ")) for merge in vocabulary["merges"]]
     tokenizer = Tokenizer(
@@ -70,6 +95,8 @@ def byte_level(vocabulary: Vocabulary, ids: dict[str, int], splitting: Splitting
 def sentence_piece(vocabulary: Vocabulary, ids: dict[str, int]) -> Tokenizer:
     """It has no list of merges: any two pieces may join into a third, the best score first."""
     scores, tokens = vocabulary["scores"], vocabulary["tokens"]
+    if (longest := max(map(len, tokens))) > LONGEST_PIECE:
+        raise ValueError(f"a token has {longest} characters, and the limit is {LONGEST_PIECE}")
     merges = [
         (piece[:cut], piece[cut:])
         for piece in sorted(ids, key=lambda piece: -scores[ids[piece]])
@@ -85,6 +112,7 @@ def sentence_piece(vocabulary: Vocabulary, ids: dict[str, int]) -> Tokenizer:
 
 
 def build_tokenizer(vocabulary: Vocabulary) -> CompiledTokenizer:
+    check_values(vocabulary)
     tokens, kind, name = vocabulary["tokens"], vocabulary["model"], vocabulary.get("pre")
     ids = {token: index for index, token in enumerate(tokens)}
     if kind == "llama":

@@ -3,6 +3,7 @@
 
 #include <kdispatch/kdispatch.hpp>
 
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -73,6 +74,12 @@ inline void read_feed_forward(Tensors& tensors, const Name& prefix, const Model&
                         .down = tensors.matrix(name("down"), model.width, model.inner_width)});
 }
 
+inline void check_frequencies(const ModelConfig& config, const Model& model) {
+  for (const float frequency : model.frequencies) {
+    if (!std::isfinite(frequency)) config.fail("a frequency of the rope is not finite");
+  }
+}
+
 inline Model read_model(const ModelConfig& config, Tensors& tensors) {
   Model model = read_settings(config);
 
@@ -85,6 +92,7 @@ inline Model read_model(const ModelConfig& config, Tensors& tensors) {
                                                       : table({"lm_head.weight", "output.weight"});
   model.output_norm = tensors.vector({"model.norm.weight", "output_norm.weight"}, model.width);
   read_rope(config, model);
+  check_frequencies(config, model);
 
   for (std::int64_t index = 0; index < config.size("num_hidden_layers"); ++index) {
     const std::string number = std::to_string(index) + ".";

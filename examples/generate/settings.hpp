@@ -1,6 +1,7 @@
 // What a model's settings mean for its forward pass. They have the names of config.json.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <string>
 
@@ -23,7 +24,7 @@ inline void read_yarn(const ModelConfig& rope, float base, Model& model) {
 }
 
 /// transformers 5 writes `rope_parameters`; before it, `rope_theta` stood beside `rope_scaling`.
-inline void read_rope(const ModelConfig& config, Model& model) {
+inline void read_rope(const ModelConfig& config, Model& model) try {
   const char* const key = config.is_set("rope_parameters") ? "rope_parameters" : "rope_scaling";
   const ModelConfig rope = config.is_set(key) ? config.section(key) : config;
   const float base = (rope.is_set("rope_theta") ? rope : config).positive("rope_theta");
@@ -43,6 +44,8 @@ inline void read_rope(const ModelConfig& config, Model& model) {
   } else if (type != "default") {
     rope.fail("the type is \"" + type + "\", expected default, linear, llama3 or yarn");
   }
+} catch (const kd::Error& error) {
+  config.fail(error.what());
 }
 
 /// Granite adds each block's output times `residual`. We keep the hidden state divided by that
@@ -57,6 +60,9 @@ inline void read_multipliers(const ModelConfig& config, Model& model) {
   model.epsilon /= residual * residual;
   model.attention_scale = multiplier("attention_multiplier");
   model.logit_scale = 1 / multiplier("logits_scaling");
+  if (!std::isnormal(model.embedding_scale) || !std::isfinite(model.epsilon)) {
+    config.fail("residual_multiplier is out of range, beside embedding_multiplier and the epsilon");
+  }
 }
 
 /// Returns a model that lacks only its frequencies and tensors.
@@ -86,7 +92,7 @@ inline Model read_settings(const ModelConfig& config) {
   model.experts_per_token = model.experts > 0 ? config.size("num_experts_per_tok") : 0;
   model.has_bias = type == "qwen2";
   model.has_head_norms = type == "qwen3";
-  model.epsilon = config.number("rms_norm_eps");
+  model.epsilon = config.not_negative("rms_norm_eps");
   if (type == "granitemoe") read_multipliers(config, model);
 
   if (!config.is_set("head_dim") && model.width % model.heads != 0) {

@@ -97,7 +97,7 @@ inline Weights read_weights(const std::filesystem::path& folder) {
   model.heads = config.size("num_attention_heads");
   model.vocabulary = config.size("vocab_size");
   model.max_tokens = config.size("max_position_embeddings");
-  model.epsilon = config.number("layer_norm_eps");
+  model.epsilon = config.not_negative("layer_norm_eps");
   if (model.width % model.heads != 0) config.fail("num_attention_heads must divide hidden_size");
 
   Safetensors file(folder / "model.safetensors");

@@ -24,8 +24,10 @@ class Checkpoint {
   /// As in `Safetensors`.
   [[nodiscard]] std::vector<float> read(const std::string& name, const Safetensors::Shape& shape) {
     const std::filesystem::path file = shard_names_ ? shard_names_->text(name) : whole_name;
-    if (shard_names_ && file.has_parent_path()) {
-      shard_names_->fail(name + " is in " + file.string() + ", expected a file of this folder");
+    // A zero byte would end the name, and so give one file any number of names.
+    if (shard_names_ && (file.has_parent_path() || file != file.c_str())) {
+      shard_names_->fail(name + " is in " + brief(file.string()) +
+                         ", expected a file of this folder");
     }
     return files_.try_emplace(file, folder_ / file).first->second.read(name, shape);
   }

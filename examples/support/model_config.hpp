@@ -10,7 +10,10 @@
 #include <limits>
 #include <stdexcept>
 #include <string>
+#include <system_error>
 #include <utility>
+
+#include "support/json.hpp"
 
 namespace examples {
 
@@ -19,10 +22,19 @@ class ModelConfig {
  public:
   explicit ModelConfig(const std::filesystem::path& folder, const char* name = "config.json")
       : path_(folder / name) {
-    std::ifstream file(path_);
-    if (!file) fail("cannot open the file");
-    settings_ = nlohmann::json::parse(file, nullptr, /*allow_exceptions=*/false);
-    if (!settings_.is_object()) fail("the file is not a JSON object");
+    std::error_code error;
+    const std::uintmax_t size = std::filesystem::file_size(path_, error);
+    if (error) fail("cannot open the file: " + error.message());
+    if (size > most_json_bytes) fail("the file is larger than the limit of 100 MB");
+    std::string text(size, '\0');
+    if (!std::ifstream(path_, std::ios::binary).read(text.data(), std::ssize(text))) {
+      fail("cannot read the file");
+    }
+    try {
+      settings_ = parse_object(text);
+    } catch (const JsonError& damage) {
+      fail(std::string("the file is damaged: ") + damage.what());
+    }
   }
 
   /// Settings that were read from `path` by other means.
@@ -43,28 +55,36 @@ class ModelConfig {
   [[nodiscard]] std::int64_t size(const std::string& key) const {
     const nlohmann::json& value = at(key);
     if (!value.is_number_integer() || value < 1 || value > std::numeric_limits<int>::max()) {
-      fail(key + " is " + value.dump() + ", expected a positive 32-bit integer");
+      fail(key + " is " + brief(value) + ", expected a positive 32-bit integer");
     }
     return value.get<std::int64_t>();
   }
 
   [[nodiscard]] float number(const std::string& key) const {
     const nlohmann::json& value = at(key);
-    if (!value.is_number()) fail(key + " is " + value.dump() + ", expected a number");
+    if (!value.is_number() || std::abs(value.get<double>()) > std::numeric_limits<float>::max()) {
+      fail(key + " is " + brief(value) + ", expected a number that a float can hold");
+    }
     return value.get<float>();
+  }
+
+  [[nodiscard]] float not_negative(const std::string& key) const {
+    const float value = number(key);
+    if (value < 0) fail(key + " is " + brief(at(key)) + ", expected 0 or more");
+    return value;
   }
 
   [[nodiscard]] float positive(const std::string& key) const {
     const float value = number(key);
     if (!std::isnormal(value) || value < 0) {
-      fail(key + " is " + at(key).dump() + ", expected a positive number");
+      fail(key + " is " + brief(at(key)) + ", expected a positive number");
     }
     return value;
   }
 
   [[nodiscard]] std::string text(const std::string& key) const {
     const nlohmann::json& value = at(key);
-    if (!value.is_string()) fail(key + " is " + value.dump() + ", expected a string");
+    if (!value.is_string()) fail(key + " is " + brief(value) + ", expected a string");
     return value.get<std::string>();
   }
 
@@ -79,7 +99,7 @@ class ModelConfig {
 
   /// Refuses a model whose setting is other than the one that the example implements.
   void require(const std::string& key, const nlohmann::json& expected) const {
-    if (at(key) != expected) fail(key + " is " + at(key).dump() + ", expected " + expected.dump());
+    if (at(key) != expected) fail(key + " is " + brief(at(key)) + ", expected " + expected.dump());
   }
 
   [[noreturn]] void fail(const std::string& cause) const {

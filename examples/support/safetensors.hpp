@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -16,6 +17,8 @@
 #include <tuple>
 #include <utility>
 #include <vector>
+
+#include "support/json.hpp"
 
 namespace examples {
 
@@ -31,9 +34,10 @@ class Safetensors {
     if (!file_ || !std::filesystem::is_regular_file(path_)) fail("cannot open the file");
     const std::uint64_t file_size = std::filesystem::file_size(path_);
     const auto header_size = read_array<std::uint64_t>(0, 1).front();
-    if (header_size > std::min(max_header_size, file_size - sizeof header_size)) {
+    if (header_size > file_size - sizeof header_size) {
       fail("the header's size is out of range: the file is cut short, or is not safetensors");
     }
+    if (header_size > most_json_bytes) fail("the header is larger than the limit of 100 MB");
     data_start_ = sizeof header_size + header_size;
     parse_header(read_array<char>(sizeof header_size, header_size));
 
@@ -51,8 +55,7 @@ class Safetensors {
     if (found == entries_.end()) fail("there is no tensor " + name);
     const Entry& entry = found->second;
     if (entry.shape != shape) {
-      fail("tensor " + name + " has shape " + nlohmann::json(entry.shape).dump() + ", expected " +
-           nlohmann::json(shape).dump());
+      fail("tensor " + name + " has shape " + brief(entry.shape) + ", expected " + brief(shape));
     }
     if (entry.type == "F32") return read_elements<float>(name, entry);
     if (entry.type != "BF16") {
@@ -75,36 +78,22 @@ class Safetensors {
     std::uint64_t end = 0;
   };
 
-  static constexpr std::uint64_t max_header_size = 100'000'000;  // the format's own limit
-
   [[noreturn]] void fail(const std::string& cause) const {
     throw std::runtime_error(path_.string() + ": " + cause);
   }
 
-  void parse_header(const std::vector<char>& text) {
-    // The parser would keep the last of two equal names, and say nothing.
-    std::set<std::string> names;
-    const auto check_name = [&](int depth, nlohmann::json::parse_event_t event,
-                                const nlohmann::json& parsed) {
-      const bool is_name = depth == 1 && event == nlohmann::json::parse_event_t::key;
-      if (is_name && !names.insert(parsed.get<std::string>()).second) {
-        fail("the header repeats the name " + parsed.get<std::string>());
-      }
-      return true;
-    };
-    try {
-      const auto header = nlohmann::json::parse(text, check_name);
-      for (const auto& [name, fields] : header.get_ref<const nlohmann::json::object_t&>()) {
-        if (name == "__metadata__") continue;
-        Entry& entry = entries_[name];
-        fields.at("dtype").get_to(entry.type);
-        fields.at("shape").get_to(entry.shape);
-        fields.at("data_offsets").at(0).get_to(entry.begin);
-        fields.at("data_offsets").at(1).get_to(entry.end);
-      }
-    } catch (const nlohmann::json::exception& error) {
-      fail(std::string("the header is damaged: ") + error.what());
+  void parse_header(const std::vector<char>& text) try {
+    const auto header = parse_object({text.data(), text.size()}, {.unique_names = true});
+    for (const auto& [name, fields] : header.get_ref<const nlohmann::json::object_t&>()) {
+      if (name == "__metadata__") continue;
+      const auto offsets = integers(fields.at("data_offsets"));
+      if (offsets.size() != 2) throw JsonError("tensor " + name + " does not have two offsets");
+      entries_[name] = {fields.at("dtype").get<std::string>(), integers(fields.at("shape")),
+                        static_cast<std::uint64_t>(offsets[0]),
+                        static_cast<std::uint64_t>(offsets[1])};
     }
+  } catch (const std::exception& error) {
+    fail(std::string("the header is damaged: ") + error.what());
   }
 
   /// The format gives each byte of the data to exactly one tensor.

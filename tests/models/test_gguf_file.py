@@ -1,7 +1,10 @@
 """GGUF files that the generate example must refuse, on a tiny model."""
 
+import json
+import os
 import struct
 import subprocess
+import tracemalloc
 
 import gguf
 import numpy as np
@@ -64,15 +67,19 @@ def test_other_files_are_refused(refusal, path, text):
     ("after", "skip", "data", "cause"),
     [
         ("GGUF", 0, struct.pack(">I", 3), "big-endian"),
-        ("GGUF", 4, struct.pack("<Q", 2**60), "damaged"),
-        ("GGUF", 12, struct.pack("<Q", 2**60), "damaged"),
+        ("GGUF", 4, struct.pack("<Q", 2**60), f"{2**60} tensors, and the limit is 65536"),
+        ("GGUF", 12, struct.pack("<Q", 2**60), f"{2**60} keys, and the limit is 65536"),
         ("llama.block_count", 0, struct.pack("<I", 77), "77 is not a valid GGUFValueType"),
-        ("tokenizer.ggml.token_type", 8, struct.pack("<Q", 2**60), f"a list of {2**60} items"),
+        ("tokenizer.ggml.token_type", 8, struct.pack("<Q", 2**60), "items in its lists"),
+        ("tokenizer.ggml.token_type", 8, struct.pack("<Q", 2**22), "items in its lists"),
+        ("tokenizer.ggml.token_type", 4, struct.pack("<I", 9), "a list of lists"),
         ("tokenizer.chat_template", 12, b"\xff", "can't decode byte 0xff"),
         (QUERY, 4, struct.pack("<Q", 33), "not a multiple of Q8_0 block size"),
         (QUERY, 20, struct.pack("<I", 999), f"{QUERY} has the unknown type 999"),
         (QUERY, 24, struct.pack("<Q", 0), "overlap"),
         (QUERY, 24, struct.pack("<Q", 2**40), "a size in it is damaged"),
+        (QUERY, 24, struct.pack("<Q", 2**64 - 32), "a size in it is damaged"),
+        (QUERY, 4, struct.pack("<QQ", 2**32, 2**32), f"{2**64} elements in tensor {QUERY}"),
     ],
 )
 def test_damaged_header_is_refused(refusal, path, after, skip, data, cause):
@@ -96,6 +103,10 @@ def test_damaged_header_is_refused(refusal, path, after, skip, data, cause):
         ({"llama.rope.dimension_count": 8}, "rotary_dim is 8, expected 16"),
         ({"llama.rope.scaling.type": "ntk", "llama.rope.scaling.factor": 4.0}, '"ntk", expected'),
         ({"llama.attention.sliding_window": 4}, "use_sliding_window is set"),
+        ({"llama.rope.freq_base": [float("inf")]}, "llama.rope.freq_base is inf"),
+        ({"general.architecture": "x" * 10_000}, "the architecture is 'xxx"),
+        ({"tokenizer.chat_template": 7}, "tokenizer.chat_template is not text"),
+        ({"tokenizer.ggml.eos_token_id": -1}, "eos_token_id is -1, expected one of the 128 tokens"),
         ({"split.count": 2}, "one part of a split model"),
         ({"tokenizer.ggml.tokens": None}, "tokenizer.ggml.tokens is missing"),
         ({"tokenizer.ggml.model": "bert"}, "its kind is 'bert', expected gpt2 or llama"),
@@ -107,6 +118,7 @@ def test_damaged_header_is_refused(refusal, path, after, skip, data, cause):
 def test_bad_values_are_refused(refusal, path, values, cause):
     rewrite(path, values)
     message = refusal(path)
+    assert len(message) < 1000
     assert message.startswith(f"generate: {path}: ")
     assert cause in message
 
@@ -117,6 +129,8 @@ def test_bad_values_are_refused(refusal, path, values, cause):
         (QUERY, None, f"there is no tensor {QUERY}"),
         ("token_embd.weight", None, "there is no matrix token_embd.weight"),
         ("blk.0.attn_q.bias", (np.ones(64, np.float32), None), "attn_q.bias is not supported"),
+        (QUERY, (np.ones([1] * 5, np.float32), None), f"5 axes in tensor {QUERY}"),
+        ("rope_freqs.weight", (np.zeros(8, np.float32), None), "frequency of the rope is not"),
         (QUERY, (np.full((64, 64), np.nan, np.float16), None), "the logits are not finite"),
     ],
 )
@@ -141,6 +155,23 @@ def test_scale_that_is_not_finite_is_refused(refusal, path):
     assert "finite" in message
 
 
+def test_header_beyond_the_limit_is_refused(refusal, path):
+    overwrite(path, 24, struct.pack("<Q", 10**8))
+    os.truncate(path, 2 * 10**8)
+    assert "bytes of header or more, and the limit is 100000000" in refusal(path)
+
+
+def test_lists_take_memory_in_proportion_to_their_bytes(path):
+    rewrite(path, {"numbers": list(range(30_000)), "texts": ["ab"] * 30_000})
+    tracemalloc.start()
+    try:
+        values = GgufFile(path).values
+        assert tracemalloc.get_traced_memory()[1] < 16 * path.stat().st_size
+    finally:
+        tracemalloc.stop()
+    assert (values["numbers"], values["texts"]) == (list(range(30_000)), ["ab"] * 30_000)
+
+
 def test_weights_option_is_refused(refusal, path):
     assert "--weights is for a folder" in refusal(path, "--weights", "int8")
 
@@ -152,3 +183,21 @@ def test_program_checks_the_index_against_the_file(generate_program, path, capfd
         with pytest.raises(subprocess.CalledProcessError, match="status 1"):
             list(cli.replies(generate_program, path, request | {"prompt": [1]}))
         assert cause in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"type": 2**32 + 8}, "4294967304 is not a whole number, or is out of range"),
+        ({"offset": 1e300}, "1e+300 is not a whole number"),
+        ({"shape": [64.5, 64]}, "64.5 is not a whole number"),
+        ({"shape": json.loads("[" * 70 + "]" * 70)}, "deeper than the limit of 64"),
+        ({"offset": 0, "size": "all"}, "overlap"),
+    ],
+)
+def test_damaged_index_is_refused(generate_program, path, capfd, fields, cause):
+    index = GgufFile(path).index()
+    index["tensors"][QUERY] |= fields | ({"size": path.stat().st_size} if "size" in fields else {})
+    with pytest.raises(subprocess.CalledProcessError, match="status 1"):
+        list(cli.replies(generate_program, path, {"gguf": index, "prompt": [1]}))
+    assert cause in capfd.readouterr().err

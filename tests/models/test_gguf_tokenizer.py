@@ -73,3 +73,20 @@ def test_sentence_piece_may_have_no_leading_space():
     tokenizer = sentence_piece(add_space_prefix=False)
     assert tokenizer.tokenize("ab a") == ["<s>", "ab", "▁a"]
     assert tokenizer.decode(tokenizer.encode("ab cé")) == "ab cé"
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"tokens": "abc"}, "tokens is not a list of str"),
+        ({"token_type": ["1"]}, "token_type is not a list of int"),
+        ({"scores": [0.0]}, "scores has 1 items, for 4 tokens"),
+        ({"bos_token_id": 4}, "bos_token_id is 4, expected one of the 4 tokens"),
+        ({"eos_token_id": True}, "eos_token_id is True"),
+        ({"unknown_token_id": -1}, "unknown_token_id is -1"),
+        ({"tokens": [*ROLES, "a" * 257]}, "257 characters, and the limit is 256"),
+    ],
+)
+def test_bad_vocabulary_is_refused(values, cause):
+    with pytest.raises(ValueError, match=cause):
+        tokenizer_of(["a"], **{"model": "llama", "scores": [0.0] * 4} | values)

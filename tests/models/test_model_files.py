@@ -1,6 +1,7 @@
 """The examples' readers, through the MiniLM program, on a tiny model with random weights."""
 
 import json
+import os
 import struct
 import subprocess
 
@@ -68,8 +69,11 @@ def with_words(**fields):
 @pytest.fixture
 def run(minilm_program, tmp_path):
     def run_program(weights=GOOD, config=CONFIG, tokens="[[1, 2, 3], [4]]"):
-        (tmp_path / "model.safetensors").write_bytes(weights)
-        (tmp_path / "config.json").write_text(json.dumps(config))
+        if weights is not None:
+            (tmp_path / "model.safetensors").write_bytes(weights)
+        if config is not None:
+            text = config if isinstance(config, str) else json.dumps(config)
+            (tmp_path / "config.json").write_text(text)
         return subprocess.run(
             [minilm_program, tmp_path], input=tokens, capture_output=True, text=True, check=False
         )
@@ -79,6 +83,7 @@ def run(minilm_program, tmp_path):
 
 def assert_refused(result, *phrases):
     assert (result.returncode, result.stdout) == (1, "")
+    assert len(result.stderr) < 1000
     for phrase in phrases:
         assert phrase in result.stderr
 
@@ -94,6 +99,7 @@ def test_bf16_is_widened_exactly(run):
     assert np.linalg.norm(narrow, axis=1) == pytest.approx([1, 1])
 
 
+DEEP = '{"model_type": ' + "[" * 200_000 + "]" * 200_000 + "}"
 DAMAGED = {
     "empty": (b"", "cut short"),
     "cut in the header": (GOOD[:100], "cut short"),
@@ -103,6 +109,12 @@ DAMAGED = {
     "not JSON": (GOOD[:8] + b"?" + GOOD[9:], "header is damaged"),
     "not an object": (struct.pack("<Q", 2) + b"[]", "header is damaged"),
     "one offset": (with_words(data_offsets=[0]), "header is damaged"),
+    "three offsets": (with_words(data_offsets=[0, 4, 8]), "does not have two offsets"),
+    "fraction": (with_words(shape=[10.5, WIDTH]), "10.5 is not a whole number"),
+    "huge offset": (with_words(data_offsets=[0, 1e300]), "1e+300 is not a whole number"),
+    "shape of no list": (with_words(shape=80), "80 is not a list"),
+    "deep": (struct.pack("<Q", len(DEEP)) + DEEP.encode(), "deeper than the limit of 64"),
+    "many values": (with_words(shape=[0] * 2**20), "more values than the limit"),
     "negative offset": (with_words(data_offsets=[-4, 316]), "outside the file"),
     "reversed offsets": (with_words(data_offsets=[320, 0]), "outside the file"),
     "too many bytes": (with_words(dtype="BF16"), "does not match its shape"),
@@ -133,10 +145,35 @@ def test_damaged_weights_are_refused(run, damage):
         ("hidden_size", "8"),
         ("vocab_size", 2**63),
         ("layer_norm_eps", None),
+        ("layer_norm_eps", -1),
+        ("layer_norm_eps", 1e300),
+        ("hidden_size", [0] * 10_000),
     ],
 )
 def test_bad_settings_are_refused(run, key, value):
     assert_refused(run(config=CONFIG | {key: value}), "config.json", key)
+
+
+def test_settings_that_cannot_be_read_are_refused(run, tmp_path):
+    assert_refused(run(config=DEEP), "config.json", "deeper than the limit of 64")
+    assert_refused(run(config='{"a": 1,\n}'), "config.json", "line 2")
+    os.truncate(tmp_path / "config.json", 10**8 + 1)
+    assert_refused(run(config=None), "config.json", "larger than the limit of 100 MB")
+    (tmp_path / "config.json").unlink()
+    (tmp_path / "config.json").mkdir()
+    assert_refused(run(config=None), "config.json", "cannot open the file")
+
+
+def test_header_beyond_the_limit_is_refused(run, tmp_path):
+    run(struct.pack("<Q", 10**8 + 1))
+    os.truncate(tmp_path / "model.safetensors", 10**8 + 9)
+    assert_refused(run(None), "model.safetensors", "larger than the limit of 100 MB")
+
+
+def test_header_may_have_many_tensors(run):
+    empty = {"dtype": "F32", "shape": [0], "data_offsets": [0, 0]}
+    more = dict.fromkeys(map(str, range(100_000)), empty)
+    assert json.loads(run(with_header(GOOD, lambda header: header.update(more))).stdout)
 
 
 @pytest.mark.parametrize(
