@@ -1,0 +1,132 @@
+// load_weights. What loads can be used, and saves again to the same value.
+#include <kdispatch/conv.hpp>
+#include <kdispatch/stored_weights.hpp>
+#include <optional>
+
+#include "fuzz/use_weights.hpp"
+#include "support/records.hpp"
+
+namespace fuzz::saved_weights {
+
+using kd::detail::RecordHeader;
+using kd::detail::RecordKind;
+using support::Bytes;
+
+RecordHeader header_of(std::span<const std::byte> bytes) {
+  RecordHeader header;
+  std::copy_n(bytes.data(), std::min(bytes.size(), sizeof(header)),
+              reinterpret_cast<std::byte*>(&header));
+  return header;
+}
+
+/// Gives each record, and each part of a joined one, the checksum that it should have.
+void repair(std::span<std::byte> rest) {
+  while (rest.size() >= sizeof(RecordHeader)) {
+    RecordHeader header = header_of(rest);
+    if (header.size < sizeof(header) || header.size > rest.size() || header.size % 32 != 0) return;
+    if (header.description.kind == RecordKind::Joined)
+      repair(rest.first(header.size).subspan(sizeof(header)));
+    header.checksum = kd::detail::record_checksum(rest.data(), header.size);
+    std::memcpy(rest.data(), &header, sizeof(header));
+    rest = rest.subspan(header.size);
+  }
+}
+
+// Each uses the weights, and returns some of their values.
+
+template <class T>
+std::string use(const kd::PackedWeights<T>& weights) {
+  if constexpr (std::same_as<T, std::int8_t>) {
+    multiply_with<std::uint8_t, std::int32_t>(weights);
+    return ends_of<T>(weights);
+  } else if constexpr (std::same_as<T, double>) {
+    multiply_with<T, T>(weights);
+    return ends_of<T>(weights);
+  } else {
+    return ends_of<float>(weights);  // they are multiplied as `Weights`
+  }
+}
+
+std::string use(const kd::QuantizedWeights& weights) { return ends_of<float>(weights); }
+
+std::string use(const kd::Weights& weights) {
+  multiply_with<float, float>(weights);
+  const kd::Weights all = kd::slice_outputs(weights, 0, weights.extent(1));
+  require(all.memory_bytes() == weights.memory_bytes(), "a slice keeps what it was cut from");
+  return ends_of<float>(all);
+}
+
+std::string use(const kd::PackedConvWeights& weights) {
+  const auto [outputs, inputs, height, width] = weights.extents();
+  const Index groups = kd::detail::Access::contents(weights).shape.groups;
+  if (height * width == 0 || !is_small(outputs) || !is_small(groups) ||
+      !is_small(std::max<Index>(groups * inputs, 1) * height * width))
+    return {};
+  const Index side = 8;  // enough for Winograd
+  const std::array extents{Index{1}, groups * inputs, height + side - 1, width + side - 1};
+  const std::vector<float> x(extents[1] * extents[2] * extents[3], 1);
+  std::vector<float> y(outputs * side * side);
+  kd::conv2d(kd::RuntimeDispatcher{{.max_threads = 1}}, kd::view(x.data(), extents), weights,
+             kd::view(y, {1, outputs, side, side}), {.groups = groups});
+  return as_string(std::as_bytes(std::span(y)));
+}
+
+template <class Holder>
+void load_as(std::span<const std::byte> bytes) {
+  std::optional<Holder> weights;
+  try {
+    weights = kd::load_weights<Holder>(bytes);
+  } catch (const kd::Error&) {
+    return;
+  }
+  const Bytes saved = kd::save_weights(*weights);
+  require(saved.size() <= 64 * kd::saved_weights_size(bytes), "weights grow 64 times at most");
+  const support::Guarded copy(saved);
+  const auto again = kd::load_weights<Holder>(copy.bytes);
+  require(use(again) == use(*weights), "weights that are saved again keep their values");
+  require(as_string(kd::save_weights(again)) == as_string(saved), "equal weights give equal bytes");
+}
+
+void run(std::string_view input) {
+  // Zeros make up the size that the header gives, so that an edit of the extents can succeed.
+  std::string text(input);
+  const RecordHeader header = header_of(std::as_bytes(std::span(text)));
+  if (header.size > text.size() && header.size <= 1 << 15) text.resize(header.size);
+  repair(std::as_writable_bytes(std::span(text)));
+  // The checksum that was drawn is free to say how the bytes are aligned.
+  const support::Guarded guarded(std::as_bytes(std::span(text)), header.checksum % 16 / 13 * 2);
+
+  const auto bytes = guarded.bytes;
+  switch (header.description.kind) {
+    case RecordKind::F32: load_as<kd::PackedWeights<float>>(bytes); break;
+    case RecordKind::F64: load_as<kd::PackedWeights<double>>(bytes); break;
+    case RecordKind::BF16: load_as<kd::PackedWeights<kd::bfloat16>>(bytes); break;
+    case RecordKind::F16: load_as<kd::PackedWeights<kd::float16>>(bytes); break;
+    case RecordKind::I8: load_as<kd::PackedWeights<std::int8_t>>(bytes); break;
+    case RecordKind::Quantized: load_as<kd::QuantizedWeights>(bytes); break;
+    default: load_as<kd::PackedConvWeights>(bytes);
+  }
+  load_as<kd::Weights>(bytes);
+}
+
+/// The records that stand for users' files, each part of the joined one, and a small join.
+std::vector<std::string> seeds() {
+  std::vector<std::string> all;
+  for (const auto& file : std::filesystem::directory_iterator(FUZZ_TESTS "/precision/version1")) {
+    for (const Bytes& record : support::records_in(file.path())) all.push_back(as_string(record));
+  }
+  std::ranges::sort(all);
+  const Bytes joined = support::records_in(FUZZ_TESTS "/weights/version2/joined.bin").front();
+  for (auto rest = std::span(joined).subspan(sizeof(RecordHeader)); !rest.empty();) {
+    all.push_back(as_string(rest.first(kd::saved_weights_size(rest))));
+    rest = rest.subspan(all.back().size());
+  }
+  const auto last = kd::load_weights<kd::Weights>(std::as_bytes(std::span(all.back())));
+  all.push_back(as_string(kd::save_weights(kd::join_outputs({last, last}))));
+  all.push_back(as_string(kd::save_weights(kd::Weights())));
+  return all;
+}
+
+const Registered target({"saved_weights", Input::Binary, seeds, run});
+
+}  // namespace fuzz::saved_weights

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <array>
+#include <kdispatch/dispatcher.hpp>
+#include <sstream>
+#include <variant>
+
+#include "fuzz/target.hpp"
+
+namespace fuzz {
+
+namespace kd = kdispatch;
+
+/// Plans the problem and prints the plan, as a call with KDISPATCH_VERBOSE does. Any number picks
+/// a machine, so that the findings do not depend on this one.
+inline void plan(const kd::RuntimeDispatcher& dispatcher, const kd::TunableProblem& problem,
+                 std::size_t number) {
+  kd::detail::Call call(dispatcher);
+  call.machine = {.threads = std::array{1, 6, 192}[number % 3],
+                  .l2_bytes = kd::Index{512} << (number % 2 == 0 ? 10 : 12),
+                  .isa = static_cast<kd::Isa>(number % kd::detail::isa_names.size())};
+  std::ostringstream line;
+  std::visit([&](const auto& one) { line << one << call.plan(one); }, problem);
+}
+
+}  // namespace fuzz
