@@ -112,6 +112,9 @@ endforeach()
 if(KDISPATCH_BUILD_TUNE)
   add_subdirectory(tune)
 endif()
+if(KDISPATCH_BUILD_TUNE AND KDISPATCH_BUILD_EXAMPLES)
+  add_subdirectory(fuzz)
+endif()
 
 # Each public header compiles alone.
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include"

@@ -147,7 +147,10 @@ class TableReader {
     if (is_blank(line)) return;
     if (is_comment(line)) {
       std::string_view after = start;
-      const auto header = header_is_comment_ ? take_header(after, true) : std::nullopt;
+      // A quote that is left open would have each comment read those after it.
+      std::string_view own = line.substr(line.find_first_of("#/") + 1);
+      const bool may_be_header = header_is_comment_ && take_row(own, separator_);
+      const auto header = may_be_header ? take_header(after, true) : std::nullopt;
       if (!header || (separator_ == ' ' && has_rows_ && header->size() != columns_.size()))
         return found_.pass_over(line_, "a comment", line);
       text = after;

@@ -13,6 +13,7 @@
 #include <iostream>
 #include <optional>
 #include <span>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -21,6 +22,7 @@
 #include "generate/folder.hpp"
 #include "generate/gguf.hpp"
 #include "generate/scheduler.hpp"
+#include "support/json.hpp"
 
 namespace generate = examples::generate;
 
@@ -192,7 +194,10 @@ int main(int argc, char** argv) try {
               << '\n';
     return 2;
   }
-  serve(argv[1], nlohmann::json::parse(std::cin).get<Request>());
+  std::ostringstream request;
+  request << std::cin.rdbuf();
+  // Each token of a prompt is a value.
+  serve(argv[1], examples::parse_object(request.str(), {.most_values = SIZE_MAX}).get<Request>());
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "generate: " << error.what() << '\n';

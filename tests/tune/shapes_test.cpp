@@ -191,6 +191,14 @@ TEST(Shapes, ALogsOtherOutputIsCountedAfterTenLines) {
   EXPECT_EQ(notes.back(), "up to line 26: passed over other output: 15 more");
 }
 
+// If each comment were read on into the next ones, this would take minutes.
+TEST(Shapes, AQuoteInACommentEndsWithItsLine) {
+  std::string text = "# m,n,k\n1,2,3\n";
+  for (int line = 0; line < 20000; ++line) text += "#x\",\"\n";
+  EXPECT_EQ(tuner::parse_shapes(text + "# k,n,m\n4,5,6\n"),
+            (Problems{kd::MatmulProblem{1, 2, 3}, kd::MatmulProblem{6, 5, 4}}));
+}
+
 TEST(Shapes, Utf16KeepsItsLetters) {
   for (const int high : {0, 1}) {
     std::string bytes;
