@@ -1,59 +1,38 @@
 // Reading a whole file within a limit, and replacing one atomically.
 #pragma once
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <atomic>
-#include <cerrno>
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
 #include <system_error>
 
 #include "kdispatch/detail/base/fail.hpp"
+#include "kdispatch/tune/posix_file.hpp"
+#include "kdispatch/tune/windows_file.hpp"
 
 namespace kdispatch::detail {
 
 [[noreturn]] inline void fail_on_file(const std::filesystem::path& path, const char* action,
-                                      int code = errno) {
-  fail(path.string(), ": cannot ", action, " it: ", std::generic_category().message(code));
+                                      std::error_code cause = last_file_error()) {
+  fail(path_text(path), ": cannot ", action, " it: ", cause.message());
 }
 
-class Descriptor {
- public:
-  Descriptor(const std::filesystem::path& path, int flags)
-      : number_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (is_open()) ::close(number_);
-  }
-
-  bool is_open() const { return number_ >= 0; }
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
-
 inline std::string read_file(const std::filesystem::path& path, std::size_t most_mib) {
-  const Descriptor file(path, O_RDONLY);
-  struct stat status {};
-  if (!file.is_open() || ::fstat(file.number(), &status) != 0) fail_on_file(path, "read");
+  const File file(path);
+  if (!file.is_open()) fail_on_file(path, "read");
+  const auto size = static_cast<std::size_t>(file.size());
   std::string text;
   std::string block(std::size_t{1} << 16, '\0');
   // A pipe has no size, so what was read counts too.
-  while (static_cast<std::size_t>(status.st_size) <= most_mib << 20 && text.size() <= most_mib
-                                                                                          << 20) {
-    const ssize_t count = ::read(file.number(), block.data(), block.size());
+  while (size <= most_mib << 20 && text.size() <= most_mib << 20) {
+    const std::int64_t count = file.read_some(block);
     if (count == 0) return text;
-    if (count > 0) text.append(block, 0, static_cast<std::size_t>(count));
-    if (count < 0 && errno != EINTR) fail_on_file(path, "read");
+    if (count < 0) fail_on_file(path, "read");
+    text.append(block, 0, static_cast<std::size_t>(count));
   }
-  fail(path.string(), ": the file is larger than the limit of ", most_mib, " MiB");
+  fail(path_text(path), ": the file is larger than the limit of ", most_mib, " MiB");
 }
 
 /// The file that writing to `path` replaces, at the end of any symbolic links. Throws unless it can
@@ -63,52 +42,52 @@ inline std::filesystem::path writable_target(const std::filesystem::path& path) 
   std::error_code ignored;
   fs::path target = fs::path(".") / path;
   for (int links = 0; fs::is_symlink(target, ignored); ++links) {
-    if (links == 40) fail_on_file(path, "write", ELOOP);
+    if (links == 40)
+      fail_on_file(path, "write", std::make_error_code(std::errc::too_many_symbolic_link_levels));
     target = target.parent_path() / fs::read_symlink(target, ignored);
   }
   if (fs::exists(target, ignored)) {
-    if (!fs::is_regular_file(target, ignored)) fail(path.string(), ": it is not a regular file");
-    if (::access(target.c_str(), W_OK) != 0) fail_on_file(path, "write");
+    if (!fs::is_regular_file(target, ignored)) fail(path_text(path), ": it is not a regular file");
+    if (!may_write(target)) fail_on_file(path, "write");
   }
-  if (::access((target.parent_path() / "").c_str(), W_OK) != 0) fail_on_file(path, "write");
+  if (!may_write(target.parent_path() / ".")) fail_on_file(path, "write");
   return target;
 }
 
-inline bool write_all(const Descriptor& file, std::string_view text) {
+/// Makes a file that is to replace `target`. It is closed on return, or Windows could not move it.
+inline std::error_code write_draft(const std::filesystem::path& draft, std::string_view text,
+                                   const std::filesystem::path& target) {
+  const File file(draft, true);
+  if (!file.is_open() || !file.take_permissions_of(target)) return last_file_error();
   while (!text.empty()) {
-    const ssize_t count = ::write(file.number(), text.data(), text.size());
-    if (count < 0 && errno != EINTR) return false;
-    if (count > 0) text.remove_prefix(static_cast<std::size_t>(count));
+    const std::int64_t count = file.write_some(text);
+    if (count < 0) return last_file_error();
+    text.remove_prefix(static_cast<std::size_t>(count));
   }
-  return true;
+  return file.flush() ? std::error_code() : last_file_error();
 }
 
 /// Replaces the file by `make_text()`, which may read it: other writers wait meanwhile.
 template <class MakeText>
 void replace_file(const std::filesystem::path& path, const MakeText& make_text) {
   const std::filesystem::path target = writable_target(path);
-  const Descriptor folder(target.parent_path(), O_RDONLY);
-  (void)::flock(folder.number(), LOCK_EX);  // some network file systems have no locks
+  const LockedFolder folder(target.parent_path());
   const std::string text = make_text();
 
   static std::atomic<unsigned> drafts{0};
   for (;;) {
     const std::filesystem::path draft =
         target.parent_path() /
-        (".kdispatch-" + std::to_string(::getpid()) + '-' + std::to_string(drafts++));
-    const Descriptor file(draft, O_WRONLY | O_CREAT | O_EXCL);
-    if (!file.is_open() && errno == EEXIST) continue;
-    if (!file.is_open()) fail_on_file(path, "write");
-    struct stat old {};
-    const bool is_new = ::stat(target.c_str(), &old) != 0;
-    if ((is_new || ::fchmod(file.number(), old.st_mode & 0777) == 0) && write_all(file, text) &&
-        ::fsync(file.number()) == 0 && ::rename(draft.c_str(), target.c_str()) == 0) {
-      (void)::fsync(folder.number());
-      return;
+        (".kdispatch-" + std::to_string(process_number()) + '-' + std::to_string(drafts++));
+    std::error_code cause = write_draft(draft, text, target);
+    if (cause == std::errc::file_exists) continue;
+    if (!cause) {
+      if (folder.move_over(draft, target)) return;
+      cause = last_file_error();
     }
-    const int code = errno;
-    (void)::unlink(draft.c_str());
-    fail_on_file(path, "write", code);
+    std::error_code ignored;
+    std::filesystem::remove(draft, ignored);
+    fail_on_file(path, "write", cause);
   }
 }
 

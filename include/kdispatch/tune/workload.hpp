@@ -47,7 +47,7 @@ Workload workload_of(const std::shared_ptr<T>& output, Index count, Run run) {
             // Sums over a prime number of bins, so that every element counts and little is kept.
             std::vector<double> bins(std::min<Index>(count, 65521));
             for (Index first = 0; first < count; first += std::ssize(bins)) {
-              for (Index i = 0; i < std::min(std::ssize(bins), count - first); ++i)
+              for (Index i = 0; i < std::min<Index>(std::ssize(bins), count - first); ++i)
                 bins[i] += output.get()[first + i];
             }
             return bins;
@@ -158,8 +158,8 @@ inline Workload workload_for(const ConvProblem& p) {
 inline bool agree(const std::vector<double>& found, const std::vector<double>& expected) {
   double largest = 0;
   for (const double value : expected) largest = std::max(largest, std::abs(value));
-  return std::ranges::equal(found, expected,
-                            [&](double x, double y) { return std::abs(x - y) <= 5e-4 * largest; });
+  return std::equal(found.begin(), found.end(), expected.begin(), expected.end(),
+                    [&](double x, double y) { return std::abs(x - y) <= 5e-4 * largest; });
 }
 
 }  // namespace kdispatch::detail

@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include "kdispatch/detail/base/compilers.hpp"
 #include "kdispatch/index.hpp"
 
 namespace kdispatch::detail {

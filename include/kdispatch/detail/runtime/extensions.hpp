@@ -1,14 +1,13 @@
 // The optional instructions that the low-precision kernels use where the CPU has them.
 #pragma once
 
-#include <array>
-
 #include "kdispatch/config/machine.hpp"
+#include "kdispatch/detail/runtime/cpuid.hpp"
 
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
-#elif defined(__x86_64__) || defined(__i386__)
-#define KDISPATCH_HAS_CPUID
+#elif defined(__APPLE__)
+#include "kdispatch/detail/runtime/apple.hpp"
 #endif
 
 namespace kdispatch::detail {
@@ -19,17 +18,19 @@ struct Extensions {
   bool bfloat16_dot = false;
 };
 
+/// `number(name)` asks `sysctl`. macOS 11 has no name for the dot product, which Apple's cores
+/// gained together with FHM.
+template <class Number>
+Extensions apple_extensions(const Number& number) {
+  return {number("hw.optional.arm.FEAT_DotProd") != 0 || number("hw.optional.armv8_2_fhm") != 0,
+          number("hw.optional.arm.FEAT_I8MM") != 0, number("hw.optional.arm.FEAT_BF16") != 0};
+}
+
 #ifdef KDISPATCH_HAS_CPUID
-#undef KDISPATCH_HAS_CPUID
 /// For a CPU with AVX2, which has this leaf of `cpuid`.
 inline Extensions find_extensions(Isa isa) {
-  const auto features = [](unsigned subleaf) {
-    std::array<unsigned, 4> found{7, 0, subleaf, 0};
-    asm("cpuid" : "+a"(found[0]), "=b"(found[1]), "+c"(found[2]), "=d"(found[3]));
-    return found;
-  };
-  const std::array<unsigned, 4> basic = features(0);
-  const unsigned more = basic[0] > 0 ? features(1)[0] : 0;
+  const auto basic = cpuid_leaf(7);
+  const unsigned more = basic[0] > 0 ? cpuid_leaf(7, 1)[0] : 0;
   const auto has = [](unsigned bits, int bit) { return (bits >> bit & 1) != 0; };
 #ifdef KDISPATCH_WITH_AVX512_BF16
   const bool pays = KDISPATCH_WITH_AVX512_BF16 != 0;
@@ -43,6 +44,10 @@ inline Extensions find_extensions(Isa isa) {
 inline Extensions find_extensions(Isa /*isa*/) {
   const auto has = [](auto word, int bit) { return (getauxval(word) >> bit & 1) != 0; };
   return {has(AT_HWCAP, 20), has(AT_HWCAP2, 13), has(AT_HWCAP2, 14)};
+}
+#elif defined(__APPLE__)
+inline Extensions find_extensions(Isa /*isa*/) {
+  return apple_extensions([](const char* name) { return apple_number(sysctlbyname, name); });
 }
 #else
 /// Where nothing can be asked, the build's own flags tell.

@@ -1,5 +1,4 @@
-// The only file that asks the operating system about the computer. Cold functions compile
-// sooner.
+// Asks the operating system about the computer. Cold functions compile sooner.
 #pragma once
 
 #include <algorithm>
@@ -8,18 +7,22 @@
 #include <string>
 #include <string_view>
 
-#if __has_include(<unistd.h>)
+#if !defined(_WIN32) && __has_include(<unistd.h>)
 #include <unistd.h>
 #endif
 #if defined(__linux__)
 #include <sched.h>
-#elif defined(__APPLE__)
-#include <sys/sysctl.h>
 #endif
 
 #include "kdispatch/config/machine.hpp"
 #include "kdispatch/detail/base/arithmetic.hpp"
 #include "kdispatch/detail/base/environment.hpp"
+
+#if defined(__APPLE__)
+#include "kdispatch/detail/runtime/apple.hpp"
+#elif defined(_WIN32)
+#include "kdispatch/detail/runtime/windows.hpp"
+#endif
 
 namespace kdispatch::detail {
 
@@ -72,7 +75,9 @@ inline Index leading_number(const std::string& text) {
 
 [[gnu::cold]] inline int usable_cpus() {
   Index cpus = 1;
-#ifdef _SC_NPROCESSORS_ONLN
+#if defined(_WIN32)
+  cpus = windows_cpus();
+#elif defined(_SC_NPROCESSORS_ONLN)
   cpus = sysconf(_SC_NPROCESSORS_ONLN);
 #endif
 #if defined(__linux__)
@@ -96,9 +101,9 @@ inline Index leading_number(const std::string& text) {
     }
   }
 #elif defined(__APPLE__)
-  const std::string name = "hw.l" + std::to_string(level) + (level == 1 ? "d" : "") + "cachesize";
-  std::size_t size = sizeof(bytes);
-  if (sysctlbyname(name.c_str(), &bytes, &size, nullptr, 0) != 0) bytes = 0;
+  bytes = apple_cache_bytes(sysctlbyname, level);
+#elif defined(_WIN32)
+  bytes = windows_cache_bytes(level);
 #endif
   return bytes >= Index{16} << 10 ? bytes : fallback;
 }
@@ -120,9 +125,9 @@ inline std::string cpu_model() {
     model = "implementer " + listed_value(info, "CPU implementer") + " part " + part;
   }
 #elif defined(__APPLE__)
-  char name[256] = {};
-  std::size_t size = sizeof(name) - 1;
-  if (sysctlbyname("machdep.cpu.brand_string", name, &size, nullptr, 0) == 0) model = name;
+  model = apple_cpu_model(sysctlbyname);
+#elif defined(_WIN32)
+  model = windows_cpu_model();
 #endif
   return model.empty() ? "unknown" : model;
 }

@@ -1,0 +1,44 @@
+#pragma once
+
+#if defined(__MINGW32__) && !defined(__clang__)
+#include "kdispatch/detail/runtime/win32.hpp"
+#endif
+
+namespace kdispatch::detail {
+
+/// The calling thread's own `T`, which ends with the thread. Null in a static or thread-local
+/// destructor that outlives it.
+template <class T>
+T* per_thread() {
+#if defined(__MINGW32__) && !defined(__clang__)
+  // MinGW's GCC frees thread-local variables before it runs their destructors. So the object lies
+  // on the heap, in a cell that Windows keeps, and the destructor reads nothing of its own.
+  static const win32::Dword cell = win32::new_thread_cell();
+  static char gone;
+  struct Owner {
+    ~Owner() {
+      T* const own = static_cast<T*>(win32::thread_cell(cell));
+      win32::set_thread_cell(cell, &gone);
+      delete own;
+    }
+  };
+  if (cell == ~win32::Dword{0}) return nullptr;  // the process has used up its cells
+  void* own = win32::thread_cell(cell);
+  if (own == nullptr) {
+    own = new T;
+    win32::set_thread_cell(cell, own);
+    thread_local const Owner owner;
+  }
+  return own != &gone ? static_cast<T*>(own) : nullptr;
+#else
+  thread_local bool gone = false;
+  struct Own : T {
+    ~Own() { gone = true; }
+  };
+  if (gone) return nullptr;
+  thread_local Own own;
+  return &own;
+#endif
+}
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,94 @@
+// What files.hpp needs of a POSIX system. After a failure, `last_file_error` has the cause.
+#pragma once
+
+#ifndef _WIN32
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+namespace kdispatch::detail {
+
+inline std::error_code last_file_error() { return {errno, std::generic_category()}; }
+inline std::string path_text(const std::filesystem::path& path) { return path.native(); }
+inline std::int64_t process_number() { return ::getpid(); }
+inline bool may_write(const std::filesystem::path& path) {
+  return ::access(path.c_str(), W_OK) == 0;
+}
+
+class File {
+ public:
+  /// To read it or, if `is_new`, to make and write one that does not exist yet.
+  explicit File(const std::filesystem::path& path, bool is_new = false)
+      : number_(::open(path.c_str(), (is_new ? O_WRONLY | O_CREAT | O_EXCL : O_RDONLY) | O_CLOEXEC,
+                       0666)) {}
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() {
+    if (is_open()) ::close(number_);
+  }
+
+  bool is_open() const { return number_ >= 0; }
+
+  /// 0 if it has none.
+  std::int64_t size() const {
+    struct stat status {};
+    return ::fstat(number_, &status) == 0 ? status.st_size : 0;
+  }
+
+  /// The bytes that were moved, or -1.
+  std::int64_t read_some(std::span<char> to) const {
+    return uninterrupted([&] { return ::read(number_, to.data(), to.size()); });
+  }
+  std::int64_t write_some(std::string_view text) const {
+    return uninterrupted([&] { return ::write(number_, text.data(), text.size()); });
+  }
+
+  bool take_permissions_of(const std::filesystem::path& other) const {
+    struct stat status {};
+    return ::stat(other.c_str(), &status) != 0 || ::fchmod(number_, status.st_mode & 0777) == 0;
+  }
+
+  bool flush() const { return ::fsync(number_) == 0; }
+
+ private:
+  friend class LockedFolder;
+
+  template <class Call>
+  static std::int64_t uninterrupted(const Call& call) {
+    for (;;) {
+      const std::int64_t count = call();
+      if (count >= 0 || errno != EINTR) return count;
+    }
+  }
+
+  int number_;
+};
+
+/// Other writers of the folder wait while it lives.
+class LockedFolder {
+ public:
+  explicit LockedFolder(const std::filesystem::path& path) : folder_(path) {
+    (void)::flock(folder_.number_, LOCK_EX);  // some network file systems have no locks
+  }
+
+  bool move_over(const std::filesystem::path& from, const std::filesystem::path& to) const {
+    if (::rename(from.c_str(), to.c_str()) != 0) return false;
+    (void)folder_.flush();
+    return true;
+  }
+
+ private:
+  File folder_;
+};
+
+}  // namespace kdispatch::detail
+#endif
