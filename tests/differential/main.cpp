@@ -1,10 +1,9 @@
 // Runs random problems, each under a few random configs, and prints how near each op came to its
 // error bound. Problem i has the seed FIRST_SEED + i, so any one can be run alone.
-#include <unistd.h>
-
 #include <algorithm>
 #include <charconv>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <iomanip>
 #include <iostream>
@@ -13,6 +12,7 @@
 #include <map>
 
 #include "differential/problem.hpp"
+#include "support/threads.hpp"
 
 namespace {
 
@@ -37,9 +37,15 @@ std::string current_seed;
 
 /// A touch of a guard page ends the program, so say which problem did it.
 void report_seed(int signal) {
-  [[maybe_unused]] const auto written =
-      write(STDERR_FILENO, current_seed.data(), current_seed.size());
+  (void)std::fputs(current_seed.c_str(), stderr);
   std::signal(signal, SIG_DFL);
+}
+
+/// Without oneTBB, only a pool gives a call threads.
+Verdict run_once(const Problem& problem, const kdispatch::Config& config) {
+  if (KDISPATCH_WITH_TBB != 0) return problem.run(config);
+  static support::Threads pool;
+  return problem.run_on(kdispatch::RuntimeDispatcher{config}.on(pool));
 }
 
 /// Returns the number of wrong results.
@@ -61,7 +67,7 @@ std::uint64_t run_problems(std::uint64_t count, std::uint64_t first_seed) {
     ++tally.problems;
     for (int i = 0; i < configs_per_problem; ++i) {
       const kdispatch::Config config = draw_config(random);
-      const Verdict verdict = problem.run(config);
+      const Verdict verdict = run_once(problem, config);
       tally.worst_ratio = std::max(tally.worst_ratio, verdict.worst_ratio);
       if (verdict.fault.empty()) continue;
       ++tally.faults;

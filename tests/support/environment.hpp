@@ -18,7 +18,11 @@ class ScopedVariable {
   ScopedVariable& operator=(const ScopedVariable&) = delete;
 
   void set(const char* value) const {
+#ifdef _WIN32
+    _putenv_s(name_, value != nullptr ? value : "");
+#else
     value != nullptr ? setenv(name_, value, 1) : unsetenv(name_);
+#endif
   }
 
  private:

@@ -1,15 +1,13 @@
 #pragma once
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
-#include <new>
 #include <span>
 #include <utility>
 #include <vector>
+
+#include "support/pages.hpp"
 
 namespace support {
 
@@ -22,15 +20,13 @@ inline constexpr unsigned char poison = 0xFF;
 class GuardedMemory {
  public:
   explicit GuardedMemory(std::size_t bytes) : size_((bytes + page_ - 1) / page_ * page_) {
-    void* const start =
-        mmap(nullptr, size_ + 2 * page_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED) throw std::bad_alloc();
-    data_ = static_cast<unsigned char*>(start) + page_;
-    if (size_ > 0 && mprotect(data_, size_, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
+    data_ = static_cast<unsigned char*>(map_pages(size_ + 2 * page_)) + page_;
+    forbid_pages(data_ - page_, page_);
+    forbid_pages(data_ + size_, page_);
     std::memset(data_, poison, size_);
   }
   ~GuardedMemory() {
-    if (data_ != nullptr) munmap(data_ - page_, size_ + 2 * page_);
+    if (data_ != nullptr) unmap_pages(data_ - page_, size_ + 2 * page_);
   }
   GuardedMemory(GuardedMemory&& other) noexcept
       : size_(other.size_), data_(std::exchange(other.data_, nullptr)) {}
@@ -45,7 +41,7 @@ class GuardedMemory {
   }
 
  private:
-  std::size_t page_ = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  std::size_t page_ = page_bytes();
   std::size_t size_;
   unsigned char* data_ = nullptr;
 };

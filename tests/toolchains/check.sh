@@ -12,7 +12,7 @@ build=$main_build
 source "$root/cmake/setup.sh"
 
 names=(neon no_avx avx512 clang sanitizers current unoptimised native sapphire_rapids headers
-  benchmarks)
+  benchmarks windows libcxx macos)
 sanitize=('-fsanitize=address,undefined' -fno-sanitize-recover=all)
 quick=false
 
@@ -43,6 +43,9 @@ run_unoptimised() {
     "$root"/tests/differential/*.cpp -lhwy -ltbb -lopenblas -o "$build/unoptimised"
   "$build/unoptimised" 1000 0
 }
+
+# shellcheck source=tests/toolchains/platforms.sh
+source "$here/platforms.sh"
 
 check_neon() {
   need_packages "${test_packages[@]}" g++-aarch64-linux-gnu qemu-user
@@ -129,11 +132,7 @@ check_sanitizers() {
 check_current() {
   need_packages "${test_packages[@]}"
   local prefix=$main_build/toolchains/conda-forge
-  if [[ ! -d $prefix/conda-meta ]]; then
-    command -v micromamba >/dev/null || fail "the check 'current' needs micromamba"
-    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-      libhwy tbb-devel openblas
-  fi
+  need_conda_packages "$prefix" libhwy tbb-devel openblas
   configure_tests -DCMAKE_PREFIX_PATH="$prefix" \
     -DCMAKE_EXE_LINKER_FLAGS="-L'$prefix/lib' -Wl,-rpath,'$prefix/lib'"
   run_suites differential robustness unit header_only precision weights

@@ -1,0 +1,10 @@
+// For the toolchains that only compile: it instantiates every op, the tuner and its file.
+#include <kdispatch/tune.hpp>
+#include <kdispatch/tuning_file.hpp>
+
+#include "differential/problem.cpp"  // NOLINT(bugprone-suspicious-include)
+
+void tune_and_save(const kdispatch::TunableProblem& problem, const std::filesystem::path& path) {
+  kdispatch::tune(problem);
+  kdispatch::save_tuning(path, {}, kdispatch::calibrate());
+}
