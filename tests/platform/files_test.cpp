@@ -93,7 +93,7 @@ TEST_F(Files, SavedWeightsComeBackByteForByte) {
   std::vector<std::int8_t> codes(256);
   for (int i = 0; i < 256; ++i) codes[i] = static_cast<std::int8_t>(i);
   const auto saved = kd::save_weights(kd::pack_weights(kd::view(codes, {16, 16})));
-  const std::string text(reinterpret_cast<const char*>(saved.data()), saved.size());
+  std::string text(reinterpret_cast<const char*>(saved.data()), saved.size());
   kd::detail::replace_file(path, [&] { return text; });
   EXPECT_EQ(fs::file_size(path), saved.size());
   const std::string read = kd::detail::read_file(path, 1);

@@ -45,16 +45,16 @@ windows_suites() {
   local cross=(--toolchain "$here/windows/mingw.cmake" -DCMAKE_FIND_ROOT_PATH="$prefix")
   install_googletest "$prefix" "${cross[@]}"
   configure_tests "${cross[@]}" -DKDISPATCH_WITH_TBB=OFF -DKDISPATCH_WITH_BLAS=OFF \
-    -DKDISPATCH_BUILD_TUNE=OFF
+    -DKDISPATCH_BUILD_TUNE=OFF -DCMAKE_DISABLE_FIND_PACKAGE_OpenMP=ON
   run_suites differential pools precision weights
   # Wine then spoils freed memory.
   WINEDEBUG=-all,warn+heap run_suites platform
 }
 
-# Takes a compiler and its flags. It is a user's own line: header-only, and not optimised.
+# Takes a compiler, its flags and sources. It is a user's own line: header-only, and not optimised.
 windows_plain_line() {
-  "$@" "${strict[@]}" -DKDISPATCH_WITH_TBB=0 -isystem "$prefix/include" -static \
-    "$root"/tests/differential/*.cpp -L"$prefix/lib" -lhwy -o "$build/plain.exe"
+  "$@" "${strict[@]}" -DKDISPATCH_WITH_TBB=0 -isystem "$prefix/include" -static -L"$prefix/lib" \
+    -lhwy -o "$build/plain.exe"
   local target
   for target in avx2 avx512; do
     KDISPATCH_TARGET=$target wine "$build/plain.exe" 300 0 || (($? == 77))
@@ -65,7 +65,8 @@ windows_with_clang() {
   local gcc
   gcc=$(dirname "$("$mingw" -print-libgcc-file-name)")
   windows_plain_line clang++ --target=x86_64-w64-mingw32 -fuse-ld=lld -pthread -L"$gcc" \
-    -isystem "$gcc/include/c++" -isystem "$gcc/include/c++/x86_64-w64-mingw32"
+    -isystem "$gcc/include/c++" -isystem "$gcc/include/c++/x86_64-w64-mingw32" \
+    "$root"/tests/differential/*.cpp
 }
 
 windows_refusals() {
@@ -99,7 +100,8 @@ check_windows() {
   "$mingw" -O2 -I"$prefix/include" -c "$here/windows/highway.cpp" -o "$prefix/highway.o"
   x86_64-w64-mingw32-ar rcs "$prefix/lib/libhwy.a" "$prefix/highway.o"
   with_wine windows_suites
-  with_wine windows_plain_line "$mingw" -Wa,-mbig-obj
+  # Every op in one unoptimised file would be too much for the assembler.
+  with_wine windows_plain_line "$mingw" "$here/windows/layer.cpp"
   with_wine windows_with_clang
   with_wine windows_refusals
   windows_with_clang_cl
