@@ -15,4 +15,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Nothing that is installed has to be built.
 set(CMAKE_SKIP_INSTALL_ALL_DEPENDENCY ON)
 
-add_compile_options("$<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-Wall;-Wextra>")
+# To clang-cl, -Wall means every warning that there is.
+if(MSVC)
+  add_compile_options(/W4)
+else()
+  add_compile_options("$<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-Wall;-Wextra>")
+endif()

@@ -68,6 +68,15 @@ need_python_packages() {
   fi
 }
 
+# Takes a prefix, and installs the named packages of conda-forge there, unless it is filled already.
+need_conda_packages() {
+  [[ ! -d $1/conda-meta ]] || return 0
+  command -v micromamba >/dev/null ||
+    fail "micromamba was not found. It is needed to install from conda-forge: ${*:2}"
+  say "installing into $1: ${*:2}"
+  micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
+}
+
 # Configures build/ with the given options, and shows CMake's output only if that fails.
 configure() {
   command -v cmake >/dev/null || fail_naming_packages "cmake was not found"

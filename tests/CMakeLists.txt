@@ -67,6 +67,14 @@ target_link_libraries(kdispatch_gguf_tensor PRIVATE kdispatch::compiled)
 target_compile_options(kdispatch_gguf_tensor PRIVATE -O0)
 add_dependencies(kdispatch_tests kdispatch_gguf_tensor)
 
+# What differs between operating systems. With no operator new of its own, it tests the real one.
+find_package(nlohmann_json 3 QUIET)
+if(nlohmann_json_FOUND)
+  kdispatch_add_suite(platform kdispatch::compiled nlohmann_json::nlohmann_json GTest::gtest_main)
+  target_compile_options(kdispatch_platform_tests PRIVATE -O0)
+  add_test(NAME platform COMMAND kdispatch_platform_tests)
+endif()
+
 # These two call oneTBB themselves.
 if(KDISPATCH_WITH_TBB)
   kdispatch_add_suite(unit kdispatch::compiled $<TARGET_NAME_IF_EXISTS:GTest::gmock>)

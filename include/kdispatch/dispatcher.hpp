@@ -54,7 +54,10 @@ class Dispatcher : public detail::DispatcherTag {
   friend class Dispatcher;
   friend struct detail::Access;
 
-  [[no_unique_address]] Pool pool_{};
+#if __has_cpp_attribute(no_unique_address)  // clang-cl lacks it
+  [[no_unique_address]]
+#endif
+  Pool pool_{};
 };
 
 /// The same planner, for a config that is known only when running.

@@ -11,7 +11,8 @@ namespace differential {
 /// A code is the nearest to the element over the row's scale, which is exact as a float.
 struct QuantizedRow {
   explicit QuantizedRow(Values row) : codes(std::move(row)) {
-    const bool finite = std::ranges::all_of(codes, [](double x) { return std::isfinite(x); });
+    const bool finite =
+        std::all_of(codes.begin(), codes.end(), [](double x) { return std::isfinite(x); });
     scale = finite ? static_cast<float>(largest_magnitude(codes) / 127) : not_a_number;
     for (double& code : codes)
       code = scale > 0

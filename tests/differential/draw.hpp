@@ -1,8 +1,6 @@
 // Draws the operands of one problem, and describes them as it goes.
 #pragma once
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -10,6 +8,7 @@
 #include <utility>
 
 #include "differential/problem.hpp"
+#include "support/pages.hpp"
 #include "support/reference.hpp"
 #include "support/tensor.hpp"
 
@@ -175,14 +174,9 @@ class Draw {
       first -= std::min<Index>(strides[i], 0) * (near.extents()[i] - 1);
     }
     const std::size_t bytes = span * sizeof(T);
-    void* const start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (start == MAP_FAILED) throw std::bad_alloc();
-    const std::shared_ptr<void> mapping(start, [bytes](void* at) { munmap(at, bytes); });
+    void* const start = map_pages(bytes);
+    const std::shared_ptr<void> mapping(start, [bytes](void* at) { unmap_pages(at, bytes); });
     problem_.mappings.push_back(mapping);
-#ifdef MADV_NOHUGEPAGE
-    madvise(start, bytes, MADV_NOHUGEPAGE);
-#endif
     const kd::View<T, Rank> far(static_cast<T*>(start) + first, near.extents(), strides);
     assign(far, values_of(near));
     return far;

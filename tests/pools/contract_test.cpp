@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <kdispatch/kdispatch.hpp>
-#include <latch>
 #include <limits>
 #include <stdexcept>
 #include <vector>
@@ -263,7 +262,8 @@ bool visits_each_once(Pool& pool, int total) {
               [&](std::size_t offset, std::size_t count) {
                 for (std::size_t i = offset; i < offset + count; ++i) ++visits.at(i);
               });
-  return std::ranges::all_of(visits, [](const std::atomic<int>& count) { return count == 1; });
+  return std::all_of(visits.begin(), visits.end(),
+                     [](const std::atomic<int>& count) { return count == 1; });
 }
 
 // Past 128 threads some share a run of tasks, and past 256 they claim several tasks at once.
@@ -288,12 +288,13 @@ TEST(Tasks, AStalledThreadHoldsOnlyTheOneThatItIsIn) {
   for (const int size : {2, 4}) {
     Threads pool(size);
     const int total = 16 * size;
-    std::latch others(total - 1);
+    std::atomic<int> others = total - 1;  // MinGW's std::latch can sleep for ever
     std::atomic<bool> stalled = false;
     kd::par_for(kd::RuntimeDispatcher{}.on(pool), total, 1,
                 [&](std::size_t /*offset*/, std::size_t count) {
                   ASSERT_EQ(count, 1U);
-                  stalled.exchange(true) ? others.count_down() : others.wait();
+                  if (stalled.exchange(true)) return static_cast<void>(--others);
+                  while (others > 0) std::this_thread::yield();
                 });
   }
 }

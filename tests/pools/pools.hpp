@@ -4,7 +4,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <condition_variable>
 #include <functional>
 #include <kdispatch/dispatcher.hpp>
 #include <mutex>
@@ -12,66 +11,13 @@
 #include <vector>
 
 #include "differential/problem.hpp"
+#include "support/threads.hpp"
 
 namespace pools {
 
 namespace kd = kdispatch;
 
-/// Body i runs on thread i, and none on the caller's. After its start it allocates nothing.
-class Threads {
- public:
-  explicit Threads(int count = 3) {
-    threads_.reserve(count);
-    for (int i = 0; i < count; ++i) threads_.emplace_back([this, i] { serve(i); });
-  }
-  ~Threads() {
-    post(stop, {});
-    for (std::thread& thread : threads_) thread.join();
-  }
-
-  int threads() const { return static_cast<int>(threads_.size()); }
-
-  template <class Body>
-  void run(int count, const Body& body) {
-    post(count, std::cref(body));
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return finished_ == count; });
-  }
-
- private:
-  static constexpr int stop = -1;
-
-  void post(int count, std::function<void(int)> body) {
-    const std::lock_guard lock(mutex_);
-    body_ = std::move(body);
-    count_ = count;
-    finished_ = 0;
-    ++round_;
-    changed_.notify_all();
-  }
-
-  void serve(int index) {
-    std::unique_lock lock(mutex_);
-    for (int seen = 0;;) {
-      changed_.wait(lock, [&] { return round_ != seen; });
-      seen = round_;
-      if (count_ == stop) return;
-      if (index >= count_) continue;
-      lock.unlock();
-      body_(index);
-      lock.lock();
-      if (++finished_ == count_) changed_.notify_all();
-    }
-  }
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::function<void(int)> body_;
-  int count_ = 0;
-  int finished_ = 0;
-  int round_ = 0;
-  std::vector<std::thread> threads_;
-};
+using support::Threads;
 
 /// A pool whose other threads are all busy: the bodies run one after another, the last first.
 struct Busy {

@@ -181,7 +181,8 @@ TEST(StoredWeights, ThatAreCutOrDamagedAreRefused) {
   Random random(4);
   for (const Sample& sample : samples(8, 9)) {
     const std::size_t size = sample.bytes.size();
-    for (const std::size_t kept : {0UL, 3UL, 8UL, 20UL, 127UL, 128UL, size - 64, size - 1}) {
+    for (const std::size_t kept :
+         std::initializer_list<std::size_t>{0, 3, 8, 20, 127, 128, size - 64, size - 1}) {
       const Guarded cut(Span(sample.bytes).first(kept));
       EXPECT_TRUE(refuses([&] { sample.load(cut.bytes); }, {"load_weights", "cut short"}));
       EXPECT_TRUE(refuses([&] { kd::saved_weights_size(cut.bytes); }, {"cut short"}));

@@ -56,7 +56,8 @@ inline constexpr auto gguf_layouts = std::to_array<GgufLayout>({
 });
 
 inline const GgufLayout& layout_of(GgufType type) {
-  return *std::ranges::find(gguf_layouts, type, &GgufLayout::type);
+  return *std::find_if(std::begin(gguf_layouts), std::end(gguf_layouts),
+                       [&](const GgufLayout& layout) { return layout.type == type; });
 }
 
 class GgufBlock {

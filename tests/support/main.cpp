@@ -10,15 +10,14 @@
 
 #include "support/allocations.hpp"
 #include "support/checks.hpp"
+#include "support/pages.hpp"
 
 // Out of line, or GCC pairs an inlined `free` with `new` and warns.
 [[gnu::noinline]] void* operator new(std::size_t bytes, std::align_val_t alignment) {
   support::note_allocation(bytes);
-  void* memory = nullptr;
   const std::size_t boundary = std::max(static_cast<std::size_t>(alignment), sizeof(void*));
-  if (posix_memalign(&memory, boundary, std::max<std::size_t>(bytes, 1)) != 0) {
-    throw std::bad_alloc();
-  }
+  void* const memory = support::aligned_bytes(std::max<std::size_t>(bytes, 1), boundary);
+  if (memory == nullptr) throw std::bad_alloc();
   return memory;
 }
 
@@ -35,7 +34,7 @@ void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
   }
 }
 
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory) noexcept { support::free_bytes(memory); }
 void operator delete(void* memory, std::size_t /*bytes*/) noexcept { operator delete(memory); }
 void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept {
   operator delete(memory);

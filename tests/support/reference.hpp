@@ -121,8 +121,9 @@ inline double scale_at(const std::optional<kdispatch::View<const float, 3>>& sca
 }
 
 inline double log_sum_exp(const Values& x) {
-  if (std::ranges::any_of(x, [](double each) { return std::isnan(each); })) return not_a_number;
-  const double max = *std::ranges::max_element(x);
+  if (std::any_of(x.begin(), x.end(), [](double each) { return std::isnan(each); }))
+    return not_a_number;
+  const double max = *std::max_element(x.begin(), x.end());
   if (max == -infinity) return max;
   double sum = 0;
   for (const double each : x) sum += std::exp(each - max);

@@ -1,5 +1,4 @@
 // mixture_of_experts.
-#include <sys/mman.h>
 
 #include "weights/problems.hpp"
 
@@ -143,7 +142,7 @@ TEST_F(Experts, ThatNoTokenChoosesAreNeverRead) {
     const Guarded file(kd::save_weights(readable[0].gate));
     const auto sealed = kd::load_weights<kd::Weights>(file.bytes);
     const auto pages = file.memory.bytes();
-    ASSERT_EQ(mprotect(pages.data(), pages.size(), PROT_NONE), 0);
+    forbid_pages(pages.data(), pages.size());
     const auto bias = kd::view(file.memory.forbidden<const float>(), {32});
     for (const kd::Config& config : path_configs()) {
       layer.options.quantize_activations = random.one_in(2);

@@ -115,7 +115,9 @@ inline std::vector<TuningEntry> merge_entries(std::span<const TuningEntry> older
   std::vector<TuningEntry> merged;
   for (const auto entries : {older, newer}) {
     for (const TuningEntry& entry : entries) {
-      const auto held = std::ranges::find(merged, entry.problem, &TuningEntry::problem);
+      const auto held = std::find_if(merged.begin(), merged.end(), [&](const TuningEntry& one) {
+        return one.problem == entry.problem;
+      });
       (held == merged.end() ? merged.emplace_back() : *held) = entry;
       check_entry_count(merged.size());
     }

@@ -53,7 +53,7 @@ class Race {
 
  private:
   static void insert(std::vector<double>& sorted, double value) {
-    sorted.insert(std::ranges::upper_bound(sorted, value), value);
+    sorted.insert(std::upper_bound(sorted.begin(), sorted.end(), value), value);
   }
 
   std::vector<double> times_;

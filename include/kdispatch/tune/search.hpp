@@ -70,7 +70,8 @@ class Search {
   /// Whether a candidate is new, is allowed by the config, and gives the right result.
   bool admit(const TunedChoice& choice) {
     const RuntimeDispatcher dispatcher = dispatcher_for(choice);
-    if (std::ranges::count(tried_, choice) > 0 || dispatcher.config() == config_) return false;
+    if (std::count(tried_.begin(), tried_.end(), choice) > 0 || dispatcher.config() == config_)
+      return false;
     tried_.push_back(choice);
     return agree(workload_.result(dispatcher), expected_);
   }
@@ -90,10 +91,11 @@ class Search {
         if (heat.ratio() < 0.99) center = best_ = choice;
       }
       if constexpr (std::same_as<Problem, MatmulProblem>) {
-        if (next + 1 == queue.size())
-          std::ranges::copy_if(
-              neighbours(center, problem_), std::back_inserter(queue),
-              [&](const TunedChoice& near) { return std::ranges::count(queue, near) == 0; });
+        if (next + 1 == queue.size()) {
+          for (const TunedChoice& beside : neighbours(center, problem_)) {
+            if (std::count(queue.begin(), queue.end(), beside) == 0) queue.push_back(beside);
+          }
+        }
       }
     }
   }

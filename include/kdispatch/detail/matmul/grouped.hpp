@@ -61,7 +61,8 @@ void matmul_group(const Context& call, std::span<Member> members, const Plan& sh
   const Scratch scratch(workers.count,
                         [&](Carver& carver) { return carver.take<std::byte>(bytes); });
   workers.for_each(tasks, [&](Index task, int index) {
-    const Member& member = *(std::ranges::upper_bound(members, task, {}, &Member::first_task) - 1);
+    const auto has_begun = [&](const Member& one) { return one.first_task <= task; };
+    const Member& member = *(std::partition_point(members.begin(), members.end(), has_begun) - 1);
     Carver carver(scratch[index]);
     with_worker(member, isa, carver, [&](auto& worker, const auto& kernels) {
       multiply_task(worker, member.product, member.plan.schedule, kernels,

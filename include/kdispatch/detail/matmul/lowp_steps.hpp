@@ -108,10 +108,10 @@ class LowpSteps {
         column_sums[j] = lead * (column_sums[j] -
                                  static_cast<std::uint32_t>(product.k) * (zero_points[j] + excess));
       }
-      std::ranges::copy(zero_points, corrections_ + first);
-      std::ranges::copy(column_sums, terms + first);
+      std::copy_n(zero_points.begin(), lowp_width, corrections_ + first);
+      std::copy_n(column_sums.begin(), lowp_width, terms + first);
       if (!scaling.integer_c)
-        std::ranges::copy(in_panel(scaling.scales, cols, 1.0F), scales_ + first);
+        std::copy_n(in_panel(scaling.scales, cols, 1.0F).begin(), lowp_width, scales_ + first);
     }
     const bool finishes = scaling.integer_c && product.c.col == 1;
     const Matrix<float> to =

@@ -12,6 +12,7 @@
 
 #include "kdispatch/detail/base/arithmetic.hpp"
 #include "kdispatch/detail/base/fail.hpp"
+#include "kdispatch/detail/runtime/per_thread.hpp"
 
 namespace kdispatch::detail {
 
@@ -94,13 +95,8 @@ class SpareBuffers {
   /// The calling thread's, or `otherwise` in a static or thread-local destructor that outlives
   /// them.
   static SpareBuffers& of_this_thread(SpareBuffers& otherwise) {
-    thread_local bool gone = false;
-    struct Own : SpareBuffers {
-      ~Own() { gone = true; }
-    };
-    if (gone) return otherwise;
-    thread_local Own own;
-    return own;
+    SpareBuffers* const own = per_thread<SpareBuffers>();
+    return own != nullptr ? *own : otherwise;
   }
 
   Header* take(Index bytes) {

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <algorithm>
-#include <cfenv>
 #include <limits>
 #include <type_traits>
 
 #include "kdispatch/detail/base/fail.hpp"
+#include "kdispatch/detail/runtime/float_mode.hpp"
 #include "kdispatch/detail/runtime/workers.hpp"
 
 namespace kdispatch::detail {
@@ -34,14 +34,12 @@ class UserPool {
   /// Each body runs in the caller's floating-point mode, and gives its thread's own back.
   template <class Pool>
   static void fork_on(void* pool, int count, WorkerBody body) {
-    std::fenv_t callers;
-    std::fegetenv(&callers);
+    const FloatMode callers;
     const auto in_callers_mode = [&](auto worker) {
-      std::fenv_t own;
-      std::fegetenv(&own);
-      std::fesetenv(&callers);
+      const FloatMode own;
+      callers.enter();
       body(static_cast<int>(worker));
-      std::fesetenv(&own);
+      own.enter();
     };
     static_cast<Pool*>(pool)->run(count, in_callers_mode);
   }

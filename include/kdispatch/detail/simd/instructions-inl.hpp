@@ -87,7 +87,8 @@ HWY_INLINE void limit_hoisting() {
 /// them, which could be another thread's.
 template <class V>
 HWY_INLINE void store_first(V vector, hn::TFromV<V>* to, Index count) {
-  const std::size_t bytes = std::min<std::size_t>(count * sizeof(*to), bytes_in<V>);
+  const std::size_t bytes =
+      std::min(static_cast<std::size_t>(count) * sizeof(*to), std::size_t{bytes_in<V>});
   const std::uint64_t mask = ~std::uint64_t{0} >> (64 - bytes);
   const auto value = native(vector);
   if constexpr (bytes_in<V> == 64) {

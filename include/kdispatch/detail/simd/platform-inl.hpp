@@ -8,6 +8,7 @@
 #include <cstddef>
 
 #include "kdispatch/detail/base/arithmetic.hpp"
+#include "kdispatch/detail/simd/stack_alignment.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 
 // Register tiles are arrays, which stay in registers only if their loops are unrolled whole.
@@ -69,6 +70,7 @@ struct Registers {
 
 template <class T>
 HWY_INLINE Vec<T> splat(T value) {
+  KDISPATCH_REQUIRE_SAFE_SPILLS();
   return hn::Set(Tag<T>(), value);
 }
 

@@ -48,7 +48,7 @@ PackedMatrix import_floats(const Call<D>& call, std::span<const std::byte> bytes
   Buffer<std::byte> aligned;
   if (reinterpret_cast<std::uintptr_t>(bytes.data()) % alignof(B) != 0) {
     aligned = allocate<std::byte>(std::ssize(bytes));
-    std::ranges::copy(bytes, aligned.get());
+    std::copy(bytes.begin(), bytes.end(), aligned.get());
   }
   const auto* const rows = reinterpret_cast<const B*>(aligned ? aligned.get() : bytes.data());
   return pack_matrix<B>(call, view(rows, {extents.outputs, extents.inputs}).transposed());

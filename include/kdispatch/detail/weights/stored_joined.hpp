@@ -1,6 +1,7 @@
 // Saves and loads what `Weights` holds: the record of its one part, or one that holds theirs.
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "kdispatch/detail/weights/joined.hpp"
@@ -23,7 +24,10 @@ Bytes save_joined(const JoinedWeights& weights) {
   for (const WeightsPart& part : weights.parts)
     bytes += static_cast<Index>(record_size(part.bytes()));
   return write_record<Bytes>(describe(weights), bytes, [&](std::byte* to) {
-    for (const WeightsPart& part : weights.parts) to = std::ranges::copy(save(part), to).out;
+    for (const WeightsPart& part : weights.parts) {
+      const auto saved = save(part);
+      to = std::copy(saved.begin(), saved.end(), to);
+    }
   });
 }
 

@@ -49,7 +49,7 @@ class Pacer {
     row_ += dense ? run_->count : 1;
     const Index bytes = dense ? run_->count * rows_->bytes : rows_->bytes;
     at_ = start & ~std::uintptr_t{cache_line - 1};
-    last_ = std::max(at_, ((start + bytes - 1) | (cache_line - 1)) + 1 - piece);
+    last_ = std::max<std::uintptr_t>(at_, ((start + bytes - 1) | (cache_line - 1)) + 1 - piece);
   }
 
   HWY_INLINE void advance() {
