@@ -4,6 +4,8 @@
 
 base_packages=(g++ cmake ninja-build libhwy-dev libtbb-dev libopenblas-dev nlohmann-json3-dev)
 test_packages=(libgtest-dev libgmock-dev libeigen3-dev pkg-config python3-venv)
+neighbour_packages=(qtbase5-dev libx11-dev libgsl-dev libncurses-dev libopenblas64-dev libblis-dev
+  libblis64-dev)
 bench_packages=(libbenchmark-dev python3-venv)
 
 python=$build/venv/bin/python

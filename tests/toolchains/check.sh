@@ -11,8 +11,8 @@ build=$main_build
 # shellcheck source=cmake/setup.sh
 source "$root/cmake/setup.sh"
 
-names=(neon no_avx avx512 clang sanitizers current unoptimised native sapphire_rapids headers
-  benchmarks windows libcxx macos)
+names=(neon no_avx avx512 clang clang_flags sanitizers current unoptimised native sapphire_rapids
+  headers benchmarks windows libcxx macos)
 sanitize=('-fsanitize=address,undefined' -fno-sanitize-recover=all)
 quick=false
 
@@ -42,6 +42,15 @@ run_unoptimised() {
   "$@" -std=c++20 -O0 -Wall -Wextra -Werror -I"$root/include" -I"$root/tests" \
     "$root"/tests/differential/*.cpp -lhwy -ltbb -lopenblas -o "$build/unoptimised"
   "$build/unoptimised" 1000 0
+}
+
+# Takes a phrase and a command, which must fail with that phrase.
+expect_refusal() {
+  local output
+  if output=$("${@:2}" 2>&1) || [[ $output != *"$1"* ]]; then
+    echo "$output" >&2
+    fail "expected a failure that says: $1"
+  fi
 }
 
 # shellcheck source=tests/toolchains/platforms.sh
@@ -113,6 +122,22 @@ check_clang() {
   run_suites differential robustness unit header_only precision weights pools
 }
 
+# Clang defines no macro for these options, and only its optimiser acts on them.
+check_clang_flags() {
+  need_packages clang lld
+  mkdir -p "$build"
+  local flags compile=(clang++ -std=c++20 -O1 -I"$root/include" "$here/softmax.cpp")
+  for flags in "-ffast-math -fno-finite-math-only" "-fassociative-math -fno-signed-zeros" \
+    -fno-honor-nans -fno-honor-infinities; do
+    # shellcheck disable=SC2086
+    expect_refusal "kdispatch: masks and rounding need" "${compile[@]}" $flags \
+      -DKDISPATCH_SEPARATE_COMPILATION -c -o /dev/null
+  done
+  "${compile[@]}" -flto -fuse-ld=lld -lhwy -ltbb -lopenblas -o "$build/softmax"
+  "$build/softmax"
+  $quick || run_unoptimised clang++ -fassociative-math -fno-signed-zeros -freciprocal-math
+}
+
 # The kernels are instrumented too.
 check_sanitizers() {
   need_packages "${test_packages[@]}" clang libclang-rt-dev
@@ -173,7 +198,7 @@ check_benchmarks() {
 
 if [[ $* == --quick ]]; then
   quick=true
-  set -- neon no_avx sanitizers
+  set -- neon no_avx clang_flags sanitizers
 elif (($# == 0)); then
   set -- "${names[@]}"
 fi

@@ -17,15 +17,6 @@ link_headers() {
   cp -r /usr/share/cmake/nlohmann_json "$1/share/cmake"
 }
 
-# Takes a phrase and a command, which must fail with that phrase.
-expect_refusal() {
-  local output
-  if output=$("${@:2}" 2>&1) || [[ $output != *"$1"* ]]; then
-    echo "$output" >&2
-    fail "expected a failure that says: $1"
-  fi
-}
-
 # Runs a command with a Wine of its own, whose services end with it.
 with_wine() (
   # Wine spells file names in the locale's encoding.
@@ -71,7 +62,7 @@ windows_with_clang() {
 
 windows_refusals() {
   local plain=("$mingw" "${strict[@]}" -DKDISPATCH_WITH_TBB=0 -isystem "$prefix/include")
-  local source=$here/windows/softmax.cpp
+  local source=$here/softmax.cpp
   expect_refusal "Use clang-cl" "${plain[@]}" -D_MSC_VER=1940 -E "$source" -o /dev/null
   expect_refusal "32-bit Windows" "${plain[@]}" -m32 -E "$source" -o /dev/null
   "${plain[@]}" -O1 -flto -c "$source" -o "$build/softmax.o"
