@@ -55,9 +55,10 @@ windows_plain_line() {
 windows_with_clang() {
   local gcc
   gcc=$(dirname "$("$mingw" -print-libgcc-file-name)")
+  # Clang and the static libstdc++ 12 both define type_info's operator==.
   windows_plain_line clang++ --target=x86_64-w64-mingw32 -fuse-ld=lld -pthread -L"$gcc" \
     -isystem "$gcc/include/c++" -isystem "$gcc/include/c++/x86_64-w64-mingw32" \
-    "$root"/tests/differential/*.cpp
+    -Wl,--allow-multiple-definition "$root"/tests/differential/*.cpp
 }
 
 windows_refusals() {
