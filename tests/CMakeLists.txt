@@ -20,6 +20,13 @@ function(kdispatch_test_each_instruction_set name)
   endforeach()
 endfunction()
 
+# A suite's files instantiate the same templates, so they compile and lint several times faster
+# together. Their names must not clash: most have a namespace for that.
+function(kdispatch_compile_together target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 11
+    UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+endfunction()
+
 # Makes one GoogleTest program of the sources in `folder`.
 function(kdispatch_add_suite folder)
   file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
@@ -52,11 +59,8 @@ kdispatch_test_each_instruction_set(differential kdispatch_differential 5000 0)
 kdispatch_test_each_instruction_set(long_differential kdispatch_differential 100000 5000
   CONFIGURATIONS Full)
 
-# Its files instantiate the same templates, so they compile several times faster as one.
 kdispatch_add_suite(weights kdispatch_problems)
 target_sources(kdispatch_weights_tests PRIVATE support/main.cpp)
-set_target_properties(kdispatch_weights_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
-  UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
 target_compile_definitions(kdispatch_weights_tests PRIVATE
   KDISPATCH_VERSION2_DIR="${CMAKE_CURRENT_SOURCE_DIR}/weights/version2")
 kdispatch_test_each_instruction_set(weights kdispatch_weights_tests)
@@ -103,6 +107,12 @@ kdispatch_test_each_instruction_set(pools kdispatch_pools_tests)
 foreach(target unit_tests precision_tests weights_tests robustness_tests problems differential)
   if(TARGET kdispatch_${target})
     target_compile_options(kdispatch_${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
+endforeach()
+
+foreach(suite unit precision weights robustness)
+  if(TARGET kdispatch_${suite}_tests)
+    kdispatch_compile_together(kdispatch_${suite}_tests)
   endif()
 endforeach()
 

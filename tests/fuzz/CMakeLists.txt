@@ -5,3 +5,4 @@ target_include_directories(kdispatch_fuzz_sources PRIVATE "${PROJECT_SOURCE_DIR}
 target_compile_definitions(kdispatch_fuzz_sources PRIVATE FUZZ_TESTS="${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(kdispatch_fuzz_sources PRIVATE
   kdispatch_example_support kdispatch_tune_formats)
+kdispatch_compile_together(kdispatch_fuzz_sources)

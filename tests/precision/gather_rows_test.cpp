@@ -8,7 +8,7 @@
 #include "support/checks.hpp"
 #include "support/quantized.hpp"
 
-namespace {
+namespace gather_rows_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -82,4 +82,4 @@ TEST(GatherRows, RefusesBadInputBeforeItWrites) {
   EXPECT_EQ(memory, std::vector<float>(2 * 3));
 }
 
-}  // namespace
+}  // namespace gather_rows_test

@@ -11,7 +11,7 @@
 #include "support/configs.hpp"
 #include "support/quantized.hpp"
 
-namespace {
+namespace matmul_limits_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -262,4 +262,4 @@ TEST(HalfMatmul, TakesEveryWeightAtItsValue) {
   check_every_value<kd::float16>();
 }
 
-}  // namespace
+}  // namespace matmul_limits_test

@@ -7,7 +7,7 @@
 #include "support/allocations.hpp"
 #include "support/narrow_case.hpp"
 
-namespace {
+namespace matmul_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -132,4 +132,4 @@ INSTANTIATE_TEST_SUITE_P(
                     Mix{"both_quantized", make<float, kd::QuantizedWeights, float, true>}),
     testing::PrintToStringParamName());
 
-}  // namespace
+}  // namespace matmul_test

@@ -10,7 +10,7 @@
 #include "support/configs.hpp"
 #include "support/quantized.hpp"
 
-namespace {
+namespace quantize_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -202,4 +202,4 @@ TEST(Import, RefusesBadInput) {
       {"codes(0, 0) is 16", "0 to 15"}));
 }
 
-}  // namespace
+}  // namespace quantize_test

@@ -11,7 +11,7 @@
 #include "support/known_weights.hpp"
 #include "support/quantized.hpp"
 
-namespace {
+namespace stored_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -267,4 +267,4 @@ TEST(StoredWeights, WithWrongFieldsAndARightChecksumAreRefusedOrSafeToUse) {
   EXPECT_GT(refused, 10 * used);
 }
 
-}  // namespace
+}  // namespace stored_test

@@ -11,7 +11,7 @@
 #include "support/quantized.hpp"
 #include "support/records.hpp"
 
-namespace {
+namespace version1_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -126,4 +126,4 @@ TEST(Version1, NarrowWeightsOpenAndAreWrittenAlike) {
   check_quantized(records[6], 20, {4, 16}, 0.25F, false);
 }
 
-}  // namespace
+}  // namespace version1_test

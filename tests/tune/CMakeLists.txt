@@ -8,6 +8,7 @@ target_compile_definitions(kdispatch_tune_tests PRIVATE
 target_compile_options(kdispatch_tune_tests PRIVATE -O0)
 target_link_libraries(kdispatch_tune_tests PRIVATE
   kdispatch_tune_formats nlohmann_json::nlohmann_json GTest::gtest_main)
+kdispatch_compile_together(kdispatch_tune_tests)
 add_dependencies(kdispatch_tests kdispatch_tune_tests)
 add_test(NAME tune.formats COMMAND kdispatch_tune_tests)
 

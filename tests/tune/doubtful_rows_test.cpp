@@ -5,7 +5,7 @@
 
 #include "shapes.hpp"
 
-namespace {
+namespace doubtful_rows_test {
 
 using tuner::parse_shapes;
 namespace kd = kdispatch;
@@ -100,4 +100,4 @@ TEST(Shapes, ATitleAboveTheHeaderMayHoldNumbers) {
               "\nx,m,n,k,batch\na,1,8,8");
 }
 
-}  // namespace
+}  // namespace doubtful_rows_test

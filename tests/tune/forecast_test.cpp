@@ -2,7 +2,7 @@
 
 #include "draw.hpp"
 
-namespace {
+namespace forecast_test {
 
 using namespace support;
 using kd::detail::size_of;
@@ -25,4 +25,4 @@ TEST(Forecast, SmallerProblemsCanBeRunAndEndSmall) {
   }
 }
 
-}  // namespace
+}  // namespace forecast_test

@@ -5,7 +5,7 @@
 
 #include "draw.hpp"
 
-namespace {
+namespace shapes_test {
 
 using namespace support;
 using tuner::parse_shapes;
@@ -269,4 +269,4 @@ TEST(Shapes, ErrorsNameTheLineAndTheCause) {
   }
 }
 
-}  // namespace
+}  // namespace shapes_test

@@ -10,7 +10,7 @@
 
 #include "draw.hpp"
 
-namespace {
+namespace tuning_file_test {
 
 using namespace support;
 namespace fs = std::filesystem;
@@ -212,4 +212,4 @@ TEST_F(TuningFile, ExtremeValuesGiveTheSameResults) {
   }
 }
 
-}  // namespace
+}  // namespace tuning_file_test

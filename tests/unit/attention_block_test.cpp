@@ -15,7 +15,7 @@
 #include "support/environment.hpp"
 #include "support/threads.hpp"
 
-namespace {
+namespace attention_block_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -399,4 +399,4 @@ TEST_F(AttentionBlockErrors, Overlaps) {
   EXPECT_TRUE(refused([&](Call& c) { c.y = rows_at(cache.v.data()); }, {"cache.v overlaps y"}));
 }
 
-}  // namespace
+}  // namespace attention_block_test

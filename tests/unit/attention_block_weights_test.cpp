@@ -8,7 +8,7 @@
 #include "support/configs.hpp"
 #include "support/known_weights.hpp"
 
-namespace {
+namespace attention_block_weights_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -100,4 +100,4 @@ TEST_F(AttentionBlockWeights, QuantizingActivationsNeedsQuantizedWeights) {
   EXPECT_TRUE(refuses(call, {"attention_block", "quantize_activations", "neither"}));
 }
 
-}  // namespace
+}  // namespace attention_block_weights_test

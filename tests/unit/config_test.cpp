@@ -13,7 +13,7 @@
 #include "support/configs.hpp"
 #include "support/environment.hpp"
 
-namespace {
+namespace config_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -226,4 +226,4 @@ TEST(Machine, DetectsThreadsAndCaches) {
   EXPECT_GT(machine.l2_bytes, machine.l1_bytes);
 }
 
-}  // namespace
+}  // namespace config_test

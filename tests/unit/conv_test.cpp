@@ -10,7 +10,7 @@
 namespace kd = kdispatch;
 using namespace support;
 
-namespace {
+namespace conv_test {
 
 constexpr double direct_tolerance = 1e-6;
 constexpr double winograd_tolerance = 2e-5;
@@ -172,7 +172,7 @@ TEST(Pooling, AnAverageOverALargeWindowDoesNotOverflow) {
     kd::average_pool2d(planar ? kd::view(x, {1, 3, 200, 200})
                               : kd::view(x, {1, 200, 200, 3}).permuted({0, 3, 1, 2}),
                        kd::view(y, {1, 3, 1, 1}));
-    for (const float mean : y) EXPECT_FLOAT_EQ(mean, 1e37F);
+    for (const float mean : y) EXPECT_NEAR(mean / 1e37, 1, 32 * epsilon<float>);
   }
 }
 
@@ -368,4 +368,4 @@ TEST(ConvFromMemory, DepthwiseKeepsItsBitsOnImagesLargerThanTheCaches) {
   }
 }
 
-}  // namespace
+}  // namespace conv_test

@@ -14,7 +14,7 @@
 #include "support/configs.hpp"
 #include "support/float_mode.hpp"
 
-namespace {
+namespace convert_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -257,4 +257,4 @@ TYPED_TEST(Convert, ErrorsNameTheCauseAndWriteNothing) {
   EXPECT_EQ(wide, std::vector<float>(6, 1));
 }
 
-}  // namespace
+}  // namespace convert_test

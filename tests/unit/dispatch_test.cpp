@@ -11,7 +11,7 @@
 #include "support/environment.hpp"
 #include "support/matmul_case.hpp"
 
-namespace {
+namespace dispatch_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -165,4 +165,4 @@ TEST(ProcessDeathTest, TheTargetCapsTheInstructionSet) {
               testing::ExitedWithCode(0), "");
 }
 
-}  // namespace
+}  // namespace dispatch_test

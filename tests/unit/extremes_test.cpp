@@ -11,7 +11,7 @@
 #include "support/configs.hpp"
 #include "support/reference.hpp"
 
-namespace {
+namespace extremes_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -141,4 +141,4 @@ TEST(ExtremeAttention, HiddenRowsFarSinksAndTightCapsRaiseNoFlag) {
   }
 }
 
-}  // namespace
+}  // namespace extremes_test

@@ -9,7 +9,7 @@
 
 #include "support/matmul_case.hpp"
 
-namespace {
+namespace matmul_schedule_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -245,4 +245,4 @@ TEST_F(MatmulLoaders, PackPanelsOnlyWhenAsked) {
   }
 }
 
-}  // namespace
+}  // namespace matmul_schedule_test

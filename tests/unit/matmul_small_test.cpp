@@ -5,7 +5,7 @@
 
 #include "support/matmul_case.hpp"
 
-namespace {
+namespace matmul_small_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -145,4 +145,4 @@ TYPED_TEST(SmallMatmulOf, AlphaZeroReadsNeitherOperand) {
   EXPECT_TRUE(holds(c, before));
 }
 
-}  // namespace
+}  // namespace matmul_small_test

@@ -7,7 +7,7 @@
 
 #include "support/matmul_case.hpp"
 
-namespace {
+namespace matmul_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -251,4 +251,4 @@ TEST_F(MatmulViews, ErrorsNameTheCauseAndWriteNothing) {
   EXPECT_TRUE(holds(memory, before));
 }
 
-}  // namespace
+}  // namespace matmul_test

@@ -10,7 +10,7 @@
 #include "support/allocations.hpp"
 #include "support/matmul_case.hpp"
 
-namespace {
+namespace memory_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -182,4 +182,4 @@ TEST_F(Memory, ACallMayComeAfterItsThreadsScratchIsGone) {
   EXPECT_GT(allocations, 0U);
 }
 
-}  // namespace
+}  // namespace memory_test

@@ -11,7 +11,7 @@
 #include "support/checks.hpp"
 #include "support/configs.hpp"
 
-namespace {
+namespace planner_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -419,4 +419,4 @@ TEST(Strips, LeaveNoStubOfRows) {
   }
 }
 
-}  // namespace
+}  // namespace planner_test

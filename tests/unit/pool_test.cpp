@@ -9,7 +9,7 @@
 namespace kd = kdispatch;
 using namespace support;
 
-namespace {
+namespace pool_test {
 
 /// Applies `reduce` to the real pixels of each window.
 template <class Reduce>
@@ -112,4 +112,4 @@ TEST(Pool, BadInputLeavesTheOutputUntouched) {
   refused({}, "1, 3, 1, 1");
 }
 
-}  // namespace
+}  // namespace pool_test

@@ -11,7 +11,7 @@
 #include "support/configs.hpp"
 #include "support/reference.hpp"
 
-namespace {
+namespace rope_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -208,4 +208,4 @@ TEST(RopeFrequencies, RefuseABadDimOrBase) {
   }
 }
 
-}  // namespace
+}  // namespace rope_test

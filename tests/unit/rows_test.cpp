@@ -10,7 +10,7 @@
 #include "support/configs.hpp"
 #include "support/reference.hpp"
 
-namespace {
+namespace rows_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -328,4 +328,4 @@ TEST(Norms, StayRightWhereTheSquaresOverflow) {
   EXPECT_EQ(row, ones);
 }
 
-}  // namespace
+}  // namespace rows_test

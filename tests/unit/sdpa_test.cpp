@@ -10,7 +10,7 @@
 #include "support/configs.hpp"
 #include "support/reference.hpp"
 
-namespace {
+namespace sdpa_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -415,4 +415,4 @@ TEST(SdpaArguments, A16BitCacheIsCheckedToo) {
       refused(k, kd::view(reinterpret_cast<float*>(k.data()), {1, 1, 3, 2}), {"out overlaps k"}));
 }
 
-}  // namespace
+}  // namespace sdpa_test

@@ -7,7 +7,7 @@
 #include "support/checks.hpp"
 #include "support/serving_case.hpp"
 
-namespace {
+namespace serving_errors_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -183,4 +183,4 @@ TEST_F(ServingErrors, QuantizeRowsAndMerge) {
   EXPECT_TRUE(merge(q.view(), column, {"out overlaps log_sum_exp"}));
 }
 
-}  // namespace
+}  // namespace serving_errors_test

@@ -10,7 +10,7 @@
 #include "support/reference.hpp"
 #include "support/serving_case.hpp"
 
-namespace {
+namespace serving_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -308,4 +308,4 @@ TEST(ServingMerge, APrefixThatAllShareJoinsEachSequencesOwnKeys) {
   EXPECT_TRUE(holds(a_sums, reference::log_sum_exp(q.view(), kv.view()), 1e-5));
 }
 
-}  // namespace
+}  // namespace serving_test

@@ -10,7 +10,7 @@
 #include "support/random.hpp"
 #include "support/threads.hpp"
 
-namespace {
+namespace team_test {
 
 using kdispatch::detail::Team;
 using kdispatch::detail::WorkerBody;
@@ -77,4 +77,4 @@ TEST(Team, AHelperThatComesTooLateLeavesWithoutWork) {
   EXPECT_EQ(calls, 4);
 }
 
-}  // namespace
+}  // namespace team_test

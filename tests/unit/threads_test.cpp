@@ -18,7 +18,7 @@
 #include "support/matmul_case.hpp"
 #include "support/threads.hpp"
 
-namespace {
+namespace threads_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -231,4 +231,4 @@ TEST(Callers, ACancelledTaskStillGetsItsWholeOutput) {
   EXPECT_EQ(status, tbb::canceled);
 }
 
-}  // namespace
+}  // namespace threads_test

@@ -7,7 +7,7 @@
 
 #include "support/checks.hpp"
 
-namespace {
+namespace tuning_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -181,4 +181,4 @@ TEST(Tuner, StatesItsProblemAsACallWould) {
   EXPECT_EQ(result.entry.problem, kd::TunableProblem{strided});
 }
 
-}  // namespace
+}  // namespace tuning_test

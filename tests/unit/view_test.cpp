@@ -11,7 +11,7 @@
 
 #include "support/checks.hpp"
 
-namespace {
+namespace view_test {
 
 namespace kd = kdispatch;
 using namespace support;
@@ -190,4 +190,4 @@ TEST(View, TakesArraysOfExtentsAndStrides) {
   EXPECT_EQ(dense.reshaped(turned.extents()).stride(0), 2);
 }
 
-}  // namespace
+}  // namespace view_test

@@ -15,7 +15,10 @@ class TopK : public WithProblems {
     Draw draw(random, Flavour::Plain);
     const auto scores = draw.writable<T, 3>("scores", {1, rows, cols});
     Index next = 0;
-    for_each_element(scores, [&](T& element) { element = static_cast<T>(score(next++ % cols)); });
+    for_each_element(scores, [&](T& element) {
+      element = static_cast<T>(score(next++ % cols));
+      if (std::isnan(element)) draw.allow_flags();
+    });
     return is_right(top_k_of(draw, scores, k), configs);
   }
 
