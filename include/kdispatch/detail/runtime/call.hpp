@@ -17,11 +17,11 @@ namespace kdispatch::detail {
 /// Defined in tbb.hpp, which kdispatch::compiled builds once.
 void fork_on_tbb(void* threads, int count, WorkerBody body);
 
-/// Stands for a dispatcher whose config is known when compiling.
 /// Clang 14 writes broken code for `-flto` where the address of a template's argument is taken.
 template <Config value>
 inline constexpr Config stored_config = value;
 
+/// Stands for a dispatcher whose config is known when compiling.
 template <Config value>
 struct FixedConfig {
   static constexpr const Config& config() { return stored_config<value>; }

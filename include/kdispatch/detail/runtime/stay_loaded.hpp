@@ -5,7 +5,7 @@
 #include <atomic>
 
 #if defined(_WIN32)
-#include "kdispatch/detail/base/linkage.hpp"
+#include "kdispatch/detail/runtime/win32.hpp"
 #elif __has_include(<dlfcn.h>)
 #include <dlfcn.h>
 #endif
@@ -21,14 +21,11 @@
 namespace kdispatch::detail {
 
 #if defined(_WIN32)
-int __stdcall module_handle(unsigned long flags, const void* address, void** handle)
-    KDISPATCH_C_SYMBOL(GetModuleHandleExW);
-
 inline void pin_module_of(const void* address) {
-  constexpr unsigned long pin = 1;
-  constexpr unsigned long from_address = 4;
-  void* handle = nullptr;
-  module_handle(pin | from_address, address, &handle);
+  constexpr win32::Dword pin = 1;
+  constexpr win32::Dword from_address = 4;
+  win32::Handle handle = nullptr;
+  win32::module_handle(pin | from_address, address, &handle);
 }
 #elif defined(RTLD_NODELETE) && defined(RTLD_NOLOAD)
 [[gnu::cold, gnu::noinline]] inline void pin_module_of(const void* address) {

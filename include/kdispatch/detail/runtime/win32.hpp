@@ -33,6 +33,7 @@ int close_handle(Handle) asm("CloseHandle");
 
 Handle current_process() asm("GetCurrentProcess");
 Dword process_id() asm("GetCurrentProcessId");
+int module_handle(Dword flags, const void* address, Handle* found) asm("GetModuleHandleExW");
 int affinity_of(Handle, std::uint64_t* allowed, std::uint64_t* all) asm("GetProcessAffinityMask");
 Dword cpus_in_group(std::uint16_t group) asm("GetActiveProcessorCount");
 int processor_records(ProcessorRecord*, Dword* bytes) asm("GetLogicalProcessorInformation");
