@@ -110,7 +110,7 @@ foreach(target unit_tests precision_tests weights_tests robustness_tests problem
   endif()
 endforeach()
 
-foreach(suite unit precision weights robustness)
+foreach(suite unit precision weights)
   if(TARGET kdispatch_${suite}_tests)
     kdispatch_compile_together(kdispatch_${suite}_tests)
   endif()

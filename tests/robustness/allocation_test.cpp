@@ -21,7 +21,7 @@
 #include "support/configs.hpp"
 #include "support/gguf.hpp"
 
-namespace allocation_test {
+namespace {
 /// 1 fails this thread's next allocation, and 0 none.
 thread_local int allocations_until_failure = 0;
 /// The ops' buffers are all aligned. Only weights take memory from the plain forms too.
@@ -30,7 +30,7 @@ thread_local bool plain_forms_count = false;
 void count_allocation() {
   if (allocations_until_failure > 0 && --allocations_until_failure == 0) throw std::bad_alloc();
 }
-}  // namespace allocation_test
+}  // namespace
 
 // Out of line, or GCC pairs an inlined `free` with `new` and warns.
 [[gnu::noinline]] void* operator new(std::size_t bytes, std::align_val_t alignment) {
@@ -64,7 +64,7 @@ void operator delete(void* memory, std::size_t /*bytes*/, std::align_val_t align
   operator delete(memory, alignment);
 }
 
-namespace allocation_test {
+namespace {
 
 namespace kd = kdispatch;
 using namespace differential;
@@ -213,4 +213,4 @@ TEST(FailedAllocation, ReachesTheCallerWhoSavesOrLoadsWeights) {
   fail_to_save_and_load(kd::pack_conv_weights(on, filters.view()));
 }
 
-}  // namespace allocation_test
+}  // namespace

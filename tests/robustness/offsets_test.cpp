@@ -3,7 +3,7 @@
 #include "differential/problem.hpp"
 #include "support/configs.hpp"
 
-namespace offsets_test {
+namespace {
 
 using namespace differential;
 
@@ -19,4 +19,4 @@ TEST(EveryOp, ReachesOffsetsPastThirtyTwoBits) {
   }
 }
 
-}  // namespace offsets_test
+}  // namespace

@@ -29,7 +29,7 @@
 #include <sys/syscall.h>
 #endif
 
-namespace threads_test {
+namespace {
 
 namespace kd = kdispatch;
 using namespace differential;
@@ -316,7 +316,7 @@ TEST(MachineDeathTest, EveryOpIsRightOnMoreThreadsThanCores) {
 
 #endif
 
-}  // namespace threads_test
+}  // namespace
 
 #ifdef __linux__
 // These two take the place of the C library's.
