@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as Type
 from write_gguf import write_gguf
@@ -35,12 +36,21 @@ def test_tokenizer_and_template_match(file, generate_folder):
     assert chat.end_tokens == [0, 2]  # <|endoftext|> and <|im_end|>
 
 
+@pytest.mark.parametrize("prompt", ["short", "long"])
+def test_logits_are_near(generate_program, file, prompt):
+    expected = REFERENCE[prompt]
+    request = {key: expected[key] for key in ("prompt", "logits_of")} | {"gguf": file.index()}
+    first, _ = cli.replies(generate_program, file.path, request)
+    assert np.sqrt(np.mean(np.square(np.subtract(first["logits"], expected["logits"][0])))) < 0.8
+
+
 def test_command_prints_the_answer_and_the_speeds(generate_program, file, capfd):
-    cli.main(generate_program, [SHORT["text"], "--max-tokens", "4", "--model", str(file.path)])
+    """The third word leads by 0.07, and 8 bits move a logit by about 0.13."""
+    cli.main(generate_program, [SHORT["text"], "--max-tokens", "2", "--model", str(file.path)])
     out, err = capfd.readouterr()
-    assert out.split() == SHORT["answer"].split()[:4]
+    assert out.split() == SHORT["answer"].split()[:2]
     rate = r"tokens, \d+\.\d a second\n"
-    assert re.fullmatch(f"stopped at --max-tokens\nprefill: 36 {rate}decode: 3 {rate}", err)
+    assert re.fullmatch(f"stopped at --max-tokens\nprefill: 36 {rate}decode: 1 {rate}", err)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
