@@ -65,17 +65,6 @@ bool joins_sizes(std::string_view text) {
   return false;
 }
 
-/// Three numbers, each after the name of a field.
-bool names_sizes(std::string_view text) {
-  int named = 0;
-  while (const auto gap = take_through_digits(text)) {
-    const std::string_view words = trimmed(*gap, " \t=:\"'");
-    const std::string_view name = words.substr(words.find_last_of(" \t,;|([{\"'") + 1);
-    if (!field_name(name).empty() && ++named == 3) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 bool is_number(std::string_view cell) {
@@ -107,11 +96,28 @@ std::optional<Cells> take_row(std::string_view& text, char separator) {
   }
 }
 
+std::string_view trailing_comment(std::string_view row, char separator) {
+  if (row.ends_with('"')) return {};
+  const std::size_t mark =
+      separator == ' ' ? row.find("# ", 1) : row.find(" #", row.rfind(separator) + 2);
+  return mark == npos ? "" : row.substr(mark);
+}
+
 bool holds_sizes(std::string_view text) {
   while (!text.empty()) {
     const std::string_view line = take_until(text, '\n');
     if (std::ranges::any_of(separators, [&](char one) { return has_three_numbers(line, one); }))
       return true;
+  }
+  return false;
+}
+
+bool names_sizes(std::string_view text) {
+  int named = 0;
+  while (const auto gap = take_through_digits(text)) {
+    const std::string_view words = trimmed(*gap, " \t=:\"'");
+    const std::string_view name = words.substr(words.find_last_of(" \t,;|([{\"'") + 1);
+    if (!field_name(name).empty() && ++named == 3) return true;
   }
   return false;
 }

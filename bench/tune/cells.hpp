@@ -17,11 +17,17 @@ inline constexpr std::array separators{',', ';', '\t', '|', ':', ' '};
 /// Removes one row from `text`, unless a quote is left open or the row is longer than 64 KiB.
 std::optional<Cells> take_row(std::string_view& text, char separator);
 
+/// The comment that `take_row` leaves out at the end of `row`, if any.
+std::string_view trailing_comment(std::string_view row, char separator);
+
 /// Digits, perhaps with marks between them.
 bool is_number(std::string_view cell);
 
 /// Whether some separator cuts three numbers, the fewest that a problem has, out of one line.
 bool holds_sizes(std::string_view text);
+
+/// Whether it has three numbers, each after the name of a field.
+bool names_sizes(std::string_view text);
 
 /// `holds_sizes`, or sizes in another notation: 2x64x64, (2, 64, 64) or m:2 n:64 k:64.
 bool spells_sizes(std::string_view text);

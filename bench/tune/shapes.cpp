@@ -144,10 +144,12 @@ class CallReader {
   /// A list may have been cut from a log, with the plans.
   void add_typed(const Call& call) {
     add(call);
-    std::string_view rest = call.fields;
-    const bool in_comment = take_until(rest, '|').find('#') != npos;
-    rest = trimmed(rest.substr(0, rest.find('#')), " \t|");
-    if (in_comment || rest.empty() || is_plan(rest)) return;
+    std::string_view rest = call.fields.substr(0, call.fields.find('#'));
+    if (rest.size() < call.fields.size())
+      found_.pass_over(number_, "a comment", call.fields.substr(rest.size()));
+    take_until(rest, '|');
+    rest = trimmed(rest, " \t|");
+    if (rest.empty() || is_plan(rest)) return;
     if (has_field_value(rest) || spells_sizes(rest))
       fail(shown(rest), " follows '|', where a log has its plan; write one problem on a line");
     found_.pass_over(number_, "a remark", rest);

@@ -1,6 +1,7 @@
 #include "table.hpp"
 
 #include <algorithm>
+#include <array>
 #include <kdispatch/tune/limits.hpp>
 #include <unordered_map>
 #include <utility>
@@ -40,6 +41,16 @@ bool is_comment(std::string_view line) {
 
 /// Empty cells, or a line drawn across the table.
 bool is_blank(std::string_view line) { return trimmed(line, " \t,;|+-=:`").empty(); }
+
+/// As in "k (x1024)" or "M (thousands)".
+bool has_multiplier(std::string_view label) {
+  const std::string remark =
+      kd::detail::folded(label.substr(std::min(label.find_first_of("(["), label.size())));
+  const bool is_factor =
+      remark.size() > 2 && (remark[1] == 'x' || remark[1] == '*') && is_digit(remark[2]);
+  return is_factor || std::ranges::any_of(std::array{"thousand", "million", "000s"},
+                                          [&](auto word) { return remark.find(word) != npos; });
+}
 
 /// A faulty row counts too, so that it is refused by its line.
 bool starts_with_row(std::string_view text, std::size_t columns) {
@@ -133,6 +144,8 @@ class TableReader {
       const std::string name = field_name(label);
       if (!name.empty() && std::ranges::count(columns_, name) > 0)
         fail("two columns are named ", name, "; rename one");
+      if (!name.empty() && has_multiplier(label))
+        fail("the column ", shown(label), " has a multiplier; write its sizes in full");
       if (name.empty() && !label.empty()) found_.pass_over(line_, "an unknown column", label);
       columns_.push_back(name);
     }
@@ -165,6 +178,8 @@ class TableReader {
         fail("a quoted cell runs over a row with sizes; close the quote on its line");
     }
     const std::string_view row = trimmed(start.substr(0, start.size() - text.size()), "\n");
+    if (const auto comment = trailing_comment(row, separator_); !comment.empty())
+      found_.pass_over(line_, "a comment", comment);
     if (is_header(*cells)) {
       if (spells_sizes(row)) fail("the row has both the names of columns and sizes");
       return set_columns(*cells);
@@ -180,7 +195,10 @@ class TableReader {
       if (!cells[at].empty() && !columns_[at].empty()) values[columns_[at]] = cells[at];
     }
     if (values.empty() || (filled == 1 && is_title(values.begin()->second)) || is_units(values)) {
-      if (spells_sizes(row)) {
+      // A spreadsheet's heading, as in "Input 3x224x224,,,", may name a tensor's shape.
+      const bool is_heading = filled == 1 && cells.size() > 1 && !cells[0].empty() &&
+                              is_title(cells[0].substr(0, cells[0].find(' ')));
+      if (is_heading ? holds_sizes(cells[0]) || names_sizes(cells[0]) : spells_sizes(row)) {
         fail("the row has sizes, but not in the header's columns, which ",
              separator_ == '\t' ? "a tab" : shown({&separator_, 1}), " separates");
       }

@@ -69,9 +69,29 @@ TEST(Shapes, OnlyAPlanIsDroppedAfterABar) {
               {"| batch=8", "|batch = 8", "| matmul m=3 n=8 k=8", "| 2x64x64", "| Simd batch=8",
                "| Simd | 1.0 us | matmul m=3 n=8 k=8"},
               0, "follows '|'");
-  expect_each(call, {"| Tiled threads=2 block=6x16x64 (large) | 9.5 us", "|", "# or | batch=8"}, 1,
-              "");
+  expect_each(call, {"| Tiled threads=2 block=6x16x64 (large) | 9.5 us", "|"}, 1, "");
   expect_each(call, {"| first layer"}, 1, "passed over a remark");
+}
+
+TEST(Shapes, ACommentAfterTheSizesIsNamed) {
+  const std::string named = "passed over a comment";
+  expect_each("matmul m=1 n=8 k=8 ", {"# or | batch=8", "| Simd # matmul m=2 n=8 k=8"}, 1, named);
+  expect_each("m n k\n", {"1 8 8 # 2 8 8", "1 8 8\t# first"}, 1, named);
+  expect_each("x,m,n,k,y\n", {"a,1,8,8 # 2x8x8"}, 1, named);
+  expect_each("x,m,n,k,y\n", {"layer #1,1,8,8", "a,1,8,8,\"b # c\"", "a,1,8,8, #1"}, 1, "");
+}
+
+TEST(Shapes, AColumnWithAMultiplierIsRefused) {
+  expect_each("m,n,", {"k (x1024)", "K [* 32]", "k (\u00D71000)", "k (Thousands)", "k (in 1000s)"},
+              0, "has a multiplier", "\n1,8,8");
+  expect_each("m,n,", {"k (depth)", "k (e.g. 768)"}, 1, "", "\n1,8,8");
+}
+
+TEST(Shapes, ASpreadsheetsHeadingMayNameAShape) {
+  const std::string table = "name,m,n,k\na,1,8,8\n";
+  expect_each(table, {"ResNet input 3x224x224,,,"}, 1, "passed over a row without sizes");
+  expect_each(table, {"2x64x64,,,", "matmul 2x64x64,,,", "b m=2 n=64 k=64,,,", "b;2;64;64,,,"}, 0,
+              "the row has sizes");
 }
 
 TEST(Shapes, SizesInAnotherNotationAreRefusedOutsideALog) {
