@@ -121,6 +121,21 @@ TEST(ExtremeAttention, AHiddenInfinityLeavesReproducibleBits) {
   }
 }
 
+TEST(ExtremeAttention, SpecialValuesInNarrowHeadsReachJustTheirWindow) {
+  using Limits = std::numeric_limits<float>;
+  Random random(4);
+  const auto spoil = [&](float& x) {
+    if (random.one_in(12))
+      x = random.among({Limits::quiet_NaN(), Limits::infinity(), -Limits::infinity(), 0.0F});
+  };
+  for (int round = 0; round < 100; ++round) {
+    Operands call(random, random.among({1, 3, 17, 70}), random.between(1, 70), 1);
+    for (auto* operand : {&call.q, &call.k, &call.v}) for_each_element(operand->view(), spoil);
+    call.expect_right(
+        {.causal = random.among({kd::Causal::TopLeft, kd::Causal::BottomRight}), .window = 3});
+  }
+}
+
 TEST(ExtremeAttention, HiddenRowsFarSinksAndTightCapsRaiseNoFlag) {
   Random random(3);
   const std::vector<float> sinks{500, -500};
