@@ -117,9 +117,10 @@ check_avx512() {
 }
 
 check_clang() {
-  need_packages "${test_packages[@]}" clang libomp-dev
+  need_packages "${test_packages[@]}" "${neighbour_packages[@]}" clang libomp-dev
   configure_tests -DCMAKE_CXX_COMPILER=clang++
-  run_suites differential robustness unit header_only precision weights pools
+  build_targets kdispatch_tests
+  ctest --test-dir "$build" --parallel "$jobs" --output-on-failure --no-tests=error
 }
 
 # Clang defines no macro for these options, and only its optimiser acts on them.
