@@ -52,7 +52,7 @@ class WinogradWorker {
 
  private:
   /// A pixel's rounding error reaches its whole tile, so one that is large may not dwarf another.
-  /// That catches the usual marks for missing data, from -999 on.
+  /// That catches a mark for missing data, such as -999 among values near 1.
   bool is_ordinary(const Frames& patch) const {
     constexpr T large = 512;
     constexpr T overflowing = 0x1p64;
