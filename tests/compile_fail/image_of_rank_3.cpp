@@ -1,4 +1,4 @@
-// expect: deleted.*named::x
+// expect: deleted.*named::x|calling 'conv2d<void>' with .*RanksOrTypesOfTheArgumentsDisagree
 // lines: 16
 #include <kdispatch/conv.hpp>
 

@@ -1,4 +1,4 @@
-// expect: deleted.*named::b
+// expect: deleted.*named::b|calling 'matmul<void>' with .*RanksOrTypesOfTheArgumentsDisagree
 // lines: 16
 #include <kdispatch/matmul.hpp>
 #include <vector>

@@ -176,7 +176,8 @@ case $way in
       "${flags[@]}" >needed
     echo "${flags[@]}" >>needed
     ldd own_pool >>needed
-    if grep -E '(/|-l|lib)tbb' needed; then exit 1; fi
+    # Clang also lists tbb.h, for which libstdc++ only asks whether it exists.
+    if sed 's|/tbb/tbb\.h||' needed | grep -E '(/|-l|lib)tbb'; then exit 1; fi
     ;;
   *)
     echo "unknown way: $way" >&2
