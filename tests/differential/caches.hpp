@@ -78,6 +78,14 @@ void expect_appended(Draw& draw, const kd::View<float, 4>& from, const DrawnCach
   if (to.scales) expect_as_it_is(*to.scales, old_scales);
 }
 
+/// Bochs 2.7 rounds a tie to float16 away from zero. The tests of `convert` cover ties.
+inline void avoid_float16_ties(const kd::View<float, 4>& values) {
+  for_each_element(values, [](float& x) {
+    if (std::fmod(std::abs(x), 2 * half_step<kd::float16>(x)) == half_step<kd::float16>(x))
+      x = std::nextafter(x, 0.0F);
+  });
+}
+
 template <class T>
 Problem draw_append_to(Draw& draw) {
   Random& random = draw.random;
@@ -109,6 +117,7 @@ Problem draw_append_to(Draw& draw) {
         draw.input<float, 4>(name, {places.q_offsets ? 1 : batch, heads,
                                     places.q_offsets ? (*places.q_offsets)(batch) : tokens, dim});
     draw.season(from);
+    avoid_float16_ties(from);
     const DrawnCache<T> to(draw, "cache", {pages, heads, slots, dim}, true, true);
     expect_appended(draw, from, to, places);
     return std::pair{from, to};
