@@ -110,7 +110,8 @@ check_avx512() {
   # Each of these would take minutes.
   local slow='Conv.ScratchIsBounded*:Conv.EachKernel*:Conv.ProblemsOfSeveralBlocks*:Scratch.*'
   slow+=':AttentionBlock.OptionsInCombination:MatmulOnManyThreads.*'
-  slow+=':Conv.DepthwiseWindows*:ConvFromMemory.*'
+  slow+=':Conv.DepthwiseWindows*:ConvFromMemory.*:MatmulBeyondTheCaches.*'
+  slow+=':ServingLatent.VMayBeTheStartOfK:ExtremeAttention.ScoresMayOverflow*'
   # Bochs 2.7 rounds a tie to float16 away from zero.
   local wrong='Convert/1.VectorsBreakTiesAlike'
   "${emulate[@]}" "$build/tests/kdispatch_unit_tests" --gtest_brief=1 --gtest_filter="-$slow:$wrong"
