@@ -71,22 +71,26 @@ bool is_number(std::string_view cell) {
   return !cell.empty() && is_digit(cell.back()) && cell.find_first_not_of("0123456789.,") == npos;
 }
 
-std::optional<Cells> take_row(std::string_view& text, char separator) {
+std::optional<Cells> take_row(std::string_view& text, char separator, std::string_view* comment) {
   const std::string_view window = text.substr(0, most_row_bytes);
   const std::string ends{separator, '\n', separator == ' ' ? '\t' : '\n'};
   Cells cells;
   for (std::string_view rest = window;; rest.remove_prefix(1)) {
     rest.remove_prefix(
         std::min(rest.find_first_not_of(separator == '\t' ? " " : " \t"), rest.size()));
+    std::string_view dropped;
     if (separator == ' ' && rest.starts_with("# ") && !cells.empty())
-      rest.remove_prefix(std::min(rest.find('\n'), rest.size()));
+      dropped = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(dropped.size());
     if (rest.starts_with("=\"")) rest.remove_prefix(1);  // a spreadsheet's way to keep text
     std::optional<std::string> cell = "";
     if (rest.starts_with('"')) cell = take_quoted(rest = rest.substr(1));
     if (!cell) return {};
     const std::string_view tail = rest.substr(0, rest.find_first_of(ends));
     rest.remove_prefix(tail.size());
-    cell->append(tail.substr(0, tail.find(" #")));
+    const std::size_t mark = tail.find(" #");
+    cell->append(tail.substr(0, mark));
+    if (comment != nullptr) *comment = mark == npos ? dropped : tail.substr(mark);
     if (separator != ' ' || !cell->empty()) cells.emplace_back(trimmed(*cell, " \t\n'"));
     if (rest.empty() && window.size() < text.size()) return {};
     if (rest.empty() || rest[0] == '\n') {
@@ -94,13 +98,6 @@ std::optional<Cells> take_row(std::string_view& text, char separator) {
       return cells;
     }
   }
-}
-
-std::string_view trailing_comment(std::string_view row, char separator) {
-  if (row.ends_with('"')) return {};
-  const std::size_t mark =
-      separator == ' ' ? row.find("# ", 1) : row.find(" #", row.rfind(separator) + 2);
-  return mark == npos ? "" : row.substr(mark);
 }
 
 bool holds_sizes(std::string_view text) {

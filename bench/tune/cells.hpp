@@ -15,10 +15,9 @@ using Cells = std::vector<std::string>;
 inline constexpr std::array separators{',', ';', '\t', '|', ':', ' '};
 
 /// Removes one row from `text`, unless a quote is left open or the row is longer than 64 KiB.
-std::optional<Cells> take_row(std::string_view& text, char separator);
-
-/// The comment that `take_row` leaves out at the end of `row`, if any.
-std::string_view trailing_comment(std::string_view row, char separator);
+/// `comment` gets the one that is left out at the row's end.
+std::optional<Cells> take_row(std::string_view& text, char separator,
+                              std::string_view* comment = nullptr);
 
 /// Digits, perhaps with marks between them.
 bool is_number(std::string_view cell);

@@ -170,7 +170,8 @@ class TableReader {
       return set_columns(*header);
     }
     text = start;
-    const auto cells = take_row(text, separator_);
+    std::string_view comment;
+    const auto cells = take_row(text, separator_, &comment);
     if (!cells) fail("a quote is never closed, or the row is longer than 64 KiB");
     for (const std::string& cell : *cells) {
       // Two stray quotes make one cell of the rows between them.
@@ -178,8 +179,7 @@ class TableReader {
         fail("a quoted cell runs over a row with sizes; close the quote on its line");
     }
     const std::string_view row = trimmed(start.substr(0, start.size() - text.size()), "\n");
-    if (const auto comment = trailing_comment(row, separator_); !comment.empty())
-      found_.pass_over(line_, "a comment", comment);
+    if (!comment.empty()) found_.pass_over(line_, "a comment", comment);
     if (is_header(*cells)) {
       if (spells_sizes(row)) fail("the row has both the names of columns and sizes");
       return set_columns(*cells);

@@ -77,7 +77,8 @@ TEST(Shapes, ACommentAfterTheSizesIsNamed) {
   const std::string named = "passed over a comment";
   expect_each("matmul m=1 n=8 k=8 ", {"# or | batch=8", "| Simd # matmul m=2 n=8 k=8"}, 1, named);
   expect_each("m n k\n", {"1 8 8 # 2 8 8", "1 8 8\t# first"}, 1, named);
-  expect_each("x,m,n,k,y\n", {"a,1,8,8 # 2x8x8"}, 1, named);
+  expect_each("x,m,n,k,y\n", {"a,1,8,8 # 2x8x8", "a,1,8,8 # the \"first\""}, 1, named);
+  expect_each("x m n k\n", {"a# 1 8 8"}, 1, "");
   expect_each("x,m,n,k,y\n", {"layer #1,1,8,8", "a,1,8,8,\"b # c\"", "a,1,8,8, #1"}, 1, "");
 }
 
