@@ -117,7 +117,7 @@ Problem draw_append_to(Draw& draw) {
         draw.input<float, 4>(name, {places.q_offsets ? 1 : batch, heads,
                                     places.q_offsets ? (*places.q_offsets)(batch) : tokens, dim});
     draw.season(from);
-    avoid_float16_ties(from);
+    if constexpr (std::same_as<T, kd::float16>) avoid_float16_ties(from);
     const DrawnCache<T> to(draw, "cache", {pages, heads, slots, dim}, true, true);
     expect_appended(draw, from, to, places);
     return std::pair{from, to};
