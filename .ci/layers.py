@@ -19,7 +19,7 @@ LAYERS = (
     ("detail/kernels/*",),
     ("detail/weights/*",),
     ("detail/simd/*",),
-    ("detail/matmul/*", "detail/attention/*", "detail/conv/*", "detail/rows/*"),
+    ("detail/matmul/*", "detail/attention/*", "detail/conv/*", "detail/images/*", "detail/rows/*"),
     ("detail/blocks/*",),
     ("tune/*", "tune.hpp", "tuning_file.hpp"),
 )

@@ -142,9 +142,9 @@ std::optional<std::size_t> tunable_op(std::string_view word) {
 }
 
 bool is_op(std::string_view word) {
-  return tunable_op(word) || std::ranges::any_of(kd::detail::op_kind_names, [&](auto name) {
-           return folded(name) == folded(word);
-         });
+  return tunable_op(word) || word == "quantized_conv2d" ||
+         std::ranges::any_of(kd::detail::op_kind_names,
+                             [&](auto name) { return folded(name) == folded(word); });
 }
 
 bool is_required(std::string_view name) {

@@ -1,5 +1,5 @@
 // Part of kdispatch::compiled. Each file is one object, so a program links only those it calls.
-#include "kdispatch/detail/conv/run.hpp"
+#include "kdispatch/detail/conv/tiled.hpp"
 #include "kdispatch/detail/simd/tables.hpp"
 
 namespace kdispatch::detail {

@@ -8,10 +8,12 @@
 
 #include "kdispatch/conv_options.hpp"
 #include "kdispatch/detail/base/wrong_argument.hpp"
+#include "kdispatch/detail/conv/quantized.hpp"
 #include "kdispatch/detail/conv/run.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/packed_conv_weights.hpp"
 #include "kdispatch/pool.hpp"
+#include "kdispatch/quantized_conv_weights.hpp"
 
 namespace kdispatch {
 
@@ -36,6 +38,14 @@ void conv2d(const D& dispatcher, const View<const float, 4>& x, const PackedConv
   detail::run_conv(detail::Call(dispatcher), x, detail::Access::contents(weights), y, options);
 }
 
+/// The same with 8-bit weights, which are fast with `quantize_activations`.
+template <detail::AnyDispatcher D>
+void conv2d(const D& dispatcher, const View<const float, 4>& x, const QuantizedConvWeights& weights,
+            const View<float, 4>& y, const ConvOptions& options = {}) {
+  detail::run_quantized_conv(detail::Call(dispatcher), x, detail::Access::contents(weights), y,
+                             options);
+}
+
 template <detail::DefaultDispatcher D = Dispatcher<>>
 void conv2d(const View<const float, 4>& x, const View<const float, 4>& weights,
             const View<float, 4>& y, const ConvOptions& options = {}) {
@@ -48,8 +58,15 @@ void conv2d(const View<const float, 4>& x, const PackedConvWeights& weights,
   conv2d(D{}, x, weights, y, options);
 }
 
+template <detail::DefaultDispatcher D = Dispatcher<>>
+void conv2d(const View<const float, 4>& x, const QuantizedConvWeights& weights,
+            const View<float, 4>& y, const ConvOptions& options = {}) {
+  conv2d(D{}, x, weights, y, options);
+}
+
 KDISPATCH_NAME_WRONG_ARGUMENTS(conv2d, KDISPATCH_ARGUMENT(x, View<const float, 4>),
-                               KDISPATCH_ARGUMENT(weights, View<const float, 4>, PackedConvWeights),
+                               KDISPATCH_ARGUMENT(weights, View<const float, 4>, PackedConvWeights,
+                                                  QuantizedConvWeights),
                                KDISPATCH_ARGUMENT(y, View<float, 4>), const ConvOptions& = {});
 
 }  // namespace kdispatch

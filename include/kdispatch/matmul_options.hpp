@@ -21,6 +21,7 @@ struct QuantizedMatmulOptions {
   /// Against GGUF's blocks of 256 there is one for each 256. Any `Weights` that are not quantized
   /// treat it as `MatmulOptions` says.
   bool quantize_activations = false;
+  float negative_slope = detail::usual_negative_slope<float>;
 };
 
 template <class T>
@@ -33,11 +34,12 @@ struct MatmulOptions {
   /// Against bfloat16 weights, rounds a float A to bfloat16. Against `QuantizedWeights` it means
   /// what it does in their options. Other weights leave A as it is.
   bool quantize_activations = false;
+  T negative_slope = detail::usual_negative_slope<T>;
 
   /// Quantized weights take the options of float weights too, so that one layer can serve both.
   constexpr operator QuantizedMatmulOptions() const  // NOLINT(google-explicit-constructor)
       requires std::same_as<T, float> {
-    return {alpha, beta, bias, activation, quantize_activations};
+    return {alpha, beta, bias, activation, quantize_activations, negative_slope};
   }
 };
 
@@ -59,6 +61,7 @@ struct IntegerMatmulOptions {
   /// These two have one value for each column.
   std::optional<View<const std::int8_t, 1>> b_zero_points{};
   std::optional<View<const float, 1>> scales{};
+  float negative_slope = detail::usual_negative_slope<float>;
 };
 
 }  // namespace kdispatch

@@ -23,6 +23,7 @@ struct GatedMlpOptions {
   bool quantize_activations = false;
   /// In place of the activation, which must be left at `Silu`.
   std::optional<ClampedSwiglu> clamped{};
+  float negative_slope = detail::usual_negative_slope<float>;
 };
 
 }  // namespace kdispatch

@@ -41,6 +41,33 @@ PackedConvWeights pack_conv_weights(const View<const float, 4>& weights,
   return pack_conv_weights(D{}, weights, options);
 }
 
+/// The same for `conv_transpose2d`, at any stride, padding and dilation.
+class PackedConvTransposeWeights {
+ public:
+  /// [in_channels, out_channels / groups, height, width]
+  std::array<Index, 4> extents() const { return detail::Access::contents(*this).extents(); }
+
+ private:
+  friend struct detail::Access;
+  std::shared_ptr<const detail::PackedTransposedFilter> contents_;
+};
+
+/// Packs [in_channels, out_channels / groups, height, width] for `options.groups`.
+template <detail::AnyDispatcher D, std::same_as<float> T = float>
+PackedConvTransposeWeights pack_conv_transpose_weights(const D& dispatcher,
+                                                       const View<const float, 4>& weights,
+                                                       const ConvOptions& options = {}) {
+  return detail::Access::make<PackedConvTransposeWeights>(
+      detail::pack_conv_transpose<T>(detail::Call(dispatcher), weights, options.groups));
+}
+
+/// Packs on the caller's thread.
+template <std::same_as<detail::Serial> D = detail::Serial>
+PackedConvTransposeWeights pack_conv_transpose_weights(const View<const float, 4>& weights,
+                                                       const ConvOptions& options = {}) {
+  return pack_conv_transpose_weights(D{}, weights, options);
+}
+
 }  // namespace kdispatch
 
 #include "kdispatch/detail/macros/restore.hpp"

@@ -15,6 +15,8 @@ struct PoolOptions {
   Padding padding{};
   /// Whether an average counts the padding as zeros, or leaves it out.
   bool count_padding = true;
+  /// Keeps a last window that reaches past the padding, unless it would start past the image.
+  bool ceil_mode = false;
 };
 
 }  // namespace kdispatch

@@ -16,6 +16,11 @@ struct NormOptions {
   double epsilon = 1e-5;
 };
 
+struct ActivateOptions {
+  /// For `LeakyRelu`.
+  double negative_slope = detail::usual_negative_slope<double>;
+};
+
 /// An element of -inf gives 0, and a row of them gives zeros.
 template <detail::AnyDispatcher D, class X, class T, std::size_t Rank>
 void softmax(const D& dispatcher, const View<X, Rank>& x, const View<T, Rank>& y) {
@@ -38,8 +43,8 @@ void rms_norm(const D& dispatcher, const View<X, Rank>& x, const View<G, 1>& gam
 
 template <detail::AnyDispatcher D, class X, class T, std::size_t Rank>
 void activate(const D& dispatcher, const View<X, Rank>& x, const View<T, Rank>& y,
-              Activation activation) {
-  detail::run_activate(detail::Call(dispatcher), x, y, activation);
+              Activation activation, const ActivateOptions& options = {}) {
+  detail::run_activate(detail::Call(dispatcher), x, y, activation, options.negative_slope);
 }
 
 /// y = a + b. An input broadcasts along its axes of extent 1 and the leading axes that it lacks.
@@ -78,8 +83,9 @@ void rms_norm(const View<X, Rank>& x, const View<G, 1>& gamma, const View<T, Ran
 }
 
 template <class X, class T, std::size_t Rank>
-void activate(const View<X, Rank>& x, const View<T, Rank>& y, Activation activation) {
-  activate(Dispatcher<>{}, x, y, activation);
+void activate(const View<X, Rank>& x, const View<T, Rank>& y, Activation activation,
+              const ActivateOptions& options = {}) {
+  activate(Dispatcher<>{}, x, y, activation, options);
 }
 
 template <class A, std::size_t RankA, class B, std::size_t RankB, class T, std::size_t Rank>
@@ -102,7 +108,8 @@ KDISPATCH_NAME_WRONG_ARGUMENTS(rms_norm, KDISPATCH_ARGUMENT(x, detail::SomeView<
                                KDISPATCH_ARGUMENT(gamma, detail::SomeView<1>),
                                KDISPATCH_ARGUMENT(y, detail::SomeView<>), const NormOptions& = {});
 KDISPATCH_NAME_WRONG_ARGUMENTS(activate, KDISPATCH_ARGUMENT(x, detail::SomeView<>),
-                               KDISPATCH_ARGUMENT(y, detail::SomeView<>), Activation);
+                               KDISPATCH_ARGUMENT(y, detail::SomeView<>), Activation,
+                               const ActivateOptions& = {});
 KDISPATCH_NAME_WRONG_ARGUMENTS(add, KDISPATCH_ARGUMENT(a, detail::SomeView<>),
                                KDISPATCH_ARGUMENT(b, detail::SomeView<>),
                                KDISPATCH_ARGUMENT(y, detail::SomeView<>));

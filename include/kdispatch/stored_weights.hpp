@@ -14,13 +14,14 @@
 #include "kdispatch/detail/weights/stored.hpp"
 #include "kdispatch/packed_conv_weights.hpp"
 #include "kdispatch/packed_weights.hpp"
+#include "kdispatch/quantized_conv_weights.hpp"
 #include "kdispatch/quantized_weights.hpp"
 #include "kdispatch/weights.hpp"
 
 namespace kdispatch {
 
-/// Any `Weights`, `PackedWeights`, `QuantizedWeights` or `PackedConvWeights` as bytes. Their number
-/// is a multiple of 64, so that many can follow each other in a file and stay aligned.
+/// Any packed, quantized or imported weights as bytes. Their number is a multiple of 64, so that
+/// many can follow each other in a file and stay aligned.
 template <class Holder>
 std::vector<std::byte> save_weights(const Holder& weights) {
   return detail::save_record(weights);

@@ -36,10 +36,10 @@ inline BoundedRows exactly(const Values& values) {
 /// A term that a sum of `k` others may start from, and so carry through all its roundings.
 inline Bounded addend(double value, Index k) { return {value, rounding(k + 8, std::abs(value))}; }
 
-/// No activation is steeper than 1.13.
-inline Bounded activated(const Bounded& x, kd::Activation activation) {
+inline Bounded activated(const Bounded& x, kd::Activation activation, double negative_slope = 0) {
   if (activation == kd::Activation::None) return x;
-  return {reference::activate(x.value, activation), 1.13 * x.error + rounding(4, x.most())};
+  return {reference::activate(x.value, activation, negative_slope),
+          steepest * x.error + rounding(4, x.most()) + activation_error(activation)};
 }
 
 /// Half a step of each run's scale, which has a floor.

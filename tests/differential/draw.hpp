@@ -33,13 +33,11 @@ inline double largest_magnitude(const Values& values) {
   return largest;
 }
 
-/// At -inf, where the formulas give NaN, an activation gives its limit.
-inline Values activated(Values x, kd::Activation activation) {
-  for (double& value : x) {
-    const bool at_limit = value == -infinity && activation != kd::Activation::None;
-    value = at_limit ? 0 : reference::activate(value, activation);
-  }
-  return x;
+/// What an activation's own arithmetic adds to the roundings of its argument: a sigmoid is not
+/// small where that is.
+template <class T = float>
+double activation_error(kd::Activation activation) {
+  return activation == kd::Activation::Sigmoid ? rounding<T>(4, 1) : 0;
 }
 
 class Draw {
@@ -62,10 +60,12 @@ class Draw {
     return extents;
   }
 
-  kd::Activation activation() {
-    const auto drawn = random.one_in(2) ? kd::Activation::None : random.among(activations);
-    note("activation", drawn);
-    return drawn;
+  template <class Options>
+  void activation(Options& options) {
+    options.activation = random.one_in(2) ? kd::Activation::None : random.among(activations);
+    options.negative_slope = random.among({0.01F, 0.25F, -1.0F});
+    note("activation", options.activation);
+    note("negative_slope", options.negative_slope);
   }
 
   /// Values in [-1, 1).
@@ -122,6 +122,15 @@ class Draw {
     problem_.outputs.push_back({[y] { return values_of(y); },
                                 [y, before = values_of(y)] { assign(y, before); },
                                 std::move(expected), std::move(bound)});
+  }
+
+  /// The same for `sums` under the options' activation.
+  template <class T, std::size_t Rank, class Options>
+  void expect_activated(const kd::View<T, Rank>& y, const Values& sums, Values bound,
+                        const Options& options) {
+    for (double& each : bound) each += activation_error<T>(options.activation);
+    expect(y, reference::activate(sums, options.activation, options.negative_slope),
+           std::move(bound));
   }
 
   template <class Value>

@@ -52,14 +52,14 @@ Problem draw_matmul(Draw& draw) {
     options.alpha = random.among<T>({1, -2, T{1} / 3});
     options.beta = random.among<T>({0, 1, T{-2} / 3});
     if (random.one_in(2)) options.bias = draw.input<T, 1>("bias", {n});
-    options.activation = draw.activation();
+    draw.activation(options);
   }
   if (options.beta == 0) fill(c, not_a_number);
   draw.note("alpha", options.alpha);
   draw.note("beta", options.beta);
   draw.note("packed", packed);
   const Values sums = reference::matmul(a, b, c, {options.alpha, options.beta, options.bias});
-  draw.expect(c, activated(sums, options.activation), matmul_bound(a, b, c, options));
+  draw.expect_activated(c, sums, matmul_bound(a, b, c, options), options);
 
   std::optional<kd::PackedWeights<T>> weights;
   if (packed) weights = kd::pack_weights(kd::RuntimeDispatcher{}, b.select(0, 0));

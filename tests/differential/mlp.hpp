@@ -31,12 +31,13 @@ inline MlpCase with_options(Random& random, MlpCase spec) {
     spec.options.clamped = random.among<kd::ClampedSwiglu>({{}, {.limit = 0.5F, .alpha = 3}});
   } else if (random.one_in(2)) {
     spec.options.activation = random.among(activations);
+    spec.options.negative_slope = random.among({0.01F, 0.25F});
   }
   return spec;
 }
 
 inline Bounded gated(Bounded gate, Bounded up, const kd::GatedMlpOptions& options) {
-  if (!options.clamped) return activated(gate, options.activation) * up;
+  if (!options.clamped) return activated(gate, options.activation, options.negative_slope) * up;
   const double limit = options.clamped->limit;
   const Bounded alpha{options.clamped->alpha};
   gate.value = std::min(gate.value, limit);

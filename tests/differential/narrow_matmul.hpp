@@ -41,7 +41,9 @@ class NarrowDraw {
     if (random.one_in(2)) return options;
     real_.alpha = options.alpha = random.among({1.0F, -2.0F, 1.0F / 3});
     real_.beta = options.beta = random.among({0.0F, 1.0F, -2.0F / 3});
-    activation_ = options.activation = draw_.activation();
+    draw_.activation(options);
+    activation_ = options.activation;
+    negative_slope_ = options.negative_slope;
     if (random.one_in(2)) {
       options.bias = draw_.input<float, 1>("bias", {n});
       bias_ = values_of(*options.bias);
@@ -63,19 +65,20 @@ class NarrowDraw {
     const auto as_a = [&](Values& values) { return kd::view(values, {a_batch, m, k}); };
     const auto real_b = kd::view(b, {b_batch, k, n});
     const auto real_c = kd::view(old, {batch, m, n});
-    const Values expected =
-        activated(reference::matmul(as_a(a), real_b, real_c, real_), activation_);
+    const Values expected = reference::activate(reference::matmul(as_a(a), real_b, real_c, real_),
+                                                activation_, negative_slope_);
 
     Values bound(expected.size());
     if constexpr (std::same_as<T, float>) {
       bound = matmul_bound<double, float>(as_a(a), real_b, real_c, real_);
     }
     for (double& value : bound)
-      value += may_flush ? 3 * k * 1.13 * std::abs(real_.alpha) * 0x1p-126 : 0;
+      value += activation_error(activation_) +
+               (may_flush ? 3 * k * steepest * std::abs(real_.alpha) * 0x1p-126 : 0);
     if (!a_error.empty()) {
       for (double& value : b) value = std::abs(value);
-      // No activation is steeper than 1.13.
-      const double slope = std::abs(real_.alpha) * (activation_ > kd::Activation::Relu ? 1.13 : 1);
+      const double slope =
+          std::abs(real_.alpha) * (activation_ > kd::Activation::Relu ? steepest : 1);
       const Values more = reference::matmul<double>(as_a(a_error), real_b, real_c, {slope});
       for (std::size_t i = 0; i < bound.size(); ++i) bound[i] += more[i];
     }
@@ -105,6 +108,7 @@ class NarrowDraw {
   Values bias_;
   kd::MatmulOptions<double> real_;  ///< all but the activation
   kd::Activation activation_ = kd::Activation::None;
+  double negative_slope_ = 0;
 };
 
 template <class A, class B>

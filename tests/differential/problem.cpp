@@ -6,9 +6,11 @@
 #include "differential/attention.hpp"
 #include "differential/caches.hpp"
 #include "differential/conv.hpp"
+#include "differential/images.hpp"
 #include "differential/matmul.hpp"
 #include "differential/mlp.hpp"
 #include "differential/narrow_matmul.hpp"
+#include "differential/pool.hpp"
 #include "differential/rows.hpp"
 #include "differential/storage.hpp"
 #include "differential/top_k.hpp"
@@ -32,10 +34,13 @@ const std::map<std::string_view, Drawer> drawers{
     {"attention_block", draw_attention_block},
     {"average_pool2d", draw_pool<true>},
     {"conv2d", draw_conv},
+    {"conv2d_quantized", draw_quantized_conv},
+    {"conv_transpose2d", draw_conv_transpose},
     {"convert", draw_any_convert},
     {"copy", draw_any_copy},
     {"gated_mlp", draw_gated_mlp},
     {"gather_rows", draw_any_gather},
+    {"group_norm", draw_group_norm},
     {"layer_norm", either_precision<draw_layer_norm<float>, draw_layer_norm<double>>},
     {"matmul", either_precision<draw_matmul<float>, draw_matmul<double>>},
     {"matmul_half", draw_any_half_matmul},
@@ -47,6 +52,7 @@ const std::map<std::string_view, Drawer> drawers{
     {"mixture_of_experts", draw_experts},
     {"multiply", either_precision<draw_arithmetic<float, false>, draw_arithmetic<double, false>>},
     {"quantize_rows", draw_quantize_rows},
+    {"resize2d", draw_resize},
     {"rms_norm", either_precision<draw_rms_norm<float>, draw_rms_norm<double>>},
     {"rope", draw_rope},
     {"sdpa", draw_sdpa},

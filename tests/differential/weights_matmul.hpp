@@ -59,7 +59,7 @@ inline Problem product_of(Draw& draw, const kd::View<float, 3>& a, const KnownWe
   if (random.one_in(2)) {
     options.alpha = random.among({1.0F, -2.0F, 1.0F / 3});
     options.beta = random.among({0.0F, 1.0F, -2.0F / 3});
-    options.activation = draw.activation();
+    draw.activation(options);
     if (random.one_in(2)) options.bias = draw.input<float, 1>("bias", {b.n()});
   }
   if (options.beta == 0) fill(c, not_a_number);
@@ -72,7 +72,8 @@ inline Problem product_of(Draw& draw, const kd::View<float, 3>& a, const KnownWe
   for (Bounded& element : rows) element = element * Bounded{options.alpha};
   add_old(rows, c, options.beta, b.k());
   add_bias(rows, options.bias, b.k());
-  for (Bounded& element : rows) element = activated(element, options.activation);
+  for (Bounded& element : rows)
+    element = activated(element, options.activation, options.negative_slope);
   expect(draw, c, rows);
   return draw.finish(options.quantize_activations ? "matmul Weights by q8" : "matmul Weights",
                      [=, weights = b.weights](const auto& on) {

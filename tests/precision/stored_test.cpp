@@ -213,7 +213,7 @@ TEST(StoredWeights, OfAnotherKindOrVersionAreNamed) {
   EXPECT_TRUE(refuses(load(bytes), {"hold QuantizedWeights, expected PackedWeights<float>"}));
   EXPECT_TRUE(refuses(load(with_word(bytes, 4, 99)), {"unknown kind"}));
   EXPECT_TRUE(refuses(load(with_word(bytes, 1, 2)), {"damaged", "version"}));
-  EXPECT_TRUE(refuses(load(with_word(bytes, 1, 3)), {"format version 3", "reads version", "2"}));
+  EXPECT_TRUE(refuses(load(with_word(bytes, 1, 4)), {"format version 4", "reads version", "3"}));
   EXPECT_TRUE(refuses(load(Bytes(256)), {"not saved weights"}));
 }
 

@@ -16,26 +16,37 @@ namespace support {
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
-inline constexpr std::array activations{
-    kdispatch::Activation::None, kdispatch::Activation::Relu, kdispatch::Activation::Gelu,
-    kdispatch::Activation::GeluTanh, kdispatch::Activation::Silu};
+inline constexpr auto activations = [] {
+  using enum kdispatch::Activation;
+  return std::array{None, Relu, Gelu, GeluTanh, Silu, Sigmoid, Tanh, Relu6, HardSwish, LeakyRelu};
+}();
+/// The steepest slope of any of them, which is `HardSwish`'s.
+inline constexpr double steepest = 1.5;
 
 namespace reference {
 
-inline double activate(double x, kdispatch::Activation activation) {
+/// At -inf, where some formulas give NaN, an activation gives its limit.
+inline double activate(double x, kdispatch::Activation activation, double negative_slope = 0.01) {
   using enum kdispatch::Activation;
   using std::numbers::pi;
+  if (x == -infinity && activation != None && activation != LeakyRelu)
+    return activation == Tanh ? -1 : 0;
   switch (activation) {
     case Relu: return x < 0 ? 0 : x;
     case Gelu: return x / 2 * std::erfc(-x / std::numbers::sqrt2);
     case GeluTanh: return x / 2 * (1 + std::tanh(std::sqrt(2 / pi) * (x + 0.044715 * x * x * x)));
     case Silu: return x / (1 + std::exp(-x));
+    case Sigmoid: return 1 / (1 + std::exp(-x));
+    case Tanh: return std::tanh(x);
+    case Relu6: return x < 0 ? 0 : x > 6 ? 6 : x;
+    case HardSwish: return x < -3 ? 0 : x > 3 ? x : x * (x + 3) / 6;
+    case LeakyRelu: return x < 0 ? negative_slope * x : x;
     default: return x;
   }
 }
 
-inline Values activate(Values x, kdispatch::Activation activation) {
-  for (double& value : x) value = activate(value, activation);
+inline Values activate(Values x, kdispatch::Activation activation, double negative_slope = 0.01) {
+  for (double& value : x) value = activate(value, activation, negative_slope);
   return x;
 }
 

@@ -134,6 +134,8 @@ TYPED_TEST(SmallMatmulOf, ReportsEveryErrorAndWritesNothing) {
   }
   EXPECT_TRUE(refused(a, b, c, {"bias has", "[3]", "[2]"}, {.bias = kd::view(at(90), {3})}));
   EXPECT_TRUE(refused(a, b, c, {"activation", "99"}, {.activation = kd::Activation{99}}));
+  EXPECT_TRUE(refused(a, b, c, {"negative_slope is inf"},
+                      {.activation = kd::Activation::LeakyRelu, .negative_slope = INFINITY}));
   EXPECT_TRUE(holds(memory, before));
 }
 

@@ -247,7 +247,7 @@ TEST_F(MatmulViews, ErrorsNameTheCauseAndWriteNothing) {
   EXPECT_TRUE(refused(a, b, kd::view(c.data(), {1, 2, 4}, {8, 3, 1}), {"c overlaps itself"}));
   EXPECT_TRUE(refused(a, b, c, {"bias", "[3]", "[4]"}, {.bias = kd::view(a.data(), {3})}));
   EXPECT_TRUE(refused(a, b, c, {"c overlaps bias"}, {.bias = kd::view(c.data(), {4})}));
-  EXPECT_TRUE(refused(a, b, c, {"activation", "9"}, {.activation = kd::Activation{9}}));
+  EXPECT_TRUE(refused(a, b, c, {"activation", "99"}, {.activation = kd::Activation{99}}));
   EXPECT_TRUE(holds(memory, before));
 }
 

@@ -283,7 +283,10 @@ TEST(RowViews, ErrorsNameTheCauseAndWriteNothing) {
   EXPECT_TRUE(
       refuses([&] { kd::rms_norm(on, x, kd::view(y.data(), {4}), y); }, {"overlaps gamma"}));
   EXPECT_TRUE(refuses([&] { kd::rms_norm(on, x, gamma, y, {.epsilon = -1}); }, {"epsilon", "-1"}));
-  EXPECT_TRUE(refuses([&] { kd::activate(on, x, y, kd::Activation{9}); }, {"activation", "9"}));
+  EXPECT_TRUE(refuses([&] { kd::activate(on, x, y, kd::Activation{99}); }, {"activation", "99"}));
+  EXPECT_TRUE(
+      refuses([&] { kd::activate(on, x, y, kd::Activation::LeakyRelu, {.negative_slope = NAN}); },
+              {"activate", "negative_slope is nan"}));
   EXPECT_TRUE(refuses([&] { kd::add(on, x, y.slice(1, 0, 1), y); }, {"add", "y overlaps b"}));
   EXPECT_TRUE(holds(memory, before));
 }

@@ -251,7 +251,7 @@ TEST_F(Mlp, RefusesBadInputBeforeItWrites) {
   EXPECT_TRUE(refuses(with(&GatedMlp::down_bias, row(outputs, 32)), {"overlaps", "down_bias"}));
   EXPECT_TRUE(refuses(call(outputs.view().slice(1, 1, 32), good, y), {"y overlaps x"}));
   EXPECT_TRUE(refuses(call(x, good, kd::view(y.data(), {3, 32}, {0, 1})), {"y overlaps itself"}));
-  EXPECT_TRUE(refuses(call(x, good, y, {.activation = kd::Activation{9}}), {"activation", "9"}));
+  EXPECT_TRUE(refuses(call(x, good, y, {.activation = kd::Activation{99}}), {"activation", "99"}));
   EXPECT_TRUE(refuses(
       call(x, good, y, {.activation = kd::Activation::Gelu, .clamped = kd::ClampedSwiglu{}}),
       {"gated_mlp", "clamped", "gelu"}));

@@ -36,6 +36,9 @@ enum class OpKind : std::uint8_t {
   QuantizeRows,
   AppendToCache,
   MergeAttention,
+  ConvTranspose2d,
+  GroupNorm,
+  Resize2d,
 };
 
 namespace detail {
@@ -60,7 +63,10 @@ inline constexpr auto op_kind_names = std::to_array<std::string_view>({"matmul",
                                                                        "copy",
                                                                        "quantize_rows",
                                                                        "append_to_cache",
-                                                                       "merge_attention"});
+                                                                       "merge_attention",
+                                                                       "conv_transpose2d",
+                                                                       "group_norm",
+                                                                       "resize2d"});
 inline constexpr int first_user_kind = 32;
 inline constexpr int op_kind_limit = 64;
 

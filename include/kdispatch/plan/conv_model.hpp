@@ -19,6 +19,7 @@ enum class ConvKernel : std::uint8_t {
   Matmul,       ///< a 1x1 filter is a plain matmul
   Channelwise,  ///< depthwise and narrow groups, with a group in each vector lane
   Winograd,     ///< F(4x4, 3x3)
+  Integer,      ///< the implicit kernel on 8-bit weights and a rounded image
 };
 
 /// The blocks of a convolution.
@@ -34,8 +35,10 @@ struct ConvTiling {
 namespace detail {
 
 inline constexpr PathSet conv_paths{.blas = true, .tiled = true};
-inline constexpr std::array<std::string_view, 4> conv_kernel_names{"implicit", "matmul",
-                                                                   "channelwise", "winograd"};
+/// For a transposed convolution, and for 8-bit weights.
+inline constexpr PathSet tiled_conv_paths{.tiled = true};
+inline constexpr std::array<std::string_view, 5> conv_kernel_names{
+    "implicit", "matmul", "channelwise", "winograd", "integer"};
 
 inline constexpr ConvTiling blas_conv_tiling{.pixels = 512, .channels = 512, .depth = 512};
 
@@ -81,11 +84,27 @@ constexpr bool winograd_wins(const ConvProblem& problem, const Sliding& sliding)
   return winograd < 9 * pairs * volume(problem.batch, sliding.rows.output, sliding.cols.output);
 }
 
+/// To meet integers, a group must fill whole words and panels of the weights, have the channels to
+/// repay a scale for each tap, and too few to overflow a sum.
+constexpr bool rounds_image(const QuantizedConvProblem& quantized) {
+  const ConvProblem& problem = quantized.conv;
+  const Index inputs = problem.in_channels / problem.groups;
+  return quantized.quantize_activations && inputs >= 16 && inputs <= Index{1} << 15 &&
+         inputs % 4 == 0 &&
+         (problem.groups == 1 || problem.out_channels / problem.groups % lowp_width == 0);
+}
+
+/// The rows of a group's weights.
+constexpr Index filter_depth(const ConvProblem& problem) {
+  return bounded_volume(problem.filter.height, problem.filter.width,
+                        problem.in_channels / problem.groups);
+}
+
 /// One group's convolution as a matmul.
 constexpr MatmulProblem lowered(const ConvProblem& problem, const Sliding& sliding) {
   return {.m = bounded_volume(problem.batch, sliding.rows.output, sliding.cols.output),
           .n = problem.out_channels / problem.groups,
-          .k = bounded_volume(problem.filter.height, problem.filter.width,
+          .k = bounded_volume(sliding.rows.most_real_taps(), sliding.cols.most_real_taps(),
                               problem.in_channels / problem.groups),
           .batch = problem.groups,
           .b = Layout::Packed};
@@ -101,6 +120,19 @@ constexpr ConvTiling inferred_tiling(TileSizeSelection selection, const MatmulPr
   return {narrow ? narrow_tile_rows : tile_rows, large ? 4 * strip : strip / 2,
           (large ? tile.out_subblock_w : ceil_div(tile.out_subblock_w, 2)) * tile_side,
           tile.in0_block_w * tile_side};
+}
+
+/// A block of the weights, which is whole in depth, stays in a quarter of L2.
+constexpr ConvTiling integer_tiling(const UnitStrategy& unit, const MatmulProblem& product,
+                                    const Machine& machine) {
+  const bool large = unit.selection == TileSizeSelection::MaxTileSize;
+  const ConvTiling blocks =
+      unit.is_fixed
+          ? preset_tiling(unit.tiling)
+          : ConvTiling{.pixels = large ? 1024 : 128, .channels = machine.l2_bytes / 4 / product.k};
+  const Index width = tile_width(machine.isa, ElementType::Q8);
+  return {lowp_tile_rows(machine.isa, true), blocks.pixels,
+          std::max(round_down(blocks.channels, width), width), product.k};
 }
 
 /// The transformed tiles of a task stay in L2 if they can, but are enough to reuse the weights.

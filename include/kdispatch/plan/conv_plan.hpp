@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstdint>
 #include <ostream>
 #include <string_view>
@@ -34,7 +35,7 @@ constexpr bool suits_dots(const ConvProblem& problem, const MatmulProblem& produ
   const Index lanes = lanes_of(isa, sizeof(float));
   return product.n > 0 && product.n <= std::min(most_dot_outputs, lanes / 4 + 1) &&
          product.n < lanes && problem.in_channels / problem.groups >= lanes &&
-         product.k <= Index{1} << 15;
+         filter_depth(problem) <= Index{1} << 15;
 }
 
 /// The output rows of a planar depthwise task, whose input stays in L1; or 0 for another kernel.
@@ -55,10 +56,14 @@ constexpr Index plane_band(const ConvProblem& problem, const Sliding& sliding,
 }
 
 constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem,
-                                const Sliding& sliding, const Machine& machine, ConvPlan& plan) {
+                                const Sliding& sliding, const ConvFacts& facts,
+                                const Machine& machine, ConvPlan& plan) {
   const UnitStrategy& unit = config.unit;
-  if (problem.weights == ConvWeightsForm::PackedWithWinograd && allows_winograd(config) &&
-      suits_winograd(problem) && winograd_wins(problem, sliding)) {
+  if (facts.integers) {
+    plan.kernel = ConvKernel::Integer;
+    plan.tiling = integer_tiling(unit, lowered(problem, sliding), machine);
+  } else if (problem.weights == ConvWeightsForm::PackedWithWinograd && allows_winograd(config) &&
+             suits_winograd(problem) && winograd_wins(problem, sliding)) {
     plan.kernel = ConvKernel::Winograd;
     plan.tiling = winograd_tiling(unit.selection, problem, machine);
   } else {
@@ -86,15 +91,12 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
   const bool winograd = plan.kernel == ConvKernel::Winograd;
   const MatmulProblem group = lowered(problem, sliding);
   const Index inputs = problem.in_channels / problem.groups;
-  const Index width = panel_width(machine.isa, sizeof(float));
+  const bool spreads = sliding.spread_phases() > 1;
   ConvSchedule& schedule = plan.schedule;
-  schedule.chunk_groups = problem.groups;
-  schedule.chunk_outputs = group.n;
-  if (problem.weights == ConvWeightsForm::Raw)
-    chunk_raw_weights(group, is_channelwise(problem.out_channels, problem.groups, machine.isa),
-                      width, schedule);
+  schedule.share_step =
+      tile_width(machine.isa, facts.integers ? ElementType::Q8 : ElementType::F32);
 
-  if (channelwise && facts.planar && !config.reproducible)
+  if (channelwise && facts.planar && !facts.needs_patches && !config.reproducible)
     schedule.plane_band = plane_band(problem, sliding, machine, plan.threads);
   if (schedule.plane_band > 0) return set_tasks(std::min(plan.tasks, schedule.chunk_groups), plan);
 
@@ -109,32 +111,38 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
           winograd      ? 4
           : channelwise ? 2
                         : 1};  // the window kernel takes two rows at a time
-  grid.by_phases = grid.in.staged && sliding.rows.dilation > 1;
-  grid.cut(blas ? blas_conv_tiling.pixels : plan.tiling.pixels, 12 * grid.unit * grid.unit);
+  grid.rounds_input = facts.integers;
+  grid.holds_residual = facts.late_residual;
+  grid.by_phases = (grid.in.staged || grid.rounds_input) && sliding.rows.dilation > 1 &&
+                   sliding.rows.spread == 1;
+  // Each phase of a patch should have the pixels of a block.
+  const double phases = std::min(sliding.spread_phases(), 256.0);
+  grid.cut(bounded_volume(blas ? blas_conv_tiling.pixels : plan.tiling.pixels, phases),
+           bounded_volume(12, grid.unit, grid.unit, phases));
   if (blas) return;
 
   const double pixels = std::max(volume(group.m), 1.0);
   const double sources = volume(problem.batch, problem.image.height, problem.image.width);
   const bool grouped = schedule.chunk_groups > 1;
   // In pixels. Winograd's tiles have 16 each, and a channelwise kernel has few weights.
-  const double patch_cost = channelwise ? 8 : 28 * (winograd ? 16 : 1);
+  const double patch_cost = phases * (channelwise ? 8 : 28 * (winograd ? 16 : 1));
   share_channels({.most_shares = channelwise ? 1
                                  : grouped   ? schedule.chunk_groups
-                                             : ceil_div(schedule.chunk_outputs, width),
+                                           : ceil_div(schedule.chunk_outputs, schedule.share_step),
                   .multiply_adds = pixels * volume(grid.out.count, group.k),
                   .weights = volume(schedule.chunk_outputs) *
-                             (winograd ? volume(36, inputs) : volume(group.k)),
+                             (winograd ? volume(36, inputs) : volume(filter_depth(problem))),
                   .image = sources * volume(inputs),
                   .per_patch = patch_cost / pixels,
-                  .per_share = (winograd         ? 48
-                                : grid.in.staged ? 16
-                                                 : 4) /
+                  .per_share = (winograd                              ? 48
+                                : grid.in.staged || grid.rounds_input ? 16
+                                                                      : 4) /
                                std::max(volume(grid.out.count), 1.0)},
                  plan, schedule);
 
   if (channelwise) {
     schedule.window = inputs == 1 && problem.filter == 3 && problem.dilation == 1 &&
-                      (problem.stride == 1 || problem.stride == 2);
+                      (problem.stride == 1 || problem.stride == 2) && !spreads;
     schedule.shares_inputs = 2 * group.n > tile_vectors(machine.isa);
     // If the 25 inputs of a tile overflow L1, its neighbour loads again what they share.
     schedule.wide_window = schedule.window && machine.isa == Isa::Avx512 &&
@@ -145,23 +153,26 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
     schedule.prefetches =
         inputs == 1 && group.n == 1 && !grid.in.staged && sources > 0 &&
         volume(sizeof(float), grid.in.count) * (sources + pixels) > volume(cached);
-  } else {
+  } else if (!spreads && !facts.integers) {
     // A small patch leaves the memory little time. Small Winograd weights stay in the caches.
     schedule.prefetches = winograd ? inputs >= 256 : grid.most_outputs() <= 256 && !schedule.dots;
   }
 }
 
-constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem, const Machine& machine,
-                           const ConvFacts& facts) {
-  ConvPlan plan{settled_plan(config, OpKind::Conv2d, conv_paths)};
-  const bool channelwise = is_channelwise(problem.out_channels, problem.groups, machine.isa);
+/// `settled` is what the config says of the op's path.
+constexpr ConvPlan plan_conv(const Config& config, const ConvProblem& problem,
+                             const Sliding& sliding, const Machine& machine, const ConvFacts& facts,
+                             const Plan& settled) {
+  ConvPlan plan{settled};
   if (plan.path == Path::Auto) {
-    const bool blas = prefers_blas(config, machine) && !channelwise;
-    plan.path = blas ? Path::Blas : Path::Tiled;
-    plan.reason = blas ? "no vector target" : "it needs no im2col buffer";
+    plan.path = Path::Tiled;
+    plan.reason = "it needs no im2col buffer";
   }
+  plan.schedule.chunk_groups = problem.groups;
+  plan.schedule.chunk_outputs = problem.out_channels / problem.groups;
+  if (problem.weights == ConvWeightsForm::Raw)
+    chunk_raw_weights(problem, machine.isa, plan.schedule);
   if (plan.path == Path::Common) return plan;
-  const Sliding sliding = sliding_of(problem);
   if (plan.path == Path::Blas) {
     plan.threads = blas_pool(machine);
   } else {
@@ -172,7 +183,7 @@ constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem, con
         volume(problem.out_channels) * (volume(product.m) + volume(product.k));
     share_work(config, machine,
                volume(product.m, product.k, problem.out_channels) / 16 + elements / 4, plan);
-    if (is_plain_matmul(problem)) {
+    if (is_plain_matmul(problem) && !facts.needs_patches) {
       Config for_product = config;
       for_product.path =
           facts.product.m < config.kernel.neon_seq_threshold ? Path::Simd : Path::Tiled;
@@ -183,10 +194,52 @@ constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem, con
       plan.tasks = plan.schedule.product.tasks;
       return plan;
     }
-    plan_conv_kernel(config, problem, sliding, machine, plan);
+    plan_conv_kernel(config, problem, sliding, facts, machine, plan);
   }
   schedule_conv(config, problem, sliding, facts, machine, plan);
   return plan;
+}
+
+constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem, const Machine& machine,
+                           ConvFacts facts) {
+  Plan settled = settled_plan(config, OpKind::Conv2d, conv_paths);
+  if (settled.path == Path::Auto && prefers_blas(config, machine) &&
+      !is_channelwise(problem.out_channels, problem.groups, machine.isa)) {
+    settled.path = Path::Blas;
+    settled.reason = "no vector target";
+  }
+  facts.needs_patches = facts.late_residual;
+  return plan_conv(config, problem, sliding_of(problem), machine, facts, settled);
+}
+
+/// Unless the image is rounded, the weights are decoded a chunk at a time, and are then raw ones.
+constexpr ConvPlan plan_op(const Config& config, const QuantizedConvProblem& problem,
+                           const Machine& machine, ConvFacts facts) {
+  const Plan settled = settled_plan(config, OpKind::Conv2d, tiled_conv_paths);
+  ConvProblem conv = problem.conv;
+  facts.integers = rounds_image(problem) && settled.path != Path::Common;
+  facts.needs_patches = facts.late_residual || is_plain_matmul(conv);
+  conv.weights = facts.integers ? ConvWeightsForm::Packed : ConvWeightsForm::Raw;
+  return plan_conv(config, conv, sliding_of(conv), machine, facts, settled);
+}
+
+constexpr ConvPlan plan_op(const Config& config, const ConvTransposeProblem& problem,
+                           const Machine& machine, ConvFacts facts) {
+  ConvProblem conv = problem.conv;
+  if (conv.weights == ConvWeightsForm::PackedWithWinograd) conv.weights = ConvWeightsForm::Packed;
+  facts.needs_patches = true;
+  return plan_conv(config, conv, sliding_of(problem), machine, facts,
+                   settled_plan(config, OpKind::ConvTranspose2d, tiled_conv_paths));
+}
+
+template <class Problem>
+concept ConvVariant =
+    std::same_as<Problem, QuantizedConvProblem> || std::same_as<Problem, ConvTransposeProblem>;
+
+template <ConvVariant Problem>
+constexpr ConvPlan plan_op(const Config& config, const Problem& problem, const Machine& machine) {
+  const bool dense = problem.conv.layout != ImageLayout::ChannelsFirst;
+  return plan_op(config, problem, machine, {{dense, dense}, !dense});
 }
 
 constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem,
@@ -238,6 +291,14 @@ inline std::ostream& operator<<(std::ostream& out, const ConvPlan& plan) {
 }
 
 constexpr ConvPlan plan(const Config& config, const ConvProblem& problem, const Machine& machine) {
+  detail::check_config(config);
+  detail::check_problem(problem);
+  return detail::plan_op(config, problem, machine);
+}
+
+/// For a `ConvTransposeProblem` or a `QuantizedConvProblem`.
+template <detail::ConvVariant Problem>
+constexpr ConvPlan plan(const Config& config, const Problem& problem, const Machine& machine) {
   detail::check_config(config);
   detail::check_problem(problem);
   return detail::plan_op(config, problem, machine);

@@ -2,6 +2,7 @@
 
 #include "kdispatch/detail/macros/hide.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <ostream>
@@ -42,6 +43,24 @@ struct ConvProblem {
   friend constexpr bool operator==(const ConvProblem&, const ConvProblem&) = default;
 };
 
+/// `conv2d` with `QuantizedConvWeights`, whatever `conv.weights` says.
+struct QuantizedConvProblem {
+  ConvProblem conv{};
+  bool quantize_activations = false;
+
+  friend constexpr bool operator==(const QuantizedConvProblem&,
+                                   const QuantizedConvProblem&) = default;
+};
+
+/// `conv` holds the call's own input, filter and options.
+struct ConvTransposeProblem {
+  ConvProblem conv{};
+  HeightWidth output_padding = 0;
+
+  friend constexpr bool operator==(const ConvTransposeProblem&,
+                                   const ConvTransposeProblem&) = default;
+};
+
 namespace detail {
 
 inline constexpr std::array<std::string_view, 3> image_layout_names{"channels_last",
@@ -59,6 +78,26 @@ constexpr Sliding sliding_of(const ConvProblem& problem) {
   return sliding(problem.image, problem.filter, problem.stride, problem.padding, problem.dilation);
 }
 
+/// For the filter with its taps reversed.
+constexpr Sliding sliding_of(const ConvTransposeProblem& problem) {
+  const auto along = [](SlidingAxis axis, Index before, Index after) {
+    axis.output = (axis.input - 1) * axis.spread + axis.reach() - before - after;
+    axis.before = axis.reach() - 1 - before;
+    return axis;
+  };
+  const ConvProblem& p = problem.conv;
+  return {along({p.image.height, 0, p.filter.height, 1, p.dilation.height, 0, p.stride.height},
+                p.padding.top, p.padding.bottom - problem.output_padding.height),
+          along({p.image.width, 0, p.filter.width, 1, p.dilation.width, 0, p.stride.width},
+                p.padding.left, p.padding.right - problem.output_padding.width)};
+}
+
+/// As in PyTorch, it is less than the stride or less than the dilation.
+constexpr HeightWidth most_output_padding(const ConvProblem& problem) {
+  return {std::max(problem.stride.height, problem.dilation.height) - 1,
+          std::max(problem.stride.width, problem.dilation.width) - 1};
+}
+
 }  // namespace detail
 
 inline std::ostream& operator<<(std::ostream& out, ImageLayout layout) {
@@ -69,23 +108,74 @@ inline std::ostream& operator<<(std::ostream& out, ConvWeightsForm form) {
   return out << detail::name_of(form, detail::weights_form_names);
 }
 
-inline std::ostream& operator<<(std::ostream& out, const ConvProblem& problem) {
-  return out << "conv2d batch=" << problem.batch << " in_channels=" << problem.in_channels
+namespace detail {
+
+inline std::ostream& print_shape(std::ostream& out, const char* op, const ConvProblem& problem) {
+  return out << op << " batch=" << problem.batch << " in_channels=" << problem.in_channels
              << " out_channels=" << problem.out_channels << " image=" << problem.image
              << " filter=" << problem.filter << " stride=" << problem.stride
              << " padding=" << problem.padding << " dilation=" << problem.dilation
-             << " groups=" << problem.groups << " layout=" << problem.layout
-             << " weights=" << problem.weights;
+             << " groups=" << problem.groups << " layout=" << problem.layout;
+}
+
+}  // namespace detail
+
+inline std::ostream& operator<<(std::ostream& out, const ConvProblem& problem) {
+  return detail::print_shape(out, "conv2d", problem) << " weights=" << problem.weights;
+}
+
+inline std::ostream& operator<<(std::ostream& out, const QuantizedConvProblem& problem) {
+  return detail::print_shape(out, "quantized_conv2d", problem.conv)
+         << (problem.quantize_activations ? " quantize_activations=true" : "");
+}
+
+inline std::ostream& operator<<(std::ostream& out, const ConvTransposeProblem& problem) {
+  return detail::print_shape(out, "conv_transpose2d", problem.conv)
+         << " weights=" << problem.conv.weights << " output_padding=" << problem.output_padding;
 }
 
 namespace detail {
 
-constexpr void check_problem(const ConvProblem& problem) {
+/// What holds in both directions.
+constexpr void check_ranges(const char* op, const ConvProblem& problem) {
   check_not_negative(problem, {problem.batch, problem.in_channels, problem.out_channels});
-  check_groups("conv2d", "input", problem.in_channels, problem.groups);
-  check_groups("conv2d", "output", problem.out_channels, problem.groups);
-  check_sliding("conv2d", "filter", problem.image, problem.filter, problem.stride, problem.padding,
+  check_groups(op, "input", problem.in_channels, problem.groups);
+  check_groups(op, "output", problem.out_channels, problem.groups);
+  check_sliding(op, "filter", problem.image, problem.filter, problem.stride, problem.padding,
                 problem.dilation);
+}
+
+constexpr void check_problem(const ConvProblem& problem) {
+  check_ranges("conv2d", problem);
+  check_fits("conv2d", "filter", problem.image, problem.filter, problem.padding, problem.dilation);
+}
+
+constexpr void check_problem(const QuantizedConvProblem& problem) { check_problem(problem.conv); }
+
+/// All but the output's extents, which `sliding_of` can then work out.
+constexpr void check_transposed_ranges(const ConvProblem& p) {
+  constexpr const char* op = "conv_transpose2d";
+  check_ranges(op, p);
+  if (volume(p.image.height, p.stride.height) + volume(p.filter.height, p.dilation.height) >
+          0x1p60 ||
+      volume(p.image.width, p.stride.width) + volume(p.filter.width, p.dilation.width) > 0x1p60)
+    fail(op, ": the output is out of range, in ", ConvTransposeProblem{p});
+}
+
+constexpr void check_problem(const ConvTransposeProblem& problem) {
+  check_transposed_ranges(problem.conv);
+  const HeightWidth extra = problem.output_padding;
+  const HeightWidth most = most_output_padding(problem.conv);
+  if (std::min(extra.height, extra.width) < 0 || extra.height > most.height ||
+      extra.width > most.width) {
+    fail("conv_transpose2d: output_padding is ", extra, ", expected 0x0 to ", most,
+         ": less than the stride or the dilation");
+  }
+  if (const Sliding sliding = sliding_of(problem);
+      std::min(sliding.rows.output, sliding.cols.output) < 1) {
+    fail("conv_transpose2d: a padding of ", problem.conv.padding,
+         " leaves no output of an image of ", problem.conv.image);
+  }
 }
 
 }  // namespace detail

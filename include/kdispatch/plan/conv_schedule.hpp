@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "kdispatch/plan/conv_problem.hpp"
+#include "kdispatch/plan/conv_model.hpp"
 #include "kdispatch/plan/matmul_plan.hpp"
 #include "kdispatch/plan/patch_grid.hpp"
 
@@ -17,15 +17,23 @@ struct ConvFacts : ImageFacts {
   /// For a 1x1 filter.
   MatmulProblem product{};
   MatmulFacts product_facts{};
+  /// Whether a residual follows an activation.
+  bool late_residual = false;
+  /// Whether 8-bit weights meet a rounded image.
+  bool integers = false;
+  /// Whether only the kernels that list their pixels and taps can take it.
+  bool needs_patches = false;
 };
 
 struct ConvSchedule {
   /// Raw weights are packed this many groups, or outputs of one group, at a time.
   Index chunk_groups = 1;
   Index chunk_outputs = 0;
+  bool channelwise_weights = false;  ///< the order that they are packed in
   /// A task is a patch, and one of the `shares` of a chunk's groups or outputs.
   PatchGrid grid{};
   Index shares = 1;
+  Index share_step = 1;       ///< a share of outputs starts at a multiple of it
   bool shares_first = false;  ///< whether neighbouring tasks have the same share, or the same patch
   bool window = false;        ///< whether the depthwise 3x3 kernel runs
   bool shares_inputs = false;  ///< whether a channelwise tile takes several outputs of each group
@@ -37,12 +45,16 @@ struct ConvSchedule {
 };
 
 /// About 2 MiB of packed weights.
-constexpr void chunk_raw_weights(const MatmulProblem& group, bool channelwise, Index width,
-                                 ConvSchedule& schedule) {
-  const Index fitting = std::max(round_down((Index{1} << 19) / (group.k | 1), width), width);
-  const Index columns = std::max<Index>(channelwise ? group.n : round_up(group.n, width), 1);
-  schedule.chunk_groups = std::clamp<Index>(fitting / columns, 1, group.batch);
-  schedule.chunk_outputs = std::min(fitting, group.n);
+constexpr void chunk_raw_weights(const ConvProblem& problem, Isa isa, ConvSchedule& schedule) {
+  const Index width = panel_width(isa, sizeof(float));
+  const Index outputs = problem.out_channels / problem.groups;
+  const Index fitting =
+      std::max(round_down((Index{1} << 19) / (filter_depth(problem) | 1), width), width);
+  schedule.channelwise_weights = is_channelwise(problem.out_channels, problem.groups, isa);
+  const Index columns =
+      std::max<Index>(schedule.channelwise_weights ? outputs : round_up(outputs, width), 1);
+  schedule.chunk_groups = std::clamp<Index>(fitting / columns, 1, problem.groups);
+  schedule.chunk_outputs = std::min(fitting, outputs);
 }
 
 /// The size of the whole, and the share of its work that each further task repeats.

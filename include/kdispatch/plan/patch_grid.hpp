@@ -35,12 +35,16 @@ struct PatchGrid {
   Index image_parts = 1;
   Index row_parts = 1;
   Index col_parts = 1;
+  /// Two more copies of a patch: its input as integers, and a residual that follows the activation.
+  bool rounds_input = false;
+  bool holds_residual = false;
 
   /// A patch gets at most `pixels`, and fewer if its copies would be much larger than L2.
   constexpr void cut(Index pixels, Index least_pixels) {
-    const double copies =
-        (in.staged ? volume(in.count, sliding.rows.stride, sliding.cols.stride) : 0) +
-        (out.staged ? volume(out.count) : 0);
+    const double copies = volume(in.count, sliding.rows.stride, sliding.cols.stride) /
+                              sliding.spread_phases() *
+                              ((in.staged ? 1 : 0) + (rounds_input ? 0.5 : 0)) +
+                          volume(out.count) * ((out.staged ? 1 : 0) + (holds_residual ? 1 : 0));
     if (copies > 0)
       pixels = std::min(pixels, std::max(static_cast<Index>(0x1p17 / copies), least_pixels));
     if (by_phases) phases = std::min(sliding.rows.phases(), sliding.rows.output);
@@ -70,8 +74,8 @@ struct PatchGrid {
 
   constexpr Index most_inputs() const {
     const auto window = [](const SlidingAxis& axis, Index outputs) {
-      return std::min((std::min(outputs, axis.output) - 1) * axis.stride + axis.reach(),
-                      axis.input);
+      const Index span = (std::min(outputs, axis.output) - 1) * axis.stride + axis.reach();
+      return std::min(ceil_div(span, axis.spread), axis.input);
     };
     return most_images() * window(tallest(), most_rows()) * window(sliding.cols, most_cols());
   }

@@ -5,9 +5,11 @@
 
 #include "kdispatch/plan/attention_block_plan.hpp"
 #include "kdispatch/plan/conv_plan.hpp"
+#include "kdispatch/plan/group_norm_plan.hpp"
 #include "kdispatch/plan/matmul_plan.hpp"
 #include "kdispatch/plan/mlp_plan.hpp"
 #include "kdispatch/plan/pool_plan.hpp"
+#include "kdispatch/plan/resize_plan.hpp"
 #include "kdispatch/plan/row_plan.hpp"
 #include "kdispatch/plan/sdpa_plan.hpp"
 

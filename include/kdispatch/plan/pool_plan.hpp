@@ -18,6 +18,7 @@ struct PoolProblem {
   HeightWidth window = 1;
   HeightWidth stride = window;
   Padding padding{};
+  bool ceil_mode = false;
 
   friend constexpr bool operator==(const PoolProblem&, const PoolProblem&) = default;
 };
@@ -38,7 +39,8 @@ inline std::ostream& operator<<(std::ostream& out, const PoolPlan& plan) {
 inline std::ostream& operator<<(std::ostream& out, const PoolProblem& problem) {
   return out << problem.op << " batch=" << problem.batch << " channels=" << problem.channels
              << " image=" << problem.image << " window=" << problem.window
-             << " stride=" << problem.stride << " padding=" << problem.padding;
+             << " stride=" << problem.stride << " padding=" << problem.padding
+             << (problem.ceil_mode ? " ceil_mode=true" : "");
 }
 
 namespace detail {
@@ -46,8 +48,31 @@ namespace detail {
 /// The most channels that are folded by runs at once.
 inline constexpr Index pool_run_channels = 64;
 
+/// How far the last window may reach past the padding.
+constexpr HeightWidth overhang_of(const PoolProblem& problem) {
+  if (!problem.ceil_mode) return 0;
+  const auto along = [](Index window, Index stride, Index after) {
+    return std::max<Index>(std::min(stride, window - after), 1) - 1;
+  };
+  return {along(problem.window.height, problem.stride.height, problem.padding.bottom),
+          along(problem.window.width, problem.stride.width, problem.padding.right)};
+}
+
 constexpr Sliding sliding_of(const PoolProblem& problem) {
-  return sliding(problem.image, problem.window, problem.stride, problem.padding, 1);
+  const HeightWidth overhang = overhang_of(problem);
+  Padding padding = problem.padding;
+  padding.bottom += overhang.height;
+  padding.right += overhang.width;
+  return sliding(problem.image, problem.window, problem.stride, padding, 1);
+}
+
+/// What an average divides by, for a window whose real taps are `rows` by `cols`. Taps past the
+/// padding never count.
+constexpr double pool_divisor(const PoolProblem& problem, bool count_padding, Range rows,
+                              Range cols) {
+  if (!count_padding) return volume(rows.size(), cols.size());
+  return volume(std::min(problem.window.height, rows.end + problem.padding.bottom),
+                std::min(problem.window.width, cols.end + problem.padding.right));
 }
 
 constexpr const char* pool_name(OpKind op) {
@@ -59,6 +84,7 @@ constexpr void check_problem(const PoolProblem& problem) {
   const Padding& padding = problem.padding;
   check_not_negative(problem, {problem.batch, problem.channels});
   check_sliding(op, "window", problem.image, problem.window, problem.stride, padding, 1);
+  check_fits(op, "window", problem.image, problem.window, padding, 1, overhang_of(problem));
   if (std::max(padding.top, padding.bottom) >= problem.window.height ||
       std::max(padding.left, padding.right) >= problem.window.width ||
       std::min(problem.image.height, problem.image.width) == 0) {

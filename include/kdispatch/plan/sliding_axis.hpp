@@ -18,7 +18,10 @@ struct SlidingAxis {
   Index taps = 1;
   Index stride = 1;
   Index dilation = 1;
-  Index before = 0;  ///< the padding in front
+  Index before = 0;  ///< the padding in front; if negative, a crop
+  /// A transposed convolution is one at stride 1 over inputs that lie this far apart, and `before`
+  /// and `source` count the gaps too. Kernels take it a `SpreadPhase` at a time.
+  Index spread = 1;
 
   constexpr Index reach() const { return (taps - 1) * dilation + 1; }
 
@@ -52,8 +55,10 @@ struct SlidingAxis {
 
   /// The inputs that `outputs` read.
   constexpr Range window(Range outputs) const {
-    return {std::clamp<Index>(source(outputs.begin, 0), 0, input),
-            std::clamp<Index>(source(outputs.end - 1, 0) + reach(), 0, input)};
+    const auto first_from = [&](Index place) {
+      return std::min(ceil_div(std::max<Index>(place, 0), spread), input);
+    };
+    return {first_from(source(outputs.begin, 0)), first_from(source(outputs.end - 1, 0) + reach())};
   }
 
   /// Outputs that lie this far apart read the same phase of the input: every `dilation`-th element.
@@ -80,16 +85,44 @@ struct SlidingAxis {
   constexpr SlidingAxis part(Range outputs) const {
     const Range inputs = window(outputs);
     return {inputs.size(), outputs.size(), taps,
-            stride,        dilation,       inputs.begin - source(outputs.begin, 0)};
+            stride,        dilation,       inputs.begin * spread - source(outputs.begin, 0),
+            spread};
   }
+
+  /// The taps of one output that meet inputs, and not gaps, lie this far apart.
+  constexpr Index tap_step() const { return spread / std::gcd(spread, dilation); }
+  constexpr Index most_real_taps() const { return ceil_div(taps, tap_step()); }
+};
+
+/// The outputs `at`, `at + spread`, and so on, as an axis with no gaps, under some of the taps.
+struct SpreadPhase {
+  constexpr SpreadPhase(const SlidingAxis& whole, Index at)
+      : axis{.output = ceil_div(whole.output - at, whole.spread)}, tap_step(whole.tap_step()) {
+    for (Index tap = 0; tap < std::min(tap_step, whole.taps); ++tap) {
+      if (whole.source(at, tap) % whole.spread != 0) continue;
+      first_tap = tap;
+      axis = {whole.input,
+              axis.output,
+              ceil_div(whole.taps - tap, tap_step),
+              whole.stride,
+              whole.dilation * tap_step / whole.spread,
+              -whole.source(at, tap) / whole.spread};
+    }
+  }
+
+  SlidingAxis axis;  ///< with no inputs, if every tap meets a gap
+  Index tap_step;
+  Index first_tap = 0;
 };
 
 struct Sliding {
   SlidingAxis rows;
   SlidingAxis cols;
+
+  constexpr double spread_phases() const { return volume(rows.spread, cols.spread); }
 };
 
-/// For arguments that have passed `check_sliding`.
+/// For arguments that have passed `check_sliding` and `check_fits`.
 constexpr Sliding sliding(HeightWidth image, HeightWidth taps, HeightWidth stride,
                           const Padding& padding, HeightWidth dilation) {
   Sliding result{{image.height, 0, taps.height, stride.height, dilation.height, padding.top},
@@ -121,11 +154,17 @@ constexpr void check_sliding(const char* op, const char* what, HeightWidth image
       std::max(image.height, image.width) > max_index / 2) {
     fail(op, ": the image is ", image, ", which is out of range");
   }
+}
+
+/// Whether there is room for one window, which may `overhang` the padding.
+constexpr void check_fits(const char* op, const char* what, HeightWidth image, HeightWidth taps,
+                          const Padding& padding, HeightWidth dilation, HeightWidth overhang = 0) {
   const HeightWidth padded{image.height + padding.top + padding.bottom,
                            image.width + padding.left + padding.right};
   const HeightWidth reach{(taps.height - 1) * dilation.height + 1,
                           (taps.width - 1) * dilation.width + 1};
-  if (reach.height > padded.height || reach.width > padded.width) {
+  if (reach.height > padded.height + overhang.height ||
+      reach.width > padded.width + overhang.width) {
     fail(op, ": the ", what, " spans ", reach, ", which is larger than the padded image of ",
          padded);
   }

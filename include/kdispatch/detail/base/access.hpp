@@ -8,6 +8,8 @@ template <class T>
 class PackedWeights;
 class QuantizedWeights;
 class PackedConvWeights;
+class PackedConvTransposeWeights;
+class QuantizedConvWeights;
 class Weights;
 }  // namespace kdispatch
 

@@ -1,6 +1,7 @@
 // The argument checks that the ops share.
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <type_traits>
 
@@ -70,6 +71,11 @@ void check_row_op(const char* op, const View<X, Rank>& x, const View<T, Rank>& y
   check_extents(op, "y", y, x.extents());
   check_writable(op, "y", y);
   check_apart_or_same(op, "y", y, "x", x);
+}
+
+inline void check_epsilon(const char* op, const char* name, double epsilon) {
+  if (!(epsilon >= 0) || std::isinf(epsilon))
+    fail(op, ": ", name, " is ", epsilon, ", expected a finite number that is not negative");
 }
 
 /// The last two axes. A stride along an extent of 1 means nothing, so it becomes the simplest.

@@ -43,7 +43,7 @@ struct MlpLayers {
 template <std::size_t Rank>
 void check_mlp_call(const char* op, const View<const float, Rank>& x, const View<float, Rank>& y,
                     Index outputs, const GatedMlpOptions& options) {
-  check_activation(op, options.activation);
+  checked_activator(op, activator_of<float>(options));
   if (options.clamped) {
     const auto [limit, alpha] = *options.clamped;
     if (options.activation != Activation::Silu)

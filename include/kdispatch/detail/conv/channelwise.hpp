@@ -23,7 +23,8 @@ class ChannelwiseWorker {
     if (call_.schedule.window) return slide_window(patch);
     lists_.for_each(patch, [&](const PixelLists::Class& real) {
       Index count = 0;
-      PixelLists::for_each_tap(patch, real, [&](Index offset, Index tap) {
+      PixelLists::for_each_tap(patch, real, [&](Index offset, Index row, Index col) {
+        const Index tap = patch.filter_tap(row, col);
         for (Index i = 0; i < filter.inputs; ++i)
           segments_[count++] = {offset + i * filter.groups, tap * filter.inputs + i, 1};
       });

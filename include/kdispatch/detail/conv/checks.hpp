@@ -16,17 +16,22 @@ inline Frames checked_frames(const char* op, const Sliding& sliding, const View<
   return {x.extent(0), sliding.rows, sliding.cols, image_of(x), image_of(y)};
 }
 
+inline ConvProblem conv_problem(const Indices<4>& x, const Indices<4>& weights, Index out_channels,
+                                const ConvOptions& options) {
+  return {x[0],
+          x[1],
+          out_channels,
+          {x[2], x[3]},
+          {weights[2], weights[3]},
+          options.stride,
+          options.padding,
+          options.dilation,
+          options.groups};
+}
+
 inline ConvProblem checked_conv_problem(const Indices<4>& x, const Indices<4>& weights,
                                         const ConvOptions& options) {
-  const ConvProblem problem{x[0],
-                            x[1],
-                            weights[0],
-                            {x[2], x[3]},
-                            {weights[2], weights[3]},
-                            options.stride,
-                            options.padding,
-                            options.dilation,
-                            options.groups};
+  const ConvProblem problem = conv_problem(x, weights, weights[0], options);
   check_problem(problem);
   if (weights[1] != x[1] / options.groups) {
     fail("conv2d: weights has extents ", listed(weights), ", expected ", x[1] / options.groups,
@@ -41,20 +46,38 @@ inline Indices<4> convolved_extents(const Indices<4>& x, const Indices<4>& weigh
   return {x[0], weights[0], sliding.rows.output, sliding.cols.output};
 }
 
-inline Convolution checked_convolution(const ConvProblem& problem, const View<const float, 4>& x,
-                                       const Indices<4>& weights, const View<float, 4>& y,
+inline void check_packed_groups(const char* op, const FilterShape& packed, Index groups) {
+  if (packed.groups != groups)
+    fail(op, ": groups is ", groups, ", but the weights were packed for ", packed.groups);
+}
+
+inline ImageLayout layout_of(const Frames& frames) {
+  const auto even = [](const auto& image, Index cols) { return image.row == cols * image.col; };
+  if (!even(frames.x, frames.cols.input) || !even(frames.y, frames.cols.output) ||
+      !even(frames.residual, frames.cols.output)) {
+    return ImageLayout::Strided;
+  }
+  return frames.x.channel == 1 ? ImageLayout::ChannelsLast : ImageLayout::ChannelsFirst;
+}
+
+/// All but the weights. It sets the problem's layout.
+inline Convolution checked_convolution(const char* op, ConvProblem& problem, const Sliding& sliding,
+                                       const View<const float, 4>& x, const View<float, 4>& y,
                                        const ConvOptions& options) {
-  constexpr const char* op = "conv2d";
-  Convolution conv{.frames = checked_frames(op, sliding_of(problem), x, problem.out_channels, y),
-                   .filter = filter_shape(weights, options.groups),
-                   .activation = options.activation};
-  check_activation(op, options.activation);
+  const Index groups = problem.groups;
+  Convolution conv{.frames = checked_frames(op, sliding, x, problem.out_channels, y),
+                   .filter = {groups, problem.out_channels / groups, problem.in_channels / groups,
+                              problem.filter.height, problem.filter.width},
+                   .activation = checked_activator(op, activator_of<float>(options))};
   conv.bias = checked_columns(op, "bias", options.bias, "y", y, problem.out_channels);
   if (options.residual) {
     check_extents(op, "residual", *options.residual, y.extents());
     check_apart_or_same(op, "y", y, "residual", *options.residual);
     conv.frames.residual = image_of(*options.residual);
+    conv.late_residual =
+        options.residual_after_activation && options.activation != Activation::None;
   }
+  problem.layout = layout_of(conv.frames);
   return conv;
 }
 

@@ -6,6 +6,8 @@
 
 #include "kdispatch/detail/conv/convolution.hpp"
 #include "kdispatch/detail/kernels/epilogue.hpp"
+#include "kdispatch/detail/kernels/lowp.hpp"
+#include "kdispatch/plan/pool_plan.hpp"
 
 namespace kdispatch::detail::common {
 
@@ -22,40 +24,64 @@ void for_each_output(const Frames& frames, Index channels, const Value& value) {
   }
 }
 
-/// Calls `body(row, col, inputs)` for each tap of output (y, x) that misses the padding.
+/// Calls `body(tap, inputs)` for each tap of output (y, x) that misses the padding.
 template <class Body>
 void for_each_tap(const Frames& frames, Index image, Index y, Index x, const Body& body) {
   const Range rows = frames.rows.real_taps(y);
   const Range cols = frames.cols.real_taps(x);
   for (Index row = rows.begin; row < rows.end; ++row) {
     for (Index col = cols.begin; col < cols.end; ++col) {
-      body(row, col,
+      body(frames.filter_tap(row, col),
            frames.x.from(image, frames.rows.source(y, row), frames.cols.source(x, col), 0));
     }
   }
 }
 
 inline void conv2d(const Convolution& conv) {
-  const Frames& frames = conv.frames;
   const FilterShape& filter = conv.filter;
-  for_each_output(
-      frames, filter.groups * filter.outputs, [&](Index image, Index y, Index x, Index channel) {
-        const Index group = channel / filter.outputs;
-        float sum = 0;
-        for_each_tap(frames, image, y, x, [&](Index row, Index col, Image<const float> inputs) {
-          for (Index i = 0; i < filter.inputs; ++i) {
-            sum += inputs(0, 0, 0, group * filter.inputs + i) *
-                   conv.weight(group, channel % filter.outputs, i, row, col);
-          }
-        });
-        return conv.epilogue(frames.residual.from(image, y, x, 0))(sum, 0, channel);
-      });
+  conv.frames.for_each_spread_phase([&](const Frames& frames) {
+    for_each_output(frames, filter.groups * filter.outputs,
+                    [&](Index image, Index y, Index x, Index channel) {
+                      const Index group = channel / filter.outputs;
+                      float sum = 0;
+                      for_each_tap(frames, image, y, x, [&](Index tap, Image<const float> inputs) {
+                        for (Index i = 0; i < filter.inputs; ++i) {
+                          sum += inputs(0, 0, 0, group * filter.inputs + i) *
+                                 conv.weight(group, channel % filter.outputs, i, tap);
+                        }
+                      });
+                      const Image<const float> residual = frames.residual.from(image, y, x, 0);
+                      if (!conv.late_residual) return conv.epilogue(residual)(sum, 0, channel);
+                      return conv.epilogue({})(sum, 0, channel) + residual(0, 0, 0, channel);
+                    });
+  });
+}
+
+/// The values that `quantize_activations` gives the input, written channels-last.
+inline Image<const float> rounded_input(const Convolution& conv, float* to) {
+  const Frames& frames = conv.frames;
+  const Index inputs = conv.filter.inputs;
+  const Index channels = conv.filter.groups * inputs;
+  const Index row = frames.cols.input * channels;
+  const Image<const float> rounded{to, frames.rows.input * row, row, channels, 1};
+  for (Index line = 0; line < frames.images * frames.rows.input; ++line) {
+    for (Index x = 0; x < frames.cols.input; ++x) {
+      const Matrix<const float> groups{
+          &frames.x(line / frames.rows.input, line % frames.rows.input, x, 0),
+          inputs * frames.x.channel, frames.x.channel};
+      for (Index group = 0; group < conv.filter.groups; ++group) {
+        const ByteSteps steps(groups.from(group, 0), inputs);
+        for (Index i = 0; i < inputs; ++i) *to++ = steps.nearest(groups(group, i));
+      }
+    }
+  }
+  return rounded;
 }
 
 inline void max_pool2d(const Frames& frames, Index channels) {
   for_each_output(frames, channels, [&](Index image, Index y, Index x, Index channel) {
     float max = -std::numeric_limits<float>::infinity();
-    for_each_tap(frames, image, y, x, [&](Index /*row*/, Index /*col*/, Image<const float> inputs) {
+    for_each_tap(frames, image, y, x, [&](Index /*tap*/, Image<const float> inputs) {
       const float value = inputs(0, 0, 0, channel);
       if (value > max || std::isnan(value)) max = value;
     });
@@ -63,16 +89,14 @@ inline void max_pool2d(const Frames& frames, Index channels) {
   });
 }
 
-inline void average_pool2d(const Frames& frames, Index channels, bool count_padding) {
-  for_each_output(frames, channels, [&](Index image, Index y, Index x, Index channel) {
+inline void average_pool2d(const Frames& frames, const PoolProblem& problem, bool count_padding) {
+  for_each_output(frames, problem.channels, [&](Index image, Index y, Index x, Index channel) {
     double sum = 0;
-    Index count = 0;
-    for_each_tap(frames, image, y, x, [&](Index /*row*/, Index /*col*/, Image<const float> inputs) {
+    for_each_tap(frames, image, y, x, [&](Index /*tap*/, Image<const float> inputs) {
       sum += inputs(0, 0, 0, channel);
-      ++count;
     });
-    return static_cast<float>(
-        sum / (count_padding ? volume(frames.rows.taps, frames.cols.taps) : volume(count)));
+    return static_cast<float>(sum / pool_divisor(problem, count_padding, frames.rows.real_taps(y),
+                                                 frames.cols.real_taps(x)));
   });
 }
 

@@ -1,6 +1,8 @@
 // A convolution once it has been checked: the form that every path takes.
 #pragma once
 
+#include <algorithm>
+
 #include "kdispatch/activation.hpp"
 #include "kdispatch/detail/base/image.hpp"
 #include "kdispatch/detail/weights/filter.hpp"
@@ -17,6 +19,10 @@ struct Frames {
   Image<const float> x;
   Image<float> y;
   Image<const float> residual{};  ///< optional
+  /// Tap (row, col) is the filter's tap `first_tap + row * tap_row + col * tap_col`.
+  Index first_tap = 0;
+  Index tap_row = cols.taps;
+  Index tap_col = 1;
 
   Index pixels() const { return images * rows.output * cols.output; }
 
@@ -32,6 +38,28 @@ struct Frames {
     return part;
   }
 
+  Index filter_tap(Index row, Index col) const { return first_tap + row * tap_row + col * tap_col; }
+
+  /// Calls `body(frames)` for each `SpreadPhase` of both axes. Without gaps that is the whole.
+  template <class Body>
+  void for_each_spread_phase(const Body& body) const {
+    for (Index top = 0; top < std::min(rows.spread, rows.output); ++top) {
+      const SpreadPhase down(rows, top);
+      for (Index left = 0; left < std::min(cols.spread, cols.output); ++left) {
+        const SpreadPhase across(cols, left);
+        const auto outputs = [&](auto image) {
+          image = image.from(0, top, left, 0);
+          if (down.axis.output > 1) image.row *= rows.spread;
+          if (across.axis.output > 1) image.col *= cols.spread;
+          return image;
+        };
+        body(Frames{images, down.axis, across.axis, x, outputs(y), outputs(residual),
+                    filter_tap(down.first_tap, across.first_tap), down.tap_step * tap_row,
+                    across.tap_step});
+      }
+    }
+  }
+
   Frames channels_from(Index input, Index output) const {
     return {images,
             rows,
@@ -45,11 +73,13 @@ struct Frames {
 struct Convolution {
   Frames frames;
   FilterShape filter;
-  View<const float, 4> raw{};  ///< the weights, unless they are packed
+  RawFilter raw{};  ///< the weights, unless they are packed or quantized
   FilterMatrices packed{};
   Panels<float> winograd{};  ///< optional: [36 * inputs, outputs]
+  const PackedMatrix* quantized = nullptr;
   Matrix<const float> bias{};
-  Activation activation = Activation::None;
+  Activator<float> activation{};
+  bool late_residual = false;  ///< whether there is one, and it follows an activation
 
   bool is_packed() const { return packed.first.row != 0; }
 
@@ -62,9 +92,10 @@ struct Convolution {
             activation};
   }
 
-  float weight(Index group, Index output, Index input, Index row, Index col) const {
-    if (!is_packed()) return raw(group * filter.outputs + output, input, row, col);
-    const Index k = (row * filter.width + col) * filter.inputs + input;
+  float weight(Index group, Index output, Index input, Index tap) const {
+    if (!is_packed())
+      return raw.from(group, output)(0, tap / filter.width, tap % filter.width, input);
+    const Index k = tap * filter.inputs + input;
     const Index first = packed.panel != 0 ? round_down(output, packed.first.row) : 0;
     return packed.from(group, k, first)(0, output - first);
   }
@@ -76,7 +107,7 @@ struct Convolution {
     result.filter.groups = groups.size();
     result.filter.outputs = outputs.size();
     result.frames = frames.channels_from(groups.begin * filter.inputs, first);
-    result.raw = raw.slice(0, first, groups.size() * outputs.size());
+    result.raw = {raw.from(groups.begin, outputs.begin), raw.group};
     result.bias = bias.from(0, first);
     return result;
   }

@@ -23,32 +23,33 @@ class ImplicitWorker {
     const FilterShape& filter = call_.conv.filter;
     const Index width = panel_width(call_.isa, sizeof(T));
     const Index step = round_up(call_.tiling.channels, width);
+    const Index depth = patch.rows.taps * patch.cols.taps * filter.inputs;
     for (Index group = share.groups.begin; group < share.groups.end; ++group) {
       const Index local = group - share.groups.begin;
       const FilterMatrices& weights = call_.conv.packed;
       for_each_range(share.outputs.size(), step, [&](Range cols) {
         const Index first = share.outputs.begin + cols.begin;
-        for_each_range(filter.depth(), call_.tiling.depth, [&](Range ks) {
+        for_each_range(depth, call_.tiling.depth, [&](Range ks) {
           auto block = output_block<T>(call_, patch, local * share.outputs.size() + cols.begin,
                                        group * filter.outputs + first, cols.size());
           block.x = patch.x.data + (patch.x.data != nullptr ? local * filter.inputs : 0);
           block.b = {weights.from(group, 0, first).data, width, weights.panel};
           if (call_.schedule.dots) {
-            matmul_kernels<T>(call_.isa).copy({block.b.data, width, 1}, {columns_, 1, ks.size()},
-                                              ks.size(), cols.size());
-            block.b = {columns_, ks.size()};
+            matmul_kernels<T>(call_.isa).copy({block.b.data, width, 1},
+                                              {columns_, 1, filter.depth()}, filter.depth(),
+                                              cols.size());
+            block.b = {columns_, filter.depth()};
           }
           if (ks.begin > 0) {
             block.residual = block.y;
             block.bias = nullptr;
           }
-          const bool last = ks.end == filter.depth();
-          if (!last) block.activation = Activation::None;
+          const bool last = ks.end == depth;
+          if (!last) block.activation = {};
           if (call_.schedule.prefetches && (!last || cols.end + step <= share.outputs.size())) {
             const Index next = last ? 0 : ks.end;
-            block.next = {
-                weights.from(group, next, first + (last ? step : 0)).data,
-                std::min(call_.tiling.depth, filter.depth() - next) * width / patch.pixels()};
+            block.next = {weights.from(group, next, first + (last ? step : 0)).data,
+                          std::min(call_.tiling.depth, depth - next) * width / patch.pixels()};
           }
           multiply(patch, block, ks);
         });
@@ -62,10 +63,12 @@ class ImplicitWorker {
     block.segments = segments_;
     lists_.for_each(patch, [&](const PixelLists::Class& real) {
       block.segment_count = block.depth = 0;
-      PixelLists::for_each_tap(patch, real, [&](Index offset, Index tap) {
-        const Range part{std::max(tap * inputs, ks.begin), std::min((tap + 1) * inputs, ks.end)};
+      PixelLists::for_each_tap(patch, real, [&](Index offset, Index row, Index col) {
+        const Index first = (row * patch.cols.taps + col) * inputs;
+        const Range part{std::max<Index>(ks.begin - first, 0), std::min(ks.end - first, inputs)};
         if (!part.empty())
-          append(block, {offset + part.begin - tap * inputs, part.begin, part.size()});
+          append(block, {offset + part.begin, patch.filter_tap(row, col) * inputs + part.begin,
+                         part.size()});
       });
       block.pixels = real.pixels.data();
       block.rows = std::ssize(real.pixels);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "kdispatch/detail/conv/convolution.hpp"
 #include "kdispatch/detail/kernels/conv.hpp"
@@ -48,10 +49,13 @@ class PatchStage {
         in_(grid.in),
         out_(grid.out),
         x_(in_.staged ? carver.take<float>(grid.most_inputs() * in_.count) : nullptr),
-        y_(out_.staged ? carver.take<float>(grid.most_outputs() * out_.count) : nullptr) {}
+        y_(out_.staged ? carver.take<float>(grid.most_outputs() * out_.count) : nullptr),
+        late_(grid.holds_residual ? carver.take<float>(grid.most_outputs() * out_.count)
+                                  : nullptr) {}
 
   /// Calls `body(patch)` with contiguous channels, and a residual that is laid out like the output.
-  /// `inputs` and `outputs` are the channels in use.
+  /// One that follows the activation is kept from it. `inputs` and `outputs` are the channels in
+  /// use.
   template <class Body>
   void run(Frames patch, Index inputs, Index outputs, const Body& body) const {
     const Size in{patch.images, patch.rows.input, patch.cols.input, inputs};
@@ -62,12 +66,19 @@ class PatchStage {
       patch.x = in.dense(x_);
     }
     if (y_ != nullptr) patch.y = out.dense(y_);
+    Image<const float> late =
+        late_ != nullptr ? std::exchange(patch.residual, {}) : Image<const float>{};
+    if (late_ != nullptr && (late.data == patch.y.data || late.channel != 1 || out_.ways > 1)) {
+      copy(late, out.dense(late_), out, out_.ways);
+      late = out.dense(late_);
+    }
     if (patch.residual.data != nullptr &&
         (y_ != nullptr || !patch.residual.has_strides_of(patch.y))) {
       copy(patch.residual, patch.y, out, out_.ways);
       patch.residual = patch.y;
     }
     body(patch);
+    if (late_ != nullptr) add(late, patch.y, out);
     // Dealing the other way round undoes it.
     if (y_ != nullptr) copy(patch.y, destination, out, out_.ways > 1 ? outputs / out_.ways : 1);
   }
@@ -80,6 +91,16 @@ class PatchStage {
       return {data, rows * cols * channels, cols * channels, channels, 1};
     }
   };
+
+  void add(Image<const float> from, Image<float> to, Size size) const {
+    for (Index image = 0; image < size.images; ++image) {
+      for (Index y = 0; y < size.rows; ++y) {
+        const Matrix<float> sums{&to(image, y, 0, 0), to.col, 1};
+        kernels_.finish({&from(image, y, 0, 0), from.col, 1}, {.beta = 1, .residual = sums}, sums,
+                        size.cols, size.channels);
+      }
+    }
+  }
 
   /// Channel g * ways + i becomes channel i * groups + g.
   void copy(Image<const float> from, Image<float> to, Size size, Index ways) const {
@@ -109,6 +130,7 @@ class PatchStage {
   ChannelOrder out_;
   float* x_;
   float* y_;
+  float* late_;
 };
 
 /// Lists a patch's pixels by their real taps: the interior, each edge, each corner.
@@ -147,14 +169,14 @@ class PixelLists {
     });
   }
 
-  /// Calls `body(offset, tap)` for each real tap; `offset` is from a pixel's first.
+  /// Calls `body(offset, row, col)` for each real tap; `offset` is from a pixel's first.
   template <class Body>
   static void for_each_tap(const Frames& patch, const Class& real, const Body& body) {
     for (Index row = real.rows.begin; row < real.rows.end; ++row) {
       for (Index col = real.cols.begin; col < real.cols.end; ++col) {
         body(patch.x.offset(0, (row - real.rows.begin) * patch.rows.dilation,
                             (col - real.cols.begin) * patch.cols.dilation),
-             row * patch.cols.taps + col);
+             row, col);
       }
     }
   }

@@ -33,8 +33,8 @@ template <class T>
         patch_of(frames, grid, task), problem.channels, problem.channels, [&](const Frames& patch) {
           std::get<PixelLists>(state).for_each(patch, [&](const PixelLists::Class& real) {
             Index count = 0;
-            PixelLists::for_each_tap(patch, real, [&](Index offset, Index tap) {
-              segments[count++] = {offset, tap, 1};
+            PixelLists::for_each_tap(patch, real, [&](Index offset, Index /*row*/, Index /*col*/) {
+              segments[count++] = {offset, 0, 1};
             });
             const Gather<T> block{std::ssize(real.pixels),
                                   problem.channels,
@@ -45,7 +45,7 @@ template <class T>
                                   patch.y.data};
             if (problem.op == OpKind::MaxPool) return kernels.max(block);
             kernels.average(
-                block, static_cast<T>(count_padding ? frames.rows.taps * frames.cols.taps : count));
+                block, static_cast<T>(pool_divisor(problem, count_padding, real.rows, real.cols)));
           });
         });
   });
@@ -65,16 +65,21 @@ void execute_pool(const Call<D>& call, const PoolProblem& problem, const Frames&
     }
   }
   if constexpr (Kind == OpKind::MaxPool) common::max_pool2d(frames, problem.channels);
-  if constexpr (Kind != OpKind::MaxPool)
-    common::average_pool2d(frames, problem.channels, count_padding);
+  if constexpr (Kind != OpKind::MaxPool) common::average_pool2d(frames, problem, count_padding);
 }
 
 inline PoolProblem checked_pool_problem(OpKind op, const Indices<4>& x,
                                         const PoolOptions& options) {
   const HeightWidth image{x[2], x[3]};
   const HeightWidth window = options.window.size.value_or(image);
-  const PoolProblem problem{
-      op, x[0], x[1], image, window, options.stride.size.value_or(window), options.padding};
+  const PoolProblem problem{op,
+                            x[0],
+                            x[1],
+                            image,
+                            window,
+                            options.stride.size.value_or(window),
+                            options.padding,
+                            options.ceil_mode};
   check_problem(problem);
   return problem;
 }

@@ -80,8 +80,8 @@ template <class T>
     const auto totals =
         scratch[worker].fold(frames.x.from(image, rows.begin, cols.begin, channels.begin),
                              rows.size(), cols.size(), channels.size());
-    const double count = count_padding ? volume(frames.rows.taps, frames.cols.taps)
-                                       : volume(rows.size(), cols.size());
+    const double count = pool_divisor(problem, count_padding, frames.rows.real_taps(row),
+                                      frames.cols.real_taps(col));
     for (Index i = 0; i < channels.size(); ++i)
       frames.y(image, row, col, channels.begin + i) =
           static_cast<T>(maximum ? totals[i] : totals[i] / count);

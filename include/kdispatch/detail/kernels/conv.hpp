@@ -1,6 +1,8 @@
 // The contract of the convolution and pooling kernels. All but `plane` take channels-last pixels.
 #pragma once
 
+#include <cstddef>
+
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/plan/padded_plane.hpp"
 
@@ -37,13 +39,29 @@ struct GatherBlock : Gather<T> {
   Panels<T> b{};
   const T* residual = nullptr;  ///< optional; laid out like y, and may be y
   const T* bias = nullptr;      ///< optional
-  Activation activation = Activation::None;
+  Activator<T> activation{};
   Index depth = 0;  ///< of all the segments
   Upcoming<T> next{};
 
   [[gnu::always_inline]] Epilogue<T> epilogue() const {
     return {1, residual != nullptr ? T{1} : T{0}, {residual}, {bias, 0, 1}, activation};
   }
+};
+
+/// A rounded pixel is a `RunSummary` in the first of these bytes, and then its codes.
+inline constexpr Index pixel_summary_bytes = 16;
+
+constexpr Index rounded_pixel_bytes(Index channels, Index code_bytes) {
+  return pixel_summary_bytes + round_up(channels, lowp_width) * code_bytes;
+}
+
+/// For 8-bit weights. A segment is one pixel, and places in the input count bytes of `rounded`.
+template <class T>
+struct IntegerGatherBlock : GatherBlock<T> {
+  const std::byte* rounded;
+  Index inputs;
+  const std::byte* panels;  ///< as in `QuantizedFilter`
+  Index panel_bytes;
 };
 
 /// One image under a depthwise 3x3 filter.
@@ -119,6 +137,15 @@ struct ConvKernels {
 };
 
 template <class T>
+struct IntegerConvKernels {
+  Index code_bytes;
+  /// Rounds so many pixels, the rows of `x`. One that is not finite gets a scale of NaN.
+  void (*round)(Matrix<const T> x, Index pixels, Index channels, std::byte* rounded);
+  /// Each tap is summed in integers, and the scaled taps as one chain.
+  void (*multiply)(const IntegerGatherBlock<T>& block);
+};
+
+template <class T>
 struct PoolKernels {
   void (*max)(const Gather<T>& block);
   void (*average)(const Gather<T>& block, T divisor);
@@ -127,6 +154,8 @@ struct PoolKernels {
 // Defined in simd/tables.hpp.
 template <class T>
 const ConvKernels<T>& conv_kernels(Isa isa);
+template <class T>
+IntegerConvKernels<T> integer_conv_kernels(Isa isa);
 template <class T>
 const PoolKernels<T>& pool_kernels(Isa isa);
 

@@ -23,11 +23,11 @@ T sigmoid(T z) {
 inline constexpr int gelu_tanh_reach = 32;
 
 template <class T>
-T activated(T x, Activation activation) {
+T activated(T x, Activator<T> activation) {
   constexpr T sqrt2 = std::numbers::sqrt2_v<T>;
   // At -inf the formulas would give -inf * 0.
   const T bounded = x == -std::numeric_limits<T>::infinity() ? 0 : x;
-  switch (activation) {
+  switch (activation.kind) {
     case Activation::None: break;
     case Activation::Relu: return x < 0 ? 0 : x;
     case Activation::Gelu: return bounded * (std::erfc(-x / sqrt2) / 2);
@@ -37,6 +37,12 @@ T activated(T x, Activation activation) {
       return bounded * sigmoid(2 * inner);
     }
     case Activation::Silu: return bounded * sigmoid(x);
+    case Activation::Sigmoid: return sigmoid(x);
+    case Activation::Tanh: return std::tanh(x);
+    case Activation::Relu6: return std::clamp<T>(x, 0, 6);
+    case Activation::HardSwish: return bounded * (std::clamp<T>(x + 3, 0, 6) / 6);
+    case Activation::LeakyRelu:
+      return std::max<T>(x, 0) + std::min<T>(x, 0) * activation.negative_slope;
   }
   return x;
 }
@@ -50,11 +56,11 @@ struct Epilogue {
   Matrix<const T> residual{};
   /// Optional. For a kernel, its column stride is 1, or 0 for one value a row.
   Matrix<const T> bias{};
-  Activation activation = Activation::None;
+  Activator<T> activation{};
 
   /// Whether it leaves the sums as they are.
   bool is_plain() const {
-    return alpha == 1 && beta == 0 && bias.data == nullptr && activation == Activation::None;
+    return alpha == 1 && beta == 0 && bias.data == nullptr && activation.kind == Activation::None;
   }
 
   Epilogue from(Index row, Index col) const {

@@ -22,7 +22,7 @@ void gate_plainly(T* gate, const T* up, Index count, const GatedMlpOptions& opti
       const T bounded = std::clamp(gate[i], std::numeric_limits<T>::lowest(), limit);
       gate[i] = bounded * sigmoid(alpha * bounded) * (std::clamp(up[i], -limit, limit) + 1);
     } else {
-      gate[i] = activated(gate[i], options.activation) * up[i];
+      gate[i] = activated(gate[i], activator_of<T>(options)) * up[i];
     }
   }
 }

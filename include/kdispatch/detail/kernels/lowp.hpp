@@ -3,7 +3,9 @@
 // what a word holds. They work on whole panels, and leave their sums in scratch.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
@@ -12,6 +14,23 @@
 #include "kdispatch/plan/matmul_schedule.hpp"
 
 namespace kdispatch::detail {
+
+/// What `quantize_activations` rounds to, in plain C++: 255 even steps that span part of a row.
+class ByteSteps {
+ public:
+  ByteSteps(Matrix<const float> row, Index count) {
+    for (Index i = 0; i < count; ++i)
+      largest_ = std::isnan(row(0, i)) ? row(0, i) : std::max(largest_, std::abs(row(0, i)));
+  }
+
+  float nearest(float value) const {
+    const float steps = value * (127 / largest_);
+    return (steps - std::remainder(steps, 1.0F)) * (largest_ * (1.0F / 127));
+  }
+
+ private:
+  float largest_ = least_quantized_range;
+};
 
 /// Of the codes of a quantized run of A.
 struct RunSummary {

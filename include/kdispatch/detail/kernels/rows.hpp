@@ -23,7 +23,7 @@ struct RowKernels {
   /// These two write nothing, and return false, if the squares overflow or vanish.
   bool (*layer_norm)(const T* x, const T* gamma, const T* beta, T* y, Index count, double epsilon);
   bool (*rms_norm)(const T* x, const T* gamma, T* y, Index count, double epsilon);
-  void (*activate)(const T* x, T* y, Index count, Activation activation);
+  void (*activate)(const T* x, T* y, Index count, Activator<T> activation);
   void (*add)(const T* a, const T* b, T* y, Index count);
   void (*multiply)(const T* a, const T* b, T* y, Index count);
 };

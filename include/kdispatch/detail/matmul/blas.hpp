@@ -66,7 +66,7 @@ class BlasRunner {
           k == 0 ? epilogue.beta : 1, c);
     }
     if (staged_) return stage_.finish(kernels_, c, product, rows, cols);
-    if (epilogue.bias.data != nullptr || epilogue.activation != Activation::None)
+    if (epilogue.bias.data != nullptr || epilogue.activation.kind != Activation::None)
       kernels_.finish(c, {.bias = epilogue.bias, .activation = epilogue.activation}, c, rows.size(),
                       cols.size());
   }

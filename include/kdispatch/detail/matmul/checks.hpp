@@ -105,9 +105,8 @@ auto checked_product(const View<A, RankA>& a, const Rhs& b, const View<C, RankC>
     return checked_columns("matmul", name, values, "c", c, n);
   };
   if constexpr (Real<C>) {
-    check_activation("matmul", options.activation);
     product.epilogue = {options.alpha, options.beta, product.c, columns("bias", options.bias),
-                        options.activation};
+                        checked_activator("matmul", activator_of<T>(options))};
   }
   if constexpr (std::is_integral_v<A>) {
     product.scaling = {std::is_signed_v<A>,

@@ -7,22 +7,11 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "kdispatch/detail/kernels/lowp.hpp"
 #include "kdispatch/detail/matmul/product.hpp"
 #include "kdispatch/detail/weights/columns.hpp"
 
 namespace kdispatch::detail::common {
-
-/// Rounds a run to the nearest of 255 even steps, which span the `block` of a row of A around it.
-inline void round_to_bytes(std::array<float, longest_run>& run, Matrix<const float> row,
-                           Range block) {
-  float largest = least_quantized_range;
-  for (Index i = block.begin; i < block.end; ++i)
-    largest = std::isnan(row(0, i)) ? row(0, i) : std::max(largest, std::abs(row(0, i)));
-  for (float& value : run) {
-    const float steps = value * (127 / largest);
-    value = (steps - std::remainder(steps, 1.0F)) * (largest * (1.0F / 127));
-  }
-}
 
 template <class A, class Sum, class T>
 auto run_of_a(const Product<T>& product, Index row, Range ks) {
@@ -39,7 +28,8 @@ auto run_of_a(const Product<T>& product, Index row, Range ks) {
       const Index depth = format_of(product.type).scaling.block;
       const Range block =
           depth > 0 ? Range{0, product.k}.from(round_down(ks.begin, depth), depth) : ks;
-      round_to_bytes(run, product.a.template as<A>().from(row, 0), block);
+      const ByteSteps steps(product.a.template as<A>().from(row, block.begin), block.size());
+      for (float& value : run) value = steps.nearest(value);
     }
   }
   return run;

@@ -86,7 +86,7 @@ class RealSteps {
       // Adding to C at the end of a tile hides the load's latency, and rounds less.
       if (ks.begin > 0)
         part.epilogue = {part.epilogue.alpha, 1, part.c, {}, part.epilogue.activation};
-      if (ks.end < product.k) part.epilogue.activation = Activation::None;
+      if (ks.end < product.k) part.epilogue.activation = {};
     }
 
     part.next.rows_of_a = schedule_.prefetches_a && step.cols.begin == step.panel.begin;

@@ -25,7 +25,7 @@ template <class T>
 template <class T, class Options>
 [[gnu::always_inline]] inline bool is_direct(const Options& options, const T* c, Index n,
                                              Index span) {
-  return options.alpha != 0 && is_named(options.activation, activation_names) &&
+  return options.alpha != 0 && activator_of<T>(options).is_valid() &&
          (!options.bias || (options.bias->extents()[0] == n && options.bias->strides()[0] == 1 &&
                             runs_apart(options.bias->data(), n, c, span)));
 }
@@ -36,7 +36,7 @@ template <class T, class Options>
           options.beta,
           c,
           {options.bias ? options.bias->data() : nullptr, 0, 1},
-          options.activation};
+          activator_of<T>(options)};
 }
 
 /// A call that needs no threads still refuses a pool that has none. A `Call` has asked already.

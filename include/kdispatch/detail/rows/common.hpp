@@ -86,7 +86,7 @@ bool rms_norm(In row, In gamma, Out y, Index count, double epsilon) {
 }
 
 template <class T>
-void activate(const T* x, T* y, Index count, Activation activation) {
+void activate(const T* x, T* y, Index count, Activator<T> activation) {
   for (Index i = 0; i < count; ++i) y[i] = activated(x[i], activation);
 }
 

@@ -1,8 +1,6 @@
 // Checks the arguments of each row op, and names its kernel.
 #pragma once
 
-#include <cmath>
-
 #include "kdispatch/activation.hpp"
 #include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/detail/rows/run.hpp"
@@ -16,11 +14,6 @@ void run_softmax(const Call<D>& call, const X& x, const Y& y) {
     table.softmax(in[0], out, count);
   };
   run_rows<OpKind::Softmax>(call, y, kernel, 0, x);
-}
-
-inline void check_epsilon(const char* op, const char* name, double epsilon) {
-  if (!(epsilon >= 0) || std::isinf(epsilon))
-    fail(op, ": ", name, " is ", epsilon, ", expected a finite number that is not negative");
 }
 
 /// The parameters are gamma and, for layer norm, beta: a value for each column.
@@ -45,10 +38,11 @@ void run_norm(const Call<D>& call, double epsilon, const X& x, const View<T, Ran
   run_rows<Kind>(call, y, kernel, epsilon, x, broadcast(op, name, parameters, y.extents())...);
 }
 
-template <class D, class X, class Y>
-void run_activate(const Call<D>& call, const X& x, const Y& y, Activation activation) {
+template <class D, class X, class T, std::size_t Rank>
+void run_activate(const Call<D>& call, const X& x, const View<T, Rank>& y, Activation kind,
+                  double negative_slope) {
   check_row_op("activate", x, y);
-  check_activation("activate", activation);
+  const auto activation = checked_activator<T>("activate", {kind, static_cast<T>(negative_slope)});
   const auto kernel = [=](const auto& table, const auto& in, auto* out, Index count) {
     table.activate(in[0], out, count, activation);
   };

@@ -62,28 +62,66 @@ HWY_INLINE Vecs<T, Count> gelu(const Vecs<T, Count>& x) {
   return KDISPATCH_EACH(hn::NegMulAdd(mantissa[i], factor[i], relu(x[i])));
 }
 
+template <class T, std::size_t Count>
+HWY_INLINE Vecs<T, Count> logistic(const Vecs<T, Count>& x) {
+  const Vec<T> one = splat<T>(1);
+  const auto small = exp_nonpositive<T>(KDISPATCH_EACH(hn::Or(x[i], hn::SignBit(Tag<T>()))));
+  return KDISPATCH_EACH(
+      hn::Div(hn::IfThenElse(hn::Lt(x[i], splat<T>(0)), small[i], one), hn::Add(small[i], one)));
+}
+
+template <class T>
+HWY_INLINE Vec<T> clamped(Vec<T> x, T low, T high) {
+  return at_most(at_least(x, splat(low)), splat(high));
+}
+
+template <class T>
+HWY_INLINE Vec<T> hard_swish(Vec<T> x) {
+  const Vec<T> bounded = at_least(x, splat<T>(-3));
+  const Vec<T> gate = hn::Mul(hn::Add(bounded, splat<T>(3)), splat(T{1} / 6));
+  return hn::Mul(bounded, hn::Min(gate, splat<T>(1)));
+}
+
+/// Only what is negative meets the slope, or a large one could overflow.
+template <class T>
+HWY_INLINE Vec<T> leaky_relu(Vec<T> x, T slope) {
+  return hn::MulAdd(hn::Min(x, splat<T>(0)), splat(slope), relu(x));
+}
+
 /// `y` may be `x`.
 template <class T>
-HWY_NOINLINE void activate_row(const T* x, T* y, Index count, Activation activation) {
-  const auto store = [&](auto span, Vec<T> result) KDISPATCH_LAMBDA { span.store(result, y); };
-  switch (activation) {
-    case Activation::None: return map_row(x, y, count, [](Vec<T> v) KDISPATCH_LAMBDA { return v; });
-    case Activation::Relu:
-      return map_row(x, y, count, [](Vec<T> v) KDISPATCH_LAMBDA { return relu(v); });
+HWY_NOINLINE void activate_row(const T* x, T* y, Index count, Activator<T> activation) {
+  const auto each = [&](const auto& function) KDISPATCH_LAMBDA { map_row(x, y, count, function); };
+  const auto together = [&](const auto& function) KDISPATCH_LAMBDA {
+    map_side_by_side(x, count, function,
+                     [&](auto span, Vec<T> result) KDISPATCH_LAMBDA { span.store(result, y); });
+  };
+  switch (activation.kind) {
+    case Activation::None: return each([](Vec<T> v) KDISPATCH_LAMBDA { return v; });
+    case Activation::Relu: return each([](Vec<T> v) KDISPATCH_LAMBDA { return relu(v); });
+    case Activation::Relu6:
+      return each([](Vec<T> v) KDISPATCH_LAMBDA { return clamped<T>(v, 0, 6); });
+    case Activation::HardSwish:
+      return each([](Vec<T> v) KDISPATCH_LAMBDA { return hard_swish<T>(v); });
+    case Activation::LeakyRelu:
+      return each([=](Vec<T> v)
+                      KDISPATCH_LAMBDA { return leaky_relu(v, activation.negative_slope); });
     case Activation::Silu:
-      return map_side_by_side(
-          x, count, [](const auto& v) KDISPATCH_LAMBDA { return silu<T>(v); }, store);
+      return together([](const auto& v) KDISPATCH_LAMBDA { return silu<T>(v); });
+    case Activation::Sigmoid:
+      return together([](const auto& v) KDISPATCH_LAMBDA { return logistic<T>(v); });
     case Activation::GeluTanh:
-      return map_side_by_side(
-          x, count, [](const auto& v) KDISPATCH_LAMBDA { return gelu_tanh<T>(v); }, store);
+      return together([](const auto& v) KDISPATCH_LAMBDA { return gelu_tanh<T>(v); });
     case Activation::Gelu:
-      if constexpr (std::is_same_v<T, float>) {
-        map_side_by_side(
-            x, count, [](const auto& v) KDISPATCH_LAMBDA { return gelu<T>(v); }, store);
-      } else {  // full double precision is the math library's job
-        for (Index i = 0; i < count; ++i) y[i] = activated(x[i], activation);
-      }
+      if constexpr (std::is_same_v<T, float>)
+        return together([](const auto& v) KDISPATCH_LAMBDA { return gelu<T>(v); });
+      break;
+    case Activation::Tanh:  // beyond 16 it is 1, and far beyond its exponent would overflow
+      if constexpr (std::is_same_v<T, float>)
+        return each([](Vec<T> v) KDISPATCH_LAMBDA { return tanh<T>(clamped<T>(v, -16, 16)); });
   }
+  // Full double precision is the math library's job.
+  for (Index i = 0; i < count; ++i) y[i] = activated(x[i], activation);
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -8,8 +8,11 @@
 #if HWY_TARGET & KDISPATCH_HWY_TARGETS
 #include "kdispatch/detail/simd/attention/integers-inl.hpp"
 #include "kdispatch/detail/simd/attention/softmax-inl.hpp"
+#include "kdispatch/detail/simd/conv/integer_pixels-inl.hpp"
 #include "kdispatch/detail/simd/conv/pool-inl.hpp"
 #include "kdispatch/detail/simd/conv/winograd-inl.hpp"
+#include "kdispatch/detail/simd/images/group_norm-inl.hpp"
+#include "kdispatch/detail/simd/images/resize-inl.hpp"
 #include "kdispatch/detail/simd/matmul/gguf_multiply-inl.hpp"
 #include "kdispatch/detail/simd/matmul/lowp_pack-inl.hpp"
 #include "kdispatch/detail/simd/matmul/multiply-inl.hpp"
@@ -39,10 +42,12 @@
 #undef KDISPATCH_GGUF_COLUMNS_INL
 #undef KDISPATCH_GGUF_MULTIPLY_INL
 #undef KDISPATCH_GGUF_TILE_INL
+#undef KDISPATCH_GROUP_NORM_INL
 #undef KDISPATCH_HALF_INL
 #undef KDISPATCH_IMPLICIT_INL
 #undef KDISPATCH_INSTRUCTIONS_INL
 #undef KDISPATCH_INTEGERS_INL
+#undef KDISPATCH_INTEGER_PIXELS_INL
 #undef KDISPATCH_LOOKAHEAD_INL
 #undef KDISPATCH_LOWP_MULTIPLY_INL
 #undef KDISPATCH_LOWP_PACK_INL
@@ -57,6 +62,7 @@
 #undef KDISPATCH_POOL_INL
 #undef KDISPATCH_QUANTIZE_INL
 #undef KDISPATCH_QUANTIZE_ROWS_INL
+#undef KDISPATCH_RESIZE_INL
 #undef KDISPATCH_ROPE_INL
 #undef KDISPATCH_ROUND_INL
 #undef KDISPATCH_ROWS_INL

@@ -84,8 +84,9 @@ struct StridedPlaces {
 };
 
 /// Other activations need the registers, so `activate_stored` applies them afterwards.
-constexpr bool is_fused(Activation activation) {
-  return activation == Activation::None || activation == Activation::Relu;
+template <class T>
+constexpr bool is_fused(Activator<T> activation) {
+  return activation.kind == Activation::None || activation.kind == Activation::Relu;
 }
 
 /// Applies the epilogue and stores each row r that `places` has, at its offset plus `col`. It reads
@@ -113,7 +114,7 @@ HWY_INLINE void finish_tile(Row (&sums)[Rows], const Epilogue<T>& epilogue, T* o
       KDISPATCH_FOR_ROWS sums[r].add(hn::Set(d, bias.data[places.row(r) * bias.row]));
     }
   }
-  if (epilogue.activation == Activation::Relu) {
+  if (epilogue.activation.kind == Activation::Relu) {
     KDISPATCH_FOR_ROWS sums[r].rectify();
   }
   KDISPATCH_FOR_ROWS {
@@ -132,7 +133,7 @@ HWY_INLINE void finish_span(const Vecs<T, Count>& sums, const Epilogue<T>& epilo
 
 /// Completes the epilogue for a row that `finish_tile` has stored.
 template <class T>
-HWY_INLINE void activate_stored(T* row, Index count, Activation activation) {
+HWY_INLINE void activate_stored(T* row, Index count, Activator<T> activation) {
   if (!is_fused(activation)) activate_row(row, row, count, activation);
 }
 

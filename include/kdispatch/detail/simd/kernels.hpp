@@ -5,6 +5,7 @@
 #include "kdispatch/detail/kernels/attention.hpp"
 #include "kdispatch/detail/kernels/conv.hpp"
 #include "kdispatch/detail/kernels/convert.hpp"
+#include "kdispatch/detail/kernels/images.hpp"
 #include "kdispatch/detail/kernels/lowp.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/detail/kernels/rows.hpp"

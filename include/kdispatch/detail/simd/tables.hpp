@@ -6,6 +6,7 @@
 #include "kdispatch/detail/kernels/conv.hpp"
 #include "kdispatch/detail/kernels/convert.hpp"
 #include "kdispatch/detail/kernels/gate.hpp"
+#include "kdispatch/detail/kernels/images.hpp"
 #include "kdispatch/detail/kernels/lowp.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/detail/kernels/quantize.hpp"
@@ -91,6 +92,13 @@ KDISPATCH_LOOK_UP(RowQuantizer<T>, row_quantizer, quantize_one_row)
 KDISPATCH_LOOK_UP(const RopeKernels<T>&, rope_kernels, rope_table)
 KDISPATCH_LOOK_UP(const ConvKernels<T>&, conv_kernels, conv_table)
 KDISPATCH_LOOK_UP(const PoolKernels<T>&, pool_kernels, pool_table)
+KDISPATCH_LOOK_UP(const GroupNormKernels<T>&, group_norm_kernels, group_norm_table)
+KDISPATCH_LOOK_UP(ResizeKernel<T>, resize_kernel, resize_block)
+
+template <class T>
+IntegerConvKernels<T> integer_conv_kernels(Isa isa) {
+  KDISPATCH_RETURN_FOR(isa, integer_conv_table<T>())
+}
 
 template <class B>
 CacheKernels cache_kernels(Isa isa) {

@@ -1,11 +1,13 @@
-// How a convolution's packed weights lie in memory.
+// How a convolution's weights lie in memory.
 #pragma once
 
 #include <memory>
 
-#include "kdispatch/detail/base/shape.hpp"
+#include "kdispatch/detail/base/image.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
+#include "kdispatch/detail/kernels/packed_layout.hpp"
 #include "kdispatch/detail/runtime/process.hpp"
+#include "kdispatch/view.hpp"
 
 namespace kdispatch::detail {
 
@@ -19,6 +21,19 @@ struct FilterShape {
 
   /// The reduction runs over the taps and, within each, over the input channels.
   Index depth() const { return height * width * inputs; }
+  Indices<4> extents() const { return {groups * outputs, inputs, height, width}; }
+};
+
+/// Weights where the caller has them.
+struct RawFilter {
+  Image<const float> first{};  ///< of the first group; its images are the outputs
+  Index group = 0;             ///< the distance between groups
+
+  Image<const float> from(Index index, Index output) const {
+    Image<const float> weights = first.from(output, 0, 0, 0);
+    weights.data += index * group;
+    return weights;
+  }
 };
 
 /// Packed weights: for each group, a [depth, outputs] matrix.
@@ -42,13 +57,44 @@ struct PackedFilter {
   Panels<float> winograd{};
   Isa isa = this_process().machine.isa;
 
+  Indices<4> extents() const { return shape.extents(); }
+};
+
+/// A filter of the convolution that a transposed one comes down to. It is never taken for the
+/// other.
+struct PackedTransposedFilter : PackedFilter {
   Indices<4> extents() const {
-    return {shape.groups * shape.outputs, shape.inputs, shape.height, shape.width};
+    return {shape.groups * shape.inputs, shape.outputs, shape.height, shape.width};
   }
 };
 
-inline FilterShape filter_shape(const Indices<4>& extents, Index groups) {
-  return {groups, extents[0] / groups, extents[1], extents[2], extents[3]};
+/// One Q8 matrix of [depth, groups * outputs], in one block with float scales.
+struct QuantizedFilter {
+  FilterShape shape{};
+  PackedMatrix matrix{};
+
+  Indices<4> extents() const { return shape.extents(); }
+};
+
+/// A checked view of weights.
+struct FilterView {
+  FilterShape shape;
+  RawFilter raw;
+};
+
+inline FilterView filter_of(const View<const float, 4>& weights, Index groups) {
+  const auto [channels, inputs, height, width] = weights.extents();
+  const Image<const float> all = image_of(weights);
+  const Index outputs = channels / groups;
+  return {{groups, outputs, inputs, height, width}, {all, groups > 1 ? outputs * all.image : 0}};
+}
+
+/// Inputs and outputs trade places, and the taps run backwards.
+inline FilterView transposed_filter_of(const View<const float, 4>& weights, Index groups) {
+  const auto [shape, raw] = filter_of(weights, groups);
+  const Image<const float> last = raw.first.from(0, shape.height - 1, shape.width - 1, 0);
+  return {{groups, shape.inputs, shape.outputs, shape.height, shape.width},
+          {{last.data, last.channel, -last.row, -last.col, last.image}, raw.group}};
 }
 
 }  // namespace kdispatch::detail

@@ -5,7 +5,6 @@
 #include <array>
 
 #include "kdispatch/conv_options.hpp"
-#include "kdispatch/detail/base/image.hpp"
 #include "kdispatch/detail/kernels/conv.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
@@ -31,30 +30,27 @@ struct FilterLayout {
   }
 };
 
-inline FilterMatrices pack_filter(const View<const float, 4>& raw, const FilterLayout& layout,
-                                  float* packed, const MatmulKernels<float>& kernels,
-                                  Workers workers) {
+inline FilterMatrices pack_filter(const RawFilter& raw, const FilterLayout& layout, float* packed,
+                                  const MatmulKernels<float>& kernels, Workers workers) {
   const FilterShape& filter = layout.filter;
   const FilterMatrices result = layout.matrices(packed);
-  const Image<const float> from = image_of(raw);
   // A task copies one panel of one group, or one output of every group.
   const Index pieces = layout.channelwise ? filter.outputs : ceil_div(filter.outputs, layout.width);
   workers.for_each(
-      raw.empty() ? 0 : pieces * (layout.channelwise ? 1 : filter.groups),
+      filter.depth() == 0 ? 0 : pieces * (layout.channelwise ? 1 : filter.groups),
       [&](Index task, int /*worker*/) {
         const Index piece = task % pieces;
-        const Index first =
-            layout.channelwise ? piece : task / pieces * filter.outputs + piece * layout.width;
+        const Image<const float> from =
+            layout.channelwise ? raw.from(0, piece) : raw.from(task / pieces, piece * layout.width);
         const Index count = layout.channelwise
                                 ? filter.groups
                                 : std::min(layout.width, filter.outputs - piece * layout.width);
-        const Index apart = layout.channelwise ? filter.outputs * from.image : from.image;
+        const Index apart = layout.channelwise ? raw.group : from.image;
         float* to = packed + task * (layout.channelwise ? result.first.col : layout.panel());
         for (Index tap = 0; tap < filter.height * filter.width;
              ++tap, to += filter.inputs * result.first.row) {
-          kernels.copy(
-              {&from(first, tap / filter.width, tap % filter.width, 0), from.channel, apart},
-              {to, result.first.row, 1}, filter.inputs, count);
+          kernels.copy({&from(0, tap / filter.width, tap % filter.width, 0), from.channel, apart},
+                       {to, result.first.row, 1}, filter.inputs, count);
         }
       });
   return result;
@@ -130,21 +126,33 @@ inline void pack_winograd(const FilterMatrices& direct, const FilterLayout& layo
 }
 
 template <class T>
+PackedFilter pack_directly(const FilterView& filter, Isa isa, Workers workers) {
+  const FilterShape& shape = filter.shape;
+  const MatmulKernels<float>& kernels = matmul_kernels<T>(isa);
+  const FilterLayout layout{shape, kernels.panel_width,
+                            is_channelwise(shape.groups * shape.outputs, shape.groups, isa)};
+  Buffer<T> memory = allocate<T>(layout.elements());
+  const FilterMatrices direct = pack_filter(filter.raw, layout, memory.get(), kernels, workers);
+  return {shape, std::move(memory), direct};
+}
+
+template <class T>
+PackedTransposedFilter pack_conv_transpose(const Context& call, const View<const T, 4>& weights,
+                                           Index groups) {
+  check_groups("pack_conv_transpose_weights", "input", weights.extent(0), groups);
+  return {pack_directly<T>(transposed_filter_of(weights, groups), call.machine.isa,
+                           call.workers(volume(weights.size())))};
+}
+
+template <class T>
 PackedFilter pack_conv(const Context& call, const View<const T, 4>& weights,
                        const ConvOptions& options) {
   check_groups("pack_conv_weights", "output", weights.extent(0), options.groups);
-  const Machine& machine = call.machine;
-  const MatmulKernels<float>& kernels = matmul_kernels<T>(machine.isa);
+  const Isa isa = call.machine.isa;
   const Workers workers = call.workers(volume(weights.size()));
+  PackedFilter packed = pack_directly<T>(filter_of(weights, options.groups), isa, workers);
 
-  PackedFilter packed{filter_shape(weights.extents(), options.groups)};
   const FilterShape& shape = packed.shape;
-  const FilterLayout layout{shape, kernels.panel_width,
-                            is_channelwise(weights.extent(0), options.groups, machine.isa)};
-  Buffer<T> direct = allocate<T>(layout.elements());
-  packed.direct = pack_filter(weights, layout, direct.get(), kernels, workers);
-  packed.direct_memory = std::move(direct);
-
   const ConvProblem use{.in_channels = shape.inputs,
                         .out_channels = shape.outputs,
                         .filter = {shape.height, shape.width},
@@ -152,7 +160,7 @@ PackedFilter pack_conv(const Context& call, const View<const T, 4>& weights,
                         .dilation = options.dilation,
                         .groups = shape.groups};
   if (allows_winograd(call.config()) && suits_winograd(use)) {
-    const FilterLayout transformed = winograd_layout(shape, kernels.panel_width);
+    const FilterLayout transformed = winograd_layout(shape, panel_width(isa, sizeof(T)));
     Buffer<T> winograd = allocate<T>(transformed.elements());
     pack_winograd(packed.direct, transformed, winograd.get(), workers);
     packed.winograd = {winograd.get(), transformed.width, transformed.panel()};

@@ -30,7 +30,7 @@ template <class T>
 
 template <class T>
 PackedMatrix quantize_matrix(const Context& call, const View<const T, 2>& weights, int bits,
-                             int block_size) {
+                             int block_size, ElementType scale_type = ElementType::BF16) {
   static_assert(FloatOrHalf<T>, "kdispatch: quantize_weights takes float, bfloat16 or float16");
   static_assert(std::endian::native == std::endian::little || sizeof(T) == 0,
                 "kdispatch: quantized weights need a little-endian machine");
@@ -38,7 +38,7 @@ PackedMatrix quantize_matrix(const Context& call, const View<const T, 2>& weight
       quantized_layout("quantize_weights", weights.extent(0), weights.extent(1), bits, block_size);
   const Matrix<const T> b = matrix_of(weights);
   const Workers workers = call.workers(volume(weights.size()));
-  layout.scale_type = ElementType::BF16;
+  layout.scale_type = scale_type;
   if (layout.k == 0 || layout.n == 0) return {layout};
   const Scratch scratch(workers.count, [&](Carver& carver) {
     return carver.take<float>(lowp_width * std::min(layout.block, layout.padded_k()));

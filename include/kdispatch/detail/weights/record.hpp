@@ -23,7 +23,18 @@
 namespace kdispatch::detail {
 
 /// GGUF's formats have further kinds, in `formats`.
-enum class RecordKind : Index { F32 = 1, F64, BF16, F16, I8, Quantized, Conv, Joined };
+enum class RecordKind : Index {
+  F32 = 1,
+  F64,
+  BF16,
+  F16,
+  I8,
+  Quantized,
+  Conv,
+  Joined,
+  QuantizedConv,
+  ConvTranspose
+};
 
 /// The first format that is saved as that kind.
 inline std::optional<ElementType> type_saved_as(RecordKind kind) {
@@ -34,7 +45,10 @@ inline std::optional<ElementType> type_saved_as(RecordKind kind) {
 }
 
 /// A record has the first version that knows its kind, so that older releases open what they can.
-constexpr std::uint64_t version_for(RecordKind kind) { return kind <= RecordKind::Conv ? 1 : 2; }
+constexpr std::uint64_t version_for(RecordKind kind) {
+  if (kind == RecordKind::QuantizedConv || kind == RecordKind::ConvTranspose) return 3;
+  return kind <= RecordKind::Conv ? 1 : 2;
+}
 
 inline const char* class_of(RecordKind kind) {
   switch (kind) {
@@ -46,6 +60,8 @@ inline const char* class_of(RecordKind kind) {
     case RecordKind::Quantized: return "QuantizedWeights";
     case RecordKind::Conv: return "PackedConvWeights";
     case RecordKind::Joined: return "Weights";
+    case RecordKind::QuantizedConv: return "QuantizedConvWeights";
+    case RecordKind::ConvTranspose: return "PackedConvTransposeWeights";
   }
   return type_saved_as(kind) ? "Weights" : "weights of an unknown kind";
 }
@@ -69,7 +85,7 @@ struct Description {
 };
 
 inline constexpr std::uint64_t record_magic = 0x544847494557444B;  // "KDWEIGHT"
-inline constexpr std::uint64_t record_version = 2;
+inline constexpr std::uint64_t record_version = 3;
 inline constexpr Index record_alignment = 64;
 
 struct RecordHeader {
@@ -167,7 +183,7 @@ Record open_record(const Bytes& bytes, const Owner& owner) {
   Record::require(record_checksum(bytes.data(), header.size) == header.checksum,
                   "the checksum does not match");
   const RecordKind kind = header.description.kind;
-  if (type_saved_as(kind) || kind == RecordKind::Conv || kind == RecordKind::Joined)
+  if (type_saved_as(kind) || (kind >= RecordKind::Conv && kind <= RecordKind::ConvTranspose))
     Record::require(header.version == version_for(kind), "the version is not that of their kind");
   return {header.description, header.size, {owner, bytes.data() + sizeof(header)}};
 }

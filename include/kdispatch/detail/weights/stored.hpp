@@ -16,9 +16,9 @@ template <class Holder>
 struct StoredElement {
   static_assert(
       std::same_as<Holder, Weights> || std::same_as<Holder, QuantizedWeights> ||
-          std::same_as<Holder, PackedConvWeights>,
-      "kdispatch: only Weights, PackedWeights, QuantizedWeights and PackedConvWeights can be "
-      "saved and loaded");
+          std::same_as<Holder, PackedConvWeights> || std::same_as<Holder, QuantizedConvWeights> ||
+          std::same_as<Holder, PackedConvTransposeWeights>,
+      "kdispatch: only weights that were packed, quantized or imported can be saved and loaded");
   using Type = std::byte;
 };
 template <class T>
@@ -33,7 +33,11 @@ using BytesFor = std::vector<std::enable_if_t<sizeof(Holder) != 0, std::byte>>;
 template <class Holder, class B = typename StoredElement<Holder>::Type>
 BytesFor<Holder> save_record(const Holder& weights) {
   if constexpr (std::same_as<Holder, PackedConvWeights>) {
-    return save_filter<BytesFor<Holder>>(Access::contents(weights));
+    return save_filter<BytesFor<Holder>>(Access::contents(weights), RecordKind::Conv);
+  } else if constexpr (std::same_as<Holder, PackedConvTransposeWeights>) {
+    return save_filter<BytesFor<Holder>>(Access::contents(weights), RecordKind::ConvTranspose);
+  } else if constexpr (std::same_as<Holder, QuantizedConvWeights>) {
+    return save_quantized_filter<BytesFor<Holder>>(Access::contents(weights));
   } else if constexpr (std::same_as<Holder, Weights>) {
     return save_joined<BytesFor<Holder>>(Access::contents(weights));
   } else {
@@ -45,6 +49,12 @@ template <class Holder, class Bytes, class Owner, class B = typename StoredEleme
 Holder load_record(const Bytes& bytes, const Owner& owner) {
   if constexpr (std::same_as<Holder, PackedConvWeights>) {
     return Access::make<Holder>(load_filter(open_record(bytes, owner, RecordKind::Conv)));
+  } else if constexpr (std::same_as<Holder, PackedConvTransposeWeights>) {
+    return Access::make<Holder>(
+        PackedTransposedFilter{load_filter(open_record(bytes, owner, RecordKind::ConvTranspose))});
+  } else if constexpr (std::same_as<Holder, QuantizedConvWeights>) {
+    return Access::make<Holder>(
+        load_quantized_filter(open_record(bytes, owner, RecordKind::QuantizedConv)));
   } else if constexpr (std::same_as<Holder, Weights>) {
     return Access::make<Holder>(load_joined(bytes, owner));
   } else {

@@ -1,12 +1,30 @@
-// Saves and loads what `PackedConvWeights` holds.
+// Saves and loads a convolution's weights.
 #pragma once
 
 #include "kdispatch/detail/weights/other_copies.hpp"
 #include "kdispatch/detail/weights/pack_filter.hpp"
+#include "kdispatch/detail/weights/quantize_filter.hpp"
 #include "kdispatch/detail/weights/record.hpp"
 #include "kdispatch/detail/weights/stored_panels.hpp"
 
 namespace kdispatch::detail {
+
+inline Description describe(RecordKind kind, const FilterShape& shape, Index panel_width) {
+  return {.kind = kind,
+          .inputs = shape.inputs,
+          .outputs = shape.outputs,
+          .panel_width = panel_width,
+          .groups = shape.groups,
+          .filter_height = shape.height,
+          .filter_width = shape.width};
+}
+
+inline FilterShape checked_shape(const Description& found) {
+  Record::require_extents(
+      {found.groups, found.outputs, found.inputs, found.filter_height, found.filter_width});
+  Record::require(found.groups > 0, "there are no groups");
+  return {found.groups, found.outputs, found.inputs, found.filter_height, found.filter_width};
+}
 
 /// The payload: the direct form and, if there is one, the Winograd form.
 struct FilterPayload {
@@ -23,15 +41,10 @@ struct FilterPayload {
   }
   Index bytes() const { return winograd_offset() + winograd().elements() * Index{sizeof(float)}; }
 
-  Description description() const {
-    return {.kind = RecordKind::Conv,
-            .inputs = shape.inputs,
-            .outputs = shape.outputs,
-            .panel_width = width,
-            .groups = shape.groups,
-            .filter_height = shape.height,
-            .filter_width = shape.width,
-            .has_winograd = has_winograd ? 1 : 0};
+  Description description(RecordKind kind) const {
+    Description result = describe(kind, shape, width);
+    result.has_winograd = has_winograd ? 1 : 0;
+    return result;
   }
 };
 
@@ -43,10 +56,10 @@ inline FilterPayload native_payload(const FilterShape& shape, bool has_winograd)
 }
 
 template <class Bytes, std::same_as<float> T = float>
-Bytes save_filter(const PackedFilter& filter) {
+Bytes save_filter(const PackedFilter& filter, RecordKind kind) {
   check_packed_here("save_weights", filter);
   const FilterPayload layout = native_payload(filter.shape, filter.winograd.data != nullptr);
-  return write_record<Bytes>(layout.description(), layout.bytes(), [&](std::byte* payload) {
+  return write_record<Bytes>(layout.description(kind), layout.bytes(), [&](std::byte* payload) {
     copy_panels<T>(filter.direct.first.data, layout.direct(), payload, layout.direct());
     copy_panels<T>(filter.winograd.data, layout.winograd(), payload + layout.winograd_offset(),
                    layout.winograd());
@@ -56,17 +69,15 @@ Bytes save_filter(const PackedFilter& filter) {
 template <std::same_as<float> T = float>
 PackedFilter load_filter(const Record& record) {
   const Description& found = record.description;
-  const FilterShape shape{found.groups, found.outputs, found.inputs, found.filter_height,
-                          found.filter_width};
+  const FilterShape shape = checked_shape(found);
   const FilterPayload stored{shape, found.panel_width, found.has_winograd != 0};
-  Record::require_extents({shape.groups, shape.outputs, shape.inputs, shape.height, shape.width});
-  Record::require(shape.groups > 0, "there are no groups");
   Record::require(stored.width >= 0 && stored.width <= widest_stored_panel,
                   "the panel width is out of range");
-  Record::require(!stored.has_winograd || (shape.groups == 1 && shape.height == 3 &&
-                                           shape.width == 3 && stored.width > 0),
-                  "this filter cannot have a Winograd form");
-  record.require_match(stored.description(), stored.bytes());
+  Record::require(
+      !stored.has_winograd || (found.kind == RecordKind::Conv && shape.groups == 1 &&
+                               shape.height == 3 && shape.width == 3 && stored.width > 0),
+      "this filter cannot have a Winograd form");
+  record.require_match(stored.description(found.kind), stored.bytes());
 
   const FilterPayload native = native_payload(shape, stored.has_winograd);
   PackedFilter filter{shape, open_panels<T>(record.payload, 0, stored.direct(), native.direct())};
@@ -81,6 +92,22 @@ PackedFilter load_filter(const Record& record) {
                        winograd_layout(shape, native.width).panel()};
   }
   return filter;
+}
+
+template <class Bytes>
+Bytes save_quantized_filter(const QuantizedFilter& filter) {
+  const Index bytes = filter.matrix.bytes();
+  return write_record<Bytes>(
+      describe(RecordKind::QuantizedConv, filter.shape, lowp_width), bytes,
+      [&](std::byte* payload) { std::copy_n(filter.matrix.data.get(), bytes, payload); });
+}
+
+inline QuantizedFilter load_quantized_filter(const Record& record) {
+  const FilterShape shape = checked_shape(record.description);
+  Record::require(shape.depth() <= deepest_quantized_filter, "the filter is too deep");
+  const PackedLayout layout = quantized_filter_layout(shape);
+  record.require_match(describe(RecordKind::QuantizedConv, shape, lowp_width), layout.bytes());
+  return {shape, {layout, open_words(record.payload, layout.bytes())}};
 }
 
 }  // namespace kdispatch::detail

@@ -77,11 +77,7 @@ PackedMatrix load_matrix(const Record& record) {
     const auto panels = open_panels<B>(record.payload, 0, stored, matrix_panels(layout));
     return {layout, {panels, reinterpret_cast<const std::byte*>(panels.get())}};
   } else {
-    if (reinterpret_cast<std::uintptr_t>(record.payload.get()) % sizeof(std::uint32_t) == 0)
-      return {layout, record.payload};
-    Buffer<std::byte> memory = allocate<std::byte>(layout.bytes());
-    std::copy_n(record.payload.get(), layout.bytes(), memory.get());
-    return {layout, std::move(memory)};
+    return {layout, open_words(record.payload, layout.bytes())};
   }
 }
 

@@ -1,4 +1,4 @@
-// Saved panels of floats and doubles, whose width is that of the instruction set that packed them.
+// Saved panels. Those of floats and doubles have the width of the instruction set that packed them.
 #pragma once
 
 #include <algorithm>
@@ -69,6 +69,15 @@ std::shared_ptr<const T> open_panels(const std::shared_ptr<const std::byte>& pay
   Buffer<T> memory = allocate<T>(wanted.elements());
   std::fill_n(memory.get(), wanted.elements(), T{0});
   copy_panels<T>(start, stored, memory.get(), wanted);
+  return memory;
+}
+
+/// Panels of 16 bits or fewer, which are alike everywhere: borrowed if they start on a word.
+inline std::shared_ptr<const std::byte> open_words(const std::shared_ptr<const std::byte>& payload,
+                                                   Index bytes) {
+  if (reinterpret_cast<std::uintptr_t>(payload.get()) % sizeof(std::uint32_t) == 0) return payload;
+  Buffer<std::byte> memory = allocate<std::byte>(bytes);
+  std::copy_n(payload.get(), bytes, memory.get());
   return memory;
 }
 

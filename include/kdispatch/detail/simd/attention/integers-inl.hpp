@@ -55,7 +55,7 @@ HWY_NOINLINE void multiply_word_tiles(const WordBlock& shared, Range rows, Index
       const Vec<float> before = block.adds ? hn::LoadU(d, to) : hn::Zero(d);
       hn::StoreU(hn::MulAdd(hn::ConvertTo(d, sum), scale, before), d, to);
     };
-    const auto start = [&](int v) KDISPATCH_LAMBDA {
+    const auto start = [&](int /*r*/, int v) KDISPATCH_LAMBDA {
       if (!Codec::has_starts) return splat<std::int32_t>(0);
       return hn::LoadU(Tag<std::int32_t>(), block.b.starts + col + v * lanes<float>);
     };

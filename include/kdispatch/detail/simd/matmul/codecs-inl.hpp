@@ -177,6 +177,20 @@ struct SquaresCodec : Dot {
   static constexpr bool by_squares = true;
 };
 
+/// Returns `body(codec)` for the one that this CPU's optional instructions make the fastest.
+template <int Bits, bool Scaled, class Body>
+auto with_integer_codec(const Body& body) {
+  if constexpr (may_have_byte_dot) {
+    using Dot = IntegerCodec<Bits, Scaled, true>;
+    const Extensions& cpu = extensions<target_isa>();
+    if constexpr (target_isa == Isa::Neon) {
+      if (cpu.byte_dot && cpu.byte_squares) return body(SquaresCodec<Dot>{});
+    }
+    if (cpu.byte_dot) return body(Dot{});
+  }
+  return body(IntegerCodec<Bits, Scaled, false>{});
+}
+
 /// For an A of 7 bits, whose pairs of products cannot saturate.
 template <class Wide>
 struct SmallIntegerCodec : Wide {

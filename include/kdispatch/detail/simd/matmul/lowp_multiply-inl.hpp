@@ -95,19 +95,13 @@ LowpKernels lowp_table_for([[maybe_unused]] LhsForm lhs) {
     if constexpr (scaled) {
       if (lhs == LhsForm::Real) return lowp_table<ExactCodec<format.bits>>();
     }
-    if constexpr (may_have_byte_dot) {
-      using Dot = IntegerCodec<format.bits, scaled, true>;
-      const Extensions& cpu = extensions<target_isa>();
-      if constexpr (target_isa == Isa::Neon) {
-        if (cpu.byte_dot && cpu.byte_squares) return lowp_table<SquaresCodec<Dot>>();
-      }
-      if (cpu.byte_dot) return lowp_table<Dot>();
-    }
     using Plain = IntegerCodec<format.bits, scaled, false>;
     if constexpr (!scaled && Plain::widens) {
-      if (lhs == LhsForm::SevenBits) return lowp_table<SmallIntegerCodec<Plain>>();
+      if (lhs == LhsForm::SevenBits && !(may_have_byte_dot && extensions<target_isa>().byte_dot))
+        return lowp_table<SmallIntegerCodec<Plain>>();
     }
-    return lowp_table<Plain>();
+    return with_integer_codec<format.bits, scaled>(
+        []<class Codec>(Codec /*codec*/) { return lowp_table<Codec>(); });
   }
 }
 

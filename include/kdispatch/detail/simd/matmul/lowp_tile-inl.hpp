@@ -33,6 +33,9 @@ class LowpTile {
     }
   }
 
+  /// For rows of A that lie anywhere.
+  HWY_INLINE void gather_rows(const std::array<const std::byte*, Rows>& rows) { a_ = rows; }
+
   /// Where the tile reads A and B, and what it prefetches.
   struct Cursor {
     Index a = 0;
@@ -53,10 +56,10 @@ class LowpTile {
     });
   }
 
-  /// In place of the block's sums, each starts from `start(v)` and goes to `finish(r, v, sum)`.
+  /// In place of the block's sums, each starts from `start(r, v)` and goes to `finish(r, v, sum)`.
   template <class Start, class Finish>
   HWY_INLINE void sum_between(const Start& start, Cursor at, Index groups, const Finish& finish) {
-    for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = start(v); });
+    for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = start(r, v); });
     accumulate(at, groups, {});
     for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { finish(r, v, sums_[r][v]); });
   }

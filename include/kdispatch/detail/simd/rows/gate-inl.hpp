@@ -11,7 +11,7 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 template <class T>
 void gate_row(T* gate, const T* up, Index count, const GatedMlpOptions& options) {
   if (!options.clamped) {
-    activate_row(gate, gate, count, options.activation);
+    activate_row(gate, gate, count, activator_of<T>(options));
     return multiply_rows(gate, up, gate, count);
   }
   const Vec<T> limit = splat(options.clamped->limit);

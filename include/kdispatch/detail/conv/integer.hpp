@@ -1,0 +1,71 @@
+// Convolution with 8-bit weights on a rounded image.
+#pragma once
+
+#include <cstddef>
+
+#include "kdispatch/detail/conv/call.hpp"
+
+namespace kdispatch::detail {
+
+/// group > rounding the patch > block of channels > class of pixels > register tile
+template <class T>
+class IntegerWorker {
+ public:
+  IntegerWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
+      : call_(call),
+        kernels_(integer_conv_kernels<T>(call.isa)),
+        lists_(carver, grid),
+        segments_(carver.take<Segment>(call.conv.filter.height * call.conv.filter.width)),
+        pixel_bytes_(rounded_pixel_bytes(call.conv.filter.inputs, kernels_.code_bytes)),
+        rounded_(carver.take<std::byte>(grid.most_inputs() * pixel_bytes_)) {}
+
+  void run(const Frames& patch, ChannelShare share) const {
+    const FilterShape& filter = call_.conv.filter;
+    const PackedMatrix& weights = *call_.conv.quantized;
+    // Its input has strides in bytes of the rounded pixels.
+    Frames listed = patch;
+    const Index row_bytes = patch.cols.input * pixel_bytes_;
+    listed.x = {nullptr, patch.rows.input * row_bytes, row_bytes, pixel_bytes_};
+    for (Index group = share.groups.begin; group < share.groups.end; ++group) {
+      const Index local = group - share.groups.begin;
+      for (Index line = 0; line < patch.images * patch.rows.input && row_bytes > 0; ++line) {
+        const T* const from =
+            &patch.x(line / patch.rows.input, line % patch.rows.input, 0, local * filter.inputs);
+        kernels_.round({from, patch.x.col, 1}, patch.cols.input, filter.inputs,
+                       rounded_ + line * row_bytes);
+      }
+      for_each_range(share.outputs.size(), call_.tiling.channels, [&](Range cols) {
+        const Index first = group * filter.outputs + share.outputs.begin + cols.begin;
+        multiply(listed, {output_block<T>(call_, patch, local * share.outputs.size() + cols.begin,
+                                          first, cols.size()),
+                          rounded_, filter.inputs,
+                          weights.data.get() + first / lowp_width * weights.panel_stride,
+                          weights.panel_stride});
+      });
+    }
+  }
+
+ private:
+  void multiply(const Frames& patch, IntegerGatherBlock<T> block) const {
+    block.segments = segments_;
+    lists_.for_each(patch, [&](const PixelLists::Class& real) {
+      block.segment_count = 0;
+      PixelLists::for_each_tap(patch, real, [&](Index offset, Index row, Index col) {
+        segments_[block.segment_count++] = {offset, patch.filter_tap(row, col) * block.inputs,
+                                            block.inputs};
+      });
+      block.pixels = real.pixels.data();
+      block.rows = std::ssize(real.pixels);
+      kernels_.multiply(block);
+    });
+  }
+
+  const ConvCall& call_;
+  IntegerConvKernels<T> kernels_;
+  PixelLists lists_;
+  Segment* segments_;
+  Index pixel_bytes_;
+  std::byte* rounded_;
+};
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,64 @@
+// Plans a convolution with 8-bit weights, and hands it to its path.
+#pragma once
+
+#include "kdispatch/detail/conv/checks.hpp"
+#include "kdispatch/detail/conv/integer.hpp"
+#include "kdispatch/detail/conv/tiled.hpp"
+#include "kdispatch/detail/weights/quantize_filter.hpp"
+
+namespace kdispatch::detail {
+
+/// `rounds` is whether the image is rounded to 8 bits.
+template <class D, class T = float>
+void execute_quantized(const Call<D>& call, Convolution conv, const QuantizedFilter& weights,
+                       bool rounds, const ConvPlan& plan) {
+  const Workers workers = call.workers(plan);
+  const ConvSchedule& schedule = plan.schedule;
+  if constexpr (Call<D>::paths(OpKind::Conv2d, tiled_conv_paths).tiled) {
+    if (plan.kernel == ConvKernel::Integer) {
+      conv.quantized = &weights.matrix;
+      return convolve<IntegerWorker<T>>({conv, nullptr, plan.tiling, schedule, call.machine.isa},
+                                        workers);
+    }
+  }
+  const FilterShape& filter = conv.filter;
+  const Frames& frames = conv.frames;
+  const Index inputs = rounds ? checked_count<4>({frames.images, frames.rows.input,
+                                                  frames.cols.input, filter.groups * filter.inputs})
+                              : 0;
+  const Scratch scratch(1, [&](Carver& carver) {
+    T* const rounded = carver.take<T>(inputs);
+    return std::pair{rounded, carver.take<T>(decoded_elements(
+                                  weights.matrix, schedule.chunk_groups * schedule.chunk_outputs))};
+  });
+  if (rounds) conv.frames.x = common::rounded_input(conv, scratch[0].first);
+  for_each_chunk(filter, schedule, [&](Range groups, Range outputs) {
+    Convolution part = conv.part(groups, outputs);
+    const Index first = groups.begin * filter.outputs + outputs.begin;
+    part.raw = decode_filter(weights, {first, first + groups.size() * outputs.size()},
+                             scratch[0].second, workers);
+    execute_tiled_or_common<OpKind::Conv2d, T>(call, part, plan);
+  });
+}
+
+template <class D>
+void run_quantized_conv(const Call<D>& call, const View<const float, 4>& x,
+                        const QuantizedFilter& weights, const View<float, 4>& y,
+                        const ConvOptions& options) {
+  constexpr const char* op = "conv2d";
+  const CallLog log;
+  check_packed_groups(op, weights.shape, options.groups);
+  QuantizedConvProblem problem{checked_conv_problem(x.extents(), weights.extents(), options),
+                               options.quantize_activations};
+  const Convolution conv =
+      checked_convolution(op, problem.conv, sliding_of(problem.conv), x, y, options);
+  const ConvPlan plan = call.plan(problem, facts_of(conv));
+  if (!y.empty()) execute_quantized(call, conv, weights, rounds_image(problem), plan);
+  log.finish(problem, plan);
+}
+
+#ifdef KDISPATCH_SEPARATE_COMPILATION
+extern template void convolve<IntegerWorker<float>>(ConvCall, Workers);
+#endif
+
+}  // namespace kdispatch::detail

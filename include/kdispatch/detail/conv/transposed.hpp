@@ -1,0 +1,76 @@
+// A transposed convolution is an ordinary one for each phase of its output, so it has only checks
+// of its own.
+#pragma once
+
+#include <concepts>
+
+#include "kdispatch/detail/conv/checks.hpp"
+#include "kdispatch/detail/conv/tiled.hpp"
+#include "kdispatch/detail/weights/other_copies.hpp"
+
+namespace kdispatch::detail {
+
+inline ConvProblem checked_transposed_ranges(const Indices<4>& x, const Indices<4>& weights,
+                                             const ConvOptions& options) {
+  constexpr const char* op = "conv_transpose2d";
+  check_groups(op, "input", x[1], options.groups);
+  if (weights[0] != x[1] || weights[1] < 0 || weights[1] > max_index / options.groups) {
+    fail(op, ": weights has extents ", listed(weights), ", expected [", x[1],
+         ", out_channels / groups, height, width]: x has ", x[1], " channels");
+  }
+  const ConvProblem problem = conv_problem(x, weights, weights[1] * options.groups, options);
+  check_transposed_ranges(problem);
+  return problem;
+}
+
+inline Indices<4> transposed_extents(const Indices<4>& x, const Indices<4>& weights,
+                                     const ConvOptions& options, HeightWidth output_padding) {
+  const ConvTransposeProblem problem{checked_transposed_ranges(x, weights, options),
+                                     output_padding};
+  check_problem(problem);
+  const Sliding sliding = sliding_of(problem);
+  return {x[0], problem.conv.out_channels, sliding.rows.output, sliding.cols.output};
+}
+
+inline HeightWidth checked_output_padding(const ConvProblem& problem, const Indices<4>& y) {
+  const Sliding plain = sliding_of(ConvTransposeProblem{problem});
+  const HeightWidth least{plain.rows.output, plain.cols.output};
+  const HeightWidth extra = most_output_padding(problem);
+  const HeightWidth most{least.height + extra.height, least.width + extra.width};
+  // Where the padding leaves nothing, `check_problem` says so.
+  if (std::min(most.height, most.width) < 1) return 0;
+  if (y[2] < least.height || y[2] > most.height || y[3] < least.width || y[3] > most.width) {
+    fail("conv_transpose2d: y has extents ", listed(y),
+         ", which no output_padding explains: expected an image of ", least, " to ", most);
+  }
+  return {y[2] - least.height, y[3] - least.width};
+}
+
+/// The weights are a view or a `PackedTransposedFilter`.
+template <class D, class Weights, class T = float>
+void run_conv_transpose(const Call<D>& call, const View<const float, 4>& x, const Weights& weights,
+                        const View<float, 4>& y, const ConvOptions& options) {
+  constexpr const char* op = "conv_transpose2d";
+  const CallLog log;
+  constexpr bool packed = std::same_as<Weights, PackedTransposedFilter>;
+  if constexpr (packed) {
+    check_packed_here(op, weights);
+    check_packed_groups(op, weights.shape, options.groups);
+  }
+  ConvTransposeProblem problem{checked_transposed_ranges(x.extents(), weights.extents(), options)};
+  problem.output_padding = checked_output_padding(problem.conv, y.extents());
+  check_problem(problem);
+  Convolution conv = checked_convolution(op, problem.conv, sliding_of(problem), x, y, options);
+  problem.conv.weights = packed ? ConvWeightsForm::Packed : ConvWeightsForm::Raw;
+  if constexpr (packed) {
+    conv.packed = weights.direct;
+  } else {
+    check_apart(op, "y", y, "weights", weights);
+    conv.raw = transposed_filter_of(weights, options.groups).raw;
+  }
+  const ConvPlan plan = call.plan(problem, facts_of(conv));
+  if (!y.empty()) execute_tiled_or_common<OpKind::ConvTranspose2d, T>(call, conv, plan);
+  log.finish(problem, plan);
+}
+
+}  // namespace kdispatch::detail

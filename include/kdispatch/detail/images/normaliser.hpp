@@ -1,0 +1,225 @@
+// The driver of group norm.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "kdispatch/detail/images/common.hpp"
+#include "kdispatch/detail/kernels/rows.hpp"
+#include "kdispatch/detail/runtime/scratch.hpp"
+#include "kdispatch/detail/runtime/workers.hpp"
+
+namespace kdispatch::detail {
+
+/// Normalises one unit at a time. Its sums are of the deviations from a pivot, at first 0. Where
+/// the mean dwarfs the spread that cancels, so it sums again with that mean as the pivot.
+template <class T>
+class Normaliser {
+ public:
+  Normaliser(Carver& carver, const GroupNorm& norm, const GroupNormSchedule& schedule,
+             const GroupNormKernels<T>& kernels)
+      : norm_(norm),
+        schedule_(schedule),
+        kernels_(kernels),
+        channels_(schedule.unit_groups * norm.group_channels()),
+        stride_(padded_stride<T>(channels_)),
+        pivots_(carver.take<T>(stride_)),
+        scales_(carver.take<T>(stride_)),
+        shifts_(carver.take<T>(stride_)),
+        totals_(carver.take<double>(schedule.planar ? 0 : 2 * stride_)),
+        channel_sums_(carver.take<T>(schedule.planar ? 0 : 2 * stride_ * schedule.pixel_chunks)),
+        chunk_sums_(carver.take<Moments>(schedule.planar ? chunks() : 0)),
+        stage_(carver.take<T>(is_staged() ? schedule.chunk_channels * schedule.chunk_pixels : 0)) {}
+
+  Index chunks() const { return schedule_.channel_chunks * schedule_.pixel_chunks; }
+  T* stage() const { return stage_; }
+
+  /// `for_each_chunk(body)` calls `body(chunk, stage)` for each, with the stage of its worker.
+  template <class ForEachChunk>
+  void run(Index unit, const ForEachChunk& for_each_chunk) {
+    const Index first_group = unit * schedule_.unit_groups % norm_.groups;
+    image_ = unit * schedule_.unit_groups / norm_.groups;
+    first_ = first_group * norm_.group_channels();
+    std::fill_n(pivots_, channels_, T{0});
+    Verdict verdict = Verdict::Again;
+    for (int pass = 0; verdict == Verdict::Again; ++pass) {
+      for_each_chunk([&](Index chunk, T* stage) { sum(chunk, stage); });
+      verdict = settle(pass < 2);
+    }
+    if (verdict == Verdict::Settled)
+      return for_each_chunk([&](Index chunk, T* stage) { scale(chunk, stage); });
+    for (Index group = 0; group < schedule_.unit_groups; ++group)
+      common::group_norm(norm_, image_, first_group + group);
+  }
+
+ private:
+  /// With `Extreme`, a group's squares overflow or vanish.
+  enum class Verdict : std::uint8_t { Settled, Again, Extreme };
+
+  struct Chunk {
+    Range channels;  ///< of the unit
+    Range pixels;
+  };
+
+  bool is_staged() const { return norm_.layout == ImageLayout::Strided; }
+
+  Chunk chunk_at(Index chunk) const {
+    return {Range{0, channels_}.from(chunk / schedule_.pixel_chunks * schedule_.chunk_channels,
+                                     schedule_.chunk_channels),
+            Range{0, norm_.pixels()}.from(chunk % schedule_.pixel_chunks * schedule_.chunk_pixels,
+                                          schedule_.chunk_pixels)};
+  }
+
+  /// Calls `body(in_image, in_stage, pixels)` for each row of the image that the chunk touches.
+  template <class U, class Body>
+  void for_each_staged(Image<U> image, Chunk chunk, T* stage, const Body& body) const {
+    const Index width = norm_.image.width;
+    for (Index at = chunk.pixels.begin, count = 0; at < chunk.pixels.end; at += count) {
+      count = std::min(width - at % width, chunk.pixels.end - at);
+      body(Matrix<U>{&image(image_, at / width, at % width, first_ + chunk.channels.begin),
+                     image.col, image.channel},
+           Matrix<T>{stage + (at - chunk.pixels.begin) * chunk.channels.size(),
+                     chunk.channels.size(), 1},
+           count);
+    }
+  }
+
+  NormBlock<T> load(Chunk chunk, T* stage) const {
+    const Index at = chunk.channels.begin;
+    const auto lines = [&]<class U>(Image<U> image) {
+      if (is_staged()) return Matrix<U>{stage, chunk.channels.size(), 1};
+      return Matrix<U>{&image(image_, 0, chunk.pixels.begin, first_ + at),
+                       schedule_.planar ? image.channel : image.col, 1};
+    };
+    if (is_staged()) {
+      for_each_staged(norm_.x, chunk, stage,
+                      [&](Matrix<const T> x, Matrix<T> staged, Index pixels) {
+                        kernels_.copy(x, staged, pixels, chunk.channels.size());
+                      });
+    }
+    return {(schedule_.planar ? chunk.channels : chunk.pixels).size(),
+            (schedule_.planar ? chunk.pixels : chunk.channels).size(),
+            lines(norm_.x),
+            lines(norm_.y),
+            pivots_ + at,
+            scales_ + at,
+            shifts_ + at,
+            norm_.activation};
+  }
+
+  void sum(Index index, T* stage) const {
+    const Chunk chunk = chunk_at(index);
+    if (schedule_.planar) return void(chunk_sums_[index] = kernels_.sum_planes(load(chunk, stage)));
+    T* const drifts =
+        channel_sums_ + index % schedule_.pixel_chunks * 2 * stride_ + chunk.channels.begin;
+    kernels_.sum_pixels(load(chunk, stage), drifts, drifts + stride_);
+  }
+
+  void scale(Index index, T* stage) const {
+    const Chunk chunk = chunk_at(index);
+    (schedule_.planar ? kernels_.scale_planes : kernels_.scale_pixels)(load(chunk, stage));
+    if (!is_staged()) return;
+    for_each_staged(norm_.y, chunk, stage, [&](Matrix<T> y, Matrix<T> staged, Index pixels) {
+      kernels_.copy(staged, y, pixels, chunk.channels.size());
+    });
+  }
+
+  /// Adds up the chunks' sums for each channel.
+  void total_channels() const {
+    for (const Index half : {Index{0}, stride_}) {
+      double* const totals = totals_ + half;
+      std::fill_n(totals, channels_, 0.0);
+      for (Index chunk = 0; chunk < schedule_.pixel_chunks; ++chunk) {
+        const T* const sums = channel_sums_ + chunk * 2 * stride_ + half;
+        for (Index i = 0; i < channels_; ++i) totals[i] += sums[i];
+      }
+    }
+  }
+
+  Moments moments_of(Range group) const {
+    Moments total;
+    for (Index i = 0; i < (schedule_.planar ? chunks() : group.size()); ++i) {
+      total.drift += schedule_.planar ? chunk_sums_[i].drift : totals_[group.begin + i];
+      total.squares +=
+          schedule_.planar ? chunk_sums_[i].squares : totals_[stride_ + group.begin + i];
+    }
+    return total;
+  }
+
+  /// From the sums to each channel's scale and shift, or to a better pivot.
+  Verdict settle(bool may_sum_again) const {
+    if (!schedule_.planar) total_channels();
+    const Index size = norm_.group_channels();
+    const double share = 1 / volume(size, norm_.pixels());
+    Verdict verdict = Verdict::Settled;
+    for (Index first = 0; first < channels_; first += size) {
+      const Moments sums = moments_of({first, first + size});
+      if (!std::isfinite(sums.squares)) return Verdict::Extreme;
+      const double drift = sums.drift * share;
+      const double spread = std::max(sums.squares * share - drift * drift, 0.0) + norm_.epsilon;
+      if (drift * drift > 8 * spread) {
+        if (!may_sum_again) return Verdict::Extreme;
+        std::fill_n(pivots_ + first, size, static_cast<T>(pivots_[first] + drift));
+        verdict = Verdict::Again;
+        continue;
+      }
+      if (spread < least_spread<T> || spread > std::numeric_limits<T>::max())
+        return Verdict::Extreme;
+      const double inverse_root = 1 / std::sqrt(spread);
+      for (Index i = first; i < first + size; ++i) {
+        const double scale = inverse_root * norm_.gamma(0, first_ + i);
+        scales_[i] = static_cast<T>(scale);
+        shifts_[i] = static_cast<T>(norm_.beta(0, first_ + i) - drift * scale);
+      }
+    }
+    return verdict;
+  }
+
+  const GroupNorm& norm_;
+  const GroupNormSchedule& schedule_;
+  const GroupNormKernels<T>& kernels_;
+  Index channels_;  ///< of a unit
+  Index stride_;
+  T* pivots_;
+  T* scales_;
+  T* shifts_;
+  double* totals_;   ///< the drift of each channel, and a stride on its squares
+  T* channel_sums_;  ///< the same for each chunk of pixels
+  Moments* chunk_sums_;
+  T* stage_;
+  Index image_ = 0;
+  Index first_ = 0;  ///< the unit's first channel
+};
+
+template <class T>
+[[gnu::noinline]] void normalise_groups(const GroupNorm& norm, const GroupNormPlan& plan, Isa isa,
+                                        Workers workers) {
+  const GroupNormSchedule& schedule = plan.schedule;
+  const Scratch scratch(workers.count, [&](Carver& carver) {
+    return Normaliser<T>(carver, norm, schedule, group_norm_kernels<T>(isa));
+  });
+  if (!schedule.shares_units) {
+    return workers.for_each(plan.tasks, [&](Index task, int worker) {
+      Normaliser<T> own = scratch[worker];
+      const Range units = even_part(schedule.units, plan.tasks, task);
+      for (Index unit = units.begin; unit < units.end; ++unit) {
+        own.run(unit, [&](const auto& body) {
+          for (Index chunk = 0; chunk < own.chunks(); ++chunk) body(chunk, own.stage());
+        });
+      }
+    });
+  }
+  Normaliser<T> shared = scratch[0];
+  for (Index unit = 0; unit < schedule.units; ++unit) {
+    shared.run(unit, [&](const auto& body) {
+      workers.for_each(plan.tasks, [&](Index task, int worker) {
+        const Range chunks = even_part(shared.chunks(), plan.tasks, task);
+        T* const stage = scratch[worker].stage();
+        for (Index chunk = chunks.begin; chunk < chunks.end; ++chunk) body(chunk, stage);
+      });
+    });
+  }
+}
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,133 @@
+// The two passes of group norm, over planes and over pixels.
+#ifndef KDISPATCH_GROUP_NORM_INL
+#define KDISPATCH_GROUP_NORM_INL
+
+#include <utility>
+
+#include "kdispatch/detail/kernels/images.hpp"
+#include "kdispatch/detail/simd/activations-inl.hpp"
+#include "kdispatch/detail/simd/copy-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+/// An activation follows each run of so many elements, while that is in L1.
+inline constexpr Index activation_run = 1024;
+
+template <class T>
+Moments sum_planes(const NormBlock<T>& block) {
+  constexpr Index run = 32 * chains * lanes<T>;  // summed apart, so that a long row rounds little
+  const bool dense = block.x.row == block.cols;
+  const Index cols = dense ? block.rows * block.cols : block.cols;
+  const Vec<T> pivot = splat(block.pivots[0]);
+  Moments total;
+  for (Index row = 0; row < (dense ? 1 : block.rows); ++row) {
+    for (Index first = 0; first < cols; first += run) {
+      const T* const x = &block.x(row, first);
+      Chains<T> drift(0);
+      Chains<T> squares(0);
+      for_each_chained<T>(std::min(run, cols - first),
+                          [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
+                            const Vec<T> deviation = span.padded(hn::Sub(span.load(x), pivot), 0);
+                            drift[chain] = hn::Add(drift[chain], deviation);
+                            squares[chain] = hn::MulAdd(deviation, deviation, squares[chain]);
+                          });
+      total.drift += sum_of(drift.sum());
+      total.squares += sum_of(squares.sum());
+    }
+  }
+  return total;
+}
+
+/// Calls `scale(row, cols)` for all of the block, and applies the activation to what that wrote.
+template <class T, class Scale>
+HWY_INLINE void scale_and_activate(const NormBlock<T>& block, const Scale& scale) {
+  const bool activates = block.activation.kind != Activation::None;
+  const Index step = activates ? activation_run : block.cols;
+  Index waiting = 0;  // short rows that follow each other go together
+  for (Index row = 0; row < block.rows; ++row) {
+    for (Index first = 0; first < block.cols; first += step) {
+      const Range cols = Range{0, block.cols}.from(first, step);
+      scale(row, cols);
+      if (!activates) continue;
+      waiting += cols.size();
+      if (waiting < activation_run / 2 && block.y.row == block.cols && row + 1 < block.rows)
+        continue;
+      T* const y = block.y.data + (row * block.y.row + cols.end - waiting);
+      activate_row<T>(y, y, std::exchange(waiting, 0), block.activation);
+    }
+  }
+}
+
+template <class T>
+void scale_planes(const NormBlock<T>& shared) {
+  const NormBlock<T> block = shared;
+  scale_and_activate(block, [&](Index row, Range cols) KDISPATCH_LAMBDA {
+    const Vec<T> pivot = splat(block.pivots[row]);
+    const Vec<T> scale = splat(block.scales[row]);
+    const Vec<T> shift = splat(block.shifts[row]);
+    const T* const x = &block.x(row, cols.begin);
+    T* const y = &block.y(row, cols.begin);
+    for_each_chained<T>(cols.size(), [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
+      span.store(hn::MulAdd(hn::Sub(span.load(x), pivot), scale, shift), y);
+    });
+  });
+}
+
+/// A vector of `Rows` pixels at a time. The hardware does not prefetch that, so it asks for the
+/// next ones in the order of memory.
+template <int Rows, class T>
+HWY_INLINE void add_pixels(const NormBlock<T>& block, Index row, T* drifts, T* squares) {
+  const T* const x = &block.x(row, 0);
+  const T* const next = x + std::max<Index>(Rows * block.x.row, 1024);
+  for_each_span<T>(block.cols, [&](auto span) KDISPATCH_LAMBDA {
+    if (block.x.row == block.cols) prefetch_run(next + Rows * span.offset, Rows * lanes<T>);
+    const Vec<T> pivot = span.load(block.pivots);
+    Vec<T> drift = splat<T>(0);
+    Vec<T> square = splat<T>(0);
+    KDISPATCH_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      const Vec<T> deviation = hn::Sub(span.load(x + r * block.x.row), pivot);
+      drift = hn::Add(drift, deviation);
+      square = hn::MulAdd(deviation, deviation, square);
+    }
+    span.store(hn::Add(drift, span.load(drifts)), drifts);
+    span.store(hn::Add(square, span.load(squares)), squares);
+  });
+}
+
+template <class T>
+void sum_pixels(const NormBlock<T>& shared, T* drifts, T* squares) {
+  constexpr int together = 8;
+  const NormBlock<T> block = shared;
+  std::fill_n(drifts, block.cols, T{0});
+  std::fill_n(squares, block.cols, T{0});
+  Index row = 0;
+  for (; row + together <= block.rows; row += together)
+    add_pixels<together>(block, row, drifts, squares);
+  for (; row < block.rows; ++row) add_pixels<1>(block, row, drifts, squares);
+}
+
+template <class T>
+void scale_pixels(const NormBlock<T>& shared) {
+  const NormBlock<T> block = shared;
+  scale_and_activate(block, [&](Index row, Range cols) KDISPATCH_LAMBDA {
+    const Index at = cols.begin;
+    const T* const x = &block.x(row, at);
+    T* const y = &block.y(row, at);
+    for_each_chained<T>(cols.size(), [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
+      const Vec<T> deviation = hn::Sub(span.load(x), span.load(block.pivots + at));
+      span.store(hn::MulAdd(deviation, span.load(block.scales + at), span.load(block.shifts + at)),
+                 y);
+    });
+  });
+}
+
+template <class T>
+inline constexpr GroupNormKernels<T> group_norm_table{sum_planes<T>, scale_planes<T>, sum_pixels<T>,
+                                                      scale_pixels<T>, copy_matrix<T>};
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,109 @@
+#pragma once
+
+#include "kdispatch/detail/macros/hide.hpp"
+
+#include <algorithm>
+#include <ostream>
+
+#include "kdispatch/plan/conv_problem.hpp"
+#include "kdispatch/plan/row_plan.hpp"
+
+namespace kdispatch {
+
+struct GroupNormProblem {
+  Index batch = 1;
+  Index channels = 0;
+  HeightWidth image = 1;
+  Index groups = 1;
+  /// `Strided` also stands for an input and an output in different layouts.
+  ImageLayout layout = ImageLayout::ChannelsLast;
+
+  friend constexpr bool operator==(const GroupNormProblem&, const GroupNormProblem&) = default;
+};
+
+namespace detail {
+
+/// A unit is summed, and then scaled while it is still in a cache. Both go by chunks, which depend
+/// on the shape alone, so that no result depends on the threads.
+struct GroupNormSchedule {
+  bool planar = false;  ///< whether the lanes run along the pixels, or along the channels
+  Index unit_groups = 1;
+  Index units = 0;
+  Index chunk_channels = 1;
+  Index chunk_pixels = 1;
+  Index channel_chunks = 0;  ///< of a unit, as is the next
+  Index pixel_chunks = 0;
+  bool shares_units = false;  ///< whether the threads share each unit's chunks, or take whole units
+};
+
+}  // namespace detail
+
+struct GroupNormPlan : Plan {
+  /// For the driver, on `Simd`. It may change in any release.
+  detail::GroupNormSchedule schedule{};
+};
+
+inline std::ostream& operator<<(std::ostream& out, const GroupNormProblem& problem) {
+  return out << "group_norm batch=" << problem.batch << " channels=" << problem.channels
+             << " image=" << problem.image << " groups=" << problem.groups
+             << " layout=" << problem.layout;
+}
+
+inline std::ostream& operator<<(std::ostream& out, const GroupNormPlan& plan) {
+  detail::print_choice(out, plan);
+  if (const detail::GroupNormSchedule& schedule = plan.schedule; plan.path == Path::Simd) {
+    out << " chunk=" << schedule.chunk_channels << 'x' << schedule.chunk_pixels
+        << (schedule.planar ? " planar" : "") << (schedule.shares_units ? " shared" : "");
+  }
+  return detail::print_reason(out, plan);
+}
+
+namespace detail {
+
+constexpr void check_problem(const GroupNormProblem& problem) {
+  check_not_negative(problem,
+                     {problem.batch, problem.channels, problem.image.height, problem.image.width});
+  check_groups("group_norm", "input", problem.channels, problem.groups);
+}
+
+constexpr GroupNormPlan plan_op(const Config& config, const GroupNormProblem& problem,
+                                const Machine& machine) {
+  GroupNormPlan plan{simd_unless_settled(config, OpKind::GroupNorm)};
+  const Index pixels = bounded_volume(problem.image.height, problem.image.width);
+  const double elements = volume(problem.batch, problem.channels, pixels);
+  if (plan.path != Path::Simd || elements == 0) return plan;
+
+  GroupNormSchedule& schedule = plan.schedule;
+  schedule.planar = problem.layout == ImageLayout::ChannelsFirst;
+  schedule.unit_groups = schedule.planar ? 1 : problem.groups;
+  schedule.units = bounded_volume(problem.batch, problem.groups / schedule.unit_groups);
+  const Index channels = problem.channels / problem.groups * schedule.unit_groups;
+  // A longer chunk of pixels repays adding up its sums better, but rounds more.
+  constexpr Index most = 8192;
+  schedule.chunk_pixels =
+      std::min(pixels, schedule.planar ? most : std::clamp<Index>(pixels / 128 * 16, 32, 512));
+  schedule.chunk_channels =
+      std::min(channels, schedule.planar ? most / schedule.chunk_pixels : most / 4);
+  schedule.channel_chunks = ceil_div(channels, schedule.chunk_channels);
+  schedule.pixel_chunks = ceil_div(pixels, schedule.chunk_pixels);
+
+  share_work(config, machine, elements / 2, plan);
+  const Index chunks = bounded_volume(schedule.channel_chunks, schedule.pixel_chunks);
+  schedule.shares_units = schedule.units % plan.threads != 0 &&
+                          schedule.units < 4 * Index{plan.threads} && chunks > schedule.units;
+  set_tasks(std::min(schedule.shares_units ? chunks : schedule.units, plan.tasks), plan);
+  return plan;
+}
+
+}  // namespace detail
+
+constexpr GroupNormPlan plan(const Config& config, const GroupNormProblem& problem,
+                             const Machine& machine) {
+  detail::check_config(config);
+  detail::check_problem(problem);
+  return detail::plan_op(config, problem, machine);
+}
+
+}  // namespace kdispatch
+
+#include "kdispatch/detail/macros/restore.hpp"
