@@ -95,7 +95,7 @@ def measure(arguments: argparse.Namespace, cases: list[Case], results: Results) 
     if any(who.needs_peers for who, _ in entries):
         if not arguments.peers:
             raise ValueError("--only names a contestant that needs --peers")
-        build.install_peers(build_dir, any(who.name == contestants.LLAMA for who, _ in entries))
+        build.install_peers(build_dir, {who.name for who, _ in entries})
     build.build(build_dir, [(contestants.LIMITS, "limits"), *entries], results.avx2)
     cases = models.prepare(build_dir, cases, arguments.peers)
     thread_counts = arguments.threads or sorted({1, results.machine.threads})

@@ -3,10 +3,10 @@
 # All that is printed here goes to stderr, which leaves stdout to the program that is run.
 
 base_packages=(g++ cmake ninja-build libhwy-dev libtbb-dev libopenblas-dev nlohmann-json3-dev)
-test_packages=(libgtest-dev libgmock-dev libeigen3-dev pkg-config python3-venv)
+test_packages=(libgtest-dev libgmock-dev libeigen3-dev pkg-config python3-venv espeak-ng)
 neighbour_packages=(qtbase5-dev libx11-dev libgsl-dev libncurses-dev libopenblas64-dev libblis-dev
   libblis64-dev)
-bench_packages=(libbenchmark-dev python3-venv)
+bench_packages=(libbenchmark-dev python3-venv espeak-ng)
 
 python=$build/venv/bin/python
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)}

@@ -4,10 +4,10 @@ import platform
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from .contestants import Contestant
+from .contestants import CTRANSLATE2, LLAMA, WHISPER_CPP, Contestant
 
 # Several prefixes, as PyTorch brings another BLAS and another OpenMP runtime.
 CONDA_PREFIXES = {
@@ -82,20 +82,37 @@ def _install_llama(prefix: Path) -> None:
     receipt.write_text(wanted)
 
 
+def python_with(environment: Path, *requirements: Path, build_options: str = "") -> Path:
+    """An interpreter that has the packages of the first file, which includes the others."""
+    python = environment / "bin/python"
+    wanted = "".join(path.read_text() for path in requirements)
+    receipt = environment / "requested.txt"
+    if not receipt.exists() or receipt.read_text() != wanted:
+        print(f"installing {requirements[0].relative_to(PEERS_SOURCE.parent)}", file=sys.stderr)
+        run_quietly(sys.executable, "-m", "venv", environment)
+        pip = ("env", f"CMAKE_ARGS={build_options}", python, "-m", "pip", "install")
+        # A cached build may be for another CPU.
+        run_quietly(*pip, "--no-cache-dir", "--requirement", requirements[0])
+        receipt.write_text(wanted)
+    return python
+
+
 def _glibc_is_too_old() -> bool:
     name, version = platform.libc_ver()
     return name == "glibc" and tuple(map(int, version.split("."))) < LIBXSMM_GLIBC
 
 
-def install_peers(build_dir: Path, with_llama: bool) -> None:
+def install_peers(build_dir: Path, names: Collection[str]) -> None:
     root = (build_dir / "peers").resolve()
     for name, packages in CONDA_PREFIXES.items():
         _install_conda_prefix(root / name, packages)
     if _glibc_is_too_old():
         _install_conda_prefix(root / "glibc", ("sysroot_linux-64=2.39",))
     _install_onnxruntime(root / "wheels")
-    if with_llama:
+    if LLAMA in names:
         _install_llama(root / "llama.cpp")
+    if CTRANSLATE2 in names or WHISPER_CPP in names:
+        python_with(root / "speech", PEERS_SOURCE / "speech.txt", build_options="-DGGML_NATIVE=ON")
     run_quietly("cmake", "-S", PEERS_SOURCE, "-B", root / "build", f"-DPEERS={root}")
 
 

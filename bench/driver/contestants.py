@@ -13,6 +13,9 @@ LIBXSMM = "libxsmm"
 ONNX_RUNTIME = "onnxruntime"
 ONEDNN = "onednn"
 LLAMA = "llama.cpp"
+CTRANSLATE2 = "ctranslate2"
+WHISPER_CPP = "whisper.cpp"
+IMAGE_FAMILIES = ("transposed", "group-norm", "resize")
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,11 @@ class Contestant:
             return False  # it would only repeat OURS
         if self.name == REPRODUCIBLE and (
             case.baseline
-            or case.family in ("precision", "perplexity")
+            or case.family in ("precision", "perplexity", "whisper")
             or case.suite in ("gguf", "gguf-models", "serving-models")
         ):
+            return False
+        if self.name != OURS and case.family == "resnet" and "weights" in case.fields:
             return False
         if self.name == LLAMA and (case.fields.get("weights") == "bf16" or "cache" in case.fields):
             return False
@@ -50,7 +55,10 @@ def _one_program(program: str, *families: str) -> dict[str, str]:
 
 _OUR_PROGRAMS = {family: family for family in ("matmul", "precision", "rows", "attention", "conv")}
 _OUR_PROGRAMS |= {"narrow-attention": "attention", "gguf": "gguf"}
-_OUR_PROGRAMS |= _one_program("models", "minilm", "decoder", "perplexity", "memory", "resnet")
+_OUR_PROGRAMS |= _one_program(
+    "models", "minilm", "decoder", "perplexity", "memory", "resnet", "whisper"
+)
+_OUR_PROGRAMS |= _one_program("images", *IMAGE_FAMILIES)
 
 LIMITS = Contestant("limits", {"limits": "limits"}, native=True)
 KDISPATCH = (
@@ -65,18 +73,24 @@ PEERS = (
     Contestant("mkl", {"matmul": "mkl"}, needs_peers=True, openmp=True),
     Contestant(
         ONEDNN,
-        _one_program("onednn", "matmul", "rows", "conv") | {"precision": "onednn_precision"},
+        _one_program("onednn", "matmul", "rows", "conv")
+        | {"precision": "onednn_precision"}
+        | _one_program("onednn_images", *IMAGE_FAMILIES),
         needs_peers=True,
         openmp=True,
     ),
     Contestant("eigen", {"matmul": "eigen"}, needs_peers=True, native=True, openmp=True),
     Contestant(LIBXSMM, {"matmul": "libxsmm"}, only_suite="tiny", needs_peers=True, openmp=True),
     Contestant(
-        "pytorch", _one_program("pytorch", "rows", "attention"), needs_peers=True, openmp=True
+        "pytorch",
+        _one_program("pytorch", "rows", "attention", "group-norm", "resize"),
+        needs_peers=True,
+        openmp=True,
     ),
     Contestant(
         ONNX_RUNTIME,
         _one_program("onnxruntime", "matmul", "rows", "attention", "conv")
+        | _one_program("onnxruntime_images", *IMAGE_FAMILIES)
         | _one_program("onnxruntime_models", "minilm", "resnet"),
         needs_peers=True,
     ),
@@ -86,6 +100,8 @@ PEERS = (
         _one_program("llama_cpp", "decoder", "perplexity") | {"gguf": "ggml"},
         needs_peers=True,
     ),
+    Contestant(CTRANSLATE2, {"whisper": "ctranslate2"}, needs_peers=True),
+    Contestant(WHISPER_CPP, {"whisper": "whisper_cpp"}, needs_peers=True),
 )
 BY_NAME = {contestant.name: contestant for contestant in (*KDISPATCH, *SYSTEM_PEERS, *PEERS)}
 

@@ -26,6 +26,23 @@ def decoder(phase: str, length: int, weights: str) -> Case:
     )
 
 
+def resnet_in_8_bits() -> list[Case]:
+    """And what it is compared with: f32 with Winograd off."""
+    plain = model("resnet18-direct", "resnet", 1, 224 * 224 * 3)
+    quantized = plain.fields | {"weights": "int8", "tolerance": "0.05"}
+    return [
+        dataclasses.replace(plain, fields=plain.fields | {"weights": "f32"}),
+        Case("resnet18-int8", "resnet", quantized, baseline=plain.label, kind="resnet int8"),
+    ]
+
+
+def whisper(size: str, weights: str) -> Case:
+    """From 30 s of a spectrogram to its tokens, of which `tolerance` may be other than was said."""
+    sizes = {"batch": 1, "length": 3000, "once": 1}
+    fields: dict[str, int | str] = {"model": f"whisper-{size}", "weights": weights, **sizes}
+    return Case(f"whisper-{size}-{weights}", "whisper", fields | {"tolerance": "0.25"})
+
+
 def perplexity(weights: str) -> Case:
     return Case(
         f"perplexity-{weights}",

@@ -6,24 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from .build import run_quietly
+from .build import python_with, run_quietly
 from .case import Case
 
 BENCH = Path(__file__).resolve().parent.parent
-
-
-def _python(environment: Path) -> Path:
-    """An interpreter that has the packages of models/requirements.txt."""
-    python = environment / "bin/python"
-    requirements = BENCH / "models/requirements.txt"
-    wanted = requirements.read_text() + (BENCH.parent / "examples/requirements.txt").read_text()
-    receipt = environment / "requested.txt"
-    if not receipt.exists() or receipt.read_text() != wanted:
-        print("installing bench/models/requirements.txt", file=sys.stderr)
-        run_quietly(sys.executable, "-m", "venv", environment)
-        run_quietly(python, "-m", "pip", "install", "--requirement", requirements)
-        receipt.write_text(wanted)
-    return python
+REQUIREMENTS = (BENCH / "models/requirements.txt", BENCH.parent / "examples/requirements.txt")
 
 
 def _file_stem(case: Case) -> str:
@@ -47,7 +34,11 @@ def prepare(build_dir: Path, cases: Sequence[Case], peers: bool) -> list[Case]:
             stems.setdefault(str(case.fields["model"]), set()).add(_file_stem(case))
     folder = build_dir / "models"
     for model, wanted in stems.items():
-        python = ("env", f"PYTHONPATH={BENCH}:{BENCH.parent}", _python(folder / "venv"))
+        python = (
+            "env",
+            f"PYTHONPATH={BENCH}:{BENCH.parent}",
+            python_with(folder / "venv", *REQUIREMENTS),
+        )
         print(f"preparing {model}", file=sys.stderr)
         options = ["--peers"] if peers else []
         run_quietly(*python, "-m", "models.prepare", folder, model, *sorted(wanted), *options)

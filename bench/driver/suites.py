@@ -7,7 +7,16 @@ from collections.abc import Callable, Iterable
 from itertools import product
 
 from .case import Case
-from .model_cases import decoder, gguf_model, model, perplexity, serving_model
+from .image_cases import group_norm_cases, resize_cases, transposed_cases
+from .model_cases import (
+    decoder,
+    gguf_model,
+    model,
+    perplexity,
+    resnet_in_8_bits,
+    serving_model,
+    whisper,
+)
 
 # CMakeLists.txt reads this line, to compile the contestant with static extents.
 TINY_SIZES = (4, 8, 16, 23, 32, 64)
@@ -284,6 +293,9 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
         [*ATTENTION_DECODE, latent(16, 4096)], uncached
     ),
     "conv": lambda _: [conv(batch, *layer) for batch in (1, 8) for layer in conv_layers()],
+    "transposed": lambda _: transposed_cases(),
+    "group-norm": lambda _: group_norm_cases(),
+    "resize": lambda _: resize_cases(),
     "models": lambda _: [
         *(model(f"minilm-{b}x{n}", "minilm", b, n) for b, n in ((1, 16), (1, 128), (8, 128))),
         *(
@@ -291,10 +303,12 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
             for phase, weights in product(("prefill", "decode"), ("f32", "int8", "int4"))
         ),
         model("resnet18-1x224x224", "resnet", 1, 224 * 224 * 3),
+        *resnet_in_8_bits(),
         *map(perplexity, ("f32", "bf16", "int8", "int4")),
     ],
     "gguf-models": lambda _: [*gguf_model("smollm2-1.7b"), *gguf_model("granite-1b")],
     "serving-models": lambda _: serving_model("smollm2-1.7b"),
+    "speech": lambda _: [whisper(*both) for both in product(("tiny", "small"), ("f32", "int8"))],
     "small": lambda _: [
         *(attention(8, 12, 12, tokens, 64) for tokens in (4, 9, 33, 65)),
         *(conv(1, 64, outputs, 112, 3, 1) for outputs in (1, 3)),
@@ -315,6 +329,7 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
 GROUPS = {
     "matmul": ("tiny", "decode", "prefill", "large", "odd", "bandwidth"),
     "attention": ("attention-prefill", "attention-decode", "attention-bandwidth"),
+    "images": ("transposed", "group-norm", "resize"),
 }
 DEFAULT = ("matmul", "rows", "attention", "conv")
 

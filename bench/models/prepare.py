@@ -14,7 +14,11 @@ from tokenizers import Tokenizer
 
 from driver.build import install_quantizer, run_quietly
 from examples.generate.gguf_file import GgufFile
-from examples.generate.sources import locate
+from examples.support.model_files import read_tokenizer
+from examples.support.sources import locate
+from examples.transcribe import audio, spectrogram
+from examples.transcribe.model import Model as WhisperModel
+from tests.models import speech
 from tests.models.write_gguf import write_gguf
 
 from . import blocks, exports, reference, resnet
@@ -124,6 +128,23 @@ def quantized_model(repository: str) -> Model:
     return Model(repository, case, files)
 
 
+def whisper_model(repository: str) -> Model:
+    """The case is a window's spectrogram, and the tokens of what is said in it."""
+
+    def case(folder: Path, _shape: str) -> Sequence[Array]:
+        model = WhisperModel(repository)
+        samples = audio.read_audio(speech.speak("window", folder / "speech.wav"))
+        spoken = read_tokenizer(model.folder).encode(f" {speech.STORY}", add_special_tokens=False)
+        return spectrogram.log_mel(samples, model.mels), np.array(spoken.ids)
+
+    def write_rules(_folder: Path, target: Path) -> None:
+        target.write_text(json.dumps(WhisperModel(repository).rules("en")))
+
+    own = {name: published(repository, name) for name in ("config.json", "model.safetensors")}
+    words = {name: published(repository, name) for name in ("vocab.json", "added_tokens.json")}
+    return Model(repository, case, {**own, "rules.json": write_rules}, words)
+
+
 SMALL_DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODELS = {
     "minilm": checkpoint_model(
@@ -150,6 +171,7 @@ MODELS = {
     ),
     "smollm2-1.7b": quantized_model("HuggingFaceTB/SmolLM2-1.7B-Instruct"),
     "granite-1b": quantized_model("ibm-granite/granite-3.1-1b-a400m-instruct"),
+    **{f"whisper-{size}": whisper_model(f"openai/whisper-{size}") for size in ("tiny", "small")},
     "blocks": Model("", lambda _, gguf_type: blocks.random_blocks(gguf_type)),
 }
 

@@ -7,8 +7,10 @@
 #include "generate/gguf.hpp"
 #include "harness/model_workload.hpp"
 #include "harness/perplexity.hpp"
+#include "harness/speech_workload.hpp"
 #include "minilm/minilm.hpp"
 #include "ours/contestant.hpp"
+#include "transcribe/transcript.hpp"
 
 namespace bench {
 namespace {
@@ -32,7 +34,7 @@ void run_minilm(const Case& spec, const kd::Config& config, ModelWorkload& w) {
 generate::Model read_decoder(const Case& spec, const kd::Config& config) {
   const std::string& weights = spec.text("weights");
   if (weights != "q4_k_m") {
-    return generate::read_folder(model_folder(spec), generate::precision_named(weights), config);
+    return generate::read_folder(model_folder(spec), examples::precision_named(weights), config);
   }
   std::ifstream index(gguf_file(spec).concat(".json"));
   return generate::read_gguf(gguf_file(spec), nlohmann::json::parse(index), config);
@@ -49,7 +51,7 @@ std::span<const float> feed(generate::Decoder& decoder, generate::Sequence& sequ
 }
 
 void run_perplexity(const Case& spec, const kd::Config& config) {
-  const auto cache = generate::cache_type_named(spec.has("cache") ? spec.text("cache") : "f32");
+  const auto cache = examples::cache_type_named(spec.has("cache") ? spec.text("cache") : "f32");
   generate::Decoder decoder(read_decoder(spec, config), std::array{spec.integer("length")}, cache,
                             config);
   generate::Sequence sequence;
@@ -63,7 +65,7 @@ void measure_decoder(const Case& spec, const kd::Config& config, ModelWorkload& 
                      const generate::Model& model, const std::string& cache) {
   // The cache fills on all threads.
   generate::Decoder decoder(model, std::vector(w.batch, w.length),
-                            generate::cache_type_named(cache),
+                            examples::cache_type_named(cache),
                             {.reproducible = config.reproducible});
   std::vector<generate::Sequence> sequences(w.batch);
   std::vector<generate::Piece> pieces;
@@ -105,17 +107,35 @@ void run_memory(const Case& spec, const kd::Config& config, ModelWorkload& w) {
   spec.report_figure("memory", peak / double(std::filesystem::file_size(gguf_file(spec))));
 }
 
-void run_resnet(const Case& spec, const kd::Config& config, ModelWorkload& w) {
-  examples::classify::ResNet model(w.folder, config);
+void run_resnet(const Case& spec, kd::Config config, ModelWorkload& w) {
+  const std::string weights = spec.has("weights") ? spec.text("weights") : "f32";
+  if (spec.has("weights") && weights == "f32") config.reproducible = true;  // so no Winograd
+  examples::classify::ResNet model(w.folder, config, examples::precision_named(weights));
   const std::vector<float> pixels = w.pixels();
   std::span<const float> logits;
   const auto call = [&](Index) { logits = model.classify(pixels); };
   measure(spec, "classify", w, call, [&] { w.output.assign(logits.begin(), logits.end()); });
 }
 
+void run_whisper(const Case& spec, const kd::Config& config) {
+  namespace transcribe = examples::transcribe;
+  SpeechWorkload w(spec);
+  transcribe::Whisper whisper(model_folder(spec), examples::precision_named(spec.text("weights")),
+                              config);
+  const transcribe::Rules rules =
+      nlohmann::json::parse(std::ifstream(model_folder(spec) / "rules.json"));
+  const auto frames = kd::view(w.levels, {whisper.window_frames(), whisper.model().mels});
+  const auto call = [&](Index) {
+    w.tokens = transcribe::Transcript(whisper, rules, frames).next_window();
+  };
+  call(0);  // as the peers do
+  measure(spec, "transcribe", w, call);
+}
+
 void run(const Case& spec) {
   const kd::Config config{.max_threads = spec.threads(), .reproducible = spec.flag("reproducible")};
   if (spec.text("family") == "perplexity") return run_perplexity(spec, config);
+  if (spec.text("family") == "whisper") return run_whisper(spec, config);
   ModelWorkload w(spec);
   if (spec.text("family") == "minilm") run_minilm(spec, config, w);
   if (spec.text("family") == "decoder") run_decoder(spec, config, w);

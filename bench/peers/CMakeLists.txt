@@ -36,10 +36,12 @@ add_contestant(openblas openblas.cpp peer::openblas)
 add_contestant(mkl mkl.cpp peer::mkl)
 add_contestant(onednn onednn.cpp peer::onednn)
 add_contestant(onednn_precision onednn_precision.cpp peer::onednn)
+add_contestant(onednn_images onednn_images.cpp peer::onednn)
 add_native_contestant(eigen eigen.cpp peer::eigen OpenMP::OpenMP_CXX)
 add_contestant(libxsmm libxsmm.cpp peer::libxsmm OpenMP::OpenMP_CXX)
 add_contestant(pytorch pytorch.cpp peer::pytorch)
 add_contestant(onnxruntime onnxruntime.cpp peer::onnxruntime)
+add_contestant(onnxruntime_images onnxruntime_images.cpp peer::onnxruntime)
 add_contestant(onnxruntime_models onnxruntime_models.cpp peer::onnxruntime)
 
 # It takes minutes to install, so only the suites that need it do.
@@ -48,6 +50,16 @@ if(EXISTS "${PEERS}/llama.cpp/include")
   add_contestant(llama_cpp llama_cpp.cpp peer::llama)
   add_contestant(ggml ggml.cpp peer::llama)
 endif()
+
+# Whisper's engines come as Python packages. Built from source, one does not find its libraries.
+foreach(engine IN ITEMS ctranslate2 whisper_cpp)
+  file(GENERATE OUTPUT "bench/bench_${engine}" CONTENT "#!/bin/sh
+export PYTHONPATH='${PROJECT_SOURCE_DIR}/..'
+export LD_LIBRARY_PATH=\"$(echo '${PEERS}'/speech/lib/python*/site-packages)\"
+exec '${PEERS}/speech/bin/python' -m peers.speech ${engine}
+" FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+  add_custom_target(bench_${engine})
+endforeach()
 
 # Where the system's glibc is too old for libxsmm, run.py installs a newer one for that program.
 set(glibc "${PEERS}/glibc/x86_64-conda-linux-gnu/sysroot/lib64")

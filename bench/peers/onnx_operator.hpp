@@ -3,6 +3,7 @@
 
 #include <onnxruntime_cxx_api.h>
 
+#include <span>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -45,11 +46,9 @@ struct Tensor {
 
 struct Operands {
   std::vector<Tensor> inputs, outputs;
-  bool last_is_constant = false;  // of the inputs
+  Index constants = 0;  // the last of the inputs
 
-  std::vector<Tensor> variables() const {
-    return {inputs.begin(), inputs.end() - (last_is_constant ? 1 : 0)};
-  }
+  std::vector<Tensor> variables() const { return {inputs.begin(), inputs.end() - constants}; }
 };
 
 class Operator {
@@ -73,6 +72,12 @@ class Operator {
     return *this;
   }
 
+  Operator& with(const char* name, const std::string& value) {
+    attributes_.emplace_back(name, value.data(), static_cast<int>(value.size()),
+                             ORT_OP_ATTR_STRING);
+    return *this;
+  }
+
   Operator& labelled(const std::string& label) {
     label_ = ", " + label;
     return *this;
@@ -87,7 +92,7 @@ class Operator {
       std::vector<Ort::IoBinding> bindings;
       for (Index copy = 0; copy < workload.copies(); ++copy) {
         const Operands operands = operands_of(copy);
-        if (copy == 0 || operands.last_is_constant)
+        if (copy == 0 || operands.constants > 0)
           sessions.push_back(make_session(operands, spec.threads()));
         bindings.push_back(bind(sessions.back(), operands));
       }
@@ -139,9 +144,10 @@ class Operator {
                                 outputs = infos(operands.outputs);
     graph.SetInputs(inputs);
     graph.SetOutputs(outputs);
-    if (operands.last_is_constant) {
-      Ort::Value constant = operands.inputs.back().value();
-      graph.AddInitializer(operands.inputs.back().name, constant, /*data_is_external=*/true);
+    for (const Tensor& constant : std::span(operands.inputs).last(operands.constants)) {
+      if (constant.name.empty()) continue;  // an optional input that is left out
+      Ort::Value value = constant.value();
+      graph.AddInitializer(constant.name, value, /*data_is_external=*/constant.bytes >= 128);
     }
     Ort::Node node(type_, domain_, "node", names(operands.inputs), names(operands.outputs),
                    attributes_);

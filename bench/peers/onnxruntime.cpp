@@ -22,7 +22,7 @@ void measure_matmul(const Case& spec, MatmulWorkload<T>& w) {
     return Operands{.inputs = {tensor("a", w.a.data(), w.a_layout, w.m, w.k),
                                tensor("b", w.b[copy].data(), w.b_layout, w.k, w.n)},
                     .outputs = {tensor("c", w.c.data(), w.c_layout, w.m, w.n)},
-                    .last_is_constant = w.packed};
+                    .constants = w.packed ? 1 : 0};
   };
   if (!w.a_layout.transposed && !w.b_layout.transposed)
     return Operator("MatMul").measure(spec, w, operands);

@@ -5,15 +5,19 @@
 #include <ATen/ops/_softmax.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/gelu.h>
+#include <ATen/ops/group_norm.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/matmul.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/rms_norm.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
+#include <ATen/ops/upsample_bilinear2d.h>
+#include <ATen/ops/upsample_nearest2d.h>
 #include <c10/core/InferenceMode.h>
 #include <torch/headeronly/version.h>
 
 #include "harness/attention_workload.hpp"
+#include "harness/image_workload.hpp"
 #include "harness/rows_workload.hpp"
 
 namespace bench {
@@ -21,6 +25,12 @@ namespace {
 
 at::Tensor wrap(const Buffer<float>& buffer, at::IntArrayRef extents) {
   return at::from_blob(buffer.data(), extents, at::kFloat);
+}
+
+at::Tensor wrap(const BlockedImage& image) {
+  const std::vector<Index>& e = image.extents;
+  if (image.block == 1) return wrap(image.values, e);
+  return wrap(image.values, {e[0], e[2], e[3], e[1]}).permute({0, 3, 1, 2});
 }
 
 // The heap grows over an allocating operator's first dozen calls. This takes the page faults early.
@@ -88,11 +98,32 @@ void run_attention(const Case& spec) {
   });
 }
 
+void run_group_norm(const Case& spec) {
+  GroupNormWorkload w(spec);
+  const at::Tensor x = wrap(w.x);
+  const at::Tensor gamma = wrap(w.gamma, {w.gamma.size()}), beta = wrap(w.beta, {w.beta.size()});
+  measure_allocating(spec, "group_norm", w, wrap(w.y),
+                     [&](Index) { return at::group_norm(x, w.groups, gamma, beta, w.epsilon); });
+}
+
+void run_resize(const Case& spec) {
+  ResizeWorkload w(spec);
+  const at::Tensor x = wrap(w.x);
+  at::Tensor y = wrap(w.y);
+  const at::IntArrayRef size = y.sizes().slice(2);
+  measure(spec, "upsample", w, [&](Index) {
+    w.bilinear ? at::upsample_bilinear2d_out(y, x, size, false)
+               : at::upsample_nearest2d_out(y, x, size);
+  });
+}
+
 void run(const Case& spec) {
   const c10::InferenceMode inference;
   if (at::get_num_threads() != spec.threads()) at::set_num_threads(spec.threads());
   if (spec.text("family") == "rows") run_rows(spec);
   if (spec.text("family") == "attention") run_attention(spec);
+  if (spec.text("family") == "group-norm") run_group_norm(spec);
+  if (spec.text("family") == "resize") run_resize(spec);
 }
 
 }  // namespace

@@ -18,10 +18,12 @@ FILES = ("config.json", "model.safetensors")
 LABELS_REPOSITORY = "microsoft/resnet-50"  # timm's config does not name the classes
 
 
-def logits_of(program: Path, folder: Path, pixels: NDArray[np.float32]) -> NDArray[np.float64]:
+def logits_of(
+    program: Path, folder: Path, pixels: NDArray[np.float32], weights: str = "f32"
+) -> NDArray[np.float64]:
     """Run the C++ model, which reports its own errors on stderr."""
     done = subprocess.run(
-        [program, folder], input=pixels.tobytes(), stdout=subprocess.PIPE, check=True
+        [program, folder, weights], input=pixels.tobytes(), stdout=subprocess.PIPE, check=True
     )
     return np.array(json.loads(done.stdout), np.float64)
 
@@ -47,11 +49,12 @@ def main(program: Path, words: Sequence[str]) -> None:
         metavar="FOLDER",
         help=f"a folder with {', '.join(FILES)} (default: download {REPOSITORY})",
     )
+    parser.add_argument("--weights", choices=("f32", "int8"), default="f32", help="default: f32")
     arguments = parser.parse_args(words)
     with reporting_errors("classify"):
         pixels = preprocess(arguments.photo)
         folder = model_folder(arguments.model, REPOSITORY, FILES)
-        logits = logits_of(program, folder, pixels)
+        logits = logits_of(program, folder, pixels, arguments.weights)
         labels = labels_of(folder, len(logits))
         odds = np.exp(logits - logits.max())
         for index in np.argsort(-logits)[:5]:

@@ -11,11 +11,12 @@
 using examples::classify::ResNet;
 
 int main(int argc, char** argv) try {
-  if (argc != 2) {
-    std::cerr << "usage: kdispatch_classify MODEL_FOLDER < PIXELS\n";
+  if (argc != 2 && argc != 3) {
+    std::cerr << "usage: kdispatch_classify MODEL_FOLDER [f32|int8] < PIXELS\n";
     return 2;
   }
-  ResNet model(argv[1], kdispatch::Config::from_env());
+  ResNet model(argv[1], kdispatch::Config::from_env(),
+               examples::precision_named(argc == 3 ? argv[2] : "f32"));
   std::vector<float> pixels(ResNet::input_size);
   std::cin.read(reinterpret_cast<char*>(pixels.data()), ResNet::input_size * sizeof(float));
   if (!std::cin || std::cin.peek() != EOF) throw std::runtime_error("expected 224x224x3 floats");

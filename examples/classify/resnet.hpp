@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 #include <utility>
+#include <variant>
 
 #include "classify/weights.hpp"
 #include "support/buffer.hpp"
@@ -16,8 +17,11 @@ class ResNet {
   static constexpr Index side = 224;
   static constexpr Index input_size = side * side * 3;
 
-  explicit ResNet(const std::filesystem::path& folder, const kd::Config& config = {})
-      : dispatcher_{config}, weights_(read_weights(folder)), logits_(weights_.head_bias.size()) {}
+  explicit ResNet(const std::filesystem::path& folder, const kd::Config& config = {},
+                  Precision precision = Precision::F32)
+      : dispatcher_{config},
+        weights_(read_weights(folder, precision)),
+        logits_(weights_.head_bias.size()) {}
 
   /// Takes a normalised image, [side, side, 3]. The logits last until the next call.
   std::span<const float> classify(std::span<const float> pixels) {
@@ -59,10 +63,13 @@ class ResNet {
     options.bias = kd::view(conv.bias, {conv.bias.size()});
     options.residual = residual;
     options.activation = activation;
-    const Image y =
-        channels_last(out, kd::conv2d_output_extents(x.extents(), conv.weights.extents(), options));
-    kd::conv2d(dispatcher_, x, conv.weights, y, options);
-    return y;
+    const auto with = [&](const auto& weights) {
+      const Image y =
+          channels_last(out, kd::conv2d_output_extents(x.extents(), weights.extents(), options));
+      kd::conv2d(dispatcher_, x, weights, y, options);
+      return y;
+    };
+    return std::visit(with, conv.weights);
   }
 
   kd::RuntimeDispatcher dispatcher_;

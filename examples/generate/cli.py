@@ -3,7 +3,6 @@
 import argparse
 import json
 import re
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,26 +11,17 @@ from typing import Any
 from examples.generate.chat import folder_chat
 from examples.generate.gguf_file import GgufFile
 from examples.generate.output import Output
-from examples.generate.sources import locate
-from examples.support.command import Parser, reporting_errors
+from examples.support import command
+from examples.support.command import PRECISIONS, Parser, reporting_errors
 from examples.support.model_files import ModelError
+from examples.support.sources import locate
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PRECISIONS = ("f32", "bf16", "f16", "int8", "int4")
 CACHES = ("f32", "f16", "int8")
 
 
 def replies(program: Path, model: Path, request: Mapping[str, object]) -> Iterator[dict[str, Any]]:
-    """Run the C++ decoder, which reports its own errors on stderr, and yield its lines."""
-    with subprocess.Popen(
-        [program, model], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as process:
-        assert process.stdin and process.stdout
-        with process.stdin:
-            json.dump(request, process.stdin)
-        yield from map(json.loads, process.stdout)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, program)
+    return command.replies([program, model], json.dumps(request).encode())
 
 
 def answer(program: Path, model: Path, arguments: argparse.Namespace) -> None:

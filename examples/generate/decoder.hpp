@@ -158,11 +158,6 @@ class Decoder {
     return kd::view(buffer, {1, count, width});
   }
 
-  template <class T>
-  static kd::View<const T, 1> all_of(const std::vector<T>& values) {
-    return kd::view(values, {values.size()});
-  }
-
   static std::optional<kd::View<const float, 1>> if_any(const std::vector<float>& values) {
     return values.empty() ? std::nullopt : std::optional(all_of(values));
   }

@@ -137,7 +137,7 @@ generate::Model read_model(const std::filesystem::path& path, const Request& req
   if (std::filesystem::is_regular_file(path)) {
     throw std::invalid_argument("the request for a GGUF file must hold its index, as \"gguf\"");
   }
-  return generate::read_folder(path, generate::precision_named(request.weights), config);
+  return generate::read_folder(path, examples::precision_named(request.weights), config);
 }
 
 void check(const Request& request, std::span<const generate::Prompt> prompts,
@@ -169,7 +169,7 @@ void check(const Request& request, std::span<const generate::Prompt> prompts,
 void serve(const std::filesystem::path& path, const Request& request) {
   auto config = kdispatch::Config::from_env();
   config.reproducible = request.reproducible;
-  const generate::CacheType cache = generate::cache_type_named(request.cache);
+  const examples::CacheType cache = examples::cache_type_named(request.cache);
   generate::Model model = read_model(path, request, config);
   const auto prompts = request.prompts.empty() ? std::span(&request.prompt, 1) : request.prompts;
   check(request, prompts, model);

@@ -52,14 +52,12 @@ class Model {
   }
 
  private:
-  using Matrix = kd::View<float, 2>;
-
   /// With padding. It bounds the buffers, and is plenty for matmul to reach its peak.
   static constexpr std::size_t most_batch_rows = 4096;
 
   std::vector<Embedding> embed_batch(std::span<const Tokens> sentences) {
     const Matrix x = look_up(sentences);
-    normalise(weights_.embedding_norm, x);
+    weights_.embedding_norm(dispatcher_, x, x);
     for (const Layer& layer : weights_.layers) encode(layer, x);
     return pool(x);
   }
@@ -72,28 +70,16 @@ class Model {
     const Matrix context = matrix(context_, rows, width);
     const Matrix inner = matrix(inner_, rows, weights_.inner_width);
 
-    project(layer.query_key_value, x, qkv);
+    layer.query_key_value(dispatcher_, x, qkv);
     kd::sdpa(dispatcher_, heads(qkv.slice(1, 0, width)), heads(qkv.slice(1, width, width)),
              heads(qkv.slice(1, 2 * width, width)), heads(context),
-             {.kv_lengths = kd::view(lengths_, {lengths_.size()})});
-    project(layer.attention_output, context, x, {.beta = 1});
-    normalise(layer.attention_norm, x);
+             {.kv_lengths = all_of(lengths_)});
+    layer.attention_output(dispatcher_, context, x, {.beta = 1});
+    layer.attention_norm(dispatcher_, x, x);
 
-    project(layer.up, x, inner, {.activation = kd::Activation::Gelu});
-    project(layer.down, inner, x, {.beta = 1});
-    normalise(layer.output_norm, x);
-  }
-
-  /// With beta = 1, the result is added to `out`: a residual connection.
-  void project(const Linear& linear, Matrix in, Matrix out,
-               kd::MatmulOptions<float> options = {}) const {
-    options.bias = kd::view(linear.bias, {linear.bias.size()});
-    kd::matmul(dispatcher_, in, linear.weights, out, options);
-  }
-
-  void normalise(const Norm& norm, Matrix x) const {
-    kd::layer_norm(dispatcher_, x, kd::view(norm.gamma, {weights_.width}),
-                   kd::view(norm.beta, {weights_.width}), x, {.epsilon = weights_.epsilon});
+    layer.up(dispatcher_, x, inner, {.activation = kd::Activation::Gelu});
+    layer.down(dispatcher_, inner, x, {.beta = 1});
+    layer.output_norm(dispatcher_, x, x);
   }
 
   /// Sees [batch * length, width] as [batch, heads, length, head width], without a copy.
@@ -148,11 +134,6 @@ class Model {
         throw std::invalid_argument("token " + std::to_string(token) + " is not in the vocabulary");
       }
     }
-  }
-
-  static Matrix matrix(Buffer& buffer, std::int64_t rows, std::int64_t columns) {
-    buffer.resize(rows * columns);
-    return kd::view(buffer, {rows, columns});
   }
 
   kd::RuntimeDispatcher dispatcher_;

@@ -1,7 +1,11 @@
-// Memory for activations.
+// Memory for activations, and views of vectors.
 #pragma once
 
+#include <kdispatch/view.hpp>
+
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <new>
 #include <vector>
 
@@ -25,5 +29,16 @@ struct CacheAligned {
 
 /// Views need no alignment, but vectors that straddle two cache lines are slower to load and store.
 using Buffer = std::vector<float, CacheAligned<float>>;
+
+/// The start of the buffer, which grows if it must.
+inline kdispatch::View<float, 2> matrix(Buffer& buffer, std::int64_t rows, std::int64_t columns) {
+  buffer.resize(std::max<std::size_t>(buffer.size(), rows * columns));
+  return kdispatch::view(buffer, {rows, columns});
+}
+
+template <class T>
+kdispatch::View<const T, 1> all_of(const std::vector<T>& values) {
+  return kdispatch::view(values, {values.size()});
+}
 
 }  // namespace examples

@@ -1,14 +1,18 @@
-"""What the examples' commands share: their arguments, and errors of one line."""
+"""What the examples' commands share: their arguments, their program, and errors of one line."""
 
 import argparse
+import json
 import os
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import NoReturn
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NoReturn
 
 from examples.support.model_files import ModelError
+
+PRECISIONS = ("f32", "bf16", "f16", "int8", "int4")
 
 
 class InputError(Exception):
@@ -32,6 +36,17 @@ class Parser(argparse.ArgumentParser):
                 raise InputError(f"the argument {text[:40]!r} is not UTF-8") from None
         setattr(arguments, name, texts)
         return arguments
+
+
+def replies(command: Sequence[Path], *request: bytes) -> Iterator[dict[str, Any]]:
+    """Run a C++ program, which reports its own errors on stderr, and yield its lines of JSON."""
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdin and process.stdout
+        with suppress(BrokenPipeError), process.stdin:  # It may fail before it has read all.
+            process.stdin.writelines(request)
+        yield from map(json.loads, process.stdout)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command[0])
 
 
 @contextmanager

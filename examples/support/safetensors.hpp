@@ -1,6 +1,7 @@
 // Reads float tensors from a .safetensors file: an 8-byte header size, a JSON header, the data.
 #pragma once
 
+#include <kdispatch/float16.hpp>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -49,7 +50,7 @@ class Safetensors {
     check_tensors_fill(file_size - data_start_);
   }
 
-  /// Reads an F32 or BF16 tensor, which must have the given shape.
+  /// Reads an F32, BF16 or F16 tensor, which must have the given shape.
   [[nodiscard]] std::vector<float> read(const std::string& name, const Shape& shape) {
     const auto found = entries_.find(name);
     if (found == entries_.end()) fail("there is no tensor " + name);
@@ -58,16 +59,9 @@ class Safetensors {
       fail("tensor " + name + " has shape " + brief(entry.shape) + ", expected " + brief(shape));
     }
     if (entry.type == "F32") return read_elements<float>(name, entry);
-    if (entry.type != "BF16") {
-      fail("tensor " + name + " has type " + entry.type + ", expected F32 or BF16");
-    }
-
-    const auto halves = read_elements<std::uint16_t>(name, entry);
-    std::vector<float> values(halves.size());
-    std::transform(halves.begin(), halves.end(), values.begin(), [](std::uint32_t upper_half) {
-      return std::bit_cast<float>(upper_half << 16U);
-    });
-    return values;
+    if (entry.type == "BF16") return widened(read_elements<kdispatch::bfloat16>(name, entry));
+    if (entry.type == "F16") return widened(read_elements<kdispatch::float16>(name, entry));
+    fail("tensor " + name + " has type " + entry.type + ", expected F32, BF16 or F16");
   }
 
  private:
@@ -80,6 +74,14 @@ class Safetensors {
 
   [[noreturn]] void fail(const std::string& cause) const {
     throw std::runtime_error(path_.string() + ": " + cause);
+  }
+
+  template <class Half>
+  static std::vector<float> widened(const std::vector<Half>& halves) {
+    std::vector<float> values(halves.size());
+    std::ranges::transform(halves, values.begin(),
+                           [](Half half) { return static_cast<float>(half); });
+    return values;
   }
 
   void parse_header(const std::vector<char>& text) try {

@@ -49,7 +49,7 @@ def write_programs(folder, programs):
 @pytest.fixture
 def results(tmp_path, monkeypatch):
     monkeypatch.delenv("MALLOC_MMAP_MAX_", raising=False)
-    monkeypatch.setattr(models, "_python", lambda _: "true")  # the files are made below
+    monkeypatch.setattr(models, "python_with", lambda *_: "true")  # the files are made below
     write_programs(tmp_path, PROGRAMS)
     folder = tmp_path / "models/granite-1b"
     folder.mkdir(parents=True)

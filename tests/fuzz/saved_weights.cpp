@@ -1,5 +1,6 @@
 // load_weights. What loads can be used, and saves again to the same value.
 #include <kdispatch/conv.hpp>
+#include <kdispatch/conv_transpose.hpp>
 #include <kdispatch/stored_weights.hpp>
 #include <optional>
 
@@ -56,18 +57,28 @@ std::string use(const kd::Weights& weights) {
   return ends_of<float>(all);
 }
 
-std::string use(const kd::PackedConvWeights& weights) {
-  const auto [outputs, inputs, height, width] = weights.extents();
-  const Index groups = kd::detail::Access::contents(weights).shape.groups;
-  if (height * width == 0 || !is_small(outputs) || !is_small(groups) ||
+template <class Filter>
+requires requires(const Filter& filter) { filter.extents(); }
+std::string use(const Filter& weights) {
+  constexpr bool transposed = std::same_as<Filter, kd::PackedConvTransposeWeights>;
+  const auto [groups, outputs, inputs, height, width] = kd::detail::Access::contents(weights).shape;
+  if (height * width == 0 || !is_small(groups * outputs) || !is_small(groups) ||
       !is_small(std::max<Index>(groups * inputs, 1) * height * width))
     return {};
   const Index side = 8;  // enough for Winograd
-  const std::array extents{Index{1}, groups * inputs, height + side - 1, width + side - 1};
-  const std::vector<float> x(extents[1] * extents[2] * extents[3], 1);
-  std::vector<float> y(outputs * side * side);
-  kd::conv2d(kd::RuntimeDispatcher{{.max_threads = 1}}, kd::view(x.data(), extents), weights,
-             kd::view(y, {1, outputs, side, side}), {.groups = groups});
+  std::array from{Index{1}, groups * inputs, height + side - 1, width + side - 1};
+  std::array to{Index{1}, groups * outputs, side, side};
+  if (transposed) std::swap_ranges(from.begin() + 2, from.end(), to.begin() + 2);
+  const std::vector<float> x(from[1] * from[2] * from[3], 1);
+  std::vector<float> y(to[1] * to[2] * to[3]);
+  const kd::RuntimeDispatcher serial{{.max_threads = 1}};
+  const kd::ConvOptions options{.groups = groups, .quantize_activations = true};
+  if constexpr (transposed) {
+    kd::conv_transpose2d(serial, kd::view(x.data(), from), weights, kd::view(y.data(), to),
+                         options);
+  } else {
+    kd::conv2d(serial, kd::view(x.data(), from), weights, kd::view(y.data(), to), options);
+  }
   return as_string(std::as_bytes(std::span(y)));
 }
 
@@ -104,6 +115,8 @@ void run(std::string_view input) {
     case RecordKind::F16: load_as<kd::PackedWeights<kd::float16>>(bytes); break;
     case RecordKind::I8: load_as<kd::PackedWeights<std::int8_t>>(bytes); break;
     case RecordKind::Quantized: load_as<kd::QuantizedWeights>(bytes); break;
+    case RecordKind::QuantizedConv: load_as<kd::QuantizedConvWeights>(bytes); break;
+    case RecordKind::ConvTranspose: load_as<kd::PackedConvTransposeWeights>(bytes); break;
     default: load_as<kd::PackedConvWeights>(bytes);
   }
   load_as<kd::Weights>(bytes);
@@ -116,6 +129,8 @@ std::vector<std::string> seeds() {
     for (const Bytes& record : support::records_in(file.path())) all.push_back(as_string(record));
   }
   std::ranges::sort(all);
+  for (const Bytes& record : support::records_in(FUZZ_TESTS "/precision/version3/filters.bin"))
+    all.push_back(as_string(record));
   const Bytes joined = support::records_in(FUZZ_TESTS "/weights/version2/joined.bin").front();
   for (auto rest = std::span(joined).subspan(sizeof(RecordHeader)); !rest.empty();) {
     all.push_back(as_string(rest.first(kd::saved_weights_size(rest))));

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from examples.generate import cli as generate
-from examples.generate.sources import locate
 from examples.minilm import cli as minilm
 from examples.support.model_files import download
+from examples.support.sources import locate
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -14,8 +14,9 @@ from huggingface_hub.errors import EntryNotFoundError
 from tiny_models import CONFIGS, write_folder, write_json
 from write_gguf import write_gguf
 
-from examples.generate import cli, sources
+from examples.generate import cli
 from examples.generate.gguf_file import GgufFile
+from examples.support import sources
 
 REFERENCE = json.loads(tiny_models.REFERENCE_FILE.read_text())
 

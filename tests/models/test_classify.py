@@ -30,6 +30,14 @@ def test_logits_match(program, folder, tmp_path, name):
     np.testing.assert_allclose(logits, REFERENCE[name], rtol=0, atol=1e-3)
 
 
+@pytest.mark.parametrize("name", SIZES)
+def test_8_bits_keep_the_best_label(program, folder, tmp_path, name):
+    picture(name).save(tmp_path / "photo.png")
+    logits = cli.logits_of(program, folder, cli.preprocess(tmp_path / "photo.png"), "int8")
+    assert np.argmax(logits) == np.argmax(REFERENCE[name])
+    assert 1e-3 < np.abs(logits - REFERENCE[name]).max() < 1
+
+
 def test_command_prints_the_five_likeliest_labels(program, folder, tmp_path, capfd):
     picture("wide").save(tmp_path / "photo.png")
     cli.main(program, [str(tmp_path / "photo.png"), "--model", str(folder)])

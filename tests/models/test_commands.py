@@ -18,6 +18,7 @@ LATIN = b"caf\xe9"
         ["-m", "examples.minilm.cli", "program", "tea", "milk", "--model", LATIN],
         ["-m", "examples.generate.cli", "program", "--", LATIN],
         ["-m", "examples.generate.cli", "program", "--file", LATIN],
+        ["-m", "examples.transcribe.cli", "program", LATIN],
         ["bench/run.py", LATIN],
         ["bench/run.py", "--no-run", "--merge", LATIN],
     ],

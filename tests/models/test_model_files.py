@@ -123,7 +123,7 @@ DAMAGED = {
     "overlap": (with_header(GOOD, lambda header: header.update(more=header[WORDS])), "overlaps"),
     "repeated name": (GOOD.replace(b"query.bias", b"value.bias"), "repeats the name encoder."),
     "other shape": (with_words(shape=[8, 10]), "shape [8,10], expected [10,8]"),
-    "other type": (with_words(dtype="I32"), "I32, expected F32 or BF16"),
+    "other type": (with_words(dtype="I32"), "I32, expected F32, BF16 or F16"),
     "missing tensor": (GOOD.replace(b".word_", b".ward_"), f"no tensor {WORDS}"),
 }
 

@@ -13,7 +13,7 @@ from gguf import GGMLQuantizationType as Type
 from gguf import TokenType
 from numpy.typing import NDArray
 
-from examples.generate.sources import locate
+from examples.support.sources import locate
 
 Array = NDArray[Any]
 Config = Mapping[str, Any]

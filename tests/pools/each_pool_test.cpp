@@ -135,6 +135,11 @@ TEST_P(OnAPool, PackingGivesTheBytesOfOneThread) {
   check("bf16", [&](const auto& packer) { return kd::pack_weights(packer, halves.view()); });
   check("q4", [&](const auto& packer) { return kd::quantize_weights(packer, floats.view(), {4}); });
   check("conv", [&](const auto& packer) { return kd::pack_conv_weights(packer, filters.view()); });
+  check("transposed", [&](const auto& packer) {
+    return kd::pack_conv_transpose_weights(packer, filters.view());
+  });
+  check("q8 conv",
+        [&](const auto& packer) { return kd::quantize_conv_weights(packer, filters.view()); });
 }
 
 TEST_P(OnAPool, ParForVisitsEachItemOnce) {

@@ -211,6 +211,8 @@ TEST(FailedAllocation, ReachesTheCallerWhoSavesOrLoadsWeights) {
   fail_to_save_and_load(kd::join_outputs(
       {kd::pack_weights(on, matrix.view()), kd::quantize_weights(on, matrix.view())}));
   fail_to_save_and_load(kd::pack_conv_weights(on, filters.view()));
+  fail_to_save_and_load(kd::pack_conv_transpose_weights(on, filters.view()));
+  fail_to_save_and_load(kd::quantize_conv_weights(on, filters.view()));
 }
 
 }  // namespace

@@ -63,6 +63,20 @@ inline Configs all_configs() {
   return configs;
 }
 
+/// Each preset and selection of convolution, serial and parallel.
+inline Configs unit_configs() {
+  std::vector units{kdispatch::UnitStrategy::inferred(),
+                    kdispatch::UnitStrategy::inferred(kdispatch::TileSizeSelection::MinTileSize)};
+  for (const kdispatch::UnitTiling preset : kdispatch::unit_tilings)
+    units.push_back(kdispatch::UnitStrategy::fixed(preset));
+  Configs configs;
+  for (const kdispatch::UnitStrategy unit : units) {
+    configs.push_back({.unit = unit, .path = kdispatch::Path::Tiled, .max_threads = 1});
+    configs.push_back({.kernel = eager, .unit = unit, .path = kdispatch::Path::Tiled});
+  }
+  return configs;
+}
+
 /// Configs that must all give the same bits.
 inline Configs reproducible_configs() {
   using kdispatch::Path;

@@ -17,20 +17,6 @@ constexpr double winograd_tolerance = 2e-5;
 constexpr kd::Config tiled{.path = kd::Path::Tiled};
 constexpr kd::Config reproducible{.path = kd::Path::Tiled, .reproducible = true};
 
-/// Each preset and selection, serial and parallel.
-Configs unit_configs() {
-  std::vector units{kd::UnitStrategy::inferred(),
-                    kd::UnitStrategy::inferred(kd::TileSizeSelection::MinTileSize)};
-  for (const kd::UnitTiling preset : kd::unit_tilings)
-    units.push_back(kd::UnitStrategy::fixed(preset));
-  Configs configs;
-  for (const kd::UnitStrategy unit : units) {
-    configs.push_back({.unit = unit, .path = kd::Path::Tiled, .max_threads = 1});
-    configs.push_back({.kernel = eager, .unit = unit, .path = kd::Path::Tiled});
-  }
-  return configs;
-}
-
 kd::ConvPlan plan_of(const kd::Config& config, const kd::ConvProblem& problem) {
   return kd::RuntimeDispatcher{config}.plan(problem);
 }

@@ -93,6 +93,18 @@ TEST(Pool, TheWindowDefaultsToTheImageAndTheStrideToTheWindow) {
   }
 }
 
+TEST(Pool, CeilModeKeepsEachWindowThatStartsInTheImageOrBeforeIt) {
+  const auto width = [](Index image, Index window, Index stride, Index padding) {
+    return kd::pool2d_output_extents(
+        {1, 1, image, image},
+        {.window = window, .stride = stride, .padding = padding, .ceil_mode = true})[3];
+  };
+  EXPECT_EQ(width(6, 3, 2, 0), 3);
+  EXPECT_EQ(width(5, 2, 2, 1), 3);  // a fourth would start in the padding
+  EXPECT_EQ(width(2, 3, 2, 0), 1);  // it overhangs by less than a stride
+  EXPECT_TRUE(refuses([&] { width(1, 3, 2, 0); }, {"larger than the padded image"}));
+}
+
 TEST(Pool, BadInputLeavesTheOutputUntouched) {
   Random random(2);
   const Tensor<float, 4> x(random, {1, 3, 4, 4});

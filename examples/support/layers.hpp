@@ -1,0 +1,98 @@
+// The layers with a bias that BERT and Whisper are made of, and their reader.
+#pragma once
+
+#include <kdispatch/kdispatch.hpp>
+
+#include <cstdint>
+#include <filesystem>
+#include <initializer_list>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "support/buffer.hpp"
+#include "support/checkpoint.hpp"
+#include "support/precision.hpp"
+
+namespace examples {
+
+using Matrix = kd::View<float, 2>;
+
+struct Linear {
+  /// With beta = 1, the result is added to `out`: a residual connection.
+  void operator()(const kd::RuntimeDispatcher& dispatcher, Matrix in, Matrix out,
+                  kd::MatmulOptions<float> options = {}) const {
+    options.bias = all_of(bias);
+    options.quantize_activations = quantized;
+    kd::matmul(dispatcher, in, weights, out, options);
+  }
+
+  kd::Weights weights;
+  std::vector<float> bias;
+  bool quantized = false;
+};
+
+struct Norm {
+  void operator()(const kd::RuntimeDispatcher& dispatcher, Matrix in, Matrix out) const {
+    kd::layer_norm(dispatcher, in, all_of(gamma), all_of(beta), out, {.epsilon = epsilon});
+  }
+
+  std::vector<float> gamma;
+  std::vector<float> beta;
+  float epsilon = 0;
+};
+
+class LayerReader {
+ public:
+  struct Part {
+    std::string name;
+    bool has_bias = true;
+  };
+
+  LayerReader(const std::filesystem::path& folder, float epsilon, Precision precision,
+              const kd::Config& config)
+      : files_(folder),
+        epsilon_(epsilon),
+        quantized_(is_quantized(precision)),
+        pack_(precision, config) {}
+
+  std::vector<float> tensor(const std::string& name, const Safetensors::Shape& shape) {
+    return files_.read(name, shape);
+  }
+
+  kd::Weights matrix(const std::string& name, std::int64_t inputs, std::int64_t outputs) {
+    const std::vector<float> rows = tensor(name, {outputs, inputs});
+    return pack_(kd::view(rows, {outputs, inputs}));
+  }
+
+  /// Joins the parts, which share an input, into one layer with all their outputs.
+  Linear joined(std::initializer_list<Part> parts, std::int64_t inputs, std::int64_t outputs) {
+    std::vector<float> rows;
+    std::vector<float> bias;
+    for (const auto& [name, has_bias] : parts) {
+      const auto more_rows = tensor(name + ".weight", {outputs, inputs});
+      const auto more_bias =
+          has_bias ? tensor(name + ".bias", {outputs}) : std::vector<float>(outputs);
+      rows.insert(rows.end(), more_rows.begin(), more_rows.end());
+      bias.insert(bias.end(), more_bias.begin(), more_bias.end());
+    }
+    kd::Weights weights = pack_(kd::view(std::as_const(rows), {bias.size(), inputs}));
+    return {std::move(weights), std::move(bias), quantized_};
+  }
+
+  Linear linear(const std::string& name, std::int64_t inputs, std::int64_t outputs) {
+    return joined({{name}}, inputs, outputs);
+  }
+
+  Norm norm(const std::string& name, std::int64_t width) {
+    return {tensor(name + ".weight", {width}), tensor(name + ".bias", {width}), epsilon_};
+  }
+
+ private:
+  Checkpoint files_;
+  float epsilon_;
+  bool quantized_;
+  Packer pack_;
+};
+
+}  // namespace examples

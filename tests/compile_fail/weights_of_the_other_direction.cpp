@@ -1,0 +1,8 @@
+// expect: deleted.*named::weights|calling 'conv2d<void>' with .*RanksOrTypesOfTheArgumentsDisagree
+// lines: 16
+#include <kdispatch/conv.hpp>
+
+void convolve(kdispatch::View<float, 4> x, const kdispatch::PackedConvTransposeWeights& w,
+              kdispatch::View<float, 4> y) {
+  kdispatch::conv2d(x, w, y);
+}
