@@ -12,7 +12,8 @@ from gguf import quants
 from safetensors.numpy import load_file
 
 GGML_MAGIC = 0x67676D6C
-GGML_FILE_TYPES = {"f32": 0, "int8": 2007}  # Q8_0, in version 2 of the quantization
+# whisper.cpp aborts on a file in F32, so it gets F16, which is what its users run.
+GGML_FILE_TYPES = {"f32": 1, "int8": 2007}  # F16; and Q8_0, in version 2 of the quantization
 GGML_SIZES = (
     *("vocab_size", "max_source_positions", "d_model", "encoder_attention_heads"),
     *("encoder_layers", "max_target_positions", "d_model", "decoder_attention_heads"),
@@ -35,8 +36,8 @@ def _ggml_tensor(name: str, values: np.ndarray, weights: str) -> bytes:
     for theirs, ggmls in GGML_NAMES.items():
         name = name.replace(theirs, ggmls)
     kind = Type.F32
-    if weights == "int8" and values.ndim > 1 and "positional" not in name:
-        kind = Type.F16 if "conv" in name else Type.Q8_0
+    if values.ndim > 1 and "positional" not in name:
+        kind = Type.F16 if "conv" in name or weights == "f32" else Type.Q8_0
     if "conv" in name and values.ndim == 1:
         values = values[:, None]
     head = (values.ndim, len(name), kind, *values.shape[::-1])

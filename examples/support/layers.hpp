@@ -54,7 +54,7 @@ class LayerReader {
       : files_(folder),
         epsilon_(epsilon),
         quantized_(is_quantized(precision)),
-        pack_(precision, config) {}
+        pack_(precision, config, {.block = 128, .coarse_activations = true}) {}
 
   std::vector<float> tensor(const std::string& name, const Safetensors::Shape& shape) {
     return files_.read(name, shape);

@@ -31,15 +31,15 @@ class Packer {
  public:
   using Rows = kd::View<const float, 2>;  // [outputs, inputs], as files hold them
 
-  Packer(Precision precision, const kd::Config& config)
-      : precision_(precision), dispatcher_{config} {}
+  Packer(Precision precision, const kd::Config& config, const kd::QuantizeOptions& int8 = {})
+      : precision_(precision), dispatcher_{config}, int8_(int8) {}
 
   kd::Weights operator()(const Rows& rows) const {
     const auto matrix = rows.transposed();
     switch (precision_) {
       case Precision::Bf16: return pack_as<kd::bfloat16>(rows);
       case Precision::F16: return pack_as<kd::float16>(rows);
-      case Precision::Int8: return kd::quantize_weights(dispatcher_, matrix, {.bits = 8});
+      case Precision::Int8: return kd::quantize_weights(dispatcher_, matrix, int8_);
       case Precision::Int4: return kd::quantize_weights(dispatcher_, matrix, {.bits = 4});
       case Precision::F32: break;
     }
@@ -57,6 +57,7 @@ class Packer {
 
   Precision precision_;
   kd::RuntimeDispatcher dispatcher_;
+  kd::QuantizeOptions int8_;
 };
 
 }  // namespace examples

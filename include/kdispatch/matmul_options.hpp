@@ -18,7 +18,8 @@ struct QuantizedMatmulOptions {
   std::optional<View<const float, 1>> bias{};
   Activation activation = Activation::None;
   /// Rounds A to 8 bits, with a scale for each 32 elements of a row, and multiplies integers.
-  /// Against GGUF's blocks of 256 there is one for each 256. Any `Weights` that are not quantized
+  /// Against GGUF's blocks of 256 there is one for each 256, and likewise with
+  /// `coarse_activations`. Any `Weights` that are not quantized
   /// treat it as `MatmulOptions` says.
   bool quantize_activations = false;
   float negative_slope = detail::usual_negative_slope<float>;

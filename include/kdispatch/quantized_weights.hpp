@@ -13,14 +13,10 @@
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/float16.hpp"
 #include "kdispatch/packed_weights.hpp"
+#include "kdispatch/quantize_options.hpp"
 #include "kdispatch/view.hpp"
 
 namespace kdispatch {
-
-struct QuantizeOptions {
-  int bits = 8;    ///< 8 or 4
-  int block = 32;  ///< how many weights along k share a scale: 16, or a multiple of 32
-};
 
 /// The B of a matmul as 8-bit or 4-bit codes, with a scale for each block of each column. It never
 /// changes, so any number of threads can use it, on any path. Copies share the memory.
@@ -43,8 +39,7 @@ template <detail::AnyDispatcher D, class Element>
 QuantizedWeights quantize_weights(const D& dispatcher, const View<Element, 2>& b,
                                   const QuantizeOptions& options = {}) {
   return detail::Access::make<QuantizedWeights>(
-      detail::quantize_matrix<std::remove_const_t<Element>>(detail::Call(dispatcher), b,
-                                                            options.bits, options.block));
+      detail::quantize_matrix<std::remove_const_t<Element>>(detail::Call(dispatcher), b, options));
 }
 
 /// Quantizes on the caller's thread.
@@ -60,7 +55,7 @@ QuantizedWeights import_quantized_weights(const View<Code, 2>& codes, const View
                                           const View<ZeroPoint, 2>& zero_points,
                                           const QuantizeOptions& options = {}) {
   return detail::Access::make<QuantizedWeights>(
-      detail::import_matrix(codes, scales, &zero_points, options.bits, options.block));
+      detail::import_matrix(codes, scales, &zero_points, options));
 }
 
 /// The zero point is 0 for int8_t codes, as in Q8_0, and 2^(bits - 1) for uint8_t, as in Q4_0.
@@ -69,7 +64,7 @@ QuantizedWeights import_quantized_weights(const View<Code, 2>& codes, const View
                                           const QuantizeOptions& options = {}) {
   const View<Code, 2>* const none = nullptr;
   return detail::Access::make<QuantizedWeights>(
-      detail::import_matrix(codes, scales, none, options.bits, options.block));
+      detail::import_matrix(codes, scales, none, options));
 }
 
 }  // namespace kdispatch

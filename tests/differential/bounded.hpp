@@ -43,25 +43,27 @@ inline Bounded activated(const Bounded& x, kd::Activation activation, double neg
 }
 
 /// Half a step of each run's scale, which has a floor.
-inline Values quantizing_error(const Values& a, Index k, Index run) {
+inline Values quantizing_error(const Values& a, Index k, Rounding rounding) {
+  const auto [run, half_steps] = rounding;
   Values error(a.size());
   for (Index row = 0; row < std::ssize(a); row += k) {
     for (Index first = row; first < row + k; first += run) {
       const Index end = std::min(first + run, row + k);
       const double peak = largest_magnitude({a.begin() + first, a.begin() + end});
-      std::fill(error.begin() + first, error.begin() + end, std::max(peak, 0x1p-119) / 253.99);
+      std::fill(error.begin() + first, error.begin() + end,
+                half_steps * std::max(peak, 0x1p-119) / 253.99);
     }
   }
   return error;
 }
 
-/// How far each element of `a` may be off once it is rounded for an output with that `run`.
-inline Values error_after_rounding(const BoundedRows& a, Index k, Index run) {
+/// How far each element of `a` may be off once it is rounded that way.
+inline Values error_after_rounding(const BoundedRows& a, Index k, Rounding how) {
   Values most;
   for (const Bounded& element : a) most.push_back(element.most());
-  Values error = run > 0 ? quantizing_error(most, k, run) : Values(a.size());
+  Values error = how.run > 0 ? quantizing_error(most, k, how) : Values(a.size());
   for (std::size_t i = 0; i < a.size(); ++i) {
-    error[i] += a[i].error + (run == rounded_to_bfloat16 ? most[i] / 256 + 0x1p-126 : 0);
+    error[i] += a[i].error + (how == rounded_to_bfloat16 ? most[i] / 256 + 0x1p-126 : 0);
   }
   return error;
 }
@@ -71,15 +73,15 @@ inline BoundedRows times(const BoundedRows& a, Index m, const KnownWeights& b, b
   const Index k = b.k();
   const Index n = b.n();
   BoundedRows product(m * n);
-  std::map<Index, Values> errors;
+  std::map<Rounding, Values> errors;
   for (Index j = 0; j < n; ++j) {
-    const Index run = rounds_a ? b.runs[j] : never_rounded;
-    if (!errors.contains(run)) errors[run] = error_after_rounding(a, k, run);
-    const double flushed = run == rounded_to_bfloat16 ? 2 * k * 0x1p-126 : 0;
+    const Rounding how = rounds_a ? b.roundings[j] : never_rounded;
+    if (!errors.contains(how)) errors[how] = error_after_rounding(a, k, how);
+    const double flushed = how == rounded_to_bfloat16 ? 2 * k * 0x1p-126 : 0;
     const double* const column = b.table.data() + j * k;
     for (Index i = 0; i < m; ++i) {
       const Bounded* const row = a.data() + i * k;
-      const double* const error = errors[run].data() + i * k;
+      const double* const error = errors[how].data() + i * k;
       double sum = 0;
       double magnitude = 0;
       double inherited = 0;

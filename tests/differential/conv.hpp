@@ -181,7 +181,7 @@ inline Problem draw_quantized_conv(Draw& draw) {
   const bool exact = draw.flavour == Flavour::Plain && random.one_in(2);
   if (exact) put_on_the_grid(random, c.x.permuted({0, 2, 3, 1}), c.inputs);
   c.pixels = channels_last(c.x);
-  if (rounds && !exact) c.pixel_errors = quantizing_error(c.pixels, c.inputs, c.inputs);
+  if (rounds && !exact) c.pixel_errors = quantizing_error(c.pixels, c.inputs, {c.inputs});
   for (auto group = c.pixels.begin(); rounds && group != c.pixels.end(); group += c.inputs) {
     if (!std::all_of(group, group + c.inputs, [](double x) { return std::isfinite(x); }))
       std::fill_n(group, c.inputs, not_a_number);

@@ -63,8 +63,11 @@ struct KnownMlp {
   /// Without beta.
   BoundedRows of(const BoundedRows& x, Index rows, const kd::GatedMlpOptions& options,
                  bool rounds_x) const {
-    BoundedRows hidden = times(x, rows, gate, rounds_x);
-    BoundedRows ups = times(x, rows, up, rounds_x);
+    const auto x_times = [&](const KnownWeights& b) {
+      return times(x, rows, b, rounds_x || (options.quantize_activations && b.is_coarse()));
+    };
+    BoundedRows hidden = x_times(gate);
+    BoundedRows ups = x_times(up);
     add_bias(hidden, mlp.gate_bias, gate.k());
     add_bias(ups, mlp.up_bias, up.k());
     for (std::size_t i = 0; i < hidden.size(); ++i) hidden[i] = gated(hidden[i], ups[i], options);
@@ -84,7 +87,7 @@ struct MlpOperands {
       : y(draw.writable<float, 3>("y", {spec.batch, spec.rows, spec.outputs})),
         x(spec.in_place ? y : draw.input<float, 3>("x", {spec.batch, spec.rows, spec.inputs})),
         options(spec.options),
-        rounds_x(rounding_may_move(draw, spec.activations)) {
+        rounds_x(rounding_may_move(draw, spec.activations, false)) {
     options.quantize_activations = spec.activations != Activations::Unrounded;
     if (options.beta == 0 && !spec.in_place) fill(y, not_a_number);
     draw_activations(draw, x, spec.activations, 256);
@@ -114,10 +117,12 @@ inline Problem mlp_problem(Draw& draw, const MlpCase& spec) {
       known.of(exactly(values_of(io.x)), spec.batch * spec.rows, io.options, io.rounds_x);
   add_old(rows, io.y, io.options.beta, spec.inner);
   expect(draw, io.y, rows);
-  return draw.finish(io.name("gated_mlp"), [io, mlp = known.mlp](const auto& on) {
+  Problem problem = draw.finish(io.name("gated_mlp"), [io, mlp = known.mlp](const auto& on) {
     if (io.x.extent(0) != 1) return kd::gated_mlp(on, io.x, mlp, io.y, io.options);
     kd::gated_mlp(on, io.x.select(0, 0), mlp, io.y.select(0, 0), io.options);
   });
+  problem.writes_by_parts = known.down.is_joined();
+  return problem;
 }
 
 struct Routing {

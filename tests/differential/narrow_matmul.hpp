@@ -191,13 +191,14 @@ inline Problem draw_quantized_matmul(Draw& draw) {
   auto options = narrow.draw_options<kd::QuantizedMatmulOptions>();
   options.quantize_activations = random.one_in(2);
   draw.note("block", format.block);
+  draw.note("coarse_activations", format.coarse_activations);
   draw.note("zero_points", has_zero_points);
 
   const Values real_a = values_of(a);
-  const auto c = narrow.draw_c<float>(
-      real_a, b.values,
-      options.quantize_activations ? quantizing_error(real_a, narrow.k, std::min(format.block, 32))
-                                   : Values());
+  const auto c = narrow.draw_c<float>(real_a, b.values,
+                                      options.quantize_activations
+                                          ? quantizing_error(real_a, narrow.k, rounding_for(format))
+                                          : Values());
   return draw.finish(
       text("matmul q", format.bits, options.quantize_activations ? " by q8" : ""),
       [=, weights = b.weights](const auto& on) { kd::matmul(on, a, weights, c, options); });

@@ -40,13 +40,13 @@ inline void draw_activations(Draw& draw, const kd::View<float, 3>& a, Activation
   draw.season(a, {not_a_number});
 }
 
-inline bool rounding_may_move(const Draw& draw, Activations kind) {
+inline bool rounding_may_move(const Draw& draw, Activations kind, bool coarse) {
   return kind == Activations::Rounded ||
-         (kind == Activations::OnTheGrid && draw.flavour == Flavour::Denormal);
+         (kind == Activations::OnTheGrid && (coarse || draw.flavour == Flavour::Denormal));
 }
 
 inline Index longest_run(const KnownWeights& b) {
-  return std::count(b.runs.begin(), b.runs.end(), 256) > 0 ? 256 : 32;
+  return std::ranges::count(b.roundings, Rounding{256}) > 0 ? 256 : 32;
 }
 
 /// Of the operand `a`, whatever it holds, in any layout of C and with any epilogue.
@@ -67,19 +67,22 @@ inline Problem product_of(Draw& draw, const kd::View<float, 3>& a, const KnownWe
   draw.note("alpha", options.alpha);
   draw.note("beta", options.beta);
 
-  BoundedRows rows =
-      times(exactly(values_of(a)), batch * a.extent(1), b, rounding_may_move(draw, kind));
+  BoundedRows rows = times(exactly(values_of(a)), batch * a.extent(1), b,
+                           rounding_may_move(draw, kind, b.is_coarse()));
   for (Bounded& element : rows) element = element * Bounded{options.alpha};
   add_old(rows, c, options.beta, b.k());
   add_bias(rows, options.bias, b.k());
   for (Bounded& element : rows)
     element = activated(element, options.activation, options.negative_slope);
   expect(draw, c, rows);
-  return draw.finish(options.quantize_activations ? "matmul Weights by q8" : "matmul Weights",
-                     [=, weights = b.weights](const auto& on) {
-                       if (batch != 1) return kd::matmul(on, a, weights, c, options);
-                       kd::matmul(on, a.select(0, 0), weights, c.select(0, 0), options);
-                     });
+  Problem problem =
+      draw.finish(options.quantize_activations ? "matmul Weights by q8" : "matmul Weights",
+                  [=, weights = b.weights](const auto& on) {
+                    if (batch != 1) return kd::matmul(on, a, weights, c, options);
+                    kd::matmul(on, a.select(0, 0), weights, c.select(0, 0), options);
+                  });
+  problem.writes_by_parts = b.is_joined();
+  return problem;
 }
 
 inline Problem weights_matmul(Draw& draw, Index batch, Index m, const KnownWeights& b,

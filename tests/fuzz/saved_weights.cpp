@@ -114,7 +114,8 @@ void run(std::string_view input) {
     case RecordKind::BF16: load_as<kd::PackedWeights<kd::bfloat16>>(bytes); break;
     case RecordKind::F16: load_as<kd::PackedWeights<kd::float16>>(bytes); break;
     case RecordKind::I8: load_as<kd::PackedWeights<std::int8_t>>(bytes); break;
-    case RecordKind::Quantized: load_as<kd::QuantizedWeights>(bytes); break;
+    case RecordKind::Quantized:
+    case RecordKind::CoarseQuantized: load_as<kd::QuantizedWeights>(bytes); break;
     case RecordKind::QuantizedConv: load_as<kd::QuantizedConvWeights>(bytes); break;
     case RecordKind::ConvTranspose: load_as<kd::PackedConvTransposeWeights>(bytes); break;
     default: load_as<kd::PackedConvWeights>(bytes);
@@ -125,12 +126,12 @@ void run(std::string_view input) {
 /// The records that stand for users' files, each part of the joined one, and a small join.
 std::vector<std::string> seeds() {
   std::vector<std::string> all;
-  for (const auto& file : std::filesystem::directory_iterator(FUZZ_TESTS "/precision/version1")) {
-    for (const Bytes& record : support::records_in(file.path())) all.push_back(as_string(record));
+  for (const char* folder : {FUZZ_TESTS "/precision/version1", FUZZ_TESTS "/precision/version3"}) {
+    for (const auto& file : std::filesystem::directory_iterator(folder)) {
+      for (const Bytes& record : support::records_in(file.path())) all.push_back(as_string(record));
+    }
   }
   std::ranges::sort(all);
-  for (const Bytes& record : support::records_in(FUZZ_TESTS "/precision/version3/filters.bin"))
-    all.push_back(as_string(record));
   const Bytes joined = support::records_in(FUZZ_TESTS "/weights/version2/joined.bin").front();
   for (auto rest = std::span(joined).subspan(sizeof(RecordHeader)); !rest.empty();) {
     all.push_back(as_string(rest.first(kd::saved_weights_size(rest))));

@@ -9,6 +9,7 @@
 #include "support/checks.hpp"
 #include "support/configs.hpp"
 #include "support/quantized.hpp"
+#include "support/records.hpp"
 
 namespace quantize_test {
 
@@ -116,6 +117,41 @@ TEST(Quantize, FourBitsBeatTheScaleThatPutsThePeakAtMinusEight) {
   EXPECT_LT(ours, 0.95 * plain);
 }
 
+// Pairs of bytes saturate at 32,767, and the largest code of a weight is 255.
+TEST(Quantize, CoarseActivationsShareAScaleAndNeverSaturate) {
+  constexpr Index k = 256;
+  const std::vector<std::int8_t> codes(k, 127);
+  const float one = 1;
+  const auto weights =
+      kd::import_quantized_weights(kd::view(codes, {k, 1}), kd::view(&one, {1, 1}), {8, k, true});
+  for (const kd::Config& config : path_configs()) {
+    const auto product = [&](const std::vector<float>& a) {
+      float c = 0;
+      kd::matmul(kd::RuntimeDispatcher{config}, kd::view(a, {1, k}), weights, kd::view(&c, {1, 1}),
+                 {.quantize_activations = true});
+      return c / 127;
+    };
+    for (const float value : {-1.0F, 1.0F})
+      EXPECT_NEAR(product(std::vector(k, value)), k * value, k / 126.0) << config;
+    std::vector<float> a(k, 1);
+    a[0] = 1000;
+    EXPECT_NEAR(product(a), 1000, 1.1) << "the ones round to 0 " << config;
+  }
+}
+
+// version3/coarse.bin stands for weights that users have saved, so never write it anew.
+TEST(Quantize, SavedWeightsOfVersion3StayCoarse) {
+  std::vector<float> b(150 * 19);
+  for (Index i = 0; i < std::ssize(b); ++i)
+    b[i] = static_cast<float>(i / 19 % 128 == 0 ? 127 : i * 37 % 255 - 127);
+  const Bytes saved = records_in(KDISPATCH_VERSION3_DIR "/coarse.bin").at(0);
+  EXPECT_TRUE(kd::save_weights(kd::quantize_weights(kd::view(b, {150, 19}), {8, 128, true})) ==
+              saved);
+  EXPECT_TRUE(kd::save_weights(kd::load_weights<kd::Weights>(saved)) == saved);
+  EXPECT_TRUE(near(read_back(kd::load_weights<kd::QuantizedWeights>(saved)),
+                   Values(b.begin(), b.end()), 0));
+}
+
 TEST(Quantize, RefusesBadInput) {
   std::vector<float> b(70 * 20, 1);
   const auto matrix = kd::view(b, {70, 20});
@@ -126,6 +162,10 @@ TEST(Quantize, RefusesBadInput) {
   for (const int block : {0, -32, 8, 48}) {
     EXPECT_TRUE(refuses([&] { kd::quantize_weights(matrix, {.block = block}); },
                         {printed("block is ", block), "multiple of 32"}));
+  }
+  for (const kd::QuantizeOptions options : {kd::QuantizeOptions{4, 32, true}, {8, 288, true}}) {
+    EXPECT_TRUE(refuses([&] { kd::quantize_weights(matrix, options); },
+                        {"coarse_activations needs 8 bits", "at most 256"}));
   }
   const kd::RuntimeDispatcher parallel{{.kernel = eager}};
   matrix(69, 19) = NAN;

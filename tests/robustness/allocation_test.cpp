@@ -81,7 +81,10 @@ bool check_failure_of(int allocation, const Problem& problem, const kdispatch::C
   try {
     problem.call(config);
   } catch (const std::bad_alloc&) {
-    EXPECT_TRUE(same_bits(output.read(), before));
+    const Values after = output.read();
+    EXPECT_TRUE(problem.writes_by_parts && !after.empty()
+                    ? same_bits({after.back()}, {before.back()})
+                    : same_bits(after, before));
     EXPECT_EQ(problem.run(config).fault, "") << "in the next call";
     return true;
   }

@@ -1,6 +1,7 @@
 // `Weights` of any format, with the values that they must have.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <functional>
@@ -13,20 +14,22 @@
 
 namespace support {
 
-/// Runs that stand for no 8-bit rounding.
-inline constexpr Index never_rounded = 0;
-inline constexpr Index rounded_to_bfloat16 = -1;
+inline constexpr Rounding never_rounded{0};
+inline constexpr Rounding rounded_to_bfloat16{-1};
 
 struct KnownWeights {
   Index k() const { return weights.extent(0); }
   Index n() const { return weights.extent(1); }
+  bool is_joined() const { return name.starts_with('('); }
+  bool is_coarse() const {
+    return std::ranges::any_of(roundings, [](Rounding each) { return each.half_steps > 1; });
+  }
   /// [k, n]
   Values matrix() const { return values_of(kdispatch::view(table, {n(), k()}).transposed()); }
 
   kdispatch::Weights weights;
-  Values table;  ///< [n, k]
-  /// For each output, how many elements of A share a scale under `quantize_activations`.
-  std::vector<Index> runs;
+  Values table;                     ///< [n, k]
+  std::vector<Rounding> roundings;  ///< for each output
   std::string name;
 };
 
@@ -34,41 +37,43 @@ using WeightsMaker = std::function<KnownWeights(Random&, Index k, Index n)>;
 
 inline KnownWeights known(const GgufTensor& tensor) {
   const GgufLayout& layout = tensor.layout;
-  const Index otherwise = layout.type == GgufType::BF16 ? rounded_to_bfloat16 : never_rounded;
+  const Rounding otherwise = layout.type == GgufType::BF16 ? rounded_to_bfloat16 : never_rounded;
   return {kdispatch::import_gguf_weights(layout.type, tensor.bytes, {tensor.k, tensor.n}),
           tensor.table(),
-          std::vector<Index>(tensor.n, layout.has_codes() ? layout.weights : otherwise),
+          std::vector(tensor.n, layout.has_codes() ? Rounding{layout.weights} : otherwise),
           layout.name};
 }
 
 /// `matrix` is the [k, n] that `weights` hold.
-inline KnownWeights known(const kdispatch::QuantizedWeights& weights, const Values& matrix) {
+inline KnownWeights known(const kdispatch::QuantizedWeights& weights, const Values& matrix,
+                          const kdispatch::QuantizeOptions& format = {}) {
   const Index n = weights.extent(1);
   return {weights, values_of(kdispatch::view(matrix, {weights.extent(0), n}).transposed()),
-          std::vector<Index>(n, std::min(weights.block(), 32)),
-          "q" + std::to_string(weights.bits()) + "/" + std::to_string(weights.block())};
+          std::vector(n, rounding_for(format)),
+          "q" + std::to_string(weights.bits()) + "/" + std::to_string(weights.block()) +
+              (format.coarse_activations ? " coarse" : "")};
 }
 
 inline KnownWeights joined(const std::vector<KnownWeights>& parts) {
   std::vector<kdispatch::Weights> weights;
   Values table;
-  std::vector<Index> runs;
+  std::vector<Rounding> roundings;
   std::string name = "(";
   for (const KnownWeights& part : parts) {
     weights.push_back(part.weights);
     table.insert(table.end(), part.table.begin(), part.table.end());
-    runs.insert(runs.end(), part.runs.begin(), part.runs.end());
+    roundings.insert(roundings.end(), part.roundings.begin(), part.roundings.end());
     name += part.name + ":" + std::to_string(part.n()) + " ";
   }
   name.back() = ')';
-  return {kdispatch::join_outputs(weights), table, runs, name};
+  return {kdispatch::join_outputs(weights), table, roundings, name};
 }
 
 inline KnownWeights sliced(const KnownWeights& whole, Index first, Index count) {
   const auto table = whole.table.begin() + first * whole.k();
   return {kdispatch::slice_outputs(whole.weights, first, count),
           Values(table, table + count * whole.k()),
-          std::vector<Index>(whole.runs.begin() + first, whole.runs.begin() + first + count),
+          std::vector(whole.roundings.begin() + first, whole.roundings.begin() + first + count),
           whole.name + "[from " + std::to_string(first) + "]"};
 }
 
@@ -85,7 +90,7 @@ inline KnownWeights quantized_weights(Random& random, Index k, Index n) {
   const kdispatch::QuantizeOptions format = random_quantize_options(random);
   const auto scales = static_cast<Scales>(random.between(0, 2));
   const Imported<std::int8_t> imported(random, k, n, format, scales, random.one_in(2));
-  return known(imported.weights, imported.values);
+  return known(imported.weights, imported.values, format);
 }
 
 /// Of one format, and mostly one with the longest blocks that `k` allows.

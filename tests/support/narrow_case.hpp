@@ -173,7 +173,8 @@ class NarrowOperands : public NarrowProduct {
   }
 
   void draw_quantized(Random& random) {
-    const kdispatch::QuantizeOptions format = random_quantize_options(random);
+    kdispatch::QuantizeOptions format = random_quantize_options(random);
+    format.coarse_activations &= !QuantizeActivations;  // how it rounds depends on the CPU
     const bool has_zero_points = random.one_in(2);
     const bool exact = spec.contents == Fill::Integers;
     const Scales scales =

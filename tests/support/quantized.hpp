@@ -1,6 +1,7 @@
 // Quantized weights whose values a test knows, and a way to read any weights back.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <kdispatch/gather_rows.hpp>
 #include <kdispatch/quantized_weights.hpp>
@@ -65,7 +66,22 @@ struct Imported {
   Values values;  ///< [k, n]
 };
 
+/// How `quantize_activations` rounds A: so many elements share a scale, and each moves by so many
+/// 254ths of the largest of them. A run of 0 or less stands for no 8-bit rounding.
+struct Rounding {
+  Index run;
+  int half_steps = 1;
+
+  auto operator<=>(const Rounding&) const = default;
+};
+
+inline Rounding rounding_for(const kdispatch::QuantizeOptions& options) {
+  return options.coarse_activations ? Rounding{options.block, 2}
+                                    : Rounding{std::min(options.block, 32)};
+}
+
 inline kdispatch::QuantizeOptions random_quantize_options(Random& random) {
+  if (random.one_in(5)) return {8, random.among({16, 32, 96, 128, 256}), true};
   return {random.among({8, 4}), random.among({16, 32, 32, 64, 96, 1 << 30})};
 }
 

@@ -79,6 +79,18 @@ TEST(ConvTranspose, LayersOfSeveralBlocksAreRightAndReproducibleUnderEachPreset)
   }
 }
 
+TEST(ConvFromMemory, TransposedIsRightOnImagesLargerThanTheCaches) {
+  const kd::ConvTransposeProblem problem{{1, 8, 16, 800, 2, 2}};
+  const kd::RuntimeDispatcher dispatcher{{.path = kd::Path::Tiled}};
+  if (!dispatcher.plan(problem).schedule.prefetches_pixels) GTEST_SKIP() << "the caches hold it";
+  std::vector<float> x(800 * 800 * 8, 1);
+  std::vector<float> y(x.size() * 8);
+  kd::conv_transpose2d(dispatcher, kd::view(x, {1, 800, 800, 8}).permuted({0, 3, 1, 2}),
+                       kd::view(x.data(), {8, 16, 2, 2}),
+                       kd::view(y, {1, 1600, 1600, 16}).permuted({0, 3, 1, 2}), {.stride = 2});
+  EXPECT_EQ(std::count(y.begin(), y.end(), 8.0F), std::ssize(y));
+}
+
 // Zero times infinity would be NaN.
 TEST(ConvTranspose, MultipliesNoInsertedZeros) {
   const std::vector<float> x{1, 2};

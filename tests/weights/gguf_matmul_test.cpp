@@ -96,7 +96,7 @@ TEST_P(GgufMatmul, RoundsActivationsUnlessItsWeightsAreF32OrF16) {
     const Tensor<float, 2> a(random, {m, block});
     const Values plain = product({}, a.view(), b, {});
     const Values permitted = product({}, a.view(), b, {.quantize_activations = true});
-    EXPECT_EQ(plain == permitted, b.runs[0] == never_rounded) << m;
+    EXPECT_EQ(plain == permitted, b.roundings[0] == never_rounded) << m;
   }
 }
 

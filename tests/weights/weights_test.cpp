@@ -16,10 +16,10 @@ class AnyWeights : public WithProblems {
 
   /// `weights` is `PackedWeights` or `QuantizedWeights`, which are tested elsewhere.
   template <class Source>
-  void check_conversion(Source source, Index run) {
+  void check_conversion(Source source, Rounding rounding) {
     const Values matrix = read_back(source);
     KnownWeights b{source, values_of(kd::view(matrix, {70, 133}).transposed()),
-                   std::vector<Index>(133, run), "converted"};
+                   std::vector(133, rounding), "converted"};
     const Allocations taken = allocations_of([&] { b.weights = source; });
     EXPECT_LT(taken.bytes, 512U);
     EXPECT_NEAR(b.weights.memory_bytes(), kd::save_weights(source).size(), 512);
@@ -37,8 +37,8 @@ TEST_F(AnyWeights, ShareTheMemoryOfWhatTheyAreMadeFromAndKeepItAlive) {
                    never_rounded);
   check_conversion(kd::pack_weights(Tensor<kd::bfloat16, 2>(random, {70, 133}).view()),
                    rounded_to_bfloat16);
-  check_conversion(kd::quantize_weights(floats.view()), 32);
-  check_conversion(kd::quantize_weights(floats.view(), {4, 16}), 16);
+  check_conversion(kd::quantize_weights(floats.view()), {32});
+  check_conversion(kd::quantize_weights(floats.view(), {4, 16}), {16});
 }
 
 TEST_F(AnyWeights, ThatWereNeverFilledAreEmpty) {

@@ -150,10 +150,15 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
     // Wide pixels are long runs, which the hardware prefetches well enough from the caches.
     const Index cached =
         schedule.window && grid.in.count <= 256 ? 2 * machine.l2_bytes : machine.l3_bytes / 4;
-    schedule.prefetches =
+    schedule.prefetches_pixels =
         inputs == 1 && group.n == 1 && !grid.in.staged && sources > 0 &&
         volume(sizeof(float), grid.in.count) * (sources + pixels) > volume(cached);
-  } else if (!spreads && !facts.integers) {
+  } else if (spreads) {
+    schedule.prefetches_pixels = !grid.in.staged && filter_depth(problem) <= 1024 &&
+                                 volume(sizeof(float)) * (sources * volume(grid.in.count) +
+                                                          pixels * volume(grid.out.count)) >
+                                     volume(machine.l3_bytes);
+  } else if (!facts.integers) {
     // A small patch leaves the memory little time. Small Winograd weights stay in the caches.
     schedule.prefetches = winograd ? inputs >= 256 : grid.most_outputs() <= 256 && !schedule.dots;
   }
@@ -285,7 +290,7 @@ inline std::ostream& operator<<(std::ostream& out, const ConvPlan& plan) {
         << " channels_at_once=" << schedule.grid.out.count << (schedule.window ? " window" : "")
         << (schedule.dots ? " dots" : "") << (schedule.grid.in.staged ? " packs_x" : "")
         << (schedule.grid.out.staged ? " staged" : "")
-        << (schedule.prefetches ? " prefetches" : "");
+        << (schedule.prefetches || schedule.prefetches_pixels ? " prefetches" : "");
   }
   return detail::print_reason(out, plan);
 }

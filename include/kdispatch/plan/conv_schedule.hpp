@@ -40,8 +40,9 @@ struct ConvSchedule {
   bool dots = false;           ///< whether the implicit kernel takes dot products
   Index plane_band = 0;  ///< if positive, the planar depthwise kernel takes so many rows at a time
   bool wide_window = false;  ///< whether a window at stride 2 takes four columns, and not two
-  bool prefetches = false;   ///< the next weights, or in the channelwise kernels the next pixels
-  MatmulPlan product{};      ///< for a 1x1 filter, in place of all the rest
+  bool prefetches = false;   ///< the next weights
+  bool prefetches_pixels = false;
+  MatmulPlan product{};  ///< for a 1x1 filter, in place of all the rest
 };
 
 /// About 2 MiB of packed weights.

@@ -27,6 +27,7 @@ struct MatmulFacts {
   bool gathers_a = false;   ///< whether A's rows are picked from a list
   /// Whether it is paired with a gate, or one of a group. Only the blocked driver takes those.
   bool in_composite = false;
+  bool coarse = false;  ///< whether the weights have `coarse_activations`
 };
 
 /// For a plan that is asked for without operands: dense ones, aligned.
@@ -53,6 +54,7 @@ enum class LhsForm : std::uint8_t {
   Integer,    ///< shifted into the kernel's range
   SevenBits,  ///< the same, and so small that products of pairs of bytes cannot saturate
   Quantized,  ///< rounded to 8 bits, with a scale for each run
+  Coarse,     ///< the same, or if that is faster so small that pairs of bytes cannot saturate
 };
 
 struct MatmulTask {
@@ -114,8 +116,8 @@ struct MatmulSchedule : Blocking {
 
 inline std::ostream& operator<<(std::ostream& out, const MatmulSchedule& schedule) {
   constexpr std::array<std::string_view, 3> kernels{"tile", "sweep", "dot"};
-  constexpr std::array<std::string_view, 5> forms{"", " a_as=bf16", " a_as=integers",
-                                                  " a_as=7_bits", " a_as=q8"};
+  constexpr std::array<std::string_view, 6> forms{
+      "", " a_as=bf16", " a_as=integers", " a_as=7_bits", " a_as=q8", " a_as=coarse_q8"};
   out << "kernel=" << name_of(schedule.kernel, kernels) << " block=" << schedule.sub_rows << 'x'
       << schedule.sub_cols << 'x' << schedule.depth << name_of(schedule.lhs, forms)
       << (schedule.packs_a ? " packs_a" : "") << (schedule.packs_b ? " packs_b" : "")

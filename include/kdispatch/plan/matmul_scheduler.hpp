@@ -56,6 +56,7 @@ class MatmulScheduler {
   constexpr bool b_fits_l1() const { return bytes_of_b(p_) <= volume(machine_.l1_bytes); }
   /// Whether the tile unpacks B a chunk at a time, and so needs no block of it to stay in L2.
   constexpr bool unpacks() const { return is_gguf(p_.type) && !expands_; }
+  constexpr bool quantizes() const { return is_quantized(p_.type) && p_.quantize_activations; }
   constexpr int lowp_rows() const {
     if (unpacks()) return gguf_tile_rows(machine_.isa);
     return lowp_tile_rows(machine_.isa, format_.code == CodeKind::Integer);
@@ -63,14 +64,14 @@ class MatmulScheduler {
 
   /// A low-precision strip is prepared for all of K, and stays within a few megabytes.
   constexpr Index most_strip_rows() const {
-    const Index row_bytes = (p_.k + cache_line) * (lhs_form() == LhsForm::Quantized ? 2 : 4);
+    const Index row_bytes = (p_.k + cache_line) * (quantizes() ? 2 : 4);
     return std::clamp<Index>((Index{3} << 20) / row_bytes, 1, Index{96} * tile_rows);
   }
 
   constexpr LhsForm lhs_form() const {
     if (format_.header == HeaderKind::ColumnSums)
       return facts_.seven_bits ? LhsForm::SevenBits : LhsForm::Integer;
-    if (is_quantized(p_.type) && p_.quantize_activations) return LhsForm::Quantized;
+    if (quantizes()) return facts_.coarse ? LhsForm::Coarse : LhsForm::Quantized;
     const bool pairs = format_.code == CodeKind::Bfloat16 && !facts_.real_a &&
                        s_.kernel == MatmulKernel::Tile && !s_.in_order;
     return pairs ? LhsForm::Bfloat16 : LhsForm::Real;
@@ -87,7 +88,8 @@ class MatmulScheduler {
           s_.lhs != LhsForm::Real || !facts_.real_a || a_col() != 1 || p_.k % facts_.run != 0;
       s_.packs_b = raw_ || expands_;
       s_.prefetches_b = !raw_;
-      s_.depth = round_up(s_.depth, is_gguf(p_.type) ? chunk_depth : longest_run);
+      s_.depth =
+          round_up(s_.depth, is_gguf(p_.type) ? chunk_depth : std::max(longest_run, facts_.run));
       s_.band_step = s_.sub_rows % lowp_rows() == 0 ? lowp_rows() : 1;
     }
     s_.packs_a |= facts_.gathers_a;

@@ -35,8 +35,10 @@ inline constexpr Index lowp_width = 16;
 /// A low-precision tile may write this many sums past a row's last column.
 inline constexpr Index spare_columns = 8 * lowp_width;
 
-/// The most elements that a low-precision tile sums before it applies their scale.
+/// The most elements that a low-precision tile sums before it applies their scale, without
+/// and with `coarse_activations`.
 inline constexpr Index longest_run = 32;
+inline constexpr Index longest_coarse_run = 256;
 
 /// Integer codes have products or constants of their own to hold, in two of 16 registers.
 constexpr int lowp_tile_rows(Isa isa, bool integer_codes) {

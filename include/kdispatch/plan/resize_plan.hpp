@@ -64,9 +64,10 @@ constexpr ResizePlan plan_op(const Config& config, const ResizeProblem& problem,
   const double elements =
       volume(problem.batch, problem.channels, problem.output.height, problem.output.width);
   if (plan.path != Path::Simd || elements == 0) return plan;
-  // Two lines and their tables stay in L1.
-  constexpr Index line = 2048;
   if (problem.layout == ImageLayout::ChannelsLast) plan.line_channels = problem.channels;
+  // Two lines and their tables stay in L1. Copies of whole pixels need neither, and run best long.
+  const bool copies = problem.mode == Interpolation::Nearest && plan.line_channels >= 16;
+  const Index line = copies ? 32768 : 2048;
   plan.line_pixels = std::clamp<Index>(line / plan.line_channels, 1, problem.output.width);
   share_work(config, machine, elements / 2, plan);
   return plan;

@@ -30,6 +30,7 @@ GatherBlock<T> output_block(const ConvCall& call, const Frames& patch, Index pat
   block.residual = patch.residual.from(0, 0, 0, patch_channel).data;
   block.bias = call.bias != nullptr ? call.bias + channel : nullptr;
   block.activation = call.conv.activation;
+  block.prefetches_pixels = call.schedule.prefetches_pixels;
   return block;
 }
 

@@ -41,7 +41,7 @@ class ChannelwiseWorker {
         block.b = {weights.from(0, output).data, weights.row, panel_width(call_.isa, sizeof(T))};
         if (call_.schedule.shares_inputs)
           return kernels_.grouped(block, filter.outputs, weights.col);
-        kernels_.channelwise(block, call_.schedule.prefetches);
+        kernels_.channelwise(block);
       }
     });
   }
@@ -62,7 +62,7 @@ class ChannelwiseWorker {
       kernels_.window({block, patch.rows.output, patch.cols.output, patch.rows.input,
                        patch.cols.input, patch.rows.before, patch.cols.before, patch.rows.stride,
                        patch.x.row, patch.x.col, patch.y.row, patch.y.col,
-                       call_.schedule.prefetches, call_.schedule.wide_window});
+                       call_.schedule.prefetches_pixels, call_.schedule.wide_window});
     }
   }
 

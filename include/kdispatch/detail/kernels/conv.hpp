@@ -42,6 +42,7 @@ struct GatherBlock : Gather<T> {
   Activator<T> activation{};
   Index depth = 0;  ///< of all the segments
   Upcoming<T> next{};
+  bool prefetches_pixels = false;
 
   [[gnu::always_inline]] Epilogue<T> epilogue() const {
     return {1, residual != nullptr ? T{1} : T{0}, {residual}, {bias, 0, 1}, activation};
@@ -118,7 +119,7 @@ struct ConvKernels {
   /// `tile_rows` picks the register tile.
   void (*implicit)(const GatherBlock<T>& block, int tile_rows);
   /// Column j of the output takes column j of the input. Segments are one deep.
-  void (*channelwise)(const GatherBlock<T>& block, bool prefetches);
+  void (*channelwise)(const GatherBlock<T>& block);
   /// The same for several `outputs` of each group at once. Those of y and the bias follow each
   /// other, and their weights lie `b_step` apart.
   void (*grouped)(const GatherBlock<T>& block, Index outputs, Index b_step);

@@ -48,6 +48,7 @@ struct PackedLayout {
   bool has_zero_points = false;
 
   Index width = lowp_width;
+  bool coarse = false;  ///< as `QuantizeOptions::coarse_activations`: a run is a whole block
 
   constexpr Indices<2> extents() const { return {k, n}; }
   Index extent(Index axis) const {
@@ -62,7 +63,8 @@ struct PackedLayout {
   constexpr Index group_size() const { return width * group_depth() * bits_of(type) / 8; }
   /// k is padded to a multiple of this.
   constexpr Index run() const {
-    return is_quantized(type) ? std::min(block, longest_run) : group_depth();
+    if (!is_quantized(type)) return group_depth();
+    return coarse ? block : std::min(block, longest_run);
   }
   constexpr Index padded_k() const { return round_up(k, run()); }
   constexpr Index panels() const { return ceil_div(n, width); }

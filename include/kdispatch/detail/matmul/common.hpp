@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <numeric>
 #include <type_traits>
 
 #include "kdispatch/detail/kernels/lowp.hpp"
@@ -25,9 +26,9 @@ auto run_of_a(const Product<T>& product, Index row, Range ks) {
     if (product.rounds_a()) {
       for (float& value : run) value = static_cast<float>(bfloat16(value));
     } else if (product.quantizes_a) {
-      const Index depth = format_of(product.type).scaling.block;
-      const Range block =
-          depth > 0 ? Range{0, product.k}.from(round_down(ks.begin, depth), depth) : ks;
+      const PackedLayout layout = product.layout();
+      const Index depth = is_gguf(layout.type) ? layout.block : layout.run();
+      const Range block = Range{0, product.k}.from(round_down(ks.begin, depth), depth);
       const ByteSteps steps(product.a.template as<A>().from(row, block.begin), block.size());
       for (float& value : run) value = steps.nearest(value);
     }
@@ -54,8 +55,9 @@ template <class A, class B, class T>
 void matmul(const Product<T>& product) {
   using Sum = std::conditional_t<std::is_integral_v<A>, std::int32_t, T>;
   constexpr Index side = longest_run;
-  const Index run =
-      is_quantized(product.type) && product.quantizes_a ? product.layout().run() : side;
+  const Index run = is_quantized(product.type) && product.quantizes_a
+                        ? std::gcd(product.layout().run(), side)
+                        : side;
   for_each_range(product.m, side, [&](Range rows) {
     for_each_range(product.n, side, [&](Range cols) {
       std::array<Sum, side * side> sums{};

@@ -44,8 +44,8 @@ class LowpStrip {
       shift_ = kernels.a_bytes > 1 ? whole.scaling.a_zero_point : middle;
     }
     // Whether integers take one byte or two may depend on their values, and the scratch must not.
-    row_bytes_ =
-        padded_stride<std::byte>(round_up(whole.k, longest_run) * (integers ? 2 : kernels.a_bytes));
+    row_bytes_ = padded_stride<std::byte>(round_up(whole.k, std::max(run, longest_run)) *
+                                          (integers ? 2 : kernels.a_bytes));
     line_at_ = kernels.round != nullptr
                    ? round_up(rows_ * kernels.a_bytes * ceil_div(whole.k, chunk_depth) *
                                   Index{sizeof(RoundedChunk)},

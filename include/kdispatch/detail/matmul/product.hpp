@@ -127,7 +127,8 @@ struct Product {
             .real_a = a.element_bytes == sizeof(T) && !rounds_a(),
             .run = is_low_precision(type) ? layout().run() : 1,
             .gathers_a = a_rows != nullptr,
-            .in_composite = gate != nullptr};
+            .in_composite = gate != nullptr,
+            .coarse = weights != nullptr && weights->coarse};
   }
 
   /// That of B, or that which a raw B of 16 bits or fewer would be packed in.

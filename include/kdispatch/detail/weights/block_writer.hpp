@@ -13,6 +13,7 @@
 #include "kdispatch/detail/kernels/packed_layout.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
 #include "kdispatch/float16.hpp"
+#include "kdispatch/quantize_options.hpp"
 
 namespace kdispatch::detail {
 
@@ -22,6 +23,11 @@ using PerColumn = std::array<T, lowp_width>;
 
 constexpr bool is_block_size(Index block) {
   return block == 16 || (block > 0 && block % longest_run == 0);
+}
+
+/// Narrower codes are summed in 16 bits, which a long run would overflow.
+constexpr bool can_be_coarse(Index bits, Index block) {
+  return bits == 8 && block <= longest_coarse_run;
 }
 
 template <class T>
@@ -36,7 +42,9 @@ inline std::optional<ElementType> quantized_type(Index bits) {
   return {};
 }
 
-inline PackedLayout quantized_layout(const char* op, Index k, Index n, int bits, int block) {
+inline PackedLayout quantized_layout(const char* op, Index k, Index n,
+                                     const QuantizeOptions& options) {
+  const auto [bits, block, coarse] = options;
   const std::optional<ElementType> type = quantized_type(bits);
   if (!type) {
     std::string expected;
@@ -49,8 +57,12 @@ inline PackedLayout quantized_layout(const char* op, Index k, Index n, int bits,
   if (!is_block_size(block)) {
     fail(op, ": block is ", block, ", expected 16 or a positive multiple of 32");
   }
+  if (coarse && !can_be_coarse(bits, block)) {
+    fail(op, ": coarse_activations needs 8 bits and a block of at most ", longest_coarse_run,
+         ", but bits is ", bits, " and block is ", block);
+  }
   if (k > 0 && k > max_index / 256 / (n / lowp_width + 1) / lowp_width) fail_to_allocate();
-  return {*type, k, n, block};
+  return {.type = *type, .k = k, .n = n, .block = block, .coarse = coarse};
 }
 
 /// Calls `body(depths)` for each block of a panel, after filling the panel with zeros.

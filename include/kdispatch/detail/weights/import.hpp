@@ -65,14 +65,13 @@ bool any_off_middle(const PackedLayout& layout, const View<Code, 2>& zero_points
 /// `zero_points` may be null.
 template <class Code, class Scale, class ZeroPoint>
 PackedMatrix import_matrix(const View<Code, 2>& codes, const View<Scale, 2>& scales,
-                           const View<ZeroPoint, 2>* zero_points, int bits, int block_size) {
+                           const View<ZeroPoint, 2>* zero_points, const QuantizeOptions& options) {
   static_assert(InputOf<Code, std::int8_t> || InputOf<Code, std::uint8_t>,
                 "kdispatch: codes must be int8_t or uint8_t, one for each weight");
   static_assert(FloatOrHalf<Scale>, "kdispatch: scales must be float, bfloat16 or float16");
   static_assert(InputOf<ZeroPoint, std::remove_const_t<Code>>,
                 "kdispatch: zero points must have the codes' type");
-  PackedLayout layout =
-      quantized_layout(import_op, codes.extent(0), codes.extent(1), bits, block_size);
+  PackedLayout layout = quantized_layout(import_op, codes.extent(0), codes.extent(1), options);
   const Indices<2> blocks{ceil_div(layout.k, layout.block), layout.n};
   check_extents(import_op, "scales", scales, blocks);
   if (zero_points != nullptr) check_extents(import_op, "zero_points", *zero_points, blocks);

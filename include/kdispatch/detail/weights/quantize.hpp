@@ -29,13 +29,14 @@ template <class T>
 }
 
 template <class T>
-PackedMatrix quantize_matrix(const Context& call, const View<const T, 2>& weights, int bits,
-                             int block_size, ElementType scale_type = ElementType::BF16) {
+PackedMatrix quantize_matrix(const Context& call, const View<const T, 2>& weights,
+                             const QuantizeOptions& options,
+                             ElementType scale_type = ElementType::BF16) {
   static_assert(FloatOrHalf<T>, "kdispatch: quantize_weights takes float, bfloat16 or float16");
   static_assert(std::endian::native == std::endian::little || sizeof(T) == 0,
                 "kdispatch: quantized weights need a little-endian machine");
   PackedLayout layout =
-      quantized_layout("quantize_weights", weights.extent(0), weights.extent(1), bits, block_size);
+      quantized_layout("quantize_weights", weights.extent(0), weights.extent(1), options);
   const Matrix<const T> b = matrix_of(weights);
   const Workers workers = call.workers(volume(weights.size()));
   layout.scale_type = scale_type;
@@ -59,8 +60,8 @@ PackedMatrix quantize_matrix(const Context& call, const View<const T, 2>& weight
           std::byte* const panel = memory.get() + index * layout.panel_bytes();
           PerColumn<float> scales{};
           if (!kernel({b.from(depths.begin, cols.begin), depths.size(), cols.size(),
-                       round_up(depths.size(), layout.run()), bits, scratch[worker], scales.data(),
-                       panel + layout.group_at(depths.begin)}))
+                       round_up(depths.size(), layout.run()), options.bits, scratch[worker],
+                       scales.data(), panel + layout.group_at(depths.begin)}))
             return finite.store(false);
           if (!std::all_of(scales.begin(), scales.end(), is_bfloat16)) needs_f32.store(true);
           write_scales(layout, scales, panel + layout.header_at(depths.begin));

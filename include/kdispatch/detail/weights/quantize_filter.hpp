@@ -44,8 +44,8 @@ QuantizedFilter quantize_filter(const Context& call, const View<const T, 4>& wei
       }
     }
   }
-  return {shape, quantize_matrix<T>(call, view(ordered.get(), {layout.n, layout.k}).transposed(), 8,
-                                    static_cast<int>(layout.block), layout.scale_type)};
+  return {shape, quantize_matrix<T>(call, view(ordered.get(), {layout.n, layout.k}).transposed(),
+                                    {8, static_cast<int>(layout.block)}, layout.scale_type)};
 }
 
 /// The floats that `decode_filter` needs for so many output channels, wherever they start.

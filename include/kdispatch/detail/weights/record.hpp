@@ -33,11 +33,13 @@ enum class RecordKind : Index {
   Conv,
   Joined,
   QuantizedConv,
-  ConvTranspose
+  ConvTranspose,
+  CoarseQuantized
 };
 
 /// The first format that is saved as that kind.
 inline std::optional<ElementType> type_saved_as(RecordKind kind) {
+  if (kind == RecordKind::CoarseQuantized) return ElementType::Q8;
   for (std::size_t row = 0; row < formats.size(); ++row) {
     if (RecordKind{formats[row].saved_kind} == kind) return static_cast<ElementType>(row);
   }
@@ -46,7 +48,7 @@ inline std::optional<ElementType> type_saved_as(RecordKind kind) {
 
 /// A record has the first version that knows its kind, so that older releases open what they can.
 constexpr std::uint64_t version_for(RecordKind kind) {
-  if (kind == RecordKind::QuantizedConv || kind == RecordKind::ConvTranspose) return 3;
+  if (kind >= RecordKind::QuantizedConv && kind <= RecordKind::CoarseQuantized) return 3;
   return kind <= RecordKind::Conv ? 1 : 2;
 }
 
@@ -57,7 +59,8 @@ inline const char* class_of(RecordKind kind) {
     case RecordKind::BF16: return "PackedWeights<bfloat16>";
     case RecordKind::F16: return "PackedWeights<float16>";
     case RecordKind::I8: return "PackedWeights<int8_t>";
-    case RecordKind::Quantized: return "QuantizedWeights";
+    case RecordKind::Quantized:
+    case RecordKind::CoarseQuantized: return "QuantizedWeights";
     case RecordKind::Conv: return "PackedConvWeights";
     case RecordKind::Joined: return "Weights";
     case RecordKind::QuantizedConv: return "QuantizedConvWeights";
@@ -191,7 +194,8 @@ Record open_record(const Bytes& bytes, const Owner& owner) {
 template <class Bytes, class Owner>
 Record open_record(const Bytes& bytes, const Owner& owner, RecordKind kind) {
   Record record = open_record(bytes, owner);
-  if (const RecordKind found = record.description.kind; found != kind)
+  const RecordKind found = record.description.kind;
+  if ((found == RecordKind::CoarseQuantized ? RecordKind::Quantized : found) != kind)
     fail("load_weights: the bytes hold ", class_of(found), ", expected ", class_of(kind));
   return record;
 }

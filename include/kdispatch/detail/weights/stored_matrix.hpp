@@ -23,6 +23,7 @@ inline PanelLayout matrix_panels(const PackedLayout& layout) {
 inline Description describe(const PackedLayout& layout) {
   Description description{record_kind(layout.type), layout.k, layout.n, layout.width};
   if (has_element<std::byte>(layout.type)) {
+    if (layout.coarse) description.kind = RecordKind::CoarseQuantized;
     description.bits = bits_of(layout.type);
     description.block = layout.block;
     description.scale_kind = record_kind(layout.scale_type);
@@ -68,6 +69,8 @@ PackedMatrix load_matrix(const Record& record) {
       if (found.scale_kind == record_kind(half)) layout.scale_type = half;
     }
     layout.has_zero_points = found.has_zero_points != 0;
+    layout.coarse =
+        found.kind == RecordKind::CoarseQuantized && can_be_coarse(found.bits, found.block);
   }
   record.require_match(describe(layout), layout.bytes());
 

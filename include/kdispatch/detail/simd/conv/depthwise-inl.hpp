@@ -10,8 +10,8 @@ HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 template <class T>
-void convolve_channelwise(const GatherBlock<T>& block, bool prefetches) {
-  run_tiles<PixelLoop<true>, T>(ChannelwiseBlock<T>{block, prefetches});
+void convolve_channelwise(const GatherBlock<T>& block) {
+  run_tiles<PixelLoop<true>, T>(block);
   activate_pixels(block);
 }
 

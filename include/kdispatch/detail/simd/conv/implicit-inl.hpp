@@ -10,21 +10,26 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-template <class T>
-struct ChannelwiseBlock : GatherBlock<T> {
-  bool prefetches = false;
-};
-
 /// A tile's pixels are read a cache line of each at a time, which the hardware prefetcher cannot
 /// follow. So each tile asks for as much as it uses, further on and in the order of memory.
 template <class T>
-HWY_INLINE void prefetch_pixels(const ChannelwiseBlock<T>& block, Pixel first, Index col,
-                                Index span) {
-  if (!block.prefetches || block.segment_count == 0) return;
+HWY_INLINE void prefetch_pixels(const GatherBlock<T>& block, Pixel first, Index col, Index span) {
+  if (!block.prefetches_pixels || block.segment_count == 0) return;
   const Index ahead = 1024 + col * tile_rows;
   prefetch_run(block.x + first.in + block.segments[block.segment_count - 1].in + ahead,
                tile_rows * span);
   prefetch_run(block.y + first.out + ahead, tile_rows * span);
+}
+
+/// The same for a shallow filter on a large image. Each tile of a row of them asks for its share of
+/// what the next row of tiles will read.
+template <int Rows, class T>
+HWY_INLINE void prefetch_inputs(const GatherBlock<T>& block, const Pixel* next, Index col,
+                                Index span) {
+  if (block.segment_count == 0) return;
+  const Segment& last = block.segments[block.segment_count - 1];
+  const Index share = ceil_div(last.depth, block.cols);
+  KDISPATCH_FOR_ROWS prefetch_run(block.x + next[r].in + last.in + col * share, span * share);
 }
 
 /// The pixels of a tile. With `Clamps`, those past `last` repeat it.
@@ -60,8 +65,8 @@ template <bool Channelwise>
 struct PixelLoop {
   static constexpr bool has_all_heights = !Channelwise;
 
-  template <int Rows, int Vectors, bool Edge, class T, template <class> class AnyBlock>
-  static HWY_INLINE void run(const AnyBlock<T>& block, Range rows, Range cols) {
+  template <int Rows, int Vectors, bool Edge, class T>
+  static HWY_INLINE void run(const GatherBlock<T>& block, Range rows, Range cols) {
     if constexpr (!Channelwise && !Edge && may_prefetch(Rows, Vectors)) {
       const bool prefetches = block.next.panels != nullptr && block.depth > 0;
       const Index next_step =
@@ -85,9 +90,8 @@ struct PixelLoop {
   }
 
   /// Each step of K prefetches `next_step` bytes of the next weights.
-  template <TileLoop Loop, int Rows, int Vectors, bool Edge, class T,
-            template <class> class AnyBlock>
-  static HWY_NOINLINE void run_with(const AnyBlock<T>& block, Range rows, Range cols,
+  template <TileLoop Loop, int Rows, int Vectors, bool Edge, class T>
+  static HWY_NOINLINE void run_with(const GatherBlock<T>& block, Range rows, Range cols,
                                     Index next_step) {
     constexpr Index span = Vectors * lanes<T>;
     constexpr Index period = Loop == TileLoop::Unrolled ? unrolled_steps : 1;
@@ -106,6 +110,10 @@ struct PixelLoop {
         const Segment* const end = block.segments + block.segment_count;
         if constexpr (Channelwise && Rows == tile_rows)
           prefetch_pixels(block, places.pixel(0), col, span);
+        if constexpr (!Channelwise && !Edge && Rows == tile_rows) {
+          if (block.prefetches_pixels && row + 2 * Index{Rows} <= rows.end)
+            prefetch_inputs<Rows>(block, places.first + Rows, col, span);
+        }
         for (const Segment* segment = block.segments; segment != end; ++segment) {
           const Panels<T> b{block.b.data + b_at + segment->k * block.b.row, block.b.row,
                             block.b.panel};

@@ -30,79 +30,154 @@ HWY_INLINE Vec<T> picked(const T* window, const std::int32_t* places) {
   return result;
 }
 
-/// `Blends` is whether an output has two inputs along each axis.
+// Two ways to resize an input row, a vector at a time. Each calls `store(span, at, value)`, for a
+// span that counts from `at`. `Blends` is whether an output has two inputs along each axis.
+
+template <class T, bool Blends>
+struct ByPixels {
+  static constexpr bool has_short_rows = false;
+
+  template <class Store>
+  HWY_INLINE void operator()(const T* x, const Store& store) const {
+    Index at = 0;
+    for (const Sample sample : cols) {
+      const T* const first = x + sample.first * step;
+      const T* const second = x + sample.second * step;
+      const Vec<T> weight = splat(sample.weight);
+      for_each_chained<T>(channels, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
+        const Vec<T> value = span.load(first);
+        store(span, at, Blends ? blended<T>(value, span.load(second), weight) : value);
+      });
+      at += channels;
+    }
+  }
+
+  std::span<const Sample> cols;
+  Index channels;
+  Index step;
+};
+
+template <class T, bool Blends, int Vectors>
+struct ByWindows {
+  /// Two of them, written together, are no stream that the hardware would prefetch.
+  static constexpr bool has_short_rows = true;
+
+  template <class Store>
+  HWY_INLINE void operator()(const T* x, const Store& store) const {
+    const Index* start = table.starts;
+    const auto value_at = [&](Index at) KDISPATCH_LAMBDA {
+      const T* const window = x + *start++;
+      const Vec<T> value = picked<Vectors>(window, table.places[0] + at);
+      if constexpr (!Blends) return value;
+      return blended<T>(value, picked<Vectors>(window, table.places[1] + at),
+                        hn::LoadU(Tag<T>(), table.weights + at));
+    };
+    Index at = 0;
+    for (; at + lanes<T> <= count; at += lanes<T>) store(WholeSpan<T>{0}, at, value_at(at));
+    if (at == count) return;
+    // An edge has its lanes in an order of its own.
+    const EdgeSpan<T> edge{0, count - at};
+    std::array<T, lanes<T>> last;
+    hn::StoreU(value_at(at), Tag<T>(), last.data());
+    store(edge, at, edge.load(last.data()));
+  }
+
+  LineTable<T> table;
+  Index count;
+};
+
 template <class T, bool Blends>
 class Resizer {
  public:
   HWY_INLINE explicit Resizer(const ResizeBlock<T>& block)
-      : block_(block), count_(std::ssize(block.cols) * block.channels) {}
+      : block_(block),
+        count_(std::ssize(block.cols) * block.channels),
+        ahead_(round_up(ceil_div(256, count_), Blends ? 1 : 2) * block.y.row) {}
 
   HWY_INLINE void run() {
-    // Pixels with gaps between them are written one by one.
-    const Index run = block_.y.col == block_.channels ? count_ : block_.channels;
-    const Index step = block_.y.col;
-    T* row = block_.y.data;
-    for (const Sample& sample : block_.rows) {
-      const T* const first = line(sample.first);
-      const T* const second = Blends ? line(sample.second) : first;
-      const Vec<T> weight = splat(sample.weight);
-      T* to = row;
-      for (Index at = 0; at < count_; at += run, to += step) {
-        for_each_chained<T>(run, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
-          const Vec<T> value = span.load(first + at);
-          span.store(Blends ? blended<T>(value, span.load(second + at), weight) : value, to);
-        });
-      }
-      row += block_.y.row;
+    Index row = 0;
+    if constexpr (!Blends) {
+      if (block_.y.col == block_.channels)
+        with_picker([&](auto pick) KDISPATCH_LAMBDA { row = pick_rows(pick); });
     }
+    for (; row < std::ssize(block_.rows); ++row)
+      write_from_lines(block_.rows[row], block_.y.data + row * block_.y.row);
   }
 
  private:
+  template <class Body>
+  HWY_INLINE void with_picker(const Body& body) const {
+    const LineTable<T>* const table = block_.table;
+    if (table == nullptr)
+      return body(ByPixels<T, Blends>{block_.cols, block_.channels, block_.x.col});
+    if (table->window_vectors == 1) return body(ByWindows<T, Blends, 1>{*table, count_});
+    if (table->window_vectors == 2) return body(ByWindows<T, Blends, 2>{*table, count_});
+    body(ByWindows<T, Blends, most_window_vectors>{*table, count_});
+  }
+
+  /// The input rows, from the top, that a picker may read.
+  HWY_INLINE Index picked_rows() const {
+    return block_.table != nullptr ? block_.table->window_rows : max_index;
+  }
+
+  /// Nearest needs no line, and writes two rows of one source together. Returns the rows done.
+  template <class Picker>
+  HWY_NOINLINE Index pick_rows(Picker pick) const {
+    const Image<const T> x = block_.x;
+    const std::span<const Sample> rows = block_.rows;
+    const Index stride = block_.y.row;
+    const Index ahead = ahead_;
+    const Index end = picked_rows();
+    T* y = block_.y.data;
+    Index row = 0;
+    for (; row < std::ssize(rows) && rows[row].first < end; ++row, y += stride) {
+      T* const twin = y;
+      if (row + 1 < std::ssize(rows) && rows[row + 1].first == rows[row].first) ++row, y += stride;
+      pick(x.data + rows[row].first * x.row,
+           [&](auto span, Index at, Vec<T> value) KDISPATCH_LAMBDA {
+             if constexpr (Picker::has_short_rows) __builtin_prefetch(twin + ahead + 2 * at);
+             span.store(value, twin + at);
+             span.store(value, y + at);
+           });
+    }
+    return row;
+  }
+
+  HWY_INLINE void write_from_lines(Sample row, T* y) {
+    const T* const first = line(row.first);
+    const T* const second = Blends ? line(row.second) : first;
+    const Vec<T> weight = splat(row.weight);
+    const Index ahead = ahead_;
+    // Pixels with gaps between them are written one by one.
+    const Index step = block_.y.col;
+    const Index run = step == block_.channels ? count_ : block_.channels;
+    for (Index at = 0, count = count_; at < count; at += run, y += step) {
+      for_each_chained<T>(run, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
+        if (chain * lanes<T> * sizeof(T) % cache_line == 0)
+          __builtin_prefetch(y + ahead + span.offset);
+        const Vec<T> value = span.load(first + at);
+        span.store(Blends ? blended<T>(value, span.load(second + at), weight) : value, y);
+      });
+    }
+  }
+
   /// The rows come in order, so the earlier of the two lines is no longer needed.
   HWY_INLINE const T* line(Index row) {
     if (held_[0] == row) return block_.lines[0];
     if (held_[1] == row) return block_.lines[1];
     const std::size_t place = Blends && held_[1] < held_[0] ? 1 : 0;
     held_[place] = row;
-    fill(block_.x.data + row * block_.x.row, row, block_.lines[place]);
+    fill(row, block_.lines[place]);
     return block_.lines[place];
   }
 
-  HWY_NOINLINE void fill(const T* x, Index row, T* line) const {
-    if (block_.table == nullptr) return fill_by_pixels(x, line);
-    const LineTable<T>& table = *block_.table;
-    if (row >= table.window_rows) return fill_by_elements(x, table, line);
-    if (table.window_vectors == 1) return fill_by_windows<1>(x, table, line);
-    if (table.window_vectors == 2) return fill_by_windows<2>(x, table, line);
-    fill_by_windows<most_window_vectors>(x, table, line);
-  }
-
-  HWY_INLINE void fill_by_pixels(const T* x, T* line) const {
-    const Index channels = block_.channels;
-    const Index step = block_.x.col;
-    for (const Sample sample : block_.cols) {
-      const T* const first = x + sample.first * step;
-      const T* const second = x + sample.second * step;
-      const Vec<T> weight = splat(sample.weight);
-      for_each_chained<T>(channels, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
-        const Vec<T> value = span.load(first);
-        span.store(Blends ? blended<T>(value, span.load(second), weight) : value, line);
-      });
-      line += channels;
-    }
-  }
-
-  template <int Vectors>
-  HWY_INLINE void fill_by_windows(const T* x, LineTable<T> table, T* line) const {
-    for (Index at = 0, count = count_; at < count; at += lanes<T>) {
-      const T* const window = x + *table.starts++;
-      Vec<T> value = picked<Vectors>(window, table.places[0] + at);
-      if constexpr (Blends) {
-        value = blended<T>(value, picked<Vectors>(window, table.places[1] + at),
-                           hn::LoadU(Tag<T>(), table.weights + at));
-      }
-      hn::StoreU(value, Tag<T>(), line + at);
-    }
+  HWY_NOINLINE void fill(Index row, T* line) const {
+    const T* const x = block_.x.data + row * block_.x.row;
+    if (row >= picked_rows()) return fill_by_elements(x, *block_.table, line);
+    with_picker([&](auto pick) KDISPATCH_LAMBDA {
+      pick(x, [&](auto span, Index at, Vec<T> value)
+                  KDISPATCH_LAMBDA { span.store(value, line + at); });
+    });
   }
 
   HWY_INLINE void fill_by_elements(const T* x, LineTable<T> table, T* line) const {
@@ -119,6 +194,7 @@ class Resizer {
 
   const ResizeBlock<T>& block_;
   Index count_;
+  Index ahead_;  ///< of the prefetches: to the same columns, at least 1 KB of output later
   std::array<Index, 2> held_{-1, -1};
 };
 

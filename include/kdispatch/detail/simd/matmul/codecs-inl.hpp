@@ -191,12 +191,13 @@ auto with_integer_codec(const Body& body) {
   return body(IntegerCodec<Bits, Scaled, false>{});
 }
 
-/// For an A of 7 bits, whose pairs of products cannot saturate.
+/// For an A whose pairs of products cannot saturate: one of 7 bits, or one that was rounded for it.
 template <class Wide>
 struct SmallIntegerCodec : Wide {
   using V = typename Wide::V;
   using Element = std::int8_t;
   static constexpr int parts = 1;
+  static constexpr bool small_pairs = true;
 
   static HWY_INLINE V decode(const std::byte* group, Index col, int /*part*/, NoOrigin /*none*/) {
     return load_words<std::int32_t>(group, col);

@@ -96,8 +96,9 @@ LowpKernels lowp_table_for([[maybe_unused]] LhsForm lhs) {
       if (lhs == LhsForm::Real) return lowp_table<ExactCodec<format.bits>>();
     }
     using Plain = IntegerCodec<format.bits, scaled, false>;
-    if constexpr (!scaled && Plain::widens) {
-      if (lhs == LhsForm::SevenBits && !(may_have_byte_dot && extensions<target_isa>().byte_dot))
+    if constexpr (Plain::widens) {
+      if (lhs == (scaled ? LhsForm::Coarse : LhsForm::SevenBits) &&
+          !(may_have_byte_dot && extensions<target_isa>().byte_dot))
         return lowp_table<SmallIntegerCodec<Plain>>();
     }
     return with_integer_codec<format.bits, scaled>(

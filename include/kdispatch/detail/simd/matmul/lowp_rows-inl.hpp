@@ -13,10 +13,11 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 /// Calls `body(from, at)` for each piece of `step` elements, and for the rest padded with `filler`.
 template <class T, class Body>
 HWY_INLINE void for_each_padded(const T* row, Index count, Index step, T filler, const Body& body) {
-  std::array<T, longest_run> rest;
+  std::array<T, longest_coarse_run> rest;
   for (Index at = 0; at < count; at += step) {
     const bool whole = at + step <= count;
-    if (!whole) std::fill(std::copy(row + at, row + count, rest.begin()), rest.end(), filler);
+    if (!whole)
+      std::fill(std::copy(row + at, row + count, rest.begin()), rest.begin() + step, filler);
     body(whole ? row + at : rest.data(), at);
   }
 }
@@ -46,12 +47,27 @@ HWY_INLINE Vec<std::int32_t> round_run(const T* from, Index count, Vec<T> factor
   return sum;
 }
 
+/// What gets the code 127. With `small_pairs`, the codes of two neighbours add up to 128 at most.
+template <class Codec, class T>
+HWY_INLINE T range_of_run(const T* a, Index count) {
+  if constexpr (requires { Codec::small_pairs; }) {
+    auto sizes = magnitude_bits(splat(least_quantized_range));
+    for (Index at = 0; at < count; at += lanes<T>) {
+      const Vec<T> values = hn::LoadU(Tag<T>(), a + at);
+      const Vec<T> pairs = hn::Add(values, hn::Reverse2(Tag<T>(), values));
+      sizes = hn::Max(sizes, hn::Max(magnitude_bits(values), magnitude_bits(pairs)));
+    }
+    return std::bit_cast<T>(max_of(sizes));
+  }
+  return largest_magnitude(a, count, least_quantized_range);
+}
+
 /// A run that holds NaN or an infinity gets a scale of NaN.
 template <class Codec, class T = float, class Code = typename Codec::Element>
 void quantize_row(const T* a, Index k, Index run, std::byte* codes, Matrix<RunSummary> summaries) {
   for_each_padded<T>(a, k, run, 0, [&](const T* from, Index first) KDISPATCH_LAMBDA {
     RunSummary& summary = *std::exchange(summaries.data, summaries.data + summaries.col);
-    const T largest = largest_magnitude(from, run, least_quantized_range);
+    const T largest = range_of_run<Codec>(from, run);
     if (!std::isfinite(largest)) {
       std::memset(codes + first * sizeof(Code), 0, run * sizeof(Code));
       summary = {std::numeric_limits<T>::quiet_NaN(), 0, 0};
