@@ -13,7 +13,7 @@ def _case(
     return Case(name, family, {**sizes, "planar": int(planar), **fields}, flops, least_seconds=0.1)
 
 
-def transposed(x: Image, outputs: int, size: int, stride: int) -> Case:
+def transposed(x: Image, outputs: int, size: int, stride: int, planar: bool = False) -> Case:
     """The output is `stride` times as large. An image of one row stays one."""
     batch, inputs, height, width = x
     padding = (size - stride + 1) // 2
@@ -32,7 +32,7 @@ def transposed(x: Image, outputs: int, size: int, stride: int) -> Case:
         return sum(0 <= place < extent * stride for place in places)
 
     flops = 2 * batch * inputs * outputs * products(width) * (products(height) if height > 1 else 1)
-    return _case("transposed", x, False, f"to{outputs}-k{size}s{stride}", fields, flops)
+    return _case("transposed", x, planar, f"to{outputs}-k{size}s{stride}", fields, flops)
 
 
 def transposed_cases() -> list[Case]:
@@ -46,6 +46,10 @@ def transposed_cases() -> list[Case]:
             transposed((1, inputs, 1, time), inputs // 2, *window)
             for inputs, time, *window in hifi_gan
         ),
+        transposed((1, 128, 128, 128), 3, 4, 2),  # pix2pix's last layer
+        transposed((1, 256, 100, 100), 128, 2, 2, planar=True),
+        transposed((1, 256, 1, 1600), 128, 16, 8, planar=True),
+        transposed((1, 64, 1, 25600), 32, 4, 2, planar=True),
     ]
 
 

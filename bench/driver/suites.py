@@ -62,7 +62,7 @@ def against_weights(
 
 
 # Each mix of types: the activations', the weights', and the bits of a weight. u7 is u8 below 128,
-# and activations in q8 are f32 ones that the call quantizes.
+# and activations in q8 or coarse are f32 ones that the call quantizes.
 MIXES = {
     "f32": ("f32", "f32", 32),
     "bf16": ("bf16", "bf16", 16),
@@ -72,6 +72,7 @@ MIXES = {
     "u8.s8": ("u8", "s8", 8),
     "f32.q8": ("f32", "q8", 8),
     "q8.q8": ("q8", "q8", 8),
+    "coarse.q8": ("coarse", "q8", 8),
     "f32.q4": ("f32", "q4", 4),
     "q8.q4": ("q8", "q4", 4),
 }

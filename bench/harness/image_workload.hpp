@@ -72,7 +72,7 @@ class ImageWorkload : public Workload {
   virtual double expected(const Place& at) const = 0;
 };
 
-// With a bias. An image of one row has a filter of one row. Either layout is allowed.
+// With a bias. An image of one row has a filter of one row.
 struct TransposedWorkload final : ImageWorkload {
   explicit TransposedWorkload(const Case& spec)
       : ImageWorkload(spec, spec.integer("outputs"), spec.integer("out_height"),

@@ -50,10 +50,12 @@ void run_typed(const Case& spec) {
 void run_quantized(const Case& spec, int bits) {
   PrecisionWorkload<float, float> w(spec);
   const Buffer<float> b = w.make_b<float>();
-  const kd::QuantizedWeights quantized = kd::quantize_weights(matrix_of(w, b), {.bits = bits});
+  const bool coarse = spec.text("activations") == "coarse";
+  const kd::QuantizedWeights quantized =
+      kd::quantize_weights(matrix_of(w, b), {bits, coarse ? 128 : 32, coarse});
   measure_matmul(
       spec, w, copies_of(spec, quantized, w.copies()),
-      kd::QuantizedMatmulOptions{.quantize_activations = spec.text("activations") == "q8"});
+      kd::QuantizedMatmulOptions{.quantize_activations = spec.text("activations") != "f32"});
 }
 
 void run(const Case& spec) {

@@ -85,7 +85,7 @@ void run(const Case& spec) {
   with_image_workload(spec, [&]<class W>(W& w) {
     measure_layout(spec, w);
     if (w.try_vector_blocks()) measure_layout(spec, w);
-    if constexpr (std::same_as<W, TransposedWorkload>) {
+    if (std::same_as<W, TransposedWorkload> && !w.planar) {
       w.use_planes();
       measure_layout(spec, w);
     }

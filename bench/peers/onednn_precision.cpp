@@ -126,7 +126,8 @@ void measure_plan(const Case& spec, Device& device, const Plan& plan, const std:
 
 void run(const Case& spec) {
   const std::string& weights = spec.text("weights");
-  if (!spec.flag("packed") || weights == "f32" || spec.text("activations") == "q8") return;
+  if (!spec.flag("packed") || weights == "f32") return;
+  if (spec.text("activations") == "q8" || spec.text("activations") == "coarse") return;
   Device device;
   const Plan plan = plan_for(spec, device, any_layout);
   if (!plan) return;

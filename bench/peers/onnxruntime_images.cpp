@@ -7,7 +7,8 @@ namespace {
 
 Tensor tensor(const char* name, const BlockedImage& image) {
   const std::vector<Index>& e = image.extents;
-  return {name, image.values.data(), image.block == e[1] ? std::vector{e[0], e[2], e[3], e[1]} : e};
+  return {name, image.values.data(),
+          image.block == e[1] && e[1] > 1 ? std::vector{e[0], e[2], e[3], e[1]} : e};
 }
 
 Tensor tensor(const char* name, const Buffer<float>& values) {

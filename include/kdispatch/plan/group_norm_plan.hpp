@@ -66,6 +66,14 @@ constexpr void check_problem(const GroupNormProblem& problem) {
   check_groups("group_norm", "input", problem.channels, problem.groups);
 }
 
+/// Small groups share a chunk, so that their roots and divisions overlap.
+constexpr Index planar_groups_together(const GroupNormProblem& problem, Index pixels) {
+  const Index fitting = 4096 / bounded_volume(problem.channels / problem.groups, pixels);
+  Index together = std::clamp<Index>(fitting, 1, std::min<Index>(problem.groups, 32));
+  while (problem.groups % together != 0) --together;
+  return together;
+}
+
 constexpr GroupNormPlan plan_op(const Config& config, const GroupNormProblem& problem,
                                 const Machine& machine) {
   GroupNormPlan plan{simd_unless_settled(config, OpKind::GroupNorm)};
@@ -75,7 +83,7 @@ constexpr GroupNormPlan plan_op(const Config& config, const GroupNormProblem& pr
 
   GroupNormSchedule& schedule = plan.schedule;
   schedule.planar = problem.layout == ImageLayout::ChannelsFirst;
-  schedule.unit_groups = schedule.planar ? 1 : problem.groups;
+  schedule.unit_groups = schedule.planar ? planar_groups_together(problem, pixels) : problem.groups;
   schedule.units = bounded_volume(problem.batch, problem.groups / schedule.unit_groups);
   const Index channels = problem.channels / problem.groups * schedule.unit_groups;
   // A longer chunk of pixels repays adding up its sums better, but rounds more.

@@ -34,12 +34,7 @@ class ImplicitWorker {
                                        group * filter.outputs + first, cols.size());
           block.x = patch.x.data + (patch.x.data != nullptr ? local * filter.inputs : 0);
           block.b = {weights.from(group, 0, first).data, width, weights.panel};
-          if (call_.schedule.dots) {
-            matmul_kernels<T>(call_.isa).copy({block.b.data, width, 1},
-                                              {columns_, 1, filter.depth()}, filter.depth(),
-                                              cols.size());
-            block.b = {columns_, filter.depth()};
-          }
+          if (call_.schedule.dots) block.b = as_columns(patch, block);
           if (ks.begin > 0) {
             block.residual = block.y;
             block.bias = nullptr;
@@ -58,6 +53,19 @@ class ImplicitWorker {
   }
 
  private:
+  /// Transposes the weights of the patch's taps.
+  Panels<T> as_columns(const Frames& patch, const GatherBlock<T>& block) const {
+    const FilterShape& filter = call_.conv.filter;
+    for (Index tap = 0; tap < patch.rows.taps * patch.cols.taps; ++tap) {
+      const Index k =
+          patch.filter_tap(tap / patch.cols.taps, tap % patch.cols.taps) * filter.inputs;
+      matmul_kernels<T>(call_.isa).copy({block.b.data + k * block.b.row, block.b.row, 1},
+                                        {columns_ + k, 1, filter.depth()}, filter.inputs,
+                                        block.cols);
+    }
+    return {columns_, filter.depth()};
+  }
+
   void multiply(const Frames& patch, GatherBlock<T> block, Range ks) const {
     const Index inputs = call_.conv.filter.inputs;
     block.segments = segments_;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <span>
 
 #include "kdispatch/detail/images/common.hpp"
 #include "kdispatch/detail/kernels/rows.hpp"
@@ -29,7 +30,7 @@ class Normaliser {
         shifts_(carver.take<T>(stride_)),
         totals_(carver.take<double>(schedule.planar ? 0 : 2 * stride_)),
         channel_sums_(carver.take<T>(schedule.planar ? 0 : 2 * stride_ * schedule.pixel_chunks)),
-        chunk_sums_(carver.take<Moments>(schedule.planar ? chunks() : 0)),
+        chunk_sums_(carver.take<Moments>(schedule.planar ? chunks() * schedule.unit_groups : 0)),
         stage_(carver.take<T>(is_staged() ? schedule.chunk_channels * schedule.chunk_pixels : 0)) {}
 
   Index chunks() const { return schedule_.channel_chunks * schedule_.pixel_chunks; }
@@ -108,9 +109,20 @@ class Normaliser {
             norm_.activation};
   }
 
+  /// Either a group has several chunks, or a chunk has several groups.
+  void sum_planes(NormBlock<T> block, Moments* sums) const {
+    block.rows /= schedule_.unit_groups;
+    for (Index group = 0; group < schedule_.unit_groups; ++group) {
+      NormBlock<T> own = block;
+      own.x = block.x.from(group * block.rows, 0);
+      own.pivots += group * block.rows;
+      sums[group] = kernels_.sum_planes(own);
+    }
+  }
+
   void sum(Index index, T* stage) const {
     const Chunk chunk = chunk_at(index);
-    if (schedule_.planar) return void(chunk_sums_[index] = kernels_.sum_planes(load(chunk, stage)));
+    if (schedule_.planar) return sum_planes(load(chunk, stage), chunk_sums_ + index);
     T* const drifts =
         channel_sums_ + index % schedule_.pixel_chunks * 2 * stride_ + chunk.channels.begin;
     kernels_.sum_pixels(load(chunk, stage), drifts, drifts + stride_);
@@ -137,12 +149,14 @@ class Normaliser {
     }
   }
 
-  Moments moments_of(Range group) const {
+  Moments moments_of(Index group, Index channels) const {
     Moments total;
-    for (Index i = 0; i < (schedule_.planar ? chunks() : group.size()); ++i) {
-      total.drift += schedule_.planar ? chunk_sums_[i].drift : totals_[group.begin + i];
-      total.squares +=
-          schedule_.planar ? chunk_sums_[i].squares : totals_[stride_ + group.begin + i];
+    if (schedule_.planar) {
+      for (const Moments& chunk : std::span(chunk_sums_ + group, chunks()))
+        total = {total.drift + chunk.drift, total.squares + chunk.squares};
+    } else {
+      for (Index i = group * channels; i < (group + 1) * channels; ++i)
+        total = {total.drift + totals_[i], total.squares + totals_[stride_ + i]};
     }
     return total;
   }
@@ -153,8 +167,9 @@ class Normaliser {
     const Index size = norm_.group_channels();
     const double share = 1 / volume(size, norm_.pixels());
     Verdict verdict = Verdict::Settled;
-    for (Index first = 0; first < channels_; first += size) {
-      const Moments sums = moments_of({first, first + size});
+    for (Index group = 0; group < schedule_.unit_groups; ++group) {
+      const Index first = group * size;
+      const Moments sums = moments_of(group, size);
       if (!std::isfinite(sums.squares)) return Verdict::Extreme;
       const double drift = sums.drift * share;
       const double spread = std::max(sums.squares * share - drift * drift, 0.0) + norm_.epsilon;

@@ -33,7 +33,7 @@ HWY_NOINLINE void dot_pixels(const GatherBlock<T>& shared) {
         T value = totals[r * Cols + c];
         if (block.residual != nullptr) value += block.residual[at];
         if (block.bias != nullptr) value += block.bias[c];
-        block.y[at] = is_fused(block.activation) ? activated(value, block.activation) : value;
+        block.y[at] = block.activation.kind == Activation::Relu && value < 0 ? 0 : value;
       }
     }
   }
@@ -46,6 +46,7 @@ void convolve_by_dots(const GatherBlock<T>& block) {
   if constexpr (!is_fallback) {
     if (block.cols == 1) kernel = dot_pixels<8, 1>;
     if (block.cols == 2) kernel = dot_pixels<6, 2>;
+    if (block.cols == 3) kernel = dot_pixels<registers / 4, 3>;
   }
   kernel(block);
   activate_pixels(block);
