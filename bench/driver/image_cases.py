@@ -13,7 +13,7 @@ def _case(
     return Case(name, family, {**sizes, "planar": int(planar), **fields}, flops, least_seconds=0.1)
 
 
-def transposed(x: Image, outputs: int, size: int, stride: int, planar: bool = False) -> Case:
+def transposed(x: Image, outputs: int, size: int, stride: int, *, planar: bool = False) -> Case:
     """The output is `stride` times as large. An image of one row stays one."""
     batch, inputs, height, width = x
     padding = (size - stride + 1) // 2
@@ -43,8 +43,8 @@ def transposed_cases() -> list[Case]:
         transposed((1, 512, 16, 16), 256, 4, 2),  # as in pix2pix
         transposed((1, 256, 64, 64), 128, 3, 2),  # as in CycleGAN
         *(
-            transposed((1, inputs, 1, time), inputs // 2, *window)
-            for inputs, time, *window in hifi_gan
+            transposed((1, inputs, 1, time), inputs // 2, size, stride)
+            for inputs, time, size, stride in hifi_gan
         ),
         transposed((1, 128, 128, 128), 3, 4, 2),  # pix2pix's last layer
         transposed((1, 256, 100, 100), 128, 2, 2, planar=True),
