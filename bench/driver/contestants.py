@@ -13,7 +13,6 @@ LIBXSMM = "libxsmm"
 ONNX_RUNTIME = "onnxruntime"
 ONEDNN = "onednn"
 LLAMA = "llama.cpp"
-CTRANSLATE2 = "ctranslate2"
 WHISPER_CPP = "whisper.cpp"
 IMAGE_FAMILIES = ("transposed", "group-norm", "resize")
 
@@ -100,8 +99,9 @@ PEERS = (
         _one_program("llama_cpp", "decoder", "perplexity") | {"gguf": "ggml"},
         needs_peers=True,
     ),
-    Contestant(CTRANSLATE2, {"whisper": "ctranslate2"}, needs_peers=True),
-    Contestant(WHISPER_CPP, {"whisper": "whisper_cpp"}, needs_peers=True),
+    Contestant("ctranslate2", {"whisper": "ctranslate2"}, needs_peers=True, openmp=True),
+    Contestant("ctranslate2-mkl", {"whisper": "ctranslate2_mkl"}, needs_peers=True, openmp=True),
+    Contestant(WHISPER_CPP, {"whisper": "whisper_cpp"}, needs_peers=True, openmp=True),
 )
 BY_NAME = {contestant.name: contestant for contestant in (*KDISPATCH, *SYSTEM_PEERS, *PEERS)}
 

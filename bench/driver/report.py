@@ -3,7 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from .analysis import Row, Summary, rows_by_suite, with_groups, without_winograd, worst_dips
-from .contestants import BY_NAME, LIBXSMM, LLAMA, ONNX_RUNTIME, OURS, REPRODUCIBLE, STATIC
+from .contestants import (
+    BY_NAME,
+    LIBXSMM,
+    LLAMA,
+    ONNX_RUNTIME,
+    OURS,
+    REPRODUCIBLE,
+    STATIC,
+    WHISPER_CPP,
+)
 from .decoders import memory_table, perplexity_table, tokens_table
 from .precision import speed_table
 from .results import Results
@@ -105,7 +114,7 @@ def _findings(results: Results) -> Iterator[str]:
                         f"WARNING: {name} reached {share:.1%} of the limit on {row.case.name}, "
                         f"{thread_count(threads)}, so the limit was measured too low"
                     )
-    for name in (ONNX_RUNTIME, LLAMA):
+    for name in (ONNX_RUNTIME, LLAMA, WHISPER_CPP):
         if results.avx2 and name in results.versions:
             yield f"{name} has no switch for its instruction set, and was not capped"
     if len(results.runs) > 1:

@@ -22,6 +22,7 @@ AVX2_CAP = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "LIBXSMM_TARGET": "hsw",
     "ATEN_CPU_CAPABILITY": "avx2",
+    "CT2_FORCE_CPU_ISA": "AVX2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
 # So that a library that allocates in each call takes no page faults.

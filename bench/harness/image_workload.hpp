@@ -149,8 +149,9 @@ struct ResizeWorkload final : ImageWorkload {
     const auto place = [&](std::size_t axis) {
       const auto last = double(x.extents[axis] - 1);
       const double scale = (last + 1) / double(y.extents[axis]);
+      const Index nearest = at[axis] * x.extents[axis] / y.extents[axis];
       return bilinear ? std::clamp((double(at[axis]) + 0.5) * scale - 0.5, 0.0, last)
-                      : double(at[axis] * x.extents[axis] / y.extents[axis]);
+                      : double(nearest);
     };
     const double row = place(2), column = place(3);
     const auto along = [&](double line) {

@@ -52,7 +52,7 @@ if(EXISTS "${PEERS}/llama.cpp/include")
 endif()
 
 # Whisper's engines come as Python packages. Built from source, one does not find its libraries.
-foreach(engine IN ITEMS ctranslate2 whisper_cpp)
+foreach(engine IN ITEMS ctranslate2 ctranslate2_mkl whisper_cpp)
   file(GENERATE OUTPUT "bench/bench_${engine}" CONTENT "#!/bin/sh
 export PYTHONPATH='${PROJECT_SOURCE_DIR}/..'
 export LD_LIBRARY_PATH=\"$(echo '${PEERS}'/speech/lib/python*/site-packages)\"

@@ -1,6 +1,7 @@
 """Whisper's own engines as contestants (see harness/case.hpp), greedily and without timestamps."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -84,7 +85,11 @@ def measure(case: Case, methods: Callable[[Case, Path, Levels], Methods]) -> Non
 
 
 def main(engine: str) -> None:
-    if engine == "ctranslate2":
+    if engine == "ctranslate2_mkl":  # By itself it takes MKL only on Intel's CPUs, and never packs.
+        os.environ.update(
+            CT2_USE_MKL="1", CT2_PACKED_GEMM="1", CT2_USE_EXPERIMENTAL_PACKED_GEMM="1"
+        )
+    if engine.startswith("ctranslate2"):
         methods, name = ctranslate2_methods, version("ctranslate2")
     else:
         methods = whisper_cpp_methods

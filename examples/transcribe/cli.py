@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from examples.support.command import PRECISIONS, Parser, replies, reporting_errors
-from examples.support.model_files import read_tokenizer
 from examples.transcribe.audio import RATE, Samples, read_audio
 from examples.transcribe.model import WHISPER, Model
 from examples.transcribe.spectrogram import HOP, log_mel
@@ -40,16 +39,18 @@ def note(text: str, *, passing: bool = False) -> None:
 
 def transcribe(program: Path, samples: Samples, arguments: argparse.Namespace) -> None:
     model = Model(arguments.model)
-    rules, tokenizer = model.rules(arguments.language), read_tokenizer(model.folder)
+    rules, tokenizer = model.rules(arguments.language), model.read_tokenizer()
     if np.abs(samples).max() < SILENCE:
         note("the recording is silent")
         return
     start, seconds = time.monotonic(), len(samples) / RATE
     note(f"0:00 of {clock(seconds)}", passing=True)
-    for index, window in enumerate(windows(program, model, samples, rules, arguments.weights)):
-        if index == 0 and len(rules["languages"]) > 1:
+    languages = rules["languages"]
+    for window in windows(program, model, samples, rules, arguments.weights):
+        if window["languages"] != languages:
+            languages = window["languages"]
             codes = {token: code for code, token in model.languages.items()}
-            note(f"language: {codes[window['languages'][0]]}")
+            note(f"language: {codes[languages[0]]}")
         note("", passing=True)
         words = [token for token in window["tokens"] if token < rules["end"]]
         if text := tokenizer.decode(words).strip():

@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from tokenizers import CompiledTokenizer
+
 from examples.support.command import InputError
-from examples.support.model_files import ModelError, read_settings
+from examples.support.model_files import ModelError, read_settings, read_tokenizer
 from examples.support.sources import Source, locate
 
 SIZES = (
@@ -16,17 +18,36 @@ WHISPER = Source(
     forms=f"a folder, OWNER/MODEL or a size: {', '.join(SIZES)}",
 )
 MOST_MELS = 512
+LAST_TIMESTAMP = 1500
+
+
+def is_count(value: object, most: int = 2**31) -> bool:
+    return type(value) is int and 0 <= value <= most
+
+
+def token_of(settings: dict[str, Any], key: str) -> int:
+    value = settings[key]
+    (token,) = value if isinstance(value, list) and len(value) == 1 else (value,)
+    if not is_count(token):
+        raise TypeError(f"{key} is {value!r}, expected a token")
+    return int(token)
+
+
+def tokens_of(settings: dict[str, Any], key: str) -> list[int]:
+    return [token_of({key: token}, key) for token in settings.get(key) or []]
 
 
 class Model:
     def __init__(self, name: str) -> None:
-        is_size = name.lower() in SIZES and not Path(name).is_dir()
+        is_size = name.lower() in SIZES and not Path(name, "config.json").is_file()
         self.folder = locate(f"openai/whisper-{name.lower()}" if is_size else name, WHISPER)
         if not self.folder.is_dir():
             raise ModelError(f"{name} is not {WHISPER.forms}")
         config = read_settings(self.folder / "config.json")
         self.mels: int = config.get("num_mel_bins", 0)
-        if config.get("model_type") != "whisper" or self.mels not in range(1, MOST_MELS + 1):
+        if config.get("model_type") != "whisper" or not (
+            self.mels and is_count(self.mels, MOST_MELS)
+        ):
             raise ModelError(f"{self.folder / 'config.json'}: it is not that of a Whisper model")
         path = self.folder / "generation_config.json"
         try:
@@ -39,16 +60,27 @@ class Model:
     def _read_tokens(self, settings: dict[str, Any]) -> None:
         is_multilingual = settings.get("is_multilingual", True)
         names = settings["lang_to_id"] if is_multilingual else {}
-        self.languages: dict[str, int] = {name.strip("<|>"): token for name, token in names.items()}
+        if is_multilingual and not names:
+            raise TypeError("lang_to_id names no language")
+        self.languages = {name.strip("<|>"): token_of(names, name) for name in names}
+        limit = settings.get("max_initial_timestamp_index")
         self._rules = {
-            "start": settings["decoder_start_token_id"],
-            "task": [settings["task_to_id"]["transcribe"]] if is_multilingual else [],
-            "no_timestamps": settings["no_timestamps_token_id"],
-            "end": settings["eos_token_id"],
-            "suppressed": settings.get("suppress_tokens") or [],
-            "suppressed_first": settings.get("begin_suppress_tokens") or [],
-            "latest_start": settings.get("max_initial_timestamp_index", 50),
+            "start": token_of(settings, "decoder_start_token_id"),
+            "task": [token_of(settings["task_to_id"], "transcribe")] if is_multilingual else [],
+            "no_timestamps": token_of(settings, "no_timestamps_token_id"),
+            "end": token_of(settings, "eos_token_id"),
+            "suppressed": tokens_of(settings, "suppress_tokens"),
+            "suppressed_first": tokens_of(settings, "begin_suppress_tokens"),
+            "latest_start": limit if is_count(limit, LAST_TIMESTAMP) else LAST_TIMESTAMP,
         }
+
+    def read_tokenizer(self) -> CompiledTokenizer:
+        tokenizer = read_tokenizer(self.folder)
+        if tokenizer.encode("<|notimestamps|>", add_special_tokens=False).ids != [
+            self._rules["no_timestamps"]
+        ]:
+            raise ModelError(f"{self.folder / 'tokenizer.json'}: it is not that of this model")
+        return tokenizer
 
     def rules(self, language: str | None) -> dict[str, Any]:
         """As in rules.hpp. With no language given, any may be found."""

@@ -20,12 +20,17 @@ class Transcript {
 
   [[nodiscard]] Index frames_done() const { return done_; }
   [[nodiscard]] bool is_complete() const { return done_ >= frames_.extent(0); }
-  /// One token once a window has been heard, unless the model knows only English.
+  /// One token once speech has been heard, unless the model knows only English.
   [[nodiscard]] const Tokens& languages() const { return rules_.languages; }
 
   Tokens next_window() {
     const Index heard = std::min(whisper_.window_frames(), frames_.extent(0) - done_);
-    whisper_.listen(frames_.slice(0, done_, heard));
+    const auto window = frames_.slice(0, done_, heard);
+    if (is_silent(window)) {
+      done_ += heard;
+      return {};
+    }
+    whisper_.listen(window);
     Tokens text = decode();
     done_ += is_timed() ? drop_unfinished_phrase(text).value_or(heard) : heard;
     return text;
@@ -33,6 +38,16 @@ class Transcript {
 
  private:
   static constexpr Index frames_a_timestamp = 2;
+
+  /// All of it lies on the spectrogram's floor. Whisper would make words up, and a language.
+  static bool is_silent(kd::View<const float, 2> window) {
+    for (Index frame = 0; frame < window.extent(0); ++frame) {
+      for (Index mel = 0; mel < window.extent(1); ++mel) {
+        if (window(frame, mel) != window(0, 0)) return false;
+      }
+    }
+    return true;
+  }
 
   /// Timestamps are needed only to find where the next window starts.
   [[nodiscard]] bool is_timed() const { return frames_.extent(0) > whisper_.window_frames(); }

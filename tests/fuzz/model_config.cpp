@@ -35,7 +35,8 @@ void run(std::string_view input) {
   write_file(folder() / "bert/config.json", input);
   is_taken([&] {
     const auto weights = examples::minilm::read_weights(folder() / "bert");
-    require(std::isfinite(weights.epsilon) && weights.epsilon >= 0, "norms take the epsilon");
+    require(std::isfinite(weights.embedding_norm.epsilon) && weights.embedding_norm.epsilon >= 0,
+            "norms take the epsilon");
   });
 }
 

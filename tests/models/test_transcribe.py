@@ -33,12 +33,13 @@ def model():
 @pytest.fixture(scope="module")
 def recordings(tmp_path_factory):
     folder = tmp_path_factory.mktemp("speech")
-    paths = {name: speak(name, folder / f"{name}.wav") for name in RECORDINGS}
-    if any(
-        zlib.crc32(path.read_bytes()) != REFERENCE[name]["crc32"] for name, path in paths.items()
-    ):
+    return {name: speak(name, folder / f"{name}.wav") for name in RECORDINGS}
+
+
+def as_the_reference_heard(path):
+    if zlib.crc32(path.read_bytes()) != REFERENCE[path.stem]["crc32"]:
         pytest.skip("this espeak-ng speaks otherwise than 1.51, which the reference heard")
-    return paths
+    return read_audio(path)
 
 
 @pytest.fixture
@@ -83,7 +84,7 @@ def copy_of(model, folder, changed):
 
 @pytest.mark.parametrize("name", RECORDINGS)
 def test_spectrogram_language_and_tokens_match(program, model, recordings, name):
-    samples, expected = read_audio(recordings[name]), REFERENCE[name]
+    samples, expected = as_the_reference_heard(recordings[name]), REFERENCE[name]
     levels = log_mel(samples, model.mels).flatten()[::4001]
     np.testing.assert_allclose(levels, expected["levels"], rtol=0, atol=1e-4)
     windows = list(cli.windows(program, model, samples, model.rules(None), "f32"))
@@ -93,7 +94,7 @@ def test_spectrogram_language_and_tokens_match(program, model, recordings, name)
 
 @pytest.mark.parametrize("weights", PRECISIONS[1:])
 def test_narrow_weights_keep_most_tokens(program, model, recordings, weights):
-    samples = read_audio(recordings["window"])
+    samples = as_the_reference_heard(recordings["window"])
     (window,) = cli.windows(program, model, samples, model.rules("en"), weights)
     likeness = SequenceMatcher(None, window["tokens"], REFERENCE["window"]["tokens"]).ratio()
     assert likeness > (0.8 if weights == "int4" else 0.95)
@@ -141,6 +142,36 @@ def test_a_wav_from_a_pipe_is_whole(recordings, tmp_path):
     )
 
 
+def test_tags_and_padding_are_no_damage(recordings, tmp_path):
+    samples = read_audio(recordings["short"])
+    mp3 = save(tmp_path / "one.mp3", samples, "libmp3lame").read_bytes()
+    wav = recordings["short"].read_bytes() + b"LIST\x12\0\0\0INFOINAM\6\0\0\0caf\xe9\0\0"
+    for name, data in {
+        "padded.mp3": mp3 + bytes(5000),
+        "two.mp3": 2 * mp3,
+        "latin.wav": wav,
+    }.items():
+        (tmp_path / name).write_bytes(data)
+        assert len(read_audio(tmp_path / name)) >= len(samples), name
+
+
+def test_a_whole_file_that_declares_more_gets_a_note(recordings, tmp_path, capfd):
+    path = save(tmp_path / "copy.flac", read_audio(recordings["short"]), "flac")
+    data = bytearray(path.read_bytes())
+    data[22:26] = (60 * 44100).to_bytes(4)  # STREAMINFO's count of samples
+    path.write_bytes(data)
+    assert len(read_audio(path)) > 4 * RATE
+    assert "declares 60.0 s" in capfd.readouterr().err
+
+
+def test_silent_windows_make_no_words_and_no_language(command, recordings, tmp_path):
+    samples = np.pad(read_audio(recordings["german"]), (31 * RATE, 70 * RATE))
+    out, err = command(save(tmp_path / "pauses.wav", samples, "pcm_s16le"))
+    assert out.startswith("Guten Morgen")
+    assert out.count("\n") == 1
+    assert "language: de" in err
+
+
 def test_silence_has_no_text(command, tmp_path):
     out, err = command(save(tmp_path / "quiet.wav", np.zeros(RATE, np.float32), "pcm_s16le"))
     assert not out
@@ -148,7 +179,8 @@ def test_silence_has_no_text(command, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("suffix", "codec"), [("wav", "pcm_s16le"), ("flac", "flac"), ("mp3", "libmp3lame")]
+    ("suffix", "codec"),
+    [("wav", "pcm_s16le"), ("flac", "flac"), ("mp3", "libmp3lame"), ("mka", "flac")],
 )
 @pytest.mark.parametrize("share", [0, 0.0001, 0.5])
 def test_a_file_that_is_cut_short_is_refused(refusal, recordings, tmp_path, suffix, codec, share):
@@ -181,6 +213,10 @@ def test_a_folder_in_f16_runs(command, model, recordings, tmp_path):
     ("file", "change", "cause"),
     [
         ("config.json", {"model_type": "bert"}, "not that of a Whisper model"),
+        ("config.json", {"num_mel_bins": 80.0}, "not that of a Whisper model"),
+        ("generation_config.json", {"eos_token_id": "end"}, "eos_token_id is 'end'"),
+        ("generation_config.json", {"lang_to_id": {}}, "names no language"),
+        ("generation_config.json", {"no_timestamps_token_id": 50362}, "not that of this model"),
         ("config.json", {"d_model": 192}, "has shape [384,80,3], expected [192,80,3]"),
         ("generation_config.json", {"task_to_id": {}}, "transcribe is missing"),
         ("generation_config.json", {"suppress_tokens": [60000]}, "not in the vocabulary"),

@@ -72,7 +72,7 @@ struct Rounding {
   Index run;
   int half_steps = 1;
 
-  auto operator<=>(const Rounding&) const = default;
+  auto operator<=>(const Rounding&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 inline Rounding rounding_for(const kdispatch::QuantizeOptions& options) {

@@ -158,6 +158,16 @@ TEST_F(FromEnv, ListsMayNameUserOps) {
             (kd::OpKindSet{kd::OpKind::Add, Splat::kind}));
 }
 
+struct OwnGroupNorm : Splat {
+  static constexpr std::string_view name = "group_norm";
+};
+
+TEST_F(FromEnv, AUserOpKeepsANameThatOneOfOursHasToo) {
+  common.set("Group-Norm");
+  EXPECT_EQ(kd::Config::from_env<OwnGroupNorm>().dispatch.force_common_kinds,
+            (kd::OpKindSet{kd::OpKind::GroupNorm, Splat::kind}));
+}
+
 TEST_F(FromEnv, AnUnknownWordListsTheValidOnes) {
   const auto read = [] { kd::Config::from_env(); };
   for (const char* text : {"two", "-1", "2x", "1.5", "99999999999999999999"}) {

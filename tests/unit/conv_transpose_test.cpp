@@ -135,6 +135,12 @@ TEST(ConvTranspose, BadInputLeavesTheOutputUntouched) {
   refused(w.view(), {.stride = Index{1} << 62}, {"stride"});
   refused(w.view(), {.bias = kd::view(x.input().data(), {4})}, {"bias"});
   refused(kd::pack_conv_transpose_weights(w.view(), {.groups = 2}), {}, {"packed for 2"});
+  refused(w.view(), {.stride = 4, .padding = 6}, {"an image of 1x1 to 2x2"});
+  EXPECT_TRUE(refuses(
+      [] {
+        kd::conv_transpose2d_output_extents({1, 1, 1, 0}, {1, 1, 1, 1});
+      },
+      {"empty image of 1x0"}));
   refused(kd::PackedConvTransposeWeights{}, {}, {"conv_transpose2d"});
   EXPECT_TRUE(
       refuses([&] { kd::pack_conv_transpose_weights(w.view(), {.groups = 3}); }, {"3 groups"}));

@@ -48,6 +48,16 @@ TEST(Resize, ReproducibleBitsIgnoreThreadsAndBatch) {
   });
 }
 
+TEST(GroupNorm, IsRightWhereGammaOverTheSpreadIsNoNormalFloat) {
+  for (const auto& [size, gamma] : {std::pair{1e-12F, 1e30F}, {1e18F, 1e-26F}}) {
+    std::vector<float> x{-size, size};
+    const float beta = 0;
+    const auto image = kd::view(x, {1, 1, 1, 2});
+    kd::group_norm(image, kd::view(&gamma, {1}), kd::view(&beta, {1}), image, {.epsilon = 0});
+    EXPECT_FLOAT_EQ(x[1], gamma);
+  }
+}
+
 TEST(GroupNorm, BadInputLeavesTheOutputUntouched) {
   Random random(3);
   const Tensor<float, 4> x(random, {1, 6, 4, 4});

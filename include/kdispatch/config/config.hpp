@@ -16,7 +16,8 @@
 
 namespace kdispatch {
 
-/// Everything that steers a call. No field changes a result beyond rounding.
+/// Everything that steers a call. No field changes a result beyond rounding, which includes that of
+/// `quantize_activations`.
 struct Config {
   KernelConfig kernel{};
   KernelDispatchConfig dispatch{};

@@ -29,12 +29,12 @@ template <class... UserOps>
 OpKindSet kinds_from_env(const char* variable) {
   std::vector<std::string_view> names(op_kind_names.begin(), op_kind_names.end());
   (names.push_back(UserOps::name), ...);
-  const std::vector<OpKind> user_kinds{UserOps::kind...};
   OpKindSet kinds;
   for (const std::string_view item : list_items(environment(variable))) {
     const std::size_t place = parse_word(variable, item, names);
-    kinds.insert(place < op_kind_names.size() ? static_cast<OpKind>(place)
-                                              : user_kinds[place - op_kind_names.size()]);
+    if (place < op_kind_names.size()) kinds.insert(static_cast<OpKind>(place));
+    // A later release may take the name of a user's op, which then names both.
+    ((names[place] == UserOps::name ? void(kinds.insert(UserOps::kind)) : void()), ...);
   }
   return kinds;
 }

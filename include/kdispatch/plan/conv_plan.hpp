@@ -223,6 +223,7 @@ constexpr ConvPlan plan_op(const Config& config, const QuantizedConvProblem& pro
   const Plan settled = settled_plan(config, OpKind::Conv2d, tiled_conv_paths);
   ConvProblem conv = problem.conv;
   facts.integers = rounds_image(problem) && settled.path != Path::Common;
+  // The matmul kernel takes neither a rounded image nor a chunk of the weights.
   facts.needs_patches = facts.late_residual || is_plain_matmul(conv);
   conv.weights = facts.integers ? ConvWeightsForm::Packed : ConvWeightsForm::Raw;
   return plan_conv(config, conv, sliding_of(conv), machine, facts, settled);

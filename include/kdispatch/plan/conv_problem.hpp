@@ -173,6 +173,9 @@ constexpr void check_problem(const ConvTransposeProblem& problem) {
   }
   if (const Sliding sliding = sliding_of(problem);
       std::min(sliding.rows.output, sliding.cols.output) < 1) {
+    if (std::min(problem.conv.image.height, problem.conv.image.width) == 0)
+      fail("conv_transpose2d: x is an empty image of ", problem.conv.image,
+           ", which gives no output");
     fail("conv_transpose2d: a padding of ", problem.conv.padding,
          " leaves no output of an image of ", problem.conv.image);
   }

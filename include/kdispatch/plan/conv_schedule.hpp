@@ -19,6 +19,7 @@ struct ConvFacts : ImageFacts {
   MatmulFacts product_facts{};
   /// Whether a residual follows an activation.
   bool late_residual = false;
+  // The planner sets these two.
   /// Whether 8-bit weights meet a rounded image.
   bool integers = false;
   /// Whether only the kernels that list their pixels and taps can take it.

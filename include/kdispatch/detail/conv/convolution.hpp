@@ -61,12 +61,11 @@ struct Frames {
   }
 
   Frames channels_from(Index input, Index output) const {
-    return {images,
-            rows,
-            cols,
-            x.data != nullptr ? x.from(0, 0, 0, input) : x,
-            y.from(0, 0, 0, output),
-            residual.from(0, 0, 0, output)};
+    Frames part = *this;
+    if (x.data != nullptr) part.x = x.from(0, 0, 0, input);
+    part.y = y.from(0, 0, 0, output);
+    part.residual = residual.from(0, 0, 0, output);
+    return part;
   }
 };
 

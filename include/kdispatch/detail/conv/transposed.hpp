@@ -41,7 +41,9 @@ inline HeightWidth checked_output_padding(const ConvProblem& problem, const Indi
   if (std::min(most.height, most.width) < 1) return 0;
   if (y[2] < least.height || y[2] > most.height || y[3] < least.width || y[3] > most.width) {
     fail("conv_transpose2d: y has extents ", listed(y),
-         ", which no output_padding explains: expected an image of ", least, " to ", most);
+         ", which no output_padding explains: expected an image of ",
+         HeightWidth{std::max<Index>(least.height, 1), std::max<Index>(least.width, 1)}, " to ",
+         most);
   }
   return {y[2] - least.height, y[3] - least.width};
 }

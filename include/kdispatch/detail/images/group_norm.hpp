@@ -6,6 +6,7 @@
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"
 #include "kdispatch/group_norm_options.hpp"
+#include "kdispatch/view.hpp"
 
 namespace kdispatch::detail {
 

@@ -30,11 +30,9 @@ class Normaliser {
         shifts_(carver.take<T>(stride_)),
         totals_(carver.take<double>(schedule.planar ? 0 : 2 * stride_)),
         channel_sums_(carver.take<T>(schedule.planar ? 0 : 2 * stride_ * schedule.pixel_chunks)),
-        chunk_sums_(carver.take<Moments>(schedule.planar ? chunks() * schedule.unit_groups : 0)),
-        stage_(carver.take<T>(is_staged() ? schedule.chunk_channels * schedule.chunk_pixels : 0)) {}
+        chunk_sums_(carver.take<Moments>(schedule.planar ? chunks() * schedule.unit_groups : 0)) {}
 
   Index chunks() const { return schedule_.channel_chunks * schedule_.pixel_chunks; }
-  T* stage() const { return stage_; }
 
   /// `for_each_chunk(body)` calls `body(chunk, stage)` for each, with the stage of its worker.
   template <class ForEachChunk>
@@ -55,7 +53,7 @@ class Normaliser {
   }
 
  private:
-  /// With `Extreme`, a group's squares overflow or vanish.
+  /// With `Extreme`, a group's squares or a scale overflow or vanish.
   enum class Verdict : std::uint8_t { Settled, Again, Extreme };
 
   struct Chunk {
@@ -184,6 +182,9 @@ class Normaliser {
       const double inverse_root = 1 / std::sqrt(spread);
       for (Index i = first; i < first + size; ++i) {
         const double scale = inverse_root * norm_.gamma(0, first_ + i);
+        if (scale != 0 && (std::abs(scale) < std::numeric_limits<T>::min() ||
+                           std::abs(scale) > std::numeric_limits<T>::max() / 4))
+          return Verdict::Extreme;
         scales_[i] = static_cast<T>(scale);
         shifts_[i] = static_cast<T>(norm_.beta(0, first_ + i) - drift * scale);
       }
@@ -202,7 +203,6 @@ class Normaliser {
   double* totals_;   ///< the drift of each channel, and a stride on its squares
   T* channel_sums_;  ///< the same for each chunk of pixels
   Moments* chunk_sums_;
-  T* stage_;
   Index image_ = 0;
   Index first_ = 0;  ///< the unit's first channel
 };
@@ -211,16 +211,21 @@ template <class T>
 [[gnu::noinline]] void normalise_groups(const GroupNorm& norm, const GroupNormPlan& plan, Isa isa,
                                         Workers workers) {
   const GroupNormSchedule& schedule = plan.schedule;
-  const Scratch scratch(workers.count, [&](Carver& carver) {
+  const Scratch scratch(schedule.shares_units ? 1 : workers.count, [&](Carver& carver) {
     return Normaliser<T>(carver, norm, schedule, group_norm_kernels<T>(isa));
+  });
+  const bool staged = norm.layout == ImageLayout::Strided;
+  const Scratch stages(staged ? workers.count : 1, [&](Carver& carver) {
+    return carver.take<T>(staged ? schedule.chunk_channels * schedule.chunk_pixels : 0);
   });
   if (!schedule.shares_units) {
     return workers.for_each(plan.tasks, [&](Index task, int worker) {
       Normaliser<T> own = scratch[worker];
+      T* const stage = staged ? stages[worker] : nullptr;
       const Range units = even_part(schedule.units, plan.tasks, task);
       for (Index unit = units.begin; unit < units.end; ++unit) {
         own.run(unit, [&](const auto& body) {
-          for (Index chunk = 0; chunk < own.chunks(); ++chunk) body(chunk, own.stage());
+          for (Index chunk = 0; chunk < own.chunks(); ++chunk) body(chunk, stage);
         });
       }
     });
@@ -230,7 +235,7 @@ template <class T>
     shared.run(unit, [&](const auto& body) {
       workers.for_each(plan.tasks, [&](Index task, int worker) {
         const Range chunks = even_part(shared.chunks(), plan.tasks, task);
-        T* const stage = scratch[worker].stage();
+        T* const stage = staged ? stages[worker] : nullptr;
         for (Index chunk = chunks.begin; chunk < chunks.end; ++chunk) body(chunk, stage);
       });
     });

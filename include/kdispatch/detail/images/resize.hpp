@@ -5,6 +5,7 @@
 #include "kdispatch/detail/images/resizer.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"
+#include "kdispatch/view.hpp"
 
 namespace kdispatch::detail {
 

@@ -3,6 +3,7 @@
 #ifndef KDISPATCH_SPANS_INL
 #define KDISPATCH_SPANS_INL
 
+#include <array>
 #include <bit>
 
 #include "kdispatch/detail/base/prefetch.hpp"
@@ -39,6 +40,12 @@ struct EdgeSpan {
   template <class B>
   HWY_INLINE void store(Vec<T> vector, B* row) const {
     store_edge_as(vector, Tag<T>(), row + offset, count);
+  }
+  /// The first `count` lanes of a whole vector, in the order that an edge has them.
+  HWY_INLINE Vec<T> front_of(Vec<T> whole) const {
+    std::array<T, lanes<T>> elements;
+    hn::StoreU(whole, Tag<T>(), elements.data());
+    return load_edge(Tag<T>(), elements.data(), count);
   }
   /// For reductions: each element once, and `filler` in the other lanes.
   HWY_INLINE Vec<T> padded(Vec<T> vector, T filler) const {

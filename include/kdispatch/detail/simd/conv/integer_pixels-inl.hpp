@@ -76,13 +76,8 @@ HWY_NOINLINE void run_integer_tiles(const IntegerGatherBlock<T>& block, const Pi
         finish_span(sums, block.epilogue(), block.y, places, WholeSpan<T>{at});
         continue;
       }
-      // An edge has its lanes in an order of its own.
       const EdgeSpan<T> edge{at, block.cols - at};
-      std::array<T, lanes<T>> line;
-      for (int r = 0; r < Rows; ++r) {
-        hn::StoreU(sums[r], Tag<T>(), line.data());
-        sums[r] = load_edge(Tag<T>(), line.data(), edge.count);
-      }
+      for (int r = 0; r < Rows; ++r) sums[r] = edge.front_of(sums[r]);
       finish_span(sums, block.epilogue(), block.y, places, edge);
     }
   }

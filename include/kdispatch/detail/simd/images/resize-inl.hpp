@@ -75,11 +75,8 @@ struct ByWindows {
     Index at = 0;
     for (; at + lanes<T> <= count; at += lanes<T>) store(WholeSpan<T>{0}, at, value_at(at));
     if (at == count) return;
-    // An edge has its lanes in an order of its own.
     const EdgeSpan<T> edge{0, count - at};
-    std::array<T, lanes<T>> last;
-    hn::StoreU(value_at(at), Tag<T>(), last.data());
-    store(edge, at, edge.load(last.data()));
+    store(edge, at, edge.front_of(value_at(at)));
   }
 
   LineTable<T> table;
