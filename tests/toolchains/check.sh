@@ -106,10 +106,10 @@ check_avx512() {
   "$here/on_avx512.sh" --no-vnni "$build/tests/kdispatch_differential" 500 1000 avx512
   "${emulate[@]}" "$build/tests/kdispatch_header_only_tests" --gtest_brief=1
   "${emulate[@]}" "$build/tests/kdispatch_precision_tests" --gtest_brief=1 \
-    --gtest_filter='IntegerMatmul.*:NarrowWeights.*:HalfMatmul.*'
+    --gtest_filter='IntegerMatmul.*:NarrowWeights.*:HalfMatmul.*:Quantize.Coarse*'
   # Each of these would take minutes.
   local slow='Conv.ScratchIsBounded*:Conv.EachKernel*:Conv.ProblemsOfSeveralBlocks*:Scratch.*'
-  slow+=':AttentionBlock.OptionsInCombination:MatmulOnManyThreads.*'
+  slow+=':AttentionBlock.OptionsInCombination:MatmulOnManyThreads.*:ConvTranspose.LayersOf*'
   slow+=':Conv.DepthwiseWindows*:ConvFromMemory.*:MatmulBeyondTheCaches.*'
   slow+=':ServingLatent.VMayBeTheStartOfK:ExtremeAttention.ScoresMayOverflow*'
   # Bochs 2.7 rounds a tie to float16 away from zero.
