@@ -99,8 +99,8 @@ PEERS = (
         _one_program("llama_cpp", "decoder", "perplexity") | {"gguf": "ggml"},
         needs_peers=True,
     ),
-    Contestant("ctranslate2", {"whisper": "ctranslate2"}, needs_peers=True, openmp=True),
-    Contestant("ctranslate2-mkl", {"whisper": "ctranslate2_mkl"}, needs_peers=True, openmp=True),
+    Contestant("ctranslate2", {"whisper": "ctranslate2"}, needs_peers=True),
+    Contestant("ctranslate2-mkl", {"whisper": "ctranslate2_mkl"}, needs_peers=True),
     Contestant(WHISPER_CPP, {"whisper": "whisper_cpp"}, needs_peers=True, openmp=True),
 )
 BY_NAME = {contestant.name: contestant for contestant in (*KDISPATCH, *SYSTEM_PEERS, *PEERS)}

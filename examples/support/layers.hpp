@@ -3,6 +3,7 @@
 
 #include <kdispatch/kdispatch.hpp>
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <initializer_list>
@@ -53,16 +54,21 @@ class LayerReader {
               const kd::Config& config)
       : files_(folder),
         epsilon_(epsilon),
-        quantized_(is_quantized(precision)),
+        precision_(precision),
         pack_(precision, config, {.block = 128, .coarse_activations = true}) {}
 
   std::vector<float> tensor(const std::string& name, const Safetensors::Shape& shape) {
     return files_.read(name, shape);
   }
 
-  kd::Weights matrix(const std::string& name, std::int64_t inputs, std::int64_t outputs) {
-    const std::vector<float> rows = tensor(name, {outputs, inputs});
-    return pack_(kd::view(rows, {outputs, inputs}));
+  /// An embedding that is the output layer too, so that each token reads all of it. In a file of
+  /// f32 it may hold only values of f16, as Whisper's does; then half the bytes lose nothing.
+  kd::Weights vocabulary(const std::string& name, std::int64_t width, std::int64_t words) {
+    const std::vector<float> values = tensor(name, {words, width});
+    const auto rows = kd::view(values, {words, width});
+    const auto is_half = [](float value) { return float{kd::float16(value)} == value; };
+    const bool narrows = precision_ == Precision::F32 && std::ranges::all_of(values, is_half);
+    return narrows ? pack_.as<kd::float16>(rows) : pack_(rows);
   }
 
   /// Joins the parts, which share an input, into one layer with all their outputs.
@@ -77,7 +83,7 @@ class LayerReader {
       bias.insert(bias.end(), more_bias.begin(), more_bias.end());
     }
     kd::Weights weights = pack_(kd::view(std::as_const(rows), {bias.size(), inputs}));
-    return {std::move(weights), std::move(bias), quantized_};
+    return {std::move(weights), std::move(bias), is_quantized(precision_)};
   }
 
   Linear linear(const std::string& name, std::int64_t inputs, std::int64_t outputs) {
@@ -91,7 +97,7 @@ class LayerReader {
  private:
   Checkpoint files_;
   float epsilon_;
-  bool quantized_;
+  Precision precision_;
   Packer pack_;
 };
 

@@ -37,8 +37,8 @@ class Packer {
   kd::Weights operator()(const Rows& rows) const {
     const auto matrix = rows.transposed();
     switch (precision_) {
-      case Precision::Bf16: return pack_as<kd::bfloat16>(rows);
-      case Precision::F16: return pack_as<kd::float16>(rows);
+      case Precision::Bf16: return as<kd::bfloat16>(rows);
+      case Precision::F16: return as<kd::float16>(rows);
       case Precision::Int8: return kd::quantize_weights(dispatcher_, matrix, int8_);
       case Precision::Int4: return kd::quantize_weights(dispatcher_, matrix, {.bits = 4});
       case Precision::F32: break;
@@ -46,15 +46,15 @@ class Packer {
     return kd::pack_weights(dispatcher_, matrix);
   }
 
- private:
   template <class Half>
-  [[nodiscard]] kd::Weights pack_as(const Rows& rows) const {
+  [[nodiscard]] kd::Weights as(const Rows& rows) const {
     std::vector<Half> halves(rows.size());
     const auto narrow = kd::view(halves.data(), rows.extents());
     kd::convert(dispatcher_, rows, narrow);
     return kd::pack_weights(dispatcher_, narrow.transposed());
   }
 
+ private:
   Precision precision_;
   kd::RuntimeDispatcher dispatcher_;
   kd::QuantizeOptions int8_;

@@ -135,7 +135,7 @@ inline Weights read_weights(const std::filesystem::path& folder, Precision preci
   model.encoder_norm = read.norm(encoder + "layer_norm", width);
 
   const std::string decoder = "model.decoder.";
-  model.words = read.matrix(decoder + "embed_tokens.weight", width, model.vocabulary);
+  model.words = read.vocabulary(decoder + "embed_tokens.weight", width, model.vocabulary);
   model.text_places =
       read.tensor(decoder + "embed_positions.weight", {model.text_positions, width});
   for (Index index = 0; index < config.size("decoder_layers"); ++index) {
