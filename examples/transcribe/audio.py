@@ -113,7 +113,7 @@ def read_audio(path: Path) -> Samples:
     if not np.isfinite(samples).all():
         raise InputError(f"{path}: it is damaged: some samples are not finite")
     if decoded.has_hole:
-        print(f"{path} has {decoded.bad_packets} packets that are no sound", file=sys.stderr)
+        print(f"{path}: packets skipped as no sound: {decoded.bad_packets}", file=sys.stderr)
     if decoded.is_short:
         print(f"{path} declares {decoded.declared:.1f} s, and holds {seconds:.1f}", file=sys.stderr)
     return samples

@@ -45,9 +45,8 @@ class Model:
             raise ModelError(f"{name} is not {WHISPER.forms}")
         config = read_settings(self.folder / "config.json")
         self.mels: int = config.get("num_mel_bins", 0)
-        if config.get("model_type") != "whisper" or not (
-            self.mels and is_count(self.mels, MOST_MELS)
-        ):
+        has_mels = is_count(self.mels, MOST_MELS) and self.mels > 0
+        if config.get("model_type") != "whisper" or not has_mels:
             raise ModelError(f"{self.folder / 'config.json'}: it is not that of a Whisper model")
         path = self.folder / "generation_config.json"
         try:
@@ -76,9 +75,8 @@ class Model:
 
     def read_tokenizer(self) -> CompiledTokenizer:
         tokenizer = read_tokenizer(self.folder)
-        if tokenizer.encode("<|notimestamps|>", add_special_tokens=False).ids != [
-            self._rules["no_timestamps"]
-        ]:
+        probe = tokenizer.encode("<|notimestamps|>", add_special_tokens=False)
+        if probe.ids != [self._rules["no_timestamps"]]:
             raise ModelError(f"{self.folder / 'tokenizer.json'}: it is not that of this model")
         return tokenizer
 
