@@ -46,7 +46,7 @@ inline bool rounding_may_move(const Draw& draw, Activations kind, bool coarse) {
 }
 
 inline Index longest_run(const KnownWeights& b) {
-  return std::ranges::count(b.roundings, Rounding{256}) > 0 ? 256 : 32;
+  return std::count(b.roundings.begin(), b.roundings.end(), Rounding{256}) > 0 ? 256 : 32;
 }
 
 /// Of the operand `a`, whatever it holds, in any layout of C and with any epilogue.

@@ -22,7 +22,8 @@ struct KnownWeights {
   Index n() const { return weights.extent(1); }
   bool is_joined() const { return name.starts_with('('); }
   bool is_coarse() const {
-    return std::ranges::any_of(roundings, [](Rounding each) { return each.half_steps > 1; });
+    return std::any_of(roundings.begin(), roundings.end(),
+                       [](Rounding each) { return each.half_steps > 1; });
   }
   /// [k, n]
   Values matrix() const { return values_of(kdispatch::view(table, {n(), k()}).transposed()); }
