@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <kdispatch/detail/runtime/apple.hpp>
+#include <kdispatch/detail/runtime/best_isa.hpp>
 #include <kdispatch/detail/runtime/extensions.hpp>
 #include <kdispatch/detail/runtime/system.hpp>
 #include <kdispatch/detail/runtime/windows.hpp>
@@ -142,6 +143,18 @@ TEST(WindowsAnswers, GiveTheDataCachesOfTheFirstCpu) {
   EXPECT_EQ((Caches{at(1), at(2), at(3)}), (Caches{48 * kib, 2 * mib, 36 * mib}));
   EXPECT_EQ(at(4), 0);
 }
+
+#ifdef KDISPATCH_HAS_CPUID
+// They decide only on a CPU without AES, so on any other Highway can check them.
+TEST(ThisMachine, HasTheX86FeaturesThatHighwayFinds) {
+  const kd::detail::X86Features cpu = kd::detail::x86_features();
+  if (!cpu.aes_and_clmul) GTEST_SKIP() << "Highway reports no vectors here";
+  const std::int64_t targets = hwy::SupportedTargets();
+  EXPECT_EQ(cpu.sse4, (targets & HWY_SSE4) != 0);
+  EXPECT_EQ(cpu.avx2, (targets & HWY_AVX2) != 0);
+  EXPECT_EQ(cpu.avx512, (targets & HWY_AVX3) != 0);
+}
+#endif
 
 TEST(ThisMachine, HasCpusAndAModel) {
   const int threads = kd::Machine::detect().threads;

@@ -15,6 +15,7 @@
 
 #include "kdispatch/config/machine.hpp"
 #include "kdispatch/detail/base/environment.hpp"
+#include "kdispatch/detail/runtime/cpuid.hpp"
 
 #if HWY_ARCH_ARM_A64 && defined(__linux__)
 #include <sys/auxv.h>
@@ -27,12 +28,16 @@
 // Only the targets that pay. SVE vectors cannot form the arrays that a register tile is made of.
 #if HWY_ARCH_X86
 #define KDISPATCH_HWY_NEON 0
-#if KDISPATCH_SINGLE_TARGET && HWY_STATIC_TARGET <= HWY_AVX2
-#define KDISPATCH_HWY_TARGETS (HWY_STATIC_TARGET <= HWY_AVX3 ? HWY_AVX3 : HWY_AVX2)
+#define KDISPATCH_HWY_ALLOWED \
+  ((HWY_AVX3 | HWY_AVX2 | HWY_SSE4) & ~((HWY_DISABLED_TARGETS) | (HWY_BROKEN_TARGETS)))
+// Highway's own baseline is no guide to a single target: it also wants flags for AES.
+#if KDISPATCH_SINGLE_TARGET && (KDISPATCH_HWY_ALLOWED & HWY_AVX3) && defined(__AVX512BW__) && \
+    defined(__AVX512DQ__) && defined(__AVX512VL__)
+#define KDISPATCH_HWY_TARGETS HWY_AVX3
+#elif KDISPATCH_SINGLE_TARGET && (KDISPATCH_HWY_ALLOWED & HWY_AVX2) && defined(__AVX2__)
+#define KDISPATCH_HWY_TARGETS HWY_AVX2
 #else
-#define KDISPATCH_HWY_TARGETS                                                              \
-  (((HWY_AVX3 | HWY_AVX2 | HWY_SSE4) & ~((HWY_DISABLED_TARGETS) | (HWY_BROKEN_TARGETS))) | \
-   HWY_SCALAR)
+#define KDISPATCH_HWY_TARGETS (KDISPATCH_HWY_ALLOWED | HWY_SCALAR)
 #endif
 #else
 #if !HWY_ARCH_ARM_A64
@@ -60,7 +65,11 @@ inline std::int64_t enabled_targets() {
   const std::int64_t before = choice.load();
   std::int64_t targets = hwy::SupportedTargets();
   choice.store(before);
-#if HWY_ARCH_ARM_A64 && defined(__linux__) && !defined(HWY_NEON_WITHOUT_AES)
+#ifdef KDISPATCH_HAS_CPUID
+  // Highway reports these targets only beside AES, which no kernel uses and some hypervisors hide.
+  if (const X86Features cpu = x86_features(); !cpu.aes_and_clmul)
+    targets |= (cpu.sse4 ? HWY_SSE4 : 0) | (cpu.avx2 ? HWY_AVX2 : 0) | (cpu.avx512 ? HWY_AVX3 : 0);
+#elif HWY_ARCH_ARM_A64 && defined(__linux__) && !defined(HWY_NEON_WITHOUT_AES)
   // Every 64-bit Arm CPU has NEON, but this Highway reports it only beside AES.
   if ((getauxval(AT_HWCAP) & HWCAP_AES) == 0) targets |= HWY_NEON;
 #endif

@@ -31,14 +31,13 @@ Extensions apple_extensions(const Number& number) {
 inline Extensions find_extensions(Isa isa) {
   const auto basic = cpuid_leaf(7);
   const unsigned more = basic[0] > 0 ? cpuid_leaf(7, 1)[0] : 0;
-  const auto has = [](unsigned bits, int bit) { return (bits >> bit & 1) != 0; };
 #ifdef KDISPATCH_WITH_AVX512_BF16
   const bool pays = KDISPATCH_WITH_AVX512_BF16 != 0;
 #else
-  const bool pays = !has(basic[3], 22);  // beside AMX it has half the speed of plain floats
+  const bool pays = !has_bits(basic[3], {22});  // beside AMX it has half the speed of plain floats
 #endif
-  if (isa == Isa::Avx2) return {.byte_dot = has(more, 4)};
-  return {.byte_dot = has(basic[2], 11), .bfloat16_dot = has(more, 5) && pays};
+  if (isa == Isa::Avx2) return {.byte_dot = has_bits(more, {4})};
+  return {.byte_dot = has_bits(basic[2], {11}), .bfloat16_dot = has_bits(more, {5}) && pays};
 }
 #elif defined(__aarch64__) && defined(__linux__)
 inline Extensions find_extensions(Isa /*isa*/) {

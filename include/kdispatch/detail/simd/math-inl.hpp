@@ -12,8 +12,8 @@ HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// Vectors that go through a function side by side. One alone is a chain of dependent steps that
-/// is too long for the CPU to overlap with the next.
-template <class T, std::size_t Count>
+/// is too long for the CPU to overlap with the next. GCC 16 crashes unless `Count` is `auto`.
+template <class T, auto Count>
 using Vecs = Registers<Vec<T>, Count>;
 
 inline constexpr std::size_t side_count = is_fallback ? 1 : 4;
