@@ -32,11 +32,49 @@ inline void race_top_k(Index rows, Index k, Index cols) {
   race_pair(text("top_k, ", k, " of ", rows, 'x', cols), "std::partial_sort", 1, ours, sorting);
 }
 
+// `score(col, random)` gives each score from its place and a random value.
+template <class Score>
+void race_top_k_on(const std::string& pattern, Index k, Index cols, const Score& score) {
+  const Index batches = std::max<Index>((1 << 19) / cols, 2);
+  const Buffer<float> random(batches * cols, 0), values(k, 1);
+  const Buffer<float> patterned(batches * cols, 2,
+                                [&](Index at) { return score(at % cols, random.data()[at]); });
+  std::vector<std::int64_t> indices(k);
+  Index turn = 0;
+  const auto on = [&](const Buffer<float>& scores) {
+    return [&] {
+      kd::top_k(serial, kd::view(scores.data() + turn++ % batches * cols, {cols}),
+                kd::view(values.data(), {k}), kd::view(indices, {k}));
+    };
+  };
+  race_pair(text("top_k, ", k, " of ", cols, ", ", pattern), "random scores", 2, on(patterned),
+            on(random));
+}
+
+inline void race_top_k_patterns(Index k, Index cols) {
+  const auto masked = [&](const char* pattern, const auto& is_allowed) {
+    race_top_k_on(pattern, k, cols, [&](Index col, float random) {
+      return is_allowed(col, random) ? random : -std::numeric_limits<float>::infinity();
+    });
+  };
+  masked("all -inf but the last 3", [&](Index col, float) { return col >= cols - 3; });
+  masked("all -inf but every 100th", [](Index col, float) { return col % 100 == 0; });
+  masked("all -inf but a random 1%", [](Index, float random) { return random > 0.98F; });
+  masked("all -inf but the first tenth", [&](Index col, float) { return col < cols / 10; });
+  race_top_k_on("rising", k, cols, [](Index col, float) { return static_cast<float>(col); });
+  race_top_k_on("falling", k, cols, [](Index col, float) { return static_cast<float>(-col); });
+  race_top_k_on("equal", k, cols, [](Index, float) { return 1.0F; });
+}
+
 inline void report_top_k() {
   start_pairs("The largest few");
   race_top_k(1, 8, 256);
   race_top_k(512, 8, 256);
   race_top_k(1, 40, 150'000);
+  race_top_k_patterns(8, 256);
+  race_top_k_patterns(1, 32'000);
+  race_top_k_patterns(40, 150'000);
+  race_top_k_patterns(1000, 150'000);
 }
 
 inline std::vector<kd::GatedMlp> make_experts(Index count, Index width, Index inner) {

@@ -50,11 +50,17 @@ TYPED_TEST(TopK, IsRightInAnyOrderAndTakesTheLowerIndexOnATie) {
       [](Index column) { return -column; },
       [](Index column) { return column / 7; },
       [](Index column) { return column % 64 == 5 ? column : -1; },
+      [](Index column) { return column % 16 == 5 ? static_cast<double>(column) : -infinity; },
+      [](Index column) {
+        return column % 100 == 7 ? static_cast<double>(column % 900) : -infinity;
+      },
+      [](Index column) { return column > 4990 ? 1 : -infinity; },
       [](Index /*column*/) { return 3; },
       [](Index column) { return column % 3 == 0 ? -0.0 : 0.0; },
       [](Index column) { return 1 + static_cast<double>(column % 50) * 0x1p-40; }};
   for (std::size_t row = 0; row < rows.size(); ++row) {
-    for (const auto& [cols, k] : {Extents<2>{13, 13}, {256, 8}, {5001, 40}}) {
+    for (const auto& [cols, k] :
+         {Extents<2>{13, 13}, {256, 8}, {5001, 3}, {5001, 40}, {5001, 700}}) {
       ASSERT_TRUE(this->ranks_right(1, cols, k, rows[row])) << row;
     }
   }

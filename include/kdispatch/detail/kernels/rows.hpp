@@ -73,9 +73,28 @@ struct Candidate {
   Index place;
 };
 
-/// Keeps, in their order, at least the `k` largest of a contiguous row, and returns how many.
+/// The progress of top_k along one row.
 template <class T>
-using Sieve = Index (*)(const T* x, Index count, Index k, Candidate<T>* kept);
+struct Sifting {
+  /// A kernel may write this many candidates past `room`, and as many maxima past k.
+  static constexpr Index spare = 16;
+
+  Candidate<T>* kept;
+  Index room;
+  T bar;                   ///< a score that k others reach
+  bool keeps_ties = true;  ///< whether a score that equals the bar may still be among the first k
+  Index at = 0;
+  Index found = 0;
+};
+
+/// These take a contiguous row of `count` scores.
+template <class T>
+struct SieveKernels {
+  /// Returns a score that at least k of the row reach, and not many more. `maxima` is scratch.
+  T (*bar)(const T* x, Index count, Index k, T* maxima);
+  /// Adds the scores that pass the bar to the candidates, in order, until the row or the room ends.
+  void (*sift)(const T* x, Index count, Sifting<T>& state);
+};
 
 template <class T>
 struct RopeKernels {
@@ -93,7 +112,7 @@ const RowKernels<T>& row_kernels(Isa isa);
 template <class T>
 const AcrossKernels<T>& across_kernels(Isa isa);
 template <class T>
-Sieve<T> sieve(Isa isa);
+const SieveKernels<T>& sieve_kernels(Isa isa);
 template <class T>
 const RopeKernels<T>& rope_kernels(Isa isa);
 

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <utility>
 
 #include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/detail/base/row_layout.hpp"
@@ -13,18 +15,14 @@
 
 namespace kdispatch::detail {
 
+/// Moves the first `k` to the front, with the last of those at `k - 1`. Few are inserted one by
+/// one, which most need not be; more are sorted only if they must be `in_order`.
 template <class T>
-Index sift_nothing(const T* x, Index count, Index /*k*/, Candidate<T>* kept) {
-  for (Index place = 0; place < count; ++place) kept[place] = {x[place], place};
-  return count;
-}
-
-/// Moves the first `k` to the front, in order. Few are inserted one by one, which most need not be.
-template <class T>
-void rank_candidates(Candidate<T>* candidates, Index count, Index k) {
+void rank_candidates(Candidate<T>* candidates, Index count, Index k, bool in_order) {
   if (k > 16) {
-    std::nth_element(candidates, candidates + k, candidates + count);
-    return std::sort(candidates, candidates + k);
+    std::nth_element(candidates, candidates + k - 1, candidates + count);
+    if (in_order) std::sort(candidates, candidates + k - 1);
+    return;
   }
   for (Index next = 1; next < count; ++next) {
     const Candidate<T> candidate = candidates[next];
@@ -34,6 +32,51 @@ void rank_candidates(Candidate<T>* candidates, Index count, Index k) {
     candidates[at] = candidate;
   }
 }
+
+/// One worker's search of contiguous rows. Without kernels, every score is a candidate.
+template <class T>
+class TopKSearch {
+ public:
+  TopKSearch(Carver& carver, const SieveKernels<T>* kernels, Index cols, Index k)
+      : kernels_(kernels),
+        cols_(cols),
+        k_(k),
+        room_(kernels != nullptr ? std::min(cols, 3 * k + 72) : cols),
+        kept_(carver.take<Candidate<T>>(room_ + Sifting<T>::spare)),
+        maxima_(carver.take<T>(k + Sifting<T>::spare)) {}
+
+  /// Returns the first k, in order.
+  const Candidate<T>* best_of(const T* row) const {
+    rank_candidates(kept_, kernels_ != nullptr ? sift(row) : keep_all(row), k_, true);
+    return kept_;
+  }
+
+ private:
+  Index keep_all(const T* row) const {
+    for (Index place = 0; place < cols_; ++place) kept_[place] = {row[place], place};
+    return cols_;
+  }
+
+  /// Whenever the room is full, the k-th candidate becomes the bar. A later score that only equals
+  /// it loses the tie, so a row of equal scores, such as -inf, fills the room just once.
+  Index sift(const T* row) const {
+    Sifting<T> state{kept_, room_, kernels_->bar(row, cols_, k_, maxima_)};
+    for (kernels_->sift(row, cols_, state); state.at < cols_; kernels_->sift(row, cols_, state)) {
+      rank_candidates(kept_, std::exchange(state.found, k_), k_, false);
+      state.bar = row[kept_[k_ - 1].place];
+      state.keeps_ties = false;
+      if (std::isnan(state.bar)) break;  // nothing ranks above it
+    }
+    return state.found;
+  }
+
+  const SieveKernels<T>* kernels_;
+  Index cols_;
+  Index k_;
+  Index room_;
+  Candidate<T>* kept_;
+  T* maxima_;
+};
 
 template <class X, class T, std::size_t Rank>
 void check_top_k(const View<X, Rank>& scores, const View<T, Rank>& values,
@@ -69,13 +112,13 @@ void run_top_k(const Call<D>& call, const View<X, Rank>& scores, const View<T, R
   const RowProblem problem{OpKind::TopK, layout.rows(), cols, element_type_of<T>};
   const RowPlan plan = call.plan(problem);
   if (values.empty()) return log.finish(problem, plan);
-  Sieve<T> sift = sift_nothing<T>;
+  const SieveKernels<T>* kernels = nullptr;
   if constexpr (Call<D>::paths(OpKind::TopK, row_paths).simd) {
-    if (plan.path == Path::Simd) sift = sieve<T>(call.machine.isa);
+    if (plan.path == Path::Simd) kernels = &sieve_kernels<T>(call.machine.isa);
   }
   const Index step = layout.col_stride(0);
   const Scratch scratch(plan.threads, [&](Carver& carver) {
-    return std::pair{carver.take<Candidate<T>>(cols + 1), carver.take<T>(step != 1 ? cols : 0)};
+    return std::pair{TopKSearch<T>(carver, kernels, cols, k), carver.take<T>(step != 1 ? cols : 0)};
   });
   call.workers(plan).for_each(plan.tasks, [&](Index task, int worker) {
     const auto room = scratch[worker];
@@ -83,10 +126,10 @@ void run_top_k(const Call<D>& call, const View<X, Rank>& scores, const View<T, R
       const T* row = scores.data() + offsets[0];
       for (Index col = 0; col < cols && step != 1; ++col) room.second[col] = row[col * step];
       if (step != 1) row = room.second;
-      rank_candidates(room.first, sift(row, cols, k, room.first), k);
+      const Candidate<T>* const best = room.first.best_of(row);
       for (Index i = 0; i < k; ++i) {
-        values.data()[offsets[1] + i * layout.col_stride(1)] = row[room.first[i].place];
-        indices.data()[offsets[2] + i * layout.col_stride(2)] = room.first[i].place;
+        values.data()[offsets[1] + i * layout.col_stride(1)] = row[best[i].place];
+        indices.data()[offsets[2] + i * layout.col_stride(2)] = best[i].place;
       }
     });
   });

@@ -1,4 +1,4 @@
-// Finds the candidates for top_k.
+// The kernels of top_k: one finds a score that k others reach, and one lists the scores above it.
 #ifndef KDISPATCH_SIEVE_INL
 #define KDISPATCH_SIEVE_INL
 
@@ -9,45 +9,67 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// Each lane of each piece of the row has a largest score. With k lanes or more in all, the least
-/// of those is a bar that k scores reach. A NaN may hide its lane's largest, but then ranks above
-/// it.
+/// Deals the row into k groups or more, round by round, and returns the least of their maxima. Each
+/// group is spread over the whole row, so the bar is as high for sorted scores as for random ones.
+/// The groups move on by one place after every few rounds, so that a periodic mask hides none of
+/// them whole. A NaN may hide its group's maximum, but then ranks above it.
 template <class T>
-HWY_INLINE T bar_for(const T* x, Index count, Index k) {
+T bar_for(const T* x, Index count, Index k, T* maxima) {
   constexpr T infinity = std::numeric_limits<T>::infinity();
-  const Index pieces = ceil_div(k, lanes<T>);
-  const Index piece = round_down(count / pieces, lanes<T>);
-  if (piece == 0) return -infinity;
+  constexpr Index rounds_at_once = 16;
+  const Tag<T> d;
+  const Index groups = round_up(k, lanes<T>);
+  const Index rounds = count / groups;
+  if (rounds == 0) return -infinity;
   Vec<T> least = splat(infinity);
-  for (Index first = 0; first < pieces * piece; first += piece) {
-    Chains<T> largest(-infinity);
-    for_each_chained<T>(piece, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
-      largest[chain] = hn::Max(span.load(x + first), largest[chain]);
-    });
-    least = hn::IfThenElse(hn::Lt(largest.max(), least), largest.max(), least);
+  for (Index first = 0; first < rounds; first += rounds_at_once) {
+    const Index end = std::min(first + rounds_at_once, rounds);
+    if (first > 0) maxima[groups] = maxima[0];
+    for (Index group = 0; group < groups; group += lanes<T>) {
+      const auto load = [&](Index round)
+                            KDISPATCH_LAMBDA { return hn::LoadU(d, x + round * groups + group); };
+      Vec<T> largest = load(end - 1);
+      for (Index round = first; round + 1 < end; round += 2)
+        largest = hn::Max(hn::Max(load(round), load(round + 1)), largest);
+      if (first > 0) largest = hn::Max(largest, hn::LoadU(d, maxima + group + 1));
+      hn::StoreU(largest, d, maxima + group);
+      if (end == rounds) least = hn::IfThenElse(hn::Lt(largest, least), largest, least);
+    }
   }
   return -max_of(hn::Neg(least));
 }
 
-template <class T>
-Index sift_row(const T* x, Index count, Index k, Candidate<T>* kept) {
-  const T bar = bar_for(x, count, k);
-  Index found = 0;
-  Index at = 0;
-  for (; at + lanes<T> <= count; at += lanes<T>) {
-    const auto passes = hn::Not(hn::Lt(hn::LoadU(Tag<T>(), x + at), splat(bar)));
+template <bool KeepsTies, class T>
+HWY_INLINE void sift_with(const T* x, Index count, Sifting<T>& shared) {
+  const Tag<T> d;
+  Sifting<T> state = shared;
+  const Vec<T> bar = splat(state.bar);
+  for (; state.at + lanes<T> <= count && state.found < state.room; state.at += lanes<T>) {
+    const auto failing = [&](Index at) KDISPATCH_LAMBDA {
+      return KeepsTies ? hn::Lt(hn::LoadU(d, x + at), bar) : hn::Le(hn::LoadU(d, x + at), bar);
+    };
+    while (state.at + 2 * lanes<T> <= count && hn::AllTrue(d, failing(state.at)))
+      state.at += lanes<T>;
     std::array<std::uint8_t, 8> bytes{};
-    hn::StoreMaskBits(Tag<T>(), passes, bytes.data());
+    hn::StoreMaskBits(d, hn::Not(failing(state.at)), bytes.data());
     for (unsigned bits = bytes[0] | bytes[1] << 8U; bits != 0; bits &= bits - 1) {
-      const Index place = at + std::countr_zero(bits);
-      kept[found++] = {x[place], place};
+      const Index place = state.at + std::countr_zero(bits);
+      state.kept[state.found++] = {x[place], place};
     }
   }
-  for (; at < count; ++at) {
-    if (!(x[at] < bar)) kept[found++] = {x[at], at};
+  for (; state.at < count && state.found < state.room; ++state.at) {
+    if (!(x[state.at] < state.bar)) state.kept[state.found++] = {x[state.at], state.at};
   }
-  return found;
+  shared = state;
 }
+
+template <class T>
+void sift_row(const T* x, Index count, Sifting<T>& state) {
+  state.keeps_ties ? sift_with<true>(x, count, state) : sift_with<false>(x, count, state);
+}
+
+template <class T>
+inline constexpr SieveKernels<T> sieve_table{bar_for<T>, sift_row<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
