@@ -262,4 +262,30 @@ TEST(HalfMatmul, TakesEveryWeightAtItsValue) {
   check_every_value<kd::float16>();
 }
 
+// The sum of a block's codes overflows, though that of its weights is far from it.
+TEST(QuantizedMatmul, HugeActivationsGiveFiniteSums) {
+  Random random(1);
+  constexpr Index k = 200;
+  constexpr Index n = 37;
+  const Tensor<float, 2> w(random, {k, n});
+  for_each_element(w.view(), [](float& weight) { weight *= 1e-4F; });
+  for (const int bits : {8, 4}) {
+    const kd::QuantizedWeights weights = kd::quantize_weights(w.view(), {.bits = bits});
+    const Values stored = read_back(weights);
+    for (const Index m : {1, 5, 20}) {
+      const Tensor<float, 2> a(random, {m, k});
+      const Tensor<float, 2> c(random, {m, n});
+      for_each_element(a.view().select(0, m - 1), [](float& x) { x *= 3e38F; });
+      for (const kd::Config& config : path_configs()) {
+        kd::matmul(kd::RuntimeDispatcher{config}, a.view(), weights, c.view());
+        for (Index at = 0; at < m * n; ++at) {
+          double sum = 0;
+          for (Index i = 0; i < k; ++i) sum += a.view()(at / n, i) * stored[i * n + at % n];
+          ASSERT_NEAR(c.view()(at / n, at % n), sum, at / n == m - 1 ? 3e30 : 1e-8) << config;
+        }
+      }
+    }
+  }
+}
+
 }  // namespace matmul_limits_test

@@ -9,6 +9,7 @@
 
 #include "kdispatch/detail/kernels/lowp.hpp"
 #include "kdispatch/detail/matmul/lowp_strip.hpp"
+#include "kdispatch/detail/matmul/overflow.hpp"
 #include "kdispatch/detail/matmul/worker.hpp"
 
 namespace kdispatch::detail {
@@ -83,10 +84,22 @@ class LowpSteps {
     (copy.type != layout_.type ? kernels_.multiply_expanded : kernels_.multiply)(block);
   }
 
+  /// Returns whether it has finished the band: integers go straight to a C with contiguous rows.
+  template <class T>
+  bool correct(const Product<T>& product, const Step<T>& band) const {
+    if (product.k == 0) return false;
+    if (kernels_.correct != nullptr) return correct_integers(product, band);
+    const bool summed_codes = kernels_.expand != nullptr && !schedule_.packs_b;
+    for (Index row = 0; row < band.rows.size() && summed_codes; ++row) {
+      if (!are_finite(&band.sums(row, 0), band.panel.size()))
+        redo_overflowed_sums(product, band.rows.begin + row, band.panel, &band.sums(row, 0));
+    }
+    return false;
+  }
+
+ private:
   /// The tile summed a * code, where the product needs (a + lead) * (code - zero point) * scale.
-  /// Returns whether that has finished the band: integers go straight to a C with contiguous rows.
-  bool correct(const Product<float>& product, const Step<float>& band) const {
-    if (kernels_.correct == nullptr || product.k == 0) return false;
+  bool correct_integers(const Product<float>& product, const Step<float>& band) const {
     const IntegerScaling& scaling = product.scaling;
     const auto lead = static_cast<std::uint32_t>(strip_.lead());
     // The sums of B's columns are in the headers of packed panels, or else follow those of A's
@@ -124,7 +137,6 @@ class LowpSteps {
     return finishes;
   }
 
- private:
   template <class T, class From>
   static std::array<T, lowp_width> in_panel(Matrix<const From> row, Range cols, T otherwise) {
     std::array<T, lowp_width> values;
