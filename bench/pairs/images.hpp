@@ -46,6 +46,57 @@ inline void race_planar_depthwise(Index channels, Index side, Index filter, Inde
             "channels-last", 1.4, on(true), on(false));
 }
 
+// `x` is [channels, height, width]. An image of one row has a filter of one row.
+inline void race_few_outputs(std::array<Index, 3> x, Index outputs, Index size, Index stride) {
+  const auto [inputs, height, width] = x;
+  const kd::HeightWidth filter{height > 1 ? size : 1, size};
+  const kd::ConvOptions options{.stride = {height > 1 ? stride : 1, stride}};
+  const Index pixels = height * width;
+  const Index cols = outputs * filter.height * filter.width;
+  const Buffer<float> image(inputs * pixels, 0), taps(inputs * cols, 1), y(pixels * cols, 2);
+  const auto raw = kd::view(taps.data(), {inputs, outputs, filter.height, filter.width});
+  const auto in_extents = std::array<Index, 4>{1, inputs, height, width};
+  const auto out_extents = kd::conv_transpose2d_output_extents(in_extents, raw.extents(), options);
+  const auto laid_out = [](float* data, std::array<Index, 4> e, bool planar) {
+    return planar ? kd::view(data, {1, e[1], e[2], e[3]})
+                  : kd::view(data, {1, e[2], e[3], e[1]}).permuted({0, 3, 1, 2});
+  };
+  const std::string name = text("transposed ", inputs, 'x', height, 'x', width, " to ", outputs,
+                                " k", size, 's', stride);
+  const auto race_weights = [&](const char* form, const auto& weights, const auto& matrix) {
+    for (const bool planar : {false, true}) {
+      const auto in = laid_out(image.data(), in_extents, planar);
+      const auto out = laid_out(y.data(), out_extents, planar);
+      const auto a = planar ? kd::view(image.data(), {x[0], pixels}).transposed()
+                            : kd::view(image.data(), {pixels, x[0]});
+      race_pair(
+          name + form + (planar ? " planar" : ""), "matmul", 1.5,
+          [&] { kd::conv_transpose2d(serial, in, weights, out, options); },
+          [&] {
+            kd::matmul(serial, a, matrix, kd::view(y.data(), {pixels, cols}));
+          });
+    }
+  };
+  const auto matrix = kd::view(taps.data(), {inputs, cols});
+  race_weights(" packed", kd::pack_conv_transpose_weights(raw), kd::pack_weights(matrix));
+  race_weights(" raw", raw, matrix);
+}
+
+inline void report_few_outputs() {
+  start_pairs("Transposed convolution to few channels");
+  race_few_outputs({1026, 1, 400}, 1, 1024, 256);  // an inverse STFT
+  race_few_outputs({1026, 1, 8}, 1, 1024, 256);
+  race_few_outputs({1026, 1, 60}, 2, 1024, 256);
+  race_few_outputs({514, 1, 2000}, 2, 512, 128);
+  race_few_outputs({512, 1, 4000}, 1, 16, 8);  // the decoder of a source separator
+  race_few_outputs({256, 1, 4096}, 1, 16, 8);
+  race_few_outputs({64, 1, 16000}, 1, 32, 16);
+  race_few_outputs({128, 1, 3000}, 3, 40, 20);
+  race_few_outputs({256, 32, 32}, 3, 16, 8);  // the head of a segmentation network
+  race_few_outputs({32, 40, 40}, 1, 16, 8);
+  race_few_outputs({768, 14, 14}, 3, 16, 16);  // from a vision transformer's patches to pixels
+}
+
 inline void report_images() {
   start_pairs("Images");
   for (const bool planar : {false, true}) {

@@ -18,6 +18,7 @@ int main(int argc, char** argv) {
       {"short-rows", bench::report_short_rows},
       {"columns", bench::report_columns},
       {"images", bench::report_images},
+      {"few-outputs", bench::report_few_outputs},
       {"top-k", bench::report_top_k},
       {"experts", bench::report_experts},
       {"loading", bench::report_loading},

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <kdispatch/conv_transpose.hpp>
+#include <kdispatch/stored_weights.hpp>
 #include <set>
 
 #include "support/configs.hpp"
@@ -76,6 +77,76 @@ TEST(ConvTranspose, LayersOfSeveralBlocksAreRightAndReproducibleUnderEachPreset)
         ASSERT_TRUE(same_bits(run(config, packed), bits)) << layer.x[1] << '\n' << config;
       }
     }
+  }
+}
+
+/// Of 1 to 3 outputs in each group, mostly at a large stride.
+Layer draw_few_outputs(Random& random) {
+  const bool flat = random.one_in(2);
+  const Index groups = random.one_in(4) ? random.between(2, 3) : 1;
+  const Index inputs = groups * random.among({1, 5, 70, 140});
+  const kd::HeightWidth stride{flat ? 1 : random.between(1, 9),
+                               flat ? random.among({1, 3, 8, 50, 256}) : random.between(1, 9)};
+  const kd::HeightWidth filter{flat ? 1 : random.between(2, 12),
+                               random.between(flat ? 8 : 4, flat ? 3 * stride.width + 80 : 20)};
+  const Index width = flat ? random.among({Index{1}, Index{7}, 300 / (1 + stride.width / 20)})
+                           : random.between(1, 14);
+  return {{random.between(1, 2), inputs, flat ? 1 : random.between(1, 12), width},
+          {inputs, random.between(1, 3), filter.height, filter.width},
+          {stride,
+           {random.between(0, (filter.height - 1) / 2), random.between(0, (filter.width - 1) / 2),
+            0, random.between(0, (filter.width - 1) / 2)},
+           {random.among({1, 1, 3}), 1},
+           groups},
+          {random.between(0, stride.height - 1), random.between(0, stride.width - 1)}};
+}
+
+TEST(ConvTranspose, FewOutputsAreRightWithWeightsInEachForm) {
+  Random random(3);
+  for (int round = 0; round < 60; ++round) {
+    Layer layer = draw_few_outputs(random);
+    kd::ConvOptions& options = layer.options;
+    const Extents<4> extents =
+        kd::conv_transpose2d_output_extents(layer.x, layer.w, options, layer.output_padding);
+    const Image x = Image::any(random, layer.x, input_storages);
+    const Image w(random, layer.w, random.one_in(4), Storage::Dense, Fill::Reals);
+    const Image y = Image::any(random, extents, output_storages);
+    const Image residual = Image::any(random, extents, input_storages);
+    const Tensor<float, 1> bias(random, {extents[1]});
+    options.bias = bias.input();
+    options.residual = residual.view;
+    options.activation = kd::Activation::Relu;
+    options.residual_after_activation = random.one_in(2);
+    Values expected = scattered(x.view, w.view, extents, options);
+    const Values added = values_of(residual.view);
+    for (Index at = 0; at < std::ssize(expected); ++at) {
+      const double sum = expected[at] + bias.view()(at / (extents[2] * extents[3]) % extents[1]);
+      expected[at] = options.residual_after_activation ? std::max(sum, 0.0) + added[at]
+                                                       : std::max(sum + added[at], 0.0);
+    }
+    const auto check = [&](const kd::Config& config, const auto& weights) {
+      fill(y.view, NAN);
+      kd::conv_transpose2d(kd::RuntimeDispatcher{config}, x.view, weights, y.view, options);
+      EXPECT_TRUE(near(values_of(y.view), expected, 2e-4)) << round << '\n' << config;
+      EXPECT_TRUE(y.tensor.gaps_untouched());
+    };
+    const auto packed = kd::pack_conv_transpose_weights(w.view, options);
+    for (const kd::Config& config : Configs{{.max_threads = 1}, {.kernel = finely_cut}}) {
+      check(config, w.view);
+      check(config, packed);
+    }
+    const auto loaded = kd::load_weights<kd::PackedConvTransposeWeights>(kd::save_weights(packed));
+    check({}, loaded);
+    check({.reproducible = true}, loaded);
+  }
+}
+
+TEST(ConvTranspose, AnInverseStftRunsAsAnOverlapAdd) {
+  const kd::ConvTransposeProblem problem{{1, 1026, 1, {1, 400}, {1, 1024}, {1, 256}}};
+  for (const kd::Isa isa : {kd::Isa::Sse4, kd::Isa::Neon, kd::Isa::Avx2, kd::Isa::Avx512}) {
+    EXPECT_EQ(kd::plan({}, problem, {.isa = isa}).kernel, kd::ConvKernel::OverlapAdd);
+    EXPECT_EQ(kd::plan({.reproducible = true}, problem, {.isa = isa}).kernel,
+              kd::ConvKernel::Implicit);
   }
 }
 

@@ -20,6 +20,7 @@ enum class ConvKernel : std::uint8_t {
   Channelwise,  ///< depthwise and narrow groups, with a group in each vector lane
   Winograd,     ///< F(4x4, 3x3)
   Integer,      ///< the implicit kernel on 8-bit weights and a rounded image
+  OverlapAdd,   ///< transposed, to few channels: a matmul whose columns are taps, and their sum
 };
 
 /// The blocks of a convolution.
@@ -37,8 +38,8 @@ namespace detail {
 inline constexpr PathSet conv_paths{.blas = true, .tiled = true};
 /// For a transposed convolution, and for 8-bit weights.
 inline constexpr PathSet tiled_conv_paths{.tiled = true};
-inline constexpr std::array<std::string_view, 5> conv_kernel_names{
-    "implicit", "matmul", "channelwise", "winograd", "integer"};
+inline constexpr std::array<std::string_view, 6> conv_kernel_names{
+    "implicit", "matmul", "channelwise", "winograd", "integer", "overlap_add"};
 
 inline constexpr ConvTiling blas_conv_tiling{.pixels = 512, .channels = 512, .depth = 512};
 
@@ -82,6 +83,14 @@ constexpr bool winograd_wins(const ConvProblem& problem, const Sliding& sliding)
       36 * pairs * std::max(1.2 * tiles, weight_read) +
       transform * tiles * (volume(problem.in_channels) + volume(problem.out_channels));
   return winograd < 9 * pairs * volume(problem.batch, sliding.rows.output, sliding.cols.output);
+}
+
+/// Whether a transposed filter has too few outputs in a group to fill a vector, and the taps to
+/// fill one. Many groups fill the lanes of the channelwise kernel instead.
+constexpr bool suits_overlap_add(const ConvProblem& problem, Isa isa) {
+  const Index outputs = problem.out_channels / problem.groups;
+  return problem.in_channels > 0 && outputs < lanes_of(isa, sizeof(float)) && problem.groups <= 3 &&
+         volume(problem.filter.height, problem.filter.width, outputs) >= 8;
 }
 
 /// To meet integers, a group must fill whole words and panels of the weights, have the channels to

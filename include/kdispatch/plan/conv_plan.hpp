@@ -11,6 +11,7 @@
 
 #include "kdispatch/plan/conv_model.hpp"
 #include "kdispatch/plan/conv_schedule.hpp"
+#include "kdispatch/plan/overlap_add_schedule.hpp"
 #include "kdispatch/plan/padded_plane.hpp"
 
 namespace kdispatch {
@@ -62,6 +63,9 @@ constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem
   if (facts.integers) {
     plan.kernel = ConvKernel::Integer;
     plan.tiling = integer_tiling(unit, lowered(problem, sliding), machine);
+  } else if (facts.transposed && !config.reproducible && !unit.is_fixed &&
+             suits_overlap_add(problem, machine.isa) && problem.dilation.width == 1) {
+    plan.kernel = ConvKernel::OverlapAdd;
   } else if (problem.weights == ConvWeightsForm::PackedWithWinograd && allows_winograd(config) &&
              suits_winograd(problem) && winograd_wins(problem, sliding)) {
     plan.kernel = ConvKernel::Winograd;
@@ -201,7 +205,13 @@ constexpr ConvPlan plan_conv(const Config& config, const ConvProblem& problem,
     }
     plan_conv_kernel(config, problem, sliding, facts, machine, plan);
   }
-  schedule_conv(config, problem, sliding, facts, machine, plan);
+  if (plan.kernel == ConvKernel::OverlapAdd) {
+    plan.tiling =
+        schedule_overlap_add(problem, sliding, facts, machine, plan.threads, plan.schedule);
+    set_tasks(plan.schedule.grid.count(), plan);
+  } else {
+    schedule_conv(config, problem, sliding, facts, machine, plan);
+  }
   return plan;
 }
 
@@ -233,7 +243,7 @@ constexpr ConvPlan plan_op(const Config& config, const ConvTransposeProblem& pro
                            const Machine& machine, ConvFacts facts) {
   ConvProblem conv = problem.conv;
   if (conv.weights == ConvWeightsForm::PackedWithWinograd) conv.weights = ConvWeightsForm::Packed;
-  facts.needs_patches = true;
+  facts.needs_patches = facts.transposed = true;
   return plan_conv(config, conv, sliding_of(problem), machine, facts,
                    settled_plan(config, OpKind::ConvTranspose2d, tiled_conv_paths));
 }
@@ -289,7 +299,8 @@ inline std::ostream& operator<<(std::ostream& out, const ConvPlan& plan) {
   } else if (plan.path != Path::Common) {
     out << " patches=" << schedule.grid.count() << " channel_shares=" << schedule.shares
         << " channels_at_once=" << schedule.grid.out.count << (schedule.window ? " window" : "")
-        << (schedule.dots ? " dots" : "") << (schedule.grid.in.staged ? " packs_x" : "")
+        << (schedule.dots ? " dots" : "") << (schedule.reads_raw_weights ? " raw_weights" : "")
+        << (schedule.grid.in.staged ? " packs_x" : "")
         << (schedule.grid.out.staged ? " staged" : "")
         << (schedule.prefetches || schedule.prefetches_pixels ? " prefetches" : "");
   }

@@ -19,11 +19,14 @@ struct ConvFacts : ImageFacts {
   MatmulFacts product_facts{};
   /// Whether a residual follows an activation.
   bool late_residual = false;
-  // The planner sets these two.
+  /// Whether the taps of each pair of channels in a raw, transposed filter are one run of memory.
+  bool contiguous_taps = true;
+  // The planner sets the rest.
   /// Whether 8-bit weights meet a rounded image.
   bool integers = false;
   /// Whether only the kernels that list their pixels and taps can take it.
   bool needs_patches = false;
+  bool transposed = false;
 };
 
 struct ConvSchedule {
@@ -43,7 +46,8 @@ struct ConvSchedule {
   bool wide_window = false;  ///< whether a window at stride 2 takes four columns, and not two
   bool prefetches = false;   ///< the next weights
   bool prefetches_pixels = false;
-  MatmulPlan product{};  ///< for a 1x1 filter, in place of all the rest
+  bool reads_raw_weights = false;  ///< whether the overlap-add kernel takes them unpacked
+  MatmulPlan product{};            ///< for a 1x1 filter, in place of all the rest
 };
 
 /// About 2 MiB of packed weights.

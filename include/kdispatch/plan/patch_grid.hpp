@@ -56,6 +56,16 @@ struct PatchGrid {
     image_parts = ceil_div(std::max<Index>(images, 1), std::max<Index>(squares / down / across, 1));
   }
 
+  /// A patch gets at most so many `rows` and `cols`, and more images only if it has all of those.
+  constexpr void cut_into(Index rows, Index cols) {
+    down = sliding.rows.output;
+    across = sliding.cols.output;
+    col_parts = ceil_div(across, cols);
+    row_parts = ceil_div(down, rows);
+    const Index together = row_parts * col_parts == 1 ? rows / down : 1;
+    image_parts = ceil_div(std::max<Index>(images, 1), together);
+  }
+
   /// Cuts further, as far as the image allows: into `least` patches, and a multiple of `balance`.
   constexpr void refine(Index least, Index balance) {
     for (const auto& [parts, most] :
@@ -73,23 +83,27 @@ struct PatchGrid {
   constexpr Index most_outputs() const { return most_images() * most_rows() * most_cols(); }
 
   constexpr Index most_inputs() const {
-    const auto window = [](const SlidingAxis& axis, Index outputs) {
-      const Index span = (std::min(outputs, axis.output) - 1) * axis.stride + axis.reach();
-      return std::min(ceil_div(span, axis.spread), axis.input);
-    };
-    return most_images() * window(tallest(), most_rows()) * window(sliding.cols, most_cols());
+    return most_images() * window(tallest(), most_rows()) * most_input_cols();
   }
 
+  constexpr Index most_images() const { return ceil_div(images, image_parts); }
+  constexpr Index most_rows() const { return ceil_div(down, row_parts) * unit; }
+  constexpr Index most_cols() const { return ceil_div(across, col_parts) * unit; }
+  constexpr Index most_input_cols() const { return window(sliding.cols, most_cols()); }
+
  private:
+  /// The most inputs that so many outputs read.
+  static constexpr Index window(const SlidingAxis& axis, Index outputs) {
+    const Index span = (std::min(outputs, axis.output) - 1) * axis.stride + axis.reach();
+    return std::min(ceil_div(span, axis.spread), axis.input);
+  }
+
   constexpr SlidingAxis tallest() const {
     if (!by_phases) return sliding.rows;
     SlidingAxis axis = sliding.rows.phase(0);
     axis.input = ceil_div(sliding.rows.input, sliding.rows.dilation);
     return axis;
   }
-  constexpr Index most_images() const { return ceil_div(images, image_parts); }
-  constexpr Index most_rows() const { return ceil_div(down, row_parts) * unit; }
-  constexpr Index most_cols() const { return ceil_div(across, col_parts) * unit; }
 };
 
 /// What a call knows beyond its problem: whether each side's channels are contiguous.

@@ -30,6 +30,9 @@ struct SlidingAxis {
     return at * stride + tap * dilation - before;
   }
 
+  /// With a `spread`: the first output that input `at` adds to. It may be outside the output.
+  constexpr Index first_reached(Index at) const { return at * spread + before - (reach() - 1); }
+
   /// The taps of output `at` that miss the padding.
   constexpr Range real_taps(Index at) const {
     const Index start = source(at, 0);

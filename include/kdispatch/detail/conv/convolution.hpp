@@ -75,6 +75,8 @@ struct Convolution {
   RawFilter raw{};  ///< the weights, unless they are packed or quantized
   FilterMatrices packed{};
   Panels<float> winograd{};  ///< optional: [36 * inputs, outputs]
+  const float* winograd_gains = nullptr;
+  FilterMatrices by_taps{};  ///< for the overlap-add kernel, as in `PackedTransposedFilter`
   const PackedMatrix* quantized = nullptr;
   Matrix<const float> bias{};
   Activator<float> activation{};

@@ -33,7 +33,7 @@ class ImplicitWorker {
           auto block = output_block<T>(call_, patch, local * share.outputs.size() + cols.begin,
                                        group * filter.outputs + first, cols.size());
           block.x = patch.x.data + (patch.x.data != nullptr ? local * filter.inputs : 0);
-          block.b = {weights.from(group, 0, first).data, width, weights.panel};
+          block.b = {weights.from(group, 0, first).data, weights.first.row, weights.panel};
           if (call_.schedule.dots) block.b = as_columns(patch, block);
           if (ks.begin > 0) {
             block.residual = block.y;
@@ -43,8 +43,9 @@ class ImplicitWorker {
           if (!last) block.activation = {};
           if (call_.schedule.prefetches && (!last || cols.end + step <= share.outputs.size())) {
             const Index next = last ? 0 : ks.end;
-            block.next = {weights.from(group, next, first + (last ? step : 0)).data,
-                          std::min(call_.tiling.depth, depth - next) * width / patch.pixels()};
+            block.next = {
+                weights.from(group, next, first + (last ? step : 0)).data,
+                std::min(call_.tiling.depth, depth - next) * weights.first.row / patch.pixels()};
           }
           multiply(patch, block, ks);
         });

@@ -75,6 +75,7 @@ void run_conv(const Call<D>& call, const View<const float, 4>& x, const Weights&
   if constexpr (packed) {
     conv.packed = weights.direct;
     conv.winograd = weights.winograd;
+    conv.winograd_gains = weights.winograd_gains.get();
     if (conv.winograd.data == nullptr) problem.weights = ConvWeightsForm::Packed;
   } else {
     check_apart(op, "y", y, "weights", weights);

@@ -63,8 +63,12 @@ template <class Worker>
     const auto state = scratch[worker];
     state.first.run(patch, share.groups.size() * filter.inputs,
                     share.groups.size() * share.outputs.size(), [&](const Frames& staged) {
-                      staged.for_each_spread_phase(
-                          [&](const Frames& phase) { state.second.run(phase, share); });
+                      const auto run = [&](const Frames& part) { state.second.run(part, share); };
+                      if constexpr (requires { Worker::takes_all_phases; }) {
+                        run(staged);
+                      } else {
+                        staged.for_each_spread_phase(run);
+                      }
                     });
   });
 }

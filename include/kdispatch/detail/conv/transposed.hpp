@@ -1,10 +1,11 @@
-// A transposed convolution is an ordinary one for each phase of its output, so it has only checks
-// of its own.
+// A transposed convolution is an ordinary one for each phase of its output, so it shares the
+// drivers and all but one of the kernels.
 #pragma once
 
 #include <concepts>
 
 #include "kdispatch/detail/conv/checks.hpp"
+#include "kdispatch/detail/conv/overlap_add.hpp"
 #include "kdispatch/detail/conv/tiled.hpp"
 #include "kdispatch/detail/weights/other_copies.hpp"
 
@@ -48,6 +49,36 @@ inline HeightWidth checked_output_padding(const ConvProblem& problem, const Indi
   return {y[2] - least.height, y[3] - least.width};
 }
 
+template <class T>
+void convolve_by_overlap_add(Convolution conv, const ConvPlan& plan, Isa isa, Workers workers) {
+  const auto run = [&](const Convolution& part) {
+    convolve<OverlapAddWorker<T>>({part, nullptr, plan.tiling, plan.schedule, isa}, workers);
+  };
+  if (conv.is_packed()) return run(conv);
+  if (plan.schedule.reads_raw_weights) {
+    return for_each_chunk(conv.filter, plan.schedule, [&](Range group, Range output) {
+      Convolution part = conv.part(group, output);
+      const Image<const float> forwards =
+          part.raw.first.from(0, conv.filter.height - 1, conv.filter.width - 1, 0);
+      part.by_taps = {{forwards.data, forwards.channel, 1}};
+      run(part);
+    });
+  }
+  const Lease lease(by_taps_layout(conv.filter, isa).elements() * Index{sizeof(T)});
+  conv.by_taps =
+      pack_by_taps(conv.raw, conv.filter, isa, reinterpret_cast<T*>(lease.data()), workers);
+  run(conv);
+}
+
+template <class T, class D>
+void execute_transposed(const Call<D>& call, const Convolution& conv, const ConvPlan& plan) {
+  if constexpr (Call<D>::paths(OpKind::ConvTranspose2d, tiled_conv_paths).tiled) {
+    if (plan.kernel == ConvKernel::OverlapAdd)
+      return convolve_by_overlap_add<T>(conv, plan, call.machine.isa, call.workers(plan));
+  }
+  execute_tiled_or_common<OpKind::ConvTranspose2d, T>(call, conv, plan);
+}
+
 /// The weights are a view or a `PackedTransposedFilter`.
 template <class D, class Weights, class T = float>
 void run_conv_transpose(const Call<D>& call, const View<const float, 4>& x, const Weights& weights,
@@ -66,13 +97,20 @@ void run_conv_transpose(const Call<D>& call, const View<const float, 4>& x, cons
   problem.conv.weights = packed ? ConvWeightsForm::Packed : ConvWeightsForm::Raw;
   if constexpr (packed) {
     conv.packed = weights.direct;
+    conv.by_taps = weights.by_taps;
   } else {
     check_apart(op, "y", y, "weights", weights);
     conv.raw = transposed_filter_of(weights, options.groups).raw;
   }
-  const ConvPlan plan = call.plan(problem, facts_of(conv));
-  if (!y.empty()) execute_tiled_or_common<OpKind::ConvTranspose2d, T>(call, conv, plan);
+  ConvFacts facts = facts_of(conv);
+  facts.contiguous_taps = conv.raw.first.col == -1 && conv.raw.first.row == -conv.filter.width;
+  const ConvPlan plan = call.plan(problem, facts);
+  if (!y.empty()) execute_transposed<T>(call, conv, plan);
   log.finish(problem, plan);
 }
+
+#ifdef KDISPATCH_SEPARATE_COMPILATION
+extern template void convolve_by_overlap_add<float>(Convolution, const ConvPlan&, Isa, Workers);
+#endif
 
 }  // namespace kdispatch::detail

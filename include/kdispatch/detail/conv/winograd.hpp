@@ -4,11 +4,12 @@
 #include <algorithm>
 
 #include "kdispatch/detail/conv/implicit.hpp"
+#include "kdispatch/detail/conv/winograd_guard.hpp"
 
 namespace kdispatch::detail {
 
-/// Transforms the patch's tiles, multiplies at each of the 36 points, and transforms back. That
-/// mixes the pixels of a tile, so a patch with an extreme one goes to the implicit kernel.
+/// Transforms the patch's tiles, multiplies at each of the 36 points, and transforms back. A patch
+/// that the guard refuses goes to the implicit kernel.
 template <class T>
 class WinogradWorker {
  public:
@@ -17,6 +18,7 @@ class WinogradWorker {
   WinogradWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
       : call_(call),
         implicit_(carver, call, grid),
+        guard_(carver, call, grid),
         kernels_(conv_kernels<T>(call.isa)),
         matmul_(matmul_kernels<T>(call.isa)),
         inputs_(call.conv.filter.inputs),
@@ -28,7 +30,7 @@ class WinogradWorker {
         out_(carver.take<T>(winograd_points * out_point_)) {}
 
   void run(const Frames& patch, ChannelShare share) const {
-    if (!is_ordinary(patch)) return implicit_.run(patch, share);
+    if (!guard_.accepts(patch)) return implicit_.run(patch, share);
     const Index tiles = for_each_tile(patch, [&](Index tile, Index image, Index y, Index x) {
       const Index top = patch.rows.source(y, 0);
       const Index left = patch.cols.source(x, 0);
@@ -51,34 +53,6 @@ class WinogradWorker {
   }
 
  private:
-  /// A pixel's rounding error reaches its whole tile, so one that is large may not dwarf another.
-  /// That catches a mark for missing data, such as -999 among values near 1.
-  bool is_ordinary(const Frames& patch) const {
-    constexpr T large = 512;
-    constexpr T overflowing = 0x1p64;
-    T most = 0;
-    const bool bounded = all_runs(patch, patch.cols.input, [&](T size) {
-      most = std::max(most, size);
-      return size < overflowing;
-    });
-    return bounded &&
-           (most <= large || all_runs(patch, 1, [&](T size) { return size >= most / large; }));
-  }
-
-  /// Whether `holds` for the largest magnitude in each run of so many pixels of a row.
-  template <class Test>
-  bool all_runs(const Frames& patch, Index pixels, const Test& holds) const {
-    for (Index image = 0; image < patch.images; ++image) {
-      for (Index y = 0; y < patch.rows.input; ++y) {
-        for (Index x = 0; x < patch.cols.input; x += pixels) {
-          const Matrix<const T> run{&patch.x(image, y, x, 0), patch.x.col, 1};
-          if (!holds(kernels_.largest(run, pixels, inputs_))) return false;
-        }
-      }
-    }
-    return true;
-  }
-
   /// Which of `count` pixels from `first` on are among the `limit` that exist.
   static Range inside(Index first, Index count, Index limit) {
     return {std::clamp<Index>(-first, 0, count), std::clamp<Index>(limit - first, 0, count)};
@@ -113,6 +87,7 @@ class WinogradWorker {
 
   const ConvCall& call_;
   ImplicitWorker<T> implicit_;
+  WinogradGuard<T> guard_;
   const ConvKernels<T>& kernels_;
   const MatmulKernels<T>& matmul_;
   Index inputs_;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 
+#include "kdispatch/detail/base/image.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/plan/padded_plane.hpp"
 
@@ -114,6 +115,14 @@ struct TilePlace {
   Range cols;
 };
 
+inline constexpr Index spare_magnitudes = 3;
+
+template <class T>
+struct MagnitudeRange {
+  T least;
+  T most;  ///< NaN if any is
+};
+
 template <class T>
 struct ConvKernels {
   /// `tile_rows` picks the register tile.
@@ -128,8 +137,12 @@ struct ConvKernels {
   /// For up to `most_dot_outputs` columns, with the lanes along the segments. Each row of `b` is
   /// one column's weights.
   void (*dots)(const GatherBlock<T>& block);
-  /// The largest magnitude in so many pixels, the rows of `x`; NaN if they hold one.
-  T (*largest)(Matrix<const T> x, Index pixels, Index channels);
+  /// Adds row i of `frames`, which is `length` long, to `line` from `i * hop` on.
+  void (*overlap_add)(Matrix<const T> frames, Index count, Index length, Index hop, T* line);
+  /// Writes the magnitude of each pixel of one image: the sum of abs(x) * gain over its channels.
+  /// It may write `spare_magnitudes` more.
+  MagnitudeRange<T> (*weigh_pixels)(Image<const T> x, Index rows, Index cols, const T* gains,
+                                    Index channels, T* magnitudes);
   /// Between a tile and its 36 points, which lie `point_stride` apart. Absent inputs are 0.
   void (*to_winograd)(const T* x, const TilePlace& place, Index channels, T* points,
                       Index point_stride);

@@ -55,6 +55,7 @@ struct PackedFilter {
   FilterMatrices direct{};
   std::shared_ptr<const float> winograd_memory{};
   Panels<float> winograd{};
+  std::shared_ptr<const float> winograd_gains{};  ///< one for each input channel
   Isa isa = this_process().machine.isa;
 
   Indices<4> extents() const { return shape.extents(); }
@@ -63,6 +64,10 @@ struct PackedFilter {
 /// A filter of the convolution that a transposed one comes down to. It is never taken for the
 /// other.
 struct PackedTransposedFilter : PackedFilter {
+  /// If it has few outputs: for each group, a matrix of [inputs, taps * outputs].
+  std::shared_ptr<const float> by_taps_memory{};
+  FilterMatrices by_taps{};
+
   Indices<4> extents() const {
     return {shape.groups * shape.inputs, shape.outputs, shape.height, shape.width};
   }

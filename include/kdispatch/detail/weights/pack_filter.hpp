@@ -3,6 +3,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <limits>
 
 #include "kdispatch/conv_options.hpp"
 #include "kdispatch/detail/kernels/conv.hpp"
@@ -125,12 +129,98 @@ inline void pack_winograd(const FilterMatrices& direct, const FilterLayout& layo
   });
 }
 
+/// How much each input channel counts in the magnitude of a pixel, for Winograd's guard: in
+/// proportion to its largest weight. They are scaled so that a sum over 2048 channels overflows no
+/// sooner than its terms, and have a floor so that a channel without weights cannot overflow
+/// unseen. A weight that Winograd's form may not hold gives infinity, and the guard then refuses
+/// all.
+inline Buffer<float> winograd_gains(const FilterMatrices& direct, const FilterShape& filter) {
+  Buffer<float> gains = allocate<float>(filter.inputs);
+  const Index width = direct.first.row;
+  for (Index input = 0; input < filter.inputs; ++input) {
+    std::int32_t largest = 0;  // as integers, magnitudes keep their order, and NaN comes last
+    for (Index k = input; k < filter.depth(); k += filter.inputs) {
+      for_each_range(filter.outputs, width, [&](Range cols) {
+        const float* const row = direct.from(0, k, cols.begin).data;
+        for (Index i = 0; i < cols.size(); ++i)
+          largest = std::max(largest, std::bit_cast<std::int32_t>(std::abs(row[i])));
+      });
+    }
+    const auto weight = std::bit_cast<float>(largest);
+    gains.get()[input] = weight < 0x1p100F ? std::max(weight * 0x1p-11F, 0x1p-40F)
+                                           : std::numeric_limits<float>::infinity();
+  }
+  return gains;
+}
+
+inline bool suits_overlap_add(const FilterShape& filter, Isa isa) {
+  return suits_overlap_add(ConvProblem{.in_channels = filter.groups * filter.inputs,
+                                       .out_channels = filter.groups * filter.outputs,
+                                       .filter = {filter.height, filter.width},
+                                       .groups = filter.groups},
+                           isa);
+}
+
+/// The direct form as this process's kernels want it.
+inline FilterLayout direct_layout(const FilterShape& shape, Isa isa, bool transposed) {
+  // The implicit kernel seldom meets such a filter, whose panels would be nearly all padding.
+  const bool tight = transposed && suits_overlap_add(shape, isa);
+  return {shape, tight ? shape.outputs : panel_width(isa, sizeof(float)),
+          is_channelwise(shape.groups * shape.outputs, shape.groups, isa)};
+}
+
+/// The overlap-add kernel's form, in which each tap of each output is a column.
+inline FilterLayout by_taps_layout(const FilterShape& filter, Isa isa) {
+  return {{filter.groups, filter.height * filter.width * filter.outputs, filter.inputs},
+          panel_width(isa, sizeof(float)),
+          false};
+}
+
+/// `raw` has its taps reversed, as a transposed filter does, and this form has them forwards again.
+inline FilterMatrices pack_by_taps(const RawFilter& raw, const FilterShape& filter, Isa isa,
+                                   float* packed, Workers workers) {
+  const FilterLayout layout = by_taps_layout(filter, isa);
+  const Index panels = ceil_div(layout.filter.outputs, layout.width);
+  workers.for_each(filter.groups * panels, [&](Index task, int /*worker*/) {
+    const Range cols =
+        Range{0, layout.filter.outputs}.from(task % panels * layout.width, layout.width);
+    const Image<const float> weights = raw.from(task / panels, 0);
+    std::array<Index, panel_width(Isa::Avx512, sizeof(float))> offsets{};
+    for (Index col = cols.begin; col < cols.end; ++col) {
+      const Index tap = filter.height * filter.width - 1 - col / filter.outputs;
+      offsets[col - cols.begin] =
+          weights.offset(col % filter.outputs, tap / filter.width, tap % filter.width);
+    }
+    float* to = packed + task * layout.panel();
+    for (Index input = 0; input < filter.inputs; ++input, to += layout.width) {
+      const float* const from = weights.data + input * weights.channel;
+      for (Index i = 0; i < cols.size(); ++i) to[i] = from[offsets[i]];
+    }
+  });
+  return layout.matrices(packed);
+}
+
+/// Adds the overlap-add kernel's form, where that suits, to a transposed filter's direct one.
+inline PackedTransposedFilter with_taps_form(PackedFilter direct, Workers workers) {
+  PackedTransposedFilter packed{std::move(direct)};
+  const FilterShape& shape = packed.shape;
+  if (!suits_overlap_add(shape, packed.isa)) return packed;
+  // Its direct form is one panel, or channelwise, so it has plain strides.
+  const Matrix<const float> first = packed.direct.first;
+  const Index tap = shape.inputs * first.row;
+  const RawFilter raw{{first.data, first.col, shape.width * tap, tap, first.row},
+                      packed.direct.group};
+  Buffer<float> memory = allocate<float>(by_taps_layout(shape, packed.isa).elements());
+  packed.by_taps = pack_by_taps(raw, shape, packed.isa, memory.get(), workers);
+  packed.by_taps_memory = std::move(memory);
+  return packed;
+}
+
 template <class T>
-PackedFilter pack_directly(const FilterView& filter, Isa isa, Workers workers) {
+PackedFilter pack_directly(const FilterView& filter, bool transposed, Isa isa, Workers workers) {
   const FilterShape& shape = filter.shape;
   const MatmulKernels<float>& kernels = matmul_kernels<T>(isa);
-  const FilterLayout layout{shape, kernels.panel_width,
-                            is_channelwise(shape.groups * shape.outputs, shape.groups, isa)};
+  const FilterLayout layout = direct_layout(shape, isa, transposed);
   Buffer<T> memory = allocate<T>(layout.elements());
   const FilterMatrices direct = pack_filter(filter.raw, layout, memory.get(), kernels, workers);
   return {shape, std::move(memory), direct};
@@ -140,8 +230,10 @@ template <class T>
 PackedTransposedFilter pack_conv_transpose(const Context& call, const View<const T, 4>& weights,
                                            Index groups) {
   check_groups("pack_conv_transpose_weights", "input", weights.extent(0), groups);
-  return {pack_directly<T>(transposed_filter_of(weights, groups), call.machine.isa,
-                           call.workers(volume(weights.size())))};
+  const Workers workers = call.workers(volume(weights.size()));
+  return with_taps_form(
+      pack_directly<T>(transposed_filter_of(weights, groups), true, call.machine.isa, workers),
+      workers);
 }
 
 template <class T>
@@ -150,7 +242,7 @@ PackedFilter pack_conv(const Context& call, const View<const T, 4>& weights,
   check_groups("pack_conv_weights", "output", weights.extent(0), options.groups);
   const Isa isa = call.machine.isa;
   const Workers workers = call.workers(volume(weights.size()));
-  PackedFilter packed = pack_directly<T>(filter_of(weights, options.groups), isa, workers);
+  PackedFilter packed = pack_directly<T>(filter_of(weights, options.groups), false, isa, workers);
 
   const FilterShape& shape = packed.shape;
   const ConvProblem use{.in_channels = shape.inputs,
@@ -165,6 +257,7 @@ PackedFilter pack_conv(const Context& call, const View<const T, 4>& weights,
     pack_winograd(packed.direct, transformed, winograd.get(), workers);
     packed.winograd = {winograd.get(), transformed.width, transformed.panel()};
     packed.winograd_memory = std::move(winograd);
+    packed.winograd_gains = winograd_gains(packed.direct, shape);
   }
   return packed;
 }

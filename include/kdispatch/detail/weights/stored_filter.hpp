@@ -49,16 +49,16 @@ struct FilterPayload {
 };
 
 /// As this process's kernels want it.
-inline FilterPayload native_payload(const FilterShape& shape, bool has_winograd) {
-  const Isa isa = this_process().machine.isa;
-  const bool channelwise = is_channelwise(shape.groups * shape.outputs, shape.groups, isa);
-  return {shape, channelwise ? 0 : panel_width(isa, sizeof(float)), has_winograd};
+inline FilterPayload native_payload(RecordKind kind, const FilterShape& shape, bool has_winograd) {
+  const FilterLayout layout =
+      direct_layout(shape, this_process().machine.isa, kind == RecordKind::ConvTranspose);
+  return {shape, layout.channelwise ? 0 : layout.width, has_winograd};
 }
 
 template <class Bytes, std::same_as<float> T = float>
 Bytes save_filter(const PackedFilter& filter, RecordKind kind) {
   check_packed_here("save_weights", filter);
-  const FilterPayload layout = native_payload(filter.shape, filter.winograd.data != nullptr);
+  const FilterPayload layout = native_payload(kind, filter.shape, filter.winograd.data != nullptr);
   return write_record<Bytes>(layout.description(kind), layout.bytes(), [&](std::byte* payload) {
     copy_panels<T>(filter.direct.first.data, layout.direct(), payload, layout.direct());
     copy_panels<T>(filter.winograd.data, layout.winograd(), payload + layout.winograd_offset(),
@@ -79,7 +79,7 @@ PackedFilter load_filter(const Record& record) {
       "this filter cannot have a Winograd form");
   record.require_match(stored.description(found.kind), stored.bytes());
 
-  const FilterPayload native = native_payload(shape, stored.has_winograd);
+  const FilterPayload native = native_payload(found.kind, shape, stored.has_winograd);
   PackedFilter filter{shape, open_panels<T>(record.payload, 0, stored.direct(), native.direct())};
   filter.direct =
       FilterLayout{shape, native.width, native.width == 0}.matrices(filter.direct_memory.get());
@@ -90,6 +90,7 @@ PackedFilter load_filter(const Record& record) {
                                             stored.winograd(), native.winograd());
     filter.winograd = {filter.winograd_memory.get(), native.width,
                        winograd_layout(shape, native.width).panel()};
+    filter.winograd_gains = winograd_gains(filter.direct, shape);
   }
   return filter;
 }

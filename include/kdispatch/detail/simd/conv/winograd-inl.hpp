@@ -4,10 +4,11 @@
 #define KDISPATCH_WINOGRAD_INL
 
 #include <bit>
-#include <utility>
+#include <limits>
 
 #include "kdispatch/detail/simd/conv/depthwise-inl.hpp"
 #include "kdispatch/detail/simd/conv/few_outputs-inl.hpp"
+#include "kdispatch/detail/simd/conv/overlap_add-inl.hpp"
 #include "kdispatch/detail/simd/conv/plane-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -54,16 +55,33 @@ HWY_INLINE bool holds(Range range, Index index) {
   return index >= range.begin && index < range.end;
 }
 
+/// It takes a few pixels at a time, whose lanes are added up together.
 template <class T>
-T largest_in_pixels(Matrix<const T> x, Index pixels, Index channels) {
-  if (x.row == channels) channels *= std::exchange(pixels, 1);
-  Chains<std::int32_t> sizes(0);
-  for (Index pixel = 0; pixel < pixels; ++pixel) {
-    for_each_chained<T>(channels, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
-      sizes[chain] = hn::Max(sizes[chain], magnitude_bits(span.load(x.data + pixel * x.row)));
-    });
+MagnitudeRange<T> weigh_pixels(Image<const T> x, Index rows, Index cols, const T* gains,
+                               Index channels, T* magnitudes) {
+  constexpr int Rows = block_lanes<T>;
+  const hn::RebindToSigned<BlockTag<T>> bits;  // as integers, NaN comes last on every target
+  auto least = hn::Set(bits, std::numeric_limits<std::int32_t>::max());
+  auto most = hn::Zero(bits);
+  for (Index y = 0; y < rows; ++y) {
+    for (Index first = 0; first < cols; first += Rows) {
+      std::array<const T*, Rows> pixels;
+      Square<T> sums;
+      KDISPATCH_FOR_ROWS {
+        pixels[r] = x.data + x.offset(0, y, std::min(first + r, cols - 1));
+        sums[r] = splat<T>(0);
+      }
+      for_each_span<T>(channels, [&](auto span) KDISPATCH_LAMBDA {
+        const Vec<T> gain = span.padded(span.load(gains), 0);
+        KDISPATCH_FOR_ROWS sums[r] = hn::MulAdd(hn::Abs(span.load(pixels[r])), gain, sums[r]);
+      });
+      const auto totals = hn::Abs(add_blocks(add_across<T>(sums)));
+      hn::StoreU(totals, BlockTag<T>(), magnitudes + y * cols + first);
+      least = hn::Min(least, hn::BitCast(bits, totals));
+      most = hn::Max(most, hn::BitCast(bits, totals));
+    }
   }
-  return std::bit_cast<T>(max_of(sizes.max()));
+  return {std::bit_cast<T>(-max_of(hn::Neg(least))), std::bit_cast<T>(max_of(most))};
 }
 
 template <class T>
@@ -130,9 +148,9 @@ void from_winograd(const T* points, Index point_stride, const TilePlace& shared_
 
 template <class T>
 inline constexpr ConvKernels<T> conv_table{
-    convolve_implicit<T>, convolve_channelwise<T>, convolve_grouped<T>,
-    convolve_window<T>,   convolve_plane<T>,       convolve_by_dots<T>,
-    largest_in_pixels<T>, to_winograd<T>,          from_winograd<T>};
+    convolve_implicit<T>, convolve_channelwise<T>, convolve_grouped<T>, convolve_window<T>,
+    convolve_plane<T>,    convolve_by_dots<T>,     overlap_add<T>,      weigh_pixels<T>,
+    to_winograd<T>,       from_winograd<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

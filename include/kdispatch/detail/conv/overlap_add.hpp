@@ -1,0 +1,159 @@
+// Transposed convolution to a few channels, as a matmul and an overlap-add.
+//
+// The implicit kernel has an output channel in each vector lane, so one to three channels leave
+// most lanes idle, and a large stride leaves each phase few pixels. Here the lanes hold taps
+// instead. A matmul gives each input pixel its frame: the filter times that pixel, summed over the
+// input channels. The frames are then added into the output, each a stride on from its neighbour.
+#pragma once
+
+#include <algorithm>
+
+#include "kdispatch/detail/conv/call.hpp"
+
+namespace kdispatch::detail {
+
+/// group > panel of taps > image > row of the input > register tile
+///
+/// The sums of a row of the patch are one line of [columns, outputs]. A frame's columns are
+/// [filter row, filter column, output], so each filter row of it is a run of such a line.
+template <class T>
+class OverlapAddWorker {
+ public:
+  static constexpr bool takes_all_phases = true;
+
+  OverlapAddWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
+      : call_(call),
+        filter_(call.conv.filter),
+        kernels_(conv_kernels<T>(call.isa)),
+        matmul_(matmul_kernels<T>(call.isa)),
+        margin_(matmul_.panel_width),
+        line_stride_(padded_stride<T>(grid.most_cols() * filter_.outputs + 2 * margin_)),
+        sums_(carver.take<T>(grid.most_images() * grid.most_rows() * line_stride_)),
+        frames_(carver.take<T>(grid.most_input_cols() * matmul_.panel_width)) {}
+
+  void run(const Frames& patch, ChannelShare share) const {
+    const Index frame = filter_.height * filter_.width * filter_.outputs;
+    for (Index group = share.groups.begin; group < share.groups.end; ++group) {
+      const Index local = group - share.groups.begin;
+      const Frames own = patch.channels_from(local * filter_.inputs, local * filter_.outputs);
+      start(own, group);
+      for_each_range(frame, matmul_.panel_width, [&](Range panel) {
+        for (Index image = 0; image < own.images; ++image) {
+          for (Index y = 0; y < own.rows.input; ++y) add_row(own, group, panel, image, y);
+        }
+      });
+      finish(own);
+    }
+  }
+
+ private:
+  T* line(const Frames& patch, Index image, Index y) const {
+    return sums_ + (image * patch.rows.output + y) * line_stride_ + margin_;
+  }
+
+  /// The sums start as the bias.
+  void start(const Frames& patch, Index group) const {
+    const Index outputs = filter_.outputs;
+    const Index length = patch.cols.output * outputs;
+    T* const first = line(patch, 0, 0);
+    std::fill(sums_, sums_ + line_stride_, T{0});
+    if (call_.bias != nullptr) {
+      std::copy_n(call_.bias + group * outputs, outputs, first);
+      for (Index done = outputs; done < length; done *= 2)
+        std::copy_n(first, std::min(done, length - done), first + done);
+    }
+    for (Index row = 1; row < patch.images * patch.rows.output; ++row)
+      std::copy_n(sums_, line_stride_, sums_ + row * line_stride_);
+  }
+
+  /// Adds what one row of the input gives under a panel of the frame's columns.
+  void add_row(const Frames& patch, Index group, Range panel, Index image, Index y) const {
+    const Index run = filter_.width * filter_.outputs;
+    const Index hop = patch.cols.spread * filter_.outputs;
+    const Index origin = patch.cols.first_reached(0) * filter_.outputs;
+    const Index top = patch.rows.first_reached(y);
+    const Range filter_rows = landing(top, patch.rows.dilation, 1, patch.rows.output,
+                                      {panel.begin / run, ceil_div(panel.end, run)});
+    if (filter_rows.empty()) return;
+    const Range cols{std::max(filter_rows.begin * run, panel.begin),
+                     std::min(filter_rows.end * run, panel.end)};
+    // Those whose part of the frame reaches the patch. The rest of that part falls in the margins.
+    const auto pixels_for = [&](Range part) {
+      return landing(origin + part.begin, hop, part.size(), patch.cols.output * filter_.outputs,
+                     {0, patch.cols.input});
+    };
+    const auto part_of = [&](Index row) {
+      return Range{std::max<Index>(cols.begin - row * run, 0), std::min(cols.end - row * run, run)};
+    };
+    const Range pixels =
+        pixels_for(filter_rows.size() == 1 ? part_of(filter_rows.begin) : Range{0, run});
+    if (pixels.empty()) return;
+
+    const Index width = matmul_.panel_width;
+    const Index skipped = round_down(cols.begin - panel.begin, matmul_.lanes);
+    multiply({&patch.x(image, y, pixels.begin, 0), patch.x.col, patch.x.channel}, pixels.size(),
+             call_.conv.by_taps.from(group, 0, panel.begin).from(0, skipped),
+             {skipped, cols.end - panel.begin});
+
+    for (Index row = filter_rows.begin; row < filter_rows.end; ++row) {
+      const Range part = part_of(row);
+      const Range some = filter_rows.size() == 1 ? pixels : pixels_for(part);
+      if (some.empty()) continue;
+      kernels_.overlap_add(
+          {frames_ + (some.begin - pixels.begin) * width + (row * run + part.begin - panel.begin),
+           width, 1},
+          some.size(), part.size(), hop,
+          line(patch, image, top + row * patch.rows.dilation) +
+              (origin + some.begin * hop + part.begin));
+    }
+  }
+
+  /// Sets those columns of the frames.
+  void multiply(Matrix<const T> x, Index pixels, Matrix<const T> weights, Range cols) const {
+    for_each_range(filter_.inputs, call_.tiling.depth, [&](Range ks) {
+      matmul_.multiply({.rows = pixels,
+                        .cols = cols.size(),
+                        .depth = ks.size(),
+                        .a = x.from(0, ks.begin),
+                        .b = {weights.from(ks.begin, 0).data, weights.row, 0},
+                        .c = {frames_ + cols.begin, matmul_.panel_width, 1},
+                        .continues = ks.begin > 0});
+    });
+  }
+
+  /// Item i covers `length` places from `first + i * step` on. Returns those of `items` that cover
+  /// any place in [0, limit).
+  static Range landing(Index first, Index step, Index length, Index limit, Range items) {
+    const Index last = first + length - 1;
+    const Index begin = last < 0 ? ceil_div(-last, step) : 0;
+    const Index end = first < limit ? ceil_div(limit - first, step) : 0;
+    return {std::max(begin, items.begin), std::min(end, items.end)};
+  }
+
+  void finish(const Frames& patch) const {
+    const Index outputs = filter_.outputs;
+    // Pixels with no gaps between them are one long row, which fills the vectors.
+    const bool dense = patch.y.col == outputs;
+    const Index rows = dense ? 1 : patch.cols.output;
+    for (Index image = 0; image < patch.images; ++image) {
+      for (Index y = 0; y < patch.rows.output; ++y) {
+        Epilogue<T> epilogue = call_.conv.epilogue(patch.residual.from(image, y, 0, 0));
+        epilogue.bias = {};
+        matmul_.finish({line(patch, image, y), outputs, 1}, epilogue,
+                       {&patch.y(image, y, 0, 0), patch.y.col, 1}, rows,
+                       patch.cols.output * outputs / rows);
+      }
+    }
+  }
+
+  const ConvCall& call_;
+  const FilterShape& filter_;
+  const ConvKernels<T>& kernels_;
+  const MatmulKernels<T>& matmul_;
+  Index margin_;  ///< at each end of a line
+  Index line_stride_;
+  T* sums_;
+  T* frames_;  ///< a panel of their columns, for one row of the input
+};
+
+}  // namespace kdispatch::detail

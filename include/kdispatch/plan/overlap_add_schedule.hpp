@@ -1,0 +1,61 @@
+// The blocks and patches of a transposed convolution that runs as a matmul and an overlap-add.
+#pragma once
+
+#include "kdispatch/detail/macros/hide.hpp"
+
+#include <algorithm>
+
+#include "kdispatch/plan/conv_schedule.hpp"
+
+namespace kdispatch::detail {
+
+/// Up to so many input pixels, packing raw weights takes longer than it saves.
+inline constexpr double most_pixels_on_raw_weights = 128;
+/// Up to so many taps of all outputs, transposing a planar image takes longer than it saves.
+inline constexpr double most_taps_on_planes = 64;
+
+/// Fills in `schedule`, and returns the blocks.
+constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Sliding& sliding,
+                                          const ConvFacts& facts, const Machine& machine,
+                                          int threads, ConvSchedule& schedule) {
+  const Index outputs = problem.out_channels / problem.groups;
+  const bool raw = problem.weights == ConvWeightsForm::Raw && facts.contiguous_taps &&
+                   volume(problem.batch, problem.image.height, problem.image.width) <=
+                       most_pixels_on_raw_weights;
+  schedule.reads_raw_weights = raw;
+  schedule.chunk_groups = raw ? 1 : problem.groups;  // raw taps are contiguous for one output only
+  schedule.chunk_outputs = raw ? 1 : outputs;
+
+  const bool reads_planes =
+      !facts.dense_input &&
+      volume(problem.filter.height, problem.filter.width, outputs) <= most_taps_on_planes;
+  PatchGrid& grid = schedule.grid;
+  grid = {sliding,
+          problem.batch,
+          {schedule.chunk_groups * (problem.in_channels / problem.groups), 1,
+           !facts.dense_input && !reads_planes},
+          {schedule.chunk_groups * schedule.chunk_outputs, 1, !facts.dense_output}};
+  grid.holds_residual = facts.late_residual;
+
+  // While the weights pass, a patch's inputs stay in half of L2, and its sums in an eighth. A row
+  // of it has the pixels for 2 to 32 register tiles.
+  const double floats_in_l2 = volume(machine.l2_bytes / Index{sizeof(float)});
+  const double patch_outputs =
+      std::min(floats_in_l2 / 2 / volume(grid.in.count) * sliding.spread_phases(),
+               floats_in_l2 / 8 / volume(grid.out.count));
+  const double row_pixels =
+      std::clamp(patch_outputs / sliding.spread_phases(), 2.0 * tile_rows, 32.0 * tile_rows);
+  const Index cols = std::min(bounded_volume(row_pixels, sliding.cols.spread), Index{1} << 15);
+  const Index rows = bounded_volume(patch_outputs / volume(std::min(cols, sliding.cols.output)));
+  // With fewer rows than the filter, a patch would use only a part of each panel of its taps.
+  grid.cut_into(std::max(rows, std::min<Index>(sliding.rows.reach(), 8)), cols);
+  grid.refine(1, threads);
+
+  // Rows of raw weights, and planes, lie far apart, and many of them would crowd a few cache sets.
+  const Index depth = reads_planes ? 64 : raw ? 128 : 2048;
+  return {tile_rows, grid.most_outputs(), schedule.chunk_outputs, depth};
+}
+
+}  // namespace kdispatch::detail
+
+#include "kdispatch/detail/macros/restore.hpp"
