@@ -1,10 +1,8 @@
 // Fails each allocation of a call in turn.
 #include <gtest/gtest.h>
 
-#include <algorithm>
 #include <concepts>
 #include <cstdint>
-#include <cstdlib>
 #include <kdispatch/conv.hpp>
 #include <kdispatch/stored_weights.hpp>
 #include <kdispatch/weights.hpp>
@@ -17,57 +15,16 @@
 #include <vector>
 
 #include "differential/problem.hpp"
+#include "robustness/heap.hpp"
 #include "support/checks.hpp"
 #include "support/configs.hpp"
 #include "support/gguf.hpp"
 
 namespace {
-/// 1 fails this thread's next allocation, and 0 none.
-thread_local int allocations_until_failure = 0;
-/// The ops' buffers are all aligned. Only weights take memory from the plain forms too.
-thread_local bool plain_forms_count = false;
-
-void count_allocation() {
-  if (allocations_until_failure > 0 && --allocations_until_failure == 0) throw std::bad_alloc();
-}
-}  // namespace
-
-// Out of line, or GCC pairs an inlined `free` with `new` and warns.
-[[gnu::noinline]] void* operator new(std::size_t bytes, std::align_val_t alignment) {
-  count_allocation();
-  void* memory = nullptr;
-  const std::size_t boundary = std::max(static_cast<std::size_t>(alignment), sizeof(void*));
-  if (posix_memalign(&memory, boundary, std::max<std::size_t>(bytes, 1)) != 0) {
-    throw std::bad_alloc();
-  }
-  return memory;
-}
-
-[[gnu::noinline]] void* operator new(std::size_t bytes) {
-  if (plain_forms_count) count_allocation();
-  void* const memory = std::malloc(std::max<std::size_t>(bytes, 1));
-  if (memory == nullptr) throw std::bad_alloc();
-  return memory;
-}
-
-// The sanitizers replace this form too, and would not pair their own with our delete.
-void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  return std::malloc(std::max<std::size_t>(bytes, 1));
-}
-
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t /*bytes*/) noexcept { operator delete(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept {
-  std::free(memory);
-}
-void operator delete(void* memory, std::size_t /*bytes*/, std::align_val_t alignment) noexcept {
-  operator delete(memory, alignment);
-}
-
-namespace {
 
 namespace kd = kdispatch;
 using namespace differential;
+using namespace heap;
 using namespace support;
 
 /// Returns whether the call made that many allocations.
@@ -75,16 +32,20 @@ bool check_failure_of(int allocation, const Problem& problem, const kdispatch::C
   SCOPED_TRACE(
       text("allocation ", allocation, " of ", problem.name, problem.description, '\n', config));
   problem.reset();
-  const Output& output = problem.outputs.front();  // a KV cache may change past its lengths
-  const Values before = output.read();
+  const auto outputs = [&] {
+    Values all;
+    for (const Output& output : problem.outputs) {
+      const Values values = output.read();
+      all.insert(all.end(), values.begin(), values.end());
+    }
+    return all;
+  };
+  const Values before = outputs();
   allocations_until_failure = allocation;
   try {
     problem.call(config);
   } catch (const std::bad_alloc&) {
-    const Values after = output.read();
-    EXPECT_TRUE(problem.writes_by_parts && !after.empty()
-                    ? same_bits({after.back()}, {before.back()})
-                    : same_bits(after, before));
+    EXPECT_TRUE(same_bits(outputs(), before));
     EXPECT_EQ(problem.run(config).fault, "") << "in the next call";
     return true;
   }

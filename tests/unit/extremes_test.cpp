@@ -105,6 +105,28 @@ TEST(ExtremeAttention, ScoresMayOverflowEitherWay) {
   }
 }
 
+// One key's terms are huge, first of one sign and then of the other, so a sum in floats sticks at
+// the infinity of the wrong sign. Under a softcap either infinity looks like a proper score.
+TEST(ExtremeAttention, APartialSumOfAScoreMayOverflowEitherWay) {
+  Random random(5);
+  for (const Index queries : {1, 3, 70}) {
+    for (const float sign : {1.0F, -1.0F}) {
+      constexpr Index keys = 150;
+      constexpr Index dim = 192;
+      Operands call(random, queries, keys, dim);
+      fill(call.q.view(), 2e19);
+      for_each_element(call.k.view(), [](float& x) { x *= 1e-19F; });
+      for (Index i = 0; i < dim; ++i)
+        call.k.view()(0, 0, 100, i) = (i < 80 ? -3e19F : 3e19F) * sign;
+      const Tensor<float, 4> bias(random, {1, 1, queries, keys});
+      call.expect_right({});
+      call.expect_right({.causal = kd::Causal::BottomRight});
+      call.expect_right({.bias = bias.input()});
+      call.expect_right({.softcap = 5});
+    }
+  }
+}
+
 TEST(ExtremeAttention, AHiddenInfinityLeavesReproducibleBits) {
   Random random(2);
   for (const Index queries : {3, 200}) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ostream>
 
+#include "kdispatch/plan/kept_scratch.hpp"
 #include "kdispatch/plan/matmul_plan.hpp"
 #include "kdispatch/plan/sdpa_plan.hpp"
 
@@ -27,6 +28,8 @@ struct AttentionBlockProblem {
 /// `path` is that of the projections, or `Common` where the config forces the block into its parts.
 struct AttentionBlockPlan : Plan {
   bool fused = false;
+  /// A long batch without a cache runs in so many slices of its sequences, to bound the scratch.
+  Index slices = 1;
 };
 
 inline std::ostream& operator<<(std::ostream& out, const AttentionBlockProblem& problem) {
@@ -37,8 +40,9 @@ inline std::ostream& operator<<(std::ostream& out, const AttentionBlockProblem& 
 }
 
 inline std::ostream& operator<<(std::ostream& out, const AttentionBlockPlan& plan) {
-  return detail::print_reason(
-      detail::print_choice(out, plan) << (plan.fused ? " fused" : " separate"), plan);
+  detail::print_choice(out, plan) << (plan.fused ? " fused" : " separate");
+  if (plan.slices > 1) out << " slices=" << plan.slices;
+  return detail::print_reason(out, plan);
 }
 
 namespace detail {
@@ -48,8 +52,21 @@ constexpr void check_problem(const AttentionBlockProblem& problem) {
                                problem.kv_heads, problem.head_dim, problem.keys});
 }
 
+/// What a call knows beyond its problem.
+struct BlockFacts {
+  bool has_cache = false;  ///< through which a sequence may read what another writes
+};
+
+constexpr Index block_slices(const AttentionBlockProblem& problem, BlockFacts facts) {
+  if (facts.has_cache || problem.keys != problem.seq || problem.batch <= 1) return 1;
+  const Index most_rows = most_kept_rows(
+      2 * row_bytes(bounded_volume(problem.heads + problem.kv_heads, problem.head_dim)) +
+      sizeof(Index));
+  return ceil_div(problem.batch, std::max<Index>(most_rows / std::max<Index>(problem.seq, 1), 1));
+}
+
 constexpr AttentionBlockPlan plan_op(const Config& config, const AttentionBlockProblem& problem,
-                                     const Machine& machine) {
+                                     const Machine& machine, BlockFacts facts = {}) {
   const MatmulProblem projection{.m = problem.seq,
                                  .n = (problem.heads + 2 * problem.kv_heads) * problem.head_dim,
                                  .k = problem.model_dim,
@@ -58,6 +75,7 @@ constexpr AttentionBlockPlan plan_op(const Config& config, const AttentionBlockP
   const SdpaProblem attention{problem.batch, problem.heads, problem.kv_heads,
                               problem.seq,   problem.keys,  problem.head_dim};
   AttentionBlockPlan plan{settled_plan(config, OpKind::AttentionBlock, all_paths)};
+  plan.slices = block_slices(problem, facts);
   if (plan.path == Path::Common) return plan;
 
   const Plan for_projection = pick_path(config, projection, machine);

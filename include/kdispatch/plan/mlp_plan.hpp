@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <ostream>
 
+#include "kdispatch/plan/kept_scratch.hpp"
 #include "kdispatch/plan/matmul_plan.hpp"
 
 namespace kdispatch {
@@ -43,6 +44,8 @@ struct GatedMlpPlan : Plan {
   /// Whether the op's own step uses vectors: the gating, or the sum over experts. It does even
   /// between `Common` products, unless the op itself is forced to be common.
   bool native = false;
+  /// A long batch runs in so many slices of its rows, one after another, to bound the scratch.
+  Index slices = 1;
 };
 
 struct ExpertsPlan : GatedMlpPlan {};
@@ -63,7 +66,9 @@ inline std::ostream& operator<<(std::ostream& out, const ExpertsProblem& problem
 inline std::ostream& operator<<(std::ostream& out, const GatedMlpPlan& plan) {
   detail::print_choice(out, plan) << (plan.native ? " native" : "")
                                   << (plan.paired ? " paired" : "");
-  return detail::print_reason(out << (plan.fused ? " fused" : " separate"), plan);
+  out << (plan.fused ? " fused" : " separate");
+  if (plan.slices > 1) out << " slices=" << plan.slices;
+  return detail::print_reason(out, plan);
 }
 
 namespace detail {
@@ -104,8 +109,16 @@ constexpr GatedMlpPlan plan_op(const Config& config, const GatedMlpProblem& prob
                             .k = problem.inputs,
                             .type = problem.type,
                             .b = Layout::Packed};
-  return plan_mlp(config, OpKind::GatedMlp, first, problem.rows, machine, facts);
+  GatedMlpPlan plan = plan_mlp(config, OpKind::GatedMlp, first, problem.rows, machine, facts);
+  const Index most_rows = most_kept_rows(row_bytes(problem.inner) * (plan.paired ? 1 : 2));
+  plan.slices = std::max<Index>(ceil_div(problem.rows, most_rows), 1);
+  return plan;
 }
+
+/// Each slice of the tokens reads the experts' weights again. That is hidden behind the arithmetic
+/// if an expert gets about so many rows for each bit of a weight, as measured on a Zen 5. So a
+/// slice may have the tokens for that, even if its scratch is then too large to keep.
+inline constexpr Index expert_rows_per_bit = 8;
 
 /// It assumes that the tokens spread evenly. Each product is planned for the rows that it gets.
 constexpr ExpertsPlan plan_op(const Config& config, const ExpertsProblem& problem,
@@ -118,7 +131,18 @@ constexpr ExpertsPlan plan_op(const Config& config, const ExpertsProblem& proble
                             .batch = chosen,
                             .type = problem.type,
                             .b = Layout::Packed};
-  return {plan_mlp(config, OpKind::MixtureOfExperts, first, problem.tokens, machine, facts)};
+  ExpertsPlan plan{
+      plan_mlp(config, OpKind::MixtureOfExperts, first, problem.tokens, machine, facts)};
+  const Index slots = std::max<Index>(problem.slots, 1);
+  const double slot_bytes =
+      row_bytes(problem.outputs) + (plan.paired
+                                        ? row_bytes(problem.inner)
+                                        : row_bytes(problem.inputs) + 2 * row_bytes(problem.inner));
+  const Index most_tokens =
+      std::max(most_kept_rows(volume(slots) * slot_bytes),
+               bounded_volume(expert_rows_per_bit, bits_of(problem.type), problem.experts) / slots);
+  plan.slices = std::max<Index>(ceil_div(problem.tokens, most_tokens), 1);
+  return plan;
 }
 
 /// Of a product in a group. Reading its weights takes as long as multiplying a few rows.

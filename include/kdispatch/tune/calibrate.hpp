@@ -22,7 +22,7 @@ class Calibration {
     KernelConfig kernel{.neon_seq_threshold = seq_threshold(),
                         .fuse_attn_threshold = fuse_threshold()};
     // On one thread these two have no effect to measure.
-    if (thread_limit({.max_threads = max_threads_}, this_process().machine) == 1) return kernel;
+    if (thread_limit({.max_threads = max_threads_}, default_machine()) == 1) return kernel;
     kernel.par_threshold = par_threshold();
     kernel.par_grain = par_grain(kernel.par_threshold);
     return kernel;
@@ -83,8 +83,8 @@ class Calibration {
         for (float& value : std::span(x.get() + first, count)) value = -value;
       });
     };
-    const Index largest = std::max<Index>(
-        total / thread_limit({.max_threads = max_threads_}, this_process().machine), 1);
+    const Index largest =
+        std::max<Index>(total / thread_limit({.max_threads = max_threads_}, default_machine()), 1);
     Index grain = std::max<Index>(largest / 16, 1);
     while (grain < largest && ratio(negate, {.kernel = {.par_grain = largest, .par_threshold = 0}},
                                     {.kernel = {.par_grain = grain, .par_threshold = 0}}) > 1.05) {

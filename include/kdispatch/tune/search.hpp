@@ -32,7 +32,7 @@ class Search {
   Search(const Problem& problem, const Config& config, Workload workload)
       : problem_(problem),
         config_(config),
-        machine_(this_process().machine),
+        machine_(default_machine()),
         workload_(std::move(workload)) {
     machine_.threads = thread_limit(config, machine_);
     machine_.blas_threads = blas_threads();

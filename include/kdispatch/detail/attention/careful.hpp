@@ -1,6 +1,7 @@
 // A second pass over a query whose result is in doubt. The kernels weigh hidden values by 0, which
-// turns an infinity into NaN, and their floats may overflow. This skips what is hidden, and works
-// in double precision.
+// turns an infinity into NaN, and their floats may overflow. A score that does is made NaN too,
+// since a partial sum may have reached an infinity of either sign. This pass skips what is hidden,
+// and works in double precision.
 #pragma once
 
 #include <algorithm>

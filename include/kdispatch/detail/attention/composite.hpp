@@ -19,9 +19,11 @@ namespace kdispatch::detail {
 /// What the composite holds between its parts, and its steps in plain C++.
 class CompositeSteps {
  public:
-  CompositeSteps(Carver& carver, const Attention& attention, ConvertKernel<float> widen)
+  CompositeSteps(Carver& carver, const Attention& attention, ConvertKernel<float> widen,
+                 bool dry_run)
       : attention_(attention),
         widen_(widen),
+        dry_run_(dry_run),
         copies_(attention.k.rows.element_bytes != sizeof(float) || attention.sequences.is_paged()),
         // A few rows of scores at a time, so that the scratch does not grow with queries times
         // keys.
@@ -58,8 +60,12 @@ class CompositeSteps {
     return {Unchecked{}, first.data, {queries.size(), all.extent(3)}, {first.row, first.col}};
   }
 
-  /// Softcap, bias and masks for one query. Its max and its sum wait after its result.
+  /// Marks one query's scores that overflowed, and applies softcap, bias and masks. Its max and its
+  /// sum wait after its result.
   void adjust(const Sequence& sequence, QueryRow row, Range keys, float* scores) const {
+    if (dry_run_) return;
+    std::replace_if(
+        scores, scores + keys.size(), [](float score) { return std::isinf(score); }, in_doubt);
     const float cap = attention_.softcap;
     for (Index i = 0; i < keys.size() && cap > 0; ++i) scores[i] = cap * std::tanh(scores[i] / cap);
     if (attention_.has_addends() && !keys.empty()) {
@@ -82,6 +88,7 @@ class CompositeSteps {
   }
 
   void write_outputs(const Sequence& sequence) const {
+    if (dry_run_) return;
     const Index dim = attention_.v.dim;
     attention_.clear_padding(sequence, {0, attention_.problem.heads});
     for (Index index = 0; index < attention_.problem.heads * sequence.queries; ++index) {
@@ -116,9 +123,9 @@ class CompositeSteps {
     Matrix<const float> floats{copy, cached.dim, 1};
     group.for_each_run(cached, keys, [&](AnyMatrix run, Index at, Index count) {
       if (!copies_) return void(floats = run.as<float>());
-      widen_(run, {copy + at * cached.dim, cached.dim, 1}, count, cached.dim);
+      if (!dry_run_) widen_(run, {copy + at * cached.dim, cached.dim, 1}, count, cached.dim);
     });
-    if (cached.is_scaled()) {
+    if (cached.is_scaled() && !dry_run_) {
       group.gather_scales(cached, keys, line_);
       for (Index key = 0; key < keys.size(); ++key) {
         for (Index i = 0; i < cached.dim; ++i) copy[key * cached.dim + i] *= line_[key];
@@ -129,6 +136,7 @@ class CompositeSteps {
 
   const Attention& attention_;
   ConvertKernel<float> widen_;
+  bool dry_run_;
   bool copies_;
   Index block_;
   float* line_;  ///< a value for each key
@@ -168,8 +176,12 @@ template <class Products, class Softmax>
 [[gnu::noinline]] void sdpa_composite(const Products& for_products, const Softmax& for_softmax,
                                       const Attention& attention, ConvertKernel<float> widen) {
   const SdpaProblem& problem = attention.problem;
-  const Scratch scratch(1,
-                        [&](Carver& carver) { return CompositeSteps(carver, attention, widen); });
+  const Scratch scratch(
+      1,
+      [&](Carver& carver) {
+        return CompositeSteps(carver, attention, widen, for_products.dry_run);
+      },
+      attention.batch_rows());
   const CompositeSteps steps = scratch[0];
   for (Index batch = 0; batch < problem.batch; ++batch) {
     const Sequence sequence = attention.sequences[batch];

@@ -81,10 +81,14 @@ template <class T>
   const Scratch scratch(workers.count, [&](Carver& carver) {
     return AttentionWorker(carver, attention, schedule, tools);
   });
-  const Scratch shared(1, [&](Carver& carver) {
-    return std::pair{Pieces(carver, attention.problem, schedule),
-                     carve_key_runs(carver, attention)};
-  });
+  const Scratch shared(
+      1,
+      [&](Carver& carver) {
+        return std::pair{Pieces(carver, attention.problem, schedule),
+                         carve_key_runs(carver, attention)};
+      },
+      attention.batch_rows());
+  if (workers.dry_run) return;
   const Pieces pieces = shared[0].first;
   workers = workers.at_most(schedule.threads);
   if (attention.has_addends()) {

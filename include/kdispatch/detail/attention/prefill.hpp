@@ -133,6 +133,7 @@ class Prefill {
     const Range within{keys.begin - block.keys.begin, keys.end - block.keys.begin};
 
     score(panel, block, within);
+    kernels_.mark_overflows(scores_, keys.size(), panel.cols);
     if (attention_.softcap > 0)
       kernels_.softcap(scores_, keys.size(), panel.cols, attention_.softcap);
     if (!plain) kernels_.add_or_hide(scores_, addends_, keys.size(), panel.cols);

@@ -45,15 +45,18 @@ void execute(const Call<D>& call, const Attention& attention, const SdpaPlan& pl
     }
   }
   if constexpr (paths.blas) {
-    if (plan.path == Path::Blas)
-      return sdpa_composite(Call(FixedConfig<on_blas>{}), call, attention, common::convert<B, T>);
+    if (plan.path == Path::Blas) {
+      Call for_products(FixedConfig<on_blas>{});
+      for_products.dry_run = call.dry_run;
+      return sdpa_composite(for_products, call, attention, common::convert<B, T>);
+    }
   }
   if constexpr (paths.common) sdpa_composite(call, call, attention, common::convert<B, T>);
 }
 
 template <class B, class D>
 void attend(const Call<D>& call, const Attention& attention) {
-  const CallLog log;
+  const CallLog log(call.dry_run);
   const SdpaFacts facts = facts_of(attention, element_type_of<B>);
   const SdpaPlan plan = call.plan(attention.problem, facts);
   if (!attention.writes_nothing()) execute<B>(call, attention, plan, facts.work);

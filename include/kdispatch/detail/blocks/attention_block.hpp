@@ -41,15 +41,22 @@ class BlockSteps {
       rotate(call, turned, turned, {*options_.frequencies, options_.rope}, positions());
     }
 
-    if (cache != nullptr) append(call, sequences_, k, v, *cache);
     const auto cached = [&](const auto& view, const std::optional<View<float, 3>>& scales) {
       return cached_of(block_op, "the cache's scales", view, scales, view.extent(0));
     };
     const Cached keys = cache != nullptr ? cached(cache->k, cache->k_scales) : cached(k, {});
     const Cached values = cache != nullptr ? cached(cache->v, cache->v_scales) : cached(v, {});
-    attend<T>(call, attention_of(sequences_, q, problem_.kv_heads, keys, values,
-                                 heads_of(attended_, 0, problem_.heads), options_.sdpa));
-    project(call, attended_, out_weights, y, options_.beta, options_.out_bias);
+    const Attention attention = attention_of(sequences_, q, problem_.kv_heads, keys, values,
+                                             heads_of(attended_, 0, problem_.heads), options_.sdpa);
+    const auto attend_and_project = [&](const Call<D>& for_steps) {
+      attend<T>(for_steps, attention);
+      project(for_steps, attended_, out_weights, y, options_.beta, options_.out_bias);
+    };
+    if (cache != nullptr) {
+      attend_and_project(call.as_dry_run());  // no allocation may fail once the cache has changed
+      append(call, sequences_, k, v, *cache);
+    }
+    attend_and_project(call);
   }
 
  private:
@@ -107,6 +114,20 @@ class BlockSteps {
   std::int64_t* positions_;
 };
 
+/// The options of some sequences of a batch that has no cache.
+inline AttentionBlockOptions options_for(Range items, AttentionBlockOptions options) {
+  const auto narrow = [&](auto&... views) {
+    const auto each = [&](auto& view) {  // an extent of 1 broadcasts
+      if (view && view->extent(0) > 1) view = view->slice(0, items.begin, items.size());
+    };
+    (each(views), ...);
+  };
+  SdpaOptions& sdpa = options.sdpa;
+  narrow(options.positions, sdpa.mask, sdpa.bias, sdpa.kv_lengths, sdpa.q_lengths,
+         sdpa.log_sum_exp);
+  return options;
+}
+
 template <class D, class QkvWeights, class OutWeights, class T>
 void run_attention_block(const Call<D>& call, const View<const float, 3>& x,
                          const QkvWeights& qkv_weights, const OutWeights& out_weights,
@@ -114,11 +135,28 @@ void run_attention_block(const Call<D>& call, const View<const float, 3>& x,
                          const AttentionBlockOptions& options) {
   const CallLog log;
   const CheckedBlock block = checked_block(x, qkv_weights, out_weights, cache, y, options);
-  const AttentionBlockPlan plan = call.plan(block.problem);
-  if (block.problem.batch > 0 && block.problem.seq > 0) {
-    const Scratch scratch(1, [&](Carver& carver) { return BlockSteps(carver, block, options); });
-    run_steps(call, plan, [&](const Call<D>& for_steps) {
-      scratch[0].run(for_steps, x, qkv_weights, out_weights, cache, y);
+  const AttentionBlockProblem& problem = block.problem;
+  const AttentionBlockPlan plan = call.plan(problem, BlockFacts{cache != nullptr});
+  if (problem.batch > 0 && problem.seq > 0) {
+    CheckedBlock longest = block;
+    longest.problem.batch = ceil_div(problem.batch, plan.slices);
+    const Lease lease(
+        bytes_of([&](Carver& carver) { return BlockSteps(carver, longest, options); }),
+        bounded_volume(longest.problem.batch, problem.seq));
+    const auto run = [&](const Call<D>& for_steps, const CheckedBlock& part,
+                         const AttentionBlockOptions& its_options, Range items) {
+      Carver carver(lease.data());
+      BlockSteps(carver, part, its_options)
+          .run(for_steps, x.slice(0, items.begin, items.size()), qkv_weights, out_weights, cache,
+               y.slice(0, items.begin, items.size()));
+    };
+    run_steps(call, plan, problem.batch, [&](const Call<D>& for_steps, Range items) {
+      if (plan.slices == 1) return run(for_steps, block, options, items);
+      const AttentionBlockOptions sliced = options_for(items, options);
+      CheckedBlock part = block;
+      part.problem.batch = items.size();
+      part.sequences = checked_block_sequences(part.problem, cache, sliced.sdpa);
+      run(for_steps, part, sliced, items);
     });
   }
   log.finish(block.problem, plan);

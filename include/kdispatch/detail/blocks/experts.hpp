@@ -14,6 +14,7 @@ namespace kdispatch::detail {
 template <class D, class Mlp>
 class ExpertSteps {
  public:
+  /// `problem` has the tokens of one slice.
   ExpertSteps(Carver& carver, const ExpertsProblem& problem, bool paired,
               std::span<const Mlp> experts, const GatedMlpOptions& options)
       : problem_(problem),
@@ -28,7 +29,7 @@ class ExpertSteps {
         between_(carve_matrix(carver, rows_, paired ? problem.inner : problem.inputs)),
         results_(carve_matrix(carver, std::max(rows_, problem.tokens), problem.outputs)) {}
 
-  void sort(const View<const std::int64_t, 2>& chosen) const {
+  void sort(Matrix<const std::int64_t> chosen) const {
     const auto expert = [&](Index row) {
       return chosen(row / problem_.slots, row % problem_.slots);
     };
@@ -70,7 +71,7 @@ class ExpertSteps {
     GatedMlpOptions options = options_;
     options.beta = 0;
     for_each_chosen([&](const MlpLayers& mlp, Range rows) {
-      for (Index row = 0; row < rows.size(); ++row) {
+      for (Index row = 0; row < rows.size() && !call.dry_run; ++row) {
         for (Index col = 0; col < problem_.inputs; ++col)
           between_(row, col) = x(tokens_[rows.begin + row], col);
       }
@@ -78,7 +79,7 @@ class ExpertSteps {
     });
   }
 
-  void add_up(const Call<D>& call, const ExpertsPlan& plan, const View<const float, 2>& shares,
+  void add_up(const Call<D>& call, const ExpertsPlan& plan, Matrix<const float> shares,
               Matrix<float> y) const {
     const Index cols = problem_.outputs;
     const auto finish =
@@ -111,7 +112,7 @@ class ExpertSteps {
     }
   }
 
-  const ExpertsProblem& problem_;
+  ExpertsProblem problem_;
   std::span<const Mlp> experts_;
   const GatedMlpOptions& options_;
   Index rows_;
@@ -148,18 +149,26 @@ void run_experts(const Call<D>& call, const View<const float, 2>& x, std::span<c
 
   const ExpertsPlan plan = call.plan(problem, facts);
   if (!y.empty()) {
-    const Scratch scratch(1, [&](Carver& carver) {
-      return ExpertSteps<D, Mlp>(carver, problem, plan.paired, experts, options);
-    });
-    const ExpertSteps<D, Mlp> steps = scratch[0];
-    steps.sort(routing.chosen);
-    run_steps(call, plan, [&](const Call<D>& for_steps) {
+    const auto steps_for = [&](Carver& carver, Index tokens) {
+      ExpertsProblem slice = problem;
+      slice.tokens = tokens;
+      return ExpertSteps<D, Mlp>(carver, slice, plan.paired, experts, options);
+    };
+    const Index most_tokens = ceil_div(problem.tokens, plan.slices);
+    const Lease lease(bytes_of([&](Carver& carver) { return steps_for(carver, most_tokens); }),
+                      most_tokens);
+    run_steps(call, plan, problem.tokens, [&](const Call<D>& for_steps, Range tokens) {
+      Carver carver(lease.data());
+      const ExpertSteps<D, Mlp> steps = steps_for(carver, tokens.size());
+      const Matrix<const float> from = matrix_of(x).from(tokens.begin, 0);
+      steps.sort(matrix_of(routing.chosen).from(tokens.begin, 0));
       constexpr PathSet paths = Call<D>::paths(OpKind::Matmul, low_precision_paths);
       if constexpr (paths.simd || paths.tiled) {
-        if (plan.paired) steps.multiply_in_groups(for_steps, plan, matrix_of(x));
+        if (plan.paired) steps.multiply_in_groups(for_steps, plan, from);
       }
-      if (!plan.paired) steps.multiply_in_turn(for_steps, matrix_of(x));
-      steps.add_up(for_steps, plan, routing.shares, matrix_of(y));
+      if (!plan.paired) steps.multiply_in_turn(for_steps, from);
+      steps.add_up(for_steps, plan, matrix_of(routing.shares).from(tokens.begin, 0),
+                   matrix_of(y).from(tokens.begin, 0));
     });
   }
   log.finish(problem, plan);

@@ -1,4 +1,4 @@
-// The steps of the gated MLP. All of x has been read before y is written.
+// The steps of the gated MLP. A row of x has been read before its row of y is written.
 #pragma once
 
 #include "kdispatch/detail/blocks/mlp_checks.hpp"
@@ -43,7 +43,7 @@ void write_hidden_by_parts(const Call<D>& call, const MlpLayers& mlp, Index rows
   multiply_joined(call, layer_product(mlp.up, rows, x, up, options), mlp.up.weights);
   const GateKernel<float> kernel =
       plainly ? gate_plainly<float> : gate_kernel<FloatFor<D>>(call.machine.isa);
-  const Workers workers = plainly ? Workers{} : call.workers(volume(rows, mlp.inner()));
+  const Workers workers = call.workers(plainly ? 0 : volume(rows, mlp.inner()));
   workers.for_each(rows, [&](Index row, int /*worker*/) {
     kernel(&hidden(row, 0), &up(row, 0), mlp.inner(), options);
   });
@@ -64,21 +64,24 @@ void write_hidden_paired(Call<D> call, const MlpLayers& mlp, Index rows, Matrix<
 template <class D>
 void apply_mlp(const Call<D>& call, const MlpLayers& mlp, Index rows, Matrix<const float> x,
                Matrix<float> y, const GatedMlpOptions& options) {
-  const CallLog log;
+  const CallLog log(call.dry_run);
   const GatedMlpProblem problem{rows, mlp.gate.weights.k, mlp.inner(), mlp.down.weights.n,
                                 mlp.type()};
   const GatedMlpPlan plan = call.plan(problem, MlpFacts{mlp.are_alike()});
   if (rows > 0 && problem.outputs > 0) {
-    const Scratch scratch(1,
-                          [&](Carver& carver) { return carve_matrix(carver, rows, mlp.inner()); });
+    const Scratch scratch(1, [&](Carver& carver) {
+      return carve_matrix(carver, ceil_div(rows, plan.slices), mlp.inner());
+    });
     const Matrix<float> hidden = scratch[0];
-    run_steps(call, plan, [&](const Call<D>& steps) {
+    run_steps(call, plan, rows, [&](const Call<D>& steps, Range slice) {
+      const Matrix<const float> from = x.from(slice.begin, 0);
       if (plan.paired) {
-        write_hidden_paired(steps, mlp, rows, x, hidden, options);
+        write_hidden_paired(steps, mlp, slice.size(), from, hidden, options);
       } else {
-        write_hidden_by_parts(steps, mlp, rows, x, hidden, !plan.native, options);
+        write_hidden_by_parts(steps, mlp, slice.size(), from, hidden, !plan.native, options);
       }
-      Product<float> down = layer_product(mlp.down, rows, hidden, y, options);
+      Product<float> down =
+          layer_product(mlp.down, slice.size(), hidden, y.from(slice.begin, 0), options);
       down.epilogue.beta = options.beta;
       multiply_joined(steps, down, mlp.down.weights);
     });

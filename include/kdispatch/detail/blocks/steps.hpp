@@ -12,15 +12,21 @@ namespace kdispatch::detail {
 template <class D>
 using FloatFor = std::enable_if_t<sizeof(D) != 0, float>;
 
-/// Calls `steps(call)`. If the plan is fused, they share one fork and join.
+/// Calls `steps(call, slice)` for each of the plan's slices of a batch of `count` items. If the
+/// plan is fused, they share one fork and join.
 template <class D, class BlockPlan, class Steps>
-void run_steps(const Call<D>& call, const BlockPlan& plan, const Steps& steps) {
-  if (!plan.fused || plan.threads == 1 || call.team_threads > 0) return steps(call);
+void run_steps(const Call<D>& call, const BlockPlan& plan, Index count, const Steps& steps) {
+  const auto run = [&](const Call<D>& for_all) {
+    write_in_steps(for_all, plan.slices, [&](const Call<D>& for_slice, Index slice) {
+      steps(for_slice, even_part(count, plan.slices, slice));
+    });
+  };
+  if (!plan.fused || plan.threads == 1 || call.team_threads > 0 || call.dry_run) return run(call);
   run_as_team(call.workers(plan), [&](ForkJoin team) {
     Call<D> in_team = call;
     in_team.fork = team;
     in_team.team_threads = plan.threads;
-    steps(in_team);
+    run(in_team);
   });
 }
 

@@ -26,11 +26,15 @@ void execute_quantized(const Call<D>& call, Convolution conv, const QuantizedFil
   const Index inputs = rounds ? checked_count<4>({frames.images, frames.rows.input,
                                                   frames.cols.input, filter.groups * filter.inputs})
                               : 0;
-  const Scratch scratch(1, [&](Carver& carver) {
-    T* const rounded = carver.take<T>(inputs);
-    return std::pair{rounded, carver.take<T>(decoded_elements(
-                                  weights.matrix, schedule.chunk_groups * schedule.chunk_outputs))};
-  });
+  const Scratch scratch(
+      1,
+      [&](Carver& carver) {
+        T* const rounded = carver.take<T>(inputs);
+        return std::pair{rounded,
+                         carver.take<T>(decoded_elements(
+                             weights.matrix, schedule.chunk_groups * schedule.chunk_outputs))};
+      },
+      rounds ? frames.images : 0);
   if (rounds) conv.frames.x = common::rounded_input(conv, scratch[0].first);
   for_each_chunk(filter, schedule, [&](Range groups, Range outputs) {
     Convolution part = conv.part(groups, outputs);

@@ -28,7 +28,9 @@ struct AttentionKernels {
   /// Writes each column of the panel, divided by its sum, to `rows[j]`; zeros for a sum of 0. The
   /// sum of a column that is not finite becomes NaN. Returns whether all the sums are positive.
   bool (*panel_to_rows)(const RunningSoftmax<T>& state, T* const* rows, Index count);
-  /// These two take a panel, or one row of any length. An addend of -inf hides any score.
+  /// These three take a panel, or one row of any length. The first turns each infinity into NaN.
+  /// An addend of -inf hides any score.
+  void (*mark_overflows)(T* scores, Index rows, Index cols);
   void (*softcap)(T* scores, Index rows, Index cols, T cap);
   void (*add_or_hide)(T* scores, const T* addends, Index rows, Index cols);
   /// How many elements at the start equal `value`.
@@ -36,8 +38,9 @@ struct AttentionKernels {
   /// Hides the keys of column j that are outside [first[j], end[j]).
   void (*hide_outside)(T* scores, Index keys, Index cols, const T* first, const T* end);
   /// Turn scores into weights, and rescale the state to the new max: for a panel, and for a row.
+  /// If a row is `unmasked`, a score of -inf can only have overflowed, and makes the sum NaN.
   void (*weigh_panel)(T* scores, Index keys, Index cols, const RunningSoftmax<T>& state);
-  void (*weigh_row)(T* scores, Index keys, const RunningSoftmax<T>& state);
+  void (*weigh_row)(T* scores, Index keys, bool unmasked, const RunningSoftmax<T>& state);
   bool (*is_finite)(const T* x, Index count);
   /// y = x * factor, and times `factors` too unless that is null. `y` may be `x`.
   void (*scale)(const T* x, const T* factors, T factor, T* y, Index count);

@@ -85,10 +85,11 @@ class BlasRunner {
 
 /// Runs on the caller's thread, outside our own tasks: the BLAS has a pool of its own.
 template <class T>
-[[gnu::noinline]] void matmul_blas(const Product<T>& product, const MatmulKernels<T>& kernels) {
+[[gnu::noinline]] void matmul_blas(const Product<T>& product, const MatmulKernels<T>& kernels,
+                                   bool dry_run) {
   const Scratch scratch(1, [&](Carver& carver) { return BlasRunner<T>(carver, product, kernels); });
   const BlasRunner<T> runner = scratch[0];
-  for (Index item = 0; item < product.count; ++item) runner.run(product.item(item));
+  for (Index item = 0; item < product.count && !dry_run; ++item) runner.run(product.item(item));
 }
 
 }  // namespace kdispatch::detail

@@ -26,7 +26,9 @@ void run_any_product(const Call<D>& call, Product<float> product) {
 template <class D>
 void multiply_joined(const Call<D>& call, const Product<float>& whole,
                      const JoinedWeights& weights) {
-  for (const WeightsPart& part : weights.parts) run_any_product(call, product_with(whole, part));
+  write_in_steps(call, std::ssize(weights.parts), [&](const Call<D>& for_part, Index part) {
+    run_any_product(for_part, product_with(whole, weights.parts[part]));
+  });
 }
 
 }  // namespace kdispatch::detail

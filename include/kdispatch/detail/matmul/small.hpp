@@ -57,6 +57,9 @@ template <class D, class A, class T, class Options>
 [[gnu::always_inline]] inline bool try_small_matmul(const D& dispatcher, const View<A, 2>& a,
                                                     const T* b, const SmallRhs& rhs,
                                                     const View<T, 2>& c, const Options& options) {
+  if constexpr (std::derived_from<D, Context>) {
+    if (dispatcher.dry_run) return false;
+  }
   if constexpr (CallOf<D>::paths(OpKind::Matmul, all_paths).simd) {
     const Process& process = this_process();
     const auto [m, n] = c.extents();

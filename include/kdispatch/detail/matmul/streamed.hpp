@@ -60,6 +60,7 @@ template <class Steps, class T>
   const Scratch parts(static_cast<int>(schedule.depth_parts), [&](Carver& carver) {
     return Matrix<T>{carver.take<T>(product.m * stride), stride, 1};
   });
+  if (workers.dry_run) return;
   workers.for_each(schedule.depth_parts, [&](Index part, int worker) {
     sum(worker, product, rows, cols, even_part(product.k, schedule.depth_parts, part, sweep_depth),
         parts[part]);

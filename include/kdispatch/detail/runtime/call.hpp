@@ -14,8 +14,14 @@
 
 namespace kdispatch::detail {
 
-/// Defined in tbb.hpp, which kdispatch::compiled builds once.
+// Defined in tbb.hpp, which kdispatch::compiled builds once.
 void fork_on_tbb(void* threads, int count, WorkerBody body);
+bool prepare_for_tbb();
+
+/// Runs `prepare_for_tbb` before `main`, since the program may use oneTBB and `fork` before its
+/// first call of ours. It is a template so that only programs with such a call link oneTBB.
+template <class = void>
+inline const bool prepared_for_tbb = prepare_for_tbb();
 
 /// Clang 14 writes broken code for `-flto` where the address of a template's argument is taken.
 template <Config value>
@@ -41,12 +47,14 @@ struct Context {
   TuningIndex tuning{};
   bool may_use_blas_threads = false;
   int team_threads = 0;  ///< if positive, `fork` is a team's
+  /// In a dry run, a call takes all the scratch that it needs, but writes no output and no log.
+  bool dry_run = false;
 
   const Config& config() const { return *settings; }
-  Workers workers(const Plan& plan) const { return {plan.threads, fork}; }
+  Workers workers(const Plan& plan) const { return {plan.threads, fork, dry_run}; }
   /// For work that has no plan, such as packing.
   Workers workers(double elements) const {
-    return {threads_for(config(), machine, elements), fork};
+    return {threads_for(config(), machine, elements), fork, dry_run};
   }
 
   /// A step of a team costs about a quarter of a fork and join, so smaller parts pay too.
@@ -109,10 +117,21 @@ struct Call : Context {
     constexpr bool made_for_pool = HasFixedConfig<Source> && requires { pool.fork(); };
     if constexpr (KDISPATCH_WITH_TBB == 0 || made_for_pool) {
       machine.threads = 1;
+    } else if (!has_tbb()) {
+      machine.threads = 1;
     } else {
       may_use_blas_threads = true;
-      if constexpr (may_fork()) fork = {fork_on_tbb};
+      if constexpr (may_fork()) {
+        (void)&prepared_for_tbb<std::void_t<Source>>;
+        fork = {fork_on_tbb};
+      }
     }
+  }
+
+  Call as_dry_run() const {
+    Call dry = *this;
+    dry.dry_run = true;
+    return dry;
   }
 
   static constexpr bool may_fork() {
@@ -157,6 +176,15 @@ template <class D>
 Call(const D&) -> Call<D>;
 template <class D>
 Call(const Call<D>&) -> Call<D>;
+
+/// Calls `step(call, index)` for each index below `count`, where each step writes a part of an
+/// output. A failed allocation must leave all of it untouched, so the later steps first have a dry
+/// run. The thread keeps the scratch that they took, and they then allocate nothing.
+template <class D, class Step>
+void write_in_steps(const Call<D>& call, Index count, const Step& step) {
+  for (Index index = 1; index < count && !call.dry_run; ++index) step(call.as_dry_run(), index);
+  for (Index index = 0; index < count; ++index) step(call, index);
+}
 
 /// For a dispatcher or a call.
 template <class D>

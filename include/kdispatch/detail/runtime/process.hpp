@@ -1,6 +1,7 @@
 // What is found out once for the process, and the log of calls.
 #pragma once
 
+#include <atomic>
 #include <cstdio>
 #include <sstream>
 
@@ -18,7 +19,7 @@ struct Process {
 bool wants_log();
 double steady_microseconds();
 
-/// The machine as a call without a pool finds it, which is what the tuner measures.
+/// The machine as this build can use it, which is what a tuning file is made for.
 inline Machine usable_machine() {
   Machine machine = Machine::detect();
   if (KDISPATCH_WITH_TBB == 0) machine.threads = 1;
@@ -30,10 +31,25 @@ inline Machine usable_machine() {
   return process;
 }
 
+/// True in the child of a `fork` that left oneTBB's workers behind, with any locks that they held.
+inline std::atomic<bool> tbb_is_lost{false};
+
+/// Whether a call without a pool may run on oneTBB.
+[[gnu::always_inline]] inline bool has_tbb() {
+  return KDISPATCH_WITH_TBB != 0 && !tbb_is_lost.load(std::memory_order_relaxed);
+}
+
+/// The machine with the threads that a call without a pool has now.
+inline Machine default_machine() {
+  Machine machine = this_process().machine;
+  if (!has_tbb()) machine.threads = 1;
+  return machine;
+}
+
 /// Times a call and, under KDISPATCH_VERBOSE, writes its line to standard error.
 class CallLog {
  public:
-  CallLog() : verbose_(this_process().verbose) {
+  explicit CallLog(bool dry_run = false) : verbose_(this_process().verbose && !dry_run) {
     if (verbose_) start_ = steady_microseconds();
   }
 

@@ -13,6 +13,7 @@
 #include "kdispatch/detail/base/arithmetic.hpp"
 #include "kdispatch/detail/base/fail.hpp"
 #include "kdispatch/detail/runtime/per_thread.hpp"
+#include "kdispatch/plan/kept_scratch.hpp"
 
 namespace kdispatch::detail {
 
@@ -75,8 +76,17 @@ class Carver {
   Index used_ = 0;
 };
 
+/// What `carve(Carver&)` takes.
+template <class Carve>
+Index bytes_of(const Carve& carve) {
+  Carver counter;
+  carve(counter);
+  return counter.used();
+}
+
 /// The buffers that a thread is not using. Loans nest, as composite ops do, so a repeated call
-/// finds each buffer at the size that it needs.
+/// finds each buffer at the size that it needs. If a loan is too large to keep, all the buffers are
+/// freed when the outermost loan ends, and not before: a dry run has reserved them until then.
 class SpareBuffers {
  public:
   /// The start of a buffer.
@@ -88,9 +98,7 @@ class SpareBuffers {
   SpareBuffers() = default;
   SpareBuffers(const SpareBuffers&) = delete;
   SpareBuffers& operator=(const SpareBuffers&) = delete;
-  ~SpareBuffers() {
-    while (top_ != nullptr) release(std::exchange(top_, top_->next));
-  }
+  ~SpareBuffers() { release_all(); }
 
   /// The calling thread's, or `otherwise` in a static or thread-local destructor that outlives
   /// them.
@@ -99,28 +107,52 @@ class SpareBuffers {
     return own != nullptr ? *own : otherwise;
   }
 
-  Header* take(Index bytes) {
-    Header* const spare = top_ != nullptr ? std::exchange(top_, top_->next) : nullptr;
+  Header* take(Index bytes, bool keeps) {
+    Header* const buffer = next_with(bytes);
+    ++state_.loans;
+    state_.too_large |= !keeps;
+    return buffer;
+  }
+  void put_back(Header* buffer) {
+    buffer->next = std::exchange(state_.top, buffer);
+    if (--state_.loans == 0 && std::exchange(state_.too_large, false)) release_all();
+  }
+  void swap(SpareBuffers& other) { std::swap(state_, other.state_); }
+
+ private:
+  struct State {
+    Header* top = nullptr;
+    int loans = 0;
+    bool too_large = false;
+  };
+
+  static void release(Header* buffer) { FreeAligned{buffer->bytes}(buffer); }
+
+  Header* pop() {
+    return state_.top != nullptr ? std::exchange(state_.top, state_.top->next) : nullptr;
+  }
+  void release_all() {
+    while (Header* const buffer = pop()) release(buffer);
+  }
+
+  Header* next_with(Index bytes) {
+    Header* const spare = pop();
     bytes += cache_line;
     if (spare != nullptr && spare->bytes >= bytes) return spare;
     if (spare != nullptr) release(spare);
     if (bytes >= huge_page / 4) bytes = round_up(bytes, huge_page);
     return new (allocate<std::byte>(bytes).release()) Header{nullptr, bytes};
   }
-  void put_back(Header* buffer) { buffer->next = std::exchange(top_, buffer); }
-  void swap(SpareBuffers& other) { std::swap(top_, other.top_); }
 
- private:
-  static void release(Header* buffer) { FreeAligned{buffer->bytes}(buffer); }
-
-  Header* top_ = nullptr;
+  State state_;
 };
 
-/// A loan of one of the calling thread's buffers, which only ever grow.
+/// A loan of one of the calling thread's buffers. If its size grows with a batch, `batch_rows` is
+/// the number of rows that it is for.
 class Lease {
  public:
-  explicit Lease(Index bytes) {
-    if (bytes > 0) borrow(bytes);
+  explicit Lease(Index bytes, Index batch_rows = 0) {
+    if (bytes > 0) borrow(bytes, is_kept(batch_rows, bytes));
   }
   ~Lease() {
     if (buffer_ != nullptr) lender_->put_back(buffer_);
@@ -133,9 +165,9 @@ class Lease {
   }
 
  private:
-  [[gnu::noinline]] void borrow(Index bytes) {
+  [[gnu::noinline]] void borrow(Index bytes, bool keeps) {
     lender_ = &SpareBuffers::of_this_thread(own_);
-    buffer_ = lender_->take(bytes);
+    buffer_ = lender_->take(bytes, keeps);
   }
 
   SpareBuffers own_;
@@ -144,12 +176,15 @@ class Lease {
 };
 
 /// A workspace for each worker, as `carve(Carver&)` lays it out. The caller leases all of them up
-/// front, so no worker ever allocates and a failure comes before any output.
+/// front, so no worker ever allocates and a failure comes before any output. `batch_rows` is as for
+/// a `Lease`.
 template <class Carve>
 class Scratch {
  public:
-  Scratch(int workers, Carve carve)
-      : carve_(std::move(carve)), stride_(measure(carve_, workers)), lease_(stride_ * workers) {}
+  Scratch(int workers, Carve carve, Index batch_rows = 0)
+      : carve_(std::move(carve)),
+        stride_(measure(carve_, workers)),
+        lease_(stride_ * workers, batch_rows) {}
 
   auto operator[](int worker) const {
     Carver carver(lease_.data() + worker * stride_);
@@ -158,13 +193,12 @@ class Scratch {
 
  private:
   static Index measure(const Carve& carve, int workers) {
-    Carver counter;
-    carve(counter);
-    if (counter.used() > max_index / 2 / workers) fail_to_allocate();
+    const Index bytes = bytes_of(carve);
+    if (bytes > max_index / 2 / workers) fail_to_allocate();
     // A core's prefetcher runs dozens of rows ahead. The gap keeps it from stealing the lines that
     // the next core is writing.
     constexpr Index gap = Index{256} << 10;
-    return counter.used() + (workers > 1 && counter.used() > 0 ? gap : 0);
+    return bytes + (workers > 1 && bytes > 0 ? gap : 0);
   }
 
   Carve carve_;

@@ -10,13 +10,11 @@
 #if !defined(_WIN32) && __has_include(<unistd.h>)
 #include <unistd.h>
 #endif
-#if defined(__linux__)
-#include <sched.h>
-#endif
 
 #include "kdispatch/config/machine.hpp"
 #include "kdispatch/detail/base/arithmetic.hpp"
 #include "kdispatch/detail/base/environment.hpp"
+#include "kdispatch/detail/runtime/affinity.hpp"
 
 #if defined(__APPLE__)
 #include "kdispatch/detail/runtime/apple.hpp"
@@ -81,9 +79,10 @@ inline Index leading_number(const std::string& text) {
   cpus = sysconf(_SC_NPROCESSORS_ONLN);
 #endif
 #if defined(__linux__)
-  // The process's mask: the first call may come from a thread that is pinned to one core.
-  cpu_set_t mask;
-  if (sched_getaffinity(getpid(), sizeof(mask), &mask) == 0) cpus = CPU_COUNT(&mask);
+  if (const auto mask = main_thread_cpus()) {
+    const cpu_set_t given = cpus_before_openmp(*mask).value_or(*mask);
+    cpus = CPU_COUNT(&given);
+  }
   cpus = std::min(cpus, cgroup_cpu_limit(read_text("/proc/self/cgroup"), "/sys/fs/cgroup"));
 #endif
   return static_cast<int>(std::max<Index>(cpus, 1));

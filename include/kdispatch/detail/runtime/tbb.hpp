@@ -4,17 +4,91 @@
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 
+#include <atomic>
+
+#if !defined(_WIN32)
+#include <pthread.h>
+#include <sys/stat.h>
+#endif
+
 #include "kdispatch/detail/base/linkage.hpp"
+#include "kdispatch/detail/runtime/affinity.hpp"
 #include "kdispatch/detail/runtime/placement.hpp"
+#include "kdispatch/detail/runtime/process.hpp"
 #include "kdispatch/detail/runtime/stay_loaded.hpp"
 #include "kdispatch/detail/runtime/workers.hpp"
 
 namespace kdispatch::detail {
 
+/// True once a call of ours has run on oneTBB.
+inline std::atomic<bool> tbb_has_run{false};
+
+/// oneTBB reads the main thread's affinity mask once, for the number of its workers and for their
+/// CPUs. Where OpenMP has narrowed that mask, this makes oneTBB read it while it is wide again.
+[[gnu::cold, gnu::noinline]] inline void show_tbb_all_cpus() {
+#if defined(__linux__)
+  const auto narrow = main_thread_cpus();
+  const auto wide = narrow ? cpus_before_openmp(*narrow) : std::nullopt;
+  if (!narrow || !wide || sched_setaffinity(getpid(), sizeof(*wide), &*wide) != 0) return;
+  (void)tbb::this_task_arena::max_concurrency();
+  sched_setaffinity(getpid(), sizeof(*narrow), &*narrow);
+#endif
+}
+
+#if !defined(_WIN32)
+/// Sets `tbb_is_lost` in the child of a `fork` if oneTBB may have had workers in the parent.
+///
+/// The program may have started them itself, and oneTBB only says whether the asking thread has
+/// used it. So any thread that is newer than this code is taken for a worker. Older ones, such as
+/// OpenBLAS's, are not.
+class ForkWatch {
+ public:
+  static bool start() {
+    older_threads_ = thread_count();
+    return pthread_atfork(before_fork, in_parent, in_child) == 0;
+  }
+
+ private:
+  /// Plus a constant. It is 0 on systems without this folder, which has a link for each thread.
+  static Index thread_count() {
+    struct stat folder {};
+    return stat("/proc/self/task", &folder) == 0 ? static_cast<Index>(folder.st_nlink) : 0;
+  }
+
+  static void before_fork() {
+    may_have_workers_ =
+        tbb_has_run || thread_count() > older_threads_ ||
+        tbb::this_task_arena::current_thread_index() != tbb::task_arena::not_initialized;
+  }
+  /// OpenBLAS ends its threads at a `fork`.
+  static void in_parent() { older_threads_ = std::min<Index>(older_threads_, thread_count()); }
+  static void in_child() {
+    if (may_have_workers_) tbb_is_lost = true;
+    older_threads_ = thread_count();
+  }
+
+  static inline std::atomic<Index> older_threads_{0};
+  static inline std::atomic<bool> may_have_workers_{false};
+};
+#endif
+
+// NOLINTBEGIN(misc-definitions-in-headers)
+KDISPATCH_BUILT_ONCE bool prepare_for_tbb() {
+  show_tbb_all_cpus();
+#if defined(_WIN32)
+  return true;
+#else
+  return ForkWatch::start();
+#endif
+}
+
 /// A `ForkJoin` in the caller's arena.
-// NOLINTNEXTLINE(misc-definitions-in-headers)
 KDISPATCH_BUILT_ONCE void fork_on_tbb(void* /*threads*/, int count, WorkerBody body) {
   stay_loaded();
+  if (!tbb_has_run.load(std::memory_order_acquire)) {
+    show_tbb_all_cpus();  // LLVM's OpenMP binds the main thread only after the program has started
+    tbb_has_run = true;
+  }
   const Placement caller;
   const auto apart = [&](int worker) {
     caller.keep_apart();
@@ -29,5 +103,6 @@ KDISPATCH_BUILT_ONCE void fork_on_tbb(void* /*threads*/, int count, WorkerBody b
     tbb::parallel_for(0, count, apart, tbb::simple_partitioner(), context);
   });
 }
+// NOLINTEND(misc-definitions-in-headers)
 
 }  // namespace kdispatch::detail

@@ -75,16 +75,20 @@ inline void (*task_probe)(Index tasks, int workers, TaskBody body) = nullptr;
 struct Workers {
   int count = 1;
   ForkJoin fork{};
+  bool dry_run = false;  ///< if set, they run nothing
 
   Workers at_most(Index limit) const {
-    return {static_cast<int>(std::clamp<Index>(limit, 1, count)), fork};
+    return {static_cast<int>(std::clamp<Index>(limit, 1, count)), fork, dry_run};
   }
 
   /// Calls `body(worker)` once for each worker. They may run one after another.
-  void run(WorkerBody body) const { count > 1 ? fork.run(fork.threads, count, body) : body(0); }
+  void run(WorkerBody body) const {
+    if (!dry_run) count > 1 ? fork.run(fork.threads, count, body) : body(0);
+  }
 
   /// Calls `body(task, worker)` for each task.
   void for_each(Index tasks, TaskBody body) const {
+    if (dry_run) return;
     if (count > 1 && tasks > 1) return share(tasks, body);
     for (Index task = 0; task < tasks; ++task) body(task, 0);
   }

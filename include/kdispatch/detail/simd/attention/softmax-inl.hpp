@@ -63,6 +63,25 @@ bool panel_to_rows(const RunningSoftmax<T>& state, T* const* rows, Index count) 
   return all_positive;
 }
 
+/// Nearly all scores are finite, and are then only read.
+template <class T>
+void mark_overflows(T* scores, Index rows, Index cols) {
+  if (cols == width<T>) cols *= std::exchange(rows, 1);
+  const Vec<T> zero = splat<T>(0);
+  Chains<T> marks(0);
+  for (Index at = 0; at < rows * width<T>; at += width<T>) {
+    for_each_chained<T>(cols, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
+      marks[chain] = hn::MulAdd(span.load(scores + at), zero, marks[chain]);
+    });
+  }
+  if (hn::AllTrue(Tag<T>(), hn::Eq(marks.sum(), zero))) [[likely]]
+    return;
+  for (Index at = 0; at < rows * width<T>; at += width<T>) {
+    map_row(scores + at, scores + at, cols,
+            [&](Vec<T> score) KDISPATCH_LAMBDA { return hn::MulAdd(score, zero, score); });
+  }
+}
+
 template <class T>
 void softcap(T* scores, Index rows, Index cols, T cap) {
   for (Index at = 0; at < rows * width<T>; at += width<T>) {
@@ -156,8 +175,12 @@ void weigh_panel(T* scores, Index keys, Index cols, const RunningSoftmax<T>& sta
 }
 
 template <class T>
-void weigh_row(T* scores, Index keys, const RunningSoftmax<T>& state) {
-  const T max = row_max(scores, keys, *state.max);
+void weigh_row(T* scores, Index keys, bool unmasked, const RunningSoftmax<T>& state) {
+  Vec<T> least = splat<T>(0);
+  const T max = row_max(scores, keys, *state.max,
+                        [&](Vec<T> score) KDISPATCH_LAMBDA { least = hn::Min(least, score); });
+  if (unmasked && !hn::AllFalse(Tag<T>(), hn::Eq(least, hidden_score<T>()))) [[unlikely]]
+    *state.sum = std::numeric_limits<T>::quiet_NaN();
   if (max != *state.max) {
     const T decay = hn::GetLane(exp_nonpositive<T>(splat(*state.max - max)));
     *state.max = max;
@@ -190,9 +213,9 @@ void blend(const T* a, T a_share, const T* b, T b_share, T* y, Index count) {
 
 template <class T>
 inline constexpr AttentionKernels<T> attention_table{
-    rows_to_panel<T>, panel_to_rows<T>, softcap<T>,     add_or_hide<T>,
-    count_leading<T>, hide_outside<T>,  weigh_panel<T>, weigh_row<T>,
-    is_finite_row<T>, scale_by<T>,      blend<T>};
+    rows_to_panel<T>, panel_to_rows<T>, mark_overflows<T>, softcap<T>,
+    add_or_hide<T>,   count_leading<T>, hide_outside<T>,   weigh_panel<T>,
+    weigh_row<T>,     is_finite_row<T>, scale_by<T>,       blend<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

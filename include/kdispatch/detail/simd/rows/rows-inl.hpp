@@ -15,12 +15,15 @@ HWY_INLINE void scale_row(T* row, Index count, T factor) {
   map_row(row, row, count, [&](Vec<T> x) KDISPATCH_LAMBDA { return hn::Mul(x, splat(factor)); });
 }
 
-/// The largest of `floor` and the row. A NaN may be missed; the exponentials pass it on.
-template <class T>
-HWY_INLINE T row_max(const T* x, Index count, T floor) {
+/// The largest of `floor` and the row. A NaN may be missed; the exponentials pass it on. Each of
+/// `visits` is called with each vector.
+template <class T, class... Visits>
+HWY_INLINE T row_max(const T* x, Index count, T floor, const Visits&... visits) {
   Chains<T> max(floor);
   for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
-    max[chain] = hn::Max(span.padded(span.load(x), floor), max[chain]);
+    const Vec<T> values = span.padded(span.load(x), floor);
+    max[chain] = hn::Max(values, max[chain]);
+    (visits(values), ...);
   });
   return max_of(max.max());
 }
