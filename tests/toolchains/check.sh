@@ -11,8 +11,8 @@ build=$main_build
 # shellcheck source=cmake/setup.sh
 source "$root/cmake/setup.sh"
 
-names=(neon no_avx avx512 clang clang_flags sanitizers current unoptimised native sapphire_rapids
-  headers benchmarks windows libcxx macos)
+names=(neon no_avx single_target avx512 clang clang_flags sanitizers current newest_compilers
+  unoptimised native sapphire_rapids headers benchmarks windows libcxx macos)
 sanitize=('-fsanitize=address,undefined' -fno-sanitize-recover=all)
 quick=false
 
@@ -88,11 +88,32 @@ check_no_avx() {
   build=$main_build
   configure -DKDISPATCH_BUILD_TESTS=ON
   build_targets kdispatch_differential
-  # Not a Haswell: qemu 7.2 reads a whole vector for a scalar multiply-add, into guard pages.
-  # An OpenBLAS core that is named for the host would use AVX, so each guest gets its own.
-  local differential=$build/tests/kdispatch_differential
-  qemu-x86_64 -cpu Westmere -E OPENBLAS_CORETYPE=Nehalem "$differential" 600 0 sse4
-  qemu-x86_64 -cpu core2duo -E OPENBLAS_CORETYPE=Core2 "$differential" 200 0 scalar
+  # The host's OpenBLAS may be set to kernels that these CPUs lack.
+  local differential=("$build/tests/kdispatch_differential" --no-blas)
+  qemu-x86_64 -cpu Westmere "${differential[@]}" 300 0 sse4
+  qemu-x86_64 -cpu Nehalem "${differential[@]}" 300 300 sse4 # it has no AES
+  qemu-x86_64 -cpu core2duo "${differential[@]}" 200 0 scalar
+  # No problems: qemu 7.2 reads a whole vector for a scalar multiply-add, into guard pages.
+  local hidden
+  for hidden in aes pclmulqdq; do
+    qemu-x86_64 -cpu "max,-$hidden,-avx512f" "${differential[@]}" 0 0 avx2
+  done
+  qemu-x86_64 -cpu max,-aes,-fma "${differential[@]}" 0 0 sse4
+}
+
+# Neither set of flags names AES, which Highway's own baseline would need.
+check_single_target() {
+  need_packages
+  grep -qw avx2 /proc/cpuinfo || return 0
+  mkdir -p "$build"
+  local flags
+  for flags in -march=x86-64-v3 "-mavx2 -mfma"; do
+    # shellcheck disable=SC2086
+    g++ -std=c++20 -O1 $flags -DKDISPATCH_SINGLE_TARGET=1 -I"$root/include" "$here/softmax.cpp" \
+      -lhwy -ltbb -lopenblas -o "$build/softmax"
+    "$build/softmax"
+    expect_refusal "built only avx2" env KDISPATCH_TARGET=sse4 "$build/softmax"
+  done
 }
 
 # The same program again, on a CPU with AVX-512.
@@ -165,6 +186,26 @@ check_current() {
   run_suites differential robustness unit header_only precision weights
 }
 
+# The newest GCC and Clang on conda-forge.
+check_newest_compilers() {
+  need_packages "${test_packages[@]}"
+  local prefix=$build/conda-forge compiler
+  need_conda_packages "$prefix" gxx clangxx libhwy tbb-devel nlohmann_json
+  local flags=(-std=c++20 -Wall -Wextra -Werror -I"$root/include" -I"$root/tests"
+    -isystem "$prefix/include" -DKDISPATCH_WITH_BLAS=0)
+  local libraries=(-L"$prefix/lib" "-Wl,-rpath,$prefix/lib" -lhwy -ltbb -pthread)
+  for compiler in "$prefix"/bin/{g++,clang++}; do
+    "$compiler" -dumpversion
+    "$compiler" "${flags[@]}" -fsyntax-only "$here/every_call.cpp"
+    "$compiler" "${flags[@]}" -O2 "$here/softmax.cpp" "${libraries[@]}" -o "$build/softmax"
+    "$build/softmax"
+    if $quick; then continue; fi
+    "$compiler" "${flags[@]}" -O2 "$root"/tests/differential/*.cpp "${libraries[@]}" \
+      -o "$build/differential"
+    "$build/differential" 5000 0
+  done
+}
+
 check_unoptimised() {
   need_packages
   run_unoptimised g++
@@ -200,7 +241,7 @@ check_benchmarks() {
 
 if [[ $* == --quick ]]; then
   quick=true
-  set -- neon no_avx clang_flags sanitizers
+  set -- neon no_avx single_target clang_flags sanitizers newest_compilers
 elif (($# == 0)); then
   set -- "${names[@]}"
 fi
