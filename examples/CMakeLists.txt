@@ -6,12 +6,21 @@ target_include_directories(kdispatch_example_support INTERFACE "${CMAKE_CURRENT_
 target_link_libraries(kdispatch_example_support INTERFACE
   kdispatch::compiled nlohmann_json::nlohmann_json)
 
+# A program that links this ends when the Python process that runs it does.
+find_package(Threads REQUIRED)
+add_library(kdispatch_end_with_reader OBJECT support/end_with_reader.cpp)
+target_compile_features(kdispatch_end_with_reader PRIVATE cxx_std_20)
+target_link_libraries(kdispatch_end_with_reader PUBLIC Threads::Threads)
+
 add_custom_target(kdispatch_examples)
 
 # `./run example NAME` builds kdispatch_NAME, and runs it through NAME/cli.py if there is one.
 function(kdispatch_add_example name source)
   add_executable(kdispatch_${name} ${source})
   target_link_libraries(kdispatch_${name} PRIVATE kdispatch_example_support)
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${name}/cli.py")
+    target_link_libraries(kdispatch_${name} PRIVATE kdispatch_end_with_reader)
+  endif()
   add_dependencies(kdispatch_examples kdispatch_${name})
 endfunction()
 

@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
 
 from driver.build import install_quantizer, run_quietly
+from examples.generate.folder import folder_settings
 from examples.generate.gguf_file import GgufFile
-from examples.support.model_files import read_tokenizer
+from examples.support.model_files import download, read_tokenizer
 from examples.support.sources import locate
 from examples.transcribe import audio, spectrogram
 from examples.transcribe.model import Model as WhisperModel
@@ -57,8 +57,8 @@ def write_text(repository: str, _folder: Path, target: Path) -> None:
     if not TEXT.exists():
         raise SystemExit(f"this suite needs {TEXT}, which Debian and Ubuntu have")
     paragraphs = (" ".join(part.split()) for part in TEXT.read_text().split("\n\n"))
-    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json")).compile()
-    tokens = tokenizer.encode("\n\n".join(filter(None, paragraphs)), padding=None, truncation=None)
+    tokenizer = read_tokenizer(download(repository, ["tokenizer.json"]))
+    tokens = tokenizer.encode("\n\n".join(filter(None, paragraphs)))
     write_lines(target, [np.array(tokens.ids)])
 
 
@@ -71,6 +71,10 @@ def write_q4_k_m(repository: str, folder: Path, target: Path) -> None:
     with TemporaryDirectory(dir=folder) as scratch:
         write_f16(repository, folder, Path(scratch, F16))
         run_quietly(quantizer, Path(scratch, F16), target, "Q4_K_M")
+
+
+def write_settings(folder: Path, target: Path) -> None:
+    target.write_text(json.dumps(folder_settings(folder)))
 
 
 def write_index(folder: Path, target: Path) -> None:
@@ -122,7 +126,7 @@ def quantized_model(repository: str) -> Model:
     files: dict[str, Maker] = {
         "text.txt": partial(write_text, repository),
         Q4_K_M: partial(write_q4_k_m, repository),
-        f"{Q4_K_M}.json": write_index,
+        f"{Q4_K_M}.index.json": write_index,
         "bytes.json": write_bytes_read,
     }
     return Model(repository, case, files)
@@ -160,7 +164,7 @@ MODELS = {
     "decoder": checkpoint_model(
         SMALL_DECODER,
         lambda folder, tokens: reference.decoder(GgufModel(folder / F16), tokens),
-        files={F16: partial(write_f16, SMALL_DECODER)},
+        files={"settings.json": write_settings, F16: partial(write_f16, SMALL_DECODER)},
         peer_files={},
     ),
     "resnet": checkpoint_model(

@@ -34,9 +34,11 @@ void run_minilm(const Case& spec, const kd::Config& config, ModelWorkload& w) {
 generate::Model read_decoder(const Case& spec, const kd::Config& config) {
   const std::string& weights = spec.text("weights");
   if (weights != "q4_k_m") {
-    return generate::read_folder(model_folder(spec), examples::precision_named(weights), config);
+    std::ifstream settings(model_folder(spec) / "settings.json");
+    return generate::read_folder(model_folder(spec), nlohmann::json::parse(settings),
+                                 examples::precision_named(weights), config);
   }
-  std::ifstream index(gguf_file(spec).concat(".json"));
+  std::ifstream index(gguf_file(spec).concat(".index.json"));
   return generate::read_gguf(gguf_file(spec), nlohmann::json::parse(index), config);
 }
 

@@ -1,83 +1,68 @@
-"""How a prompt becomes a model's tokens, and which tokens end its answer."""
+"""How a prompt becomes a model's tokens, and how the tokens of its answer become text."""
 
-import time
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
 
-from jinja2 import TemplateError
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-from tokenizers import CompiledTokenizer
+from tokenizers import Tokenizer
+from transformers import TokenizersBackend
 
-from examples.support.model_files import ModelError, read_settings, read_tokenizer
-
-
-def refuse(message: str) -> NoReturn:
-    raise TemplateError(message)
+from examples.generate.control_tokens import ControlTokens
+from examples.support.model_files import reading
 
 
-@dataclass(frozen=True)
 class Chat:
-    tokenizer: CompiledTokenizer
-    end_tokens: list[int]
-    template: str | None
-    template_file: Path
-    variables: Mapping[str, Any]  # for the template, such as bos_token
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        renderer: TokenizersBackend,
+        end_tokens: list[int],
+        path: Path,
+        *,
+        frames_turns: bool,
+    ) -> None:
+        """`renderer` has the chat template, and `path` is for messages.
+
+        The frame is what the tokenizer puts around a bare text, such as a first token. With
+        `frames_turns`, the template's text also gets what it lacks of that frame.
+        """
+        self.end_tokens = end_tokens
+        self._renderer = renderer
+        self._path = path
+        self.tokenizer = tokenizer
+        self.tokenizer.no_padding()
+        self.tokenizer.no_truncation()
+        self._controls = ControlTokens(self.tokenizer)
+
+        # The mask marks the frame around one word.
+        probe = self.tokenizer.encode("a")
+        mask = [*probe.special_tokens_mask, 0]
+        first = mask.index(0)
+        last = first + mask[:-1].count(0)
+        self._word: list[int] = probe.ids[first:last]
+        is_framed = frames_turns or not renderer.chat_template
+        self._frame = (probe.ids[:first], probe.ids[last:]) if is_framed else ([], [])
 
     def tokenize(self, prompt: str) -> list[int]:
         """Return the prompt's tokens: as a user's turn if there is a template, else bare."""
-        text = self.as_turn(self.template, prompt) if self.template else prompt
-        return self.tokenizer.encode(
-            text, add_special_tokens=not self.template, padding=None, truncation=None
-        ).ids
+        with reading(self._path):
+            tokens = self._controls.encode(prompt, self._as_turn)
+        before, after = self._frame
+        if tokens[: len(before)] != before:
+            tokens = before + tokens
+        if tokens[len(tokens) - len(after) :] != after:
+            tokens = tokens + after
+        return tokens
 
-    def as_turn(self, template: str, prompt: str) -> str:
-        jinja = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-        )
-        try:
-            return jinja.from_string(template).render(
-                self.variables,
-                messages=[{"role": "user", "content": prompt}],
-                tools=None,
-                documents=None,
-                add_generation_prompt=True,
-                raise_exception=refuse,
-                strftime_now=time.strftime,
+    def _as_turn(self, prompt: str) -> str:
+        if not self._renderer.chat_template:
+            return prompt
+        with reading(f"{self._path}: chat_template"):
+            turn = self._renderer.apply_chat_template(
+                [{"role": "user", "content": prompt}], add_generation_prompt=True, tokenize=False
             )
-        except Exception as error:  # A template's expressions raise Python's own errors.
-            raise ModelError(f"{self.template_file}: chat_template: {error}") from error
+        return str(turn)
 
-
-def end_tokens_in(path: Path) -> list[int]:
-    found = read_settings(path).get("eos_token_id") if path.exists() else None
-    tokens = [] if found is None else found if isinstance(found, list) else [found]
-    if not all(isinstance(token, int) for token in tokens):
-        raise ModelError(f"{path}: eos_token_id is {found!r}, expected a token or a list of them")
-    return tokens
-
-
-def folder_chat(folder: Path) -> Chat:
-    """As in transformers, chat_template.jinja goes before the template in tokenizer_config.json."""
-    path = folder / "tokenizer_config.json"
-    settings = read_settings(path)
-    template = settings.get("chat_template")
-    if (own_file := folder / "chat_template.jinja").exists():
-        path = own_file
-        try:
-            template = path.read_text(encoding="utf-8")
-        except (OSError, UnicodeError) as error:
-            raise ModelError(f"{path}: {error}") from error
-    elif isinstance(template, list):
-        named = {each.get("name"): each.get("template") for each in template if type(each) is dict}
-        if not (template := named.get("default")):
-            raise ModelError(f"{path}: no chat_template is named default")
-
-    # A special token is its text, or an object that holds it.
-    variables = {
-        key: value.get("content", value) if isinstance(value, dict) else value
-        for key, value in settings.items()
-    }
-    ends = end_tokens_in(folder / "config.json") + end_tokens_in(folder / "generation_config.json")
-    return Chat(read_tokenizer(folder), ends, template, path, variables)
+    def text_of(self, tokens: list[int]) -> str:
+        """Return the text of tokens that follow others: it keeps a space at its start."""
+        # Some decoders drop the space that starts a text, so a word goes first.
+        start = len(self.tokenizer.decode(self._word))
+        return str(self.tokenizer.decode(self._word + tokens)[start:])

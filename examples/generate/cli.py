@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from examples.generate.chat import folder_chat
+from examples.generate.folder import folder_chat, folder_settings
 from examples.generate.gguf_file import GgufFile
 from examples.generate.output import Output
 from examples.support import command
@@ -21,7 +21,9 @@ CACHES = ("f32", "f16", "int8")
 
 
 def replies(program: Path, model: Path, request: Mapping[str, object]) -> Iterator[dict[str, Any]]:
-    return command.replies([program, model], json.dumps(request).encode())
+    """Run the C++ program. For a GGUF file, the request must hold its index."""
+    settings = {"settings": folder_settings(model)} if model.is_dir() else {}
+    return command.replies([program, model], json.dumps({**request, **settings}).encode())
 
 
 def answer(program: Path, model: Path, arguments: argparse.Namespace) -> None:

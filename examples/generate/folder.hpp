@@ -2,9 +2,11 @@
 #pragma once
 
 #include <kdispatch/kdispatch.hpp>
+#include <nlohmann/json.hpp>
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -49,6 +51,18 @@ class FolderTensors final : public Tensors {
     }
   }
 
+  /// As in transformers, either name may hold a tied table, and two that differ are not tied.
+  std::optional<Name> tied_table(const ModelConfig& config, const Model& model) override {
+    if (!config.is_set("tie_word_embeddings")) return std::nullopt;
+    if (!files_.has(output_name.in_folder)) return words_name;
+    if (!files_.has(words_name.in_folder)) return output_name;
+    const Safetensors::Shape shape{model.vocabulary, model.width};
+    if (files_.read(words_name.in_folder, shape) != files_.read(output_name.in_folder, shape)) {
+      return std::nullopt;
+    }
+    return words_name;
+  }
+
  private:
   using Rows = Packer::Rows;
 
@@ -56,11 +70,11 @@ class FolderTensors final : public Tensors {
   Packer pack_;
 };
 
-/// Reads config.json and the safetensors in `folder`.
-inline Model read_folder(const std::filesystem::path& folder, Precision precision,
-                         const kd::Config& config = {}) {
+/// Reads the safetensors in `folder`. The `settings` are what folder.py makes of its config.json.
+inline Model read_folder(const std::filesystem::path& folder, const nlohmann::json& settings,
+                         Precision precision, const kd::Config& config = {}) {
   FolderTensors tensors(folder, precision, config);
-  Model model = read_model(ModelConfig(folder), tensors);
+  Model model = read_model(ModelConfig::from(settings, folder / "config.json"), tensors);
   model.quantize_activations = is_quantized(precision);
   return model;
 }

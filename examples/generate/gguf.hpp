@@ -9,6 +9,7 @@
 #include <exception>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -63,6 +64,10 @@ class GgufTensors final : public Tensors {
     for (std::int64_t expert = 0; expert < model.experts; ++expert) {
       layer.mlps.push_back({.gate = gates[expert], .up = ups[expert], .down = downs[expert]});
     }
+  }
+
+  std::optional<Name> tied_table(const ModelConfig& /*config*/, const Model& /*model*/) override {
+    return has(output_name) ? std::nullopt : std::optional(words_name);
   }
 
   [[nodiscard]] bool has(const Name& name) const { return unread_.contains(name.in_gguf); }

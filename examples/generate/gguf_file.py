@@ -5,13 +5,15 @@ import math
 from pathlib import Path
 from typing import Any, NoReturn
 
+from transformers import TokenizersBackend
+
 from examples.generate.chat import Chat
 from examples.generate.gguf_reader import CheckedReader, LimitError
-from examples.generate.gguf_tokenizer import build_tokenizer
+from examples.generate.gguf_tokenizer import build_tokenizer, end_tokens, named_tokens
+from examples.generate.settings import ARCHITECTURES, MULTIPLIERS, Settings
 from examples.support.model_files import ModelError
 
-ARCHITECTURES = ("llama", "granitemoe", "qwen2", "qwen3")
-# Each setting's key in config.json, and in GGUF after the name of the architecture.
+# Each setting's name, and its key in a GGUF file after the name of the architecture.
 NEEDED_SETTINGS = {
     "hidden_size": "embedding_length",
     "intermediate_size": "feed_forward_length",
@@ -23,18 +25,14 @@ NEEDED_SETTINGS = {
 OPTIONAL_SETTINGS = {
     "num_key_value_heads": "attention.head_count_kv",
     "head_dim": "attention.key_length",
-    "rope_theta": "rope.freq_base",
     "num_local_experts": "expert_count",
     "num_experts_per_tok": "expert_used_count",
 }
-GRANITE_SETTINGS = {
-    "embedding_multiplier": "embedding_scale",
-    "residual_multiplier": "residual_scale",
-    "attention_multiplier": "attention.scale",
-    "logits_scaling": "logit_scale",
-}
-# A file names one or two end tokens, and its model may know more.
-USUAL_ENDS = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|endoftext|>", "<|end_of_text|>")
+# A file may give these once for each layer.
+PER_LAYER = (
+    *("feed_forward_length", "expert_used_count"),
+    *("attention.head_count", "attention.head_count_kv"),
+)
 
 
 class GgufFile:
@@ -81,66 +79,90 @@ class GgufFile:
         }
         return {"config": self.config(), "tensors": places}
 
-    def config(self) -> dict[str, Any]:
-        """The settings, as config.json would hold them."""
+    def config(self) -> Settings:
+        """A key that llama.cpp takes as optional has llama.cpp's default."""
         if (name := self.values.get("general.architecture")) not in ARCHITECTURES:
             self.fail(f"the architecture is {name!r}, expected one of {', '.join(ARCHITECTURES)}")
-        found = self.under(f"{name}.")
-        for key, value in found.items():
-            for item in value if isinstance(value, list) else [value]:
-                if isinstance(item, float) and not math.isfinite(item):
-                    self.fail(f"{name}.{key} is {item}")
-        needed = NEEDED_SETTINGS | (GRANITE_SETTINGS if name == "granitemoe" else {})
+        found = self._values_of(name)
+        needed, optional = NEEDED_SETTINGS, OPTIONAL_SETTINGS
+        if name == "granitemoe":
+            needed, optional = needed | {"logits_scaling": "logit_scale"}, optional | MULTIPLIERS
         if missing := [key for key in needed.values() if key not in found]:
             self.fail(f"{name}.{missing[0]} is missing")
         if (words := self.tensors.get("token_embd.weight")) is None or len(words.shape) != 2:
             self.fail("there is no matrix token_embd.weight")
+        width, heads, context = (
+            self._count(name, key, found[key])
+            for key in ("embedding_length", "attention.head_count", "context_length")
+        )
 
         config = {
             "model_type": name,
-            "hidden_act": "silu",
             "vocab_size": int(words.shape[1]),
-            "tie_word_embeddings": "output.weight" not in self.tensors,
-            "rope_theta": 10000,
+            "num_key_value_heads": heads,
+            "head_dim": width // heads,
+            "qkv_bias": all(f"blk.0.attn_{part}.bias" in self.tensors for part in "qkv"),
+            "rope_parameters": self._rope(name, found),
             **{ours: found[key] for ours, key in needed.items()},
-            **{ours: found[key] for ours, key in OPTIONAL_SETTINGS.items() if found.get(key)},
-            "rotary_dim": found.get("rope.dimension_count"),
+            **{ours: found[key] for ours, key in optional.items() if found.get(key)},
         }
-        window = found.get("attention.sliding_window", 0)
-        config["use_sliding_window"] = window not in (0, config["max_position_embeddings"])
-        factor = found.get("rope.scaling.factor") or found.get("rope.scale_linear")
-        if factor and (scaling := found.get("rope.scaling.type", "linear")) != "none":
-            config["rope_scaling"] = {
-                "rope_type": scaling,
-                "factor": factor,
-                "original_max_position_embeddings": found.get(
-                    "rope.scaling.original_context_length"
-                ),
-                "beta_fast": found.get("rope.scaling.yarn_beta_fast"),
-                "beta_slow": found.get("rope.scaling.yarn_beta_slow"),
-            }
+        if (rotated := found.get("rope.dimension_count", config["head_dim"])) != config["head_dim"]:
+            self.fail(f"{name}.rope.dimension_count is {rotated}, expected {config['head_dim']}")
+        window = found.get("attention.sliding_window") or context
+        if self._count(name, "attention.sliding_window", window) < context:
+            self.fail(f"{name}.attention.sliding_window is set, and is not supported")
+        return config
+
+    def _values_of(self, name: str) -> dict[str, Any]:
+        found = self.under(f"{name}.")
+        for key, value in found.items():
+            items = value if isinstance(value, list) else [value]
+            for item in items:
+                if isinstance(item, float) and not math.isfinite(item):
+                    self.fail(f"{name}.{key} is {item}")
+            if key in PER_LAYER and len(set(items)) == 1:
+                found[key] = items[0]
+        return found
+
+    def _count(self, name: str, key: str, value: object) -> int:
+        if type(value) is not int or value < 1:
+            self.fail(f"{name}.{key} is {value!r}, expected a positive integer")
+        return value
+
+    def _rope(self, name: str, found: dict[str, Any]) -> dict[str, Any]:
         for key in ("attn_factor", "yarn_attn_factor", "yarn_ext_factor", "yarn_log_multiplier"):
             if found.get(f"rope.scaling.{key}", 1) != 1:
                 self.fail(f"{name}.rope.scaling.{key} is set, and is not supported")
-        return config
+        factor = found.get("rope.scaling.factor", found.get("rope.scale_linear"))
+        scaling = found.get("rope.scaling.type", "linear")
+        original = found.get("rope.scaling.original_context_length") or found["context_length"]
+        return {
+            "rope_type": scaling if factor and scaling != "none" else "default",
+            "rope_theta": found.get("rope.freq_base", 10000),
+            "factor": factor,
+            "original_max_position_embeddings": original,
+            "beta_fast": found.get("rope.scaling.yarn_beta_fast"),
+            "beta_slow": found.get("rope.scaling.yarn_beta_slow"),
+        }
 
     def chat(self) -> Chat:
         vocabulary = self.under("tokenizer.ggml.")
+        template = self.values.get("tokenizer.chat_template")
+        if not isinstance(template, str | None):
+            self.fail("tokenizer.chat_template is not text")
         try:
-            tokenizer = build_tokenizer(vocabulary)
-            named = {
-                role: vocabulary[key]
-                for role in ("bos", "eos", "eot", "eom")
-                if (key := f"{role}_token_id") in vocabulary
+            backend, named = build_tokenizer(vocabulary), named_tokens(vocabulary)
+            texts = {
+                f"{role}_token": vocabulary["tokens"][named[role]]
+                for role in ("bos", "eos")
+                if role in named
             }
-            texts = {f"{role}_token": vocabulary["tokens"][token] for role, token in named.items()}
+            # transformers copies a tokenizer that it is given, so it renders with an empty one.
+            renderer = TokenizersBackend(  # type: ignore[no-untyped-call]
+                vocab={}, chat_template=template, **texts
+            )
+            return Chat(backend, renderer, end_tokens(vocabulary), self.path, frames_turns=True)
         except KeyError as error:
             self.fail(f"tokenizer.ggml.{error.args[0]} is missing")
         except Exception as error:  # tokenizers raises plain Exception.
             self.fail(f"the tokenizer: {error}")
-        ends = {token for role, token in named.items() if role != "bos"}
-        ends |= {i for i, token in tokenizer.added_tokens.items() if token.content in USUAL_ENDS}
-        template = self.values.get("tokenizer.chat_template")
-        if not isinstance(template, str | None):
-            self.fail("tokenizer.chat_template is not text")
-        return Chat(tokenizer, sorted(ends), template, self.path, texts)

@@ -33,6 +33,7 @@ struct Request {
   std::vector<std::int64_t> stop_at;
   std::vector<std::size_t> logits_of;  // reported beside each new token
   std::string weights = "f32";         // for a folder
+  nlohmann::json settings;             // for a folder: from folder.py
   nlohmann::json gguf;                 // for a file: its index, from gguf_file.py
   std::string cache = "f32";
   std::int64_t batch = 16;  // the most sequences at once
@@ -40,7 +41,7 @@ struct Request {
   bool progress = false;  // asks for a line with the prompts' tokens that have been `read`
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Request, prompt, prompts, max_tokens, stop_at,
-                                                logits_of, weights, gguf, cache, batch,
+                                                logits_of, weights, settings, gguf, cache, batch,
                                                 reproducible, progress)
 
 namespace {
@@ -137,7 +138,11 @@ generate::Model read_model(const std::filesystem::path& path, const Request& req
   if (std::filesystem::is_regular_file(path)) {
     throw std::invalid_argument("the request for a GGUF file must hold its index, as \"gguf\"");
   }
-  return generate::read_folder(path, examples::precision_named(request.weights), config);
+  if (request.settings.is_null()) {
+    throw std::invalid_argument("the request for a folder must hold its \"settings\"");
+  }
+  return generate::read_folder(path, request.settings, examples::precision_named(request.weights),
+                               config);
 }
 
 void check(const Request& request, std::span<const generate::Prompt> prompts,
@@ -190,8 +195,7 @@ void serve(const std::filesystem::path& path, const Request& request) {
 
 int main(int argc, char** argv) try {
   if (argc != 2) {
-    std::cerr << R"(usage: echo '{"prompt": [504], "max_tokens": 8}' | kdispatch_generate FOLDER)"
-              << '\n';
+    std::cerr << "usage: kdispatch_generate MODEL < REQUEST; ./run example generate writes one\n";
     return 2;
   }
   std::ostringstream request;

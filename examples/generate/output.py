@@ -19,9 +19,8 @@ class Output:
 
     def __init__(self, chat: Chat, prompts: Sequence[str], tokens: Sequence[list[int]]) -> None:
         self.prompts = prompts
-        self.streams = [
-            chat.tokenizer.decode_stream(each, skip_special_tokens=True) for each in tokens
-        ]
+        self.chat = chat
+        self.undecoded: list[list[int]] = [[] for _ in prompts]
         self.waiting = [""] * len(prompts)
         self.stopped: dict[int, str] = {}
         self.turn = 0
@@ -39,9 +38,10 @@ class Output:
         self.read = reply.get("read", self.read)
         if "token" in reply:
             self.made += 1
-            self.waiting[sequence] += self.streams[sequence].step(reply["token"]) or ""
+            self.undecoded[sequence].append(reply["token"])
         if "stopped" in reply:
             self.stopped[sequence] = reply["stopped"]
+        self._decode(sequence)
         self.clear_progress()
         self._print_answers()
         if "prefill" in reply:
@@ -56,6 +56,13 @@ class Output:
         if self.shows_progress:
             print("\033[K", end="", file=sys.stderr, flush=True)
         self.shows_progress = False
+
+    def _decode(self, sequence: int) -> None:
+        """A token may end within a character. Its text then waits for the next token."""
+        text = self.chat.text_of(self.undecoded[sequence])
+        if sequence in self.stopped or not text.endswith("\N{REPLACEMENT CHARACTER}"):
+            self.waiting[sequence] += text
+            self.undecoded[sequence].clear()
 
     def _print_answers(self) -> None:
         several = len(self.prompts) > 1

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,9 @@ struct Name {
   }
 };
 
+inline const Name words_name{"model.embed_tokens.weight", "token_embd.weight"};
+inline const Name output_name{"lm_head.weight", "output.weight"};
+
 /// Each call checks that the tensor has the shape that is asked for.
 class Tensors {
  public:
@@ -31,6 +35,8 @@ class Tensors {
   virtual kd::Weights matrix(const Name& name, std::int64_t outputs, std::int64_t inputs) = 0;
   /// Reads the layer's router and experts, which the two kinds of file stack in different ways.
   virtual void read_experts(const Name& prefix, const Model& model, Layer& layer) = 0;
+  /// Names the one matrix that is both the embedding and the output layer, if they are tied.
+  virtual std::optional<Name> tied_table(const ModelConfig& config, const Model& model) = 0;
 };
 
 inline void read_attention(Tensors& tensors, const Name& prefix, const Model& model, Layer& layer) {
@@ -87,12 +93,10 @@ inline Model read_model(const ModelConfig& config, Tensors& tensors) {
   const auto table = [&](const Name& name) {
     return tensors.matrix(name, model.vocabulary, model.width);
   };
-  model.words = table({"model.embed_tokens.weight", "token_embd.weight"});
-  model.output = config.is_set("tie_word_embeddings") ? model.words
-                                                      : table({"lm_head.weight", "output.weight"});
+  const std::optional<Name> tied = tensors.tied_table(config, model);
+  model.words = table(tied.value_or(words_name));
+  model.output = tied ? model.words : table(output_name);
   model.output_norm = tensors.vector({"model.norm.weight", "output_norm.weight"}, model.width);
-  read_rope(config, model);
-  check_frequencies(config, model);
 
   for (std::int64_t index = 0; index < config.size("num_hidden_layers"); ++index) {
     const std::string number = std::to_string(index) + ".";
@@ -101,6 +105,10 @@ inline Model read_model(const ModelConfig& config, Tensors& tensors) {
     read_attention(tensors, prefix, model, layer);
     read_feed_forward(tensors, prefix, model, layer);
   }
+
+  // Only now have the tensors confirmed the width of a head, which is what the rope allocates.
+  read_rope(config, model);
+  check_frequencies(config, model);
   return model;
 }
 

@@ -1,4 +1,4 @@
-// What a model's settings mean for its forward pass. They have the names of config.json.
+// What a model's settings mean for its forward pass. Python has filled in their defaults.
 #pragma once
 
 #include <cmath>
@@ -11,9 +11,6 @@
 namespace examples::generate {
 
 inline void read_yarn(const ModelConfig& rope, float base, Model& model) {
-  for (const char* key : {"mscale", "mscale_all_dim"}) {
-    if (rope.is_set(key)) rope.fail(std::string(key) + " is set, and is not supported");
-  }
   kd::YarnScaling yarn{rope.positive("factor"), rope.positive("original_max_position_embeddings")};
   if (rope.is_set("beta_fast")) yarn.beta_fast = rope.positive("beta_fast");
   if (rope.is_set("beta_slow")) yarn.beta_slow = rope.positive("beta_slow");
@@ -23,15 +20,12 @@ inline void read_yarn(const ModelConfig& rope, float base, Model& model) {
       rope.is_set("attention_factor") ? rope.positive("attention_factor") : yarn.magnitude();
 }
 
-/// transformers 5 writes `rope_parameters`; before it, `rope_theta` stood beside `rope_scaling`.
 inline void read_rope(const ModelConfig& config, Model& model) try {
-  const char* const key = config.is_set("rope_parameters") ? "rope_parameters" : "rope_scaling";
-  const ModelConfig rope = config.is_set(key) ? config.section(key) : config;
-  const float base = (rope.is_set("rope_theta") ? rope : config).positive("rope_theta");
+  const ModelConfig rope = config.section("rope_parameters");
+  const float base = rope.positive("rope_theta");
   model.frequencies = kd::rope_frequencies(model.head_width, base);
-  if (!config.is_set(key)) return;
 
-  const std::string type = rope.text(rope.is_set("type") ? "type" : "rope_type");
+  const std::string type = rope.text("rope_type");
   if (type == "llama3") {
     const kd::Llama3Scaling llama3{
         rope.positive("factor"), rope.positive("original_max_position_embeddings"),
@@ -58,7 +52,9 @@ inline void read_multipliers(const ModelConfig& config, Model& model) {
   const float residual = multiplier("residual_multiplier");
   model.embedding_scale = multiplier("embedding_multiplier") / residual;
   model.epsilon /= residual * residual;
-  model.attention_scale = multiplier("attention_multiplier");
+  if (config.is_set("attention_multiplier")) {
+    model.attention_scale = config.positive("attention_multiplier");
+  }
   model.logit_scale = 1 / multiplier("logits_scaling");
   if (!std::isnormal(model.embedding_scale) || !std::isfinite(model.epsilon)) {
     config.fail("residual_multiplier is out of range, beside embedding_multiplier and the epsilon");
@@ -67,39 +63,23 @@ inline void read_multipliers(const ModelConfig& config, Model& model) {
 
 /// Returns a model that lacks only its frequencies and tensors.
 inline Model read_settings(const ModelConfig& config) {
-  const std::string type = config.text("model_type");
-  if (type != "llama" && type != "granitemoe" && type != "qwen2" && type != "qwen3") {
-    config.fail("model_type is \"" + type + "\", expected llama, granitemoe, qwen2 or qwen3");
-  }
-  config.require("hidden_act", "silu");
-  for (const char* feature :
-       {"attention_bias", "mlp_bias", "rope_interleaved", "use_sliding_window"}) {
-    if (config.is_set(feature)) config.fail(std::string(feature) + " is set, and is not supported");
-  }
-  const auto size_or = [&](const char* key, std::int64_t usual) {
-    return config.is_set(key) ? config.size(key) : usual;
-  };
-
   Model model;
   model.width = config.size("hidden_size");
   model.inner_width = config.size("intermediate_size");
   model.heads = config.size("num_attention_heads");
-  model.kv_heads = size_or("num_key_value_heads", model.heads);
-  model.head_width = size_or("head_dim", model.width / model.heads);
+  model.kv_heads = config.size("num_key_value_heads");
+  model.head_width = config.size("head_dim");
   model.vocabulary = config.size("vocab_size");
   model.max_tokens = config.size("max_position_embeddings");
-  model.experts = size_or("num_local_experts", 0);
-  model.experts_per_token = model.experts > 0 ? config.size("num_experts_per_tok") : 0;
-  model.has_bias = type == "qwen2";
-  model.has_head_norms = type == "qwen3";
-  model.epsilon = config.not_negative("rms_norm_eps");
-  if (type == "granitemoe") read_multipliers(config, model);
-
-  if (!config.is_set("head_dim") && model.width % model.heads != 0) {
-    config.fail("num_attention_heads must divide hidden_size");
+  if (config.is_set("num_local_experts")) {
+    model.experts = config.size("num_local_experts");
+    model.experts_per_token = config.size("num_experts_per_tok");
   }
-  if (model.head_width > model.width) config.fail("head_dim must not exceed hidden_size");
-  if (config.is_set("rotary_dim")) config.require("rotary_dim", model.head_width);
+  model.has_bias = config.is_set("qkv_bias");
+  model.has_head_norms = config.text("model_type") == "qwen3";
+  model.epsilon = config.not_negative("rms_norm_eps");
+  read_multipliers(config, model);
+
   if (model.heads % model.kv_heads != 0) {
     config.fail("num_key_value_heads must divide num_attention_heads");
   }

@@ -21,6 +21,10 @@ class Checkpoint {
     }
   }
 
+  [[nodiscard]] bool has(const std::string& name) {
+    return shard_names_ ? shard_names_->is_set(name) : open(whole_name).has(name);
+  }
+
   /// As in `Safetensors`.
   [[nodiscard]] std::vector<float> read(const std::string& name, const Safetensors::Shape& shape) {
     const std::filesystem::path file = shard_names_ ? shard_names_->text(name) : whole_name;
@@ -29,10 +33,14 @@ class Checkpoint {
       shard_names_->fail(name + " is in " + brief(file.string()) +
                          ", expected a file of this folder");
     }
-    return files_.try_emplace(file, folder_ / file).first->second.read(name, shape);
+    return open(file).read(name, shape);
   }
 
  private:
+  Safetensors& open(const std::filesystem::path& file) {
+    return files_.try_emplace(file, folder_ / file).first->second;
+  }
+
   static constexpr const char* whole_name = "model.safetensors";
   static constexpr const char* index_name = "model.safetensors.index.json";
 

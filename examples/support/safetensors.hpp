@@ -50,6 +50,8 @@ class Safetensors {
     check_tensors_fill(file_size - data_start_);
   }
 
+  [[nodiscard]] bool has(const std::string& name) const { return entries_.contains(name); }
+
   /// Reads an F32, BF16 or F16 tensor, which must have the given shape.
   [[nodiscard]] std::vector<float> read(const std::string& name, const Shape& shape) {
     const auto found = entries_.find(name);

@@ -4,10 +4,16 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError
+from huggingface_hub import (
+    get_cached_repo_tree,
+    hf_hub_download,
+    is_offline_mode,
+    snapshot_download,
+)
+from huggingface_hub.errors import CachedRepoTreeNotFoundError
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
-from examples.support.model_files import ModelError, read_settings
+from examples.support.model_files import ModelError, downloading, read_settings
 
 
 @dataclass(frozen=True)
@@ -22,37 +28,48 @@ class Source:
 LANGUAGE_MODEL = Source(
     files=("config.json", "tokenizer.json", "tokenizer_config.json"),
     forms="a folder, a file, OWNER/MODEL or OWNER/MODEL:FILE.gguf",
-    optional_files=("generation_config.json", "chat_template.jinja"),
+    optional_files=(
+        "generation_config.json",
+        "chat_template.jinja",
+        "additional_chat_templates/default.jinja",
+        "special_tokens_map.json",
+        "added_tokens.json",
+    ),
 )
 WHOLE, INDEX = "model.safetensors", "model.safetensors.index.json"
 ON_THE_HUB = re.compile(r"(?P<repository>\w[\w.-]*/[\w.-]+)(?<!\.gguf)(:(?P<file>.+\.gguf))?")
 
 
-def fetch_if_there(repository: str, file: str) -> Path | None:
+def published_files(repository: str, folder: Path, source: Source) -> set[str]:
+    """Only the hub's list says that a file does not exist. A failed request never does."""
     try:
-        return Path(hf_hub_download(repository, file))
-    except EntryNotFoundError:
-        return None
+        return {file.path for file in get_cached_repo_tree(repository, revision=folder.name)}
+    except CachedRepoTreeNotFoundError:  # Another program filled the cache, and kept no list.
+        if source.optional_files and not is_offline_mode():
+            raise ModelError(
+                "the hub does not answer, and its cache may hold only a part of the model."
+                " HF_HUB_OFFLINE=1 takes the cache as it is"
+            ) from None
+        return {path.relative_to(folder).as_posix() for path in folder.rglob("*")}
 
 
 def fetch_folder(repository: str, source: Source) -> Path:
-    folder = Path(hf_hub_download(repository, "config.json")).parent
-    for file in (*source.files[1:], *source.optional_files):
-        fetch_if_there(repository, file)
-    if not fetch_if_there(repository, WHOLE) and (index := fetch_if_there(repository, INDEX)):
-        for shard in sorted(set(read_settings(index)["weight_map"].values())):
-            hf_hub_download(repository, shard)
+    with disable_progress_bars():  # This call caches the list of files. It shows bars on each run.
+        folder = Path(snapshot_download(repository, allow_patterns="config.json"))
+    published = published_files(repository, folder, source)
+    weights = WHOLE if WHOLE in published else INDEX
+    for file in (*source.files, *source.optional_files, weights):
+        if file in published:
+            hf_hub_download(repository, file, revision=folder.name)
+    if weights == INDEX and INDEX in published:
+        for shard in sorted(set(read_settings(folder / INDEX)["weight_map"].values())):
+            hf_hub_download(repository, shard, revision=folder.name)
     return folder
 
 
 def fetch(repository: str, file: str | None, source: Source) -> Path:
-    try:
+    with downloading(f"{repository}:{file}" if file else repository, source.forms):
         return Path(hf_hub_download(repository, file)) if file else fetch_folder(repository, source)
-    except Exception as error:  # The client lets its HTTP library's own errors through.
-        name = f"{repository}:{file}" if file else repository
-        raise ModelError(
-            f"cannot download {name}: {error}\nWith --model, name {source.forms}."
-        ) from error
 
 
 def locate(name: str, source: Source = LANGUAGE_MODEL) -> Path:
@@ -63,7 +80,9 @@ def locate(name: str, source: Source = LANGUAGE_MODEL) -> Path:
             raise ModelError(f"{name} is not {source.forms}")
         path = fetch(match["repository"], match["file"], source)
     if path.is_dir():
-        missing = [file for file in source.files if not (path / file).is_file()]
+        # A link whose target is gone must not pass for an optional file that the model lacks.
+        links = [file for file in source.optional_files if (path / file).is_symlink()]
+        missing = [file for file in (*source.files, *links) if not (path / file).is_file()]
         if not any((path / file).is_file() for file in (WHOLE, INDEX)):
             missing.append(WHOLE)
         if missing:

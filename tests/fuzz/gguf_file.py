@@ -16,7 +16,8 @@ import gguf
 import numpy as np
 
 with atheris.instrument_imports(include=["examples.generate"]):
-    from examples.generate.gguf_file import GRANITE_SETTINGS, NEEDED_SETTINGS, GgufFile
+    from examples.generate.gguf_file import NEEDED_SETTINGS, GgufFile
+    from examples.generate.settings import MULTIPLIERS
 from examples.support.model_files import ModelError
 
 VOCABULARY = {
@@ -53,11 +54,11 @@ def write_seed(path: Path, architecture: str, values: Mapping[str, Any]) -> None
 
 def seeds() -> Iterator[tuple[str, dict[str, Any]]]:
     for name, tokenizer in TOKENIZERS.items():
-        keys = NEEDED_SETTINGS | (GRANITE_SETTINGS if name == "granitemoe" else {})
+        keys = NEEDED_SETTINGS | (MULTIPLIERS if name == "granitemoe" else {})
         settings = dict.fromkeys(keys.values(), 2) | {"rope.scaling.factor": 2.0}
         values: dict[str, Any] = {f"{name}.{key}": value for key, value in settings.items()}
         values |= {f"tokenizer.ggml.{key}": item for key, item in (VOCABULARY | tokenizer).items()}
-        yield name, values | {"tokenizer.chat_template": "{{ 1 }}"}
+        yield name, values | {"tokenizer.chat_template": "<s>{{ messages[0].content }}"}
 
 
 def mutate(path: Path, data: bytes, room: int, seed: int) -> bytes:
@@ -90,7 +91,7 @@ def run(path: Path, data: bytes) -> None:
     with contextlib.suppress(ModelError):
         chat = file.chat()
         assert all(type(token) is int and token >= 0 for token in chat.end_tokens)
-        chat.tokenizer.decode(chat.tokenizer.encode("<s>ab a\N{SNOWMAN}").ids)
+        chat.text_of(chat.tokenize("<s>ab a\N{SNOWMAN}"))
 
 
 def main() -> None:

@@ -1,5 +1,5 @@
-// A model's config.json and, after a '|', the index of its shards, as generate and minilm read
-// them. The tensors are sound.
+// A model's settings and, after a '|', the index of its shards, as the C++ of generate and minilm
+// reads them. The tensors are sound.
 #include "fuzz/tiny_model.hpp"
 #include "generate/folder.hpp"
 #include "minilm/weights.hpp"
@@ -24,12 +24,17 @@ std::map<std::string, Shape> bert_shapes() {
 void run(std::string_view input) {
   const std::size_t mark = input.find('|');
   const auto model = folder() / (mark == std::string::npos ? "whole" : "shards");
-  write_file(model / "config.json", input.substr(0, mark));
   if (mark != std::string::npos)
     write_file(model / "model.safetensors.index.json", input.substr(mark + 1));
   if (input.find("bert") == std::string::npos) {
     const auto precision = static_cast<examples::Precision>(input.size() % 5);
-    is_taken([&] { check_model(generate::read_folder(model, precision)); });
+    Json settings;
+    try {
+      settings = examples::parse_object(input.substr(0, mark));
+    } catch (const examples::JsonError&) {
+      return;
+    }
+    is_taken([&] { check_model(generate::read_folder(model, settings, precision)); });
     return;
   }
   write_file(folder() / "bert/config.json", input);

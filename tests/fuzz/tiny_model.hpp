@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -39,21 +40,24 @@ inline void check_model(const generate::Model& model) {
           "attention takes the settings");
 }
 
-/// Each architecture, with another kind of rope.
+/// Each architecture's settings as Python sends them, with another kind of rope.
 inline std::vector<Json> tiny_configs() {
-  const Json common = Json::parse(R"({"hidden_act": "silu", "hidden_size": 32, "vocab_size": 3,
-    "intermediate_size": 32, "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 16,
-    "num_hidden_layers": 1, "max_position_embeddings": 8, "rms_norm_eps": 1, "rope_theta": 500})");
+  const Json common = Json::parse(R"({"hidden_size": 32, "vocab_size": 3, "intermediate_size": 32,
+    "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 16, "num_hidden_layers": 1,
+    "max_position_embeddings": 8, "rms_norm_eps": 1})");
   std::vector<Json> all;
   for (const Json& own : Json::parse(R"([
-    {"model_type": "llama", "rope_scaling": {"rope_type": "llama3", "factor": 8,
-     "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 4}},
-    {"model_type": "qwen2", "rope_scaling": {"type": "linear", "factor": 2}, "rotary_dim": 16},
-    {"model_type": "qwen3", "rope_parameters": {"rope_type": "yarn", "factor": 8, "beta_fast": 32,
-     "beta_slow": 1, "attention_factor": 1, "original_max_position_embeddings": 4}},
+    {"model_type": "llama", "rope_parameters": {"rope_type": "llama3", "rope_theta": 500,
+     "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4,
+     "original_max_position_embeddings": 4}},
+    {"model_type": "qwen2", "qkv_bias": true,
+     "rope_parameters": {"rope_type": "linear", "rope_theta": 500, "factor": 2}},
+    {"model_type": "qwen3", "rope_parameters": {"rope_type": "yarn", "rope_theta": 500, "factor": 8,
+     "beta_fast": 32, "beta_slow": 1, "attention_factor": 1, "original_max_position_embeddings": 4}},
     {"model_type": "granitemoe", "num_local_experts": 2, "num_experts_per_tok": 1,
      "tie_word_embeddings": true, "embedding_multiplier": 12, "residual_multiplier": 2,
-     "attention_multiplier": 1, "logits_scaling": 6}])")) {
+     "attention_multiplier": 1, "logits_scaling": 6,
+     "rope_parameters": {"rope_type": "default", "rope_theta": 500}}])")) {
     all.emplace_back(common).update(own);
   }
   return all;
@@ -84,6 +88,11 @@ struct Wanted final : generate::Tensors {
     in_gguf[prefix.in_gguf + "ffn_gate_exps.weight"] = {experts, inner, width};
     in_gguf[prefix.in_gguf + "ffn_up_exps.weight"] = {experts, inner, width};
     in_gguf[prefix.in_gguf + "ffn_down_exps.weight"] = {experts, width, inner};
+  }
+  std::optional<generate::Name> tied_table(const examples::ModelConfig& config,
+                                           const generate::Model& /*model*/) override {
+    if (config.is_set("tie_word_embeddings")) return generate::words_name;
+    return std::nullopt;
   }
 
   std::map<std::string, Shape> in_folder;

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 
 import gguf
 import numpy as np
@@ -10,16 +9,16 @@ import pytest
 import safetensors.numpy
 import tiny_models
 from gguf import GGMLQuantizationType as Type
-from huggingface_hub.errors import EntryNotFoundError
-from tiny_models import CONFIGS, write_folder, write_json
+from tiny_models import CONFIGS, cut_into_shards, rewrite, write_folder, write_json
 from write_gguf import write_gguf
 
 from examples.generate import cli
+from examples.generate.folder import folder_settings
 from examples.generate.gguf_file import GgufFile
-from examples.support import sources
 
 REFERENCE = json.loads(tiny_models.REFERENCE_FILE.read_text())
 
+LLAMA_ROPE = CONFIGS["llama"]["rope_parameters"]
 YARN = CONFIGS["yarn"]["rope_parameters"]
 
 
@@ -119,35 +118,114 @@ def test_rope_may_be_spelled_as_before_transformers_5(check, tmp_path, name, sca
     check(write_folder(tmp_path, name, **settings), name)
 
 
+def without(folder, *keys):
+    config = json.loads((folder / "config.json").read_text())
+    write_json(folder / "config.json", {key: config[key] for key in config.keys() - keys})
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "default"),
+    [
+        ("llama", "rope_parameters", {"rope_type": "default", "rope_theta": 10000}),
+        ("llama", "rms_norm_eps", 1e-6),
+        ("llama", "hidden_act", "silu"),
+        ("qwen2", "max_position_embeddings", 32768),
+        ("granitemoe", "attention_multiplier", 1),
+        ("granitemoe", "num_experts_per_tok", 2),
+    ],
+)
+def test_missing_setting_has_the_default_of_transformers(steps, tmp_path, name, key, default):
+    _, expected = steps(write_folder(tmp_path, name, **{key: default}))
+    np.testing.assert_array_equal(steps(without(tmp_path, key))[1], expected)
+
+
+def test_qwen3_has_its_own_default_width_of_a_head(tmp_path):
+    assert folder_settings(without(write_folder(tmp_path, "qwen3"), "head_dim"))["head_dim"] == 128
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        # rope_scaling goes before rope_parameters, and rope_type before type.
+        ("yarn", {"rope_parameters": LLAMA_ROPE, "rope_scaling": YARN}),
+        ("yarn", {"rope_parameters": YARN | {"type": "linear"}}),
+        ("yarn", {"rope_parameters": YARN | {"factor": None, "beta_fast": 0, "mscale": 0.7}}),
+        (
+            "yarn",
+            {
+                "rope_parameters": YARN | {"original_max_position_embeddings": 16},
+                "original_max_position_embeddings": 128,
+            },
+        ),
+        ("llama", {"rope_parameters": {"rope_theta": 5000}, "rope_theta": 7}),
+        ("llama", {"num_local_experts": 4, "residual_multiplier": 2, "use_sliding_window": True}),
+        ("llama", {"hidden_act": "swish", "partial_rotary_factor": 0.5}),
+        ("qwen2", {"attention_bias": True, "use_sliding_window": True, "max_window_layers": 2}),
+    ],
+)
+def test_settings_mean_what_they_do_in_transformers(check, tmp_path, name, settings):
+    check(write_folder(tmp_path, name, **settings), name)
+
+
+@pytest.mark.parametrize("in_shards", [False, True])
+def test_stored_output_layer_that_differs_is_not_tied(check, tmp_path, in_shards):
+    write_folder(tmp_path, "llama", tie_word_embeddings=True)
+    check(cut_into_shards(tmp_path) if in_shards else tmp_path, "llama")
+
+
+@pytest.mark.parametrize("keeps_embedding", [False, True])
+def test_tied_table_may_be_stored_as_the_output_layer(check, tmp_path, keeps_embedding):
+    tensors = tiny_models.random_tensors(CONFIGS["granitemoe"])
+    tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"].copy()
+    if not keeps_embedding:
+        del tensors["model.embed_tokens.weight"]
+    safetensors.numpy.save_file(tensors, write_folder(tmp_path, "granitemoe") / "model.safetensors")
+    check(tmp_path, "granitemoe")
+
+
+@pytest.mark.parametrize(
+    ("name", "stated", "other"),
+    [
+        ("llama", {"rope.freq_base": 10000.0, "attention.key_length": 16}, None),
+        ("llama", {"rope.dimension_count": 16, "attention.value_length": 16}, None),
+        ("llama", {"attention.head_count_kv": 2}, [2, 2]),
+        ("llama", {"attention.sliding_window": 0}, 4096),
+        ("linear", {"rope.scaling.type": "linear"}, None),
+        ("yarn", {"rope.scaling.original_context_length": 1024}, None),
+        ("granitemoe", {"embedding_scale": 1.0, "residual_scale": 1.0}, None),
+        ("granitemoe", {"embedding_scale": 1.0, "residual_scale": 1.0}, 0.0),
+        ("granitemoe", {"attention.scale": 0.25}, None),
+        ("granitemoe", {"attention.scale": 0.25}, 0.0),
+    ],
+)
+def test_optional_gguf_key_has_the_default_of_llama_cpp(steps, tmp_path, name, stated, other):
+    write_gguf(write_folder(tmp_path, name), path := tmp_path / "model.gguf")
+    stated = {f"{CONFIGS[name]['model_type']}.{key}": value for key, value in stated.items()}
+    rewrite(path, stated)
+    _, expected = steps(path)
+    rewrite(path, dict.fromkeys(stated, other))
+    np.testing.assert_array_equal(steps(path)[1], expected)
+
+
+def test_gguf_file_of_qwen2_may_have_no_biases(steps, tmp_path):
+    write_gguf(write_folder(tmp_path, "qwen2"), path := tmp_path / "model.gguf")
+    biases = {t.name: t.shape for t in GgufFile(path).tensors.values() if t.name.endswith("bias")}
+    rewrite(path, tensors={name: (np.zeros(s, np.float32), None) for name, s in biases.items()})
+    _, expected = steps(path)
+    rewrite(path, tensors=dict.fromkeys(biases))
+    np.testing.assert_allclose(steps(path)[1], expected, rtol=0, atol=1e-4)
+
+
 @pytest.fixture
 def sharded(tmp_path):
-    folder = write_folder(tmp_path, "qwen2")
-    (folder / "model.safetensors").unlink()
-    tensors = tiny_models.random_tensors(CONFIGS["qwen2"])
-    files = {name: f"model-0000{i % 3 + 1}-of-00003.safetensors" for i, name in enumerate(tensors)}
-    for file in set(files.values()):
-        shard = {name: tensor for name, tensor in tensors.items() if files[name] == file}
-        safetensors.numpy.save_file(shard, folder / file)
-    write_json(folder / "model.safetensors.index.json", {"weight_map": files})
-    return folder
+    return cut_into_shards(write_folder(tmp_path, "qwen2"))
 
 
 def test_shards_match(check, generate_program, sharded, capfd):
     check(sharded, "qwen2")
     cli.main(generate_program, ["Hi", "--max-tokens", "3", "--model", str(sharded)])
     assert "decode: 2 tokens" in capfd.readouterr().err
-
-
-def test_shards_are_fetched_from_the_hub(check, sharded, tmp_path_factory, monkeypatch):
-    cache = tmp_path_factory.mktemp("cache")
-
-    def download(_repository, file):
-        if not (sharded / file).exists():
-            raise EntryNotFoundError(file)
-        return shutil.copy(sharded / file, cache)
-
-    monkeypatch.setattr(sources, "hf_hub_download", download)
-    check(sources.locate("me/sharded"), "qwen2")
 
 
 @pytest.mark.parametrize(
@@ -170,15 +248,21 @@ def test_wrong_index_of_shards_is_refused(refusal, sharded, file, cause):
     [
         (
             "llama",
-            {"rope_parameters": {"rope_type": "dynamic", "rope_theta": 1e4}},
+            {"rope_parameters": {"rope_type": "dynamic", "factor": 2}},
             '"dynamic", expected',
         ),
-        ("yarn", {"rope_parameters": YARN | {"mscale": 0.7}}, "mscale is set"),
-        ("llama", {"rope_parameters": 7}, "rope_parameters: the settings are not a JSON object"),
-        ("llama", {"rope_parameters": None}, "rope_theta is missing"),
+        ("yarn", {"rope_parameters": YARN | {"mscale": 0.7, "mscale_all_dim": 1}}, "mscale is set"),
+        ("yarn", {"partial_rotary_factor": 0.5}, "partial_rotary_factor is set"),
+        ("llama", {"rope_parameters": 7}, "rope_parameters"),
+        ("llama", {"hidden_act": "gelu"}, "hidden_act is 'gelu', expected silu"),
         ("llama", {"num_key_value_heads": 3}, "num_key_value_heads must divide"),
         ("llama", {"attention_bias": True}, "attention_bias is set"),
-        ("qwen2", {"use_sliding_window": True}, "use_sliding_window is set"),
+        ("qwen2", {"num_hidden_layers": 2**31}, "and the limit is 65536"),
+        (
+            "qwen2",
+            {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1},
+            "use_sliding_window is set",
+        ),
         ("qwen3", {"head_dim": 16}, "has shape [128,64], expected [64,64]"),
         ("granitemoe", {"num_experts_per_tok": 7}, "must not exceed num_local_experts"),
         ("granitemoe", {"residual_multiplier": 0}, "residual_multiplier is 0, expected a positive"),

@@ -1,10 +1,17 @@
-"""Every command answers an argument that is not UTF-8 with one line."""
+"""What holds for every command: errors of one line, and programs that end with their Python."""
 
+import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from tiny_models import write_folder
+
+from examples.classify import cli as classify
+from examples.minilm import cli as minilm
+from examples.support.model_files import download
 
 ROOT = Path(__file__).resolve().parents[2]
 LATIN = b"caf\xe9"
@@ -31,3 +38,50 @@ def test_one_line_names_the_argument(words):
     assert not done.stdout
     (line,) = done.stderr.splitlines()
     assert "caf" in line
+
+
+def test_generate_shows_no_notes_of_its_libraries(generate_program, tmp_path):
+    model = write_folder(tmp_path, "llama", bos_token_id=999)  # transformers warns of this.
+    words = [generate_program, "Hi", "--max-tokens", "1", "--model", model]
+    done = subprocess.run(
+        [sys.executable, "-m", "examples.generate.cli", *words],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert [line.split()[0] for line in done.stderr.splitlines()] == ["stopped", "prefill:"]
+
+
+# As a front end does, this reads the program's output through a pipe.
+FRONT_END = """
+import subprocess, sys
+with subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE) as process:
+    print(flush=True)
+    process.stdout.read()
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("name", [path.parent.name for path in ROOT.glob("examples/*/cli.py")])
+def test_signal_to_python_ends_the_program(request, tmp_path, name, number):
+    """The program waits for an input that never comes, so only the signal can end it."""
+    program = request.config.getoption("--build-dir") / "examples" / f"kdispatch_{name}"
+    # These two read their model before their input.
+    cli = {"classify": classify, "minilm": minilm}.get(name)
+    model = download(cli.REPOSITORY, cli.FILES) if cli else tmp_path
+    unread, unwritten = os.pipe()
+    with subprocess.Popen(
+        [sys.executable, "-c", FRONT_END, program, model],
+        stdin=unread,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as python:
+        try:
+            python.stdout.readline()
+            python.send_signal(number)
+            # The program shares that stderr, which so stays open for as long as it lives.
+            assert python.communicate(timeout=300) == (b"", b"")
+        finally:
+            os.close(unwritten)
+            os.close(unread)

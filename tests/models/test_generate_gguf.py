@@ -12,7 +12,7 @@ from gguf import GGMLQuantizationType as Type
 from write_gguf import write_gguf
 
 from examples.generate import cli
-from examples.generate.chat import folder_chat
+from examples.generate.folder import folder_chat
 from examples.generate.gguf_file import GgufFile
 
 REFERENCE = json.loads(Path(__file__).with_name("smollm2_reference.json").read_text())
@@ -33,7 +33,7 @@ def test_tokenizer_and_template_match(file, generate_folder):
         assert chat.tokenize(expected["text"]) == expected["prompt"]
     odd = "  It's 12345.6\t\r\n\n<|im_end|>東京 🙂 DON'T   x"
     assert chat.tokenize(odd) == folder_chat(generate_folder).tokenize(odd)
-    assert chat.end_tokens == [0, 2]  # <|endoftext|> and <|im_end|>
+    assert chat.end_tokens == [0, 2, 4]  # <|endoftext|>, <|im_end|> and <reponame>
 
 
 @pytest.mark.parametrize("prompt", ["short", "long"])

@@ -10,7 +10,7 @@ import gguf
 import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as Type
-from tiny_models import write_folder
+from tiny_models import rewrite, write_folder
 from write_gguf import write_gguf
 
 from examples.generate import cli
@@ -23,25 +23,6 @@ QUERY = "blk.0.attn_q.weight"
 def path(tmp_path):
     write_gguf(write_folder(tmp_path, "llama"), tmp_path / "model.gguf", lambda _: Type.Q8_0)
     return tmp_path / "model.gguf"
-
-
-def rewrite(path, values=(), tensors=()):
-    """Changes some of the file's values and (data, type) tensors. None takes one out."""
-    reader = gguf.GGUFReader(path)
-    old = {key: field.contents() for key, field in reader.fields.items() if key[:5] != "GGUF."}
-    values = old | dict(values)
-    tensors = {t.name: (np.array(t.data), t.tensor_type) for t in reader.tensors} | dict(tensors)
-    writer = gguf.GGUFWriter(path, values.pop("general.architecture"))
-    for key, value in values.items():
-        if value is not None:
-            writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
-    for name, tensor in tensors.items():
-        if tensor is not None:
-            writer.add_tensor(name, tensor[0], raw_dtype=tensor[1])
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
 
 
 def overwrite(path, offset, data):
@@ -97,12 +78,12 @@ def test_damaged_header_is_refused(refusal, path, after, skip, data, cause):
         ({"llama.block_count": 3}, "there is no tensor blk.2.attn_norm.weight"),
         ({"llama.block_count": 1}, "tensor blk.1.attn_k.weight is not supported"),
         ({"llama.feed_forward_length": 64}, "has shape [96,64], expected [64,64]"),
-        ({"llama.attention.head_count": 0}, "num_attention_heads is 0"),
+        ({"llama.attention.head_count": 0}, "llama.attention.head_count is 0"),
         ({"llama.rope.freq_base": float("nan")}, "llama.rope.freq_base is nan"),
         ({"llama.rope.scaling.attn_factor": 1.5}, "attn_factor is set, and is not supported"),
-        ({"llama.rope.dimension_count": 8}, "rotary_dim is 8, expected 16"),
+        ({"llama.rope.dimension_count": 8}, "llama.rope.dimension_count is 8, expected 16"),
         ({"llama.rope.scaling.type": "ntk", "llama.rope.scaling.factor": 4.0}, '"ntk", expected'),
-        ({"llama.attention.sliding_window": 4}, "use_sliding_window is set"),
+        ({"llama.attention.sliding_window": 4}, "llama.attention.sliding_window is set"),
         ({"llama.rope.freq_base": [float("inf")]}, "llama.rope.freq_base is inf"),
         ({"general.architecture": "x" * 10_000}, "the architecture is 'xxx"),
         ({"tokenizer.chat_template": 7}, "tokenizer.chat_template is not text"),
@@ -112,6 +93,7 @@ def test_damaged_header_is_refused(refusal, path, after, skip, data, cause):
         ({"tokenizer.ggml.model": "bert"}, "its kind is 'bert', expected gpt2 or llama"),
         ({"tokenizer.ggml.pre": "tekken"}, "its pre-tokenizer is 'tekken', expected one of"),
         ({"tokenizer.ggml.merges": ["no such"]}, "the tokenizer: "),
+        ({"tokenizer.ggml.merges": ["<model> <model>"]}, "'<model> <model>' makes no token"),
         ({"tokenizer.chat_template": "{% if %}"}, "chat_template: "),
     ],
 )

@@ -3,7 +3,7 @@
 import pytest
 from gguf import TokenType
 
-from examples.generate.gguf_tokenizer import build_tokenizer
+from examples.generate.gguf_tokenizer import build_tokenizer, end_tokens
 
 ROLES = {"<unk>": TokenType.UNKNOWN, "<s>": TokenType.CONTROL, "<think>": TokenType.USER_DEFINED}
 
@@ -12,6 +12,10 @@ def tokenizer_of(pieces, **values):
     tokens = [*ROLES, *pieces]
     roles = [ROLES.get(token, TokenType.NORMAL) for token in tokens]
     return build_tokenizer({"tokens": tokens, "token_type": roles, "bos_token_id": 1, **values})
+
+
+def pieces_of(tokenizer, text):
+    return [tokenizer.id_to_token(token) for token in tokenizer.encode(text).ids]
 
 
 def byte_level(name, **values):
@@ -24,6 +28,8 @@ def byte_level(name, **values):
     ("name", "text", "expected"),
     [
         ("gpt-2", "1234(a'S", "1234 ( a ' S"),
+        (None, "1234(a'S", "12 3 4 ( a ' S"),
+        ("default", "1234(a'S", "12 3 4 ( a ' S"),
         ("smollm", "1234(a'S", "1 2 3 4 ( a ' S"),
         ("refact", "1234(a'S", "1 2 3 4 ( a ' S"),
         ("qwen2", "1234(a'S", "1 2 3 4 (a 'S"),
@@ -36,17 +42,17 @@ def byte_level(name, **values):
     ],
 )
 def test_each_pre_tokenizer_cuts_its_own_way(name, text, expected):
-    assert byte_level(name).tokenize(text) == expected.split()
+    assert pieces_of(byte_level(name), text) == expected.split()
 
 
 def test_file_decides_on_the_first_token():
-    assert byte_level("llama-bpe", add_bos_token=False).tokenize("a") == ["a"]
-    assert byte_level("qwen2", add_bos_token=True).tokenize("a") == ["<s>", "a"]
+    assert pieces_of(byte_level("llama-bpe", add_bos_token=False), "a") == ["a"]
+    assert pieces_of(byte_level("qwen2", add_bos_token=True), "a") == ["<s>", "a"]
 
 
 def test_only_control_tokens_are_left_out_of_the_text():
     tokenizer = byte_level("qwen2")
-    assert tokenizer.decode(tokenizer.encode("<s><think>é")) == "<think>é"
+    assert tokenizer.decode(tokenizer.encode("<s><think>é").ids) == "<think>é"
 
 
 def sentence_piece(**values):
@@ -66,13 +72,35 @@ def sentence_piece(**values):
     ],
 )
 def test_sentence_piece_merges_by_score(text, expected):
-    assert sentence_piece().tokenize(text) == expected.split()
+    assert pieces_of(sentence_piece(), text) == expected.split()
 
 
 def test_sentence_piece_may_have_no_leading_space():
     tokenizer = sentence_piece(add_space_prefix=False)
-    assert tokenizer.tokenize("ab a") == ["<s>", "ab", "▁a"]
-    assert tokenizer.decode(tokenizer.encode("ab cé")) == "ab cé"
+    assert pieces_of(tokenizer, "ab a") == ["<s>", "ab", "▁a"]
+    assert tokenizer.decode(tokenizer.encode("ab cé").ids) == "ab cé"
+
+
+def test_sentence_piece_needs_only_its_tokens():
+    vocabulary = {"model": "llama", "tokens": ["<unk>", "<s>", "<stop>", "▁", "a", "▁a"]}
+    assert build_tokenizer(vocabulary).encode("a?<stop>").ids == [1, 5, 0, 2]
+    assert end_tokens(vocabulary) == [2]
+
+
+@pytest.mark.parametrize(
+    ("tokens", "named", "expected"),
+    [
+        (["</s>", "<|end|>", "<end_of_turn>", "<s>", "<|user|>"], {}, [1, 2, 3]),
+        (["a", "b", "c", "d"], {"eot_token_id": 1, "eom_token_id": 2, "bos_token_id": 3}, [1, 2]),
+        (["<|fim_pad|>", "<|file_sep|>", "<|fim_prefix|>"], {}, [1, 2]),
+        (["[PAD]", "b"], {"fim_pad_token_id": 2}, [2]),
+        (["<|end|>", "<|call|>", "<|return|>"], {}, [2, 3]),
+        (["</s>", "<|tool_response>"], {}, [2]),
+    ],
+)
+def test_end_tokens_are_those_of_llama_cpp(tokens, named, expected):
+    vocabulary = {"model": "gpt2", "tokens": ["<stop>", *tokens], "eos_token_id": 0, **named}
+    assert end_tokens(vocabulary) == [0, *expected]
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ ROPE = {"rope_type": "linear", "rope_theta": 1e-37, "factor": 1e-37}
 @pytest.mark.parametrize(
     ("name", "settings", "cause"),
     [
-        ("llama", {"rms_norm_eps": -1}, "rms_norm_eps is -1, expected 0 or more"),
-        ("llama", {"head_dim": 15}, "dim is 15, expected an even number"),
+        ("llama", {"rms_norm_eps": -1.0}, "rms_norm_eps is -1.0, expected 0 or more"),
+        ("llama", {"head_dim": 15}, "requires an even rotary dimension"),
         ("llama", {"rope_parameters": ROPE}, "a frequency of the rope is not finite"),
         ("granitemoe", {"residual_multiplier": 1e-30}, "residual_multiplier is out of range"),
         ("granitemoe", {"embedding_multiplier": 3e38}, "residual_multiplier is out of range"),

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import gguf
 import numpy as np
 import safetensors.numpy
 
@@ -138,3 +139,34 @@ def write_folder(folder, name, **settings):
     safetensors.numpy.save_file(random_tensors(CONFIGS[name]), folder / "model.safetensors")
     write_tokenizer(folder)
     return folder
+
+
+def cut_into_shards(folder):
+    tensors = safetensors.numpy.load_file(folder / "model.safetensors")
+    (folder / "model.safetensors").unlink()
+    names = sorted(tensors, key=lambda name: "embed" not in name)  # The first shard has that one.
+    files = {name: f"model-0000{i % 3 + 1}-of-00003.safetensors" for i, name in enumerate(names)}
+    for file in set(files.values()):
+        shard = {name: tensor for name, tensor in tensors.items() if files[name] == file}
+        safetensors.numpy.save_file(shard, folder / file)
+    write_json(folder / "model.safetensors.index.json", {"weight_map": files})
+    return folder
+
+
+def rewrite(path, values=(), tensors=()):
+    """Changes some of a GGUF file's values and (data, type) tensors. None takes one out."""
+    reader = gguf.GGUFReader(path)
+    old = {key: field.contents() for key, field in reader.fields.items() if key[:5] != "GGUF."}
+    values = old | dict(values)
+    tensors = {t.name: (np.array(t.data), t.tensor_type) for t in reader.tensors} | dict(tensors)
+    writer = gguf.GGUFWriter(path, values.pop("general.architecture"))
+    for key, value in values.items():
+        if value is not None:
+            writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+    for name, tensor in tensors.items():
+        if tensor is not None:
+            writer.add_tensor(name, tensor[0], raw_dtype=tensor[1])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()

@@ -13,19 +13,11 @@ from gguf import GGMLQuantizationType as Type
 from gguf import TokenType
 from numpy.typing import NDArray
 
+from examples.generate.folder import folder_settings
 from examples.support.sources import locate
 
 Array = NDArray[Any]
 Config = Mapping[str, Any]
-
-
-def head_width(config: Config) -> int:
-    return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
-
-
-def rope_of(config: Config) -> dict[str, Any]:
-    nested = config.get("rope_parameters") or config.get("rope_scaling") or {}
-    return {"rope_theta": config.get("rope_theta"), "rope_type": "default", **nested}
 
 
 def add_settings(writer: gguf.GGUFWriter, config: Config) -> None:
@@ -35,11 +27,11 @@ def add_settings(writer: gguf.GGUFWriter, config: Config) -> None:
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_head_count(config["num_attention_heads"])
     writer.add_head_count_kv(config["num_key_value_heads"])
-    writer.add_key_length(head_width(config))
-    writer.add_value_length(head_width(config))
+    writer.add_key_length(config["head_dim"])
+    writer.add_value_length(config["head_dim"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    rope = rope_of(config)
-    writer.add_rope_dimension_count(head_width(config))
+    rope = config["rope_parameters"]
+    writer.add_rope_dimension_count(config["head_dim"])
     writer.add_rope_freq_base(rope["rope_theta"])
     if rope["rope_type"] not in ("default", "llama3"):
         writer.add_rope_scaling_type(gguf.RopeScalingType(rope["rope_type"]))
@@ -101,7 +93,7 @@ def stored_tensors(folder: Path) -> Iterator[tuple[str, Array]]:
 
 
 def llama3_divisors(config: Config) -> Array:
-    rope, width = rope_of(config), head_width(config)
+    rope, width = config["rope_parameters"], config["head_dim"]
     wavelengths = 2 * np.pi * rope["rope_theta"] ** (np.arange(0, width, 2) / width)
     turns = rope["original_max_position_embeddings"] / wavelengths
     limits = [rope["low_freq_factor"], rope["high_freq_factor"]]
@@ -112,7 +104,7 @@ def gguf_tensors(folder: Path, config: Config) -> Iterator[tuple[str, Array]]:
     kind = config["model_type"]
     architecture = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == kind)
     names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
-    if rope_of(config)["rope_type"] == "llama3":
+    if config["rope_parameters"]["rope_type"] == "llama3":
         yield "rope_freqs.weight", llama3_divisors(config)
     for name, tensor in stored_tensors(folder):
         if name.endswith("input_linear.weight"):
@@ -121,7 +113,7 @@ def gguf_tensors(folder: Path, config: Config) -> Iterator[tuple[str, Array]]:
             continue
         if kind in ("llama", "granitemoe") and name.endswith(("q_proj.weight", "k_proj.weight")):
             # GGUF rotates neighbouring elements of a head, and transformers its two halves.
-            halves = tensor.reshape(-1, 2, head_width(config) // 2, tensor.shape[1])
+            halves = tensor.reshape(-1, 2, config["head_dim"] // 2, tensor.shape[1])
             tensor = halves.swapaxes(1, 2).reshape(tensor.shape)
         stem, _, suffix = name.rpartition(".")
         yield f"{names[stem]}.{suffix}", tensor
@@ -131,7 +123,7 @@ def write_gguf(
     folder: Path, target: Path, type_of: Callable[[str], Type] = lambda _: Type.F16
 ) -> None:
     """`type_of` gives each matrix's type by its name. Vectors and routers stay in f32."""
-    config = json.loads((folder / "config.json").read_bytes())
+    config = folder_settings(folder)
     writer = gguf.GGUFWriter(target, config["model_type"])
     add_settings(writer, config)
     add_tokenizer(writer, folder, config)
