@@ -1,4 +1,7 @@
-"""What the examples' commands share: their arguments, their program, and errors of one line."""
+"""What the examples' commands share: their arguments, their program, and errors of one line.
+
+A program ends with the Python process that started it: see end_with_reader.cpp.
+"""
 
 import argparse
 import json
