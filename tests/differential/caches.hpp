@@ -4,7 +4,6 @@
 #include <cstdint>
 
 #include "differential/sdpa.hpp"
-#include "differential/storage.hpp"
 
 namespace differential {
 

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "differential/bounded.hpp"
+#include "differential/rounded.hpp"
 #include "differential/slide.hpp"
 
 namespace differential {
@@ -18,7 +18,7 @@ struct ConvOperands {
   kd::View<float, 4> y{};
   Values pixels{};
   Values weights{};       ///< [output channel, tap, input]
-  Values pixel_errors{};  ///< optional: how far rounding may move each of `pixels`
+  Values pixel_errors{};  ///< optional: how far each of `pixels` may be off
   bool winograd = false;
 
   void draw_window(Draw& draw, Index longest_stride) {
@@ -96,11 +96,11 @@ struct ConvOperands {
       });
       for (Index j = 0; winograd && j < taps * inputs; ++j)
         magnitude += largest * std::abs(weights[at[1] * taps * inputs + j]);
-      // An infinite sum is exact, and an activation may bring it back.
-      if (std::isinf(sum)) magnitude = 1 + std::abs(late);
-      expected[i] = reference::activate(sum, options.activation, options.negative_slope) + late;
-      bound[i] = rounding(inputs * taps + 8, magnitude + inherited) + steepest * inherited +
-                 activation_error(options.activation);
+      const Bounded result =
+          activated({sum, inherited + rounding(inputs * taps + 8, magnitude + inherited)},
+                    options.activation, options.negative_slope);
+      expected[i] = result.value + late;
+      bound[i] = late != 0 ? (result + Bounded{late}).error : result.error;
     }
     draw.expect(y, expected, bound);
   }
@@ -165,7 +165,7 @@ inline void put_on_the_grid(Random& random, const kd::View<float, 4>& view, Inde
   });
 }
 
-/// The weights lose nothing. A rounded element of x moves by half a step of its pixel's group.
+/// The weights lose nothing. Each pixel's group of channels is rounded with a scale of its own.
 inline Problem draw_quantized_conv(Draw& draw) {
   Random& random = draw.random;
   ConvOperands c{.slide = {}, .inputs = draw.extent(40), .outputs = draw.extent(70)};
@@ -178,10 +178,16 @@ inline Problem draw_quantized_conv(Draw& draw) {
   const bool rounds =
       asks && c.inputs >= 16 && c.inputs % 4 == 0 && (c.groups == 1 || c.outputs % 16 == 0);
   c.draw_images(draw, 8);
-  const bool exact = draw.flavour == Flavour::Plain && random.one_in(2);
-  if (exact) put_on_the_grid(random, c.x.permuted({0, 2, 3, 1}), c.inputs);
+  if (draw.flavour == Flavour::Plain && random.one_in(2))
+    put_on_the_grid(random, c.x.permuted({0, 2, 3, 1}), c.inputs);
   c.pixels = channels_last(c.x);
-  if (rounds && !exact) c.pixel_errors = quantizing_error(c.pixels, c.inputs, {c.inputs});
+  if (rounds) {
+    const BoundedRows pixels = rounded(exactly(c.pixels), c.inputs, {c.inputs});
+    for (std::size_t i = 0; i < pixels.size(); ++i) {
+      c.pixels[i] = pixels[i].value;
+      c.pixel_errors.push_back(pixels[i].error);
+    }
+  }
   for (auto group = c.pixels.begin(); rounds && group != c.pixels.end(); group += c.inputs) {
     if (!std::all_of(group, group + c.inputs, [](double x) { return std::isfinite(x); }))
       std::fill_n(group, c.inputs, not_a_number);

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "differential/problem.hpp"
+#include "support/activation_error.hpp"
 #include "support/pages.hpp"
 #include "support/reference.hpp"
 #include "support/tensor.hpp"
@@ -33,11 +34,14 @@ inline double largest_magnitude(const Values& values) {
   return largest;
 }
 
-/// What an activation's own arithmetic adds to the roundings of its argument: a sigmoid is not
-/// small where that is.
-template <class T = float>
-double activation_error(kd::Activation activation) {
-  return activation == kd::Activation::Sigmoid ? rounding<T>(4, 1) : 0;
+/// Half the distance between the two numbers of a 16-bit type that lie around `x`.
+template <class Half>
+double half_step(double x) {
+  constexpr bool is_bfloat = std::same_as<Half, kd::bfloat16>;
+  constexpr int digits = is_bfloat ? 8 : 11;
+  constexpr double least_normal = is_bfloat ? 0x1p-126 : 0x1p-14;
+  if (!std::isfinite(x)) return 0;
+  return std::ldexp(1.0, std::ilogb(std::max(std::abs(x), least_normal)) - digits);
 }
 
 class Draw {
@@ -124,11 +128,12 @@ class Draw {
                                 std::move(expected), std::move(bound)});
   }
 
-  /// The same for `sums` under the options' activation.
+  /// The same for `sums`, each within its `bound`, under the options' activation.
   template <class T, std::size_t Rank, class Options>
   void expect_activated(const kd::View<T, Rank>& y, const Values& sums, Values bound,
                         const Options& options) {
-    for (double& each : bound) each += activation_error<T>(options.activation);
+    for (std::size_t i = 0; i < bound.size(); ++i)
+      bound[i] = activation_error<T>(options.activation, options.negative_slope, sums[i], bound[i]);
     expect(y, reference::activate(sums, options.activation, options.negative_slope),
            std::move(bound));
   }

@@ -1,5 +1,6 @@
 // Runs random problems, each under a few random configs, and prints how near each op came to its
-// error bound. Problem i has the seed FIRST_SEED + i, so any one can be run alone.
+// error bound, and how often that bound would accept a zero. Problem i has the seed FIRST_SEED + i,
+// so any one can be run alone.
 #include <algorithm>
 #include <charconv>
 #include <csignal>
@@ -26,7 +27,27 @@ struct Tally {
   std::uint64_t problems = 0;
   std::uint64_t faults = 0;
   double worst_ratio = 0;
+  double zero_shares = 0;  ///< the sum of each problem's `share_passing_zero`
+
+  /// A zero may pass in 3% of places. Two whole problems are allowed on top of that, since a short
+  /// run may have only one of a kind, with a single output that happens to lie near 0.
+  bool is_too_loose() const { return zero_shares > 0.03 * static_cast<double>(problems) + 2; }
 };
+
+/// Returns whether all results were right, under bounds that tell right from wrong.
+bool report(const std::map<std::string, Tally>& tallies) {
+  bool passed = true;
+  std::cout << "op                        problems  faults  worst error / bound  a zero passes\n";
+  for (const auto& [name, tally] : tallies) {
+    std::cout << std::left << std::setw(26) << name << std::right << std::setw(8) << tally.problems
+              << std::setw(8) << tally.faults << std::fixed << std::setprecision(3) << std::setw(21)
+              << tally.worst_ratio << std::setprecision(2) << std::setw(14)
+              << 100 * tally.zero_shares / static_cast<double>(tally.problems) << '%'
+              << (tally.is_too_loose() ? "  The bound is too loose.\n" : "\n");
+    passed = passed && tally.faults == 0 && !tally.is_too_loose();
+  }
+  return passed;
+}
 
 bool parse(std::string_view word, std::uint64_t& number) {
   const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
@@ -48,8 +69,8 @@ Verdict run_once(const Problem& problem, const kdispatch::Config& config) {
   return problem.run_on(kdispatch::RuntimeDispatcher{config}.on(pool));
 }
 
-/// Returns the number of wrong results.
-std::uint64_t run_problems(std::uint64_t count, std::uint64_t first_seed) {
+/// Prints the first few wrong results as it meets them.
+std::map<std::string, Tally> run_problems(std::uint64_t count, std::uint64_t first_seed) {
   std::vector<std::string_view> ops = op_names();
   for (const char* const op : {"matmul", "matmul_weights", "conv2d", "sdpa", "sdpa"})
     ops.insert(ops.end(), 3, op);
@@ -65,6 +86,7 @@ std::uint64_t run_problems(std::uint64_t count, std::uint64_t first_seed) {
     const Problem problem = draw_problem(random, ops[seed % ops.size()], flavour);
     Tally& tally = tallies[problem.name];
     ++tally.problems;
+    tally.zero_shares += problem.share_passing_zero();
     for (int i = 0; i < configs_per_problem; ++i) {
       const kdispatch::Config config = draw_config(random);
       const Verdict verdict = run_once(problem, config);
@@ -78,14 +100,7 @@ std::uint64_t run_problems(std::uint64_t count, std::uint64_t first_seed) {
                 << std::flush;
     }
   }
-
-  std::cout << "op                        problems  faults  worst error / bound\n";
-  for (const auto& [name, tally] : tallies) {
-    std::cout << std::left << std::setw(26) << name << std::right << std::setw(8) << tally.problems
-              << std::setw(8) << tally.faults << "  " << std::setprecision(3) << tally.worst_ratio
-              << '\n';
-  }
-  return faults;
+  return tallies;
 }
 
 std::string extensions_of(kdispatch::Isa isa) {
@@ -121,5 +136,5 @@ int main(int argc, char** argv) {
     return skipped;
   }
   std::signal(SIGSEGV, report_seed);
-  return run_problems(count, first_seed) == 0 ? 0 : 1;
+  return report(run_problems(count, first_seed)) ? 0 : 1;
 }

@@ -40,8 +40,12 @@ inline Bounded gated(Bounded gate, Bounded up, const kd::GatedMlpOptions& option
   if (!options.clamped) return activated(gate, options.activation, options.negative_slope) * up;
   const double limit = options.clamped->limit;
   const Bounded alpha{options.clamped->alpha};
-  gate.value = std::min(gate.value, limit);
-  up.value = std::clamp(up.value, -limit, limit);
+  const auto clamped = [&](const Bounded& x, double lowest) {
+    return between(std::clamp(x.value - x.error, lowest, limit),
+                   std::clamp(x.value + x.error, lowest, limit));
+  };
+  gate = clamped(gate, -infinity);
+  up = clamped(up, -limit);
   // g * sigmoid(alpha * g) is silu(alpha * g) / alpha.
   return activated(alpha * gate, kd::Activation::Silu) * Bounded{1 / alpha.value} *
          (up + Bounded{1});
@@ -61,19 +65,19 @@ struct KnownMlp {
   }
 
   /// Without beta.
-  BoundedRows of(const BoundedRows& x, Index rows, const kd::GatedMlpOptions& options,
-                 bool rounds_x) const {
-    const auto x_times = [&](const KnownWeights& b) {
-      return times(x, rows, b, rounds_x || (options.quantize_activations && b.is_coarse()));
-    };
-    BoundedRows hidden = x_times(gate);
-    BoundedRows ups = x_times(up);
-    add_bias(hidden, mlp.gate_bias, gate.k());
-    add_bias(ups, mlp.up_bias, up.k());
-    for (std::size_t i = 0; i < hidden.size(); ++i) hidden[i] = gated(hidden[i], ups[i], options);
-    BoundedRows y = times(hidden, rows, down, options.quantize_activations);
-    add_bias(y, mlp.down_bias, down.k());
-    return y;
+  BoundedRows of(const BoundedRows& x, Index rows, const kd::GatedMlpOptions& options) const {
+    const bool coarse = gate.is_coarse() || up.is_coarse() || down.is_coarse();
+    return for_either_range(coarse, [&](CoarseRange range) {
+      const auto layer = [&](const BoundedRows& input, const KnownWeights& b, const auto& bias) {
+        BoundedRows output = times(input, rows, b, options.quantize_activations, range);
+        add_bias(output, bias, b.k());
+        return output;
+      };
+      BoundedRows hidden = layer(x, gate, mlp.gate_bias);
+      const BoundedRows ups = layer(x, up, mlp.up_bias);
+      for (std::size_t i = 0; i < hidden.size(); ++i) hidden[i] = gated(hidden[i], ups[i], options);
+      return layer(hidden, down, mlp.down_bias);
+    });
   }
 
   KnownWeights gate;
@@ -86,8 +90,7 @@ struct MlpOperands {
   MlpOperands(Draw& draw, const MlpCase& spec)
       : y(draw.writable<float, 3>("y", {spec.batch, spec.rows, spec.outputs})),
         x(spec.in_place ? y : draw.input<float, 3>("x", {spec.batch, spec.rows, spec.inputs})),
-        options(spec.options),
-        rounds_x(rounding_may_move(draw, spec.activations, false)) {
+        options(spec.options) {
     options.quantize_activations = spec.activations != Activations::Unrounded;
     if (options.beta == 0 && !spec.in_place) fill(y, not_a_number);
     draw_activations(draw, x, spec.activations, 256);
@@ -107,14 +110,12 @@ struct MlpOperands {
   kd::View<float, 3> y;
   kd::View<float, 3> x;
   kd::GatedMlpOptions options;
-  bool rounds_x;
 };
 
 inline Problem mlp_problem(Draw& draw, const MlpCase& spec) {
   const KnownMlp known(draw, spec);
   const MlpOperands io(draw, spec);
-  BoundedRows rows =
-      known.of(exactly(values_of(io.x)), spec.batch * spec.rows, io.options, io.rounds_x);
+  BoundedRows rows = known.of(exactly(values_of(io.x)), spec.batch * spec.rows, io.options);
   add_old(rows, io.y, io.options.beta, spec.inner);
   expect(draw, io.y, rows);
   Problem problem = draw.finish(io.name("gated_mlp"), [io, mlp = known.mlp](const auto& on) {
@@ -154,7 +155,7 @@ inline Problem experts_problem(Draw& draw, const MlpCase& spec, const Routing& r
   for (Index token = 0; token < spec.rows; ++token) {
     const BoundedRows input = exactly(values_of(x.select(0, token)));
     for (Index slot = 0; slot < routing.slots; ++slot) {
-      const BoundedRows output = known[chosen(token, slot)].of(input, 1, io.options, io.rounds_x);
+      const BoundedRows output = known[chosen(token, slot)].of(input, 1, io.options);
       for (Index j = 0; j < spec.outputs; ++j) {
         Bounded& sum = rows[token * spec.outputs + j];
         sum = sum + Bounded{shares(token, slot)} * output[j];

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "differential/bounded.hpp"
 #include "differential/matmul.hpp"
+#include "differential/weights_matmul.hpp"
 #include "support/quantized.hpp"
 
 namespace differential {
@@ -42,8 +42,7 @@ class NarrowDraw {
     real_.alpha = options.alpha = random.among({1.0F, -2.0F, 1.0F / 3});
     real_.beta = options.beta = random.among({0.0F, 1.0F, -2.0F / 3});
     draw_.activation(options);
-    activation_ = options.activation;
-    negative_slope_ = options.negative_slope;
+    activation_ = {options.activation, options.negative_slope};
     if (random.one_in(2)) {
       options.bias = draw_.input<float, 1>("bias", {n});
       bias_ = values_of(*options.bias);
@@ -54,35 +53,29 @@ class NarrowDraw {
     return options;
   }
 
-  /// Draws C. Beyond rounding, each element of A may be off by its element of `a_error`.
   template <class T>
-  kd::View<T, 3> draw_c(Values a, Values b, Values a_error = {}) {
+  kd::View<T, 3> draw_c() {
     const auto c = draw_.writable<T, 3>("c", {batch, m, n});
     if constexpr (std::same_as<T, float>) {
       if (real_.beta == 0) fill(c, not_a_number);
     }
+    return c;
+  }
+
+  /// Also says that C must become the product of these.
+  template <class T>
+  kd::View<T, 3> draw_c(Values a, Values b) {
+    const auto c = draw_c<T>();
     Values old = values_of(c);
-    const auto as_a = [&](Values& values) { return kd::view(values, {a_batch, m, k}); };
+    const auto real_a = kd::view(a, {a_batch, m, k});
     const auto real_b = kd::view(b, {b_batch, k, n});
     const auto real_c = kd::view(old, {batch, m, n});
-    const Values expected = reference::activate(reference::matmul(as_a(a), real_b, real_c, real_),
-                                                activation_, negative_slope_);
-
-    Values bound(expected.size());
+    Values bound(old.size());
     if constexpr (std::same_as<T, float>) {
-      bound = matmul_bound<double, float>(as_a(a), real_b, real_c, real_);
+      bound = matmul_bound<double, float>(real_a, real_b, real_c, real_);
     }
-    for (double& value : bound)
-      value += activation_error(activation_) +
-               (may_flush ? 3 * k * steepest * std::abs(real_.alpha) * 0x1p-126 : 0);
-    if (!a_error.empty()) {
-      for (double& value : b) value = std::abs(value);
-      const double slope =
-          std::abs(real_.alpha) * (activation_ > kd::Activation::Relu ? steepest : 1);
-      const Values more = reference::matmul<double>(as_a(a_error), real_b, real_c, {slope});
-      for (std::size_t i = 0; i < bound.size(); ++i) bound[i] += more[i];
-    }
-    draw_.expect(c, expected, bound);
+    for (double& value : bound) value += may_flush ? 3 * k * std::abs(real_.alpha) * 0x1p-126 : 0;
+    draw_.expect_activated(c, reference::matmul(real_a, real_b, real_c, real_), bound, activation_);
     return c;
   }
 
@@ -107,8 +100,10 @@ class NarrowDraw {
   Draw& draw_;
   Values bias_;
   kd::MatmulOptions<double> real_;  ///< all but the activation
-  kd::Activation activation_ = kd::Activation::None;
-  double negative_slope_ = 0;
+  struct {
+    kd::Activation activation = kd::Activation::None;
+    double negative_slope = 0;
+  } activation_;
 };
 
 template <class A, class B>
@@ -194,11 +189,8 @@ inline Problem draw_quantized_matmul(Draw& draw) {
   draw.note("coarse_activations", format.coarse_activations);
   draw.note("zero_points", has_zero_points);
 
-  const Values real_a = values_of(a);
-  const auto c = narrow.draw_c<float>(real_a, b.values,
-                                      options.quantize_activations
-                                          ? quantizing_error(real_a, narrow.k, rounding_for(format))
-                                          : Values());
+  const auto c = narrow.draw_c<float>();
+  expect_product(draw, a, known(b.weights, b.values, format), c, options);
   return draw.finish(
       text("matmul q", format.bits, options.quantize_activations ? " by q8" : ""),
       [=, weights = b.weights](const auto& on) { kd::matmul(on, a, weights, c, options); });

@@ -66,6 +66,22 @@ double error_ratio(double found, double expected, double bound) {
   return std::isnan(ratio) || std::isinf(bound) ? infinity : ratio;
 }
 
+/// A value counts as 0 if it is a millionth both of 1 and of its output's largest, as far down the
+/// tail of a sigmoid, or so near the denormals that some instructions may flush it.
+double share_passing_zero_in(const Output& output) {
+  const double negligible =
+      std::max(1e-6 * std::min(largest_magnitude(output.expected), 1.0), 0x1p-100);
+  double counted = 0;
+  double passing = 0;
+  for (std::size_t i = 0; i < output.expected.size(); ++i) {
+    const double expected = output.expected[i];
+    if (!std::isfinite(expected) || std::abs(expected) <= negligible) continue;
+    ++counted;
+    if (error_ratio(0, expected, output.bound.at(i)) <= 1) ++passing;
+  }
+  return passing / std::max(counted, 1.0);
+}
+
 }  // namespace
 
 void Problem::reset() const {
@@ -89,6 +105,12 @@ Verdict Problem::judge() const {
     if (!untouched()) verdict.fault = "a gap was written";
   }
   return verdict;
+}
+
+double Problem::share_passing_zero() const {
+  double most = 0;
+  for (const Output& output : outputs) most = std::max(most, share_passing_zero_in(output));
+  return most;
 }
 
 void Problem::call(const kd::Config& config) const { call_on(kd::RuntimeDispatcher{config}); }

@@ -61,6 +61,9 @@ struct Problem {
   /// Gives the outputs the values that they have before the call.
   void reset() const;
   Verdict judge() const;
+  /// The share of an output's elements for which the bound would accept 0, in the output where
+  /// that share is greatest. Elements that are 0 or next to it, as after a ReLU, are not counted.
+  double share_passing_zero() const;
   void call(const kdispatch::Config& config) const;
   Verdict run(const kdispatch::Config& config) const;
   Verdict run_on(const kdispatch::RuntimeDispatcher& dispatcher) const;

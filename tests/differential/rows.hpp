@@ -118,17 +118,15 @@ Problem draw_rms_norm(Draw& draw) {
   });
 }
 
-/// 4 roundings of x, or for `Sigmoid` of 1.
 template <class T>
 Problem draw_activate(Draw& draw) {
   const RowOperands<T> rows(draw, draw.random.among({1e-3, 1.0, 6.0, 200.0}));
   const kd::Activation activation = draw.random.among(activations);
   draw.note("activation", activation);
+  const kd::ActivateOptions options{draw.random.among({0.01, 0.25, -1.0})};
   Values bound;
   for (const double x : rows.in)
-    bound.push_back(activation == kd::Activation::Sigmoid ? activation_error<T>(activation)
-                                                          : rounding<T>(4, std::abs(x)));
-  const kd::ActivateOptions options{draw.random.among({0.01, 0.25, -1.0})};
+    bound.push_back(activation_error<T>(activation, options.negative_slope, x));
   draw.expect(rows.y, reference::activate(rows.in, activation, options.negative_slope), bound);
   return draw.finish(rows.name("activate"), [=, x = rows.x, out = rows.y](const auto& on) {
     kd::activate(on, x, out, activation, options);

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "differential/draw.hpp"
+#include "differential/rounded.hpp"
 
 namespace differential {
 
@@ -42,8 +42,8 @@ struct SdpaBounds {
   double log_sum_exp;
 };
 
-/// As docs/guarantees.md states them. Those for rounding are so loose on long rows that they are
-/// tightened where Q and K `round_exactly`.
+/// As docs/guarantees.md states them for floats. `quantize_activations` adds what rounding to 16
+/// bits does, which is less where Q and K `round_exactly`. The reference itself rounds to 8 bits.
 template <class Cache>
 SdpaBounds sdpa_bounds(const reference::Heads& q, const kd::View<Cache, 4>& k,
                        const kd::View<Cache, 4>& v, Index keys, const kd::SdpaOptions& options,
@@ -57,9 +57,9 @@ SdpaBounds sdpa_bounds(const reference::Heads& q, const kd::View<Cache, 4>& k,
                        (options.sinks ? largest_magnitude(values_of(*options.sinks)) : 0);
   const double steps = static_cast<double>(keys + 8) + static_cast<double>(q.extent(3) + 8) * score;
   if (!options.quantize_activations) return {rounding(steps, value), rounding(steps, 1)};
-  const double shift =
-      scale * (of_q.largest * of_k.sum + of_k.largest * of_q.sum) / (round_exactly ? 16000 : 127);
-  return {rounding(steps, value) + (2 * shift + (round_exactly ? 0.001 : 0.01)) * value + 0x1p-100,
+  const double shift = scale * (of_q.largest * of_k.sum / 16000 +
+                                of_k.largest * of_q.sum / (round_exactly ? 16000 : 4000));
+  return {rounding(steps, value) + (2 * shift + 0.001) * value + 0x1p-100,
           rounding(steps, 1) + shift};
 }
 
@@ -207,6 +207,25 @@ void snap_to_codes(Random& random, const kd::View<T, 4>& rows) {
   fill(rows.slice(3, 0, 1), static_cast<T>(127 * step));
 }
 
+/// Returns Q or K with each row rounded to 8 bits. First it sets to 0 the few elements that lie so
+/// near a tie that they might round either way.
+template <class T>
+Values round_without_ties(const kd::View<T, 4>& rows) {
+  const Index dim = rows.extent(3);
+  BoundedRows elements = exactly(values_of(rows));
+  // The kernels scale an element, and may shift it by 128, before they round it.
+  for (Bounded& element : elements) element.error = std::abs(element.value) * 0x1p-15;
+  elements = rounded(elements, dim, {dim});
+  Values values;
+  for_each_element(rows, [&](T& x) {
+    const Bounded& element = elements[values.size()];
+    const bool is_tie = element.error > 1e-3 * std::abs(element.value) + 0x1p-126;
+    if (is_tie) x = T(0.0F);
+    values.push_back(is_tie ? 0 : element.value);
+  });
+  return values;
+}
+
 /// Each element once, even where several coincide.
 template <class T, std::size_t Rank>
 void enlarge(const kd::View<T, Rank>& x, double factor) {
@@ -302,13 +321,31 @@ Problem draw_sdpa_with(Draw& draw) {
     options.page_table = table;
   }
 
+  // Some CPUs and plans multiply Q and K in 8 bits, so the result may be that of either form.
+  const bool has_two_forms = rounds && !round_exactly;
+  const Values q_values = has_two_forms ? round_without_ties(q) : Values();
+  const Values k_values = has_two_forms ? round_without_ties(k.values) : Values();
+  const std::vector<float> q_floats(q_values.begin(), q_values.end());
+  const auto expect_either = [&](const auto& view, double bound, const auto& result_of) {
+    const Values plain = result_of(q, k.values);
+    const Values in_bytes = has_two_forms ? result_of(kd::view(q_floats, q.extents()),
+                                                      kd::view(k_values, k.values.extents()))
+                                          : plain;
+    BoundedRows results;
+    for (std::size_t i = 0; i < plain.size(); ++i)
+      results.push_back(either({plain[i], bound}, {in_bytes[i], bound}));
+    expect(draw, view, results);
+  };
   const SdpaBounds bounds = sdpa_bounds(q, k.values, v.values, keys, options, round_exactly);
-  draw.expect(out, reference::sdpa(q, k.values, v.values, options), Values(out.size(), bounds.out));
+  expect_either(out, bounds.out, [&](const auto& some_q, const auto& some_k) {
+    return reference::sdpa(some_q, some_k, v.values, options);
+  });
   if (random.one_in(3)) {
     const auto sums = draw.writable<float>("log_sum_exp", rows);
     options.log_sum_exp = sums;
-    draw.expect(sums, reference::log_sum_exp(q, k.values, options),
-                Values(sums.size(), bounds.log_sum_exp));
+    expect_either(sums, bounds.log_sum_exp, [&](const auto& some_q, const auto& some_k) {
+      return reference::log_sum_exp(some_q, some_k, options);
+    });
   }
   return draw.finish(options.quantize_activations ? "sdpa, rounded" : "sdpa",
                      [=](const auto& on) { kd::sdpa(on, q, k.values, v.values, out, options); });

@@ -12,16 +12,6 @@
 
 namespace differential {
 
-/// Half the distance between the two numbers of a 16-bit type that lie around `x`.
-template <class Half>
-double half_step(double x) {
-  constexpr bool is_bfloat = std::same_as<Half, kd::bfloat16>;
-  constexpr int digits = is_bfloat ? 8 : 11;
-  constexpr double least_normal = is_bfloat ? 0x1p-126 : 0x1p-14;
-  if (!std::isfinite(x)) return 0;
-  return std::ldexp(1.0, std::ilogb(std::max(std::abs(x), least_normal)) - digits);
-}
-
 /// To nearest, and so exact into float.
 template <class From, class To>
 Problem draw_convert(Draw& draw) {

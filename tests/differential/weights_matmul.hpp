@@ -3,15 +3,17 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 
-#include "differential/bounded.hpp"
+#include "differential/rounded.hpp"
+#include "support/known_weights.hpp"
 
 namespace differential {
 
 enum class Activations : std::uint8_t {
   Unrounded,
   Rounded,  ///< under `quantize_activations`
-  /// The same, on values that rounding leaves as they are. Their bound is much the tighter.
+  /// The same, on values that rounding leaves as they are, in runs of several sizes and of 0.
   OnTheGrid,
 };
 
@@ -40,9 +42,47 @@ inline void draw_activations(Draw& draw, const kd::View<float, 3>& a, Activation
   draw.season(a, {not_a_number});
 }
 
-inline bool rounding_may_move(const Draw& draw, Activations kind, bool coarse) {
-  return kind == Activations::Rounded ||
-         (kind == Activations::OnTheGrid && (coarse || draw.flavour == Flavour::Denormal));
+/// `m` rows times `b`: k + 8 roundings of |A| |B|, and what A's own error makes of |B|.
+inline BoundedRows times(const BoundedRows& a, Index m, const KnownWeights& b, bool rounds_a,
+                         CoarseRange range) {
+  const Index k = b.k();
+  const Index n = b.n();
+  BoundedRows product(m * n);
+  std::map<Rounding, BoundedRows> forms_of_a;
+  for (Index j = 0; j < n; ++j) {
+    const Rounding how = rounds_a ? b.roundings[j] : never_rounded;
+    if (!forms_of_a.contains(how)) forms_of_a[how] = rounded(a, k, how, range);
+    const double flushed = how == rounded_to_bfloat16 ? 2 * k * 0x1p-126 : 0;
+    const double* const column = b.table.data() + j * k;
+    for (Index i = 0; i < m; ++i) {
+      const Bounded* const row = forms_of_a[how].data() + i * k;
+      double sum = 0;
+      double magnitude = 0;
+      double inherited = 0;
+      for (Index step = 0; step < k; ++step) {
+        sum += row[step].value * column[step];
+        magnitude += std::abs(row[step].value * column[step]);
+        inherited += row[step].error * std::abs(column[step]);
+      }
+      product[i * n + j] = {sum, inherited + rounding(k + 8, magnitude + inherited) + flushed};
+    }
+  }
+  return product;
+}
+
+/// Says what a matmul of `a` and `b` under `options` must make of `c`.
+inline void expect_product(Draw& draw, const kd::View<float, 3>& a, const KnownWeights& b,
+                           const kd::View<float, 3>& c, const kd::QuantizedMatmulOptions& options) {
+  BoundedRows rows = for_either_range(b.is_coarse(), [&](CoarseRange range) {
+    return times(exactly(values_of(a)), a.extent(0) * a.extent(1), b, options.quantize_activations,
+                 range);
+  });
+  for (Bounded& element : rows) element = element * Bounded{options.alpha};
+  add_old(rows, c, options.beta, b.k());
+  add_bias(rows, options.bias, b.k());
+  for (Bounded& element : rows)
+    element = activated(element, options.activation, options.negative_slope);
+  expect(draw, c, rows);
 }
 
 inline Index longest_run(const KnownWeights& b) {
@@ -67,14 +107,7 @@ inline Problem product_of(Draw& draw, const kd::View<float, 3>& a, const KnownWe
   draw.note("alpha", options.alpha);
   draw.note("beta", options.beta);
 
-  BoundedRows rows = times(exactly(values_of(a)), batch * a.extent(1), b,
-                           rounding_may_move(draw, kind, b.is_coarse()));
-  for (Bounded& element : rows) element = element * Bounded{options.alpha};
-  add_old(rows, c, options.beta, b.k());
-  add_bias(rows, options.bias, b.k());
-  for (Bounded& element : rows)
-    element = activated(element, options.activation, options.negative_slope);
-  expect(draw, c, rows);
+  expect_product(draw, a, b, c, options);
   Problem problem =
       draw.finish(options.quantize_activations ? "matmul Weights by q8" : "matmul Weights",
                   [=, weights = b.weights](const auto& on) {

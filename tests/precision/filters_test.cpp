@@ -45,17 +45,29 @@ TEST(QuantizedConv, NoWeightMovesByMoreThanItsChannelAllows) {
   }
 }
 
-TEST(QuantizedConv, LayersOfSeveralBlocksAreCloseAndReproducible) {
+/// Makes the values whole 128ths, with the largest in the first channel of each group, so that 8
+/// bits hold them exactly.
+void put_on_the_grid(Random& random, const kd::View<float, 4>& values, Index group_channels) {
+  for_each_element(values,
+                   [&](float& x) { x = static_cast<float>(random.between(-127, 127)) / 128; });
+  for (Index channel = 0; channel < values.extent(1); channel += group_channels)
+    fill(values.select(1, channel), 127.0F / 128);
+}
+
+TEST(QuantizedConv, LayersOfSeveralBlocksAreRightAndReproducible) {
   Random random(2);
   for (const kd::ConvProblem& problem :
        std::initializer_list<kd::ConvProblem>{{2, 32, 40, {40, 45}, 3, 1, 1},
                                               {1, 520, 150, 6, 3, 2, 1},
                                               {1, 64, 64, 30, 1, 1, 0, 1, 2}}) {
     ConvCase c(random, problem);
+    put_on_the_grid(random, c.x.view, c.w.view.extent(1));
+    put_on_the_grid(random, c.w.view, c.w.view.extent(1));
+    c.compute_reference();
     c.options.quantize_activations = true;
     const auto weights = kd::quantize_conv_weights(c.w.view, c.options);
     const Values bits = c.run({.max_threads = 1, .reproducible = true}, weights);
-    EXPECT_LE(c.error(bits), 0.01) << problem;
+    EXPECT_LE(c.error(bits), 1e-6) << problem;
     for (kd::Config config : unit_configs()) {
       config.reproducible = true;
       ASSERT_TRUE(same_bits(c.run(config, weights), bits)) << problem << '\n' << config;

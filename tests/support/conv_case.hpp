@@ -84,13 +84,9 @@ class ConvCase {
     return worst;
   }
 
-  const kdispatch::ConvProblem problem;
-  const Image x, w, y, residual;
-  const Tensor<float, 1> bias;
-  kdispatch::ConvOptions options;
-
- private:
+  /// Call it again after changing an operand.
   void compute_reference() {
+    magnitudes_.clear();
     const kdispatch::ConvProblem& p = problem;
     const Values pixels = values_of(x.view.permuted({0, 2, 3, 1}));
     const Values taps = values_of(w.view.permuted({0, 2, 3, 1}));
@@ -122,6 +118,12 @@ class ConvCase {
     }
   }
 
+  const kdispatch::ConvProblem problem;
+  const Image x, w, y, residual;
+  const Tensor<float, 1> bias;
+  kdispatch::ConvOptions options;
+
+ private:
   Residual mode_ = Residual::None;
   Values expected_;
   Values magnitudes_;

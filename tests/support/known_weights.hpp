@@ -14,16 +14,13 @@
 
 namespace support {
 
-inline constexpr Rounding never_rounded{0};
-inline constexpr Rounding rounded_to_bfloat16{-1};
-
 struct KnownWeights {
   Index k() const { return weights.extent(0); }
   Index n() const { return weights.extent(1); }
   bool is_joined() const { return name.starts_with('('); }
   bool is_coarse() const {
     return std::any_of(roundings.begin(), roundings.end(),
-                       [](Rounding each) { return each.half_steps > 1; });
+                       [](Rounding each) { return each.coarse; });
   }
   /// [k, n]
   Values matrix() const { return values_of(kdispatch::view(table, {n(), k()}).transposed()); }

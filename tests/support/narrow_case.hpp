@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 
+#include "support/activation_error.hpp"
 #include "support/matmul_case.hpp"
 #include "support/quantized.hpp"
 
@@ -50,20 +51,24 @@ class NarrowProduct {
   /// From the real values of the operands. Each output may be off by `roundings` of its terms.
   void expect(Values a, Values b, Values c, Values bias, double roundings) {
     const Index batch = spec.a_batch == 1 ? spec.b_batch : spec.a_batch;
-    const auto product = [&](double alpha, double beta, kdispatch::Activation activation) {
+    const auto product = [&](double alpha, double beta) {
       return reference::matmul<double>(kdispatch::view(a, {spec.a_batch, spec.m, spec.k}),
                                        kdispatch::view(b, {spec.b_batch, spec.k, spec.n}),
                                        kdispatch::view(c, {batch, spec.m, spec.n}),
-                                       {alpha, beta, kdispatch::view(bias, {spec.n}), activation});
+                                       {alpha, beta, kdispatch::view(bias, {spec.n})});
     };
-    expected_ = product(spec.alpha, spec.beta, spec.activation);
+    const Values sums = product(spec.alpha, spec.beta);
+    expected_ = reference::activate(sums, spec.activation);
     bound_.resize(expected_.size());
     if (roundings == 0) return;
     for (Values* values : {&a, &b, &c, &bias}) {
       for (double& value : *values) value = std::abs(value);
     }
-    bound_ = product(std::abs(spec.alpha), std::abs(spec.beta), kdispatch::Activation::None);
-    for (double& bound : bound_) bound *= roundings * epsilon<float>;
+    const Values magnitudes = product(std::abs(spec.alpha), std::abs(spec.beta));
+    for (std::size_t i = 0; i < bound_.size(); ++i) {
+      bound_[i] = activation_error(spec.activation, 0.01, sums[i],
+                                   roundings * epsilon<float> * magnitudes[i]);
+    }
   }
 
   std::string note_;

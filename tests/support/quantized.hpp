@@ -66,17 +66,20 @@ struct Imported {
   Values values;  ///< [k, n]
 };
 
-/// How `quantize_activations` rounds A: so many elements share a scale, and each moves by so many
-/// 254ths of the largest of them. A run of 0 or less stands for no 8-bit rounding.
+/// How `quantize_activations` rounds A: `run` elements share a scale. A run of 0 or less stands for
+/// no 8-bit rounding.
 struct Rounding {
   Index run;
-  int half_steps = 1;
+  bool coarse = false;  ///< as `coarse_activations`
 
   auto operator<=>(const Rounding&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
+inline constexpr Rounding never_rounded{0};
+inline constexpr Rounding rounded_to_bfloat16{-1};
+
 inline Rounding rounding_for(const kdispatch::QuantizeOptions& options) {
-  return options.coarse_activations ? Rounding{options.block, 2}
+  return options.coarse_activations ? Rounding{options.block, true}
                                     : Rounding{std::min(options.block, 32)};
 }
 

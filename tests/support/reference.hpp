@@ -20,8 +20,6 @@ inline constexpr auto activations = [] {
   using enum kdispatch::Activation;
   return std::array{None, Relu, Gelu, GeluTanh, Silu, Sigmoid, Tanh, Relu6, HardSwish, LeakyRelu};
 }();
-/// The steepest slope of any of them, which is `HardSwish`'s.
-inline constexpr double steepest = 1.5;
 
 namespace reference {
 

@@ -14,13 +14,17 @@
 
 namespace differential {
 
-/// Under each config, and cut finely for a pool with more threads than most machines have.
+/// Under each config, and cut finely for a pool with more threads than most machines have. A
+/// problem whose bound would often accept a zero fails too.
 inline testing::AssertionResult is_right(const Problem& problem,
                                          const Configs& configs = path_configs()) {
   const auto failure = [&](const std::string& fault, const auto& where) {
     return testing::AssertionFailure()
            << text(problem.name, ": ", fault, '\n', problem.description, '\n', where);
   };
+  if (const double share = problem.share_passing_zero(); share > 0.2)
+    return failure("its bound is too loose",
+                   text("A zero passes in ", 100 * share, "% of places."));
   for (const kd::Config& config : configs) {
     const std::string fault = problem.run(config).fault;
     if (!fault.empty()) return failure(fault, config);
