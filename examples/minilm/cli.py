@@ -5,25 +5,18 @@ import json
 import subprocess
 import sys
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Truncation
+from numpy.typing import NDArray
 
+from examples.minilm.windows import windows_of
 from examples.support.command import Parser, reporting_errors
 from examples.support.model_files import model_folder, read_tokenizer
 
 REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2"
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
-MAX_TOKENS = 256  # where sentence-transformers cuts this model's input
-
-
-def tokenize(folder: Path, sentences: Sequence[str]) -> list[list[int]]:
-    """Return each sentence's tokens, unpadded."""
-    encodings = read_tokenizer(folder).encode_batch(
-        sentences, padding=None, truncation=Truncation(max_length=MAX_TOKENS)
-    )
-    return [encoding.ids for encoding in encodings]
 
 
 def embed(program: Path, folder: Path, tokens: list[list[int]]) -> list[list[float]]:
@@ -33,6 +26,15 @@ def embed(program: Path, folder: Path, tokens: list[list[int]]) -> list[list[flo
     )
     embeddings: list[list[float]] = json.loads(result.stdout)
     return embeddings
+
+
+def embed_texts(program: Path, folder: Path, texts: Sequence[str]) -> NDArray[np.float64]:
+    """Return a unit vector for each text: the mean of its windows', weighted by their lengths."""
+    tokenizer = read_tokenizer(folder)
+    windows = [windows_of(tokenizer, text) for text in texts]
+    embeddings = iter(np.array(embed(program, folder, list(chain.from_iterable(windows)))))
+    sums = np.array([sum(len(window) * next(embeddings) for window in own) for own in windows])
+    return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True))
 
 
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
@@ -54,7 +56,7 @@ def main(program: Path, words: Sequence[str]) -> None:
     with reporting_errors("minilm"):
         arguments = parse_arguments(words)
         folder = model_folder(arguments.model, REPOSITORY, FILES)
-        embeddings = np.array(embed(program, folder, tokenize(folder, arguments.sentences)))
+        embeddings = embed_texts(program, folder, arguments.sentences)
         names = [repr(sentence) for sentence in arguments.sentences]
         for at, first in enumerate(names):
             cosines = (embeddings[at + 1 :] @ embeddings[at]).tolist()

@@ -8,6 +8,8 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 from examples.minilm import cli
+from examples.minilm.windows import windows_of
+from examples.support.model_files import read_tokenizer
 
 SHORT = "A cat sleeps."
 LONG = "Rivers carve valleys over thousands of years, and leave their silt in wide deltas. " * 6
@@ -15,7 +17,7 @@ TOO_LONG = LONG * 10
 BATCHES = {
     "short": [SHORT],
     "long": [LONG],
-    "ragged": [SHORT, LONG, "", "Zürich, 東京 and São Paulo 🙂", TOO_LONG],
+    "ragged": [SHORT, LONG, "?", "Zürich, 東京 and São Paulo 🙂", TOO_LONG],
 }
 
 
@@ -39,12 +41,20 @@ def reference():
     return embed
 
 
+@pytest.fixture(scope="module")
+def tokenizer(minilm_folder):
+    return read_tokenizer(minilm_folder)
+
+
 @pytest.fixture
-def check(minilm_program, minilm_folder, reference):
-    def compare(sentences):
-        tokens = cli.tokenize(minilm_folder, sentences)
-        found = cli.embed(minilm_program, minilm_folder, tokens)
-        np.testing.assert_allclose(found, [reference(each) for each in tokens], rtol=0, atol=1e-4)
+def check(minilm_program, minilm_folder, tokenizer, reference):
+    def expected(text):
+        total = sum(len(window) * reference(window) for window in windows_of(tokenizer, text))
+        return total / np.linalg.norm(total)
+
+    def compare(texts):
+        found = cli.embed_texts(minilm_program, minilm_folder, texts)
+        np.testing.assert_allclose(found, [expected(text) for text in texts], rtol=0, atol=1e-4)
 
     return compare
 
@@ -73,17 +83,66 @@ def test_log_shows_the_path(check, monkeypatch, capfd, sentence, path):
     assert paths == [path] * 24  # four in each of six layers
 
 
-def test_tokens_are_unpadded_and_cut_at_the_limit(minilm_folder):
-    hello, cut = cli.tokenize(minilm_folder, ["Hello world", TOO_LONG])
-    assert hello == [101, 7592, 2088, 102]
-    assert (len(cut), cut[-1]) == (256, 102)
+def test_a_text_that_fits_is_one_unpadded_window(tokenizer):
+    assert windows_of(tokenizer, "Hello world") == [[101, 7592, 2088, 102]]
+    assert windows_of(tokenizer, "hello " * 254) == [[101, *[7592] * 254, 102]]
 
 
-def test_command_prints_the_cosine_of_each_pair(minilm_program, minilm_folder, reference, capsys):
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [("hello " * 255, 2), ("hello " * 508, 2), (TOO_LONG, 5), ("unaffable zygomorphic " * 99, 3)],
+    ids=["255", "508", "prose", "pieces"],
+)
+def test_windows_hold_each_token_once_and_split_no_word(tokenizer, text, count):
+    windows = windows_of(tokenizer, text)
+    whole = tokenizer.encode(text, add_special_tokens=False, padding=None, truncation=None).ids
+    assert [token for window in windows for token in window[1:-1]] == whole
+    assert len(windows) == count
+    for window in windows:
+        assert (window[0], window[-1]) == (101, 102)
+        assert 128 <= len(window) <= 256
+        assert not tokenizer.id_to_token(window[1]).startswith("##")
+
+
+def test_the_end_of_a_long_text_counts(minilm_program, minilm_folder):
+    cats, rates = "The kitten naps in the sun. " * 30, "The bank raised interest rates. " * 30
+    texts = [LONG * 3 + cats, LONG * 3 + rates, cats, rates]
+    first, second, cat, rate = cli.embed_texts(minilm_program, minilm_folder, texts)
+    assert first @ second < 0.9
+    assert first @ cat > second @ cat + 0.2
+    assert second @ rate > first @ rate + 0.2
+
+
+@pytest.mark.parametrize("word", ["SEP", "CLS", "PAD", "MASK", "UNK"])
+def test_a_typed_control_token_stays_text(tokenizer, word):
+    assert windows_of(tokenizer, f"a [{word}] b") == windows_of(tokenizer, f"a [ {word} ] b")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        *((text, "has no tokens") for text in ["", " \n\t", "\u200b\x07"]),
+        *((text, "knows no word") for text in ["🙂", "🙂 😡!", "ሰላም ዓለም", "x" * 101, "🙂 " * 300]),
+    ],
+    ids=lambda value: ascii(value[:13]),
+)
+def test_a_text_that_the_model_cannot_read_is_refused(minilm_program, minilm_folder, text, cause):
+    with pytest.raises(SystemExit, match=rf"\Aminilm: .*{cause}.*\Z"):
+        cli.main(minilm_program, [SHORT, text, "--model", str(minilm_folder)])
+
+
+def test_some_unknown_tokens_are_reported(tokenizer, capsys):
+    assert windows_of(tokenizer, "Hello 🙂") == [[101, 7592, 100, 102]]
+    assert capsys.readouterr().err == "minilm: the model knows 1 of 2 tokens in 'Hello 🙂'\n"
+
+
+def test_command_prints_the_cosine_of_each_pair(
+    minilm_program, minilm_folder, tokenizer, reference, capsys
+):
     sentences = [SHORT, "The kitten is napping.", "Interest rates rose."]
     cli.main(minilm_program, [*sentences, "--model", str(minilm_folder)])
     printed = [float(line.split()[0]) for line in capsys.readouterr().out.splitlines()]
-    a, b, c = (reference(tokens) for tokens in cli.tokenize(minilm_folder, sentences))
+    a, b, c = (reference(tokenizer.encode(each, padding=None).ids) for each in sentences)
     assert printed == pytest.approx([a @ b, a @ c, b @ c], abs=2e-4)
 
 
@@ -93,9 +152,9 @@ def test_a_sentence_may_start_with_a_dash(minilm_program, minilm_folder, capsys)
 
 
 def test_many_sentences_run_in_batches_of_like_length(
-    minilm_program, minilm_folder, reference, monkeypatch, capfd
+    minilm_program, minilm_folder, tokenizer, reference, monkeypatch, capfd
 ):
-    tokens = cli.tokenize(minilm_folder, [*map(str, range(20)), TOO_LONG, SHORT])
+    tokens = [windows_of(tokenizer, each)[0] for each in [*map(str, range(20)), "a " * 254, SHORT]]
     monkeypatch.setenv("KDISPATCH_VERBOSE", "1")
     found = cli.embed(minilm_program, minilm_folder, tokens)
     np.testing.assert_allclose(found, [reference(each) for each in tokens], rtol=0, atol=1e-4)

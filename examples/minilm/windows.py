@@ -1,0 +1,44 @@
+"""Cuts a text into windows of tokens that the model can take."""
+
+import math
+import sys
+
+from tokenizers import CompiledTokenizer
+
+from examples.support.command import InputError
+
+MAX_TOKENS = 256  # the most that sentence-transformers gives this model, with [CLS] and [SEP]
+
+
+def check_readable(tokenizer: CompiledTokenizer, text: str, tokens: list[int]) -> None:
+    """Refuse a text of which the model would see nothing, since all such texts embed alike."""
+    name = repr(text if len(text) <= 40 else f"{text[:40]}...")
+    # The only special token that a text can give is the unknown one.
+    known = tokenizer.decode_tokens(tokens, skip_special_tokens=True)
+    unknown = len(tokens) - len(known)
+    if not tokens:
+        raise InputError(f"the text {name} has no tokens")
+    if unknown and not any(map(str.isalnum, "".join(known))):
+        raise InputError(f"the model knows no word of the text {name}")
+    if unknown:
+        print(
+            f"minilm: the model knows {len(known)} of {len(tokens)} tokens in {name}",
+            file=sys.stderr,
+        )
+
+
+def windows_of(tokenizer: CompiledTokenizer, text: str) -> list[list[int]]:
+    """Return as many windows as the text needs, of about one length, each in [CLS] and [SEP]."""
+    # With encode_special_tokens, a typed "[SEP]" is spelled out like any other text.
+    ids = tokenizer.encode(text, encode_special_tokens=True, padding=None, truncation=None).ids
+    tokens = ids[1:-1]
+    check_readable(tokenizer, text, tokens)
+    continues_word = [piece.startswith("##") for piece in tokenizer.decode_tokens(tokens)] + [False]
+    windows = []
+    start = 0
+    while rest := len(tokens) - start:
+        limit = start + math.ceil(rest / math.ceil(rest / (MAX_TOKENS - 2)))
+        end = next((at for at in range(limit, start, -1) if not continues_word[at]), limit)
+        windows.append([ids[0], *tokens[start:end], ids[-1]])
+        start = end
+    return windows
