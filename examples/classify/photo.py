@@ -1,16 +1,20 @@
 """Turns a photo's file into the pixels that the model takes."""
 
+import io
 import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageChops, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 from PIL.TiffImagePlugin import BITSPERSAMPLE, PHOTOMETRIC_INTERPRETATION
 
+from examples.classify.profiles import profile_of
 from examples.support.command import InputError
 
 SIDE = 224
@@ -19,6 +23,9 @@ MEAN = (0.485, 0.456, 0.406)
 DEVIATION = (0.229, 0.224, 0.225)
 LONGEST_RESIZED = 16 * RESIZED
 WHITE_IS_ZERO = 0
+JPEG_START = b"\xff\xd8\xff"
+LARGE_JPEG_PIXELS = 2**25
+MOST_JPEG_PIXELS = 2**28
 
 
 @contextmanager
@@ -35,8 +42,8 @@ def silence() -> Iterator[None]:
         os.close(stderr)
 
 
-def to_8_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion of deep gray clips at 255, and so needs the scale first."""
+def to_16_bits(image: Image.Image) -> Image.Image:
+    """Scale deep gray of any kind so that black is 0 and white is 65535."""
     values = np.asarray(image)
     low, high = values.min(), values.max()
     tags = getattr(image, "tag_v2", {})
@@ -49,12 +56,10 @@ def to_8_bits(image: Image.Image) -> Image.Image:
         white = 2**bits - 1
     if not -white / 4 <= low <= high <= 1.25 * white:  # Resampling overshoots a little.
         raise ValueError(f"its values run from {low} to {high}; save it with 8 or 16 bits")
-    gray = Image.fromarray(values.astype(np.float32) * (255 / white) + 0.5).convert("L")
+    gray = np.rint(values.astype(np.float32) * (65535 / white)).clip(0, 65535).astype(np.uint16)
     if tags.get(PHOTOMETRIC_INTERPRETATION) == WHITE_IS_ZERO:  # Pillow inverts only up to 8 bits.
-        gray = ImageOps.invert(gray)
-    if "transparency" in image.info:
-        gray.putalpha(Image.fromarray(values != image.info["transparency"]))
-    return gray
+        gray = 65535 - gray
+    return Image.fromarray(gray)
 
 
 def scale_transparent_colour(png: ImageFile.ImageFile) -> None:
@@ -66,10 +71,30 @@ def scale_transparent_colour(png: ImageFile.ImageFile) -> None:
         png.info["transparency"] *= 85 if stored_as == "L;2" else 17
 
 
+def open_jpeg(file: BinaryIO) -> JpegImageFile:
+    """A large one is decoded at down to an eighth of its size, so it may exceed Pillow's limit."""
+    jpeg = JpegImageFile(file)
+    pixels = jpeg.width * jpeg.height
+    size = f"{jpeg.width} x {jpeg.height} pixels"
+    if pixels > MOST_JPEG_PIXELS:
+        raise ValueError(
+            f"{size} exceed the limit of {MOST_JPEG_PIXELS}; it may be a decompression bomb"
+        )
+    if pixels > LARGE_JPEG_PIXELS:
+        # Even a blank picture takes a bit for each block of 8 x 8 pixels.
+        if 8 * file.seek(0, os.SEEK_END) < pixels // 64:
+            raise ValueError(f"it is too short for {size}; it may be a decompression bomb")
+        jpeg.draft(None, (4 * RESIZED, 4 * RESIZED))
+    return jpeg
+
+
 def upright(photo: Path) -> Image.Image:
     # Given the path, Pillow maps a plain TIFF into memory, and garbles it if it lies on its side.
-    with photo.open("rb") as file:
-        image = Image.open(file)
+    with photo.open("rb") as source:
+        file = source if source.seekable() else io.BytesIO(source.read())
+        is_jpeg = file.read(len(JPEG_START)) == JPEG_START
+        file.seek(0)
+        image = open_jpeg(file) if is_jpeg else Image.open(file)
         if image.format == "PNG" and "transparency" in image.info:
             scale_transparent_colour(image)
         image.load()
@@ -78,13 +103,51 @@ def upright(photo: Path) -> Image.Image:
     return image
 
 
-def as_rgb(image: Image.Image) -> Image.Image:
-    """On white, where it is transparent."""
+def alpha_of(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):
+        return Image.fromarray(np.asarray(image) != image.info["transparency"])
+    return image.convert("RGBA").getchannel("A")
+
+
+def is_gray(image: Image.Image) -> bool:
+    """Some formats hold gray as RGB, and the lossy ones tint it slightly."""
+    tint = ImageChops.difference(image, image.convert("L").convert("RGB"))
+    return bool(np.asarray(tint).max() <= 4)
+
+
+def in_srgb(image: Image.Image) -> Image.Image:
+    """Return its colours without alpha, as the model knows them."""
+    profile = profile_of(image)
+    space = profile.profile.xcolor_space.strip() if profile else None
+    if image.mode == "LAB":  # It needs no profile, and Pillow converts it rightly.
+        return image.convert("RGB")
     if image.mode.startswith(("I", "F")):
-        image = to_8_bits(image)
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+        image = to_16_bits(image)
+        if space != "GRAY":  # Pillow's own conversion would clip at 255.
+            image = image.point(lambda value: value / 257 + 0.5).convert("L")
+    if image.mode not in ("I;16", "CMYK"):
+        image = image.convert("RGB")
+        if space == "GRAY" and is_gray(image):
+            image = image.convert("L")
+    # A profile of another space is left over from a conversion, and viewers pass over it too.
+    if profile is None or space != ("GRAY" if image.mode in ("L", "I;16") else image.mode):
+        return image if image.mode == "RGB" else image.convert("RGB")
+    # For gray, the optimiser makes a table so coarse that shadows come out 12 levels too dark.
+    flags = ImageCms.Flags.NOOPTIMIZE if space == "GRAY" else ImageCms.Flags.NONE
+    try:
+        srgb = ImageCms.createProfile("sRGB")
+        transform = ImageCms.buildTransform(profile, srgb, image.mode, "RGB", flags=flags)
+    except ImageCms.PyCMSError as error:
+        raise ValueError("its colour profile is damaged") from error
+    return transform.apply(image)
+
+
+def on_white(image: Image.Image) -> Image.Image:
+    """Return it in sRGB, and white where it is transparent."""
+    colours = in_srgb(image)
+    if not image.has_transparency_data:
+        return colours
+    return Image.composite(colours, Image.new("RGB", image.size, "white"), alpha_of(image))
 
 
 def centre(image: Image.Image) -> Image.Image:
@@ -102,8 +165,8 @@ def centre(image: Image.Image) -> Image.Image:
 def preprocess(photo: Path) -> NDArray[np.float32]:
     try:
         with silence():
-            pixels = np.asarray(centre(as_rgb(upright(photo))))
-    except UnidentifiedImageError as error:
+            pixels = np.asarray(centre(on_white(upright(photo))))
+    except (UnidentifiedImageError, SyntaxError) as error:  # Pillow raises both for bad headers.
         raise InputError(f"{photo}: it is damaged, or no picture of a known format") from error
     except Exception as error:  # Pillow's decoders raise errors of many types.
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -1,12 +1,27 @@
 """The classify example sees a picture as a viewer shows it, however it was saved."""
 
+import io
+import os
 import struct
+import subprocess
+import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
-from pictures import picture
-from PIL import Image
+from pictures import (
+    ADOBE_RGB,
+    DISPLAY_P3,
+    PROPHOTO,
+    SRGB,
+    as_srgb,
+    cmyk_profile,
+    encoded,
+    picture,
+    profile,
+)
+from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
 from examples.classify import photo
 from examples.support.command import InputError
@@ -126,29 +141,178 @@ def test_a_transparent_palette_entry_shows_white(seen, extension):
     np.testing.assert_array_equal(seen(image, extension, transparency=0), expected)
 
 
-def keyed_png(samples, bits, channels, key):
-    """Pillow cannot write all of these."""
-    samples = np.repeat(samples, channels, axis=1)
+def png_of(chunks):
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+        for name, data in (chunks | {b"IEND": b""}).items()
+    )
+
+
+def raw_png(samples, bits, colour_type, chunks):
+    """Pillow cannot write all of these. A row of `samples` has those of a pixel side by side."""
     rows = np.packbits(
         (samples[..., None] >> np.arange(bits)[::-1] & 1).reshape(len(samples), -1), 1
     )
-    chunks = {
-        b"IHDR": struct.pack(">IIBBxxx", *GRAY.shape[::-1], bits, channels - 1),
-        b"tRNS": struct.pack(">H", key) * channels,
-        b"IDAT": zlib.compress(np.pad(rows, ((0, 0), (1, 0))).tobytes()),
-        b"IEND": b"",
-    }
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
-        for name, data in chunks.items()
-    )
+    header = struct.pack(">IIBBxxx", *GRAY.shape[::-1], bits, colour_type)
+    data = zlib.compress(np.pad(rows, ((0, 0), (1, 0))).tobytes())
+    return png_of({b"IHDR": header, **chunks, b"IDAT": data})
 
 
 @pytest.mark.parametrize(("bits", "channels"), [(2, 1), (4, 1), (8, 1), (16, 1), (8, 3), (16, 3)])
 def test_a_transparent_colour_shows_white(seen, bits, channels):
     key = {2: 1, 4: 5, 8: 85, 16: 0x5500}[bits]
-    found = seen(keyed_png(np.where(HOLE, key, 0), bits, channels, key))
+    samples = np.repeat(np.where(HOLE, key, 0), channels, axis=1)
+    found = seen(raw_png(samples, bits, channels - 1, {b"tRNS": struct.pack(">H", key) * channels}))
     np.testing.assert_array_equal(found, seen(np.where(HOLE, 255, 0).astype("u1")))
+
+
+def assert_looks_like(found, expected):
+    """Both were rounded to 8 bits before resizing, which may double a difference of 1."""
+    np.testing.assert_allclose(found, expected, rtol=0, atol=2)
+
+
+@pytest.mark.parametrize("extension", ["png", "tiff", "webp", "jpg"])
+@pytest.mark.parametrize("space", [ADOBE_RGB, DISPLAY_P3, PROPHOTO], ids=["adobe", "p3", "pro"])
+def test_an_rgb_profile_is_applied(seen, tmp_path, space, extension):
+    found = seen(COLOUR, extension, icc_profile=profile(1.75, space), lossless=True, method=0)
+    with Image.open(tmp_path / f"photo.{extension}") as stored:
+        assert_looks_like(found, seen(as_srgb(stored, 1.75, space)))
+
+
+def test_an_srgb_profile_changes_nothing(seen):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    np.testing.assert_array_equal(seen(COLOUR, icc_profile=srgb), seen(COLOUR))
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "P"])
+def test_a_profile_leaves_what_is_transparent_white(seen, mode):
+    image = COLOUR.convert("RGBA")
+    image.putalpha(Image.fromarray(np.where(HOLE, 0, 255 if mode == "P" else 128).astype("u1")))
+    image = image.convert(mode)
+    stored = np.asarray(image.convert("RGBA"))
+    alpha = stored[..., 3:] / 255
+    expected = alpha * as_srgb(stored[..., :3], 1, PROPHOTO) + (1 - alpha) * 255
+    found = seen(image, icc_profile=profile(1, PROPHOTO))
+    assert_looks_like(found, seen(np.rint(expected).astype("u1")))
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "P", "RGB"])
+@pytest.mark.parametrize("space", [None, PROPHOTO], ids=["gray", "rgb"])
+def test_a_profile_is_applied_to_gray(seen, mode, space):
+    found = seen(Image.fromarray(GRAY).convert(mode), icc_profile=profile(1, space))
+    assert_looks_like(found, seen(encoded(GRAY / 255)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "white", "extension"),
+    [("<u2", 65535, "png"), (">u2", 65535, "tiff"), ("f4", 1, "tiff")],
+)
+def test_deep_linear_gray_keeps_its_shadows(seen, kind, white, extension):
+    light = (GRAY / 255) ** 4
+    found = seen((light * white).astype(kind), extension, icc_profile=profile(1))
+    assert_looks_like(found, seen(encoded(light)))
+
+
+def test_a_gray_profile_is_applied_to_a_lossy_webp(seen):
+    found = seen(GRAY, "webp", icc_profile=profile(1))
+    assert np.abs(found - seen(encoded(GRAY / 255))).mean() < 3
+
+
+def test_a_profile_is_applied_to_16_bit_colour(seen):
+    samples = np.asarray(COLOUR, int).reshape(len(GRAY), -1) * 257
+    chunks = {b"iCCP": b"name\0\0" + zlib.compress(profile(1.75, PROPHOTO))}
+    assert_looks_like(seen(raw_png(samples, 16, 2, chunks)), seen(as_srgb(COLOUR, 1.75, PROPHOTO)))
+
+
+@pytest.mark.parametrize("extension", ["tiff", "jpg"])
+def test_a_cmyk_profile_is_applied(seen, extension):
+    absorbed = np.array([[0.5, 0.1, 0], [0.1, 0.4, 0.1], [0, 0.1, 0.5], [0.4, 0.4, 0.4]])
+    for inks in [(0, 0, 0, 0), (255, 0, 0, 0), (20, 200, 90, 0), (0, 60, 250, 180)]:
+        image = Image.new("CMYK", (8, 8), inks)
+        found = seen(image, extension, icc_profile=cmyk_profile(absorbed), quality=100)
+        assert np.abs(found - encoded(1 - np.array(inks) / 255 @ absorbed)).max() <= 1
+
+
+@pytest.mark.parametrize(
+    "left_over", [profile(1), cmyk_profile(np.eye(4, 3))], ids=["gray", "cmyk"]
+)
+def test_a_profile_of_another_space_does_not_describe_the_pixels(seen, left_over):
+    np.testing.assert_array_equal(seen(COLOUR, icc_profile=left_over), seen(COLOUR))
+
+
+@pytest.mark.parametrize("length", [20, 140, 250])
+def test_a_damaged_profile_is_refused(seen, length):
+    with pytest.raises(InputError, match=r"its colour profile is damaged\Z"):
+        seen(COLOUR, icc_profile=profile(1, PROPHOTO)[:length])
+
+
+def test_exif_may_say_adobe_rgb(seen, tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.IFD.Exif] = {ExifTags.Base.ColorSpace: 65535, ExifTags.IFD.Interop: {1: "R03"}}
+    found = seen(COLOUR, "jpg", exif=exif)
+    with Image.open(tmp_path / "photo.jpg") as stored:
+        assert_looks_like(found, seen(as_srgb(stored, 563 / 256, ADOBE_RGB)))
+
+
+def test_a_png_may_state_its_gamma_and_primaries(seen):
+    def stating(gamma, *chromaticities):
+        chunks = PngImagePlugin.PngInfo()
+        chunks.add(b"gAMA", struct.pack(">I", gamma))
+        if chromaticities:
+            chunks.add(b"cHRM", struct.pack(">8I", 31270, 32900, *chromaticities))
+        return chunks
+
+    p3 = stating(50000, 68000, 32000, 26500, 69000, 15000, 6000)
+    assert_looks_like(seen(COLOUR, pnginfo=p3), seen(as_srgb(COLOUR, 2, DISPLAY_P3)))
+    assert_looks_like(seen(COLOUR, pnginfo=stating(100000)), seen(as_srgb(COLOUR, 1, SRGB)))
+    assert_looks_like(seen(GRAY, pnginfo=stating(100000)), seen(encoded(GRAY / 255)))
+    np.testing.assert_array_equal(seen(COLOUR, pnginfo=stating(45455)), seen(COLOUR))
+
+
+def test_a_200_megapixel_jpeg_takes_little_memory(seen, tmp_path):
+    small = COLOUR.convert("L").resize((408, 306))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    large = small.resize((16320, 12240), Image.Resampling.NEAREST)
+    found = seen(large, "jpg", exif=exif, icc_profile=profile(1), quality=95)
+    expected = Image.fromarray(encoded(np.asarray(small) / 255)).transpose(Turn.ROTATE_270)
+    assert_looks_like(found, seen(expected.resize((1530, 2040), Image.Resampling.NEAREST)))
+    code = (
+        "import pathlib, sys; from examples.classify.photo import preprocess;"
+        "preprocess(pathlib.Path(sys.argv[1])); print(open('/proc/self/status').read())"
+    )
+    if sys.platform == "linux":
+        command = [sys.executable, "-c", code, tmp_path / "photo.jpg"]
+        status = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
+        kilobytes = int(status.split("VmHWM:")[1].split()[0])
+        assert kilobytes < 150_000  # Whole, its pixels alone would take 200 MB.
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize(("side", "cause"), [(65000, "exceed the limit"), (14000, "too short")])
+def test_a_jpeg_bomb_is_refused(seen, side, cause, progressive):
+    file = io.BytesIO()
+    COLOUR.save(file, "jpeg", progressive=progressive)
+    stated = (struct.pack(">BHH", 8, *size) for size in (GRAY.shape, (side, side)))
+    with pytest.raises(InputError, match=f"{cause}.*decompression bomb"):
+        seen(file.getvalue().replace(*stated), "jpg")
+
+
+def test_a_jpeg_may_come_through_a_pipe(seen, tmp_path):
+    seen(COLOUR.resize((20, 20)), "jpg")
+    stored = tmp_path / "photo.jpg"
+    reader, writer = os.pipe()
+    os.write(writer, stored.read_bytes())
+    os.close(writer)
+    found = photo.preprocess(Path(f"/dev/fd/{reader}"))
+    os.close(reader)
+    np.testing.assert_array_equal(found, photo.preprocess(stored))
+
+
+def test_a_png_bomb_is_refused(seen):
+    header = struct.pack(">IIBBxxx", 16320, 12240, 8, 2)
+    with pytest.raises(InputError, match="decompression bomb"):
+        seen(png_of({b"IHDR": header, b"IDAT": zlib.compress(bytes(1000))}))
 
 
 @pytest.mark.parametrize("size", [(401, 300), (150, 222), (640, 427), (224, 224), (1000, 235)])
