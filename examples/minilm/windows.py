@@ -10,6 +10,15 @@ from examples.support.command import InputError
 MAX_TOKENS = 256  # the most that sentence-transformers gives this model, with [CLS] and [SEP]
 
 
+def encode_as_text(tokenizer: CompiledTokenizer, text: str) -> list[int]:
+    """A typed "[SEP]" is spelled out like any other text."""
+    # A SentencePiece vocabulary holds its control tokens as ordinary pieces too, so part them.
+    for token in tokenizer.added_tokens.values():
+        if token.special:
+            text = text.replace(token.content, f"{token.content[0]} {token.content[1:]}")
+    return tokenizer.encode(text, encode_special_tokens=True, padding=None, truncation=None).ids
+
+
 def check_readable(tokenizer: CompiledTokenizer, text: str, tokens: list[int]) -> None:
     """Refuse a text of which the model would see nothing, since all such texts embed alike."""
     name = repr(text if len(text) <= 40 else f"{text[:40]}...")
@@ -29,8 +38,7 @@ def check_readable(tokenizer: CompiledTokenizer, text: str, tokens: list[int]) -
 
 def windows_of(tokenizer: CompiledTokenizer, text: str) -> list[list[int]]:
     """Return as many windows as the text needs, of about one length, each in [CLS] and [SEP]."""
-    # With encode_special_tokens, a typed "[SEP]" is spelled out like any other text.
-    ids = tokenizer.encode(text, encode_special_tokens=True, padding=None, truncation=None).ids
+    ids = encode_as_text(tokenizer, text)
     tokens = ids[1:-1]
     check_readable(tokenizer, text, tokens)
     continues_word = [piece.startswith("##") for piece in tokenizer.decode_tokens(tokens)] + [False]

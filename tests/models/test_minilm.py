@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer, models
 
 from examples.minilm import cli
 from examples.minilm.windows import windows_of
@@ -116,6 +117,12 @@ def test_the_end_of_a_long_text_counts(minilm_program, minilm_folder):
 @pytest.mark.parametrize("word", ["SEP", "CLS", "PAD", "MASK", "UNK"])
 def test_a_typed_control_token_stays_text(tokenizer, word):
     assert windows_of(tokenizer, f"a [{word}] b") == windows_of(tokenizer, f"a [ {word} ] b")
+
+
+def test_a_typed_control_token_stays_text_in_a_sentencepiece_vocabulary():
+    pieces = Tokenizer(models.Unigram([("</s>", 0), *((each, -9) for each in "</s> a")]))
+    pieces.add_special_tokens(["</s>"])
+    assert windows_of(pieces.compile(), "a</s>a") == [[6, 1, 5, 2, 3, 4, 6]]
 
 
 @pytest.mark.parametrize(
