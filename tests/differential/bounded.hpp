@@ -27,7 +27,7 @@ inline Bounded between(double low, double high) { return {(low + high) / 2, (hig
 
 /// Spans both.
 inline Bounded either(const Bounded& a, const Bounded& b) {
-  if (!std::isfinite(a.value)) return a;
+  if (!std::isfinite(a.value + b.value)) return {a.value + b.value};
   return between(std::min(a.value - a.error, b.value - b.error),
                  std::max(a.value + a.error, b.value + b.error));
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <span>
 
 #include "differential/bounded.hpp"
@@ -17,32 +18,39 @@ enum class CoarseRange : std::uint8_t {
   Pairs,     ///< the largest of those and of the sums of two neighbours
 };
 
-/// The largest magnitude in a run, or a floor.
-inline Bounded range_of(std::span<const Bounded> run, CoarseRange kind) {
+/// The least and the most that the magnitude with the code 127 may be.
+struct RunRange {
   double low = 0x1p-119;
   double high = low;
+};
+
+inline RunRange range_of(std::span<const Bounded> run, CoarseRange kind) {
+  RunRange range;
   const auto take = [&](const Bounded& x) {
     if (!std::isfinite(x.value)) return;
-    low = std::max(low, x.least());
-    high = std::max(high, x.most());
+    range = {std::max(range.low, x.least()), std::max(range.high, x.most())};
   };
   for (std::size_t i = 0; i < run.size(); ++i) {
     take(run[i]);
     if (kind == CoarseRange::Pairs && i % 2 == 1) take(run[i - 1] + run[i]);
   }
-  return between(low, high);
+  return range;
 }
 
 /// To whole 127ths of `range`. Where the errors leave open which of two codes `x` gets, as at a
 /// tie, the result spans both.
-inline Bounded rounded_to_byte(const Bounded& x, const Bounded& range) {
-  const Bounded scale = between(range.least() / 127, range.most() / 127);
-  const Bounded steps = x * between(1 / scale.most(), 1 / scale.least());
-  const double doubt = steps.error + rounding(2, steps.most());
-  return between(std::round(steps.value - doubt), std::round(steps.value + doubt)) * scale;
+inline Bounded rounded_to_byte(const Bounded& x, const RunRange& range) {
+  const auto code = [](double steps) { return std::round(std::clamp(steps, -127.0, 127.0)); };
+  const double doubt = x.error + rounding(3, x.most());
+  const double below = std::abs(x.value) - doubt;
+  const double above = std::abs(x.value) + doubt;
+  const double lowest = code(127 * below / (below > 0 ? range.high : range.low));
+  const double highest = code(127 * above / range.low);
+  return between(lowest, highest) * between(range.low / 127, range.high / 127) *
+         Bounded{std::copysign(1.0, x.value)};
 }
 
-inline Bounded rounded_to_half(const Bounded& x) {
+inline Bounded rounded_to_bfloat(const Bounded& x) {
   const auto nearest = [](double value) {
     const double step = 2 * half_step<kd::bfloat16>(value);
     return std::nearbyint(value / step) * step;
@@ -62,10 +70,10 @@ inline BoundedRows rounded(BoundedRows a, Index k, Rounding how,
   for (auto row = a.begin(); row != a.end(); row += k) {
     for (Index first = 0; first < k; first += length) {
       const std::span run(&row[first], static_cast<std::size_t>(std::min(length, k - first)));
-      const Bounded range = range_of(run, how.coarse ? coarse_range : CoarseRange::Elements);
+      const RunRange range = range_of(run, how.coarse ? coarse_range : CoarseRange::Elements);
       for (Bounded& x : run) {
         if (!std::isfinite(x.value)) continue;
-        x = how == rounded_to_bfloat16 ? rounded_to_half(x) : rounded_to_byte(x, range);
+        x = how == rounded_to_bfloat16 ? rounded_to_bfloat(x) : rounded_to_byte(x, range);
       }
     }
   }

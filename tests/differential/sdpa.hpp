@@ -332,8 +332,11 @@ Problem draw_sdpa_with(Draw& draw) {
                                                       kd::view(k_values, k.values.extents()))
                                           : plain;
     BoundedRows results;
-    for (std::size_t i = 0; i < plain.size(); ++i)
-      results.push_back(either({plain[i], bound}, {in_bytes[i], bound}));
+    for (std::size_t i = 0; i < plain.size(); ++i) {
+      // Floats take over where 8 bits give NaN, as an infinity times a code of 0 does.
+      const double other = std::isnan(in_bytes[i]) ? plain[i] : in_bytes[i];
+      results.push_back(either({plain[i], bound}, {other, bound}));
+    }
     expect(draw, view, results);
   };
   const SdpaBounds bounds = sdpa_bounds(q, k.values, v.values, keys, options, round_exactly);
