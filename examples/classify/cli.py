@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from examples.classify.photo import preprocess
 from examples.support.command import Parser, reporting_errors
-from examples.support.model_files import ModelError, download, model_folder, read_settings
+from examples.support.model_files import download, model_folder, read_settings
 
 REPOSITORY = "timm/resnet18.a1_in1k"
 FILES = ("config.json", "model.safetensors")
@@ -32,11 +32,8 @@ def labels_of(folder: Path, classes: int) -> list[str]:
     """The model's own id2label, else ImageNet's, else the classes' numbers."""
     names = read_settings(folder / "config.json").get("id2label", {})
     if not names and classes == 1000:
-        try:
-            config = download(LABELS_REPOSITORY, ["config.json"]) / "config.json"
-            names = read_settings(config).get("id2label", {})
-        except ModelError:
-            print(f"classify: cannot get label names from {LABELS_REPOSITORY}", file=sys.stderr)
+        config = download(LABELS_REPOSITORY, ["config.json"]) / "config.json"
+        names = read_settings(config).get("id2label", {})
     return [names.get(str(index), f"class {index}") for index in range(classes)]
 
 

@@ -3,27 +3,33 @@
 import math
 import sys
 
-from tokenizers import CompiledTokenizer
+from tokenizers import Tokenizer
 
 from examples.support.command import InputError
 
 MAX_TOKENS = 256  # the most that sentence-transformers gives this model, with [CLS] and [SEP]
 
 
-def encode_as_text(tokenizer: CompiledTokenizer, text: str) -> list[int]:
+def special_tokens(tokenizer: Tokenizer) -> dict[int, str]:
+    added = tokenizer.get_added_tokens_decoder()
+    return {number: token.content for number, token in added.items() if token.special}
+
+
+def encode_as_text(tokenizer: Tokenizer, text: str) -> list[int]:
     """A typed "[SEP]" is spelled out like any other text."""
     # A SentencePiece vocabulary holds its control tokens as ordinary pieces too, so part them.
-    for token in tokenizer.added_tokens.values():
-        if token.special:
-            text = text.replace(token.content, f"{token.content[0]} {token.content[1:]}")
-    return tokenizer.encode(text, encode_special_tokens=True, padding=None, truncation=None).ids
+    for token in special_tokens(tokenizer).values():
+        text = text.replace(token, f"{token[0]} {token[1:]}")
+    tokenizer.encode_special_tokens = True
+    return list(tokenizer.encode(text).ids)
 
 
-def check_readable(tokenizer: CompiledTokenizer, text: str, tokens: list[int]) -> None:
+def check_readable(tokenizer: Tokenizer, text: str, tokens: list[int]) -> None:
     """Refuse a text of which the model would see nothing, since all such texts embed alike."""
     name = repr(text if len(text) <= 40 else f"{text[:40]}...")
     # The only special token that a text can give is the unknown one.
-    known = tokenizer.decode_tokens(tokens, skip_special_tokens=True)
+    special = special_tokens(tokenizer)
+    known = [str(tokenizer.id_to_token(token)) for token in tokens if token not in special]
     unknown = len(tokens) - len(known)
     if not tokens:
         raise InputError(f"the text {name} has no tokens")
@@ -36,12 +42,12 @@ def check_readable(tokenizer: CompiledTokenizer, text: str, tokens: list[int]) -
         )
 
 
-def windows_of(tokenizer: CompiledTokenizer, text: str) -> list[list[int]]:
+def windows_of(tokenizer: Tokenizer, text: str) -> list[list[int]]:
     """Return as many windows as the text needs, of about one length, each in [CLS] and [SEP]."""
     ids = encode_as_text(tokenizer, text)
     tokens = ids[1:-1]
     check_readable(tokenizer, text, tokens)
-    continues_word = [piece.startswith("##") for piece in tokenizer.decode_tokens(tokens)] + [False]
+    continues_word = [str(tokenizer.id_to_token(each)).startswith("##") for each in tokens] + [False]
     windows = []
     start = 0
     while rest := len(tokens) - start:

@@ -68,11 +68,12 @@ struct ConvOperands {
   }
 
   /// With k products for each output: k + 8 roundings of the sum of |x w|, |bias| and |residual|.
-  /// Winograd mixes the pixels of a tile, so for it max |x| of the ordinary pixels counts for each
-  /// tap as well, padding too.
+  /// Winograd mixes the taps, so for it each weight counts as the largest of its input channel.
   void expect(Draw& draw, const kd::ConvOptions& options) const {
     const Values residual = options.residual ? values_of(*options.residual) : Values(y.size());
-    const double largest = std::min(largest_magnitude(pixels), 1.0);
+    Values gains(winograd ? inputs : 0);
+    for (Index j = 0; winograd && j < std::ssize(weights); ++j)
+      gains[j % inputs] = std::max(gains[j % inputs], std::abs(weights[j]));
     const Index taps = slide.window.height * slide.window.width;
     Values expected(y.size());
     Values bound(y.size());
@@ -89,13 +90,10 @@ struct ConvOperands {
         for (Index input = 0; input < inputs; ++input) {
           const double weight = weights[(at[1] * taps + tap) * inputs + input];
           sum += pixels[from + input] * weight;
-          if (!winograd || std::abs(pixels[from + input]) > 1)
-            magnitude += std::abs(pixels[from + input] * weight);
+          magnitude += std::abs(pixels[from + input] * (winograd ? gains[input] : weight));
           if (!pixel_errors.empty()) inherited += pixel_errors[from + input] * std::abs(weight);
         }
       });
-      for (Index j = 0; winograd && j < taps * inputs; ++j)
-        magnitude += largest * std::abs(weights[at[1] * taps * inputs + j]);
       const Bounded result =
           activated({sum, inherited + rounding(inputs * taps + 8, magnitude + inherited)},
                     options.activation, options.negative_slope);
@@ -125,12 +123,13 @@ inline Problem draw_conv(Draw& draw) {
     if (c.groups > 3 && c.inputs == 1 && random.one_in(3))
       c.groups = random.between(2, 5), spare = 70;
   }
-  const bool may_transform = draw.flavour != Flavour::Denormal;  // its transforms scale denormals
-  c.winograd = packed && may_transform && c.slide.window == 3 && c.slide.stride == 1 &&
-               c.slide.dilation == 1 && c.groups == 1 && std::min(c.inputs, c.outputs) >= 8;
+  c.winograd = packed && c.slide.window == 3 && c.slide.stride == 1 && c.slide.dilation == 1 &&
+               c.groups == 1 && std::min(c.inputs, c.outputs) >= 8;
 
   c.draw_images(draw, spare);
   if (draw.flavour == Flavour::Extreme && !c.x.empty()) {  // as rasters mark a pixel with no data
+    const float scale = random.among({1.0F, 1e-6F});
+    for_each_element(c.x, [&](float& value) { value *= scale; });
     const auto anywhere = [&](Index axis) { return random.between(0, c.x.extent(axis) - 1); };
     c.x(anywhere(0), anywhere(1), anywhere(2), anywhere(3)) =
         random.among({std::numeric_limits<float>::lowest(), 9.97e36F, 1e20F, -999.0F});

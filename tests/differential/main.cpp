@@ -62,15 +62,17 @@ void report_seed(int signal) {
   std::signal(signal, SIG_DFL);
 }
 
-/// Without oneTBB, only a pool gives a call threads.
-Verdict run_once(const Problem& problem, const kdispatch::Config& config) {
-  if (KDISPATCH_WITH_TBB != 0) return problem.run(config);
+/// Without oneTBB, only a pool gives a call threads. On a pool, `Auto` never takes the BLAS.
+Verdict run_once(const Problem& problem, kdispatch::Config config, bool with_blas) {
+  if (KDISPATCH_WITH_TBB != 0 && with_blas) return problem.run(config);
+  if (!with_blas && config.path == kdispatch::Path::Blas) config.path = kdispatch::Path::Auto;
   static support::Threads pool;
   return problem.run_on(kdispatch::RuntimeDispatcher{config}.on(pool));
 }
 
 /// Prints the first few wrong results as it meets them.
-std::map<std::string, Tally> run_problems(std::uint64_t count, std::uint64_t first_seed) {
+std::map<std::string, Tally> run_problems(std::uint64_t count, std::uint64_t first_seed,
+                                          bool with_blas) {
   std::vector<std::string_view> ops = op_names();
   for (const char* const op : {"matmul", "matmul_weights", "conv2d", "sdpa", "sdpa"})
     ops.insert(ops.end(), 3, op);
@@ -89,7 +91,7 @@ std::map<std::string, Tally> run_problems(std::uint64_t count, std::uint64_t fir
     tally.zero_shares += problem.share_passing_zero();
     for (int i = 0; i < configs_per_problem; ++i) {
       const kdispatch::Config config = draw_config(random);
-      const Verdict verdict = run_once(problem, config);
+      const Verdict verdict = run_once(problem, config, with_blas);
       tally.worst_ratio = std::max(tally.worst_ratio, verdict.worst_ratio);
       if (verdict.fault.empty()) continue;
       ++tally.faults;
@@ -112,10 +114,13 @@ std::string extensions_of(kdispatch::Isa isa) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  const bool with_blas = argc < 2 || std::string_view(argv[1]) != "--no-blas";
+  if (!with_blas) --argc, ++argv;
   std::uint64_t count = 0;
   std::uint64_t first_seed = 0;
   if (argc < 3 || argc > 5 || !parse(argv[1], count) || !parse(argv[2], first_seed)) {
-    std::cerr << "usage: kdispatch_differential COUNT FIRST_SEED [INSTRUCTION_SET [EXTENSIONS]]\n"
+    std::cerr << "usage: kdispatch_differential [--no-blas] COUNT FIRST_SEED"
+                 " [INSTRUCTION_SET [EXTENSIONS]]\n"
                  "It fails if they are named and others run.\n";
     return 2;
   }
@@ -136,5 +141,5 @@ int main(int argc, char** argv) {
     return skipped;
   }
   std::signal(SIGSEGV, report_seed);
-  return report(run_problems(count, first_seed)) ? 0 : 1;
+  return report(run_problems(count, first_seed, with_blas)) ? 0 : 1;
 }

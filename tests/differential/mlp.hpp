@@ -118,12 +118,10 @@ inline Problem mlp_problem(Draw& draw, const MlpCase& spec) {
   BoundedRows rows = known.of(exactly(values_of(io.x)), spec.batch * spec.rows, io.options);
   add_old(rows, io.y, io.options.beta, spec.inner);
   expect(draw, io.y, rows);
-  Problem problem = draw.finish(io.name("gated_mlp"), [io, mlp = known.mlp](const auto& on) {
+  return draw.finish(io.name("gated_mlp"), [io, mlp = known.mlp](const auto& on) {
     if (io.x.extent(0) != 1) return kd::gated_mlp(on, io.x, mlp, io.y, io.options);
     kd::gated_mlp(on, io.x.select(0, 0), mlp, io.y.select(0, 0), io.options);
   });
-  problem.writes_by_parts = known.down.is_joined();
-  return problem;
 }
 
 struct Routing {

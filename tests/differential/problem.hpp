@@ -55,8 +55,6 @@ struct Problem {
   std::vector<std::shared_ptr<void>> mappings;
   /// Whether it may raise the floating-point flags that programs trap on.
   bool may_raise_flags = false;
-  /// Whether joined weights write the output, which they do a part at a time.
-  bool writes_by_parts = false;
 
   /// Gives the outputs the values that they have before the call.
   void reset() const;

@@ -108,14 +108,11 @@ inline Problem product_of(Draw& draw, const kd::View<float, 3>& a, const KnownWe
   draw.note("beta", options.beta);
 
   expect_product(draw, a, b, c, options);
-  Problem problem =
-      draw.finish(options.quantize_activations ? "matmul Weights by q8" : "matmul Weights",
-                  [=, weights = b.weights](const auto& on) {
-                    if (batch != 1) return kd::matmul(on, a, weights, c, options);
-                    kd::matmul(on, a.select(0, 0), weights, c.select(0, 0), options);
-                  });
-  problem.writes_by_parts = b.is_joined();
-  return problem;
+  return draw.finish(options.quantize_activations ? "matmul Weights by q8" : "matmul Weights",
+                     [=, weights = b.weights](const auto& on) {
+                       if (batch != 1) return kd::matmul(on, a, weights, c, options);
+                       kd::matmul(on, a.select(0, 0), weights, c.select(0, 0), options);
+                     });
 }
 
 inline Problem weights_matmul(Draw& draw, Index batch, Index m, const KnownWeights& b,

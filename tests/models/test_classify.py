@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import constants
 from pictures import SIZES, picture
 
 from examples.classify import cli
-from examples.support.model_files import download
+from examples.support.model_files import ModelError, download
 
 REFERENCE = json.loads(Path(__file__).with_name("resnet18_reference.json").read_text())
 
@@ -45,6 +46,13 @@ def test_command_prints_the_five_likeliest_labels(program, folder, tmp_path, cap
     assert labels[1].startswith("goldfish")
     found = [line.split("%  ")[1] for line in capfd.readouterr().out.splitlines()]
     assert found == [labels[index] for index in np.argsort(REFERENCE["wide"])[:-6:-1]]
+
+
+def test_labels_that_cannot_be_downloaded_are_an_error(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(ModelError, match=f"cannot download {cli.LABELS_REPOSITORY}"):
+        cli.labels_of(folder, 1000)
 
 
 @pytest.mark.parametrize("name", ["missing.jpg", "\udcff.jpg", __file__])

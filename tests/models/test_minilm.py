@@ -96,7 +96,7 @@ def test_a_text_that_fits_is_one_unpadded_window(tokenizer):
 )
 def test_windows_hold_each_token_once_and_split_no_word(tokenizer, text, count):
     windows = windows_of(tokenizer, text)
-    whole = tokenizer.encode(text, add_special_tokens=False, padding=None, truncation=None).ids
+    whole = tokenizer.encode(text, add_special_tokens=False).ids
     assert [token for window in windows for token in window[1:-1]] == whole
     assert len(windows) == count
     for window in windows:
@@ -149,7 +149,7 @@ def test_command_prints_the_cosine_of_each_pair(
     sentences = [SHORT, "The kitten is napping.", "Interest rates rose."]
     cli.main(minilm_program, [*sentences, "--model", str(minilm_folder)])
     printed = [float(line.split()[0]) for line in capsys.readouterr().out.splitlines()]
-    a, b, c = (reference(tokenizer.encode(each, padding=None).ids) for each in sentences)
+    a, b, c = (reference(tokenizer.encode(each).ids) for each in sentences)
     assert printed == pytest.approx([a @ b, a @ c, b @ c], abs=2e-4)
 
 

@@ -136,7 +136,7 @@ TEST_P(OnAPool, PackingGivesTheBytesOfOneThread) {
   check("q4", [&](const auto& packer) { return kd::quantize_weights(packer, floats.view(), {4}); });
   check("conv", [&](const auto& packer) { return kd::pack_conv_weights(packer, filters.view()); });
   check("transposed", [&](const auto& packer) {
-    return kd::pack_conv_transpose_weights(packer, filters.view());
+    return kd::pack_conv_transpose_weights(packer, filters.view().permuted({1, 0, 2, 3}));
   });
   check("q8 conv",
         [&](const auto& packer) { return kd::quantize_conv_weights(packer, filters.view()); });

@@ -17,7 +17,6 @@ namespace support {
 struct KnownWeights {
   Index k() const { return weights.extent(0); }
   Index n() const { return weights.extent(1); }
-  bool is_joined() const { return name.starts_with('('); }
   bool is_coarse() const {
     return std::any_of(roundings.begin(), roundings.end(),
                        [](Rounding each) { return each.coarse; });
