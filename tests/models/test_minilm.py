@@ -122,7 +122,7 @@ def test_a_typed_control_token_stays_text(tokenizer, word):
 def test_a_typed_control_token_stays_text_in_a_sentencepiece_vocabulary():
     pieces = Tokenizer(models.Unigram([("</s>", 0), *((each, -9) for each in "</s> a")]))
     pieces.add_special_tokens(["</s>"])
-    assert windows_of(pieces.compile(), "a</s>a") == [[6, 1, 5, 2, 3, 4, 6]]
+    assert windows_of(pieces, "a</s>a") == [[6, 1, 5, 2, 3, 4, 6]]
 
 
 @pytest.mark.parametrize(

@@ -47,11 +47,11 @@ int cpus_of_a_call() {
 
 // A death test starts the program anew, so OpenMP reads the variables that are set here.
 TEST(OpenMpBindingDeathTest, LeavesCallsAllTheCpus) {
-  const int cpus = std::min(kd::Machine::detect().threads, 2);
+  if (kd::Machine::detect().threads < 2) GTEST_SKIP() << "there is only one CPU";
   for (const auto& [name, value] :
        {std::pair{"OMP_PROC_BIND", "true"}, {"OMP_PLACES", "threads"}}) {
     const support::ScopedVariable binding(name, value);
-    EXPECT_EXIT(_exit(cpus_of_a_call()), testing::ExitedWithCode(cpus), "") << name;
+    EXPECT_EXIT(_exit(cpus_of_a_call()), testing::ExitedWithCode(2), "") << name;
   }
 }
 

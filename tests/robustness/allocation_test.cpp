@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <kdispatch/attention_block.hpp>
 #include <kdispatch/conv.hpp>
 #include <kdispatch/stored_weights.hpp>
 #include <kdispatch/weights.hpp>
@@ -98,6 +99,27 @@ TEST(FailedAllocation, ComesBeforeTheFirstChunkOfRawConvWeights) {
       }
     }).join();
     EXPECT_EQ(y == untouched, failed) << allocation;
+  }
+}
+
+// The output projection needs more scratch than attention, which writes its sums before it.
+TEST(FailedAllocation, ComesBeforeTheLogSumExpOfAnAttentionBlock) {
+  const std::vector<float> ones(64 * 4096, 1);
+  std::vector<float> y(64 * 4096);
+  bool failed = true;
+  for (int allocation = 1; failed; ++allocation) {
+    std::vector<float> sums(64);
+    std::thread([&] {
+      allocations_until_failure = allocation;
+      try {
+        kd::attention_block(kd::view(ones.data(), {1, 64, 16}), kd::view(ones.data(), {16, 192}),
+                            kd::view(ones, {4096, 64}).transposed(), kd::view(y, {1, 64, 4096}),
+                            {.heads = 1, .sdpa = {.log_sum_exp = kd::view(sums, {1, 1, 64})}});
+        failed = false;
+      } catch (const std::bad_alloc&) {
+      }
+    }).join();
+    EXPECT_EQ(sums == std::vector<float>(64), failed) << allocation;
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <kdispatch/kdispatch.hpp>
+#include <latch>
 #include <thread>
 #include <vector>
 
@@ -66,7 +67,14 @@ TEST_F(ForkDeathTest, AChildIsSerialAfterTheProgramsOwnUseOfOneTbb) {
 TEST_F(ForkDeathTest, AChildIsSerialAfterAnotherThreadsUseOfOneTbb) {
   const auto parent = [] {
     status_in_a_child([] { return 0; });  // this ends OpenBLAS's threads
-    std::thread(use_onetbb).join();
+    // oneTBB's workers end with the last thread that has used it, so that one stays.
+    static std::latch used(1);
+    std::thread([] {
+      use_onetbb();
+      used.count_down();
+      pause();
+    }).detach();
+    used.wait();
   };
   expect_threads_after(parent, 1);
 }

@@ -116,7 +116,7 @@ TEST_F(LongBatch, OfAnAttentionBlock) {
     const auto part = [&](const auto& all) { return all.slice(0, first / seq, count / seq); };
     const auto rows = [&](const auto& all) { return part(all.reshaped({batch, seq, dim})); };
     const auto own_sums = part(kd::view(sums, {batch, 1, seq}));
-    fill(own_sums, not_a_number);
+    fill(own_sums, NAN);
     kd::attention_block(on, rows(x.view()), qkv, out, rows(y.view()),
                         {.heads = 1,
                          .frequencies = kd::view(frequencies, {4}),
@@ -160,6 +160,44 @@ TEST_F(LongBatch, OfAttentionInItsCommonForm) {
     EXPECT_LE(heap::aligned_bytes_held, 64'000'000);
   }).join();
   EXPECT_EQ(std::count(out.begin(), out.end(), 2.0F), std::ssize(out));
+}
+
+TEST_F(LongBatch, OfSeveralOpsInTurn) {
+  const std::vector<kd::GatedMlp> mlps{mlp_of(4096, false), mlp_of(4096, true)};
+  const std::vector<std::int64_t> chosen(tokens, 1);
+  std::thread([&] {
+    for (const kd::GatedMlp& mlp : mlps) {
+      kd::gated_mlp(x.view().slice(0, 0, 2000), mlp, y.view().slice(0, 0, 2000));
+      EXPECT_LE(heap::aligned_bytes_held, 64'000'000);
+    }
+    kd::mixture_of_experts(x.view(), mlps, kd::view(chosen, {tokens, 1}), x.view().slice(1, 0, 1),
+                           y.view());
+    EXPECT_LE(heap::aligned_bytes_held, 64'000'000);
+  }).join();
+}
+
+TEST_F(LongBatch, OfImages) {
+  constexpr Index batch = 280;
+  const std::vector<float> ones(batch * 16 * 64 * 64, 1);
+  std::vector<float> out(batch * 2056 * 2);
+  const kd::QuantizedConvWeights quantized =
+      kd::quantize_conv_weights(kd::view(ones.data(), {1, 16, 1, 1}));
+  std::thread([&] {
+    kd::conv2d(kd::RuntimeDispatcher{{.path = kd::Path::Common}},
+               kd::view(ones, {batch, 16, 64, 64}), quantized,
+               kd::view(out.data(), {batch, 1, 1, 1}),
+               {.stride = 64, .quantize_activations = true});
+    EXPECT_NEAR(out[batch - 1], 16, 1e-4);
+    EXPECT_LE(heap::aligned_bytes_held, 64'000'000);
+  }).join();
+  std::thread([&] {
+    kd::conv_transpose2d(kd::RuntimeDispatcher{{.max_threads = 1}},
+                         kd::view(ones.data(), {batch, 8, 256, 2}),
+                         kd::view(ones.data(), {8, 1, 16, 1}), kd::view(out, {batch, 1, 2056, 2}),
+                         {.stride = {8, 1}});
+    EXPECT_EQ(out.back(), 8);
+    EXPECT_LE(heap::aligned_bytes_held, 4'000'000);
+  }).join();
 }
 
 TEST_F(LongBatch, KeepsWhat512RowsNeed) {

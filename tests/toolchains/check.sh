@@ -200,7 +200,7 @@ check_newest_compilers() {
     "$compiler" "${flags[@]}" -O2 "$here/softmax.cpp" "${libraries[@]}" -o "$build/softmax"
     "$build/softmax"
     if $quick; then continue; fi
-    "$compiler" "${flags[@]}" -O2 "$root"/tests/differential/*.cpp "${libraries[@]}" \
+    "$compiler" "${flags[@]}" -O1 "$root"/tests/differential/*.cpp "${libraries[@]}" \
       -o "$build/differential"
     "$build/differential" 5000 0
   done

@@ -101,10 +101,21 @@ Layer draw_few_outputs(Random& random) {
           {random.between(0, stride.height - 1), random.between(0, stride.width - 1)}};
 }
 
+void turn_on_its_side(Layer& layer) {
+  kd::ConvOptions& options = layer.options;
+  std::swap(layer.x[2], layer.x[3]);
+  std::swap(layer.w[2], layer.w[3]);
+  std::swap(options.padding.top, options.padding.left);
+  std::swap(options.padding.bottom, options.padding.right);
+  for (kd::HeightWidth* pair : {&options.stride, &options.dilation, &layer.output_padding})
+    std::swap(pair->height, pair->width);
+}
+
 TEST(ConvTranspose, FewOutputsAreRightWithWeightsInEachForm) {
   Random random(3);
   for (int round = 0; round < 60; ++round) {
     Layer layer = draw_few_outputs(random);
+    if (random.one_in(3)) turn_on_its_side(layer);
     kd::ConvOptions& options = layer.options;
     const Extents<4> extents =
         kd::conv_transpose2d_output_extents(layer.x, layer.w, options, layer.output_padding);

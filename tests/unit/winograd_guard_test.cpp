@@ -138,6 +138,37 @@ TEST_F(WinogradGuard, WeighsEachChannelByItsWeights) {
   EXPECT_TRUE(is_right());
 }
 
+TEST_F(WinogradGuard, SeesAMarkBehindLargeValuesThatOutputsIgnore) {
+  const Values dense = values_of(w.view);
+  const auto mark_behind = [&](const auto& clear_weights, Index large_channels, double large) {
+    assign(w.view, dense);
+    clear_weights();
+    draw_anew(1e-3);
+    edit([&](double value, Index channel, Index row, Index col) {
+      return channel < large_channels ? large : row == 9 && col == 9 ? -255 : value;
+    });
+    return is_right();
+  };
+  const auto block = [&](Index first_output, Index outputs, Index first_input, Index inputs) {
+    fill(w.view.slice(0, first_output, outputs).slice(1, first_input, inputs), 0);
+  };
+  constexpr Index half = channels / 2;
+  EXPECT_TRUE(mark_behind([&] { block(1, channels - 1, 0, 1); }, 1, 3000));
+  EXPECT_TRUE(mark_behind([&] { block(channels - 1, 1, 0, 1); }, 1, 3000));
+  EXPECT_TRUE(mark_behind([&] { block(0, channels, 0, 1); }, 1, 1e19));
+  EXPECT_TRUE(
+      mark_behind([&] { block(0, half, half, half), block(half, half, 0, half); }, half, 100));
+  draw_anew(1);
+  assign(w.view, dense);
+  block(1, channels - 1, 0, 1);
+  EXPECT_TRUE(takes_winograd()) << "an ignored channel of ordinary values does no harm";
+
+  // A filter of one row, padded to three.
+  for (const Index row : {0, 2}) fill(w.view.select(2, row), 0);
+  edit([](double value, Index, Index row, Index) { return row % 2 == 0 ? -255 : 1e-3 * value; });
+  EXPECT_TRUE(is_right());
+}
+
 TEST_F(WinogradGuard, BearsTheEndsOfTheRange) {
   // A channel without weights may hold anything, and raises no flag.
   fill(w.view.select(1, 3), 0);

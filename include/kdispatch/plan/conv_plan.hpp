@@ -64,7 +64,7 @@ constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem
     plan.kernel = ConvKernel::Integer;
     plan.tiling = integer_tiling(unit, lowered(problem, sliding), machine);
   } else if (facts.transposed && !config.reproducible && !unit.is_fixed &&
-             suits_overlap_add(problem, machine.isa) && problem.dilation.width == 1) {
+             suits_overlap_add(problem, machine.isa) && along_rows(sliding).cols.dilation == 1) {
     plan.kernel = ConvKernel::OverlapAdd;
   } else if (problem.weights == ConvWeightsForm::PackedWithWinograd && allows_winograd(config) &&
              suits_winograd(problem) && winograd_wins(problem, sliding)) {

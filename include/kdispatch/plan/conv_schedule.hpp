@@ -47,6 +47,7 @@ struct ConvSchedule {
   bool prefetches = false;   ///< the next weights
   bool prefetches_pixels = false;
   bool reads_raw_weights = false;  ///< whether the overlap-add kernel takes them unpacked
+  bool swaps_axes = false;         ///< whether it takes columns for rows
   MatmulPlan product{};            ///< for a 1x1 filter, in place of all the rest
 };
 

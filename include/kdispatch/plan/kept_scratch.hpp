@@ -11,17 +11,19 @@ namespace kdispatch::detail {
 
 /// Scratch for up to so many rows of a batch is always kept.
 inline constexpr Index kept_rows = 512;
-/// Scratch for more rows is kept up to this size. That leaves the workers' own room within 64 MB.
+/// What a thread has taken for longer batches is kept up to this total. That leaves the workers'
+/// own scratch room within 64 MB.
 inline constexpr Index kept_bytes = Index{40} << 20;
-
-constexpr bool is_kept(Index rows, Index bytes) { return rows <= kept_rows || bytes <= kept_bytes; }
+/// The scratch of one slice of a batch. It is less, since buffers are rounded up to huge pages.
+inline constexpr Index slice_bytes = Index{32} << 20;
 
 /// Of a row of floats in scratch, with its padding.
 constexpr double row_bytes(Index cols) { return volume(sizeof(float)) * (volume(cols) + 32); }
 
 /// For an op that can take its batch in slices: the most rows whose scratch is kept.
 constexpr Index most_kept_rows(double bytes_per_row) {
-  return std::max(static_cast<Index>(volume(kept_bytes) / std::max(bytes_per_row, 1.0)), kept_rows);
+  return std::max(static_cast<Index>(volume(slice_bytes) / std::max(bytes_per_row, 1.0)),
+                  kept_rows);
 }
 
 }  // namespace kdispatch::detail

@@ -14,10 +14,22 @@ inline constexpr double most_pixels_on_raw_weights = 128;
 /// Up to so many taps of all outputs, transposing a planar image takes longer than it saves.
 inline constexpr double most_taps_on_planes = 64;
 
+/// Whether the images are single columns. The kernel runs along rows, so it turns them on their
+/// side.
+constexpr bool is_one_column(const Sliding& sliding) {
+  return sliding.cols.input == 1 && sliding.cols.output == 1 && sliding.cols.taps == 1;
+}
+
+constexpr Sliding along_rows(const Sliding& sliding) {
+  return is_one_column(sliding) ? Sliding{sliding.cols, sliding.rows} : sliding;
+}
+
 /// Fills in `schedule`, and returns the blocks.
-constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Sliding& sliding,
+constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Sliding& upright,
                                           const ConvFacts& facts, const Machine& machine,
                                           int threads, ConvSchedule& schedule) {
+  const Sliding sliding = along_rows(upright);
+  schedule.swaps_axes = is_one_column(upright);
   const Index outputs = problem.out_channels / problem.groups;
   const bool raw = problem.weights == ConvWeightsForm::Raw && facts.contiguous_taps &&
                    volume(problem.batch, problem.image.height, problem.image.width) <=
@@ -46,7 +58,9 @@ constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Slid
   const double row_pixels =
       std::clamp(patch_outputs / sliding.spread_phases(), 2.0 * tile_rows, 32.0 * tile_rows);
   const Index cols = std::min(bounded_volume(row_pixels, sliding.cols.spread), Index{1} << 15);
-  const Index rows = bounded_volume(patch_outputs / volume(std::min(cols, sliding.cols.output)));
+  const Index margins = ceil_div(2 * panel_width(machine.isa, sizeof(float)), grid.out.count);
+  const Index rows =
+      bounded_volume(patch_outputs / volume(std::min(cols, sliding.cols.output) + margins));
   // With fewer rows than the filter, a patch would use only a part of each panel of its taps.
   grid.cut_into(std::max(rows, std::min<Index>(sliding.rows.reach(), 8)), cols);
   grid.refine(1, threads);

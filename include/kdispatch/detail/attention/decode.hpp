@@ -117,17 +117,18 @@ class Decode {
       if (scaled)
         kernels.scale(scores, k_scales, rounds_ ? query_scales_[top + i] : 1, scores, count);
       const KeyRun run = group.run_of(row);
-      // Then `weigh_row` finds the overflows itself, which saves a pass.
-      const bool unmasked = attention_.softcap == 0 && run.plain && run.keys.begin <= keys.begin &&
-                            run.keys.end >= keys.end;
-      if (!unmasked) kernels.mark_overflows(scores, 1, count);
+      // Where nothing changes the scores, `weigh_row` finds their overflows itself, which saves a
+      // pass.
+      const bool raw = attention_.softcap == 0 && run.plain && run.keys.begin <= keys.begin &&
+                       run.keys.end >= keys.end;
+      if (!raw) kernels.mark_overflows(scores, 1, count);
       if (attention_.softcap > 0) kernels.softcap(scores, 1, count, attention_.softcap);
       if (!run.plain) {
         attention_.write_addends(group.sequence, row, keys, addends_);
         kernels.add_or_hide(scores, addends_, 1, count);
       }
       hide_outside(run.keys, keys, scores);
-      kernels.weigh_row(scores, count, unmasked, state.row(top + i));
+      kernels.weigh_row(scores, count, raw, state.row(top + i));
       if (scaled) kernels.scale(scores, v_scales, 1, scores, count);
     });
     if (rounds_)

@@ -52,10 +52,9 @@ class BlockSteps {
       attend<T>(for_steps, attention);
       project(for_steps, attended_, out_weights, y, options_.beta, options_.out_bias);
     };
-    if (cache != nullptr) {
-      attend_and_project(call.as_dry_run());  // no allocation may fail once the cache has changed
-      append(call, sequences_, k, v, *cache);
-    }
+    // No allocation may fail once one of the other outputs has been written.
+    if (cache != nullptr || options_.sdpa.log_sum_exp) attend_and_project(call.as_dry_run());
+    if (cache != nullptr) append(call, sequences_, k, v, *cache);
     attend_and_project(call);
   }
 

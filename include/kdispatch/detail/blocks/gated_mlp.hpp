@@ -37,7 +37,8 @@ template <class D>
 void write_hidden_by_parts(const Call<D>& call, const MlpLayers& mlp, Index rows,
                            Matrix<const float> x, Matrix<float> hidden, bool plainly,
                            const GatedMlpOptions& options) {
-  const Scratch scratch(1, [&](Carver& carver) { return carve_matrix(carver, rows, mlp.inner()); });
+  const Scratch scratch(
+      1, [&](Carver& carver) { return carve_matrix(carver, rows, mlp.inner()); }, rows);
   const Matrix<float> up = scratch[0];
   multiply_joined(call, layer_product(mlp.gate, rows, x, hidden, options), mlp.gate.weights);
   multiply_joined(call, layer_product(mlp.up, rows, x, up, options), mlp.up.weights);
@@ -69,9 +70,9 @@ void apply_mlp(const Call<D>& call, const MlpLayers& mlp, Index rows, Matrix<con
                                 mlp.type()};
   const GatedMlpPlan plan = call.plan(problem, MlpFacts{mlp.are_alike()});
   if (rows > 0 && problem.outputs > 0) {
-    const Scratch scratch(1, [&](Carver& carver) {
-      return carve_matrix(carver, ceil_div(rows, plan.slices), mlp.inner());
-    });
+    const Index most_rows = ceil_div(rows, plan.slices);
+    const Scratch scratch(
+        1, [&](Carver& carver) { return carve_matrix(carver, most_rows, mlp.inner()); }, most_rows);
     const Matrix<float> hidden = scratch[0];
     run_steps(call, plan, rows, [&](const Call<D>& steps, Range slice) {
       const Matrix<const float> from = x.from(slice.begin, 0);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "kdispatch/activation.hpp"
 #include "kdispatch/detail/base/image.hpp"
@@ -75,7 +76,7 @@ struct Convolution {
   RawFilter raw{};  ///< the weights, unless they are packed or quantized
   FilterMatrices packed{};
   Panels<float> winograd{};  ///< optional: [36 * inputs, outputs]
-  const float* winograd_gains = nullptr;
+  const WinogradGains* winograd_gains = nullptr;
   FilterMatrices by_taps{};  ///< for the overlap-add kernel, as in `PackedTransposedFilter`
   const PackedMatrix* quantized = nullptr;
   Matrix<const float> bias{};
@@ -99,6 +100,14 @@ struct Convolution {
     const Index k = tap * filter.inputs + input;
     const Index first = packed.panel != 0 ? round_down(output, packed.first.row) : 0;
     return packed.from(group, k, first)(0, output - first);
+  }
+
+  /// Rows become columns. Packed weights stay valid only for a filter of one row or one column.
+  void swap_axes() {
+    std::swap(frames.rows, frames.cols);
+    std::swap(filter.height, filter.width);
+    [](auto&... images) { (std::swap(images.row, images.col), ...); }(frames.x, frames.y,
+                                                                      frames.residual, raw.first);
   }
 
   /// Some groups, or some outputs of one group, of a convolution with raw weights.

@@ -34,7 +34,7 @@ void execute_quantized(const Call<D>& call, Convolution conv, const QuantizedFil
                          carver.take<T>(decoded_elements(
                              weights.matrix, schedule.chunk_groups * schedule.chunk_outputs))};
       },
-      rounds ? frames.images : 0);
+      rounds ? bounded_volume(frames.images, frames.rows.input, frames.cols.input) : 0);
   if (rounds) conv.frames.x = common::rounded_input(conv, scratch[0].first);
   for_each_chunk(filter, schedule, [&](Range groups, Range outputs) {
     Convolution part = conv.part(groups, outputs);

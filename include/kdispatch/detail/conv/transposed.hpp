@@ -51,6 +51,7 @@ inline HeightWidth checked_output_padding(const ConvProblem& problem, const Indi
 
 template <class T>
 void convolve_by_overlap_add(Convolution conv, const ConvPlan& plan, Isa isa, Workers workers) {
+  if (plan.schedule.swaps_axes) conv.swap_axes();
   const auto run = [&](const Convolution& part) {
     convolve<OverlapAddWorker<T>>({part, nullptr, plan.tiling, plan.schedule, isa}, workers);
   };

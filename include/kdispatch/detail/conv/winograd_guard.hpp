@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "kdispatch/detail/conv/call.hpp"
 
@@ -24,13 +25,20 @@ class WinogradGuard {
   bool accepts(const Frames& patch) const {
     const Index pixels = patch.rows.input * patch.cols.input;
     if (pixels == 0) return true;
+    const WinogradGains& gains = *conv_.winograd_gains;
     for (Index image = 0; image < patch.images; ++image) {
-      const MagnitudeRange<T> range =
-          kernels_.weigh_pixels(patch.x.from(image, 0, 0, 0), patch.rows.input, patch.cols.input,
-                                conv_.winograd_gains, conv_.filter.inputs, magnitudes_);
-      if (!(range.most < overflowing)) return false;
-      const bool even = range.least >= vanishing && range.most <= largest_ratio * range.least;
-      if (!(even && covers_inputs(patch.rows) && covers_inputs(patch.cols)) && !tiles_pass(patch))
+      const auto weigh = [&](const std::vector<float>& of_channels) {
+        return kernels_.weigh_pixels(patch.x.from(image, 0, 0, 0), patch.rows.input,
+                                     patch.cols.input, of_channels.data(), conv_.filter.inputs,
+                                     magnitudes_);
+      };
+      const T ignored = gains.ignored.empty() ? 0 : weigh(gains.ignored).most;
+      const MagnitudeRange<T> range = weigh(gains.read);
+      if (!(ignored < overflowing && range.most < overflowing)) return false;
+      const bool even =
+          range.least >= vanishing && range.most + ignored <= largest_ratio * range.least;
+      if (!(even && covers_inputs(patch.rows) && covers_inputs(patch.cols)) &&
+          !tiles_pass(patch, ignored))
         return false;
     }
     return true;
@@ -49,10 +57,11 @@ class WinogradGuard {
     return !axis.real_taps(0).empty() && !axis.real_taps(axis.output - 1).empty();
   }
 
-  bool tiles_pass(const Frames& patch) const {
+  /// `ignored` is the most that the channels which are not in `magnitudes_` add to any pixel.
+  bool tiles_pass(const Frames& patch, T ignored) const {
     for (Index y = 0; y < patch.rows.output; y += winograd_out) {
       for (Index x = 0; x < patch.cols.output; x += winograd_out) {
-        if (!tile_passes(patch, Range{0, patch.rows.output}.from(y, winograd_out),
+        if (!tile_passes(patch, ignored, Range{0, patch.rows.output}.from(y, winograd_out),
                          Range{0, patch.cols.output}.from(x, winograd_out)))
           return false;
       }
@@ -61,7 +70,7 @@ class WinogradGuard {
   }
 
   /// For the tile with those outputs.
-  bool tile_passes(const Frames& patch, Range rows, Range cols) const {
+  bool tile_passes(const Frames& patch, T ignored, Range rows, Range cols) const {
     std::array<std::array<T, winograd_in>, winograd_in> tile{};
     const Range ys = patch.rows.window(rows);
     const Range xs = patch.cols.window(cols);
@@ -80,6 +89,7 @@ class WinogradGuard {
       for (Index j = 0; j < cols.size(); ++j)
         least_window = std::min(least_window, column(j) + column(j + 1) + column(j + 2));
     }
+    most += ignored;
     return most == 0 || (most >= vanishing && most <= largest_ratio * least_window);
   }
 

@@ -38,9 +38,10 @@ struct AttentionKernels {
   /// Hides the keys of column j that are outside [first[j], end[j]).
   void (*hide_outside)(T* scores, Index keys, Index cols, const T* first, const T* end);
   /// Turn scores into weights, and rescale the state to the new max: for a panel, and for a row.
-  /// If a row is `unmasked`, a score of -inf can only have overflowed, and makes the sum NaN.
+  /// If a row is `raw`, with no mask, bias or cap, a score of -inf can only have overflowed, and
+  /// makes the sum NaN.
   void (*weigh_panel)(T* scores, Index keys, Index cols, const RunningSoftmax<T>& state);
-  void (*weigh_row)(T* scores, Index keys, bool unmasked, const RunningSoftmax<T>& state);
+  void (*weigh_row)(T* scores, Index keys, bool raw, const RunningSoftmax<T>& state);
   bool (*is_finite)(const T* x, Index count);
   /// y = x * factor, and times `factors` too unless that is null. `y` may be `x`.
   void (*scale)(const T* x, const T* factors, T factor, T* y, Index count);

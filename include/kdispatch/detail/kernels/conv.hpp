@@ -115,6 +115,7 @@ struct TilePlace {
   Range cols;
 };
 
+/// `weigh_pixels` takes up to four pixels at a time, and writes a magnitude for each.
 inline constexpr Index spare_magnitudes = 3;
 
 template <class T>

@@ -48,6 +48,8 @@ struct Context {
   bool may_use_blas_threads = false;
   int team_threads = 0;  ///< if positive, `fork` is a team's
   /// In a dry run, a call takes all the scratch that it needs, but writes no output and no log.
+  /// Its workers run nothing. An op that `write_in_steps` or the attention block calls must also
+  /// skip whatever it writes outside its workers, and pass this to its `CallLog`.
   bool dry_run = false;
 
   const Config& config() const { return *settings; }

@@ -85,14 +85,16 @@ Index bytes_of(const Carve& carve) {
 }
 
 /// The buffers that a thread is not using. Loans nest, as composite ops do, so a repeated call
-/// finds each buffer at the size that it needs. If a loan is too large to keep, all the buffers are
-/// freed when the outermost loan ends, and not before: a dry run has reserved them until then.
+/// finds each buffer at the size that it needs. If those for long batches are too large to keep,
+/// all are freed when the outermost loan ends, and not before: a dry run has reserved them until
+/// then.
 class SpareBuffers {
  public:
   /// The start of a buffer.
   struct alignas(cache_line) Header {
     Header* next;
     Index bytes;  ///< its own included
+    bool for_long_batch;
   };
 
   SpareBuffers() = default;
@@ -107,15 +109,21 @@ class SpareBuffers {
     return own != nullptr ? *own : otherwise;
   }
 
-  Header* take(Index bytes, bool keeps) {
-    Header* const buffer = next_with(bytes);
+  Header* take(Index bytes, bool for_long_batch) {
+    Header* buffer = pop();
+    bytes += cache_line;
+    if (buffer == nullptr || buffer->bytes < bytes) {
+      if (buffer != nullptr) release(buffer);
+      if (bytes >= huge_page / 4) bytes = round_up(bytes, huge_page);
+      buffer = new (allocate<std::byte>(bytes).release()) Header{nullptr, bytes, for_long_batch};
+      if (for_long_batch) state_.long_batch_bytes += bytes;
+    }
     ++state_.loans;
-    state_.too_large |= !keeps;
     return buffer;
   }
   void put_back(Header* buffer) {
     buffer->next = std::exchange(state_.top, buffer);
-    if (--state_.loans == 0 && std::exchange(state_.too_large, false)) release_all();
+    if (--state_.loans == 0 && state_.long_batch_bytes > kept_bytes) release_all();
   }
   void swap(SpareBuffers& other) { std::swap(state_, other.state_); }
 
@@ -123,25 +131,19 @@ class SpareBuffers {
   struct State {
     Header* top = nullptr;
     int loans = 0;
-    bool too_large = false;
+    Index long_batch_bytes = 0;
   };
 
-  static void release(Header* buffer) { FreeAligned{buffer->bytes}(buffer); }
+  void release(Header* buffer) {
+    if (buffer->for_long_batch) state_.long_batch_bytes -= buffer->bytes;
+    FreeAligned{buffer->bytes}(buffer);
+  }
 
   Header* pop() {
     return state_.top != nullptr ? std::exchange(state_.top, state_.top->next) : nullptr;
   }
   void release_all() {
     while (Header* const buffer = pop()) release(buffer);
-  }
-
-  Header* next_with(Index bytes) {
-    Header* const spare = pop();
-    bytes += cache_line;
-    if (spare != nullptr && spare->bytes >= bytes) return spare;
-    if (spare != nullptr) release(spare);
-    if (bytes >= huge_page / 4) bytes = round_up(bytes, huge_page);
-    return new (allocate<std::byte>(bytes).release()) Header{nullptr, bytes};
   }
 
   State state_;
@@ -152,7 +154,7 @@ class SpareBuffers {
 class Lease {
  public:
   explicit Lease(Index bytes, Index batch_rows = 0) {
-    if (bytes > 0) borrow(bytes, is_kept(batch_rows, bytes));
+    if (bytes > 0) borrow(bytes, batch_rows > kept_rows);
   }
   ~Lease() {
     if (buffer_ != nullptr) lender_->put_back(buffer_);
@@ -165,9 +167,9 @@ class Lease {
   }
 
  private:
-  [[gnu::noinline]] void borrow(Index bytes, bool keeps) {
+  [[gnu::noinline]] void borrow(Index bytes, bool for_long_batch) {
     lender_ = &SpareBuffers::of_this_thread(own_);
-    buffer_ = lender_->take(bytes, keeps);
+    buffer_ = lender_->take(bytes, for_long_batch);
   }
 
   SpareBuffers own_;

@@ -4,6 +4,7 @@
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 
+#include <algorithm>
 #include <atomic>
 
 #if !defined(_WIN32)
@@ -13,6 +14,7 @@
 
 #include "kdispatch/detail/base/linkage.hpp"
 #include "kdispatch/detail/runtime/affinity.hpp"
+#include "kdispatch/detail/runtime/blas.hpp"
 #include "kdispatch/detail/runtime/placement.hpp"
 #include "kdispatch/detail/runtime/process.hpp"
 #include "kdispatch/detail/runtime/stay_loaded.hpp"
@@ -39,35 +41,39 @@ inline std::atomic<bool> tbb_has_run{false};
 /// Sets `tbb_is_lost` in the child of a `fork` if oneTBB may have had workers in the parent.
 ///
 /// The program may have started them itself, and oneTBB only says whether the asking thread has
-/// used it. So any thread that is newer than this code is taken for a worker. Older ones, such as
-/// OpenBLAS's, are not.
+/// used it. So on Linux every other thread is taken for a worker, but those that OpenBLAS starts
+/// when it is loaded.
 class ForkWatch {
  public:
   static bool start() {
-    older_threads_ = thread_count();
-    return pthread_atfork(before_fork, in_parent, in_child) == 0;
+#if defined(__linux__)
+    blas_workers_ = std::clamp<Index>(blas_threads() - 1, 0, other_threads());
+#endif
+    return pthread_atfork(before_fork, after_fork, in_child) == 0;
   }
 
  private:
-  /// Plus a constant. It is 0 on systems without this folder, which has a link for each thread.
-  static Index thread_count() {
+  /// Linux gives this folder a link for each thread, beside the usual two. Elsewhere the answer is
+  /// 0.
+  static Index other_threads() {
     struct stat folder {};
-    return stat("/proc/self/task", &folder) == 0 ? static_cast<Index>(folder.st_nlink) : 0;
+    if (stat("/proc/self/task", &folder) != 0) return 0;
+    return std::max<Index>(static_cast<Index>(folder.st_nlink) - 3, 0);
   }
 
   static void before_fork() {
     may_have_workers_ =
-        tbb_has_run || thread_count() > older_threads_ ||
+        tbb_has_run || other_threads() > blas_workers_ ||
         tbb::this_task_arena::current_thread_index() != tbb::task_arena::not_initialized;
   }
   /// OpenBLAS ends its threads at a `fork`.
-  static void in_parent() { older_threads_ = std::min<Index>(older_threads_, thread_count()); }
+  static void after_fork() { blas_workers_ = 0; }
   static void in_child() {
     if (may_have_workers_) tbb_is_lost = true;
-    older_threads_ = thread_count();
+    after_fork();
   }
 
-  static inline std::atomic<Index> older_threads_{0};
+  static inline std::atomic<Index> blas_workers_{0};
   static inline std::atomic<bool> may_have_workers_{false};
 };
 #endif

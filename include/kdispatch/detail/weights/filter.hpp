@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "kdispatch/detail/base/image.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
@@ -49,13 +50,19 @@ struct FilterMatrices {
   }
 };
 
+/// Each has a gain for every input channel, which is 0 for the channels of the other.
+struct WinogradGains {
+  std::vector<float> read;     ///< of the channels that every output reads
+  std::vector<float> ignored;  ///< of the rest; empty if there are none
+};
+
 struct PackedFilter {
   FilterShape shape{};
   std::shared_ptr<const float> direct_memory{};  ///< its own, or borrowed from saved bytes
   FilterMatrices direct{};
   std::shared_ptr<const float> winograd_memory{};
   Panels<float> winograd{};
-  std::shared_ptr<const float> winograd_gains{};  ///< one for each input channel
+  std::shared_ptr<const WinogradGains> winograd_gains{};
   Isa isa = this_process().machine.isa;
 
   Indices<4> extents() const { return shape.extents(); }

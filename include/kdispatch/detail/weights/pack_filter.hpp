@@ -3,16 +3,13 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cmath>
-#include <cstdint>
-#include <limits>
 
 #include "kdispatch/conv_options.hpp"
 #include "kdispatch/detail/kernels/conv.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
 #include "kdispatch/detail/weights/filter.hpp"
+#include "kdispatch/detail/weights/winograd_gains.hpp"
 
 namespace kdispatch::detail {
 
@@ -129,30 +126,6 @@ inline void pack_winograd(const FilterMatrices& direct, const FilterLayout& layo
   });
 }
 
-/// How much each input channel counts in the magnitude of a pixel, for Winograd's guard: in
-/// proportion to its largest weight. They are scaled so that a sum over 2048 channels overflows no
-/// sooner than its terms, and have a floor so that a channel without weights cannot overflow
-/// unseen. A weight that Winograd's form may not hold gives infinity, and the guard then refuses
-/// all.
-inline Buffer<float> winograd_gains(const FilterMatrices& direct, const FilterShape& filter) {
-  Buffer<float> gains = allocate<float>(filter.inputs);
-  const Index width = direct.first.row;
-  for (Index input = 0; input < filter.inputs; ++input) {
-    std::int32_t largest = 0;  // as integers, magnitudes keep their order, and NaN comes last
-    for (Index k = input; k < filter.depth(); k += filter.inputs) {
-      for_each_range(filter.outputs, width, [&](Range cols) {
-        const float* const row = direct.from(0, k, cols.begin).data;
-        for (Index i = 0; i < cols.size(); ++i)
-          largest = std::max(largest, std::bit_cast<std::int32_t>(std::abs(row[i])));
-      });
-    }
-    const auto weight = std::bit_cast<float>(largest);
-    gains.get()[input] = weight < 0x1p100F ? std::max(weight * 0x1p-11F, 0x1p-40F)
-                                           : std::numeric_limits<float>::infinity();
-  }
-  return gains;
-}
-
 inline bool suits_overlap_add(const FilterShape& filter, Isa isa) {
   return suits_overlap_add(ConvProblem{.in_channels = filter.groups * filter.inputs,
                                        .out_channels = filter.groups * filter.outputs,
@@ -201,7 +174,7 @@ inline FilterMatrices pack_by_taps(const RawFilter& raw, const FilterShape& filt
 }
 
 /// Adds the overlap-add kernel's form, where that suits, to a transposed filter's direct one.
-inline PackedTransposedFilter with_taps_form(PackedFilter direct, Workers workers) {
+inline PackedTransposedFilter with_by_taps(PackedFilter direct, Workers workers) {
   PackedTransposedFilter packed{std::move(direct)};
   const FilterShape& shape = packed.shape;
   if (!suits_overlap_add(shape, packed.isa)) return packed;
@@ -231,7 +204,7 @@ PackedTransposedFilter pack_conv_transpose(const Context& call, const View<const
                                            Index groups) {
   check_groups("pack_conv_transpose_weights", "input", weights.extent(0), groups);
   const Workers workers = call.workers(volume(weights.size()));
-  return with_taps_form(
+  return with_by_taps(
       pack_directly<T>(transposed_filter_of(weights, groups), true, call.machine.isa, workers),
       workers);
 }

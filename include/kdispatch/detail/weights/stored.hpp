@@ -51,7 +51,7 @@ Holder load_record(const Bytes& bytes, const Owner& owner) {
     return Access::make<Holder>(load_filter(open_record(bytes, owner, RecordKind::Conv)));
   } else if constexpr (std::same_as<Holder, PackedConvTransposeWeights>) {
     return Access::make<Holder>(
-        with_taps_form(load_filter(open_record(bytes, owner, RecordKind::ConvTranspose)), {}));
+        with_by_taps(load_filter(open_record(bytes, owner, RecordKind::ConvTranspose)), {}));
   } else if constexpr (std::same_as<Holder, QuantizedConvWeights>) {
     return Access::make<Holder>(
         load_quantized_filter(open_record(bytes, owner, RecordKind::QuantizedConv)));

@@ -175,11 +175,11 @@ void weigh_panel(T* scores, Index keys, Index cols, const RunningSoftmax<T>& sta
 }
 
 template <class T>
-void weigh_row(T* scores, Index keys, bool unmasked, const RunningSoftmax<T>& state) {
+void weigh_row(T* scores, Index keys, bool raw, const RunningSoftmax<T>& state) {
   Vec<T> least = splat<T>(0);
   const T max = row_max(scores, keys, *state.max,
                         [&](Vec<T> score) KDISPATCH_LAMBDA { least = hn::Min(least, score); });
-  if (unmasked && !hn::AllFalse(Tag<T>(), hn::Eq(least, hidden_score<T>()))) [[unlikely]]
+  if (raw && !hn::AllFalse(Tag<T>(), hn::Eq(least, hidden_score<T>()))) [[unlikely]]
     *state.sum = std::numeric_limits<T>::quiet_NaN();
   if (max != *state.max) {
     const T decay = hn::GetLane(exp_nonpositive<T>(splat(*state.max - max)));

@@ -15,15 +15,15 @@ HWY_INLINE void scale_row(T* row, Index count, T factor) {
   map_row(row, row, count, [&](Vec<T> x) KDISPATCH_LAMBDA { return hn::Mul(x, splat(factor)); });
 }
 
-/// The largest of `floor` and the row. A NaN may be missed; the exponentials pass it on. Each of
-/// `visits` is called with each vector.
-template <class T, class... Visits>
-HWY_INLINE T row_max(const T* x, Index count, T floor, const Visits&... visits) {
+/// The largest of `floor` and the row. A NaN may be missed; the exponentials pass it on. `visit`
+/// is called with each vector.
+template <class T, class Visit>
+HWY_INLINE T row_max(const T* x, Index count, T floor, const Visit& visit) {
   Chains<T> max(floor);
   for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
     const Vec<T> values = span.padded(span.load(x), floor);
     max[chain] = hn::Max(values, max[chain]);
-    (visits(values), ...);
+    visit(values);
   });
   return max_of(max.max());
 }
@@ -55,7 +55,9 @@ HWY_NOINLINE T exp_row(const T* x, T* y, Index count, T max) {
 template <class T>
 void softmax_row(const T* x, T* y, Index count) {
   // A finite floor keeps a row of -inf from making NaN.
-  const T sum = exp_row(x, y, count, row_max(x, count, std::numeric_limits<T>::lowest()));
+  const T sum = exp_row(x, y, count,
+                        row_max(x, count, std::numeric_limits<T>::lowest(),
+                                [](Vec<T> /*scores*/) KDISPATCH_LAMBDA {}));
   if (sum != 0) scale_row(y, count, 1 / sum);
 }
 
