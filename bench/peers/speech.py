@@ -43,6 +43,8 @@ def whisper_cpp_methods(case: Case, folder: Path, levels: Levels) -> Methods:
     options.temperature_inc = 0  # or it may try again
     whisper.whisper_log_set(lambda *_: None)
     for method, flash in (("flash-attention", True), ("plain-attention", False)):
+        if case.get("method", method) != method:
+            continue
         settings = whisper.whisper_context_default_params()
         settings.flash_attn = flash
         model = whisper.whisper_init_from_file_with_params(
@@ -71,8 +73,6 @@ def measure(case: Case, methods: Callable[[Case, Path, Levels], Methods]) -> Non
     frames, spoken = (folder / "1x3000.txt").read_text().splitlines()
     levels = np.array(frames.split(), np.float32).reshape(3000, -1).T.copy()
     for method, transcribe in methods(case, folder, levels):
-        if case.get("method", method) != method:
-            continue
         tokens = transcribe()
         start = time.perf_counter()
         transcribe()
