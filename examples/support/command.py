@@ -8,7 +8,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 from examples.support.model_files import ModelError
 
 PRECISIONS = ("f32", "bf16", "f16", "int8", "int4")
+Ask = Callable[..., dict[str, Any]]
 
 
 class InputError(Exception):
@@ -41,15 +42,40 @@ class Parser(argparse.ArgumentParser):
         return arguments
 
 
-def replies(command: Sequence[Path], *request: bytes) -> Iterator[dict[str, Any]]:
-    """Run a C++ program, which reports its own errors on stderr, and yield its lines of JSON."""
+@contextmanager
+def running(command: Sequence[Path]) -> Iterator[subprocess.Popen[bytes]]:
+    """Run a C++ program, which reports its own errors on stderr."""
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        yield process
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command[0])
+
+
+def replies(command: Sequence[Path], *request: bytes) -> Iterator[dict[str, Any]]:
+    """Give a program its whole input, and yield its lines of JSON."""
+    with running(command) as process:
         assert process.stdin and process.stdout
         with suppress(BrokenPipeError), process.stdin:  # It may fail before it has read all.
             process.stdin.writelines(request)
         yield from map(json.loads, process.stdout)
-    if process.returncode:
+
+
+@contextmanager
+def conversation(command: Sequence[Path]) -> Iterator[Ask]:
+    """Give a function that sends a program one request, and returns its line of JSON."""
+
+    def ask(*request: bytes) -> dict[str, Any]:
+        assert process.stdin and process.stdout
+        with suppress(BrokenPipeError):
+            process.stdin.writelines(request)
+            process.stdin.flush()
+        if line := process.stdout.readline():
+            return dict(json.loads(line))
+        process.communicate()  # It has ended. This drops what it did not read, and waits.
         raise subprocess.CalledProcessError(process.returncode, command[0])
+
+    with running(command) as process:
+        yield ask
 
 
 @contextmanager
