@@ -1,11 +1,12 @@
-"""Turns a recording's file into the samples that the model takes. FFmpeg decodes and resamples."""
+"""Reads a recording's file piece by piece. FFmpeg decodes and resamples."""
 
-import sys
+import shutil
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from contextlib import ExitStack
 from itertools import chain, groupby
 from pathlib import Path
-from typing import BinaryIO
+from tempfile import TemporaryFile
+from typing import BinaryIO, Self
 
 import av
 import av.logging
@@ -13,107 +14,154 @@ import numpy as np
 from numpy.typing import NDArray
 
 from examples.support.command import InputError
+from examples.transcribe.containers import Container
 
 RATE = 16000
-Samples = NDArray[np.float32]
-FEW_PACKETS, MOST_BAD_SHARE = 2, 0.05
+Samples = NDArray[np.float32]  # [channels, time]
 DURATION_SLACK = 0.25  # seconds: encoders pad, and count their padding
-UNKNOWN_SIZE = 0x7FFF0000  # a WAV file that was written to a pipe claims more bytes than this
+MOST_FAILED_READS = 1000  # in a row, after which the rest of the file counts as unreadable
+LOUDEST = 2.0**32  # Floats that were not scaled reach the range of 32-bit integers.
 
 
-def mono(frames: Iterable[av.AudioFrame]) -> Iterator[Samples]:
-    """The mean of the channels: FFmpeg's own mix is louder."""
+def joined(parts: Iterable[Samples]) -> Samples:
+    """One part after another. Where a part lacks a channel, that channel is silent."""
+    parts = list(parts)
+    whole = np.zeros((max(map(len, parts)), sum(part.shape[1] for part in parts)), np.float32)
+    end = 0
+    for part in parts:
+        start, end = end, end + part.shape[1]
+        whole[: len(part), start:end] = part
+    return whole
+
+
+def resampled(frames: Iterable[av.AudioFrame]) -> Iterator[Samples]:
     for _, run in groupby(frames, lambda one: (one.rate, one.format.name, one.layout.name)):
         resampler = av.AudioResampler("flt", rate=RATE)
         for frame in chain(run, [None]):
             for part in resampler.resample(frame):
-                yield part.to_ndarray().reshape(part.samples, -1).mean(axis=1, dtype=np.float32)
+                yield np.asarray(part.to_ndarray().reshape(part.samples, -1).T, np.float32)
 
 
-@dataclass
-class Decoded:
-    samples: Samples = field(default_factory=lambda: np.zeros(0, np.float32))
-    declared: float = 0  # seconds; 0 if the file does not say
-    packets: int = 0
-    bad_packets: int = 0
-    complaints: list[str] = field(default_factory=list)  # FFmpeg's errors
-    has_hole: bool = False  # whether sound follows a bad packet
-    is_mp3: bool = False
+class Recording:
+    """The first audio track of a file. All that FFmpeg can decode of it is read."""
 
-    def frames(self, packets: "Iterable[av.Packet[av.AudioStream]]") -> Iterator[av.AudioFrame]:
-        """Whole files have bad packets too: a tag, or padding at the end."""
-        for packet in packets:
-            self.packets += 1
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.seconds = 0.0  # read so far
+        self._unusable = 0.0  # seconds of samples that are no numbers, or out of all range
+        self._bad_packets = 0
+        self._first_damage: float | None = None  # seconds
+
+    def __enter__(self) -> Self:
+        av.logging.set_level(av.logging.WARNING)
+        av.logging.set_skip_repeated(False)
+        with ExitStack() as stack:
+            capture = av.logging.Capture(local=False)  # PyAV's stub gives it a wrong `__exit__`.
+            self._log: list[tuple[int, str, str]] = stack.enter_context(capture)  # type: ignore[arg-type]
+            self._file = Container(self._open(stack))
+            if not self._file.size:
+                raise self._error("it is empty")
             try:
-                for frame in packet.decode():
-                    self.has_hole = self.bad_packets > 0
-                    yield frame
+                self._media = stack.enter_context(
+                    av.open(self._file, "r", metadata_errors="ignore")
+                )
+            except (av.FFmpegError, OSError, ValueError) as error:
+                raise self._error("it is damaged, or no audio of a known format") from error
+            if not self._media.streams.audio:
+                raise self._error("it holds no sound")
+            self.declared = self._declared_seconds()
+            self._close = stack.pop_all().close
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close()
+
+    def __iter__(self) -> Iterator[Samples]:
+        try:
+            for samples in resampled(self._frames()):
+                is_usable = np.abs(samples) <= LOUDEST
+                if not is_usable.all():
+                    self._unusable += np.count_nonzero(~is_usable) / len(samples) / RATE
+                    samples = np.where(is_usable, samples, np.float32(0))
+                self.seconds += samples.shape[1] / RATE
+                yield samples
+        except (av.FFmpegError, ValueError) as error:
+            raise self._error(f"its sound cannot be resampled: {error}") from error
+        if not self.seconds:
+            raise self._error("it holds no sound that can be decoded")
+        if self._unusable == self.seconds:
+            raise self._error("it is damaged: its samples are not finite")
+
+    def faults(self) -> Iterator[str]:
+        """Say what was missing from the file or wrong with it, once all of it has been read."""
+        declared = max(self.declared, self.seconds / (1 - self._file.missing_share))
+        if self.seconds < declared - DURATION_SLACK:
+            yield f"it declares {declared:.1f} s, but only {self.seconds:.1f} s could be read"
+        elif self._file.lacks_last_page:
+            yield f"it is cut short after {self.seconds:.1f} s"
+        if self._file.was_stale:
+            yield f"its header declares too little, but all {self.seconds:.1f} s were read"
+        if self._first_damage is not None:
+            packets = f"; packets skipped: {self._bad_packets}" if self._bad_packets else ""
+            yield f"it is damaged, first near {self._first_damage:.1f} s{packets}"
+        if self._unusable:
+            yield f"{self._unusable:.2g} s of samples are not finite or too large, and were muted"
+        if (tracks := len(self._media.streams.audio)) > 1:
+            yield f"only the first of its {tracks} audio tracks was read"
+
+    def _error(self, reason: str) -> InputError:
+        return InputError(f"{self._path}: {reason}")
+
+    def _open(self, stack: ExitStack) -> BinaryIO:
+        try:
+            file = stack.enter_context(self._path.open("rb"))
+        except OSError as error:
+            raise self._error(str(error.strerror)) from error
+        if file.seekable():
+            return file
+        # A header is checked against the file's end, which a pipe does not show.
+        copy = stack.enter_context(TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(file, copy)
+        return copy
+
+    def _declared_seconds(self) -> float:
+        """Return 0 if the file does not say."""
+        stream = self._media.streams.audio[0]
+        if any("Estimating duration" in text for _, _, text in self._log):
+            return 0
+        if stream.duration and stream.time_base:
+            return float(stream.duration * stream.time_base)
+        return (self._media.duration or 0) / av.time_base if len(self._media.streams) == 1 else 0
+
+    def _packets(self) -> "Iterator[av.Packet[av.AudioStream]]":
+        failed_reads = 0
+        while failed_reads < MOST_FAILED_READS:
+            try:
+                for packet in self._media.demux(self._media.streams.audio[0]):
+                    failed_reads = 0
+                    yield packet
+                return
             except av.FFmpegError:
-                self.bad_packets += 1
+                failed_reads += 1
+                self._note_damage()
 
-    @property
-    def is_short(self) -> bool:
-        return len(self.samples) / RATE < self.declared - DURATION_SLACK
+    def _frames(self) -> Iterator[av.AudioFrame]:
+        for packet in self._packets():
+            try:
+                yield from packet.decode()
+            except av.FFmpegError:
+                self._bad_packets += 1
+                self._note_damage()
+            if packet.is_corrupt or any(level <= av.logging.ERROR for level, _, _ in self._log):
+                self._note_damage()
+            self._log.clear()
 
-    @property
-    def is_damaged(self) -> bool:
-        """A stream copy, or a gap in its timestamps, leaves a whole file short too."""
-        if any("ended prematurely" in complaint for complaint in self.complaints):
-            return True
-        if self.has_hole and not self.is_mp3:  # MP3s that were joined have a tag between them.
-            return True
-        if self.bad_packets > max(FEW_PACKETS, self.packets * MOST_BAD_SHARE):
-            return True
-        return self.is_short and bool(self.is_mp3 or self.bad_packets or self.complaints)
-
-
-def decode(file: BinaryIO) -> Decoded:
-    av.logging.set_level(av.logging.WARNING)
-    av.logging.set_skip_repeated(False)
-    with (
-        av.logging.Capture(local=False) as log,
-        av.open(file, "r", metadata_errors="ignore") as container,
-    ):
-        decoded = Decoded(is_mp3=container.format.name == "mp3")
-        if not container.streams.audio:
-            return decoded
-        stream = container.streams.audio[0]
-        parts = mono(decoded.frames(container.demux(stream)))
-        decoded.samples = np.concatenate([decoded.samples, *parts])
-        decoded.complaints = [text for level, _, text in log if level <= av.logging.ERROR]
-        is_guess = any("Estimating duration" in text for _, _, text in log)
-        if stream.duration and stream.time_base and not is_guess:
-            decoded.declared = float(stream.duration * stream.time_base)
-        return decoded
-
-
-def is_cut_wav(path: Path, head: bytes) -> bool:
-    """FFmpeg takes whatever is left of one for all of it."""
-    size = int.from_bytes(head[4:8], "little")
-    return head.startswith(b"RIFF") and path.is_file() and path.stat().st_size < size < UNKNOWN_SIZE
+    def _note_damage(self) -> None:
+        if self._first_damage is None:
+            self._first_damage = self.seconds
 
 
 def read_audio(path: Path) -> Samples:
-    try:
-        file = path.open("rb")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    with file:
-        if not (head := file.peek()):
-            raise InputError(f"{path}: it is empty")
-        try:
-            decoded = decode(file)
-        except (av.FFmpegError, OSError, ValueError) as error:
-            raise InputError(f"{path}: it is damaged, or no audio of a known format") from error
-    samples, seconds = decoded.samples, len(decoded.samples) / RATE
-    if decoded.is_damaged or is_cut_wav(path, head):
-        raise InputError(f"{path}: it is cut short or damaged: only {seconds:.1f} s are left")
-    if not len(samples):
-        raise InputError(f"{path}: it holds no sound")
-    if not np.isfinite(samples).all():
-        raise InputError(f"{path}: it is damaged: some samples are not finite")
-    if decoded.has_hole:
-        print(f"{path}: packets skipped as no sound: {decoded.bad_packets}", file=sys.stderr)
-    if decoded.is_short:
-        print(f"{path} declares {decoded.declared:.1f} s, and holds {seconds:.1f}", file=sys.stderr)
-    return samples
+    """Read a short recording all at once."""
+    with Recording(path) as recording:
+        return joined(recording)

@@ -1,28 +1,17 @@
 """Print what is said in a recording, by Whisper."""
 
 import argparse
-import json
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from examples.support.command import PRECISIONS, Parser, replies, reporting_errors
-from examples.transcribe.audio import RATE, Samples, read_audio
+from examples.support.command import PRECISIONS, Parser, reporting_errors
+from examples.transcribe.audio import RATE, Recording
+from examples.transcribe.decoding import decoder
 from examples.transcribe.model import WHISPER, Model
-from examples.transcribe.spectrogram import HOP, log_mel
-
-SILENCE = 2e-4  # a few steps of 16 bits: Whisper would make words up
-
-
-def windows(
-    program: Path, model: Model, samples: Samples, rules: dict[str, Any], weights: str
-) -> Iterator[dict[str, Any]]:
-    request = json.dumps({"weights": weights, "rules": rules}).encode()
-    return replies([program, model.folder], request, b"\n", log_mel(samples, model.mels).tobytes())
+from examples.transcribe.voice import speech
+from examples.transcribe.window import Window
 
 
 def clock(seconds: float) -> str:
@@ -37,27 +26,32 @@ def note(text: str, *, passing: bool = False) -> None:
         print(text, file=sys.stderr)
 
 
-def transcribe(program: Path, samples: Samples, arguments: argparse.Namespace) -> None:
+def transcribe(program: Path, recording: Recording, arguments: argparse.Namespace) -> None:
     model = Model(arguments.model)
-    rules, tokenizer = model.rules(arguments.language), model.read_tokenizer()
-    if np.abs(samples).max() < SILENCE:
-        note("the recording is silent")
-        return
-    start, seconds = time.monotonic(), len(samples) / RATE
-    note(f"0:00 of {clock(seconds)}", passing=True)
-    languages = rules["languages"]
-    for window in windows(program, model, samples, rules, arguments.weights):
-        if window["languages"] != languages:
-            languages = window["languages"]
-            codes = {token: code for code, token in model.languages.items()}
-            note(f"language: {codes[languages[0]]}")
-        note("", passing=True)
-        words = [token for token in window["tokens"] if token < rules["end"]]
-        if text := tokenizer.decode(words).strip():
-            print(text, flush=True)
-        if (done := window["frames"] * HOP / RATE) < seconds - HOP / RATE:
-            note(f"{clock(done)} of {clock(seconds)}", passing=True)
-    note(f"{clock(seconds)} of audio in {time.monotonic() - start:.1f} s")
+    rules = model.rules(arguments.language)
+    language, spoken, start = rules["languages"], 0.0, time.monotonic()
+    total = f" of {clock(recording.declared)}" if recording.declared else ""
+    note(f"0:00{total}", passing=True)
+    with decoder(program, model, rules, arguments.weights) as whisper:
+        for passage in whisper.passages(Window(speech(recording))):
+            if passage.language != language:
+                language = passage.language
+                note(f"language: {model.codes[language[0]]}")
+            note("", passing=True)
+            if text := model.text(passage.text.tokens):
+                print(text, flush=True)
+            if passage.text.is_stuck:
+                note(f"words may be missing before {clock(passage.end)}: the model repeats itself")
+            spoken += passage.text.length / RATE
+            if not passage.is_last:
+                note(f"{clock(passage.end)}{total}", passing=True)
+    for fault in recording.faults():
+        note(f"{arguments.audio}: {fault}")
+    if not spoken:
+        note("no speech was found: the recording is silent, or holds only other sounds")
+    elif (skipped := recording.seconds - spoken) >= 1:
+        note(f"{clock(skipped)} without speech skipped")
+    note(f"{clock(recording.seconds)} of audio in {time.monotonic() - start:.1f} s")
 
 
 def main(program: Path, words: Sequence[str]) -> None:
@@ -69,8 +63,8 @@ def main(program: Path, words: Sequence[str]) -> None:
         "--language", type=str.lower, metavar="CODE", help="such as en or de; default: it is found"
     )
     arguments = parser.parse_args(words)
-    with reporting_errors("transcribe"):
-        transcribe(program, read_audio(arguments.audio), arguments)
+    with reporting_errors("transcribe"), Recording(arguments.audio) as recording:
+        transcribe(program, recording, arguments)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,8 @@
-// Reads a line of JSON on stdin, and after it a log-mel spectrogram as raw floats, [frames, mels].
-// Writes a line of JSON for each window: its tokens, their language, and the frames done so far.
+// Answers each line of JSON on stdin with one on stdout:
+// - The first gives the weights' type and the rules, and gets {} once the model is read.
+// - {"listen": true}, followed by a window's log-mel spectrogram as raw floats, [frames, mels],
+//   gets an `Impression`.
+// - {"decode": DecodeOptions} gets a `Text` for the last window.
 #include <nlohmann/json.hpp>
 
 #include <exception>
@@ -15,37 +18,38 @@ namespace {
 
 using namespace examples::transcribe;
 
-std::vector<float> read_frames(Index mels) {
-  std::vector<float> frames;
-  std::vector<float> frame(mels);
-  while (std::cin.read(reinterpret_cast<char*>(frame.data()), mels * Index{sizeof(float)}))
-    frames.insert(frames.end(), frame.begin(), frame.end());
-  if (std::cin.gcount() > 0) throw std::runtime_error("the last frame is cut short");
-  return frames;
+void read_window(std::vector<float>& window) {
+  std::cin.read(reinterpret_cast<char*>(window.data()), std::ssize(window) * Index{sizeof(float)});
+  if (!std::cin) throw std::runtime_error("the spectrogram is cut short");
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
   if (argc != 2) {
-    std::cerr << "usage: kdispatch_transcribe MODEL_FOLDER < REQUEST_AND_FRAMES\n";
+    std::cerr << "usage: kdispatch_transcribe MODEL_FOLDER < REQUESTS\n";
     return 2;
   }
   std::string line;
   std::getline(std::cin, line);
-  const nlohmann::json request = examples::parse_object(line);
-  Whisper whisper(argv[1], examples::precision_named(request.at("weights")),
+  const nlohmann::json settings = examples::parse_object(line);
+  Whisper whisper(argv[1], examples::precision_named(settings.at("weights")),
                   kdispatch::Config::from_env());
+  const Index frames = whisper.window_frames();
+  if (frames != 3000) throw std::runtime_error("max_source_positions is not 1500, as 30 s need");
   const Index mels = whisper.model().mels;
-  const std::vector<float> frames = read_frames(mels);
+  std::vector<float> window(frames * mels);
+  Transcript transcript(whisper, settings.at("rules"), kdispatch::view(window, {frames, mels}));
+  std::cout << "{}" << std::endl;
 
-  Transcript transcript(whisper, request.at("rules"),
-                        kdispatch::view(frames, {std::ssize(frames) / mels, mels}));
-  while (!transcript.is_complete()) {
-    nlohmann::json reply{{"tokens", transcript.next_window()}};
-    reply["languages"] = transcript.languages();
-    reply["frames"] = transcript.frames_done();
-    std::cout << reply << std::endl;
+  while (std::getline(std::cin, line)) {
+    const nlohmann::json request = examples::parse_object(line);
+    if (request.contains("listen")) {
+      read_window(window);
+      std::cout << nlohmann::json(transcript.listen()) << std::endl;
+    } else {
+      std::cout << nlohmann::json(transcript.decode(request.at("decode"))) << std::endl;
+    }
   }
   return 0;
 } catch (const std::exception& error) {

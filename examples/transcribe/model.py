@@ -1,9 +1,8 @@
 """What a Whisper model's folder says about its input and its special tokens."""
 
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
-
-from tokenizers import CompiledTokenizer
 
 from examples.support.command import InputError
 from examples.support.model_files import ModelError, read_settings, read_tokenizer
@@ -37,6 +36,16 @@ def tokens_of(settings: dict[str, Any], key: str) -> list[int]:
     return [token_of({key: token}, key) for token in settings.get(key) or []]
 
 
+def language_code(language: str, codes: Collection[str]) -> str | None:
+    """transformers takes a language as "de", "<|de|>" or "German"."""
+    code = language.lower().strip("<|>")
+    if code not in codes:  # The import takes a second or more.
+        from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
+
+        code = TO_LANGUAGE_CODE.get(code, code)
+    return code if code in codes else None
+
+
 class Model:
     def __init__(self, name: str) -> None:
         is_size = name.lower() in SIZES and not Path(name, "config.json").is_file()
@@ -53,8 +62,12 @@ class Model:
             self._read_tokens(read_settings(path))
         except KeyError as error:
             raise ModelError(f"{path}: {error.args[0]} is missing") from error
-        except (AttributeError, TypeError) as error:
+        except (AttributeError, TypeError, ValueError) as error:
             raise ModelError(f"{path}: the file is damaged: {error}") from error
+        self._tokenizer = read_tokenizer(self.folder)
+        probe = self._tokenizer.encode("<|notimestamps|>", add_special_tokens=False)
+        if probe.ids != [self._rules["no_timestamps"]]:
+            raise ModelError(f"{self.folder / 'tokenizer.json'}: it is not that of this model")
 
     def _read_tokens(self, settings: dict[str, Any]) -> None:
         is_multilingual = settings.get("is_multilingual", True)
@@ -62,10 +75,12 @@ class Model:
         if is_multilingual and not names:
             raise TypeError("lang_to_id names no language")
         self.languages = {name.strip("<|>"): token_of(names, name) for name in names}
+        self.codes = {token: code for code, token in self.languages.items()}
+        self._language, task = self._chosen(settings) if is_multilingual else ("en", 0)
         limit = settings.get("max_initial_timestamp_index")
-        self._rules = {
+        self._rules: dict[str, Any] = {
             "start": token_of(settings, "decoder_start_token_id"),
-            "task": [token_of(settings["task_to_id"], "transcribe")] if is_multilingual else [],
+            "task": [task] if is_multilingual else [],
             "no_timestamps": token_of(settings, "no_timestamps_token_id"),
             "end": token_of(settings, "eos_token_id"),
             "suppressed": tokens_of(settings, "suppress_tokens"),
@@ -73,17 +88,33 @@ class Model:
             "latest_start": limit if is_count(limit, LAST_TIMESTAMP) else LAST_TIMESTAMP,
         }
 
-    def read_tokenizer(self) -> CompiledTokenizer:
-        tokenizer = read_tokenizer(self.folder)
-        probe = tokenizer.encode("<|notimestamps|>", add_special_tokens=False)
-        if probe.ids != [self._rules["no_timestamps"]]:
-            raise ModelError(f"{self.folder / 'tokenizer.json'}: it is not that of this model")
-        return tokenizer
+    def _chosen(self, settings: dict[str, Any]) -> tuple[str | None, int]:
+        """Return the language that the model is set to, if any, and the token of its task."""
+        language, task = settings.get("language"), settings.get("task")
+        tasks = settings["task_to_id"]
+        if task is not None and task not in tasks:
+            raise TypeError(f"task is {task!r}, expected {' or '.join(tasks)}")
+        task_token = token_of(tasks, task or "transcribe")
+        if language is None and task is None:  # Older files give the prompt's tokens instead.
+            forced = dict(settings.get("forced_decoder_ids") or [])
+            language = self.codes.get(forced.get(1, -1))
+            task_token = forced[2] if forced.get(2) in tasks.values() else task_token
+        if language is None:
+            return None, task_token
+        if (code := language_code(language, self.languages)) is None:
+            raise TypeError(f"language is {language!r}, which the model does not know")
+        return code, task_token
+
+    def text(self, tokens: Sequence[int]) -> str:
+        """Return the words, without timestamps."""
+        words = [token for token in tokens if token < self._rules["end"]]
+        return str(self._tokenizer.decode(words)).strip()
 
     def rules(self, language: str | None) -> dict[str, Any]:
-        """As in rules.hpp. With no language given, any may be found."""
+        """As in rules.hpp. With no language given, the model's own holds, or any may be found."""
         known = list(self.languages) or ["en"]
         if language is not None and language not in known:
             raise InputError(f"--language is '{language}', expected {', '.join(sorted(known))}")
+        language = language or self._language
         tokens = [token for code, token in self.languages.items() if language in (None, code)]
         return self._rules | {"languages": tokens}

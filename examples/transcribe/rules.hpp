@@ -30,6 +30,7 @@ struct Rules {
   Tokens suppressed_first;
   std::int64_t latest_start = 0;  ///< of the first words in a window, in steps of a timestamp
 
+  [[nodiscard]] Token no_speech() const { return no_timestamps - 1; }
   [[nodiscard]] Token first_timestamp() const { return no_timestamps + 1; }
   [[nodiscard]] bool is_timestamp(Token token) const { return token > no_timestamps; }
 
@@ -88,24 +89,23 @@ inline void keep_timestamps_in_order(const Rules& rules, const Tokens& text,
 }
 
 /// Close times share their odds, so a timestamp is due when all together outweigh the best word.
-inline Token likeliest_with_timestamps(const Rules& rules, std::span<const float> logits) {
-  const Token best = likeliest(logits);
-  const auto timestamps = logits.subspan(rules.first_timestamp());
+inline bool is_timestamp_due(const Rules& rules, std::span<const float> logits) {
+  const float best = logits[likeliest(logits)];
   double odds = 0;
-  for (const float logit : timestamps) odds += std::exp(logit - logits[best]);
-  return odds > 1 ? rules.first_timestamp() + likeliest(timestamps) : best;
+  for (const float logit : logits.subspan(rules.first_timestamp())) odds += std::exp(logit - best);
+  return odds > 1;
 }
 
-/// `text` is what followed the prompt. Overwrites the logits.
-inline Token next_token(const Rules& rules, const Tokens& text, bool timed,
+/// Rules out the tokens that may not follow `text`, which is what came after the prompt.
+inline void apply_rules(const Rules& rules, const Tokens& text, bool timed,
                         std::span<float> logits) {
   for (const Token token : rules.suppressed) logits[token] = never;
   if (text.empty()) {
     for (const Token token : rules.suppressed_first) logits[token] = never;
   }
-  if (!timed) return likeliest(logits);
+  if (!timed) return;
   keep_timestamps_in_order(rules, text, logits);
-  return likeliest_with_timestamps(rules, logits);
+  if (is_timestamp_due(rules, logits)) std::fill_n(logits.begin(), rules.first_timestamp(), never);
 }
 
 }  // namespace examples::transcribe

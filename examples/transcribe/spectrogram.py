@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 from examples.transcribe.audio import RATE, Samples
 
 FRAME, HOP = 400, 160
-WINDOW_SECONDS = 30
-FRAMES_AT_ONCE = 3000  # bounds the memory
+WINDOW = 30 * RATE  # samples
 DECADES = 8  # that are kept, below the loudest value
 
 # Slaney's mel scale is linear up to 1 kHz, and logarithmic above it.
@@ -29,13 +28,13 @@ def mel_filters(count: int) -> NDArray[np.float64]:
 
 
 def log_mel(samples: Samples, mels: int) -> NDArray[np.float32]:
-    """Returns [frames, mels]. Silence fills a short recording up to a window."""
-    samples = np.pad(samples, (0, max(0, WINDOW_SECONDS * RATE - len(samples))))
-    frames = sliding_window_view(np.pad(samples, FRAME // 2, "reflect"), FRAME)[::HOP][:-1]
-    taper, filters = np.hanning(FRAME + 1)[:-1], mel_filters(mels)
-    levels = np.empty((len(frames), mels), np.float32)
-    for first in range(0, len(frames), FRAMES_AT_ONCE):
-        part = slice(first, first + FRAMES_AT_ONCE)
-        power = np.abs(np.fft.rfft(frames[part] * taper)) ** 2
-        levels[part] = np.log10(np.maximum(power @ filters, 1e-10))
+    """Return [frames, mels] for up to a window of sound, which silence fills up.
+
+    The channels' powers are averaged. Their samples could cancel, if their phases differ.
+    """
+    taper, power = np.hanning(FRAME + 1)[:-1], np.zeros((WINDOW // HOP, FRAME // 2 + 1))
+    for channel in samples:
+        padded = np.pad(np.pad(channel, (0, WINDOW - len(channel))), FRAME // 2, "reflect")
+        power += np.abs(np.fft.rfft(sliding_window_view(padded, FRAME)[::HOP][:-1] * taper)) ** 2
+    levels = np.log10(np.maximum(power @ mel_filters(mels) / len(samples), 1e-10))
     return np.asarray(np.maximum(levels, levels.max() - DECADES) / 4 + 1, np.float32)

@@ -1,100 +1,110 @@
-// Transcribes a recording of any length greedily, one window after another.
+// Writes down what is said in a recording, one window at a time.
 #pragma once
 
 #include <algorithm>
-#include <optional>
+#include <cmath>
+#include <random>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "transcribe/rules.hpp"
 #include "transcribe/whisper.hpp"
 
 namespace examples::transcribe {
 
+/// What the model makes of a window before it writes a word.
+struct Impression {
+  float no_speech = 0;           ///< the probability that nothing is said
+  std::vector<float> languages;  ///< the probability of each language of the rules
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Impression, no_speech, languages)
+
+struct DecodeOptions {
+  Tokens language;        ///< one token, or none for an English-only model
+  bool timed = false;     ///< whether each phrase stands between two timestamps
+  float temperature = 0;  ///< 0 takes the likeliest token, and more draws one at random
+  bool scored = false;    ///< whether to compute `Text::log_probability`
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DecodeOptions, language, timed, temperature, scored)
+
+struct Text {
+  Tokens tokens;
+  bool is_finished = false;    ///< The model ended it, and did not run out of room.
+  double log_probability = 0;  ///< the sum over its tokens and its end
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Text, tokens, is_finished, log_probability)
+
 class Transcript {
  public:
-  /// `frames` is a log-mel spectrogram, [frames, mels]. It and the model must outlive this.
-  Transcript(Whisper& whisper, Rules rules, kd::View<const float, 2> frames)
-      : whisper_(whisper), rules_(std::move(rules)), frames_(frames) {
+  /// The caller puts each window's log-mel spectrogram, [frames, mels], in `window`. It and the
+  /// model must outlive this.
+  Transcript(Whisper& whisper, Rules rules, kd::View<const float, 2> window)
+      : whisper_(whisper), rules_(std::move(rules)), window_(window) {
     rules_.check(whisper.model().vocabulary);
   }
 
-  [[nodiscard]] Index frames_done() const { return done_; }
-  [[nodiscard]] bool is_complete() const { return done_ >= frames_.extent(0); }
-  /// One token once speech has been heard, unless the model knows only English.
-  [[nodiscard]] const Tokens& languages() const { return rules_.languages; }
-
+  /// Takes the window for speech in the one language of the rules, and decodes it greedily.
   Tokens next_window() {
-    const Index heard = std::min(whisper_.window_frames(), frames_.extent(0) - done_);
-    const auto window = frames_.slice(0, done_, heard);
-    if (is_silent(window)) {
-      done_ += heard;
-      return {};
-    }
-    whisper_.listen(window);
-    Tokens text = decode();
-    done_ += is_timed() ? drop_unfinished_phrase(text).value_or(heard) : heard;
-    return text;
+    whisper_.listen(window_);
+    return decode({.language = rules_.languages}).tokens;
   }
 
- private:
-  static constexpr Index frames_a_timestamp = 2;
-
-  /// All of it lies on the spectrogram's floor. Whisper would make words up, and a language.
-  static bool is_silent(kd::View<const float, 2> window) {
-    for (Index frame = 0; frame < window.extent(0); ++frame) {
-      for (Index mel = 0; mel < window.extent(1); ++mel) {
-        if (window(frame, mel) != window(0, 0)) return false;
-      }
-    }
-    return true;
+  /// Encodes the window. It can then be decoded any number of times.
+  Impression listen() {
+    whisper_.listen(window_);
+    const std::span<float> logits = whisper_.write(Tokens{rules_.start});
+    Impression impression;
+    for (const Token token : rules_.languages) impression.languages.push_back(logits[token]);
+    to_probabilities(impression.languages);
+    to_probabilities(logits);
+    impression.no_speech = logits[rules_.no_speech()];
+    return impression;
   }
 
-  /// Timestamps are needed only to find where the next window starts.
-  [[nodiscard]] bool is_timed() const { return frames_.extent(0) > whisper_.window_frames(); }
-
-  Tokens decode() {
+  Text decode(const DecodeOptions& options) {
     Tokens unread{rules_.start};
-    Index length = 0;
-    const auto read = [&] {
-      length += std::ssize(unread);
-      return whisper_.write(std::exchange(unread, {}));
-    };
-    if (rules_.languages.size() > 1) {
-      const std::span<const float> logits = read();
-      rules_.languages = {
-          std::ranges::max(rules_.languages, {}, [&](Token token) { return logits[token]; })};
-    }
-    unread.insert(unread.end(), rules_.languages.begin(), rules_.languages.end());
+    unread.insert(unread.end(), options.language.begin(), options.language.end());
     unread.insert(unread.end(), rules_.task.begin(), rules_.task.end());
-    if (!is_timed()) unread.push_back(rules_.no_timestamps);
+    if (!options.timed) unread.push_back(rules_.no_timestamps);
 
-    Tokens text;
-    while (length + std::ssize(unread) < whisper_.model().text_positions) {
-      const Token token = next_token(rules_, text, is_timed(), read());
-      if (token == rules_.end) break;
-      text.push_back(token);
+    Text text;
+    whisper_.erase_text();
+    while (std::ssize(unread) < whisper_.room()) {
+      const std::span<float> logits = whisper_.write(unread);
+      apply_rules(rules_, text.tokens, options.timed, logits);
+      const Token token =
+          options.temperature > 0 ? draw(logits, options.temperature) : likeliest(logits);
+      if (options.scored) {
+        to_probabilities(logits);
+        text.log_probability += std::log(logits[token]);
+      }
+      text.is_finished = token == rules_.end;
+      if (text.is_finished) break;
+      text.tokens.push_back(token);
       unread = {token};
     }
     return text;
   }
 
-  /// A window may end within a phrase. Returns the frame where the last whole one ends, if so.
-  std::optional<Index> drop_unfinished_phrase(Tokens& text) const {
-    const auto both_timestamps = [&](Token one, Token other) {
-      return rules_.is_timestamp(one) && rules_.is_timestamp(other);
-    };
-    const auto last_start = std::adjacent_find(text.rbegin(), text.rend(), both_timestamps);
-    if (last_start == text.rend()) return std::nullopt;
-    if (last_start != text.rbegin() && rules_.is_timestamp(text.back())) return std::nullopt;
-    const Token last_end = *std::next(last_start);
-    text.erase(last_start.base(), text.end());
-    return (last_end - rules_.first_timestamp()) * frames_a_timestamp;
+ private:
+  static void to_probabilities(std::span<float> logits) {
+    const auto row = kd::view(logits, {logits.size()});
+    kd::softmax(row, row);
+  }
+
+  Token draw(std::span<const float> logits, float temperature) {
+    const float best = logits[likeliest(logits)];
+    std::vector<float> odds(logits.size());
+    std::ranges::transform(logits, odds.begin(),
+                           [&](float logit) { return std::exp((logit - best) / temperature); });
+    return std::discrete_distribution<Token>(odds.begin(), odds.end())(random_);
   }
 
   Whisper& whisper_;
   Rules rules_;
-  kd::View<const float, 2> frames_;
-  Index done_ = 0;
+  kd::View<const float, 2> window_;
+  std::mt19937 random_;  ///< Its default seed makes every run give the same text.
 };
 
 }  // namespace examples::transcribe

@@ -40,7 +40,7 @@ class Whisper {
     }
     model_.encoder_norm(dispatcher_, x, x);
 
-    written_ = 0;
+    erase_text();
     const Matrix both = matrix(inner_, x.extent(0), 2 * model_.width);
     for (Index index = 0; index < std::ssize(model_.decoder); ++index) {
       model_.decoder[index].cross_attention.key_value(dispatcher_, x, both);
@@ -51,12 +51,15 @@ class Whisper {
     }
   }
 
+  /// Starts a new text about the same audio.
+  void erase_text() { written_ = 0; }
+  /// How many more tokens the text can take.
+  [[nodiscard]] Index room() const { return model_.text_positions - written_; }
+
   /// Appends to the text, and returns the logits of its next token. They last until the next call.
   std::span<float> write(std::span<const std::int64_t> tokens) {
     const Index count = std::ssize(tokens);
-    if (written_ + count > model_.text_positions) {
-      throw std::length_error("the text is longer than max_target_positions");
-    }
+    if (count > room()) throw std::length_error("the text is longer than max_target_positions");
     const Matrix x = matrix(hidden_, count, model_.width);
     kd::gather_rows(model_.words, kd::view(tokens, {count}), x);
     const auto places = kd::view(model_.text_places, {model_.text_positions, model_.width});

@@ -24,12 +24,19 @@ RECORDINGS = {
     "window": ("en-us", STORY),  # just under 30 s
     "long": ("en-us", f"{STORY} {SEQUEL} {STORY}"),
 }
+# These have no entry in whisper_reference.json.
+OTHER_RECORDINGS = {
+    "doctor": ("en-us", "She is a doctor, and she works in a large hospital near the sea."),
+    "word": ("en-us", "Yes."),
+    "whispered": ("en+whisper", RECORDINGS["short"][1]),
+    "refusals": ("en-us", "no, " * 25),  # Greedy decoding goes on with these without end.
+}
 WORDS_A_MINUTE = 136
 
 
 def speak(name: str, path: Path) -> Path:
     """Writes a WAV file: mono, 16 bits, 22,050 Hz."""
-    voice, text = RECORDINGS[name]
+    voice, text = (RECORDINGS | OTHER_RECORDINGS)[name]
     options = ("-v", voice, "-s", str(WORDS_A_MINUTE), "-w", str(path))
     subprocess.run(["espeak-ng", *options], input=text.encode(), check=True)
     return path

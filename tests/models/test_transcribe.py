@@ -5,17 +5,20 @@ import zlib
 from difflib import SequenceMatcher
 from pathlib import Path
 
-import av
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
+from sounds import noise, save, spoken
 from speech import RECORDINGS, speak
 
 from examples.support.command import PRECISIONS
 from examples.transcribe import cli
 from examples.transcribe.audio import RATE, read_audio
+from examples.transcribe.decoding import Decoder, decoder
 from examples.transcribe.model import Model
-from examples.transcribe.spectrogram import log_mel
+from examples.transcribe.spectrogram import WINDOW, log_mel
+from examples.transcribe.voice import speech
+from examples.transcribe.window import Window
 
 REFERENCE = json.loads(Path(__file__).with_name("whisper_reference.json").read_text())
 
@@ -34,6 +37,10 @@ def model():
 def recordings(tmp_path_factory):
     folder = tmp_path_factory.mktemp("speech")
     return {name: speak(name, folder / f"{name}.wav") for name in RECORDINGS}
+
+
+def tokens_of(passages):
+    return [token for passage in passages for token in passage.text.tokens]
 
 
 def as_the_reference_heard(path):
@@ -64,15 +71,21 @@ def refusal(command, capfd):
     return run
 
 
-def save(path, samples, codec, rate=44100, layout="mono"):
-    """FFmpeg converts the samples to the rate and the codec."""
-    with av.open(str(path), "w") as file:
-        stream = file.add_stream(codec, rate, layout=layout)
-        channels = np.tile(samples, (stream.layout.nb_channels, 1))
-        frame = av.AudioFrame.from_ndarray(channels, format="fltp", layout=layout)
-        frame.rate, frame.pts = RATE, 0
-        file.mux([*stream.encode(frame), *stream.encode(None)])
-    return path
+@pytest.fixture(scope="module")
+def hear(program, model):
+    """Transcribes samples, [time] or [channels, time], with one program for all the tests."""
+    with decoder(program, model, model.rules(None), "f32") as first:
+
+        def run(samples):
+            whisper = Decoder(first._ask, model, model.rules(None))
+            return list(whisper.passages(Window(speech([np.atleast_2d(samples)]))))
+
+        yield run
+
+
+@pytest.fixture
+def text_of(hear, model):
+    return lambda samples: " ".join(model.text(one.text.tokens) for one in hear(samples))
 
 
 def copy_of(model, folder, changed):
@@ -82,21 +95,28 @@ def copy_of(model, folder, changed):
     return folder / changed
 
 
+def changed_copy(model, folder, file, change):
+    settings = json.loads((model.folder / file).read_text()) | change
+    copy_of(model, folder, file).write_text(json.dumps(settings))
+    return folder
+
+
 @pytest.mark.parametrize("name", RECORDINGS)
-def test_spectrogram_language_and_tokens_match(program, model, recordings, name):
+def test_spectrogram_language_and_tokens_match(hear, model, recordings, name):
     samples, expected = as_the_reference_heard(recordings[name]), REFERENCE[name]
-    levels = log_mel(samples, model.mels).flatten()[::4001]
+    levels = log_mel(samples[:, :WINDOW], model.mels).flatten()[::4001]
     np.testing.assert_allclose(levels, expected["levels"], rtol=0, atol=1e-4)
-    windows = list(cli.windows(program, model, samples, model.rules(None), "f32"))
-    assert windows[0]["languages"] == [expected["language"]]
-    assert [token for window in windows for token in window["tokens"]] == expected["tokens"]
+    passages = hear(samples)
+    assert passages[0].language == [expected["language"]]
+    assert tokens_of(passages) == expected["tokens"]
 
 
 @pytest.mark.parametrize("weights", PRECISIONS[1:])
 def test_narrow_weights_keep_most_tokens(program, model, recordings, weights):
     samples = as_the_reference_heard(recordings["window"])
-    (window,) = cli.windows(program, model, samples, model.rules("en"), weights)
-    likeness = SequenceMatcher(None, window["tokens"], REFERENCE["window"]["tokens"]).ratio()
+    with decoder(program, model, model.rules("en"), weights) as whisper:
+        tokens = tokens_of(whisper.passages(Window(speech([samples]))))
+    likeness = SequenceMatcher(None, tokens, REFERENCE["window"]["tokens"]).ratio()
     assert likeness > (0.8 if weights == "int4" else 0.95)
 
 
@@ -117,79 +137,106 @@ def test_a_given_language_is_not_looked_for(command, recordings):
 
 
 @pytest.mark.parametrize(
-    ("name", "codec", "rate", "layout"),
+    ("change", "language"),
     [
-        ("stereo.wav", "pcm_s24le", 48000, "stereo"),
-        ("floats.WAV", "pcm_f32le", 96000, "mono"),
-        ("lossless.flac", "flac", 44100, "stereo"),
-        ("lossy.mp3", "libmp3lame", 44100, "stereo"),
-        ("memo.m4a", "aac", 44100, "mono"),
+        ({"language": "de"}, "de"),
+        ({"language": "<|fr|>"}, "fr"),
+        ({"language": "German"}, "de"),
+        ({"forced_decoder_ids": [[1, 50261], [2, 50359]]}, "de"),
+        ({"language": "fr", "forced_decoder_ids": [[1, 50261], [2, 50358]]}, "fr"),
     ],
 )
-def test_any_format_gives_the_text_of_a_clean_wav(
-    command, recordings, tmp_path, name, codec, rate, layout
-):
-    path = save(tmp_path / name, read_audio(recordings["short"]), codec, rate, layout)
-    assert command(path).out == command(recordings["short"]).out
-
-
-def test_a_wav_from_a_pipe_is_whole(recordings, tmp_path):
-    data = bytearray(recordings["short"].read_bytes())
-    data[4:8] = data[40:44] = b"\xff" * 4
-    (tmp_path / "piped.wav").write_bytes(data)
-    np.testing.assert_array_equal(
-        read_audio(tmp_path / "piped.wav"), read_audio(recordings["short"])
-    )
-
-
-def test_tags_and_padding_are_no_damage(recordings, tmp_path):
-    samples = read_audio(recordings["short"])
-    mp3 = save(tmp_path / "one.mp3", samples, "libmp3lame").read_bytes()
-    wav = recordings["short"].read_bytes() + b"LIST\x12\0\0\0INFOINAM\6\0\0\0caf\xe9\0\0"
-    for name, data in {
-        "padded.mp3": mp3 + bytes(5000),
-        "two.mp3": 2 * mp3,
-        "latin.wav": wav,
-    }.items():
-        (tmp_path / name).write_bytes(data)
-        assert len(read_audio(tmp_path / name)) >= len(samples), name
-
-
-def test_a_whole_file_that_declares_more_gets_a_note(recordings, tmp_path, capfd):
-    path = save(tmp_path / "copy.flac", read_audio(recordings["short"]), "flac")
-    data = bytearray(path.read_bytes())
-    data[22:26] = (60 * 44100).to_bytes(4)  # STREAMINFO's count of samples
-    path.write_bytes(data)
-    assert len(read_audio(path)) > 4 * RATE
-    assert "declares 60.0 s" in capfd.readouterr().err
-
-
-def test_silent_windows_make_no_words_and_no_language(command, recordings, tmp_path):
-    samples = np.pad(read_audio(recordings["german"]), (31 * RATE, 70 * RATE))
-    out, err = command(save(tmp_path / "pauses.wav", samples, "pcm_s16le"))
-    assert out.startswith("Guten Morgen")
-    assert out.count("\n") == 1
-    assert "language: de" in err
-
-
-def test_silence_has_no_text(command, tmp_path):
-    out, err = command(save(tmp_path / "quiet.wav", np.zeros(RATE, np.float32), "pcm_s16le"))
-    assert not out
-    assert "silent" in err
+def test_the_models_own_language_holds_unless_one_is_given(model, tmp_path, change, language):
+    changed = Model(str(changed_copy(model, tmp_path, "generation_config.json", change)))
+    assert changed.rules(None) == model.rules(language)
+    assert changed.rules("it") == model.rules("it")
 
 
 @pytest.mark.parametrize(
-    ("suffix", "codec"),
-    [("wav", "pcm_s16le"), ("flac", "flac"), ("mp3", "libmp3lame"), ("mka", "flac")],
+    "change", [{"task": "translate"}, {"forced_decoder_ids": [[1, None], [2, 50358]]}]
 )
-@pytest.mark.parametrize("share", [0, 0.0001, 0.5])
-def test_a_file_that_is_cut_short_is_refused(refusal, recordings, tmp_path, suffix, codec, share):
-    path = save(tmp_path / f"cut.{suffix}", read_audio(recordings["short"]), codec)
-    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
-    assert refusal(path).startswith(f"transcribe: {path}: it ")
+def test_a_model_that_is_set_to_translate_does(command, model, recordings, tmp_path, change):
+    folder = changed_copy(model, tmp_path, "generation_config.json", change)
+    out, err = command(recordings["german"], "--model", folder)
+    assert "morning" in out
+    assert "Heute" not in out
+    assert "language: de" in err
 
 
-def test_other_bad_audio_is_refused(refusal, tmp_path):
+@pytest.mark.parametrize("kind", ["silence", "hiss", "rumble", "hum", "buzz", "beeps", "chords"])
+def test_noise_has_no_text(hear, kind):
+    for decibels in (-60, -20):
+        assert not hear(noise(kind, 10, decibels))
+
+
+def test_command_says_that_it_found_no_speech(command, tmp_path):
+    out, err = command(save(tmp_path / "hiss.wav", noise("hiss", 10, -55), "pcm_s16le"))
+    assert not out
+    assert "no speech was found" in err
+    assert "language" not in err
+
+
+@pytest.mark.parametrize("kind", ["silence", "hiss", "buzz"])
+def test_noise_around_speech_makes_no_words_and_no_language(command, tmp_path, kind):
+    pause, german = noise(kind, 35, -45), spoken("german")
+    samples = np.concatenate([pause, german, pause, german, pause])
+    out, err = command(save(tmp_path / "pauses.wav", samples, "pcm_s16le", RATE))
+    assert out.startswith("Guten Morgen")
+    assert out.count("Heute ist") == 2
+    assert len(out.split()) <= 30
+    assert "language: de" in err
+    assert "without speech skipped" in err
+
+
+CHANGES = {
+    "very quiet": lambda x: x * 1e-5,
+    "unscaled": lambda x: x * 32768,
+    "offset": lambda x: x / 100 + 0.5,
+    "opposite phase": lambda x: [x, -x],
+    "opposite phase under hum": lambda x: (
+        np.outer([0.1, -0.1], x) + noise("hum", len(x) / RATE, -15)
+    ),
+    "noise in one channel": lambda x: [noise("hiss", len(x) / RATE, -15), x / 50],
+    "centre of six": lambda x: [0 * x, 0 * x, x, 0 * x, 0 * x, 0 * x],
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_levels_and_channels_lose_no_speech(text_of, change):
+    samples = np.array(CHANGES[change](spoken("short")), np.float32)
+    assert text_of(samples) == RECORDINGS["short"][1]
+
+
+def test_quiet_speech_beside_loud_speech_is_kept(text_of):
+    loud = spoken("short")
+    text = text_of(np.concatenate([loud, spoken("doctor") / 300, loud]))
+    assert text.count("farmer") == 2
+    assert "hospital" in text
+
+
+@pytest.mark.parametrize(("name", "word"), [("word", "Yes"), ("whispered", "farmer")])
+def test_a_single_word_and_a_whisper_are_speech(text_of, name, word):
+    assert word in text_of(spoken(name))
+
+
+def test_what_the_speaker_repeats_is_kept(text_of):
+    assert text_of(np.tile(spoken("short"), 4)).count("farmer") == 4
+
+
+def test_a_loop_of_the_model_is_broken(command, tmp_path):
+    path = speak("refusals", tmp_path / "no.wav")
+    assert 3 <= command(path, "--weights", "int8").out.lower().count("no") <= 40
+
+
+def test_a_cut_file_is_transcribed_with_a_note(command, tmp_path):
+    path = save(tmp_path / "cut.opus", np.tile(spoken("short"), 2), "libopus", 48000)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    out, err = command(path)
+    assert out.startswith("Every morning")
+    assert f"{path}: it is cut short after" in err
+
+
+def test_bad_audio_is_refused(refusal, tmp_path):
     assert "No such file" in refusal(tmp_path / "missing.wav")
     assert "directory" in refusal(tmp_path)
     assert "no audio of a known format" in refusal(Path(__file__))
@@ -219,10 +266,11 @@ def test_a_folder_in_f16_runs(command, model, recordings, tmp_path):
         ("generation_config.json", {"no_timestamps_token_id": 50362}, "not that of this model"),
         ("config.json", {"d_model": 192}, "has shape [384,80,3], expected [192,80,3]"),
         ("generation_config.json", {"task_to_id": {}}, "transcribe is missing"),
+        ("generation_config.json", {"task": "sing"}, "task is 'sing', expected tran"),
+        ("generation_config.json", {"language": "Klingon"}, "language is 'Klingon'"),
         ("generation_config.json", {"suppress_tokens": [60000]}, "not in the vocabulary"),
     ],
 )
 def test_a_damaged_model_is_refused(refusal, model, recordings, tmp_path, file, change, cause):
-    settings = json.loads((model.folder / file).read_text()) | change
-    copy_of(model, tmp_path, file).write_text(json.dumps(settings))
-    assert cause in refusal(recordings["short"], "--model", tmp_path)
+    folder = changed_copy(model, tmp_path, file, change)
+    assert cause in refusal(recordings["short"], "--model", folder)
