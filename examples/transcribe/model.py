@@ -101,7 +101,7 @@ class Model:
             task_token = forced[2] if forced.get(2) in tasks.values() else task_token
         if language is None:
             return None, task_token
-        if (code := language_code(language, self.languages)) is None:
+        if (code := language_code(str(language), self.languages)) is None:
             raise TypeError(f"language is {language!r}, which the model does not know")
         return code, task_token
 

@@ -43,7 +43,8 @@ class Detector:
             package = metadata.distribution("silero-vad")
         except metadata.PackageNotFoundError as error:
             raise ModelError(
-                "the voice detector is missing: pip install --no-deps silero-vad"
+                "the voice detector is missing: "
+                "pip install --no-deps -r examples/transcribe/requirements.txt"
             ) from error
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1

@@ -268,6 +268,7 @@ def test_a_folder_in_f16_runs(command, model, recordings, tmp_path):
         ("generation_config.json", {"task_to_id": {}}, "transcribe is missing"),
         ("generation_config.json", {"task": "sing"}, "task is 'sing', expected tran"),
         ("generation_config.json", {"language": "Klingon"}, "language is 'Klingon'"),
+        ("generation_config.json", {"language": ["de"]}, "language is ['de']"),
         ("generation_config.json", {"suppress_tokens": [60000]}, "not in the vocabulary"),
     ],
 )
