@@ -25,7 +25,7 @@ LEAST_LOG_PROBABILITY = -1.0
 
 NONSENSE = -2.0  # a log probability below which the start of a loop is the better text
 SAME_LENGTH = 0.85  # Two texts of the same speech differ less in length than this ratio.
-SHORTEST_WORD = 5 * STEP  # samples
+SHORTEST_WORD, LONGEST_FALSE_VOICE = 5 * STEP, RATE  # samples
 TIMESTAMP = RATE // 50  # samples from one timestamp to the next
 
 
@@ -69,8 +69,9 @@ class Decoder:
             return None
         levels = log_mel(window.samples(), self._model.mels)
         reply = self._ask(line({"listen": True}), levels.tobytes())
-        is_doubtful = reply["no_speech"] > NO_SPEECH
-        if is_doubtful and window.voiced(SURE_VOICE) < SHORTEST_WORD:
+        sure_voice = window.voiced(SURE_VOICE)
+        is_doubtful = reply["no_speech"] > NO_SPEECH and sure_voice < LONGEST_FALSE_VOICE
+        if is_doubtful and sure_voice < SHORTEST_WORD:
             return None
         if len(self._choices) > 1:
             self._language = [self._choices[np.argmax(reply["languages"])]]

@@ -154,6 +154,13 @@ def test_a_file_without_samples_is_refused(files, read_bytes, suffix, length):
         read_bytes(files[suffix].read_bytes()[:length])
 
 
+def test_an_unknown_codec_is_refused(files, read_bytes):
+    data = bytearray(files["wav"].read_bytes())
+    data[20:22] = b"\x34\x12"  # the format's tag
+    with pytest.raises(InputError, match="no sound that can be decoded"):
+        read_bytes(data)
+
+
 def test_a_pipe_is_read_like_a_file(files, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with ThreadPoolExecutor() as pool:

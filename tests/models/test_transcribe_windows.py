@@ -45,7 +45,9 @@ def transcribe(seconds, *script, voice=1.0, no_speech=0.0):
         return {"no_speech": no_speech, "languages": []}
 
     samples = np.random.default_rng(0).normal(0, 0.1, (1, STEP)).astype(np.float32)
-    steps = (Step(samples, np.float32([voice]), start) for start in range(0, seconds * RATE, STEP))
+    steps = (
+        Step(samples, np.float32([voice]), start) for start in range(0, int(seconds * RATE), STEP)
+    )
     whisper = Decoder(ask, Letters(), {"no_timestamps": FIRST_TIMESTAMP - 1, "languages": []})
     passages = list(whisper.passages(Window(steps)))
     assert not replies
@@ -92,10 +94,11 @@ def test_a_window_is_dropped_if_the_detector_and_the_model_both_doubt_it():
     assert transcribe(8, *script, voice=0.9, no_speech=0.9)[0] == [("b", 8)]
 
 
-def test_an_unlikely_text_is_dropped_only_if_the_model_hears_no_speech():
+def test_an_unlikely_text_is_dropped_only_if_it_is_brief_and_the_model_hears_no_speech():
     script = said(1, likelihood=-1.5), said(at(0), 1, at(8))
-    assert transcribe(8, *script, no_speech=0.9)[0] == []
-    assert transcribe(8, *script, no_speech=0.3)[0] == [("b", 8)]
+    assert transcribe(0.8, *script, no_speech=0.9)[0] == []
+    assert transcribe(0.8, *script, no_speech=0.3)[0] == [("b", 1)]
+    assert transcribe(8, *script, no_speech=0.9)[0] == [("b", 8)]
 
 
 def test_long_speech_is_all_kept_in_the_memory_of_a_few_windows(tmp_path):
