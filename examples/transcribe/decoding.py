@@ -14,7 +14,7 @@ from examples.support.command import Ask, conversation
 from examples.transcribe.audio import RATE
 from examples.transcribe.model import Model
 from examples.transcribe.spectrogram import log_mel
-from examples.transcribe.voice import MAYBE_VOICE, STEP, SURE_VOICE
+from examples.transcribe.voice import MAYBE_VOICE, SURE_VOICE
 from examples.transcribe.window import Window
 
 # These four are Whisper's own values.
@@ -25,7 +25,8 @@ LEAST_LOG_PROBABILITY = -1.0
 
 NONSENSE = -2.0  # a log probability below which the start of a loop is the better text
 SAME_LENGTH = 0.85  # Two texts of the same speech differ less in length than this ratio.
-SHORTEST_WORD, LONGEST_FALSE_VOICE = 5 * STEP, RATE  # samples
+# The longer the detector is sure of a voice, the more Whisper must doubt it to drop the window.
+DOUBT, DOUBT_A_SECOND = 0.4, 1.25
 TIMESTAMP = RATE // 50  # samples from one timestamp to the next
 
 
@@ -69,13 +70,13 @@ class Decoder:
             return None
         levels = log_mel(window.samples(), self._model.mels)
         reply = self._ask(line({"listen": True}), levels.tobytes())
-        sure_voice = window.voiced(SURE_VOICE)
-        is_doubtful = reply["no_speech"] > NO_SPEECH and sure_voice < LONGEST_FALSE_VOICE
-        if is_doubtful and sure_voice < SHORTEST_WORD:
+        sure_seconds = window.voiced(SURE_VOICE) / RATE
+        if reply["no_speech"] > DOUBT + DOUBT_A_SECOND * sure_seconds:
             return None
         if len(self._choices) > 1:
             self._language = [self._choices[np.argmax(reply["languages"])]]
         text = self._decode_short(window) if is_short else self._decode(window)
+        is_doubtful = reply["no_speech"] > NO_SPEECH and sure_seconds < 1
         return None if is_doubtful and text.log_probability < LEAST_LOG_PROBABILITY else text
 
     def _decode_short(self, window: Window) -> Text:

@@ -20,6 +20,7 @@ STEP, CONTEXT = 512, 64  # The detector judges 32 ms at a time, and sees the sam
 STEPS_AT_ONCE, WARM_UP = 128, 32  # steps
 LEVEL, LEVEL_REACH = 0.1, 15  # The loudest step within half a second is brought to this RMS.
 MAYBE_VOICE, SURE_VOICE = 0.3, 0.8  # probabilities; a step is kept from the first
+HIGH_PASS_TAPS = 129
 MARGIN = RATE // STEP  # the steps that are kept before and after a voice
 
 
@@ -53,16 +54,22 @@ class Detector:
 
     def __call__(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
         """Return the probability of a voice in each step of one channel."""
-        padded = np.pad(samples, (CONTEXT, -len(samples) % STEP), "reflect")
+        padded = np.pad(high_passed(samples), (CONTEXT, -len(samples) % STEP), "reflect")
         steps = sliding_window_view(padded, CONTEXT + STEP)[::STEP]
-        steps = steps - steps.mean(axis=1, keepdims=True)
         # The detector misses quiet speech, so the level is evened out.
         levels = around(steps.std(axis=1), LEVEL_REACH).max(axis=1, keepdims=True)
-        steps *= LEVEL / np.maximum(levels, 1e-9)
+        steps = steps * (LEVEL / np.maximum(levels, 1e-9))
         blank = np.zeros((1, 1, 128), np.float32)
         (found,) = self._session.run(["speech_probs"], {"input": steps, "h": blank, "c": blank})
         # A click may pass for a voice in one step or two.
         return np.asarray(around(found.ravel(), 1).min(axis=1))
+
+
+def high_passed(samples: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Take out what lies below about 150 Hz. Loud hum or rumble would hide a voice."""
+    taps = np.hanning(HIGH_PASS_TAPS)
+    padded = np.pad(samples, HIGH_PASS_TAPS // 2, "reflect", reflect_type="odd")
+    return np.asarray(samples - np.convolve(padded, taps / taps.sum(), "valid"), np.float32)
 
 
 def around(values: NDArray[np.float32], reach: int) -> NDArray[np.float32]:

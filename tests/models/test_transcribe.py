@@ -194,7 +194,7 @@ CHANGES = {
     "offset": lambda x: x / 100 + 0.5,
     "opposite phase": lambda x: [x, -x],
     "opposite phase under hum": lambda x: (
-        np.outer([0.1, -0.1], x) + noise("hum", len(x) / RATE, -15)
+        np.outer([0.1, -0.1], x) + noise("hum", len(x) / RATE, -12)
     ),
     "noise in one channel": lambda x: [noise("hiss", len(x) / RATE, -15), x / 50],
     "centre of six": lambda x: [0 * x, 0 * x, x, 0 * x, 0 * x, 0 * x],

@@ -89,7 +89,7 @@ def test_a_short_text_that_leaves_speech_out_gives_way_to_the_timed_one():
 
 def test_a_window_is_dropped_if_the_detector_and_the_model_both_doubt_it():
     script = said(1), said(at(0), 1, at(8))
-    assert transcribe(8, voice=0.5, no_speech=0.9)[0] == []
+    assert transcribe(8, voice=0.5, no_speech=0.5)[0] == []
     assert transcribe(8, *script, voice=0.5, no_speech=0.3)[0] == [("b", 8)]
     assert transcribe(8, *script, voice=0.9, no_speech=0.9)[0] == [("b", 8)]
 
