@@ -55,7 +55,8 @@ need_packages() {
   apt_install "${missing[@]}" >&2 || say "could not install ${missing[*]}; trying without"
 }
 
-# Installs a requirements file into build/venv. pip stays offline if there is nothing to install.
+# Installs a requirements file into build/venv, with any further options of pip. pip stays offline
+# if there is nothing to install.
 need_python_packages() {
   if ! "$python" -c 'import pip' 2>/dev/null; then
     python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
@@ -63,7 +64,7 @@ need_python_packages() {
     say "making a Python environment in $build/venv"
     python3 -m venv --clear "$build/venv" >&2 || fail_naming_packages "could not make it"
   fi
-  local pip=("$python" -m pip install --quiet --disable-pip-version-check -r "$1")
+  local pip=("$python" -m pip install --quiet --disable-pip-version-check -r "$@")
   if ! "${pip[@]}" --no-index >/dev/null 2>&1; then
     say "installing ${1#"$root"/} into $build/venv"
     "${pip[@]}" >&2 || fail "pip could not install $1"

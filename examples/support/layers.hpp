@@ -3,7 +3,6 @@
 
 #include <kdispatch/kdispatch.hpp>
 
-#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <initializer_list>
@@ -64,11 +63,7 @@ class LayerReader {
   /// An embedding that is the output layer too, so that each token reads all of it. In a file of
   /// f32 it may hold only values of f16, as Whisper's does; then half the bytes lose nothing.
   kd::Weights vocabulary(const std::string& name, std::int64_t width, std::int64_t words) {
-    const std::vector<float> values = tensor(name, {words, width});
-    const auto rows = kd::view(values, {words, width});
-    const auto is_half = [](float value) { return float{kd::float16(value)} == value; };
-    const bool narrows = precision_ == Precision::F32 && std::ranges::all_of(values, is_half);
-    return narrows ? pack_.as<kd::float16>(rows) : pack_(rows);
+    return pack_.compactly(tensor(name, {words, width}), width);
   }
 
   /// Joins the parts, which share an input, into one layer with all their outputs.

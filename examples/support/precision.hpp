@@ -3,6 +3,7 @@
 
 #include <kdispatch/kdispatch.hpp>
 
+#include <algorithm>
 #include <cstdint>
 #include <stdexcept>
 #include <string>
@@ -37,8 +38,8 @@ class Packer {
   kd::Weights operator()(const Rows& rows) const {
     const auto matrix = rows.transposed();
     switch (precision_) {
-      case Precision::Bf16: return as<kd::bfloat16>(rows);
-      case Precision::F16: return as<kd::float16>(rows);
+      case Precision::Bf16: return packed(narrowed<kd::bfloat16>(rows), rows);
+      case Precision::F16: return packed(narrowed<kd::float16>(rows), rows);
       case Precision::Int8: return kd::quantize_weights(dispatcher_, matrix, int8_);
       case Precision::Int4: return kd::quantize_weights(dispatcher_, matrix, {.bits = 4});
       case Precision::F32: break;
@@ -46,15 +47,28 @@ class Packer {
     return kd::pack_weights(dispatcher_, matrix);
   }
 
-  template <class Half>
-  [[nodiscard]] kd::Weights as(const Rows& rows) const {
-    std::vector<Half> halves(rows.size());
-    const auto narrow = kd::view(halves.data(), rows.extents());
-    kd::convert(dispatcher_, rows, narrow);
-    return kd::pack_weights(dispatcher_, narrow.transposed());
+  /// Packs as the call above does, but holds f32 in f16 if that changes no value.
+  [[nodiscard]] kd::Weights compactly(const std::vector<float>& values, std::int64_t inputs) const {
+    const Rows rows = kd::view(values, {std::ssize(values) / inputs, inputs});
+    if (precision_ != Precision::F32) return (*this)(rows);
+    const auto halves = narrowed<kd::float16>(rows);
+    const bool is_exact = std::equal(values.begin(), values.end(), halves.begin());
+    return is_exact ? packed(halves, rows) : (*this)(rows);
   }
 
  private:
+  template <class Half>
+  [[nodiscard]] std::vector<Half> narrowed(const Rows& rows) const {
+    std::vector<Half> halves(rows.size());
+    kd::convert(dispatcher_, rows, kd::view(halves.data(), rows.extents()));
+    return halves;
+  }
+
+  template <class Half>
+  [[nodiscard]] kd::Weights packed(const std::vector<Half>& halves, const Rows& shape) const {
+    return kd::pack_weights(dispatcher_, kd::view(halves.data(), shape.extents()).transposed());
+  }
+
   Precision precision_;
   kd::RuntimeDispatcher dispatcher_;
   kd::QuantizeOptions int8_;
