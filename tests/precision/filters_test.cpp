@@ -1,5 +1,5 @@
-// Filters in 8 bits, and the saved filters of version 3. version3/filters.bin stands for weights
-// that users have saved. It must open for ever, so never write it anew, nor change `Patterned`.
+// Filters in 8 bits, and the saved filters of version 3. The files in version3/ stand for weights
+// that users have saved. They must open for ever, so never write them anew, nor change `Patterned`.
 #include <gtest/gtest.h>
 
 #include <kdispatch/conv_transpose.hpp>
@@ -132,6 +132,14 @@ TEST(SavedFilters, OfVersion3OpenAndAreWrittenAlike) {
     EXPECT_TRUE(kd::save_weights(weights) ==
                 kd::save_weights(kd::pack_conv_transpose_weights(w.view, {.groups = groups})));
   }
+}
+
+// Its record has whole panels, which are now as narrow as the outputs are few.
+TEST(SavedFilters, OfVersion3WithFewOutputsOpen) {
+  const std::vector<Bytes> records = records_in(KDISPATCH_VERSION3_DIR "/few_outputs.bin");
+  ASSERT_EQ(records.size(), 1U);
+  const auto weights = kd::load_weights<kd::PackedConvTransposeWeights>(records[0]);
+  EXPECT_TRUE(near(spread_by(weights, 1), spread_by(Patterned({3, 2, 2, 4}).view, 1), 0));
 }
 
 TEST(SavedFilters, OpenOnlyAsTheirOwnKind) {

@@ -59,6 +59,7 @@ struct Sample {
 
   Bytes bytes;
   Values result;
+  std::size_t derived_bytes = 0;  ///< what loading may take for values that it works out
   void (*load)(Span);
   Values (*load_and_use)(Span);
   Bytes (*load_and_save)(Span);
@@ -74,8 +75,12 @@ Sample packed_sample(Random& random, Index k, Index n) {
 std::vector<Sample> samples(Index k, Index n) {
   Random random(2);
   const auto filter = [&](const Extents<4>& extents, Index groups) {
-    return Sample(
+    Sample sample(
         kd::pack_conv_weights(Tensor<float, 4>(random, extents).view(), {.groups = groups}));
+    // Winograd's guard has a few floats for each channel.
+    if (extents[2] == 3 && groups == 1)
+      sample.derived_bytes = 4 * sizeof(float) * (extents[0] + extents[1]);
+    return sample;
   };
   const auto gguf = [&](GgufType type, Index outputs) {
     return gguf_weights(random, type, (k + 255) / 256 * 256, outputs).weights;
@@ -151,7 +156,7 @@ TEST(StoredWeights, FollowEachOtherAndAreNotCopied) {
     file.insert(file.end(), sample.bytes.begin(), sample.bytes.end());
   Span rest = file;
   for (const Sample& sample : all) {
-    EXPECT_LT(allocations_of([&] { sample.load(rest); }).bytes, 512U);
+    EXPECT_LT(allocations_of([&] { sample.load(rest); }).bytes, 512 + sample.derived_bytes);
     EXPECT_TRUE(same_bits(sample.load_and_use(rest), sample.result));
     rest = rest.subspan(kd::saved_weights_size(rest));
   }

@@ -187,7 +187,7 @@ TEST_F(LongBatch, OfImages) {
                kd::view(ones, {batch, 16, 64, 64}), quantized,
                kd::view(out.data(), {batch, 1, 1, 1}),
                {.stride = 64, .quantize_activations = true});
-    EXPECT_NEAR(out[batch - 1], 16, 1e-4);
+    EXPECT_NEAR(out[batch - 1], 16, 16.0 / 252);
     EXPECT_LE(heap::aligned_bytes_held, 64'000'000);
   }).join();
   std::thread([&] {

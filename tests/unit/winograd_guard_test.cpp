@@ -138,6 +138,17 @@ TEST_F(WinogradGuard, WeighsEachChannelByItsWeights) {
   EXPECT_TRUE(is_right());
 }
 
+// Training leaves some outputs and some input channels with weights near 0, of no common size.
+TEST_F(WinogradGuard, LetsAFilterWithDeadChannelsPass) {
+  for_each_element(w.view.select(0, 4), [](float& weight) { weight *= 1e-8F; });
+  for_each_element(w.view.select(1, 7),
+                   [&](float& weight) { weight = 1e-14F * static_cast<float>(random.real()); });
+  fill(w.view.select(0, 5), 0);
+  fill(w.view.select(1, 8), 0);
+  EXPECT_TRUE(takes_winograd());
+  EXPECT_TRUE(is_right());
+}
+
 TEST_F(WinogradGuard, SeesAMarkBehindLargeValuesThatOutputsIgnore) {
   const Values dense = values_of(w.view);
   const auto mark_behind = [&](const auto& clear_weights, Index large_channels, double large) {

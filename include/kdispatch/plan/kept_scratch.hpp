@@ -13,9 +13,9 @@ namespace kdispatch::detail {
 inline constexpr Index kept_rows = 512;
 /// What a thread has taken for longer batches is kept up to this total. That leaves the workers'
 /// own scratch room within 64 MB.
-inline constexpr Index kept_bytes = Index{40} << 20;
+inline constexpr Index kept_bytes = Index{44} << 20;
 /// The scratch of one slice of a batch. It is less, since buffers are rounded up to huge pages.
-inline constexpr Index slice_bytes = Index{32} << 20;
+inline constexpr Index slice_bytes = Index{38} << 20;
 
 /// Of a row of floats in scratch, with its padding.
 constexpr double row_bytes(Index cols) { return volume(sizeof(float)) * (volume(cols) + 32); }

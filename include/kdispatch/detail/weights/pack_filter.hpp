@@ -230,7 +230,7 @@ PackedFilter pack_conv(const Context& call, const View<const T, 4>& weights,
     pack_winograd(packed.direct, transformed, winograd.get(), workers);
     packed.winograd = {winograd.get(), transformed.width, transformed.panel()};
     packed.winograd_memory = std::move(winograd);
-    packed.winograd_gains = winograd_gains(packed.direct, shape);
+    packed.winograd_gains = GainFinder(packed.direct, shape).find();
   }
   return packed;
 }

@@ -90,7 +90,7 @@ PackedFilter load_filter(const Record& record) {
                                             stored.winograd(), native.winograd());
     filter.winograd = {filter.winograd_memory.get(), native.width,
                        winograd_layout(shape, native.width).panel()};
-    filter.winograd_gains = winograd_gains(filter.direct, shape);
+    filter.winograd_gains = GainFinder(filter.direct, shape).find();
   }
   return filter;
 }
