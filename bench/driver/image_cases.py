@@ -50,6 +50,7 @@ def transposed_cases() -> list[Case]:
         transposed((1, 256, 100, 100), 128, 2, 2, planar=True),
         transposed((1, 256, 1, 1600), 128, 16, 8, planar=True),
         transposed((1, 64, 1, 25600), 32, 4, 2, planar=True),
+        transposed((1, 1026, 1, 400), 1, 1024, 256, planar=True),  # an inverse STFT
     ]
 
 

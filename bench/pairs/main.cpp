@@ -8,6 +8,7 @@
 #include "pairs/loading.hpp"
 #include "pairs/matmul.hpp"
 #include "pairs/rows.hpp"
+#include "pairs/top_k.hpp"
 
 int main(int argc, char** argv) {
   constexpr auto sections = std::to_array<bench::Section>({

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "kdispatch/conv_options.hpp"
-#include "kdispatch/detail/weights/pack_filter.hpp"
+#include "kdispatch/detail/weights/pack_transposed.hpp"
 #include "kdispatch/dispatcher.hpp"
 #include "kdispatch/packed_weights.hpp"
 

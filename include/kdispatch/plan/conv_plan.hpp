@@ -64,7 +64,8 @@ constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem
     plan.kernel = ConvKernel::Integer;
     plan.tiling = integer_tiling(unit, lowered(problem, sliding), machine);
   } else if (facts.transposed && !config.reproducible && !unit.is_fixed &&
-             suits_overlap_add(problem, machine.isa) && along_rows(sliding).cols.dilation == 1) {
+             suits_overlap_add(problem, machine.isa) &&
+             overlap_add_wins(problem, sliding, machine.isa)) {
     plan.kernel = ConvKernel::OverlapAdd;
   } else if (problem.weights == ConvWeightsForm::PackedWithWinograd && allows_winograd(config) &&
              suits_winograd(problem) && winograd_wins(problem, sliding)) {

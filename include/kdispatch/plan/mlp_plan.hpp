@@ -115,10 +115,22 @@ constexpr GatedMlpPlan plan_op(const Config& config, const GatedMlpProblem& prob
   return plan;
 }
 
-/// Each slice of the tokens reads the experts' weights again. That is hidden behind the arithmetic
-/// if an expert gets about so many rows for each bit of a weight, as measured on a Zen 5. So a
-/// slice may have the tokens for that, even if its scratch is then too large to keep.
-inline constexpr Index expert_rows_per_bit = 8;
+/// Each slice of the tokens reads the experts' weights again, which the arithmetic hides only if an
+/// expert gets enough rows. Where a slice whose scratch is kept would give it too few, the slices
+/// are long instead, and the call pays for fresh memory. The numbers were measured on a Zen 5.
+constexpr Index tokens_in_slice(const ExpertsProblem& problem, bool paired) {
+  const Index slots = std::max<Index>(problem.slots, 1);
+  const double between =
+      paired ? row_bytes(problem.inner) : row_bytes(problem.inputs) + 2 * row_bytes(problem.inner);
+  const Index kept = most_kept_rows(volume(slots) * (between + row_bytes(problem.outputs)));
+  const auto tokens_for = [&](Index rows_per_expert) {
+    return bounded_volume(rows_per_expert, problem.experts) / slots;
+  };
+  const Index bits = bits_of(problem.type);
+  const Index enough_rows = std::max<Index>(3 * bits, 32);
+  const Index ample_rows = std::max<Index>(8 * bits, 32);
+  return kept >= tokens_for(enough_rows) ? kept : tokens_for(ample_rows);
+}
 
 /// It assumes that the tokens spread evenly. Each product is planned for the rows that it gets.
 constexpr ExpertsPlan plan_op(const Config& config, const ExpertsProblem& problem,
@@ -133,15 +145,7 @@ constexpr ExpertsPlan plan_op(const Config& config, const ExpertsProblem& proble
                             .b = Layout::Packed};
   ExpertsPlan plan{
       plan_mlp(config, OpKind::MixtureOfExperts, first, problem.tokens, machine, facts)};
-  const Index slots = std::max<Index>(problem.slots, 1);
-  const double slot_bytes =
-      row_bytes(problem.outputs) + (plan.paired
-                                        ? row_bytes(problem.inner)
-                                        : row_bytes(problem.inputs) + 2 * row_bytes(problem.inner));
-  const Index most_tokens =
-      std::max(most_kept_rows(volume(slots) * slot_bytes),
-               bounded_volume(expert_rows_per_bit, bits_of(problem.type), problem.experts) / slots);
-  plan.slices = std::max<Index>(ceil_div(problem.tokens, most_tokens), 1);
+  plan.slices = std::max<Index>(ceil_div(problem.tokens, tokens_in_slice(problem, plan.paired)), 1);
   return plan;
 }
 

@@ -24,7 +24,15 @@ constexpr Sliding along_rows(const Sliding& sliding) {
   return is_one_column(sliding) ? Sliding{sliding.cols, sliding.rows} : sliding;
 }
 
-/// Fills in `schedule`, and returns the blocks.
+/// For a filter that suits it. The implicit kernel is as fast at stride 1, and with narrow vectors
+/// also where a small stride leaves its dot products many channels.
+constexpr bool overlap_add_wins(const ConvProblem& problem, const Sliding& sliding, Isa isa) {
+  const bool dots_suffice = isa != Isa::Avx512 && sliding.spread_phases() <= 4 &&
+                            problem.in_channels / problem.groups >= 64;
+  return sliding.spread_phases() > 1 && !dots_suffice && along_rows(sliding).cols.dilation == 1;
+}
+
+/// Fills in `schedule`, and returns the blocks. Their `channels` are columns of the frames.
 constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Sliding& upright,
                                           const ConvFacts& facts, const Machine& machine,
                                           int threads, ConvSchedule& schedule) {
@@ -58,7 +66,9 @@ constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Slid
   const double row_pixels =
       std::clamp(patch_outputs / sliding.spread_phases(), 2.0 * tile_rows, 32.0 * tile_rows);
   const Index cols = std::min(bounded_volume(row_pixels, sliding.cols.spread), Index{1} << 15);
-  const Index margins = ceil_div(2 * panel_width(machine.isa, sizeof(float)), grid.out.count);
+  // Several cache lines of a raw row are read together, which the hardware prefetches.
+  const Index block = raw ? 128 : panel_width(machine.isa, sizeof(float));
+  const Index margins = ceil_div(2 * block, grid.out.count);
   const Index rows =
       bounded_volume(patch_outputs / volume(std::min(cols, sliding.cols.output) + margins));
   // With fewer rows than the filter, a patch would use only a part of each panel of its taps.
@@ -67,7 +77,7 @@ constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Slid
 
   // Rows of raw weights, and planes, lie far apart, and many of them would crowd a few cache sets.
   const Index depth = reads_planes ? 64 : raw ? 128 : 2048;
-  return {tile_rows, grid.most_outputs(), schedule.chunk_outputs, depth};
+  return {tile_rows, grid.most_outputs(), block, depth};
 }
 
 }  // namespace kdispatch::detail

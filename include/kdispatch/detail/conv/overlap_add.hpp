@@ -12,7 +12,7 @@
 
 namespace kdispatch::detail {
 
-/// group > panel of taps > image > row of the input > register tile
+/// group > block of taps > image > row of the input > register tile
 ///
 /// The sums of a row of the patch are one line of [columns, outputs]. A frame's columns are
 /// [filter row, filter column, output], so each filter row of it is a run of such a line.
@@ -26,10 +26,10 @@ class OverlapAddWorker {
         filter_(call.conv.filter),
         kernels_(conv_kernels<T>(call.isa)),
         matmul_(matmul_kernels<T>(call.isa)),
-        margin_(matmul_.panel_width),
-        line_stride_(padded_stride<T>(grid.most_cols() * filter_.outputs + 2 * margin_)),
+        block_(call.tiling.channels),
+        line_stride_(padded_stride<T>(grid.most_cols() * filter_.outputs + 2 * block_)),
         sums_(carver.take<T>(grid.most_images() * grid.most_rows() * line_stride_)),
-        frames_(carver.take<T>(grid.most_input_cols() * matmul_.panel_width)) {}
+        frames_(carver.take<T>(grid.most_input_cols() * block_)) {}
 
   void run(const Frames& patch, ChannelShare share) const {
     const Index frame = filter_.height * filter_.width * filter_.outputs;
@@ -37,9 +37,9 @@ class OverlapAddWorker {
       const Index local = group - share.groups.begin;
       const Frames own = patch.channels_from(local * filter_.inputs, local * filter_.outputs);
       start(own, group);
-      for_each_range(frame, matmul_.panel_width, [&](Range panel) {
+      for_each_range(frame, block_, [&](Range block) {
         for (Index image = 0; image < own.images; ++image) {
-          for (Index y = 0; y < own.rows.input; ++y) add_row(own, group, panel, image, y);
+          for (Index y = 0; y < own.rows.input; ++y) add_row(own, group, block, image, y);
         }
       });
       finish(own);
@@ -48,7 +48,7 @@ class OverlapAddWorker {
 
  private:
   T* line(const Frames& patch, Index image, Index y) const {
-    return sums_ + (image * patch.rows.output + y) * line_stride_ + margin_;
+    return sums_ + (image * patch.rows.output + y) * line_stride_ + block_;
   }
 
   /// The sums start as the bias.
@@ -66,17 +66,17 @@ class OverlapAddWorker {
       std::copy_n(sums_, line_stride_, sums_ + row * line_stride_);
   }
 
-  /// Adds what one row of the input gives under a panel of the frame's columns.
-  void add_row(const Frames& patch, Index group, Range panel, Index image, Index y) const {
+  /// Adds what one row of the input gives under a block of the frame's columns.
+  void add_row(const Frames& patch, Index group, Range block, Index image, Index y) const {
     const Index run = filter_.width * filter_.outputs;
     const Index hop = patch.cols.spread * filter_.outputs;
     const Index origin = patch.cols.first_reached(0) * filter_.outputs;
     const Index top = patch.rows.first_reached(y);
     const Range filter_rows = landing(top, patch.rows.dilation, 1, patch.rows.output,
-                                      {panel.begin / run, ceil_div(panel.end, run)});
+                                      {block.begin / run, ceil_div(block.end, run)});
     if (filter_rows.empty()) return;
-    const Range cols{std::max(filter_rows.begin * run, panel.begin),
-                     std::min(filter_rows.end * run, panel.end)};
+    const Range cols{std::max(filter_rows.begin * run, block.begin),
+                     std::min(filter_rows.end * run, block.end)};
     // Those whose part of the frame reaches the patch. The rest of that part falls in the margins.
     const auto pixels_for = [&](Range part) {
       return landing(origin + part.begin, hop, part.size(), patch.cols.output * filter_.outputs,
@@ -89,19 +89,18 @@ class OverlapAddWorker {
         pixels_for(filter_rows.size() == 1 ? part_of(filter_rows.begin) : Range{0, run});
     if (pixels.empty()) return;
 
-    const Index width = matmul_.panel_width;
-    const Index skipped = round_down(cols.begin - panel.begin, matmul_.lanes);
+    const Index skipped = round_down(cols.begin - block.begin, matmul_.lanes);
     multiply({&patch.x(image, y, pixels.begin, 0), patch.x.col, patch.x.channel}, pixels.size(),
-             call_.conv.by_taps.from(group, 0, panel.begin).from(0, skipped),
-             {skipped, cols.end - panel.begin});
+             call_.conv.by_taps.from(group, 0, block.begin).from(0, skipped),
+             {skipped, cols.end - block.begin});
 
     for (Index row = filter_rows.begin; row < filter_rows.end; ++row) {
       const Range part = part_of(row);
       const Range some = filter_rows.size() == 1 ? pixels : pixels_for(part);
       if (some.empty()) continue;
       kernels_.overlap_add(
-          {frames_ + (some.begin - pixels.begin) * width + (row * run + part.begin - panel.begin),
-           width, 1},
+          {frames_ + (some.begin - pixels.begin) * block_ + (row * run + part.begin - block.begin),
+           block_, 1},
           some.size(), part.size(), hop,
           line(patch, image, top + row * patch.rows.dilation) +
               (origin + some.begin * hop + part.begin));
@@ -115,8 +114,8 @@ class OverlapAddWorker {
                         .cols = cols.size(),
                         .depth = ks.size(),
                         .a = x.from(0, ks.begin),
-                        .b = {weights.from(ks.begin, 0).data, weights.row, 0},
-                        .c = {frames_ + cols.begin, matmul_.panel_width, 1},
+                        .b = {weights.from(ks.begin, 0).data, weights.row, matmul_.panel_width},
+                        .c = {frames_ + cols.begin, block_, 1},
                         .continues = ks.begin > 0});
     });
   }
@@ -150,10 +149,12 @@ class OverlapAddWorker {
   const FilterShape& filter_;
   const ConvKernels<T>& kernels_;
   const MatmulKernels<T>& matmul_;
-  Index margin_;  ///< at each end of a line
+  /// How many columns of the frames are made at once: one panel of packed weights, or a few of raw
+  /// ones. A line has a margin of that size at each end.
+  Index block_;
   Index line_stride_;
   T* sums_;
-  T* frames_;  ///< a panel of their columns, for one row of the input
+  T* frames_;  ///< a block of their columns, for one row of the input
 };
 
 }  // namespace kdispatch::detail

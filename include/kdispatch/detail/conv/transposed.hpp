@@ -8,6 +8,7 @@
 #include "kdispatch/detail/conv/overlap_add.hpp"
 #include "kdispatch/detail/conv/tiled.hpp"
 #include "kdispatch/detail/weights/other_copies.hpp"
+#include "kdispatch/detail/weights/pack_transposed.hpp"
 
 namespace kdispatch::detail {
 

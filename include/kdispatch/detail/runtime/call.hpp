@@ -117,17 +117,15 @@ struct Call : Context {
     }
     // The type that `Dispatcher::on` returns links no oneTBB, so it is serial until it has a pool.
     constexpr bool made_for_pool = HasFixedConfig<Source> && requires { pool.fork(); };
-    if constexpr (KDISPATCH_WITH_TBB == 0 || made_for_pool) {
-      machine.threads = 1;
-    } else if (!has_tbb()) {
-      machine.threads = 1;
-    } else {
-      may_use_blas_threads = true;
-      if constexpr (may_fork()) {
-        (void)&prepared_for_tbb<std::void_t<Source>>;
-        fork = {fork_on_tbb};
+    if constexpr (KDISPATCH_WITH_TBB != 0 && !made_for_pool) {
+      if constexpr (may_fork()) (void)&prepared_for_tbb<std::void_t<Source>>;
+      if (has_tbb()) {
+        may_use_blas_threads = true;
+        if constexpr (may_fork()) fork = {fork_on_tbb};
+        return;
       }
     }
+    machine.threads = 1;
   }
 
   Call as_dry_run() const {

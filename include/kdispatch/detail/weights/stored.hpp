@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kdispatch/detail/base/access.hpp"
+#include "kdispatch/detail/weights/pack_transposed.hpp"
 #include "kdispatch/detail/weights/stored_filter.hpp"
 #include "kdispatch/detail/weights/stored_joined.hpp"
 
