@@ -1,7 +1,5 @@
 """Print the five likeliest ImageNet labels of a photo, by ResNet-18."""
 
-import json
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from examples.classify.photo import preprocess
-from examples.support.command import Parser, reporting_errors
+from examples.support.command import Parser, replies, reporting_errors
 from examples.support.model_files import download, model_folder, read_settings
 
 REPOSITORY = "timm/resnet18.a1_in1k"
@@ -21,11 +19,8 @@ LABELS_REPOSITORY = "microsoft/resnet-50"  # timm's config does not name the cla
 def logits_of(
     program: Path, folder: Path, pixels: NDArray[np.float32], weights: str = "f32"
 ) -> NDArray[np.float64]:
-    """Run the C++ model, which reports its own errors on stderr."""
-    done = subprocess.run(
-        [program, folder, weights], input=pixels.tobytes(), stdout=subprocess.PIPE, check=True
-    )
-    return np.array(json.loads(done.stdout), np.float64)
+    (logits,) = replies([program, folder, weights], pixels.tobytes())
+    return np.array(logits, np.float64)
 
 
 def labels_of(folder: Path, classes: int) -> list[str]:

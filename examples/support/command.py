@@ -43,7 +43,7 @@ class Parser(argparse.ArgumentParser):
 
 
 @contextmanager
-def running(command: Sequence[Path]) -> Iterator[subprocess.Popen[bytes]]:
+def running(command: Sequence[Path | str]) -> Iterator[subprocess.Popen[bytes]]:
     """Run a C++ program, which reports its own errors on stderr."""
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         yield process
@@ -51,7 +51,7 @@ def running(command: Sequence[Path]) -> Iterator[subprocess.Popen[bytes]]:
         raise subprocess.CalledProcessError(process.returncode, command[0])
 
 
-def replies(command: Sequence[Path], *request: bytes) -> Iterator[dict[str, Any]]:
+def replies(command: Sequence[Path | str], *request: bytes) -> Iterator[Any]:
     """Give a program its whole input, and yield its lines of JSON."""
     with running(command) as process:
         assert process.stdin and process.stdout
@@ -61,7 +61,7 @@ def replies(command: Sequence[Path], *request: bytes) -> Iterator[dict[str, Any]
 
 
 @contextmanager
-def conversation(command: Sequence[Path]) -> Iterator[Ask]:
+def conversation(command: Sequence[Path | str]) -> Iterator[Ask]:
     """Give a function that sends a program one request, and returns its line of JSON."""
 
     def ask(*request: bytes) -> dict[str, Any]:

@@ -24,7 +24,7 @@ struct DecodeOptions {
   Tokens language;        ///< one token, or none for an English-only model
   bool timed = false;     ///< whether each phrase stands between two timestamps
   float temperature = 0;  ///< 0 takes the likeliest token, and more draws one at random
-  bool scored = false;    ///< whether to compute `Text::log_probability`
+  bool scored = false;    ///< whether to compute `Text::log_probability`; the benchmark does not
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DecodeOptions, language, timed, temperature, scored)
 
@@ -44,7 +44,8 @@ class Transcript {
     rules_.check(whisper.model().vocabulary);
   }
 
-  /// Takes the window for speech in the one language of the rules, and decodes it greedily.
+  /// Takes the window for speech in the one language of the rules, and decodes it greedily. Only
+  /// the benchmark (bench/ours/models.cpp) calls this, to do just the work that its peers do.
   Tokens next_window() {
     whisper_.listen(window_);
     return decode({.language = rules_.languages}).tokens;

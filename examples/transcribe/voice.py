@@ -3,13 +3,13 @@
 Whisper makes words up in noise, and its own probability of "no speech" often misses that.
 """
 
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib import metadata
 
 import numpy as np
+import onnxruntime  # type: ignore[import-untyped]
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
@@ -36,10 +36,6 @@ class Step:
 
 class Detector:
     def __init__(self) -> None:
-        # ONNX Runtime reads this as it is imported. Otherwise it sends usage data to its makers.
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime  # type: ignore[import-untyped]
-
         try:  # The package's own code needs PyTorch, so only its model is used.
             package = metadata.distribution("silero-vad")
         except metadata.PackageNotFoundError as error:

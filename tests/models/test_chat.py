@@ -51,6 +51,13 @@ def test_template_in_its_own_file_goes_first(folder):
     assert prompt_of(folder) == "Hi</s>"
 
 
+def test_the_default_of_several_template_files_is_used(folder):
+    (folder / "additional_chat_templates").mkdir()
+    for name in ("default", "tool_use"):
+        (folder / "additional_chat_templates" / f"{name}.jinja").write_text(name)
+    assert prompt_of(folder) == "default"
+
+
 def test_special_tokens_may_have_their_own_file(folder):
     write_json(folder / "tokenizer_config.json", {"chat_template": TEMPLATE})
     write_json(folder / "special_tokens_map.json", {"bos_token": "<s>"})

@@ -85,3 +85,17 @@ def test_signal_to_python_ends_the_program(request, tmp_path, name, number):
         finally:
             os.close(unwritten)
             os.close(unread)
+
+
+def test_signal_to_a_real_command_ends_its_program(minilm_program, minilm_folder, tmp_path):
+    """The program gets a pipe that stays empty for its input, so only the signal can end it."""
+    os.mkfifo(pipe := tmp_path / "input")
+    wrapper = tmp_path / "program"
+    wrapper.write_text(f'#!/bin/sh\necho started >&2\nexec "{minilm_program}" "$@" <"{pipe}"\n')
+    wrapper.chmod(0o700)
+    words = ["-m", "examples.minilm.cli", wrapper, "tea", "milk", "--model", minilm_folder]
+    with subprocess.Popen([sys.executable, *words], cwd=ROOT, stderr=subprocess.PIPE) as python:
+        assert python.stderr.readline() == b"started\n"
+        with pipe.open("wb"):  # This returns once the script has opened the other end.
+            python.kill()
+            assert python.communicate(timeout=300) == (None, b"")
