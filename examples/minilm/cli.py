@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import subprocess
 import sys
 from collections.abc import Sequence
 from itertools import chain
@@ -11,8 +10,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from examples.minilm.vocabulary import check_readable
 from examples.minilm.windows import windows_of
-from examples.support.command import Parser, reporting_errors
+from examples.support.command import Parser, replies, reporting_errors
 from examples.support.model_files import model_folder, read_tokenizer
 
 REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2"
@@ -20,17 +20,14 @@ FILES = ("config.json", "tokenizer.json", "model.safetensors")
 
 
 def embed(program: Path, folder: Path, tokens: list[list[int]]) -> list[list[float]]:
-    """Run the C++ forward pass, which reports its own errors on stderr."""
-    result = subprocess.run(
-        [program, folder], input=json.dumps(tokens), stdout=subprocess.PIPE, text=True, check=True
-    )
-    embeddings: list[list[float]] = json.loads(result.stdout)
-    return embeddings
+    (embeddings,) = replies([program, folder], json.dumps(tokens).encode())
+    return list(embeddings)
 
 
 def embed_texts(program: Path, folder: Path, texts: Sequence[str]) -> NDArray[np.float64]:
     """Return a unit vector for each text: the mean of its windows', weighted by their lengths."""
     tokenizer = read_tokenizer(folder)
+    check_readable(tokenizer, texts)
     windows = [windows_of(tokenizer, text) for text in texts]
     embeddings = iter(np.array(embed(program, folder, list(chain.from_iterable(windows)))))
     sums = np.array([sum(len(window) * next(embeddings) for window in own) for own in windows])

@@ -9,7 +9,9 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer, models
 
 from examples.minilm import cli
+from examples.minilm.vocabulary import check_readable
 from examples.minilm.windows import windows_of
+from examples.support.command import InputError
 from examples.support.model_files import read_tokenizer
 
 SHORT = "A cat sleeps."
@@ -129,7 +131,11 @@ def test_a_typed_control_token_stays_text_in_a_sentencepiece_vocabulary():
     ("text", "cause"),
     [
         *((text, "has no tokens") for text in ["", " \n\t", "\u200b\x07"]),
-        *((text, "knows no word") for text in ["🙂", "🙂 😡!", "ሰላም ዓለም", "x" * 101, "🙂 " * 300]),
+        *(
+            (text, "knows too little")
+            for text in ["🙂", "🙂 😡!", "ሰላም ዓለም", "x" * 101, "🙂 " * 300]
+        ),
+        *((text, "knows too little") for text in ["我爱猫", "สวัสดีครับ 2024", "[SEP] ሰላም ዓለም"]),
     ],
     ids=lambda value: ascii(value[:13]),
 )
@@ -138,8 +144,16 @@ def test_a_text_that_the_model_cannot_read_is_refused(minilm_program, minilm_fol
         cli.main(minilm_program, [SHORT, text, "--model", str(minilm_folder)])
 
 
+@pytest.mark.parametrize("other", ["I feel 😡", "i FEEL 😡 😡", "I feel"], ids=ascii)
+def test_texts_that_differ_only_in_unknown_tokens_are_refused(tokenizer, other):
+    check_readable(tokenizer, ["I feel 😀", "I FEEL  😀", "You feel 😡"])
+    with pytest.raises(InputError, match="differ only in what the model does not know"):
+        check_readable(tokenizer, ["I feel 😀", SHORT, other])
+
+
 def test_some_unknown_tokens_are_reported(tokenizer, capsys):
     assert windows_of(tokenizer, "Hello 🙂") == [[101, 7592, 100, 102]]
+    check_readable(tokenizer, ["Hello 🙂"])
     assert capsys.readouterr().err == "minilm: the model knows 1 of 2 tokens in 'Hello 🙂'\n"
 
 
