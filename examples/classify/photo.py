@@ -14,6 +14,7 @@ from PIL import Image, ImageChops, ImageCms, ImageFile, ImageOps, UnidentifiedIm
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.TiffImagePlugin import BITSPERSAMPLE, PHOTOMETRIC_INTERPRETATION
 
+from examples.classify.cicp import tagged_colours
 from examples.classify.profiles import profile_of
 from examples.support.command import InputError
 
@@ -98,6 +99,10 @@ def upright(photo: Path) -> Image.Image:
         if image.format == "PNG" and "transparency" in image.info:
             scale_transparent_colour(image)
         image.load()
+        # In a PNG these tags outrank an ICC profile, and in an AVIF file the profile does.
+        if image.format == "PNG" or (image.format == "AVIF" and "icc_profile" not in image.info):
+            file.seek(0)
+            image.info["cicp"] = tagged_colours(image.format, file.read())
         with suppress(Exception):  # Damaged EXIF data does not spoil the picture.
             ImageOps.exif_transpose(image, in_place=True)
     return image

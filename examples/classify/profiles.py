@@ -9,11 +9,12 @@ import numpy as np
 from PIL import ExifTags, Image
 from PIL.ImageCms import ImageCmsProfile
 
-# These are the x and y of white, red, green and blue, in the order of PNG's cHRM chunk.
-SRGB = (0.3127, 0.329, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06)
-ADOBE_RGB = (0.3127, 0.329, 0.64, 0.33, 0.21, 0.71, 0.15, 0.06)
+from examples.classify.cicp import D65, SRGB
+
+ADOBE_RGB = (*D65, 0.64, 0.33, 0.21, 0.71, 0.15, 0.06)
 ADOBE_GAMMA = 563 / 256
 USUAL_GAMMA = 2.2
+SRGB_CURVE = (2.4, 1 / 1.055, 0.055 / 1.055, 1 / 12.92, 0.04045)  # ICC's parametric curve of type 3
 
 # A profile gives its colours under this white. The Bradford matrix adapts them to it.
 D50 = np.array([0.9642, 1, 0.8249])
@@ -35,15 +36,21 @@ def pack_profile(space: bytes, tags: dict[bytes, bytes]) -> bytes:
     return header + table + data
 
 
-def profile_from(gamma: float, chromaticities: Sequence[float], is_gray: bool) -> bytes:
-    """Write a minimal ICC profile, which Pillow cannot make from these numbers."""
+def profile_from(gamma: float | None, chromaticities: Sequence[float], is_gray: bool) -> bytes:
+    """Write a minimal ICC profile, which Pillow cannot make from these numbers.
+
+    Without a gamma, it has the curve of sRGB.
+    """
     x, y = np.reshape(chromaticities, (4, 2)).T
     colours = np.array([x, y, 1 - x - y])
     white, primaries = colours[:, 0] / y[0], colours[:, 1:]
     adaptation = np.linalg.solve(BRADFORD, np.diag(BRADFORD @ D50 / (BRADFORD @ white)) @ BRADFORD)
     to_xyz = adaptation @ primaries * np.linalg.solve(primaries, white)
 
-    curve = struct.pack(">4s4xIH2x", b"curv", 1, round(256 * gamma))
+    if gamma is None:
+        curve = struct.pack(">4s4xH2x5i", b"para", 3, *(round(65536 * each) for each in SRGB_CURVE))
+    else:
+        curve = struct.pack(">4s4xIH2x", b"curv", 1, round(256 * gamma))
     tags = {b"%cTRC" % channel: curve for channel in b"krgb"}
     for channel, xyz in zip(b"rgb", np.rint(65536 * to_xyz.T).astype(">i4"), strict=True):
         tags[b"%cXYZ" % channel] = b"XYZ \0\0\0\0" + xyz.tobytes()
@@ -61,6 +68,10 @@ def exif_says_adobe_rgb(image: Image.Image) -> bool:
 
 
 def profile_bytes(image: Image.Image) -> bytes | None:
+    is_gray = Image.getmodebase(image.mode) == "L"
+    if colours := image.info.get("cicp"):
+        curve, primaries = colours
+        return None if colours == (None, SRGB) else profile_from(curve, primaries, is_gray)
     if "icc_profile" in image.info:  # Pillow gives None for one that it cannot put together.
         return image.info["icc_profile"] or b""
     if exif_says_adobe_rgb(image):
@@ -72,7 +83,7 @@ def profile_bytes(image: Image.Image) -> bytes | None:
     # Many programs write these values into a PNG to mean sRGB.
     if np.allclose([gamma, *chromaticities], [USUAL_GAMMA, *SRGB], rtol=0.01):
         return None
-    return profile_from(gamma, chromaticities, Image.getmodebase(image.mode) == "L")
+    return profile_from(gamma, chromaticities, is_gray)
 
 
 def profile_of(image: Image.Image) -> ImageCmsProfile | None:

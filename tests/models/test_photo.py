@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from pictures import (
     ADOBE_RGB,
+    BT_2020,
     DISPLAY_P3,
     PROPHOTO,
     SRGB,
@@ -252,6 +253,34 @@ def test_exif_may_say_adobe_rgb(seen, tmp_path):
     found = seen(COLOUR, "jpg", exif=exif)
     with Image.open(tmp_path / "photo.jpg") as stored:
         assert_looks_like(found, seen(as_srgb(stored, 563 / 256, ADOBE_RGB)))
+
+
+def with_cicp(extension, primaries, curve):
+    """Returns a file with these tags, and the numbers that it stores."""
+    file, chunks = io.BytesIO(), PngImagePlugin.PngInfo()
+    chunks.add(b"cICP", bytes([primaries, curve, 0, 1]))
+    COLOUR.save(file, extension, pnginfo=chunks, speed=10)
+    tagged = file.getvalue().replace(b"nclx\0\1\0\x0d", b"nclx\0%c\0%c" % (primaries, curve))
+    return tagged, np.asarray(Image.open(file))
+
+
+@pytest.mark.parametrize("extension", ["png", "avif"])
+@pytest.mark.parametrize(
+    ("primaries", "curve", "space"), [(1, 13, SRGB), (12, 13, DISPLAY_P3), (9, 8, BT_2020)]
+)
+def test_cicp_tags_are_applied(seen, extension, primaries, curve, space):
+    file, stored = with_cicp(extension, primaries, curve)
+    light = stored / 255
+    if curve == 13:
+        light = np.where(light <= 0.04045, light / 12.92, ((light + 0.055) / 1.055) ** 2.4)
+    assert_looks_like(seen(file, extension), seen(as_srgb(255 * light, 1, space)))
+
+
+@pytest.mark.parametrize("extension", ["png", "avif"])
+@pytest.mark.parametrize(("curve", "cause"), [(16, "HDR.*PQ"), (18, "HDR.*HLG"), (9, "CICP 9/9")])
+def test_cicp_tags_that_are_not_converted_are_refused(seen, extension, curve, cause):
+    with pytest.raises(InputError, match=cause):
+        seen(with_cicp(extension, 9, curve)[0], extension)
 
 
 def test_a_png_may_state_its_gamma_and_primaries(seen):
