@@ -14,13 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from examples.support.command import InputError
-from examples.transcribe.containers import Container
+from examples.transcribe.containers import Container, links
 
 RATE = 16000
 Samples = NDArray[np.float32]  # [channels, time]
 DURATION_SLACK = 0.25  # seconds: encoders pad, and count their padding
 MOST_FAILED_READS = 1000  # in a row, after which the rest of the file counts as unreadable
-LOUDEST = 2.0**32  # Floats that were not scaled reach the range of 32-bit integers.
+LARGEST_SAMPLE = 2.0**32  # Floats that were not scaled reach the range of 32-bit integers.
 
 
 def joined(parts: Iterable[Samples]) -> Samples:
@@ -43,7 +43,7 @@ def resampled(frames: Iterable[av.AudioFrame]) -> Iterator[Samples]:
 
 
 class Recording:
-    """The first audio track of a file. All that FFmpeg can decode of it is read."""
+    """The default audio track of a file. All that FFmpeg can decode of it is read."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -51,6 +51,7 @@ class Recording:
         self._unusable = 0.0  # seconds of samples that are no numbers, or out of all range
         self._bad_packets = 0
         self._first_damage: float | None = None  # seconds
+        self._is_stopped = False  # Reading has failed, and no packet has come since.
 
     def __enter__(self) -> Self:
         av.logging.set_level(av.logging.WARNING)
@@ -58,18 +59,13 @@ class Recording:
         with ExitStack() as stack:
             capture = av.logging.Capture(local=False)  # PyAV's stub gives it a wrong `__exit__`.
             self._log: list[tuple[int, str, str]] = stack.enter_context(capture)  # type: ignore[arg-type]
-            self._file = Container(self._open(stack))
-            if not self._file.size:
+            self._source = self._open(stack)
+            first, *self._later_links = links(self._source)
+            if not first:
                 raise self._error("it is empty")
-            try:
-                self._media = stack.enter_context(
-                    av.open(self._file, "r", metadata_errors="ignore")
-                )
-            except (av.FFmpegError, OSError, ValueError) as error:
-                raise self._error("it is damaged, or no audio of a known format") from error
-            if not self._media.streams.audio:
-                raise self._error("it holds no sound")
-            self.declared = self._declared_seconds()
+            self._link = stack.enter_context(ExitStack())
+            self._open_link(first)
+            self.declared = 0 if self._later_links else self._declared_seconds()
             self._close = stack.pop_all().close
         return self
 
@@ -79,7 +75,7 @@ class Recording:
     def __iter__(self) -> Iterator[Samples]:
         try:
             for samples in resampled(self._frames()):
-                is_usable = np.abs(samples) <= LOUDEST
+                is_usable = np.abs(samples) <= LARGEST_SAMPLE
                 if not is_usable.all():
                     self._unusable += np.count_nonzero(~is_usable) / len(samples) / RATE
                     samples = np.where(is_usable, samples, np.float32(0))
@@ -95,6 +91,8 @@ class Recording:
     def faults(self) -> Iterator[str]:
         """Say what was missing from the file or wrong with it, once all of it has been read."""
         declared = max(self.declared, self.seconds / (1 - self._file.missing_share))
+        if self._is_stopped:
+            yield f"nothing after {self.seconds:.1f} s could be read"
         if self.seconds < declared - DURATION_SLACK:
             yield f"it declares {declared:.1f} s, but only {self.seconds:.1f} s could be read"
         elif self._file.lacks_last_page:
@@ -106,8 +104,8 @@ class Recording:
             yield f"it is damaged, first near {self._first_damage:.1f} s{packets}"
         if self._unusable:
             yield f"{self._unusable:.2g} s of samples are not finite or too large, and were muted"
-        if (tracks := len(self._media.streams.audio)) > 1:
-            yield f"only the first of its {tracks} audio tracks was read"
+        if self._tracks > 1:
+            yield f"only the default one of its {self._tracks} audio tracks was read"
 
     def _error(self, reason: str) -> InputError:
         return InputError(f"{self._path}: {reason}")
@@ -124,9 +122,20 @@ class Recording:
         shutil.copyfileobj(file, copy)
         return copy
 
+    def _open_link(self, link: range) -> None:
+        self._link.close()
+        self._file = Container(self._source, link)
+        try:
+            media = self._link.enter_context(av.open(self._file, "r", metadata_errors="ignore"))
+        except (av.FFmpegError, OSError, ValueError) as error:
+            raise self._error("it is damaged, or no audio of a known format") from error
+        if not isinstance(stream := media.streams.best("audio"), av.AudioStream):
+            raise self._error("it holds no sound")
+        self._media, self._stream, self._tracks = media, stream, len(media.streams.audio)
+
     def _declared_seconds(self) -> float:
         """Return 0 if the file does not say."""
-        stream = self._media.streams.audio[0]
+        stream = self._stream
         if any("Estimating duration" in text for _, _, text in self._log):
             return 0
         if stream.duration and stream.time_base:
@@ -134,16 +143,28 @@ class Recording:
         return (self._media.duration or 0) / av.time_base if len(self._media.streams) == 1 else 0
 
     def _packets(self) -> "Iterator[av.Packet[av.AudioStream]]":
+        yield from self._packets_of_link()
+        for link in self._later_links:
+            try:
+                self._open_link(link)
+            except InputError:
+                self._note_failed_read()
+            else:
+                yield from self._packets_of_link()
+
+    def _packets_of_link(self) -> "Iterator[av.Packet[av.AudioStream]]":
+        self._log.clear()  # Opening looks all over the file, so its messages belong to no packet.
         failed_reads = 0
         while failed_reads < MOST_FAILED_READS:
             try:
-                for packet in self._media.demux(self._media.streams.audio[0]):
-                    failed_reads = 0
+                for packet in self._media.demux(self._stream):
+                    if packet.size:  # An empty one only flushes the decoder.
+                        failed_reads, self._is_stopped = 0, False
                     yield packet
                 return
             except av.FFmpegError:
                 failed_reads += 1
-                self._note_damage()
+                self._note_failed_read()
 
     def _frames(self) -> Iterator[av.AudioFrame]:
         for packet in self._packets():
@@ -155,6 +176,10 @@ class Recording:
             if packet.is_corrupt or any(level <= av.logging.ERROR for level, _, _ in self._log):
                 self._note_damage()
             self._log.clear()
+
+    def _note_failed_read(self) -> None:
+        self._is_stopped = True
+        self._note_damage()
 
     def _note_damage(self) -> None:
         if self._first_damage is None:

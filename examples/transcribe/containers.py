@@ -1,13 +1,18 @@
-"""Finds the faults of a file that FFmpeg passes over in silence: wrong sizes, and a missing end."""
+"""Finds the faults that FFmpeg passes over in silence, and the links of a chained Ogg."""
 
 import io
+import mmap
+import re
 import struct
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import BinaryIO
 
 SLACK = 128  # bytes: some writers count the header in a size, and some append a short tag
 UNKNOWN_SIZE = 0x7E000000  # A file that was written to a pipe claims at least this many bytes.
 LONGEST_OGG_PAGE, OGG_HEADER, OGG_LAST_PAGE = 65307, 27, 4
+# A stream's first page has a flag that says so, and the page number 0.
+OGG_FIRST_PAGE = re.compile(rb"OggS\0\x02.{12}\0{4}", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -34,17 +39,39 @@ LAYOUTS = {
 }
 
 
+def ogg_page_length(page: bytes) -> int:
+    """The header ends in a count, and that many lengths follow it."""
+    count = sum(page[OGG_HEADER - 1 : OGG_HEADER])
+    return OGG_HEADER + count + sum(page[OGG_HEADER : OGG_HEADER + count])
+
+
+def links(file: BinaryIO) -> list[range]:
+    """Return the bytes of each part that is a recording by itself. Only Ogg has more than one.
+
+    FFmpeg's Ogg reader stops where the codec, the rate or the channels change.
+    """
+    starts, page_end = [0], 0
+    file.seek(0)
+    if file.read(4) == b"OggS":
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            for place in [page.start() for page in OGG_FIRST_PAGE.finditer(data)]:
+                if place != page_end:  # The first pages of one link's tracks stand side by side.
+                    starts.append(place)
+                page_end = place + ogg_page_length(data[place : place + LONGEST_OGG_PAGE])
+    return [range(*ends) for ends in pairwise([*starts, file.seek(0, io.SEEK_END)])]
+
+
 class Container(io.RawIOBase):
-    """A seekable file, in which the size of the samples is corrected as it is read.
+    """One link of a seekable file, in which the size of the samples is corrected as it is read.
 
     A recorder writes that size last, so one that was interrupted leaves it too small or zero, and
     FFmpeg would stop there.
     """
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
+    def __init__(self, file: BinaryIO, link: range) -> None:
+        self._file, self._start = file, link.start
         self.name = file.name  # FFmpeg takes the suffix as a hint.
-        self.size = file.seek(0, io.SEEK_END)
+        self.size = len(link)
         self.was_stale = False
         self.missing_share = 0.0  # of the samples that the header declares
         self._correction = (0, b"")  # a place in the file, and the bytes to read there
@@ -52,7 +79,7 @@ class Container(io.RawIOBase):
         if layout := LAYOUTS.get(self._magic):
             self._find_samples(layout)
         self.lacks_last_page = self._magic == b"OggS" and not self._ends_in_last_page()
-        file.seek(0)
+        self.seek(0)
 
     def readable(self) -> bool:
         return True
@@ -61,20 +88,23 @@ class Container(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return self._file.seek(offset, whence)
+        if whence == io.SEEK_CUR:
+            return self._file.seek(offset, whence) - self._start
+        origin = self.size if whence == io.SEEK_END else 0
+        return self._file.seek(self._start + origin + offset) - self._start
 
     def read(self, size: int = -1) -> bytes:
         place, correct = self._correction
-        place -= self._file.tell()
-        data = bytearray(self._file.read(size))
+        place, left = place - self.tell(), max(0, self.size - self.tell())
+        data = bytearray(self._file.read(left if size < 0 else min(size, left)))
         for index, byte in enumerate(correct, place):
             if 0 <= index < len(data):
                 data[index] = byte
         return bytes(data)
 
     def _bytes_at(self, place: int, count: int) -> bytes:
-        self._file.seek(min(place, self.size))
-        return self._file.read(count).ljust(count, b"\0")
+        self.seek(min(place, self.size))
+        return self.read(count).ljust(count, b"\0")
 
     def _number_at(self, place: int, form: str) -> int:
         return int(struct.unpack(form, self._bytes_at(place, struct.calcsize(form)))[0])
@@ -128,8 +158,4 @@ class Container(io.RawIOBase):
             max(0, self.size - LONGEST_OGG_PAGE), min(self.size, LONGEST_OGG_PAGE)
         )
         page = tail[tail.rfind(b"OggS\0") :]
-        if len(page) < OGG_HEADER:
-            return False
-        lengths = page[OGG_HEADER : OGG_HEADER + page[OGG_HEADER - 1]]
-        is_whole = len(page) >= OGG_HEADER + page[OGG_HEADER - 1] + sum(lengths)
-        return is_whole and bool(page[5] & OGG_LAST_PAGE)
+        return len(page) >= ogg_page_length(page) and bool(page[5] & OGG_LAST_PAGE)

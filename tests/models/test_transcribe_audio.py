@@ -168,10 +168,35 @@ def test_a_pipe_is_read_like_a_file(files, tmp_path):
         np.testing.assert_array_equal(read(pipe)[0], read(files["wav"])[0])
 
 
-def test_further_tracks_get_a_note(files, tmp_path):
+def test_the_default_track_is_read_and_the_others_get_a_note(files, tmp_path):
     with av.open(files["mka"]) as source, av.open(tmp_path / "two.mka", "w") as copy:
-        first, _ = (copy.add_stream_from_template(source.streams[0]) for _ in range(2))
+        empty, default = (copy.add_stream_from_template(source.streams[0]) for _ in range(2))
+        empty.disposition, default.disposition = 0, av.stream.Disposition.default.value
         for packet in filter(lambda packet: packet.size, source.demux()):
-            packet.stream = first
+            packet.stream = default
             copy.mux(packet)
-    assert "first of its 2 audio tracks" in read(tmp_path / "two.mka")[1]
+    samples, faults = read(tmp_path / "two.mka")
+    np.testing.assert_array_equal(samples, read(files["mka"])[0])
+    assert "default one of its 2 audio tracks" in faults
+
+
+def test_each_link_of_a_chained_ogg_is_read(files, read_bytes, tmp_path):
+    mono = save(tmp_path / "mono.oga", spoken("word"), "flac", 22050)
+    chain = [files["oga"], mono, files["opus"], files["opus"]]
+    samples, faults = read_bytes(b"".join(path.read_bytes() for path in chain))
+    lengths = [read(path)[0].shape[1] for path in chain]
+    assert samples.shape[1] == pytest.approx(sum(lengths), abs=2)
+    assert not faults
+
+
+def test_a_note_says_where_reading_gave_up(files, read_bytes):
+    data = files["opus"].read_bytes()
+    broken = data.replace(b"OpusHead", b"Nonsense")
+    assert "nothing after 4.7 s could be read" in read_bytes(data + broken)[1]
+    assert read_bytes(data + broken + data)[1] == "it is damaged, first near 4.7 s"
+
+
+def test_damage_in_ogg_is_reported_at_its_place(files, read_bytes):
+    data = bytearray(files["opus"].read_bytes())
+    data[len(data) * 3 // 4] ^= 1
+    assert "damaged, first near 3.0 s" in read_bytes(data)[1]
