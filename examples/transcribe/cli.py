@@ -8,7 +8,7 @@ from pathlib import Path
 
 from examples.support.command import PRECISIONS, Parser, reporting_errors
 from examples.transcribe.audio import RATE, Recording
-from examples.transcribe.decoding import decoder
+from examples.transcribe.decoding import Decoder, loaded
 from examples.transcribe.model import WHISPER, Model
 from examples.transcribe.voice import speech
 from examples.transcribe.window import Window
@@ -32,8 +32,8 @@ def transcribe(program: Path, recording: Recording, arguments: argparse.Namespac
     language, spoken, start = rules["languages"], 0.0, time.monotonic()
     total = f" of {clock(recording.declared)}" if recording.declared else ""
     note(f"0:00{total}", passing=True)
-    with decoder(program, model, rules, arguments.weights) as whisper:
-        for passage in whisper.passages(Window(speech(recording))):
+    with loaded(program, model, rules, arguments.weights) as ask:
+        for passage in Decoder(ask, model, rules).passages(Window(speech(recording))):
             if passage.language != language:
                 language = passage.language
                 note(f"language: {model.codes[language[0]]}")

@@ -28,6 +28,9 @@ RECORDINGS = {
 OTHER_RECORDINGS = {
     "doctor": ("en-us", "She is a doctor, and she works in a large hospital near the sea."),
     "word": ("en-us", "Yes."),
+    "no": ("en-us", "No."),
+    "notice": ("en-us", "Please leave the building now."),
+    "news": ("de", "Guten Morgen, meine Damen und Herren. Heute sprechen wir über Deutschland."),
     "whispered": ("en+whisper", RECORDINGS["short"][1]),
     "refusals": ("en-us", "no, " * 25),  # Greedy decoding goes on with these without end.
 }

@@ -14,7 +14,7 @@ from speech import RECORDINGS, speak
 from examples.support.command import PRECISIONS
 from examples.transcribe import cli
 from examples.transcribe.audio import RATE, read_audio
-from examples.transcribe.decoding import Decoder, decoder
+from examples.transcribe.decoding import Decoder, loaded
 from examples.transcribe.model import Model
 from examples.transcribe.spectrogram import WINDOW, log_mel
 from examples.transcribe.voice import speech
@@ -74,10 +74,10 @@ def refusal(command, capfd):
 @pytest.fixture(scope="module")
 def hear(program, model):
     """Transcribes samples, [time] or [channels, time], with one program for all the tests."""
-    with decoder(program, model, model.rules(None), "f32") as first:
+    with loaded(program, model, model.rules(None), "f32") as ask:
 
         def run(samples):
-            whisper = Decoder(first._ask, model, model.rules(None))
+            whisper = Decoder(ask, model, model.rules(None))
             return list(whisper.passages(Window(speech([np.atleast_2d(samples)]))))
 
         yield run
@@ -114,8 +114,9 @@ def test_spectrogram_language_and_tokens_match(hear, model, recordings, name):
 @pytest.mark.parametrize("weights", PRECISIONS[1:])
 def test_narrow_weights_keep_most_tokens(program, model, recordings, weights):
     samples = as_the_reference_heard(recordings["window"])
-    with decoder(program, model, model.rules("en"), weights) as whisper:
-        tokens = tokens_of(whisper.passages(Window(speech([samples]))))
+    rules = model.rules("en")
+    with loaded(program, model, rules, weights) as ask:
+        tokens = tokens_of(Decoder(ask, model, rules).passages(Window(speech([samples]))))
     likeness = SequenceMatcher(None, tokens, REFERENCE["window"]["tokens"]).ratio()
     assert likeness > (0.8 if weights == "int4" else 0.95)
 
@@ -221,6 +222,39 @@ def test_a_single_word_and_a_whisper_are_speech(text_of, name, word):
 
 def test_what_the_speaker_repeats_is_kept(text_of):
     assert text_of(np.tile(spoken("short"), 4)).count("farmer") == 4
+
+
+def test_many_repeats_are_counted_and_nothing_is_made_up(text_of):
+    text = text_of(np.tile(spoken("notice"), 6))
+    assert text.count("Please leave") == 6
+    assert len(text.split()) <= 6 * 6
+
+
+@pytest.mark.parametrize("seconds", [1, 8])
+def test_a_word_beside_a_pause_is_kept(text_of, seconds):
+    word, pause = spoken("no"), noise("hiss", seconds, -54)
+    text = text_of(np.concatenate([word, pause, spoken("short"), pause, word]))
+    assert text.startswith("No")
+    assert "farmer" in text
+    assert text.endswith("No.")
+
+
+@pytest.mark.parametrize("seconds", [0.5, 4])
+def test_the_language_may_change(hear, model, seconds):
+    samples = np.concatenate([spoken("news"), noise("hiss", seconds, -60), spoken("short")])
+    german, english = hear(samples)
+    assert "Damen und Herren" in model.text(german.text.tokens)
+    assert "old farmer walks" in model.text(english.text.tokens)
+
+
+def test_a_channel_is_muted_while_only_another_has_a_voice():
+    first, second = spoken("short"), spoken("doctor")
+    hiss = noise("hiss", len(first) / RATE, -20)
+    channels = np.stack([np.concatenate([first, 0 * second]), np.concatenate([hiss, second])])
+    left, right = Window(speech([channels])).samples()
+    assert left[: 3 * RATE].any()
+    assert not right[: 3 * RATE].any()
+    assert right[-3 * RATE :].std() == pytest.approx(second[-3 * RATE :].std(), rel=0.1)
 
 
 def test_a_loop_of_the_model_is_broken(command, tmp_path):
