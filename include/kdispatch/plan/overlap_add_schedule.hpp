@@ -66,8 +66,12 @@ constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Slid
   const double row_pixels =
       std::clamp(patch_outputs / sliding.spread_phases(), 2.0 * tile_rows, 32.0 * tile_rows);
   const Index cols = std::min(bounded_volume(row_pixels, sliding.cols.spread), Index{1} << 15);
-  // Several cache lines of a raw row are read together, which the hardware prefetches.
-  const Index block = raw ? 128 : panel_width(machine.isa, sizeof(float));
+  // Raw rows are read in runs that the hardware prefetches. A narrower tile uses less of a cache
+  // line at a time, so it takes longer runs of fewer rows.
+  const bool wide_tile = machine.isa == Isa::Avx512;
+  const Index raw_block = wide_tile ? 128 : 1024;
+  const Index raw_depth = wide_tile ? 128 : 16;
+  const Index block = raw ? raw_block : panel_width(machine.isa, sizeof(float));
   const Index margins = ceil_div(2 * block, grid.out.count);
   const Index rows =
       bounded_volume(patch_outputs / volume(std::min(cols, sliding.cols.output) + margins));
@@ -76,7 +80,7 @@ constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Slid
   grid.refine(1, threads);
 
   // Rows of raw weights, and planes, lie far apart, and many of them would crowd a few cache sets.
-  const Index depth = reads_planes ? 64 : raw ? 128 : 2048;
+  const Index depth = std::min<Index>(reads_planes ? 64 : 2048, raw ? raw_depth : 2048);
   return {tile_rows, grid.most_outputs(), block, depth};
 }
 
