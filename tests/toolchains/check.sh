@@ -158,6 +158,9 @@ check_clang_flags() {
   done
   "${compile[@]}" -flto -fuse-ld=lld -lhwy -ltbb -lopenblas -o "$build/softmax"
   "$build/softmax"
+  # Clang instantiates some templates sooner than GCC, and none may bring in oneTBB.
+  "${compile[@]}" -O0 -DKDISPATCH_WITH_TBB=0 -lhwy -lopenblas -o "$build/softmax"
+  "$build/softmax"
   $quick || run_unoptimised clang++ -fassociative-math -fno-signed-zeros -freciprocal-math
 }
 

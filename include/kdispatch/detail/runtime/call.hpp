@@ -19,8 +19,9 @@ void fork_on_tbb(void* threads, int count, WorkerBody body);
 bool prepare_for_tbb();
 
 /// Runs `prepare_for_tbb` before `main`, since the program may use oneTBB and `fork` before its
-/// first call of ours. It is a template so that only programs with such a call link oneTBB.
-template <class = void>
+/// first call of ours. It is a template so that only programs with such a call link oneTBB; its
+/// argument must depend on the caller's, or Clang instantiates it everywhere.
+template <bool Called>
 inline const bool prepared_for_tbb = prepare_for_tbb();
 
 /// Clang 14 writes broken code for `-flto` where the address of a template's argument is taken.
@@ -118,7 +119,7 @@ struct Call : Context {
     // The type that `Dispatcher::on` returns links no oneTBB, so it is serial until it has a pool.
     constexpr bool made_for_pool = HasFixedConfig<Source> && requires { pool.fork(); };
     if constexpr (KDISPATCH_WITH_TBB != 0 && !made_for_pool) {
-      if constexpr (may_fork()) (void)&prepared_for_tbb<std::void_t<Source>>;
+      if constexpr (may_fork()) (void)&prepared_for_tbb<sizeof(Source) != 0>;
       if (has_tbb()) {
         may_use_blas_threads = true;
         if constexpr (may_fork()) fork = {fork_on_tbb};
