@@ -94,7 +94,9 @@ constexpr int threads_for(const Config& config, const Machine& machine, double e
   const auto threshold = static_cast<double>(config.kernel.par_threshold);
   if (elements < threshold || elements == 0) return 1;
   const int limit = thread_limit(config, machine);
-  return 2 * elements >= limit * threshold ? limit : static_cast<int>(2 * elements / threshold);
+  // Clang divides before it compares, so a threshold of 0 would raise a floating-point flag.
+  const double wanted = 2 * elements / std::max(threshold, 1.0);
+  return static_cast<int>(2 * elements >= limit * threshold ? limit : wanted);
 }
 
 /// With this many tasks for each thread, one that starts late or stalls holds little back.
