@@ -132,7 +132,7 @@ class Decoder:
         score = reply["log_probability"] / (len(tokens) + 1)
         if timed and (last := self._last_good_end(window, tokens)):
             end = self._place(tokens[last])
-            if last + 1 < len(tokens) or not is_finished or window.has_phrase(end):
+            if last + 1 < len(tokens) or not is_finished or window.has_phrase_after(end):
                 length = min(end, length)
             tokens, is_finished = tokens[: last + 1], True
         is_stuck = not is_finished or self._is_repetitive(tokens)

@@ -7,7 +7,7 @@ from examples.transcribe.audio import Samples
 from examples.transcribe.voice import LEVEL_REACH, MARGIN, MAYBE_VOICE, STEP, around
 
 LEAST_LEVEL, MOST_LEVEL = 0.02, 1.0  # RMS, of the loudest step within half a second
-WIDEST_RANGE = 4  # Whisper skips speech that is much quieter than the rest of its window.
+WIDEST_RANGE = 2  # Whisper skips speech that is much quieter than the rest of its window.
 VOICE_REACH = 8  # steps: the edges of a word are raised with it, and the noise of a pause is not
 
 

@@ -9,6 +9,7 @@ from examples.transcribe.spectrogram import WINDOW
 from examples.transcribe.voice import MARGIN, MAYBE_VOICE, STEP, SURE_VOICE, Step
 
 SHORTEST_PHRASE = RATE // 2  # Less voice than this may be the tail of the phrase before.
+LONGEST_TAIL = RATE  # Whisper often rounds a timestamp down to a whole second.
 BRIEF = 3 * RATE // 2  # Less voice than this is a few words at most.
 SHORTEST_PAUSE = 6  # steps
 BREAK = RATE // STEP  # steps
@@ -67,6 +68,17 @@ class Window:
 
     def has_phrase(self, start: int, end: int = WINDOW) -> bool:
         return self.voiced(MAYBE_VOICE, start, end) >= SHORTEST_PHRASE
+
+    def has_phrase_after(self, end: int) -> bool:
+        """Return whether more is said after the place where the model ends its last phrase.
+
+        A little voice that runs on from before that place, and then stops, is that phrase's tail.
+        """
+        lead = max(0, end - SHORTEST_PAUSE * STEP)
+        runs_on = self.voiced(MAYBE_VOICE, lead, end) and all(at < lead for at in self._pauses())
+        if runs_on and self.length < WINDOW:  # A full window may end in the middle of a word.
+            return self.voiced(MAYBE_VOICE, end) >= LONGEST_TAIL
+        return self.has_phrase(end)
 
     def seconds_at(self, end: int) -> float:
         """Return the time in the recording."""

@@ -215,6 +215,12 @@ def test_quiet_speech_beside_loud_speech_is_kept(text_of):
     assert "hospital" in text
 
 
+def test_a_quiet_speaker_is_raised_to_half_the_level_of_a_loud_one():
+    loud = spoken("short")
+    (heard,) = Window(speech([np.concatenate([loud, loud / 32])[None]])).samples()
+    assert 0.5 <= heard[-3 * RATE :].std() / loud[-3 * RATE :].std() < 1
+
+
 @pytest.mark.parametrize(("name", "word"), [("word", "Yes"), ("whispered", "farmer")])
 def test_a_single_word_and_a_whisper_are_speech(text_of, name, word):
     assert word in text_of(spoken(name))

@@ -130,6 +130,18 @@ def test_the_next_window_starts_after_the_last_good_phrase(first):
     assert transcribe(32, first, said(at(0), 2, at(22)))[0] == [("b", 10), ("c", 32)]
 
 
+@pytest.mark.parametrize(
+    ("seconds", "texts"),
+    [([8.7], ["bc"]), ([9.5], ["bc", "d"]), ([8, 0.4, 0.7], ["bc", "d"])],
+    ids=["tail", "more speech", "word after a pause"],
+)
+def test_the_tail_of_the_last_phrase_is_not_heard_twice(seconds, texts):
+    first, rest = (said(1), said(at(0), 1, 2, at(8))), (said(3), said(at(0), 3, at(2)))
+    script = first + rest if "d" in texts else first
+    passages, _ = transcribe(0, *script, steps=steps_of(*zip(seconds, cycle([1, 0]))))
+    assert [text for text, _ in passages] == texts
+
+
 def test_a_short_text_that_leaves_speech_out_gives_way_to_the_timed_one():
     assert transcribe(8, said(1), said(at(0), 1, at(4), at(4), 2, at(8)))[0] == [("bc", 8)]
 
