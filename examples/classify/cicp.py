@@ -8,6 +8,7 @@ TAGS = {
     "PNG": re.compile(rb"\0\0\0\x04cICP(.)(.)", re.DOTALL),
     "AVIF": re.compile(rb"\0\0\0\x13colrnclx\0(.)\0(.)", re.DOTALL),
 }
+NARROW_PNG = re.compile(rb"\0\0\0\x04cICP...\0", re.DOTALL)  # Black is 16, and white is 235.
 UNSPECIFIED = 2
 
 # These are the x and y of white, red, green and blue, in the order of PNG's cHRM chunk.
@@ -36,4 +37,6 @@ def tagged_colours(kind: str, file: bytes) -> Colours | None:
         raise ValueError(f"it is an HDR picture ({HDR_CURVES[curve]}); save it in sRGB")
     if primaries not in PRIMARIES or curve not in GAMMAS:
         raise ValueError(f"its colours (CICP {primaries}/{curve}) are unknown; save it in sRGB")
+    if NARROW_PNG.match(file, tag.start()):  # AVIF's decoder widens the range itself.
+        raise ValueError("its values have the narrow range of video; save it in sRGB")
     return None if primaries == curve == UNSPECIFIED else (GAMMAS[curve], PRIMARIES[primaries])

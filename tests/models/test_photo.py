@@ -283,6 +283,13 @@ def test_cicp_tags_that_are_not_converted_are_refused(seen, extension, curve, ca
         seen(with_cicp(extension, 9, curve)[0], extension)
 
 
+def test_a_png_with_the_narrow_range_of_video_is_refused(seen):
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(b"cICP", bytes([1, 13, 0, 0]))
+    with pytest.raises(InputError, match="narrow range"):
+        seen(COLOUR, pnginfo=chunks)
+
+
 def test_a_png_may_state_its_gamma_and_primaries(seen):
     def stating(gamma, *chromaticities):
         chunks = PngImagePlugin.PngInfo()
