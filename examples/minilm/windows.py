@@ -13,9 +13,7 @@ def windows_of(tokenizer: Tokenizer, text: str) -> list[list[int]]:
     """Return as many windows as the text needs, of about one length, each in [CLS] and [SEP]."""
     ids = encode_as_text(tokenizer, text)[0].ids
     tokens = ids[1:-1]
-    continues_word = [str(tokenizer.id_to_token(each)).startswith("##") for each in tokens] + [
-        False
-    ]
+    continues_word = [str(tokenizer.id_to_token(each)).startswith("##") for each in ids[1:]]
     windows = []
     start = 0
     while rest := len(tokens) - start:
