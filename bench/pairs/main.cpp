@@ -6,6 +6,7 @@
 #include "pairs/experts.hpp"
 #include "pairs/images.hpp"
 #include "pairs/loading.hpp"
+#include "pairs/long_batches.hpp"
 #include "pairs/matmul.hpp"
 #include "pairs/rows.hpp"
 #include "pairs/top_k.hpp"
@@ -22,6 +23,7 @@ int main(int argc, char** argv) {
       {"few-outputs", bench::report_few_outputs},
       {"top-k", bench::report_top_k},
       {"experts", bench::report_experts},
+      {"long-batches", bench::report_long_batches},
       {"loading", bench::report_loading},
       {"importing", bench::report_importing},
   });

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "kdispatch/detail/base/prefetch.hpp"
 #include "kdispatch/detail/kernels/lowp.hpp"
 #include "kdispatch/detail/matmul/product.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
@@ -87,6 +88,8 @@ class LowpStrip {
     const Index padding = (round_up(k, run_) - k) * kernels_.a_bytes;
     for (Index row = 0; row < rows; ++row) {
       const AnyMatrix source = a.from(whole_.row_of_a(wanted.begin + row), 0);
+      if (whole_.a_rows != nullptr && row + 1 < rows && a.col == 1)  // gathered rows lie far apart
+        prefetch_run(a.from(whole_.row_of_a(wanted.begin + row + 1), 0).data, k * a.element_bytes);
       const std::byte* from = source.data;
       if (whole_.rounds_a()) {
         from = strip + line_at_;

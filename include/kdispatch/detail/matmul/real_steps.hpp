@@ -3,6 +3,7 @@
 
 #include <cstddef>
 
+#include "kdispatch/detail/base/prefetch.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/detail/matmul/worker.hpp"
 
@@ -39,6 +40,9 @@ class RealSteps {
 
   void pack_a(const PackJob& job, std::byte* to) const {
     for_each_range(job.rows, whole_.a_rows != nullptr ? 1 : job.rows.size(), [&](Range rows) {
+      if (rows.end < job.rows.end && whole_.a.col == 1)  // gathered rows lie far apart
+        prefetch_run(block_of(whole_.a, job.source, whole_.row_of_a(rows.end), job.cols.begin).data,
+                     job.cols.size());
       kernels_.copy(block_of(whole_.a, job.source, whole_.row_of_a(rows.begin), job.cols.begin),
                     packed_a(to).from(rows.begin - job.rows.begin, 0), rows.size(),
                     job.cols.size());
