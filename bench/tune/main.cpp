@@ -131,7 +131,7 @@ void report(const kd::TuneResult& result) {
 Problems worth_measuring(const Problems& problems) {
   // A small product takes a short way that asks no table.
   const auto is_small = [](const auto& one) {
-    return kd::detail::first_candidates(one, kd::detail::this_process().machine).empty();
+    return kd::detail::first_candidates(one, kd::detail::default_machine()).empty();
   };
   Problems rest;
   for (const kd::TunableProblem& problem : problems) {

@@ -111,6 +111,7 @@ TEST_F(LongBatch, OfAnAttentionBlock) {
   const std::array<bool, seq> mask{true, false, true, true};
   std::vector<std::int64_t> numbers(tokens);
   for (std::int64_t& number : numbers) number = random.between(1, seq);
+  const std::vector<std::int64_t> queries(numbers.rbegin(), numbers.rbegin() + batch);
   std::vector<float> sums(tokens);
   check([&](const auto& on, Index first, Index count) {
     const auto part = [&](const auto& all) { return all.slice(0, first / seq, count / seq); };
@@ -124,9 +125,12 @@ TEST_F(LongBatch, OfAnAttentionBlock) {
                          .sdpa = {.mask = kd::view(mask.data(), {1, 1, 1, seq}),
                                   .bias = part(bias.input()),
                                   .kv_lengths = part(kd::view(numbers.data(), {batch})),
+                                  .q_lengths = part(kd::view(queries, {batch})),
                                   .log_sum_exp = own_sums},
                          .beta = 1});
-    for_each_element(own_sums, [](float sum) { ASSERT_TRUE(std::isfinite(sum)); });
+    // A padded query's is -inf.
+    for (Index row = 0; row < count; ++row)
+      ASSERT_EQ(std::isfinite(sums[first + row]), row % seq < queries[(first + row) / seq]);
   });
 }
 

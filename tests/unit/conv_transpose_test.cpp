@@ -113,6 +113,7 @@ void turn_on_its_side(Layer& layer) {
 
 TEST(ConvTranspose, FewOutputsAreRightWithWeightsInEachForm) {
   Random random(3);
+  int by_overlap_add = 0;
   for (int round = 0; round < 60; ++round) {
     Layer layer = draw_few_outputs(random);
     if (random.one_in(3)) turn_on_its_side(layer);
@@ -149,7 +150,20 @@ TEST(ConvTranspose, FewOutputsAreRightWithWeightsInEachForm) {
     const auto loaded = kd::load_weights<kd::PackedConvTransposeWeights>(kd::save_weights(packed));
     check({}, loaded);
     check({.reproducible = true}, loaded);
+    const kd::ConvTransposeProblem problem{{layer.x[0],
+                                            layer.x[1],
+                                            extents[1],
+                                            {layer.x[2], layer.x[3]},
+                                            {layer.w[2], layer.w[3]},
+                                            options.stride,
+                                            options.padding,
+                                            options.dilation,
+                                            options.groups},
+                                           layer.output_padding};
+    by_overlap_add +=
+        kd::plan({}, problem, {.isa = kd::Isa::Avx2}).kernel == kd::ConvKernel::OverlapAdd ? 1 : 0;
   }
+  EXPECT_GE(by_overlap_add, 20);
 }
 
 TEST(ConvTranspose, AnInverseStftRunsAsAnOverlapAdd) {

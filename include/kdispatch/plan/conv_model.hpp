@@ -85,8 +85,8 @@ constexpr bool winograd_wins(const ConvProblem& problem, const Sliding& sliding)
   return winograd < 9 * pairs * volume(problem.batch, sliding.rows.output, sliding.cols.output);
 }
 
-/// Whether a transposed filter has too few outputs in a group to fill a vector, and the taps to
-/// fill one. Many groups fill the lanes of the channelwise kernel instead.
+/// True if a group of a transposed filter has fewer outputs than a vector has lanes, and at least 8
+/// taps in all its outputs together. Many groups fill the lanes of the channelwise kernel instead.
 constexpr bool suits_overlap_add(const ConvProblem& problem, Isa isa) {
   const Index outputs = problem.out_channels / problem.groups;
   return problem.in_channels > 0 && outputs < lanes_of(isa, sizeof(float)) && problem.groups <= 3 &&

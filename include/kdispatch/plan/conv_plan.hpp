@@ -63,7 +63,7 @@ constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem
   if (facts.integers) {
     plan.kernel = ConvKernel::Integer;
     plan.tiling = integer_tiling(unit, lowered(problem, sliding), machine);
-  } else if (facts.transposed && !config.reproducible && !unit.is_fixed &&
+  } else if (sliding.spread_phases() > 1 && !config.reproducible && !unit.is_fixed &&
              suits_overlap_add(problem, machine.isa) &&
              overlap_add_wins(problem, sliding, machine.isa)) {
     plan.kernel = ConvKernel::OverlapAdd;
@@ -244,7 +244,7 @@ constexpr ConvPlan plan_op(const Config& config, const ConvTransposeProblem& pro
                            const Machine& machine, ConvFacts facts) {
   ConvProblem conv = problem.conv;
   if (conv.weights == ConvWeightsForm::PackedWithWinograd) conv.weights = ConvWeightsForm::Packed;
-  facts.needs_patches = facts.transposed = true;
+  facts.needs_patches = true;
   return plan_conv(config, conv, sliding_of(problem), machine, facts,
                    settled_plan(config, OpKind::ConvTranspose2d, tiled_conv_paths));
 }

@@ -26,7 +26,6 @@ struct ConvFacts : ImageFacts {
   bool integers = false;
   /// Whether only the kernels that list their pixels and taps can take it.
   bool needs_patches = false;
-  bool transposed = false;
 };
 
 struct ConvSchedule {

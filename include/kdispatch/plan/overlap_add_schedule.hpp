@@ -24,12 +24,12 @@ constexpr Sliding along_rows(const Sliding& sliding) {
   return is_one_column(sliding) ? Sliding{sliding.cols, sliding.rows} : sliding;
 }
 
-/// For a filter that suits it. The implicit kernel is as fast at stride 1, and with narrow vectors
-/// also where a small stride leaves its dot products many channels.
+/// For a filter that suits it, at a stride above 1. With narrow vectors, the implicit kernel is as
+/// fast where a small stride leaves its dot products many channels.
 constexpr bool overlap_add_wins(const ConvProblem& problem, const Sliding& sliding, Isa isa) {
   const bool dots_suffice = isa != Isa::Avx512 && sliding.spread_phases() <= 4 &&
                             problem.in_channels / problem.groups >= 64;
-  return sliding.spread_phases() > 1 && !dots_suffice && along_rows(sliding).cols.dilation == 1;
+  return !dots_suffice && along_rows(sliding).cols.dilation == 1;
 }
 
 /// Fills in `schedule`, and returns the blocks. Their `channels` are columns of the frames.

@@ -41,8 +41,10 @@ void for_each_field(MachineIdentity& machine, const auto& visit) {
   visit("threads", machine.threads);
 }
 
+/// A build without oneTBB tunes on one thread, so to its files the machine has only one.
 inline MachineIdentity this_machine() {
-  return {cpu_model(), this_process().machine.isa, this_process().machine.threads};
+  const Machine& machine = this_process().machine;
+  return {cpu_model(), machine.isa, KDISPATCH_WITH_TBB != 0 ? machine.threads : 1};
 }
 
 inline void check_entry_count(std::size_t count) {

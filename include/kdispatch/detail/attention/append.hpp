@@ -52,7 +52,7 @@ class CacheWriter {
 template <class D, class T>
 void append(const Call<D>& call, const Sequences& sequences, const View<const float, 4>& k,
             const View<const float, 4>& v, const KvCacheOf<T>& cache) {
-  const CallLog log;
+  const CallLog log(call);
   const Index heads = k.extent(1);
   Index rows = 0;
   for (Index batch = 0; batch < sequences.count; ++batch) rows += sequences[batch].queries * heads;

@@ -88,10 +88,6 @@ struct Attention {
   bool masks_differ_by_head() const { return mask.strides()[1] != 0 || bias.strides()[1] != 0; }
   bool needs_sums() const { return sinks.data() != nullptr || log_sum_exp.data() != nullptr; }
   bool writes_nothing() const { return out.empty() && log_sum_exp.empty(); }
-  /// Its queries, padding included, or its sequences if those are more.
-  Index batch_rows() const {
-    return std::max(bounded_volume(q.extent(0), sequences.tokens), sequences.count);
-  }
 
   /// One query's elements in `q`, `out`, `mask` or `bias`.
   template <class T>

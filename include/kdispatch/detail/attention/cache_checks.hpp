@@ -18,13 +18,13 @@ inline void check_slots_differ(const char* op, const Sequences& sequences) {
     Index count;
     Index batch;
   };
-  const Index tokens = sequences.tokens * (sequences.is_ragged() ? 1 : sequences.count);
   const Scratch scratch(
       1,
       [&](Carver& carver) {
-        return carver.take<Written>(tokens / sequences.page_size + 2 * sequences.count);
+        return carver.take<Written>(sequences.all_tokens() / sequences.page_size +
+                                    2 * sequences.count);
       },
-      std::max(tokens, sequences.count));
+      sequences.batch_rows());
   Written* const first = scratch[0];
   Written* end = first;
   for (Index batch = 0; batch < sequences.count; ++batch) {

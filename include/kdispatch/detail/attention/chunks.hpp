@@ -66,7 +66,7 @@ void finish_chunks(const Attention& attention, const AttentionToolbox& tools, co
   const PartialSoftmax total = partial(0, key_chunk(keys, 0));
   for (Index chunk = 1; !key_chunk(keys, chunk).empty(); ++chunk)
     total.merge(partial(chunk, key_chunk(keys, chunk)), kernels);
-  const bool all_finite = kernels.is_finite(total.values().data, unit.all_rows() * dim);
+  const bool all_finite = tools.matmul.is_finite(total.values().data, unit.all_rows() * dim);
   unit.for_each([&](Index i, QueryRow row) {
     const RunningSoftmax<float> state = total.row(i);
     const float sum = attention.conclude(sequence, row, *state.max, *state.sum);
@@ -74,7 +74,7 @@ void finish_chunks(const Attention& attention, const AttentionToolbox& tools, co
     const Matrix<float> out = Attention::row_of(attention.out, sequence, row);
     if (out.col == 1) kernels.scale(state.values, nullptr, share, out.data, dim);
     for (Index j = 0; j < dim && out.col != 1; ++j) out(0, j) = state.values[j] * share;
-    const bool finite = all_finite || kernels.is_finite(state.values, dim);
+    const bool finite = all_finite || tools.matmul.is_finite(state.values, dim);
     redo_if_in_doubt(finite ? sum : in_doubt, attention, tools.cache.widen, sequence, row);
   });
 }

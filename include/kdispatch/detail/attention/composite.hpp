@@ -19,11 +19,9 @@ namespace kdispatch::detail {
 /// What the composite holds between its parts, and its steps in plain C++.
 class CompositeSteps {
  public:
-  CompositeSteps(Carver& carver, const Attention& attention, ConvertKernel<float> widen,
-                 bool dry_run)
+  CompositeSteps(Carver& carver, const Attention& attention, ConvertKernel<float> widen)
       : attention_(attention),
         widen_(widen),
-        dry_run_(dry_run),
         copies_(attention.k.rows.element_bytes != sizeof(float) || attention.sequences.is_paged()),
         // A few rows of scores at a time, so that the scratch does not grow with queries times
         // keys.
@@ -38,6 +36,13 @@ class CompositeSteps {
   Index block() const { return block_; }
   View<float, 2> scores(Range queries, Range keys) const {
     return view(scores_, {queries.size(), keys.size()});
+  }
+
+  /// Copies the group's keys and values to floats, unless they can be read where they lie.
+  void copy_cache(const HeadGroup& group) const {
+    if (!copies_) return;
+    copy_head(group, attention_.k, keys_);
+    copy_head(group, attention_.v, values_);
   }
 
   /// The keys or values that the group reads, as floats.
@@ -63,7 +68,6 @@ class CompositeSteps {
   /// Marks one query's scores that overflowed, and applies softcap, bias and masks. Its max and its
   /// sum wait after its result.
   void adjust(const Sequence& sequence, QueryRow row, Range keys, float* scores) const {
-    if (dry_run_) return;
     std::replace_if(
         scores, scores + keys.size(), [](float score) { return std::isinf(score); }, in_doubt);
     const float cap = attention_.softcap;
@@ -88,7 +92,6 @@ class CompositeSteps {
   }
 
   void write_outputs(const Sequence& sequence) const {
-    if (dry_run_) return;
     const Index dim = attention_.v.dim;
     attention_.clear_padding(sequence, {0, attention_.problem.heads});
     for (Index index = 0; index < attention_.problem.heads * sequence.queries; ++index) {
@@ -118,25 +121,32 @@ class CompositeSteps {
     return with_plain_strides(View<float, 4>(Unchecked{}, data, extents, dense_strides(extents)));
   }
 
-  View<const float, 2> floats_of(const HeadGroup& group, const Cached& cached, float* copy) const {
+  void copy_head(const HeadGroup& group, const Cached& cached, float* copy) const {
+    const Range keys = group.sequence.read();
+    group.for_each_run(cached, keys, [&](AnyMatrix run, Index at, Index count) {
+      widen_(run, {copy + at * cached.dim, cached.dim, 1}, count, cached.dim);
+    });
+    if (!cached.is_scaled()) return;
+    group.gather_scales(cached, keys, line_);
+    for (Index key = 0; key < keys.size(); ++key) {
+      for (Index i = 0; i < cached.dim; ++i) copy[key * cached.dim + i] *= line_[key];
+    }
+  }
+
+  View<const float, 2> floats_of(const HeadGroup& group, const Cached& cached,
+                                 const float* copy) const {
     const Range keys = group.sequence.read();
     Matrix<const float> floats{copy, cached.dim, 1};
-    group.for_each_run(cached, keys, [&](AnyMatrix run, Index at, Index count) {
-      if (!copies_) return void(floats = run.as<float>());
-      if (!dry_run_) widen_(run, {copy + at * cached.dim, cached.dim, 1}, count, cached.dim);
-    });
-    if (cached.is_scaled() && !dry_run_) {
-      group.gather_scales(cached, keys, line_);
-      for (Index key = 0; key < keys.size(); ++key) {
-        for (Index i = 0; i < cached.dim; ++i) copy[key * cached.dim + i] *= line_[key];
-      }
+    if (!copies_) {  // then there is one run
+      group.for_each_run(cached, keys, [&](AnyMatrix run, Index /*at*/, Index /*count*/) {
+        floats = run.as<float>();
+      });
     }
     return {Unchecked{}, floats.data, {keys.size(), cached.dim}, {floats.row, floats.col}};
   }
 
   const Attention& attention_;
   ConvertKernel<float> widen_;
-  bool dry_run_;
   bool copies_;
   Index block_;
   float* line_;  ///< a value for each key
@@ -151,6 +161,8 @@ void attend_in_parts(const Products& for_products, const Softmax& for_softmax,
                      const Attention& attention, const CompositeSteps& steps,
                      const HeadGroup& group) {
   const Sequence& sequence = group.sequence;
+  const Workers caller = for_softmax.caller();
+  caller.run([&](int /*worker*/) { steps.copy_cache(group); });
   const View<const float, 2> k = steps.keys(group);
   const View<const float, 2> v = steps.values(group);
   for (Index head = group.heads.begin; head < group.heads.end; ++head) {
@@ -162,8 +174,9 @@ void attend_in_parts(const Products& for_products, const Softmax& for_softmax,
       run_matmul(for_products, CompositeSteps::rows_of(attention.q, sequence, head, queries),
                  k.slice(0, 0, keys.size()).transposed(), scores,
                  MatmulOptions<float>{.alpha = attention.scale});
-      for (Index i = 0; i < queries.size(); ++i)
+      caller.for_each(queries.size(), [&](Index i, int /*worker*/) {
         steps.adjust(sequence, {head, queries.begin + i}, keys, scores.data() + i * keys.size());
+      });
       run_softmax(for_softmax, scores, scores);
       run_matmul(for_products, scores, v.slice(0, 0, keys.size()),
                  steps.results(sequence, head, queries), MatmulOptions<float>{});
@@ -177,11 +190,8 @@ template <class Products, class Softmax>
                                       const Attention& attention, ConvertKernel<float> widen) {
   const SdpaProblem& problem = attention.problem;
   const Scratch scratch(
-      1,
-      [&](Carver& carver) {
-        return CompositeSteps(carver, attention, widen, for_products.dry_run);
-      },
-      attention.batch_rows());
+      1, [&](Carver& carver) { return CompositeSteps(carver, attention, widen); },
+      attention.sequences.batch_rows());
   const CompositeSteps steps = scratch[0];
   for (Index batch = 0; batch < problem.batch; ++batch) {
     const Sequence sequence = attention.sequences[batch];
@@ -191,8 +201,9 @@ template <class Products, class Softmax>
     }
   }
   // The parts may allocate too, so the output is written only once they have all run.
-  for (Index batch = 0; batch < problem.batch; ++batch)
+  for_softmax.caller().for_each(problem.batch, [&](Index batch, int /*worker*/) {
     steps.write_outputs(attention.sequences[batch]);
+  });
 }
 
 }  // namespace kdispatch::detail

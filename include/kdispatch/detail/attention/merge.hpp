@@ -48,7 +48,7 @@ template <class D, class T = float>
 void run_merge(const Call<D>& call, const PartialAttention<const float>& a,
                const PartialAttention<const float>& b, const PartialAttention<float>& all) {
   check_merge(a, b, all);
-  const CallLog log;
+  const CallLog log(call);
   const Indices<4> extents = all.values.extents();
   const RowProblem problem{OpKind::MergeAttention, all.log_sum_exp.size(), extents[3]};
   const Plan plan = call.plan(problem);

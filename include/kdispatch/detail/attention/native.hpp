@@ -87,7 +87,7 @@ template <class T>
         return std::pair{Pieces(carver, attention.problem, schedule),
                          carve_key_runs(carver, attention)};
       },
-      attention.batch_rows());
+      attention.sequences.batch_rows());
   if (workers.dry_run) return;
   const Pieces pieces = shared[0].first;
   workers = workers.at_most(schedule.threads);

@@ -56,7 +56,7 @@ void execute(const Call<D>& call, const Attention& attention, const SdpaPlan& pl
 
 template <class B, class D>
 void attend(const Call<D>& call, const Attention& attention) {
-  const CallLog log(call.dry_run);
+  const CallLog log(call);
   const SdpaFacts facts = facts_of(attention, element_type_of<B>);
   const SdpaPlan plan = call.plan(attention.problem, facts);
   if (!attention.writes_nothing()) execute<B>(call, attention, plan, facts.work);

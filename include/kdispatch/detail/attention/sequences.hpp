@@ -83,6 +83,10 @@ struct Sequences {
 
   bool is_ragged() const { return q_offsets.data() != nullptr; }
   bool is_paged() const { return page_table.data() != nullptr; }
+  /// The queries of all sequences, padding included.
+  Index all_tokens() const { return bounded_volume(tokens, is_ragged() ? 1 : count); }
+  /// What scratch for the whole batch grows with.
+  Index batch_rows() const { return std::max(all_tokens(), count); }
 
   Sequence operator[](Index batch) const {
     Sequence one{batch, 0, tokens, tokens, adds_queries ? 0 : capacity, causal, window};

@@ -13,16 +13,40 @@
 
 namespace kdispatch::detail {
 
+/// What the block holds between its steps, for `batch` sequences.
+struct BlockScratch {
+  BlockScratch(Carver& carver, const AttentionBlockProblem& problem, Index batch, bool rotates) {
+    const auto carve_rows = [&](Index heads) -> View<float, 3> {
+      const Index width = heads * problem.head_dim;
+      const Index stride = padded_stride<float>(width);
+      return {Unchecked{},
+              carver.take<float>(checked_count<3>({batch, problem.seq, stride})),
+              {batch, problem.seq, width},
+              {problem.seq * stride, stride, 1}};
+    };
+    qkv = carve_rows(problem.heads + 2 * problem.kv_heads);
+    attended = carve_rows(problem.heads);
+    positions = carver.take<std::int64_t>(rotates ? batch * problem.seq : 0);
+  }
+
+  View<float, 3> qkv;  ///< [batch, seq, heads * head_dim], as is the next
+  View<float, 3> attended;
+  std::int64_t* positions;
+};
+
 class BlockSteps {
  public:
-  BlockSteps(Carver& carver, const CheckedBlock& block, const AttentionBlockOptions& options)
+  /// For those `items` of the batch. With a cache, they are all of it.
+  BlockSteps(const CheckedBlock& block, const AttentionBlockOptions& options,
+             const BlockScratch& scratch, Range items)
       : problem_(block.problem),
         sequences_(block.sequences),
         options_(options),
-        qkv_(carve_rows(carver, problem_.heads + 2 * problem_.kv_heads)),
-        attended_(carve_rows(carver, problem_.heads)),
-        positions_(
-            carver.take<std::int64_t>(options.frequencies ? problem_.batch * problem_.seq : 0)) {}
+        qkv_(scratch.qkv),
+        attended_(scratch.attended),
+        positions_(scratch.positions) {
+    if (items.size() < problem_.batch) narrow_to(items);
+  }
 
   /// `cache` may be null.
   template <class D, class QkvWeights, class OutWeights, class T>
@@ -74,14 +98,18 @@ class BlockSteps {
     if (gamma) run_norm<OpKind::RmsNorm>(call, options_.norm_epsilon, heads, heads, *gamma);
   }
 
-  /// [batch, seq, heads * head_dim]
-  View<float, 3> carve_rows(Carver& carver, Index heads) const {
-    const Index width = heads * problem_.head_dim;
-    const Index stride = padded_stride<float>(width);
-    return {Unchecked{},
-            carver.take<float>(checked_count<3>({problem_.batch, problem_.seq, stride})),
-            {problem_.batch, problem_.seq, width},
-            {problem_.seq * stride, stride, 1}};
+  void narrow_to(Range items) {
+    const auto narrow = [&](auto&... views) {
+      const auto each = [&](auto& view) {  // an extent of 1 broadcasts
+        if (view && view->extent(0) > 1) view = view->slice(0, items.begin, items.size());
+      };
+      (each(views), ...);
+    };
+    SdpaOptions& sdpa = options_.sdpa;
+    narrow(options_.positions, sdpa.mask, sdpa.bias, sdpa.kv_lengths, sdpa.q_lengths,
+           sdpa.log_sum_exp);
+    problem_.batch = items.size();
+    sequences_ = checked_block_sequences<float>(problem_, nullptr, sdpa);
   }
 
   /// [batch, count, seq, head_dim]
@@ -105,58 +133,33 @@ class BlockSteps {
     return view(positions_, extents);
   }
 
-  const AttentionBlockProblem& problem_;
-  const Sequences& sequences_;
-  const AttentionBlockOptions& options_;
+  AttentionBlockProblem problem_;
+  Sequences sequences_;
+  AttentionBlockOptions options_;
   View<float, 3> qkv_;
   View<float, 3> attended_;
   std::int64_t* positions_;
 };
-
-/// The options of some sequences of a batch that has no cache.
-inline AttentionBlockOptions options_for(Range items, AttentionBlockOptions options) {
-  const auto narrow = [&](auto&... views) {
-    const auto each = [&](auto& view) {  // an extent of 1 broadcasts
-      if (view && view->extent(0) > 1) view = view->slice(0, items.begin, items.size());
-    };
-    (each(views), ...);
-  };
-  SdpaOptions& sdpa = options.sdpa;
-  narrow(options.positions, sdpa.mask, sdpa.bias, sdpa.kv_lengths, sdpa.q_lengths,
-         sdpa.log_sum_exp);
-  return options;
-}
 
 template <class D, class QkvWeights, class OutWeights, class T>
 void run_attention_block(const Call<D>& call, const View<const float, 3>& x,
                          const QkvWeights& qkv_weights, const OutWeights& out_weights,
                          const KvCacheOf<T>* cache, const View<float, 3>& y,
                          const AttentionBlockOptions& options) {
-  const CallLog log;
+  const CallLog log(call);
   const CheckedBlock block = checked_block(x, qkv_weights, out_weights, cache, y, options);
   const AttentionBlockProblem& problem = block.problem;
   const AttentionBlockPlan plan = call.plan(problem, BlockFacts{cache != nullptr});
   if (problem.batch > 0 && problem.seq > 0) {
-    CheckedBlock longest = block;
-    longest.problem.batch = ceil_div(problem.batch, plan.slices);
-    const Lease lease(
-        bytes_of([&](Carver& carver) { return BlockSteps(carver, longest, options); }),
-        bounded_volume(longest.problem.batch, problem.seq));
-    const auto run = [&](const Call<D>& for_steps, const CheckedBlock& part,
-                         const AttentionBlockOptions& its_options, Range items) {
-      Carver carver(lease.data());
-      BlockSteps(carver, part, its_options)
+    const auto carve = [&](Carver& carver, Index batch) {
+      return BlockScratch(carver, problem, batch, options.frequencies.has_value());
+    };
+    const auto steps = [&](const Call<D>& for_steps, const BlockScratch& scratch, Range items) {
+      BlockSteps(block, options, scratch, items)
           .run(for_steps, x.slice(0, items.begin, items.size()), qkv_weights, out_weights, cache,
                y.slice(0, items.begin, items.size()));
     };
-    run_steps(call, plan, problem.batch, [&](const Call<D>& for_steps, Range items) {
-      if (plan.slices == 1) return run(for_steps, block, options, items);
-      const AttentionBlockOptions sliced = options_for(items, options);
-      CheckedBlock part = block;
-      part.problem.batch = items.size();
-      part.sequences = checked_block_sequences(part.problem, cache, sliced.sdpa);
-      run(for_steps, part, sliced, items);
-    });
+    run_steps(call, plan, problem.batch, problem.seq, carve, steps);
   }
   log.finish(block.problem, plan);
 }

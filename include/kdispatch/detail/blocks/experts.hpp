@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 
+#include "kdispatch/detail/base/prefetch.hpp"
 #include "kdispatch/detail/blocks/gated_mlp.hpp"
 #include "kdispatch/detail/matmul/grouped.hpp"
 
@@ -71,10 +72,10 @@ class ExpertSteps {
     GatedMlpOptions options = options_;
     options.beta = 0;
     for_each_chosen([&](const MlpLayers& mlp, Range rows) {
-      for (Index row = 0; row < rows.size() && !call.dry_run; ++row) {
+      call.caller().for_each(rows.size(), [&](Index row, int /*worker*/) {
         for (Index col = 0; col < problem_.inputs; ++col)
           between_(row, col) = x(tokens_[rows.begin + row], col);
-      }
+      });
       apply_mlp(call, mlp, rows.size(), between_, results_.from(rows.begin, 0), options);
     });
   }
@@ -90,6 +91,8 @@ class ExpertSteps {
       const Matrix<float> sum = results_.from(problem_.slots > 0 ? places[0] : token, 0);
       if (problem_.slots == 0) std::fill_n(sum.data, cols, 0.0F);
       for (Index slot = 0; slot < problem_.slots; ++slot) {
+        // The rows lie far apart, and are too short for the hardware's prefetcher.
+        if (places + slot + 1 < places_ + rows_) prefetch_run(&results_(places[slot + 1], 0), cols);
         finish(results_.from(places[slot], 0), {shares(token, slot), slot > 0 ? 1.0F : 0.0F, sum},
                sum, 1, cols);
       }
@@ -128,7 +131,7 @@ class ExpertSteps {
 template <class D, class Mlp>
 void run_experts(const Call<D>& call, const View<const float, 2>& x, std::span<const Mlp> experts,
                  const Routing& routing, const View<float, 2>& y, const GatedMlpOptions& options) {
-  const CallLog log;
+  const CallLog log(call);
   const char* const op = "mixture_of_experts";
   ExpertsProblem problem{x.extent(0), routing.chosen.extent(1), std::ssize(experts), x.extent(1), 0,
                          y.extent(1)};
@@ -149,27 +152,24 @@ void run_experts(const Call<D>& call, const View<const float, 2>& x, std::span<c
 
   const ExpertsPlan plan = call.plan(problem, facts);
   if (!y.empty()) {
-    const auto steps_for = [&](Carver& carver, Index tokens) {
+    using Steps = ExpertSteps<D, Mlp>;
+    const auto carve = [&](Carver& carver, Index tokens) {
       ExpertsProblem slice = problem;
       slice.tokens = tokens;
-      return ExpertSteps<D, Mlp>(carver, slice, plan.paired, experts, options);
+      return Steps(carver, slice, plan.paired, experts, options);
     };
-    const Index most_tokens = ceil_div(problem.tokens, plan.slices);
-    const Lease lease(bytes_of([&](Carver& carver) { return steps_for(carver, most_tokens); }),
-                      most_tokens);
-    run_steps(call, plan, problem.tokens, [&](const Call<D>& for_steps, Range tokens) {
-      Carver carver(lease.data());
-      const ExpertSteps<D, Mlp> steps = steps_for(carver, tokens.size());
-      const Matrix<const float> from = matrix_of(x).from(tokens.begin, 0);
-      steps.sort(matrix_of(routing.chosen).from(tokens.begin, 0));
-      constexpr PathSet paths = Call<D>::paths(OpKind::Matmul, low_precision_paths);
-      if constexpr (paths.simd || paths.tiled) {
-        if (plan.paired) steps.multiply_in_groups(for_steps, plan, from);
-      }
-      if (!plan.paired) steps.multiply_in_turn(for_steps, from);
-      steps.add_up(for_steps, plan, matrix_of(routing.shares).from(tokens.begin, 0),
-                   matrix_of(y).from(tokens.begin, 0));
-    });
+    run_steps(call, plan, problem.tokens, 1, carve,
+              [&](const Call<D>& for_steps, const Steps& steps, Range tokens) {
+                const Matrix<const float> from = matrix_of(x).from(tokens.begin, 0);
+                steps.sort(matrix_of(routing.chosen).from(tokens.begin, 0));
+                constexpr PathSet paths = Call<D>::paths(OpKind::Matmul, low_precision_paths);
+                if constexpr (paths.simd || paths.tiled) {
+                  if (plan.paired) steps.multiply_in_groups(for_steps, plan, from);
+                }
+                if (!plan.paired) steps.multiply_in_turn(for_steps, from);
+                steps.add_up(for_steps, plan, matrix_of(routing.shares).from(tokens.begin, 0),
+                             matrix_of(y).from(tokens.begin, 0));
+              });
   }
   log.finish(problem, plan);
 }

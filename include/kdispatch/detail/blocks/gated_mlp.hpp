@@ -65,27 +65,27 @@ void write_hidden_paired(Call<D> call, const MlpLayers& mlp, Index rows, Matrix<
 template <class D>
 void apply_mlp(const Call<D>& call, const MlpLayers& mlp, Index rows, Matrix<const float> x,
                Matrix<float> y, const GatedMlpOptions& options) {
-  const CallLog log(call.dry_run);
+  const CallLog log(call);
   const GatedMlpProblem problem{rows, mlp.gate.weights.k, mlp.inner(), mlp.down.weights.n,
                                 mlp.type()};
   const GatedMlpPlan plan = call.plan(problem, MlpFacts{mlp.are_alike()});
   if (rows > 0 && problem.outputs > 0) {
-    const Index most_rows = ceil_div(rows, plan.slices);
-    const Scratch scratch(
-        1, [&](Carver& carver) { return carve_matrix(carver, most_rows, mlp.inner()); }, most_rows);
-    const Matrix<float> hidden = scratch[0];
-    run_steps(call, plan, rows, [&](const Call<D>& steps, Range slice) {
-      const Matrix<const float> from = x.from(slice.begin, 0);
-      if (plan.paired) {
-        write_hidden_paired(steps, mlp, slice.size(), from, hidden, options);
-      } else {
-        write_hidden_by_parts(steps, mlp, slice.size(), from, hidden, !plan.native, options);
-      }
-      Product<float> down =
-          layer_product(mlp.down, slice.size(), hidden, y.from(slice.begin, 0), options);
-      down.epilogue.beta = options.beta;
-      multiply_joined(steps, down, mlp.down.weights);
-    });
+    const auto carve = [&](Carver& carver, Index count) {
+      return carve_matrix(carver, count, mlp.inner());
+    };
+    run_steps(
+        call, plan, rows, 1, carve, [&](const Call<D>& steps, Matrix<float> hidden, Range slice) {
+          const Matrix<const float> from = x.from(slice.begin, 0);
+          if (plan.paired) {
+            write_hidden_paired(steps, mlp, slice.size(), from, hidden, options);
+          } else {
+            write_hidden_by_parts(steps, mlp, slice.size(), from, hidden, !plan.native, options);
+          }
+          Product<float> down =
+              layer_product(mlp.down, slice.size(), hidden, y.from(slice.begin, 0), options);
+          down.epilogue.beta = options.beta;
+          multiply_joined(steps, down, mlp.down.weights);
+        });
   }
   log.finish(problem, plan);
 }

@@ -19,6 +19,7 @@ namespace kdispatch::detail {
 template <class T>
 class OverlapAddWorker {
  public:
+  /// A frame adds to every phase of the output, so `convolve` must not split a patch into phases.
   static constexpr bool takes_all_phases = true;
 
   OverlapAddWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
@@ -66,22 +67,26 @@ class OverlapAddWorker {
       std::copy_n(sums_, line_stride_, sums_ + row * line_stride_);
   }
 
-  /// Adds what one row of the input gives under a block of the frame's columns.
+  /// Adds what row `y` of the input gives under a `block` of the frame's columns: one matmul for
+  /// the frames, and then one overlap-add for each row of the filter. Filter rows and pixels that
+  /// miss the patch are left out of both.
   void add_row(const Frames& patch, Index group, Range block, Index image, Index y) const {
-    const Index run = filter_.width * filter_.outputs;
-    const Index hop = patch.cols.spread * filter_.outputs;
-    const Index origin = patch.cols.first_reached(0) * filter_.outputs;
-    const Index top = patch.rows.first_reached(y);
+    const Index run = filter_.width * filter_.outputs;      // the columns of one filter row
+    const Index hop = patch.cols.spread * filter_.outputs;  // from one pixel's frame to the next
+    const Index origin = patch.cols.first_reached(0) * filter_.outputs;  // of the first, in a line
+    const Index top = patch.rows.first_reached(y);  // the line under the first filter row
     const Range filter_rows = landing(top, patch.rows.dilation, 1, patch.rows.output,
                                       {block.begin / run, ceil_div(block.end, run)});
     if (filter_rows.empty()) return;
     const Range cols{std::max(filter_rows.begin * run, block.begin),
                      std::min(filter_rows.end * run, block.end)};
-    // Those whose part of the frame reaches the patch. The rest of that part falls in the margins.
+    // The pixels for which that `part` of a filter row reaches the patch. What overhangs the patch
+    // falls in the line's margins.
     const auto pixels_for = [&](Range part) {
       return landing(origin + part.begin, hop, part.size(), patch.cols.output * filter_.outputs,
                      {0, patch.cols.input});
     };
+    // What the block holds of a filter row, counted from that row's start.
     const auto part_of = [&](Index row) {
       return Range{std::max<Index>(cols.begin - row * run, 0), std::min(cols.end - row * run, run)};
     };

@@ -87,7 +87,7 @@ inline PoolProblem checked_pool_problem(OpKind op, const Indices<4>& x,
 template <OpKind Kind, class D>
 void run_pool(const Call<D>& call, const View<const float, 4>& x, const View<float, 4>& y,
               const PoolOptions& options) {
-  const CallLog log;
+  const CallLog log(call);
   const PoolProblem problem = checked_pool_problem(Kind, x.extents(), options);
   const Frames frames =
       checked_frames(pool_name(Kind), sliding_of(problem), x, problem.channels, y);

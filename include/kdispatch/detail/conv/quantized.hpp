@@ -50,7 +50,7 @@ void run_quantized_conv(const Call<D>& call, const View<const float, 4>& x,
                         const QuantizedFilter& weights, const View<float, 4>& y,
                         const ConvOptions& options) {
   constexpr const char* op = "conv2d";
-  const CallLog log;
+  const CallLog log(call);
   check_packed_groups(op, weights.shape, options.groups);
   QuantizedConvProblem problem{checked_conv_problem(x.extents(), weights.extents(), options),
                                options.quantize_activations};

@@ -64,7 +64,7 @@ template <class D, class Weights>
 void run_conv(const Call<D>& call, const View<const float, 4>& x, const Weights& weights,
               const View<float, 4>& y, const ConvOptions& options) {
   constexpr const char* op = "conv2d";
-  const CallLog log;
+  const CallLog log(call);
   constexpr bool packed = std::same_as<Weights, PackedFilter>;
   if constexpr (packed) {
     check_packed_here(op, weights);

@@ -64,6 +64,7 @@ template <class Worker>
     state.first.run(patch, share.groups.size() * filter.inputs,
                     share.groups.size() * share.outputs.size(), [&](const Frames& staged) {
                       const auto run = [&](const Frames& part) { state.second.run(part, share); };
+                      // Most kernels take a transposed convolution one phase at a time.
                       if constexpr (requires { Worker::takes_all_phases; }) {
                         run(staged);
                       } else {

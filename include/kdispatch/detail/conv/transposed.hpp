@@ -86,7 +86,7 @@ template <class D, class Weights, class T = float>
 void run_conv_transpose(const Call<D>& call, const View<const float, 4>& x, const Weights& weights,
                         const View<float, 4>& y, const ConvOptions& options) {
   constexpr const char* op = "conv_transpose2d";
-  const CallLog log;
+  const CallLog log(call);
   constexpr bool packed = std::same_as<Weights, PackedTransposedFilter>;
   if constexpr (packed) {
     check_packed_here(op, weights);

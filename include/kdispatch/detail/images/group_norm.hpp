@@ -44,7 +44,7 @@ template <class D, class T = float>
 void run_group_norm(const Call<D>& call, const View<const float, 4>& x,
                     const View<const float, 1>& gamma, const View<const float, 1>& beta,
                     const View<float, 4>& y, const GroupNormOptions& options) {
-  const CallLog log;
+  const CallLog log(call);
   const GroupNorm norm = checked_group_norm(x, gamma, beta, y, options);
   const GroupNormProblem& problem = norm;
   const GroupNormPlan plan = call.plan(problem);

@@ -31,7 +31,7 @@ inline Resize checked_resize(const View<const float, 4>& x, const View<float, 4>
 template <class D, class T = float>
 void run_resize(const Call<D>& call, const View<const float, 4>& x, const View<float, 4>& y,
                 const ResizeOptions& options) {
-  const CallLog log;
+  const CallLog log(call);
   const Resize resize = checked_resize(x, y, options);
   const ResizeProblem& problem = resize;
   const ResizePlan plan = call.plan(problem);

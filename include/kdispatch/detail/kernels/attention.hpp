@@ -42,7 +42,6 @@ struct AttentionKernels {
   /// makes the sum NaN.
   void (*weigh_panel)(T* scores, Index keys, Index cols, const RunningSoftmax<T>& state);
   void (*weigh_row)(T* scores, Index keys, bool raw, const RunningSoftmax<T>& state);
-  bool (*is_finite)(const T* x, Index count);
   /// y = x * factor, and times `factors` too unless that is null. `y` may be `x`.
   void (*scale)(const T* x, const T* factors, T factor, T* y, Index count);
   /// y = a * a_share + b * b_share. `y` may be either.

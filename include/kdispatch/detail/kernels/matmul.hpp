@@ -88,6 +88,7 @@ struct SumKernels {
   /// C = epilogue(sums), for contiguous rows. The sums may be C.
   void (*finish)(Matrix<const T> sums, const Epilogue<T>& epilogue, Matrix<T> c, Index rows,
                  Index cols);
+  bool (*is_finite)(const T* x, Index count);
 };
 
 /// For weights of type `T`.

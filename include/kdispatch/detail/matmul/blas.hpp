@@ -6,6 +6,7 @@
 
 #include "kdispatch/detail/matmul/staging.hpp"
 #include "kdispatch/detail/runtime/blas.hpp"
+#include "kdispatch/detail/runtime/workers.hpp"
 
 namespace kdispatch::detail {
 
@@ -86,10 +87,11 @@ class BlasRunner {
 /// Runs on the caller's thread, outside our own tasks: the BLAS has a pool of its own.
 template <class T>
 [[gnu::noinline]] void matmul_blas(const Product<T>& product, const MatmulKernels<T>& kernels,
-                                   bool dry_run) {
+                                   Workers caller) {
   const Scratch scratch(1, [&](Carver& carver) { return BlasRunner<T>(carver, product, kernels); });
   const BlasRunner<T> runner = scratch[0];
-  for (Index item = 0; item < product.count && !dry_run; ++item) runner.run(product.item(item));
+  caller.for_each(product.count,
+                  [&](Index item, int /*worker*/) { runner.run(product.item(item)); });
 }
 
 }  // namespace kdispatch::detail

@@ -52,9 +52,10 @@ void matmul_group(const Context& call, std::span<Member> members, const Plan& sh
       if constexpr (!Real<B>)
         member.lowp = lowp_kernels<B>(isa, product.type, member.plan.schedule.lhs);
     });
-    Carver counter;
-    with_worker(member, isa, counter, [](const auto& /*worker*/, const auto& /*kernels*/) {});
-    bytes = std::max(bytes, counter.used());
+    const auto carve = [&](Carver& carver) {
+      with_worker(member, isa, carver, [](const auto&... /*unused*/) {});
+    };
+    bytes = std::max(bytes, bytes_of(carve));
   }
 
   const Workers workers = call.workers(shares);

@@ -91,7 +91,7 @@ class LowpSteps {
     if (kernels_.correct != nullptr) return correct_integers(product, band);
     const bool summed_codes = kernels_.expand != nullptr && !schedule_.packs_b;
     for (Index row = 0; row < band.rows.size() && summed_codes; ++row) {
-      if (!are_finite(&band.sums(row, 0), band.panel.size()))
+      if (!kernels_.is_finite(&band.sums(row, 0), band.panel.size()))
         redo_overflowed_sums(product, band.rows.begin + row, band.panel, &band.sums(row, 0));
     }
     return false;

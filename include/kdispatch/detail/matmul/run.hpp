@@ -44,7 +44,7 @@ void multiply_natively(const Call<D>& call, Product<T>& product, const MatmulPla
 
 template <class A, class B, class D, class T>
 void run_product(const Call<D>& call, Product<T>& product) {
-  const CallLog log(call.dry_run);
+  const CallLog log(call);
   constexpr PathSet paths =
       Call<D>::paths(OpKind::Matmul, Real<B> ? all_paths : low_precision_paths);
   product.normalise();
@@ -64,11 +64,13 @@ void run_product(const Call<D>& call, Product<T>& product) {
     if (path == Path::Simd || path == Path::Tiled) multiply_natively<B>(call, product, plan);
   }
   if constexpr (paths.blas) {
-    if (path == Path::Blas) matmul_blas(product, matmul_kernels<T>(call.machine.isa), call.dry_run);
+    if (path == Path::Blas)
+      matmul_blas(product, matmul_kernels<T>(call.machine.isa), call.caller());
   }
   if constexpr (paths.common) {
-    for (Index item = 0; item < product.count && path == Path::Common && !call.dry_run; ++item)
-      common::matmul<A, B>(product.item(item));
+    call.caller().for_each(
+        path == Path::Common ? product.count : 0,
+        [&](Index item, int /*worker*/) { common::matmul<A, B>(product.item(item)); });
   }
   log.finish(problem, plan);
 }

@@ -91,9 +91,8 @@ class MatmulWorkers {
 
   template <class... Arguments>
   static Index bytes_for(const Arguments&... arguments) {
-    Carver counter;
-    const Worker measured(counter, arguments...);
-    return counter.used() + Index{sizeof(Worker)};
+    return bytes_of([&](Carver& carver) { return Worker(carver, arguments...); }) +
+           Index{sizeof(Worker)};
   }
 
   Scratch<Bytes> scratch_;

@@ -55,7 +55,7 @@ template <OpKind Kind, class From, class To, class D, std::size_t Rank>
 void convert_checked(const Call<D>& call, const std::type_identity_t<View<const From, Rank>>& from,
                      const View<To, Rank>& to) {
   using B = std::conditional_t<Half<From>, From, To>;
-  const CallLog log;
+  const CallLog log(call);
   const RowLayout<Rank, 2> layout{to.extents(), {from.strides(), to.strides()}};
   const RowProblem problem{Kind, layout.rows(), layout.cols(), element_type_of<B>};
   const Plan plan = call.plan(problem);

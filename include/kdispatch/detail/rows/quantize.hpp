@@ -60,7 +60,7 @@ void run_quantize_rows(const Call<D>& call, const View<const float, Rank>& x,
   check_apart(op, "scales", scales, "x", x);
   check_apart(op, "scales", scales, "codes", codes);
 
-  const CallLog log;
+  const CallLog log(call);
   const auto strides_of = [](const auto& view) {
     return view.empty() ? Indices<Rank>{} : view.strides();
   };

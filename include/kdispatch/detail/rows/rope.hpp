@@ -89,7 +89,7 @@ class Rotator {
 template <class D, class T = float>
 void rotate(const Call<D>& call, const View<const float, 4>& x, const View<float, 4>& y,
             const Rotation& rotation, const View<const std::int64_t, 2>& positions) {
-  const CallLog log(call.dry_run);
+  const CallLog log(call);
   const Indices<4> extents = x.extents();
   const Index tokens = extents[0] * extents[2];
   const RowProblem problem{OpKind::Rope, tokens, extents[1] * extents[3]};

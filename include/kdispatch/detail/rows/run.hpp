@@ -82,7 +82,7 @@ void run_rows(const Call<D>& call, const View<T, Rank>& output, const Kernel& ke
   static_assert(Rank >= 1, "kdispatch: row kernels need an axis to work along");
   static_assert((std::convertible_to<Inputs, View<const T, Rank>> && ...),
                 "kdispatch: a row kernel's operands must have one element type");
-  const CallLog log(call.dry_run);
+  const CallLog log(call);
   const RowLayout<Rank, sizeof...(Inputs) + 1> layout{output.extents(),
                                                       {inputs.strides()..., output.strides()}};
   const RowProblem problem{Kind, layout.rows(), layout.cols(), element_type_of<T>};

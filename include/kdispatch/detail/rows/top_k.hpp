@@ -41,7 +41,7 @@ class TopKSearch {
       : kernels_(kernels),
         cols_(cols),
         k_(k),
-        room_(kernels != nullptr ? std::min(cols, 3 * k + 72) : cols),
+        room_(kernels != nullptr ? std::min(cols, room_for(k)) : cols),
         kept_(carver.take<Candidate<T>>(room_ + Sifting<T>::spare)),
         maxima_(carver.take<T>(k + Sifting<T>::spare)) {}
 
@@ -52,6 +52,10 @@ class TopKSearch {
   }
 
  private:
+  /// A full room is ranked, which takes time in proportion to k. Room for 2 k new candidates
+  /// spreads that cost, and the constant keeps a small k from being ranked every few vectors.
+  static Index room_for(Index k) { return k + 2 * k + 72; }
+
   Index keep_all(const T* row) const {
     for (Index place = 0; place < cols_; ++place) kept_[place] = {row[place], place};
     return cols_;
@@ -104,7 +108,7 @@ template <class D, class X, class T, std::size_t Rank>
 void run_top_k(const Call<D>& call, const View<X, Rank>& scores, const View<T, Rank>& values,
                const View<std::int64_t, Rank>& indices) {
   check_top_k(scores, values, indices);
-  const CallLog log;
+  const CallLog log(call);
   const RowLayout<Rank, 3> layout{scores.extents(),
                                   {scores.strides(), values.strides(), indices.strides()}};
   const Index cols = layout.cols();

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <concepts>
+#include <cstdio>
+#include <sstream>
 #include <type_traits>
 
 #include "kdispatch/detail/base/access.hpp"
@@ -19,9 +21,10 @@ void fork_on_tbb(void* threads, int count, WorkerBody body);
 bool prepare_for_tbb();
 
 /// Runs `prepare_for_tbb` before `main`, since the program may use oneTBB and `fork` before its
-/// first call of ours. It is a template so that only programs with such a call link oneTBB; its
-/// argument must depend on the caller's, or Clang instantiates it everywhere.
-template <bool Called>
+/// first call of ours. It is a template so that only programs with such a call link oneTBB.
+/// `Dependent` is always true, but a caller must compute it from its own template arguments.
+/// Otherwise Clang instantiates this in every file that parses the caller.
+template <bool Dependent>
 inline const bool prepared_for_tbb = prepare_for_tbb();
 
 /// Clang 14 writes broken code for `-flto` where the address of a template's argument is taken.
@@ -49,12 +52,14 @@ struct Context {
   bool may_use_blas_threads = false;
   int team_threads = 0;  ///< if positive, `fork` is a team's
   /// In a dry run, a call takes all the scratch that it needs, but writes no output and no log.
-  /// Its workers run nothing. An op that `write_in_steps` or the attention block calls must also
-  /// skip whatever it writes outside its workers, and pass this to its `CallLog`.
+  /// Its workers run nothing, so an op that `write_in_steps` or the attention block calls must do
+  /// all of its writing through them.
   bool dry_run = false;
 
   const Config& config() const { return *settings; }
   Workers workers(const Plan& plan) const { return {plan.threads, fork, dry_run}; }
+  /// For work that stays on the caller's thread.
+  Workers caller() const { return {.dry_run = dry_run}; }
   /// For work that has no plan, such as packing.
   Workers workers(double elements) const {
     return {threads_for(config(), machine, elements), fork, dry_run};
@@ -66,6 +71,33 @@ struct Context {
     config.max_threads = team_threads;
     return config;
   }
+};
+
+/// Times a call and, under KDISPATCH_VERBOSE, writes its line to standard error.
+class CallLog {
+ public:
+  /// For an op of the user's own, which has no context.
+  CallLog() = default;
+  explicit CallLog(const Context& call) : verbose_(this_process().verbose && !call.dry_run) {}
+
+  template <class Problem, class AnyPlan>
+  void finish(const Problem& problem, const AnyPlan& plan) const {
+    if (verbose_) write(problem, plan, start_);
+  }
+
+ private:
+  template <class Problem, class AnyPlan>
+  [[gnu::cold, gnu::noinline]] static void write(Problem problem, AnyPlan plan, double start) {
+    const double elapsed = steady_microseconds() - start;
+    std::ostringstream line;
+    line.imbue(std::locale::classic());
+    line.precision(1);
+    line << "kdispatch: " << problem << " | " << plan << " | " << std::fixed << elapsed << " us\n";
+    (void)std::fputs(line.str().c_str(), stderr);  // one write, so that threads' lines stay whole
+  }
+
+  bool verbose_ = this_process().verbose;
+  double start_ = verbose_ ? steady_microseconds() : 0;
 };
 
 template <class Problem>
@@ -180,7 +212,8 @@ Call(const Call<D>&) -> Call<D>;
 
 /// Calls `step(call, index)` for each index below `count`, where each step writes a part of an
 /// output. A failed allocation must leave all of it untouched, so the later steps first have a dry
-/// run. The thread keeps the scratch that they took, and they then allocate nothing.
+/// run. The thread keeps the scratch that they took, and they then allocate nothing. The price is
+/// that they are planned twice.
 template <class D, class Step>
 void write_in_steps(const Call<D>& call, Index count, const Step& step) {
   for (Index index = 1; index < count && !call.dry_run; ++index) step(call.as_dry_run(), index);

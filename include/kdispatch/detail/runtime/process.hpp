@@ -1,9 +1,7 @@
-// What is found out once for the process, and the log of calls.
+// What is found out once for the process.
 #pragma once
 
 #include <atomic>
-#include <cstdio>
-#include <sstream>
 
 #include "kdispatch/config/machine.hpp"
 #include "kdispatch/config/path.hpp"
@@ -19,15 +17,8 @@ struct Process {
 bool wants_log();
 double steady_microseconds();
 
-/// The machine as this build can use it, which is what a tuning file is made for.
-inline Machine usable_machine() {
-  Machine machine = Machine::detect();
-  if (KDISPATCH_WITH_TBB == 0) machine.threads = 1;
-  return machine;
-}
-
 [[gnu::always_inline]] inline const Process& this_process() {
-  static const Process process{usable_machine(), wants_log()};
+  static const Process process{Machine::detect(), wants_log()};
   return process;
 }
 
@@ -45,33 +36,6 @@ inline Machine default_machine() {
   if (!has_tbb()) machine.threads = 1;
   return machine;
 }
-
-/// Times a call and, under KDISPATCH_VERBOSE, writes its line to standard error.
-class CallLog {
- public:
-  explicit CallLog(bool dry_run = false) : verbose_(this_process().verbose && !dry_run) {
-    if (verbose_) start_ = steady_microseconds();
-  }
-
-  template <class Problem, class AnyPlan>
-  void finish(const Problem& problem, const AnyPlan& plan) const {
-    if (verbose_) write(problem, plan, start_);
-  }
-
- private:
-  template <class Problem, class AnyPlan>
-  [[gnu::cold, gnu::noinline]] static void write(Problem problem, AnyPlan plan, double start) {
-    const double elapsed = steady_microseconds() - start;
-    std::ostringstream line;
-    line.imbue(std::locale::classic());
-    line.precision(1);
-    line << "kdispatch: " << problem << " | " << plan << " | " << std::fixed << elapsed << " us\n";
-    (void)std::fputs(line.str().c_str(), stderr);  // one write, so that threads' lines stay whole
-  }
-
-  bool verbose_;
-  double start_ = 0;
-};
 
 }  // namespace kdispatch::detail
 

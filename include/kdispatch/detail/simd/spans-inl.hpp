@@ -87,8 +87,8 @@ HWY_INLINE void map_row(const T* x, T* y, Index count, const Function& function)
 
 /// As integers, magnitudes keep their order, and NaN comes last.
 template <class V>
-HWY_INLINE Vec<std::int32_t> magnitude_bits(V x) {
-  return cast_to<std::int32_t>(hn::Abs(x));
+HWY_INLINE auto magnitude_bits(V x) {
+  return cast_to<hwy::MakeSigned<hn::TFromV<V>>>(hn::Abs(x));
 }
 
 /// At least `floor`. It is not finite if any element is not.

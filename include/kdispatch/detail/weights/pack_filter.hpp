@@ -136,7 +136,8 @@ inline bool suits_overlap_add(const FilterShape& filter, Isa isa) {
 
 /// The direct form as this process's kernels want it.
 inline FilterLayout direct_layout(const FilterShape& shape, Isa isa, bool transposed) {
-  // The implicit kernel seldom meets such a filter, whose panels would be nearly all padding.
+  // Whole panels of such a filter would be nearly all padding. Where it does not run by
+  // overlap-add, as at stride 1, the implicit kernel takes the narrow panel as an edge.
   const bool tight = transposed && suits_overlap_add(shape, isa);
   return {shape, tight ? shape.outputs : panel_width(isa, sizeof(float)),
           is_channelwise(shape.groups * shape.outputs, shape.groups, isa)};

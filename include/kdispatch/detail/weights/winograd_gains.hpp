@@ -1,12 +1,14 @@
-// How much each input channel counts in the magnitude of a pixel, for Winograd's guard
-// (conv/winograd_guard.hpp).
+// The weights by which Winograd's guard (conv/winograd_guard.hpp) sums a pixel's channels into one
+// magnitude. They are called gains.
 //
-// An output's relative error does not depend on the scale of its weights, so each weight is taken
-// as a share of its output's largest. A channel's gain is in proportion to its largest share.
+// Scaling all the weights of an output does not change its relative error. So each weight is first
+// divided by the largest of its output, which gives its share. The gain of an input channel is in
+// proportion to its largest share in any output.
 //
-// A large value may only excuse rounding errors if every output really has it among its terms. So a
-// channel that some output all but ignores, as in a block-diagonal or pruned filter, is kept apart:
-// it counts as a source of errors, and never as a term.
+// A large value under the filter makes an output's terms large, and so excuses a large rounding
+// error. That does not hold if the output all but ignores the value's channel, as in a pruned or
+// block-diagonal filter. The gains of such channels are listed apart, as `ignored`: the guard
+// counts those channels as a source of errors, and never as an excuse.
 #pragma once
 
 #include <algorithm>
@@ -20,11 +22,16 @@
 
 namespace kdispatch::detail {
 
-/// For the direct form of a 3x3 filter of one group.
+/// For the direct form of a 3x3 filter of one group. Saved weights do not hold the gains, so
+/// loading runs this too.
 class GainFinder {
  public:
   GainFinder(const FilterMatrices& direct, const FilterShape& filter)
-      : direct_(direct), filter_(filter), factors_(filter.outputs), shares_(filter.inputs) {}
+      : direct_(direct),
+        filter_(filter),
+        factors_(filter.outputs),
+        most_(filter.inputs),
+        least_(filter.inputs, infinity) {}
 
   std::shared_ptr<const WinogradGains> find() {
     const auto gains = std::make_shared<WinogradGains>();
@@ -34,12 +41,13 @@ class GainFinder {
       gains->ignored.assign(filter_.inputs, infinity);
       return gains;
     }
-    for_each_panel([&](Range outputs) { raise_shares(outputs); });
-    std::vector<bool> is_ignored(filter_.inputs);
-    for_each_panel([&](Range outputs) { find_ignored(outputs, is_ignored); });
+    for_each_panel([&](Range outputs) { bound_shares(outputs); });
+    bool ignores_a_tap = false;
+    for_each_panel([&](Range outputs) { ignores_a_tap |= any_ignores_a_tap(outputs); });
     for (Index input = 0; input < filter_.inputs; ++input) {
-      const float gain = shares_[input] * largest * gain_per_weight;
-      const bool apart = is_ignored[input] || gain < least_gain;
+      const float gain = most_[input] * largest * gain_per_weight;
+      const bool apart =
+          ignores_a_tap || least_[input] < most_[input] * ignored_part || gain < least_gain;
       if (apart) gains->ignored.resize(filter_.inputs);
       (apart ? gains->ignored : gains->read)[input] = std::max(gain, least_gain);
     }
@@ -49,8 +57,8 @@ class GainFinder {
  private:
   static constexpr Index taps = 9;
   static constexpr float infinity = std::numeric_limits<float>::infinity();
-  /// An output ignores a channel or a tap where its shares are below this part of the channels'
-  /// own.
+  /// An output ignores a channel if its shares there are all below this part of the channel's
+  /// largest. It ignores a tap if that holds at the tap in every channel.
   static constexpr float ignored_part = 0x1p-8F;
   /// With it, a sum over 2048 channels overflows no sooner than the largest weight times an input.
   static constexpr float gain_per_weight = 0x1p-11F;
@@ -78,10 +86,12 @@ class GainFinder {
     }
   }
 
-  PerOutput shares_of(Range outputs, Index input) const {
-    PerOutput most{};
-    for (Index tap = 0; tap < taps; ++tap) raise(most, outputs, input, tap);
-    return most;
+  /// The least of `shares`, leaving out the outputs whose weights are all 0.
+  float least_of(const PerOutput& shares, Range outputs) const {
+    float least = infinity;
+    for (Index i = 0; i < outputs.size(); ++i)
+      least = std::min(least, factors_[outputs.begin + i] != 0 ? shares[i] : infinity);
+    return least;
   }
 
   /// Sets `factors_`, and returns the largest weight. It is infinite if one is NaN.
@@ -102,37 +112,33 @@ class GainFinder {
     return largest;
   }
 
-  void raise_shares(Range outputs) {
+  /// Takes those outputs into `most_` and `least_`.
+  void bound_shares(Range outputs) {
     for (Index input = 0; input < filter_.inputs; ++input) {
-      const PerOutput shares = shares_of(outputs, input);
-      shares_[input] = std::max(shares_[input], *std::max_element(shares.begin(), shares.end()));
+      PerOutput shares{};
+      for (Index tap = 0; tap < taps; ++tap) raise(shares, outputs, input, tap);
+      most_[input] = std::max(most_[input], *std::max_element(shares.begin(), shares.end()));
+      least_[input] = std::min(least_[input], least_of(shares, outputs));
     }
   }
 
-  /// Marks each channel that one of those outputs ignores, and all channels if one ignores a tap.
-  void find_ignored(Range outputs, std::vector<bool>& is_ignored) const {
-    const auto any_below = [&](const PerOutput& shares, float limit) {
-      for (Index i = 0; i < outputs.size(); ++i) {
-        if (shares[i] < limit && factors_[outputs.begin + i] != 0) return true;
+  bool any_ignores_a_tap(Range outputs) const {
+    for (Index tap = 0; tap < taps; ++tap) {
+      PerOutput shares{};
+      for (Index input = 0; input < filter_.inputs; ++input) {
+        if (most_[input] >= least_weight) raise(shares, outputs, input, tap, 1 / most_[input]);
       }
-      return false;
-    };
-    std::array<PerOutput, taps> of_taps{};
-    for (Index input = 0; input < filter_.inputs; ++input) {
-      if (any_below(shares_of(outputs, input), shares_[input] * ignored_part))
-        is_ignored[input] = true;
-      for (Index tap = 0; tap < taps && shares_[input] >= least_weight; ++tap)
-        raise(of_taps[tap], outputs, input, tap, 1 / shares_[input]);
+      if (least_of(shares, outputs) < ignored_part) return true;
     }
-    for (const PerOutput& shares : of_taps) {
-      if (any_below(shares, ignored_part)) is_ignored.assign(filter_.inputs, true);
-    }
+    return false;
   }
 
   const FilterMatrices& direct_;
   const FilterShape& filter_;
   std::vector<float> factors_;  ///< for each output, what turns its weights into shares
-  std::vector<float> shares_;   ///< the largest of each input channel
+  /// Each output has a largest share in each input channel. These are the extremes of those.
+  std::vector<float> most_;
+  std::vector<float> least_;
 };
 
 }  // namespace kdispatch::detail

@@ -191,11 +191,6 @@ void weigh_row(T* scores, Index keys, bool raw, const RunningSoftmax<T>& state) 
 }
 
 template <class T>
-bool is_finite_row(const T* x, Index count) {
-  return std::isfinite(largest_magnitude<T>(x, count, 0));
-}
-
-template <class T>
 void scale_by(const T* x, const T* factors, T factor, T* y, Index count) {
   for_each_span<T>(count, [&](auto span) KDISPATCH_LAMBDA {
     const Vec<T> all =
@@ -215,7 +210,7 @@ template <class T>
 inline constexpr AttentionKernels<T> attention_table{
     rows_to_panel<T>, panel_to_rows<T>, mark_overflows<T>, softcap<T>,
     add_or_hide<T>,   count_leading<T>, hide_outside<T>,   weigh_panel<T>,
-    weigh_row<T>,     is_finite_row<T>, scale_by<T>,       blend<T>};
+    weigh_row<T>,     scale_by<T>,      blend<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -184,15 +184,22 @@ void multiply_static(const T* a, const T* b, T* c, const OptionalEpilogue&... ep
 }
 
 template <class T>
-inline constexpr SumKernels<T> output_table{nullptr, nullptr, copy_matrix<T>, finish_sums<T>};
+bool is_finite_row(const T* x, Index count) {
+  return std::isfinite(largest_magnitude<T>(x, count, 0));
+}
 
 template <class T>
-inline constexpr MatmulKernels<T> matmul_table{{dot<T>, sweep<T>, copy_matrix<T>, finish_sums<T>},
-                                               lanes<T>,
-                                               width<T>,
-                                               multiply<T>,
-                                               multiply_tiny<T>,
-                                               pack_panels<T>};
+inline constexpr SumKernels<T> output_table{nullptr, nullptr, copy_matrix<T>, finish_sums<T>,
+                                            is_finite_row<T>};
+
+template <class T>
+inline constexpr MatmulKernels<T> matmul_table{
+    {dot<T>, sweep<T>, copy_matrix<T>, finish_sums<T>, is_finite_row<T>},
+    lanes<T>,
+    width<T>,
+    multiply<T>,
+    multiply_tiny<T>,
+    pack_panels<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
