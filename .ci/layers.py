@@ -1,5 +1,5 @@
 """Checks that each header under include/kdispatch includes only its own layer and those below,
-hides the user's macros if it is public, and builds without exceptions (docs/neighbours.md).
+hides the user's macros if users include it, and builds without exceptions (docs/neighbours.md).
 """
 
 import re
@@ -11,9 +11,8 @@ ROOT = Path(__file__).resolve().parent.parent / "include" / "kdispatch"
 
 # From the bottom up, as in docs/architecture.md. The first pattern that matches counts.
 LAYERS = (
-    ("error.hpp", "index.hpp", "detail/macros/*"),
-    ("detail/base/*",),
-    ("config/*", "view.hpp", "activation.hpp", "float16.hpp", "kv_cache.hpp", "*_options.hpp"),
+    ("base/*", "version.hpp"),
+    ("config/*", "types/*"),
     ("plan/*",),
     ("detail/runtime/*",),
     ("detail/kernels/*",),
@@ -21,9 +20,12 @@ LAYERS = (
     ("detail/simd/*",),
     ("detail/matmul/*", "detail/attention/*", "detail/conv/*", "detail/images/*", "detail/rows/*"),
     ("detail/blocks/*",),
-    ("tune/*", "tune.hpp", "tuning_file.hpp"),
+    ("ops/*",),
+    ("tune/*",),
+    ("kdispatch.hpp", "tune.hpp", "tuning_file.hpp", "tuning_table.hpp"),
 )
-CALLS = len(LAYERS) - 1.5  # the other public headers lie just below the tuner
+# The headers that users include.
+ENTRIES = (*LAYERS[-1], "plan/plan.hpp")
 
 # The only headers that may include each dependency.
 DEPENDENCIES = {
@@ -34,22 +36,20 @@ DEPENDENCIES = {
     "nlohmann/": ("tune/json.hpp",),
 }
 
-HIDE, RESTORE = "detail/macros/hide.hpp", "detail/macros/restore.hpp"
+HIDE, RESTORE = "base/hide_macros.hpp", "base/restore_macros.hpp"
 # The headers that also have a form for builds without exceptions.
-WITH_EXCEPTIONS = ("detail/base/fail.hpp", "detail/runtime/first_error.hpp", "tune/json.hpp")
+WITH_EXCEPTIONS = ("base/fail.hpp", "detail/runtime/first_error.hpp", "tune/json.hpp")
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatch(name, pattern) for pattern in patterns)
 
 
-def layer_of(name: str) -> float:
+def layer_of(name: str) -> int:
     for layer, patterns in enumerate(LAYERS):
         if matches(name, patterns):
             return layer
-    if "/" in name:
-        sys.exit(f"{name} is in no layer")
-    return CALLS
+    sys.exit(f"{name} is in no layer")
 
 
 def code_of(name: str) -> str:
@@ -68,7 +68,7 @@ def include_faults(name: str) -> list[str]:
 
 
 def macro_faults(name: str) -> list[str]:
-    if matches(name, ("detail/*", "tune/*")):
+    if name not in ENTRIES:
         return []
     lines = [line for line in code_of(name).splitlines() if line]
     pair = [f'#include "kdispatch/{header}"' for header in (HIDE, RESTORE)]
@@ -82,7 +82,7 @@ def exception_faults(name: str) -> list[str]:
     found = set(re.findall(r"\b(?:typeid|dynamic_cast)\b", code))
     if name not in WITH_EXCEPTIONS:
         found |= set(re.findall(r"\b(?:throw|try)\b", code))
-    return [f"{name} may not use {word}: see detail/base/fail.hpp" for word in sorted(found)]
+    return [f"{name} may not use {word}: see base/fail.hpp" for word in sorted(found)]
 
 
 def list_faults() -> list[str]:

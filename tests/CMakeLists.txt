@@ -138,8 +138,7 @@ endif()
 # Each public header compiles alone.
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include"
   "${PROJECT_SOURCE_DIR}/include/kdispatch/*.hpp"
-  "${PROJECT_SOURCE_DIR}/include/kdispatch/config/*.hpp"
-  "${PROJECT_SOURCE_DIR}/include/kdispatch/plan/*.hpp")
+  "${PROJECT_SOURCE_DIR}/include/kdispatch/plan/plan.hpp")
 list(REMOVE_ITEM headers kdispatch/tuning_file.hpp)  # needs nlohmann-json; see tune/
 add_library(kdispatch_headers OBJECT EXCLUDE_FROM_ALL)
 foreach(header IN LISTS headers)

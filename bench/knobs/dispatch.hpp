@@ -1,7 +1,7 @@
 // What a call with run-time extents costs on top of its kernel: checks, plan and driver.
 #pragma once
 
-#include <kdispatch/matmul.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <string>
 
 #include "knobs/product.hpp"

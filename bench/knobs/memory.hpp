@@ -1,7 +1,7 @@
 // The scratch that large calls take, and whether they take it only once.
 #pragma once
 
-#include <kdispatch/sdpa.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <string>
 #include <thread>
 

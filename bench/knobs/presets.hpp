@@ -2,7 +2,7 @@
 #pragma once
 
 #include <array>
-#include <kdispatch/conv.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 #include "harness/buffer.hpp"
 #include "knobs/markdown.hpp"

@@ -1,7 +1,7 @@
 // The operands of one matmul, to be timed under many configs.
 #pragma once
 
-#include <kdispatch/matmul.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <string>
 
 #include "harness/buffer.hpp"

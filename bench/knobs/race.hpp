@@ -7,7 +7,7 @@
 #include <chrono>
 #include <cstddef>
 #include <functional>
-#include <kdispatch/par_for.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <vector>
 
 #include "harness/case.hpp"

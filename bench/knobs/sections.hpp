@@ -2,7 +2,7 @@
 #pragma once
 
 #include <iostream>
-#include <kdispatch/par_for.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <span>
 #include <string_view>
 

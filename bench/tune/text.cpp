@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <filesystem>
-#include <kdispatch/detail/base/arithmetic.hpp>
+#include <kdispatch/base/arithmetic.hpp>
 #include <optional>
 #include <utility>
 

@@ -1,8 +1,8 @@
 // Text and numbers as people and spreadsheets write them.
 #pragma once
 
-#include <kdispatch/detail/base/fail.hpp>
-#include <kdispatch/index.hpp>
+#include <kdispatch/base/fail.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <string>
 #include <string_view>
 

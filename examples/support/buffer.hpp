@@ -1,7 +1,7 @@
 // Memory for activations, and views of vectors.
 #pragma once
 
-#include <kdispatch/view.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 #include <algorithm>
 #include <cstddef>

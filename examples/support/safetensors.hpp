@@ -1,7 +1,7 @@
 // Reads float tensors from a .safetensors file: an 8-byte header size, a JSON header, the data.
 #pragma once
 
-#include <kdispatch/float16.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>

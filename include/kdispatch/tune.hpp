@@ -1,14 +1,14 @@
 // Measures which way of running a problem is the fastest on this machine. Live calls never tune.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
+#include "kdispatch/base/hide_macros.hpp"
 
 #include <cmath>
 #include <variant>
 
+#include "kdispatch/plan/tuning_table.hpp"
 #include "kdispatch/tune/calibrate.hpp"
 #include "kdispatch/tune/search.hpp"
-#include "kdispatch/tuning_table.hpp"
 
 namespace kdispatch {
 
@@ -33,4 +33,4 @@ inline KernelConfig calibrate(const TuneOptions& options = {}) {
 
 }  // namespace kdispatch
 
-#include "kdispatch/detail/macros/restore.hpp"
+#include "kdispatch/base/restore_macros.hpp"

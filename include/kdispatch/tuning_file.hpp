@@ -1,7 +1,7 @@
 // Reads and writes tuning files (docs/tuning-files.md). The only header that needs nlohmann-json.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
+#include "kdispatch/base/hide_macros.hpp"
 
 #include <filesystem>
 #include <optional>
@@ -39,4 +39,4 @@ inline void save_tuning(const std::filesystem::path& path, std::span<const Tunin
 
 }  // namespace kdispatch
 
-#include "kdispatch/detail/macros/restore.hpp"
+#include "kdispatch/base/restore_macros.hpp"

@@ -1,5 +1,5 @@
 // expect: kdispatch: convert takes float on one side, and bfloat16 or float16 on the other
-#include <kdispatch/convert.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 void change(kdispatch::View<kdispatch::bfloat16, 1> from,
             kdispatch::View<kdispatch::float16, 1> to) {

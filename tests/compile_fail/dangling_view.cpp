@@ -1,5 +1,5 @@
 // expect: kdispatch: a view of a temporary container would dangle
-#include <kdispatch/view.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <vector>
 
 const auto dangling = kdispatch::view(std::vector<float>(4), {2, 2});

@@ -1,3 +1,3 @@
 // expect: kdispatch: .*without -ffast-math
 // flags: -ffast-math
-#include <kdispatch/sdpa.hpp>
+#include <kdispatch/kdispatch.hpp>

@@ -1,5 +1,5 @@
 // expect: kdispatch: gather_rows writes float from 16-bit and quantized weights
-#include <kdispatch/gather_rows.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 void gather(const kdispatch::QuantizedWeights& table, kdispatch::View<int, 1> indices,
             kdispatch::View<double, 2> out) {

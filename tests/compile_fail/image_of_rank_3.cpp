@@ -1,6 +1,6 @@
 // expect: deleted.*named::x|calling 'conv2d<void>' with .*RanksOrTypesOfTheArgumentsDisagree
 // lines: 16
-#include <kdispatch/conv.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 void convolve(kdispatch::View<float, 3> x, kdispatch::View<float, 4> w,
               kdispatch::View<float, 4> y) {

@@ -1,5 +1,5 @@
 // expect: kdispatch: matmul takes float operands, or double ones
-#include <kdispatch/matmul.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 void multiply(kdispatch::View<double, 2> a, kdispatch::View<float, 2> b,
               kdispatch::View<float, 2> c) {

@@ -1,6 +1,5 @@
 // expect: float or 16-bit floats times that 16-bit type
-#include <kdispatch/float16.hpp>
-#include <kdispatch/matmul.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 void multiply(kdispatch::View<kdispatch::float16, 2> a,
               const kdispatch::PackedWeights<kdispatch::bfloat16>& b, kdispatch::View<float, 2> c) {

@@ -1,4 +1,4 @@
 // expect: kdispatch: max_threads must not be negative
-#include <kdispatch/dispatcher.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 kdispatch::Dispatcher<kdispatch::Config{.max_threads = -1}> dispatcher;

@@ -1,4 +1,4 @@
 // expect: kdispatch: the fields of tile must be all zero or all positive
-#include <kdispatch/dispatcher.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 kdispatch::Dispatcher<kdispatch::Config{.tile = {.grid_x = 2}}> dispatcher;

@@ -1,4 +1,4 @@
 // expect: kdispatch: quantize_weights takes float, bfloat16 or float16
-#include <kdispatch/quantized_weights.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 void quantize(kdispatch::View<double, 2> b) { kdispatch::quantize_weights(b); }

@@ -1,6 +1,5 @@
 // expect: float times QuantizedWeights, into float
-#include <kdispatch/matmul.hpp>
-#include <kdispatch/quantized_weights.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 void multiply(kdispatch::View<double, 2> a, const kdispatch::QuantizedWeights& b,
               kdispatch::View<double, 2> c) {

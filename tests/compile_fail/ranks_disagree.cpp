@@ -1,6 +1,6 @@
 // expect: RanksOrTypesOfTheArgumentsDisagree
 // lines: 16
-#include <kdispatch/rows.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 void normalise(kdispatch::View<float, 3> x, kdispatch::View<float, 2> y) {
   kdispatch::softmax(x, y);

@@ -1,5 +1,5 @@
 // expect: kdispatch: reproducible rules out path = Blas
-#include <kdispatch/dispatcher.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 constexpr kdispatch::Config config{.path = kdispatch::Path::Blas, .reproducible = true};
 kdispatch::Dispatcher<config> dispatcher;

@@ -1,6 +1,6 @@
 // expect: deleted.*named::b|calling 'matmul<void>' with .*RanksOrTypesOfTheArgumentsDisagree
 // lines: 16
-#include <kdispatch/matmul.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <vector>
 
 void multiply(kdispatch::View<float, 2> a, const std::vector<float>& b,

@@ -1,6 +1,6 @@
 // expect: deleted.*named::weights|conv_transpose2d<void>.*RanksOrTypesOfTheArgumentsDisagree
 // lines: 16
-#include <kdispatch/conv_transpose.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 void spread(kdispatch::View<float, 4> x, const kdispatch::PackedConvWeights& w,
             kdispatch::View<float, 4> y) {

@@ -9,7 +9,7 @@
 #include <iomanip>
 #include <iostream>
 #include <kdispatch/detail/runtime/extensions.hpp>
-#include <kdispatch/dispatcher.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <map>
 
 #include "differential/problem.hpp"

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
-#include <kdispatch/config/config.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <memory>
 #include <sstream>
 #include <string>

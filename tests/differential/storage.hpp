@@ -2,9 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <kdispatch/convert.hpp>
-#include <kdispatch/copy.hpp>
-#include <kdispatch/gather_rows.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 #include "differential/draw.hpp"
 #include "support/known_weights.hpp"

@@ -1,7 +1,6 @@
 // import_gguf_weights. What it takes has the values that the tests' own decoder finds, and can be
 // multiplied, saved and loaded.
-#include <kdispatch/gguf.hpp>
-#include <kdispatch/stored_weights.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 #include "fuzz/use_weights.hpp"
 #include "support/gguf.hpp"

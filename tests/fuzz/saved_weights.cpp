@@ -1,7 +1,5 @@
 // load_weights. What loads can be used, and saves again to the same value.
-#include <kdispatch/conv.hpp>
-#include <kdispatch/conv_transpose.hpp>
-#include <kdispatch/stored_weights.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <optional>
 
 #include "fuzz/use_weights.hpp"

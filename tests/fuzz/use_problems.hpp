@@ -1,7 +1,7 @@
 #pragma once
 
 #include <array>
-#include <kdispatch/dispatcher.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <sstream>
 #include <variant>
 

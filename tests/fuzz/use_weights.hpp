@@ -4,8 +4,7 @@
 
 #include <cstdint>
 #include <cstring>
-#include <kdispatch/gather_rows.hpp>
-#include <kdispatch/matmul.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <numeric>
 #include <vector>
 

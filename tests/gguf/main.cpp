@@ -5,9 +5,7 @@
 //         without `quantize_activations` and then with it
 #include <cstdint>
 #include <iostream>
-#include <kdispatch/gather_rows.hpp>
-#include <kdispatch/gguf.hpp>
-#include <kdispatch/matmul.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <numeric>
 #include <string>
 #include <vector>

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
-#include <kdispatch/matmul.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 #include "support/matmul_case.hpp"
 

@@ -3,8 +3,7 @@
 
 #include <Eigen/Core>
 #include <array>
-#include <kdispatch/interop.hpp>
-#include <kdispatch/matmul.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <type_traits>
 
 namespace {

@@ -3,7 +3,7 @@
 #include <hwy/targets.h>
 
 #include <cstdint>
-#include <kdispatch/dispatcher.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <string_view>
 
 namespace kd = kdispatch;

@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
-#include <kdispatch/error.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <stdexcept>
 #include <thread>
 

@@ -1,7 +1,7 @@
 """Usage: macros.py NEIGHBOURS [--their-compiler PROGRAM] -- COMPILER FLAG...
 
 Sets every macro that the header NEIGHBOURS defines against every name in kdispatch and in the C++
-headers that it includes. Each clash must be in detail/macros/hide.hpp, and each macro must still
+headers that it includes. Each clash must be in base/hide_macros.hpp, and each macro must still
 stand after kdispatch, whichever comes first.
 """
 
@@ -33,7 +33,7 @@ def macros_of(command, source):
 def words_in_use(command):
     """Each name, and each that is called with a `(` appended."""
     # Our branches for other platforms count too, but for the system's macros that they mean to use.
-    sources = [path for path in ROOT.rglob("*.hpp") if path.parent.name != "macros"]
+    sources = [path for path in ROOT.rglob("*.hpp") if not path.stem.endswith("_macros")]
     texts = [re.sub(r"\b[A-Z][A-Z0-9_]+\b", "", path.read_text()) for path in sources]
     parts = re.split(r'^# \d+ "(.*)".*', preprocess(command, OURS), flags=re.M)
     texts += [
@@ -63,7 +63,7 @@ def main():
         for name, text in theirs.items()
         if name not in ours and text.strip() != name and name + "(" * text.startswith("(") in used
     }
-    hidden = set(re.findall(r"^#undef (\w+)", (ROOT / "detail/macros/hide.hpp").read_text(), re.M))
+    hidden = set(re.findall(r"^#undef (\w+)", (ROOT / "base/hide_macros.hpp").read_text(), re.M))
     print(f"{len(theirs)} macros, of which these clash:", *sorted(clashes))
     faults = [f"{name} clashes: rename it, or hide the macro" for name in sorted(clashes - hidden)]
     if not clashes:

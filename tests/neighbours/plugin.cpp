@@ -3,8 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
-#include <kdispatch/conv.hpp>
-#include <kdispatch/par_for.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 #include "neighbours/products.hpp"
 

@@ -1,7 +1,7 @@
 // Small products with exact results, for programs that are built in unusual ways.
 #pragma once
 
-#include <kdispatch/matmul.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 #include <cstddef>
 #include <vector>

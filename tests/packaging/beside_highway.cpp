@@ -1,6 +1,6 @@
 // With kdispatch::compiled, one file can both call kdispatch and have Highway kernels of its own.
 #include <array>
-#include <kdispatch/matmul.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 #include "own_kernels.hpp"
 

@@ -3,8 +3,7 @@
 
 #include <filesystem>
 #include <fstream>
-#include <kdispatch/matmul.hpp>
-#include <kdispatch/stored_weights.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <kdispatch/tuning_file.hpp>
 #include <random>
 

@@ -7,7 +7,7 @@
 #include <kdispatch/detail/runtime/extensions.hpp>
 #include <kdispatch/detail/runtime/system.hpp>
 #include <kdispatch/detail/runtime/windows.hpp>
-#include <kdispatch/dispatcher.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <map>
 #include <thread>
 

@@ -3,7 +3,7 @@
 #ifdef _WIN32
 #include <kdispatch/detail/runtime/per_thread.hpp>
 #include <kdispatch/detail/simd/stack_alignment.hpp>
-#include <kdispatch/dispatcher.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <kdispatch/tune/files.hpp>
 
 #if defined(_WINDOWS_) || defined(_WINDEF_)

@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <kdispatch/kdispatch.hpp>
-#include <kdispatch/stored_weights.hpp>
 #include <stdexcept>
 #include <vector>
 

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <functional>
-#include <kdispatch/dispatcher.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <mutex>
 #include <thread>
 #include <vector>

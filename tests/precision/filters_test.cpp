@@ -2,7 +2,7 @@
 // that users have saved. They must open for ever, so never write them anew, nor change `Patterned`.
 #include <gtest/gtest.h>
 
-#include <kdispatch/conv_transpose.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 #include "support/configs.hpp"
 #include "support/conv_case.hpp"

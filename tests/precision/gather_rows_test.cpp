@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
-#include <kdispatch/gather_rows.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <vector>
 
 #include "support/allocations.hpp"

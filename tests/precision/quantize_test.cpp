@@ -3,7 +3,7 @@
 
 #include <cfloat>
 #include <cmath>
-#include <kdispatch/quantized_weights.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <vector>
 
 #include "support/checks.hpp"

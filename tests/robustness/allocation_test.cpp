@@ -3,10 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
-#include <kdispatch/attention_block.hpp>
-#include <kdispatch/conv.hpp>
-#include <kdispatch/stored_weights.hpp>
-#include <kdispatch/weights.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <memory>
 #include <new>
 #include <set>

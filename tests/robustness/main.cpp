@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 #include <iostream>
-#include <kdispatch/dispatcher.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 #include "differential/problem.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <kdispatch/activation.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <limits>
 
 #include "support/reference.hpp"

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
-#include <kdispatch/error.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <limits>
 #include <sstream>
 #include <string>

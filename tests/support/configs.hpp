@@ -2,7 +2,7 @@
 #pragma once
 
 #include <array>
-#include <kdispatch/config/config.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <vector>
 
 #include "support/random.hpp"

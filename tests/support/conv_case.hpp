@@ -1,7 +1,7 @@
 // A convolution's operands in any layout, and its result in double precision.
 #pragma once
 
-#include <kdispatch/conv.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 #include "support/checks.hpp"
 #include "support/reference.hpp"

@@ -7,8 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <kdispatch/float16.hpp>
-#include <kdispatch/gguf.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <ostream>
 #include <vector>
 

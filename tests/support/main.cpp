@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <iostream>
-#include <kdispatch/dispatcher.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <new>
 #include <string_view>
 

@@ -3,8 +3,7 @@
 
 #include <compare>
 #include <cstdint>
-#include <kdispatch/gather_rows.hpp>
-#include <kdispatch/quantized_weights.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <numeric>
 #include <vector>
 

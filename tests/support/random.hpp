@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iterator>
-#include <kdispatch/index.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <random>
 
 namespace support {

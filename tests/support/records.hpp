@@ -2,7 +2,7 @@
 
 #include <fstream>
 #include <iterator>
-#include <kdispatch/stored_weights.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <span>
 #include <string>
 #include <vector>

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
-#include <kdispatch/view.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <numeric>
 #include <ostream>
 #include <type_traits>

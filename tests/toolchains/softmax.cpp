@@ -1,5 +1,5 @@
 // A small program, for the checks of flags.
-#include <kdispatch/rows.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <vector>
 
 int main() {

@@ -68,7 +68,7 @@ grep -q par_grain tuning.json
 grep -q 'tuned .* GFLOP/s' report
 cat >use.cpp <<'EOF'
 #include "tuned.hpp"
-#include <kdispatch/dispatcher.hpp>
+#include <kdispatch/ops/dispatcher.hpp>
 namespace kd = kdispatch;
 static_assert(tuned::table.entries().size() == 4);
 static_assert(tuned::table.find(kd::MatmulProblem{64, 128, 96}) != nullptr);

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include <kdispatch/conv.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <set>
 
 #include "support/allocations.hpp"

@@ -1,8 +1,7 @@
 // Small problems in any layout are in differential/conv.hpp.
 #include <gtest/gtest.h>
 
-#include <kdispatch/conv_transpose.hpp>
-#include <kdispatch/stored_weights.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <set>
 
 #include "support/configs.hpp"

@@ -5,7 +5,7 @@
 #include <cfenv>
 #include <cmath>
 #include <cstdint>
-#include <kdispatch/convert.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <limits>
 #include <type_traits>
 #include <vector>

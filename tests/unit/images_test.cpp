@@ -1,8 +1,7 @@
 // Group norm and resizing. Their errors are in differential/images.hpp.
 #include <gtest/gtest.h>
 
-#include <kdispatch/group_norm.hpp>
-#include <kdispatch/resize.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 #include "support/configs.hpp"
 #include "support/conv_case.hpp"

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include <kdispatch/pool.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <numeric>
 
 #include "support/configs.hpp"

@@ -2,8 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
-#include <kdispatch/copy.hpp>
-#include <kdispatch/view.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <limits>
 #include <numeric>
 #include <set>

@@ -3,8 +3,7 @@
 
 #include <cfenv>
 #include <functional>
-#include <kdispatch/conv.hpp>
-#include <kdispatch/stored_weights.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 #include "support/configs.hpp"
 #include "support/conv_case.hpp"

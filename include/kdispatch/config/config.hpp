@@ -1,18 +1,16 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <charconv>
 #include <ostream>
 #include <string_view>
 
+#include "kdispatch/base/fail.hpp"
 #include "kdispatch/config/kernel_config.hpp"
 #include "kdispatch/config/kernel_dispatch_config.hpp"
 #include "kdispatch/config/load_specialization_config.hpp"
 #include "kdispatch/config/path.hpp"
 #include "kdispatch/config/tile_config.hpp"
 #include "kdispatch/config/unit_strategy.hpp"
-#include "kdispatch/detail/base/fail.hpp"
 
 namespace kdispatch {
 
@@ -57,5 +55,3 @@ inline std::ostream& operator<<(std::ostream& out, const Config& config) {
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,11 +1,9 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <cstdint>
 #include <ostream>
 
-#include "kdispatch/index.hpp"
+#include "kdispatch/base/index.hpp"
 
 namespace kdispatch {
 
@@ -65,5 +63,3 @@ inline std::ostream& operator<<(std::ostream& out, const KernelConfig& config) {
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

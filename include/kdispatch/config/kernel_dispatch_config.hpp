@@ -1,16 +1,14 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <array>
 #include <cstdint>
 #include <ostream>
 #include <string_view>
 #include <vector>
 
+#include "kdispatch/base/environment.hpp"
+#include "kdispatch/base/names.hpp"
 #include "kdispatch/config/op_kind.hpp"
-#include "kdispatch/detail/base/environment.hpp"
-#include "kdispatch/detail/base/names.hpp"
 
 namespace kdispatch {
 
@@ -76,5 +74,3 @@ inline std::ostream& operator<<(std::ostream& out, const KernelDispatchConfig& c
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

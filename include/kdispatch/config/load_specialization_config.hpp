@@ -1,7 +1,5 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -9,8 +7,8 @@
 #include <ostream>
 #include <string_view>
 
-#include "kdispatch/detail/base/arithmetic.hpp"
-#include "kdispatch/detail/base/names.hpp"
+#include "kdispatch/base/arithmetic.hpp"
+#include "kdispatch/base/names.hpp"
 
 namespace kdispatch {
 
@@ -109,5 +107,3 @@ struct std::hash<kdispatch::LoadSpecializationConfig> {
     return static_cast<std::size_t>(kdispatch::SpecializedLoadingSides(config).load_only);
   }
 };
-
-#include "kdispatch/detail/macros/restore.hpp"

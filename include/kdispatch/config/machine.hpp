@@ -1,14 +1,12 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <array>
 #include <cstdint>
 #include <ostream>
 #include <string_view>
 
-#include "kdispatch/detail/base/names.hpp"
-#include "kdispatch/index.hpp"
+#include "kdispatch/base/index.hpp"
+#include "kdispatch/base/names.hpp"
 
 namespace kdispatch {
 
@@ -61,5 +59,3 @@ inline std::ostream& operator<<(std::ostream& out, const Machine& machine) {
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

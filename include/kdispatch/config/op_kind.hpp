@@ -1,15 +1,13 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <ostream>
 #include <string_view>
 
-#include "kdispatch/detail/base/fail.hpp"
-#include "kdispatch/detail/base/names.hpp"
+#include "kdispatch/base/fail.hpp"
+#include "kdispatch/base/names.hpp"
 
 namespace kdispatch {
 
@@ -121,5 +119,3 @@ inline std::ostream& operator<<(std::ostream& out, const OpKindSet& kinds) {
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,13 +1,11 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <array>
 #include <cstdint>
 #include <ostream>
 #include <string_view>
 
-#include "kdispatch/detail/base/names.hpp"
+#include "kdispatch/base/names.hpp"
 
 #ifndef KDISPATCH_WITH_TBB
 #define KDISPATCH_WITH_TBB 1
@@ -37,5 +35,3 @@ inline std::ostream& operator<<(std::ostream& out, Path path) {
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,10 +1,8 @@
 // What makes a config bad. Both dispatchers apply these rules: one when compiling, one when built.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
+#include "kdispatch/base/fail.hpp"
 #include "kdispatch/config/config.hpp"
-#include "kdispatch/detail/base/fail.hpp"
 
 // RULE(condition, message) for each rule. A list, because static_assert takes only a literal.
 #define KDISPATCH_CONFIG_RULES(RULE, config)                                                      \
@@ -45,5 +43,3 @@ constexpr void check_config(const Config& config) {
 }
 
 }  // namespace kdispatch::detail
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,10 +1,8 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <ostream>
 
-#include "kdispatch/index.hpp"
+#include "kdispatch/base/index.hpp"
 
 namespace kdispatch {
 
@@ -36,5 +34,3 @@ inline std::ostream& operator<<(std::ostream& out, const TileConfig& tile) {
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,13 +1,11 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <array>
 #include <cstdint>
 #include <ostream>
 #include <string_view>
 
-#include "kdispatch/detail/base/names.hpp"
+#include "kdispatch/base/names.hpp"
 
 namespace kdispatch {
 
@@ -59,5 +57,3 @@ inline std::ostream& operator<<(std::ostream& out, const UnitStrategy& unit) {
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

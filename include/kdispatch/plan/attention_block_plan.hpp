@@ -1,7 +1,5 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 #include <ostream>
 
@@ -103,5 +101,3 @@ constexpr AttentionBlockPlan plan(const Config& config, const AttentionBlockProb
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,8 +1,6 @@
 // Turns a matmul's tiling into a schedule for `Path::Tiled`.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 #include <limits>
 
@@ -81,5 +79,3 @@ class BlockScheduler : public MatmulScheduler {
 };
 
 }  // namespace kdispatch::detail
-
-#include "kdispatch/detail/macros/restore.hpp"

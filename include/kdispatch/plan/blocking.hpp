@@ -1,8 +1,6 @@
 // A TileConfig turned into elements, for one problem on one machine.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 #include <array>
 
@@ -89,5 +87,3 @@ constexpr Blocking blocking_for(const TileConfig& tile, const MatmulProblem& pro
 }
 
 }  // namespace kdispatch::detail
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,18 +1,16 @@
 // What every op's planner decides first: whether the config settles the path, and the threads.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 #include <initializer_list>
 #include <limits>
 #include <ostream>
 
+#include "kdispatch/base/arithmetic.hpp"
+#include "kdispatch/base/fail.hpp"
 #include "kdispatch/config/config.hpp"
 #include "kdispatch/config/machine.hpp"
 #include "kdispatch/config/rules.hpp"
-#include "kdispatch/detail/base/arithmetic.hpp"
-#include "kdispatch/detail/base/fail.hpp"
 
 namespace kdispatch {
 
@@ -168,5 +166,3 @@ inline std::ostream& operator<<(std::ostream& out, const Plan& plan) {
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,8 +1,6 @@
 // The kernels for convolution, and the cost model that picks one and its blocks.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -158,5 +156,3 @@ constexpr ConvTiling winograd_tiling(TileSizeSelection selection, const ConvProb
 }  // namespace detail
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

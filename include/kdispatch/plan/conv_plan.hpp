@@ -1,7 +1,5 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 #include <array>
 #include <concepts>
@@ -323,5 +321,3 @@ constexpr ConvPlan plan(const Config& config, const Problem& problem, const Mach
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

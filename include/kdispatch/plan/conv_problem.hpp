@@ -1,15 +1,13 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
 #include <ostream>
 #include <string_view>
 
-#include "kdispatch/config/window.hpp"
 #include "kdispatch/plan/sliding_axis.hpp"
+#include "kdispatch/types/window.hpp"
 
 namespace kdispatch {
 
@@ -183,5 +181,3 @@ constexpr void check_problem(const ConvTransposeProblem& problem) {
 
 }  // namespace detail
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,8 +1,6 @@
 // How a convolution's work is cut into tasks. The drivers only follow it.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 
 #include "kdispatch/plan/conv_model.hpp"
@@ -110,5 +108,3 @@ constexpr void share_channels(const ConvOverheads& costs, Plan& plan, ConvSchedu
 }
 
 }  // namespace kdispatch::detail
-
-#include "kdispatch/detail/macros/restore.hpp"

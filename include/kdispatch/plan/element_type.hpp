@@ -1,7 +1,5 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <array>
 #include <concepts>
 #include <cstddef>
@@ -10,8 +8,8 @@
 #include <string_view>
 #include <type_traits>
 
-#include "kdispatch/detail/base/names.hpp"
-#include "kdispatch/index.hpp"
+#include "kdispatch/base/index.hpp"
+#include "kdispatch/base/names.hpp"
 
 namespace kdispatch {
 
@@ -149,5 +147,3 @@ inline std::ostream& operator<<(std::ostream& out, ElementType type) {
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 #include <ostream>
 
@@ -113,5 +111,3 @@ constexpr GroupNormPlan plan(const Config& config, const GroupNormProblem& probl
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,11 +1,9 @@
 // A thread keeps its scratch from call to call. These limits stop that from growing with the batch.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 
-#include "kdispatch/detail/base/arithmetic.hpp"
+#include "kdispatch/base/arithmetic.hpp"
 
 namespace kdispatch::detail {
 
@@ -27,5 +25,3 @@ constexpr Index most_kept_rows(double bytes_per_row) {
 }
 
 }  // namespace kdispatch::detail
-
-#include "kdispatch/detail/macros/restore.hpp"

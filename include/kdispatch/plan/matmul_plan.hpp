@@ -1,7 +1,5 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <ostream>
 #include <utility>
 
@@ -228,5 +226,3 @@ constexpr MatmulPlan plan(const Config& config, const MatmulProblem& problem,
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,13 +1,11 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <array>
 #include <cstdint>
 #include <ostream>
 #include <string_view>
 
-#include "kdispatch/index.hpp"
+#include "kdispatch/base/index.hpp"
 #include "kdispatch/plan/element_type.hpp"
 
 namespace kdispatch {
@@ -55,5 +53,3 @@ inline std::ostream& operator<<(std::ostream& out, const MatmulProblem& problem)
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

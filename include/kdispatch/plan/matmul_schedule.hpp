@@ -1,15 +1,13 @@
 // All that the planner decides for a native matmul. The drivers only follow it.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <array>
 #include <cstdint>
 #include <ostream>
 #include <string_view>
 #include <utility>
 
-#include "kdispatch/detail/base/names.hpp"
+#include "kdispatch/base/names.hpp"
 #include "kdispatch/plan/blocking.hpp"
 #include "kdispatch/plan/matmul_problem.hpp"
 
@@ -130,5 +128,3 @@ inline std::ostream& operator<<(std::ostream& out, const MatmulSchedule& schedul
 }
 
 }  // namespace kdispatch::detail
-
-#include "kdispatch/detail/macros/restore.hpp"

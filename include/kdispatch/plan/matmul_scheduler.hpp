@@ -1,8 +1,6 @@
 // What the two schedulers of a native matmul share, for every weight format.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 
 #include "kdispatch/plan/matmul_schedule.hpp"
@@ -123,5 +121,3 @@ class MatmulScheduler {
 };
 
 }  // namespace kdispatch::detail
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,8 +1,6 @@
 // The plans of the gated MLP and of a mixture of experts.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 #include <ostream>
 
@@ -192,5 +190,3 @@ constexpr ExpertsPlan plan(const Config& config, const ExpertsProblem& problem,
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

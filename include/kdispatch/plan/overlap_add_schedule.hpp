@@ -1,8 +1,6 @@
 // The blocks and patches of a transposed convolution that runs as a matmul and an overlap-add.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 
 #include "kdispatch/plan/conv_schedule.hpp"
@@ -85,5 +83,3 @@ constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Slid
 }
 
 }  // namespace kdispatch::detail
-
-#include "kdispatch/detail/macros/restore.hpp"

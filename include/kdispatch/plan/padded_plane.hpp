@@ -1,8 +1,6 @@
 // The copy of one channel that the planar depthwise kernel reads.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include "kdispatch/plan/sliding_axis.hpp"
 
 namespace kdispatch::detail {
@@ -25,5 +23,3 @@ struct PaddedPlane {
 };
 
 }  // namespace kdispatch::detail
-
-#include "kdispatch/detail/macros/restore.hpp"

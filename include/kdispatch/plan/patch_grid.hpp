@@ -1,8 +1,6 @@
 // Cuts the output of a convolution or a pooling into patches, each a task.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 #include <utility>
 
@@ -113,5 +111,3 @@ struct ImageFacts {
 };
 
 }  // namespace kdispatch::detail
-
-#include "kdispatch/detail/macros/restore.hpp"

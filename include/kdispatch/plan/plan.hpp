@@ -1,7 +1,7 @@
 // The configs and the planner alone: no Highway, oneTBB or BLAS.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
+#include "kdispatch/base/hide_macros.hpp"
 
 #include "kdispatch/plan/attention_block_plan.hpp"
 #include "kdispatch/plan/conv_plan.hpp"
@@ -13,4 +13,4 @@
 #include "kdispatch/plan/row_plan.hpp"
 #include "kdispatch/plan/sdpa_plan.hpp"
 
-#include "kdispatch/detail/macros/restore.hpp"
+#include "kdispatch/base/restore_macros.hpp"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <ostream>
 
 #include "kdispatch/plan/patch_grid.hpp"
@@ -134,5 +132,3 @@ constexpr PoolPlan plan(const Config& config, const PoolProblem& problem, const 
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,12 +1,10 @@
 // The micro-kernel's shape, which the planner and the kernels must agree on.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 
+#include "kdispatch/base/index.hpp"
 #include "kdispatch/config/machine.hpp"
-#include "kdispatch/index.hpp"
 #include "kdispatch/plan/element_type.hpp"
 
 namespace kdispatch::detail {
@@ -81,5 +79,3 @@ constexpr Index tile_width(Isa isa, ElementType type) {
 }
 
 }  // namespace kdispatch::detail
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,13 +1,11 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 #include <ostream>
 
 #include "kdispatch/plan/conv_problem.hpp"
 #include "kdispatch/plan/row_plan.hpp"
-#include "kdispatch/resize_options.hpp"
+#include "kdispatch/types/image_options.hpp"
 
 namespace kdispatch {
 
@@ -83,5 +81,3 @@ constexpr ResizePlan plan(const Config& config, const ResizeProblem& problem,
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

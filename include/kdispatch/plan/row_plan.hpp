@@ -1,7 +1,5 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 #include <array>
 #include <ostream>
@@ -115,5 +113,3 @@ constexpr RowPlan plan(const Config& config, const RowProblem& problem, const Ma
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

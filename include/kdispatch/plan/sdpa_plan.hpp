@@ -1,7 +1,5 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -171,5 +169,3 @@ constexpr SdpaPlan plan(const Config& config, const SdpaProblem& problem, const 
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

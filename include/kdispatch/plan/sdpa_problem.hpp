@@ -1,11 +1,9 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <ostream>
 
-#include "kdispatch/config/causal.hpp"
-#include "kdispatch/index.hpp"
+#include "kdispatch/base/index.hpp"
+#include "kdispatch/types/causal.hpp"
 
 namespace kdispatch {
 
@@ -33,5 +31,3 @@ inline std::ostream& operator<<(std::ostream& out, const SdpaProblem& problem) {
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -2,8 +2,6 @@
 // queries and keys, so the schedule holds limits, within which `cut` plans each of them.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 
 #include "kdispatch/plan/choice.hpp"
@@ -142,5 +140,3 @@ struct SdpaSchedule {
 };
 
 }  // namespace kdispatch::detail
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,14 +1,12 @@
 // The geometry of a convolution or a pooling, one axis at a time.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 #include <array>
 #include <numeric>
 
-#include "kdispatch/config/window.hpp"
 #include "kdispatch/plan/choice.hpp"
+#include "kdispatch/types/window.hpp"
 
 namespace kdispatch::detail {
 
@@ -174,5 +172,3 @@ constexpr void check_fits(const char* op, const char* what, HeightWidth image, H
 }
 
 }  // namespace kdispatch::detail
-
-#include "kdispatch/detail/macros/restore.hpp"

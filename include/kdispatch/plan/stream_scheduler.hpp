@@ -1,8 +1,6 @@
 // Picks the kernel, blocks and tasks of a matmul that reads its larger operand once.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 
 #include "kdispatch/plan/matmul_scheduler.hpp"
@@ -223,5 +221,3 @@ class StreamScheduler : public MatmulScheduler {
 };
 
 }  // namespace kdispatch::detail
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,8 +1,6 @@
 // The cost model behind the tiled matmul.
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <algorithm>
 #include <bit>
 #include <limits>
@@ -162,5 +160,3 @@ constexpr TileConfig best_tile_config(const MatmulProblem& problem, const Machin
 }
 
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <cstdint>
 #include <ostream>
 #include <variant>
@@ -110,5 +108,3 @@ constexpr std::uint64_t hash_of(const ConvProblem& p) {
 
 }  // namespace detail
 }  // namespace kdispatch
-
-#include "kdispatch/detail/macros/restore.hpp"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include "kdispatch/detail/macros/hide.hpp"
-
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -59,5 +57,3 @@ struct TuningIndex {
 };
 
 }  // namespace kdispatch::detail
-
-#include "kdispatch/detail/macros/restore.hpp"

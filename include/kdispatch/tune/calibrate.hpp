@@ -5,9 +5,9 @@
 #include <array>
 #include <span>
 
-#include "kdispatch/attention_block.hpp"
-#include "kdispatch/par_for.hpp"
-#include "kdispatch/rows.hpp"
+#include "kdispatch/ops/attention.hpp"
+#include "kdispatch/ops/par_for.hpp"
+#include "kdispatch/ops/rows.hpp"
 #include "kdispatch/tune/race.hpp"
 #include "kdispatch/tune/workload.hpp"
 

@@ -9,9 +9,9 @@
 
 #include "kdispatch/detail/runtime/process.hpp"
 #include "kdispatch/detail/runtime/system.hpp"
+#include "kdispatch/plan/tuning_table.hpp"
 #include "kdispatch/tune/json.hpp"
 #include "kdispatch/tune/limits.hpp"
-#include "kdispatch/tuning_table.hpp"
 
 namespace kdispatch {
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <system_error>
 
-#include "kdispatch/detail/base/fail.hpp"
+#include "kdispatch/base/fail.hpp"
 #include "kdispatch/tune/posix_file.hpp"
 #include "kdispatch/tune/windows_file.hpp"
 

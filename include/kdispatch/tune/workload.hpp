@@ -11,10 +11,10 @@
 #include <variant>
 #include <vector>
 
-#include "kdispatch/conv.hpp"
-#include "kdispatch/matmul.hpp"
-#include "kdispatch/quantized_weights.hpp"
-#include "kdispatch/sdpa.hpp"
+#include "kdispatch/ops/attention.hpp"
+#include "kdispatch/ops/conv.hpp"
+#include "kdispatch/ops/matmul.hpp"
+#include "kdispatch/ops/weights.hpp"
 #include "kdispatch/tune/limits.hpp"
 
 namespace kdispatch::detail {

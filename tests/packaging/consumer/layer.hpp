@@ -1,6 +1,6 @@
 #pragma once
 
-#include <kdispatch/view.hpp>
+#include <kdispatch/kdispatch.hpp>
 
 /// y = relu(x * weights).
 void layer(kdispatch::View<const float, 2> x, kdispatch::View<const float, 2> weights,

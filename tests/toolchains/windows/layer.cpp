@@ -1,7 +1,6 @@
 // A user's file: the vector kernels of a few ops against their plain forms.
 #include <cmath>
-#include <kdispatch/matmul.hpp>
-#include <kdispatch/sdpa.hpp>
+#include <kdispatch/kdispatch.hpp>
 #include <vector>
 
 namespace kd = kdispatch;

@@ -1,11 +1,11 @@
 // Writes new keys and values to a cache of any type, page by page.
 #pragma once
 
-#include "kdispatch/append_options.hpp"
 #include "kdispatch/detail/attention/attention.hpp"
 #include "kdispatch/detail/attention/cache_checks.hpp"
 #include "kdispatch/detail/rows/convert.hpp"
 #include "kdispatch/detail/rows/quantize.hpp"
+#include "kdispatch/types/attention_options.hpp"
 
 namespace kdispatch::detail {
 

@@ -7,8 +7,8 @@
 #include <cstring>
 #include <limits>
 
+#include "kdispatch/base/matrix.hpp"
 #include "kdispatch/detail/attention/sequences.hpp"
-#include "kdispatch/detail/base/matrix.hpp"
 #include "kdispatch/plan/sdpa_plan.hpp"
 
 namespace kdispatch::detail {

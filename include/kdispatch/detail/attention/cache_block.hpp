@@ -3,8 +3,8 @@
 
 #include <utility>
 
+#include "kdispatch/base/prefetch.hpp"
 #include "kdispatch/detail/attention/head_group.hpp"
-#include "kdispatch/detail/base/prefetch.hpp"
 #include "kdispatch/detail/kernels/attention.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
 

@@ -6,7 +6,7 @@
 
 #include "kdispatch/detail/attention/sequence_checks.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
-#include "kdispatch/kv_cache.hpp"
+#include "kdispatch/types/kv_cache.hpp"
 
 namespace kdispatch::detail {
 

@@ -5,7 +5,7 @@
 
 #include "kdispatch/detail/attention/attention.hpp"
 #include "kdispatch/detail/attention/sequence_checks.hpp"
-#include "kdispatch/sdpa_options.hpp"
+#include "kdispatch/types/attention_options.hpp"
 
 namespace kdispatch::detail {
 

@@ -1,9 +1,9 @@
 // Brings a block of K and V to prefill's tiles as two matrices of floats.
 #pragma once
 
+#include "kdispatch/base/prefetch.hpp"
 #include "kdispatch/detail/attention/head_group.hpp"
 #include "kdispatch/detail/attention/toolbox.hpp"
-#include "kdispatch/detail/base/prefetch.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
 
 namespace kdispatch::detail {

@@ -1,8 +1,8 @@
 // merge_attention: its checks and its driver.
 #pragma once
 
+#include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/attention/attention.hpp"
-#include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/detail/kernels/epilogue.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/attention/sequences.hpp"
-#include "kdispatch/detail/base/checks.hpp"
 #include "kdispatch/plan/element_type.hpp"
 
 namespace kdispatch::detail {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "kdispatch/config/causal.hpp"
-#include "kdispatch/view.hpp"
+#include "kdispatch/types/causal.hpp"
+#include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
 

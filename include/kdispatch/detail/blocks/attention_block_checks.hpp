@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "kdispatch/attention_block_options.hpp"
+#include "kdispatch/base/access.hpp"
 #include "kdispatch/detail/attention/cache_checks.hpp"
 #include "kdispatch/detail/attention/checks.hpp"
-#include "kdispatch/detail/base/access.hpp"
 #include "kdispatch/detail/rows/ops.hpp"
 #include "kdispatch/detail/rows/rope.hpp"
 #include "kdispatch/detail/weights/other_copies.hpp"
 #include "kdispatch/plan/attention_block_plan.hpp"
+#include "kdispatch/types/attention_options.hpp"
 
 namespace kdispatch::detail {
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <span>
 
-#include "kdispatch/detail/base/prefetch.hpp"
+#include "kdispatch/base/prefetch.hpp"
 #include "kdispatch/detail/blocks/gated_mlp.hpp"
 #include "kdispatch/detail/matmul/grouped.hpp"
 

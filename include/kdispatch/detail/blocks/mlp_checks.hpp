@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <optional>
 
-#include "kdispatch/detail/base/access.hpp"
-#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/base/access.hpp"
+#include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/weights/joined.hpp"
 #include "kdispatch/detail/weights/other_copies.hpp"
-#include "kdispatch/mlp_options.hpp"
+#include "kdispatch/types/mlp_options.hpp"
 
 namespace kdispatch::detail {
 

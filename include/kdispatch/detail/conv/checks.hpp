@@ -1,10 +1,10 @@
 // From the views of a convolution to a checked Convolution.
 #pragma once
 
-#include "kdispatch/conv_options.hpp"
-#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/conv/convolution.hpp"
 #include "kdispatch/plan/conv_problem.hpp"
+#include "kdispatch/types/conv_options.hpp"
 
 namespace kdispatch::detail {
 

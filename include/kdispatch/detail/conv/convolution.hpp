@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "kdispatch/activation.hpp"
-#include "kdispatch/detail/base/image.hpp"
+#include "kdispatch/base/image.hpp"
 #include "kdispatch/detail/weights/filter.hpp"
 #include "kdispatch/plan/sliding_axis.hpp"
-#include "kdispatch/view.hpp"
+#include "kdispatch/types/activation.hpp"
+#include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
 

@@ -10,7 +10,7 @@
 #include "kdispatch/detail/conv/pool_runs.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"
-#include "kdispatch/pool_options.hpp"
+#include "kdispatch/types/image_options.hpp"
 
 namespace kdispatch::detail {
 

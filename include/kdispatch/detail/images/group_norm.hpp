@@ -1,12 +1,12 @@
 // Checks and plans group norm, and hands it to its path.
 #pragma once
 
-#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/images/normaliser.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"
-#include "kdispatch/group_norm_options.hpp"
-#include "kdispatch/view.hpp"
+#include "kdispatch/types/image_options.hpp"
+#include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <span>
 
+#include "kdispatch/base/matrix.hpp"
 #include "kdispatch/config/machine.hpp"
-#include "kdispatch/detail/base/matrix.hpp"
 
 namespace kdispatch::detail {
 

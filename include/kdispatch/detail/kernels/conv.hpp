@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "kdispatch/detail/base/image.hpp"
+#include "kdispatch/base/image.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/plan/padded_plane.hpp"
 

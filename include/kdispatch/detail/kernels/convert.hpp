@@ -6,8 +6,8 @@
 #include <limits>
 
 #include "kdispatch/detail/kernels/matmul.hpp"
-#include "kdispatch/float16.hpp"
 #include "kdispatch/plan/element_type.hpp"
+#include "kdispatch/types/float16.hpp"
 
 namespace kdispatch::detail {
 

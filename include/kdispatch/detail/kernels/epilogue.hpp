@@ -7,8 +7,8 @@
 #include <limits>
 #include <numbers>
 
-#include "kdispatch/activation.hpp"
-#include "kdispatch/detail/base/matrix.hpp"
+#include "kdispatch/base/matrix.hpp"
+#include "kdispatch/types/activation.hpp"
 
 namespace kdispatch::detail {
 

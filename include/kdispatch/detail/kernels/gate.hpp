@@ -6,7 +6,7 @@
 
 #include "kdispatch/config/machine.hpp"
 #include "kdispatch/detail/kernels/epilogue.hpp"
-#include "kdispatch/mlp_options.hpp"
+#include "kdispatch/types/mlp_options.hpp"
 
 namespace kdispatch::detail {
 

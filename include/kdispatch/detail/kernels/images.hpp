@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <span>
 
-#include "kdispatch/activation.hpp"
+#include "kdispatch/base/image.hpp"
+#include "kdispatch/base/matrix.hpp"
 #include "kdispatch/config/machine.hpp"
-#include "kdispatch/detail/base/image.hpp"
-#include "kdispatch/detail/base/matrix.hpp"
+#include "kdispatch/types/activation.hpp"
 
 namespace kdispatch::detail {
 

@@ -3,9 +3,9 @@
 // allocates, schedules or decides, needs no alignment, and touches only the elements it is given.
 #pragma once
 
+#include "kdispatch/base/arithmetic.hpp"
+#include "kdispatch/base/matrix.hpp"
 #include "kdispatch/config/machine.hpp"
-#include "kdispatch/detail/base/arithmetic.hpp"
-#include "kdispatch/detail/base/matrix.hpp"
 #include "kdispatch/detail/kernels/epilogue.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 

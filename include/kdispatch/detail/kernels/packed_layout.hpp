@@ -20,8 +20,8 @@
 #include <cstddef>
 #include <memory>
 
-#include "kdispatch/detail/base/arithmetic.hpp"
-#include "kdispatch/detail/base/shape.hpp"
+#include "kdispatch/base/arithmetic.hpp"
+#include "kdispatch/base/shape.hpp"
 #include "kdispatch/detail/kernels/gguf_layout.hpp"
 #include "kdispatch/plan/element_type.hpp"
 #include "kdispatch/plan/register_tile.hpp"

@@ -3,8 +3,8 @@
 
 #include <cstddef>
 
+#include "kdispatch/base/matrix.hpp"
 #include "kdispatch/config/machine.hpp"
-#include "kdispatch/detail/base/matrix.hpp"
 
 namespace kdispatch::detail {
 

@@ -6,9 +6,9 @@
 #include <limits>
 #include <type_traits>
 
-#include "kdispatch/activation.hpp"
+#include "kdispatch/base/matrix.hpp"
 #include "kdispatch/config/machine.hpp"
-#include "kdispatch/detail/base/matrix.hpp"
+#include "kdispatch/types/activation.hpp"
 
 namespace kdispatch::detail {
 

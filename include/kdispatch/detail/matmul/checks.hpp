@@ -5,11 +5,11 @@
 #include <limits>
 #include <optional>
 
-#include "kdispatch/activation.hpp"
-#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/matmul/product.hpp"
 #include "kdispatch/detail/weights/other_copies.hpp"
-#include "kdispatch/view.hpp"
+#include "kdispatch/types/activation.hpp"
+#include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
 

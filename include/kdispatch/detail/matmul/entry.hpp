@@ -8,7 +8,7 @@
 #include "kdispatch/detail/matmul/checks.hpp"
 #include "kdispatch/detail/matmul/run.hpp"
 #include "kdispatch/detail/matmul/small.hpp"
-#include "kdispatch/matmul_options.hpp"
+#include "kdispatch/types/matmul_options.hpp"
 
 namespace kdispatch::detail {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "kdispatch/detail/base/prefetch.hpp"
+#include "kdispatch/base/prefetch.hpp"
 #include "kdispatch/detail/kernels/lowp.hpp"
 #include "kdispatch/detail/matmul/product.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"

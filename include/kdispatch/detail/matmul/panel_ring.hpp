@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <thread>
 
-#include "kdispatch/detail/base/function_ref.hpp"
+#include "kdispatch/base/function_ref.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
 
 namespace kdispatch::detail {

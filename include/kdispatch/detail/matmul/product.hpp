@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "kdispatch/detail/base/matrix.hpp"
+#include "kdispatch/base/matrix.hpp"
 #include "kdispatch/detail/kernels/epilogue.hpp"
 #include "kdispatch/detail/kernels/gate.hpp"
 #include "kdispatch/detail/kernels/packed_layout.hpp"

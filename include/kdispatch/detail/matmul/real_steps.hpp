@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "kdispatch/detail/base/prefetch.hpp"
+#include "kdispatch/base/prefetch.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/detail/matmul/worker.hpp"
 

@@ -7,7 +7,7 @@
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"
-#include "kdispatch/view.hpp"
+#include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
 

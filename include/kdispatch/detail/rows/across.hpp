@@ -4,7 +4,7 @@
 #include <array>
 #include <cstddef>
 
-#include "kdispatch/detail/base/row_layout.hpp"
+#include "kdispatch/base/row_layout.hpp"
 #include "kdispatch/detail/kernels/rows.hpp"
 #include "kdispatch/detail/rows/common.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "kdispatch/detail/base/arithmetic.hpp"
+#include "kdispatch/base/arithmetic.hpp"
 #include "kdispatch/detail/kernels/epilogue.hpp"
 
 namespace kdispatch::detail::common {

@@ -6,13 +6,13 @@
 #include <type_traits>
 #include <utility>
 
-#include "kdispatch/detail/base/checks.hpp"
-#include "kdispatch/detail/base/row_layout.hpp"
+#include "kdispatch/base/checks.hpp"
+#include "kdispatch/base/row_layout.hpp"
 #include "kdispatch/detail/kernels/convert.hpp"
 #include "kdispatch/detail/rows/copy.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"
-#include "kdispatch/view.hpp"
+#include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
 

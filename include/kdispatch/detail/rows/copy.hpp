@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "kdispatch/detail/base/checks.hpp"
-#include "kdispatch/detail/base/row_layout.hpp"
-#include "kdispatch/view.hpp"
+#include "kdispatch/base/checks.hpp"
+#include "kdispatch/base/row_layout.hpp"
+#include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
 

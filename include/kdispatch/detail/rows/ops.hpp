@@ -1,9 +1,9 @@
 // Checks the arguments of each row op, and names its kernel.
 #pragma once
 
-#include "kdispatch/activation.hpp"
-#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/rows/run.hpp"
+#include "kdispatch/types/activation.hpp"
 
 namespace kdispatch::detail {
 

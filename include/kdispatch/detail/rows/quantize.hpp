@@ -5,8 +5,8 @@
 #include <cmath>
 #include <cstdint>
 
-#include "kdispatch/detail/base/checks.hpp"
-#include "kdispatch/detail/base/row_layout.hpp"
+#include "kdispatch/base/checks.hpp"
+#include "kdispatch/base/row_layout.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"
 

@@ -6,14 +6,14 @@
 #include <cstdint>
 #include <numbers>
 
-#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/kernels/rows.hpp"
 #include "kdispatch/detail/rows/rope_common.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"
-#include "kdispatch/rope_options.hpp"
-#include "kdispatch/view.hpp"
+#include "kdispatch/types/attention_options.hpp"
+#include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
 

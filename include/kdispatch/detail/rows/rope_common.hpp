@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "kdispatch/detail/base/arithmetic.hpp"
+#include "kdispatch/base/arithmetic.hpp"
 
 namespace kdispatch::detail::common {
 

@@ -6,9 +6,9 @@
 #include <numbers>
 #include <vector>
 
-#include "kdispatch/detail/base/arithmetic.hpp"
-#include "kdispatch/detail/base/fail.hpp"
-#include "kdispatch/rope_scaling_options.hpp"
+#include "kdispatch/base/arithmetic.hpp"
+#include "kdispatch/base/fail.hpp"
+#include "kdispatch/types/attention_options.hpp"
 
 namespace kdispatch::detail {
 

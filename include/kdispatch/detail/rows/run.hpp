@@ -5,14 +5,14 @@
 #include <array>
 #include <cstddef>
 
-#include "kdispatch/detail/base/row_layout.hpp"
+#include "kdispatch/base/row_layout.hpp"
 #include "kdispatch/detail/kernels/rows.hpp"
 #include "kdispatch/detail/rows/across.hpp"
 #include "kdispatch/detail/rows/common.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"
-#include "kdispatch/view.hpp"
+#include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
 

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <utility>
 
-#include "kdispatch/detail/base/checks.hpp"
-#include "kdispatch/detail/base/row_layout.hpp"
+#include "kdispatch/base/checks.hpp"
+#include "kdispatch/base/row_layout.hpp"
 #include "kdispatch/detail/kernels/rows.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"

@@ -14,8 +14,8 @@
 #include <array>
 #include <optional>
 
-#include "kdispatch/detail/base/environment.hpp"
-#include "kdispatch/detail/base/linkage.hpp"
+#include "kdispatch/base/environment.hpp"
+#include "kdispatch/base/linkage.hpp"
 
 namespace kdispatch::detail {
 

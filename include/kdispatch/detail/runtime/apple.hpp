@@ -9,7 +9,7 @@
 #include <sys/sysctl.h>
 #endif
 
-#include "kdispatch/index.hpp"
+#include "kdispatch/base/index.hpp"
 
 namespace kdispatch::detail {
 

@@ -13,8 +13,8 @@
 #include <string_view>
 #include <type_traits>
 
+#include "kdispatch/base/environment.hpp"
 #include "kdispatch/config/machine.hpp"
-#include "kdispatch/detail/base/environment.hpp"
 #include "kdispatch/detail/runtime/cpuid.hpp"
 
 #if HWY_ARCH_ARM_A64 && defined(__linux__)

@@ -6,9 +6,9 @@
 #include <cstddef>
 #include <limits>
 
+#include "kdispatch/base/linkage.hpp"
+#include "kdispatch/base/matrix.hpp"
 #include "kdispatch/config/path.hpp"
-#include "kdispatch/detail/base/linkage.hpp"
-#include "kdispatch/detail/base/matrix.hpp"
 #include "kdispatch/detail/runtime/stay_loaded.hpp"
 
 namespace kdispatch::detail {

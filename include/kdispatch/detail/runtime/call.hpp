@@ -6,8 +6,8 @@
 #include <sstream>
 #include <type_traits>
 
-#include "kdispatch/detail/base/access.hpp"
-#include "kdispatch/detail/base/exact_math.hpp"
+#include "kdispatch/base/access.hpp"
+#include "kdispatch/base/exact_math.hpp"
 #include "kdispatch/detail/runtime/blas.hpp"
 #include "kdispatch/detail/runtime/process.hpp"
 #include "kdispatch/detail/runtime/user_pool.hpp"

@@ -5,8 +5,8 @@
 #include <chrono>
 #include <string_view>
 
-#include "kdispatch/detail/base/environment.hpp"
-#include "kdispatch/detail/base/linkage.hpp"
+#include "kdispatch/base/environment.hpp"
+#include "kdispatch/base/linkage.hpp"
 #include "kdispatch/detail/runtime/best_isa.hpp"
 #include "kdispatch/detail/runtime/system.hpp"
 

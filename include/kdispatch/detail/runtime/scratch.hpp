@@ -10,8 +10,8 @@
 #include <sys/mman.h>
 #endif
 
-#include "kdispatch/detail/base/arithmetic.hpp"
-#include "kdispatch/detail/base/fail.hpp"
+#include "kdispatch/base/arithmetic.hpp"
+#include "kdispatch/base/fail.hpp"
 #include "kdispatch/detail/runtime/per_thread.hpp"
 #include "kdispatch/plan/kept_scratch.hpp"
 

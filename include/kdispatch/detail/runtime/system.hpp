@@ -11,9 +11,9 @@
 #include <unistd.h>
 #endif
 
+#include "kdispatch/base/arithmetic.hpp"
+#include "kdispatch/base/environment.hpp"
 #include "kdispatch/config/machine.hpp"
-#include "kdispatch/detail/base/arithmetic.hpp"
-#include "kdispatch/detail/base/environment.hpp"
 #include "kdispatch/detail/runtime/affinity.hpp"
 
 #if defined(__APPLE__)

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #endif
 
-#include "kdispatch/detail/base/linkage.hpp"
+#include "kdispatch/base/linkage.hpp"
 #include "kdispatch/detail/runtime/affinity.hpp"
 #include "kdispatch/detail/runtime/blas.hpp"
 #include "kdispatch/detail/runtime/placement.hpp"

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "kdispatch/detail/base/arguments.hpp"
+#include "kdispatch/base/arguments.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 
 namespace kdispatch::detail {

@@ -5,7 +5,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "kdispatch/detail/base/fail.hpp"
+#include "kdispatch/base/fail.hpp"
 #include "kdispatch/detail/runtime/float_mode.hpp"
 #include "kdispatch/detail/runtime/workers.hpp"
 

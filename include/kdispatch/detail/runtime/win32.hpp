@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "kdispatch/detail/base/compilers.hpp"
+#include "kdispatch/base/compilers.hpp"
 
 namespace kdispatch::detail::win32 {
 

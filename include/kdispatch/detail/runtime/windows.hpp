@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "kdispatch/base/index.hpp"
 #include "kdispatch/detail/runtime/cpuid.hpp"
 #include "kdispatch/detail/runtime/win32.hpp"
-#include "kdispatch/index.hpp"
 
 namespace kdispatch::detail {
 

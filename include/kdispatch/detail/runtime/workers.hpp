@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "kdispatch/detail/base/arithmetic.hpp"
-#include "kdispatch/detail/base/function_ref.hpp"
+#include "kdispatch/base/arithmetic.hpp"
+#include "kdispatch/base/function_ref.hpp"
 
 namespace kdispatch::detail {
 

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "kdispatch/detail/base/matrix.hpp"
+#include "kdispatch/base/matrix.hpp"
 #include "kdispatch/detail/simd/spans-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();

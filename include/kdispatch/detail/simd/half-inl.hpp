@@ -5,7 +5,7 @@
 #define KDISPATCH_HALF_INL
 
 #include "kdispatch/detail/simd/edge-inl.hpp"
-#include "kdispatch/float16.hpp"
+#include "kdispatch/types/float16.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {

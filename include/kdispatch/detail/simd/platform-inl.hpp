@@ -7,7 +7,7 @@
 #include <concepts>
 #include <cstddef>
 
-#include "kdispatch/detail/base/arithmetic.hpp"
+#include "kdispatch/base/arithmetic.hpp"
 #include "kdispatch/detail/simd/stack_alignment.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 

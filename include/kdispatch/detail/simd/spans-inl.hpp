@@ -6,7 +6,7 @@
 #include <array>
 #include <bit>
 
-#include "kdispatch/detail/base/prefetch.hpp"
+#include "kdispatch/base/prefetch.hpp"
 #include "kdispatch/detail/simd/half-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();

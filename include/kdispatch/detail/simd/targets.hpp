@@ -8,7 +8,7 @@
     "kdispatch: hwy/foreach_target.h works once in a translation unit, and this one has used it. Link kdispatch::compiled (KDISPATCH_SEPARATE_COMPILATION), or call kdispatch from another file."
 #endif
 
-#include "kdispatch/detail/base/exact_math.hpp"
+#include "kdispatch/base/exact_math.hpp"
 #include "kdispatch/detail/runtime/best_isa.hpp"
 
 // Highway's configuration macros cannot ask for this set: they drop the targets below the build's

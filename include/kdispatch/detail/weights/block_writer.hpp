@@ -8,12 +8,12 @@
 #include <optional>
 #include <string>
 
-#include "kdispatch/detail/base/checks.hpp"
-#include "kdispatch/detail/base/fail.hpp"
+#include "kdispatch/base/checks.hpp"
+#include "kdispatch/base/fail.hpp"
 #include "kdispatch/detail/kernels/packed_layout.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
-#include "kdispatch/float16.hpp"
-#include "kdispatch/quantize_options.hpp"
+#include "kdispatch/types/float16.hpp"
+#include "kdispatch/types/weight_options.hpp"
 
 namespace kdispatch::detail {
 

@@ -8,10 +8,10 @@
 #include <cstdint>
 #include <cstring>
 
-#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/kernels/packed_layout.hpp"
-#include "kdispatch/float16.hpp"
-#include "kdispatch/view.hpp"
+#include "kdispatch/types/float16.hpp"
+#include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <initializer_list>
 
-#include "kdispatch/index.hpp"
+#include "kdispatch/base/index.hpp"
 
 namespace kdispatch::detail {
 

@@ -4,11 +4,11 @@
 #include <memory>
 #include <vector>
 
-#include "kdispatch/detail/base/image.hpp"
+#include "kdispatch/base/image.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/detail/kernels/packed_layout.hpp"
 #include "kdispatch/detail/runtime/process.hpp"
-#include "kdispatch/view.hpp"
+#include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
 

@@ -4,9 +4,9 @@
 #include <array>
 #include <cstdint>
 
-#include "kdispatch/gguf_options.hpp"
 #include "kdispatch/plan/element_type.hpp"
 #include "kdispatch/plan/register_tile.hpp"
+#include "kdispatch/types/weight_options.hpp"
 
 namespace kdispatch::detail {
 

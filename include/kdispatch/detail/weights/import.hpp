@@ -5,9 +5,9 @@
 #include <cmath>
 #include <type_traits>
 
-#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/weights/block_writer.hpp"
-#include "kdispatch/view.hpp"
+#include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
 

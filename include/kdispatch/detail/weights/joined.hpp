@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "kdispatch/detail/base/access.hpp"
+#include "kdispatch/base/access.hpp"
 #include "kdispatch/detail/kernels/packed_layout.hpp"
 #include "kdispatch/detail/weights/columns.hpp"
 

@@ -2,7 +2,7 @@
 // floats are laid out for one.
 #pragma once
 
-#include "kdispatch/detail/base/fail.hpp"
+#include "kdispatch/base/fail.hpp"
 #include "kdispatch/detail/kernels/packed_layout.hpp"
 #include "kdispatch/detail/runtime/process.hpp"
 

@@ -5,11 +5,11 @@
 #include <array>
 #include <cstring>
 
-#include "kdispatch/detail/base/checks.hpp"
+#include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/kernels/lowp.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
-#include "kdispatch/view.hpp"
+#include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
 

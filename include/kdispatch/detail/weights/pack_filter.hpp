@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <array>
 
-#include "kdispatch/conv_options.hpp"
 #include "kdispatch/detail/kernels/conv.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
 #include "kdispatch/detail/weights/filter.hpp"
 #include "kdispatch/detail/weights/winograd_gains.hpp"
+#include "kdispatch/types/conv_options.hpp"
 
 namespace kdispatch::detail {
 

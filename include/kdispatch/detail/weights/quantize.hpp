@@ -7,11 +7,11 @@
 #include <cmath>
 #include <cstring>
 
-#include "kdispatch/detail/base/matrix.hpp"
+#include "kdispatch/base/matrix.hpp"
 #include "kdispatch/detail/kernels/quantize.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/weights/block_writer.hpp"
-#include "kdispatch/view.hpp"
+#include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
 

@@ -14,8 +14,8 @@
 #include <memory>
 #include <optional>
 
-#include "kdispatch/detail/base/arithmetic.hpp"
-#include "kdispatch/detail/base/fail.hpp"
+#include "kdispatch/base/arithmetic.hpp"
+#include "kdispatch/base/fail.hpp"
 #include "kdispatch/detail/weights/checksum.hpp"
 #include "kdispatch/detail/weights/extent_limit.hpp"
 #include "kdispatch/plan/element_type.hpp"

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "kdispatch/detail/base/access.hpp"
+#include "kdispatch/base/access.hpp"
 #include "kdispatch/detail/weights/pack_transposed.hpp"
 #include "kdispatch/detail/weights/stored_filter.hpp"
 #include "kdispatch/detail/weights/stored_joined.hpp"

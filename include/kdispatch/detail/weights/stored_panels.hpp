@@ -7,7 +7,7 @@
 #include <cstring>
 #include <memory>
 
-#include "kdispatch/detail/base/arithmetic.hpp"
+#include "kdispatch/base/arithmetic.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
 
 namespace kdispatch::detail {

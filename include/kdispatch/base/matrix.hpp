@@ -1,0 +1,61 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+
+#include "kdispatch/base/arithmetic.hpp"
+
+namespace kdispatch::detail {
+
+/// A pointer with two strides: what is left of a view once it has been checked.
+template <class T>
+struct Matrix {
+  T* data = nullptr;
+  Index row = 0;
+  Index col = 0;
+
+  T& operator()(Index r, Index c) const { return data[r * row + c * col]; }
+
+  /// The matrix whose first element is (r, c). An absent matrix has no strides, and stays absent.
+  Matrix from(Index r, Index c) const { return {data + (r * row + c * col), row, col}; }
+  Matrix transposed() const { return {data, col, row}; }
+
+  template <class Other>
+  bool has_strides_of(Matrix<Other> other) const {
+    return row == other.row && col == other.col;
+  }
+
+  template <std::same_as<const T> Const>
+  operator Matrix<Const>() const {  // NOLINT(google-explicit-constructor)
+    return {data, row, col};
+  }
+};
+
+/// An input whose element type is known only to the kernel that reads it.
+struct AnyMatrix {
+  AnyMatrix() = default;
+  template <class T>
+  AnyMatrix(Matrix<T> typed)  // NOLINT(google-explicit-constructor)
+      : data(reinterpret_cast<const std::byte*>(typed.data)),
+        row(typed.row),
+        col(typed.col),
+        element_bytes(sizeof(T)) {}
+
+  template <class T>
+  Matrix<const T> as() const {
+    return {reinterpret_cast<const T*>(data), row, col};
+  }
+  AnyMatrix after(Index elements) const {
+    AnyMatrix moved = *this;
+    moved.data += elements * element_bytes;
+    return moved;
+  }
+  AnyMatrix from(Index r, Index c) const { return after(r * row + c * col); }
+
+  const std::byte* data = nullptr;
+  Index row = 0;
+  Index col = 0;
+  Index element_bytes = 1;
+};
+
+}  // namespace kdispatch::detail

@@ -1,0 +1,57 @@
+// Turns "no matching function", with its list of candidates, into a few lines that name the
+// argument. Each call has a fallback overload whose parameters take anything, so any overload that
+// fits wins. It never compiles: the constructor for a wrong argument is deleted, and the result is
+// incomplete.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <type_traits>
+
+#include "kdispatch/base/arguments.hpp"
+#include "kdispatch/base/view_source.hpp"
+
+namespace kdispatch::detail {
+
+namespace named {
+// clang-format off
+struct a; struct b; struct c; struct x; struct y; struct q; struct k; struct v; struct out;
+struct gamma; struct beta; struct weights; struct qkv_weights; struct out_weights;
+struct positions; struct frequencies;
+// clang-format on
+}  // namespace named
+
+struct RanksOrTypesOfTheArgumentsDisagree;
+
+/// Of any rank, if `Rank` is 0.
+template <std::size_t Rank = 0>
+struct SomeView {
+  template <AnyView V>
+  requires(Rank == 0 || V::rank() == Rank)
+      SomeView(const V&);  // NOLINT(google-explicit-constructor)
+};
+
+template <class Given, class... Expected>
+concept FitsOneOf = (std::convertible_to<Given, Expected> || ...);
+
+template <class Name, class... Expected>
+struct Argument {
+  /// An output that needs a conversion of the user's would make this tie with the real overload.
+  template <FitsOneOf<Expected...> Given>
+  requires(AnyView<std::remove_cvref_t<Given>> ||
+           !(std::same_as<Name, named::y> || std::same_as<Name, named::out>))
+      Argument(Given&&);  // NOLINT(*-explicit-constructor, *-forwarding-reference-overload)
+  template <class Given>  // NOLINTNEXTLINE(*-forwarding-reference-overload)
+  requires(!FitsOneOf<Given, Expected...>) Argument(Given&&)
+  = delete;
+};
+
+}  // namespace kdispatch::detail
+
+#define KDISPATCH_ARGUMENT(name, ...) detail::Argument<detail::named::name, __VA_ARGS__>
+
+#define KDISPATCH_NAME_WRONG_ARGUMENTS(call, ...)               \
+  template <class = void>                                       \
+  detail::RanksOrTypesOfTheArgumentsDisagree call(__VA_ARGS__); \
+  template <class = void>                                       \
+  detail::RanksOrTypesOfTheArgumentsDisagree call(const detail::DispatcherTag&, __VA_ARGS__)

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+
+#include "kdispatch/base/wrong_argument.hpp"
+#include "kdispatch/detail/matmul/entry.hpp"
+#include "kdispatch/ops/dispatcher.hpp"
+#include "kdispatch/ops/weights.hpp"
+#include "kdispatch/types/matmul_options.hpp"
+#include "kdispatch/types/view.hpp"
+
+// GCC 12 at -O3 takes the bias of default options, which is never read, for an uninitialised one.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+namespace kdispatch {
+
+/// C = activation(alpha * A * B + beta * C + bias), for A [m, k], B [k, n] and C [m, n]. Rank 3 is
+/// a batch, where an extent of 1 or a plain matrix broadcasts. B is a view, `PackedWeights`,
+/// `QuantizedWeights` or `Weights`.
+///
+///   A                   B                    C          options
+///   float, or double    the same             the same   MatmulOptions
+///   float, or B's type  bfloat16 or float16  float      MatmulOptions<float>
+///   uint8_t or int8_t   int8_t               int32_t    ZeroPointOptions
+///   uint8_t or int8_t   int8_t               float      IntegerMatmulOptions
+///   float               QuantizedWeights     float      QuantizedMatmulOptions
+///   float               Weights              float      QuantizedMatmulOptions
+template <detail::AnyDispatcher D, class A, std::size_t RankA, detail::AnyRhs B, class C,
+          std::size_t RankC>
+void matmul(const D& dispatcher, const View<A, RankA>& a, const B& b, const View<C, RankC>& c,
+            const detail::MatmulOptionsFor<detail::ElementOf<B>, C>& options = {}) {
+  detail::run_matmul(dispatcher, a, b, c, options);
+}
+
+/// With static extents, a tiny product has no loop bounds, strides or plan left to run time.
+template <detail::AnyDispatcher D, class A, class B, class T, Index M, Index N, Index K>
+requires detail::RealOperands<A, B, T>
+[[gnu::always_inline]] inline void matmul(const D& dispatcher, const StaticView<A, M, K>& a,
+                                          const StaticView<B, K, N>& b,
+                                          const StaticView<T, M, N>& c) {
+  detail::run_static_matmul<M, N, K, T>(dispatcher, a.data(), b.data(), c.data());
+}
+
+template <detail::AnyDispatcher D, class A, class B, class T, Index M, Index N, Index K>
+requires detail::RealOperands<A, B, T>
+[[gnu::always_inline]] inline void matmul(const D& dispatcher, const StaticView<A, M, K>& a,
+                                          const StaticView<B, K, N>& b,
+                                          const StaticView<T, M, N>& c,
+                                          const detail::MatmulOptionsFor<B, T>& options) {
+  detail::run_static_matmul<M, N, K, T>(dispatcher, a.data(), b.data(), c.data(), options);
+}
+
+/// Without a dispatcher, a call uses `Dispatcher<Config{}>`.
+template <detail::AnyView A, detail::AnyRhs B, detail::AnyView C>
+[[gnu::always_inline]] inline void matmul(const A& a, const B& b, const C& c) {
+  matmul(Dispatcher<>{}, a, b, c);
+}
+
+template <detail::AnyView A, detail::AnyRhs B, detail::AnyView C>
+[[gnu::always_inline]] inline void matmul(
+    const A& a, const B& b, const C& c,
+    const detail::MatmulOptionsFor<detail::ElementOf<B>, typename C::element_type>& options) {
+  matmul(Dispatcher<>{}, a, b, c, options);
+}
+
+KDISPATCH_NAME_WRONG_ARGUMENTS(matmul, KDISPATCH_ARGUMENT(a, detail::SomeView<>),
+                               KDISPATCH_ARGUMENT(b, detail::SomeViewOrWeights),
+                               KDISPATCH_ARGUMENT(c, detail::SomeView<>),
+                               const QuantizedMatmulOptions& = {});
+
+}  // namespace kdispatch
+
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif

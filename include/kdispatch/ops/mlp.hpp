@@ -1,0 +1,64 @@
+// The feed-forward half of a transformer's layer.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "kdispatch/detail/blocks/experts.hpp"
+#include "kdispatch/ops/dispatcher.hpp"
+#include "kdispatch/ops/weights.hpp"
+#include "kdispatch/types/mlp_options.hpp"
+#include "kdispatch/types/view.hpp"
+
+namespace kdispatch {
+
+struct GatedMlp {
+  Weights gate;  ///< [inputs, inner]
+  Weights up;    ///< [inputs, inner]
+  Weights down;  ///< [inner, outputs]
+  /// The caller's own memory, with a value for each output of those weights.
+  std::optional<View<const float, 1>> gate_bias{};
+  std::optional<View<const float, 1>> up_bias{};
+  std::optional<View<const float, 1>> down_bias{};
+};
+
+/// y = (activation(x * gate) .* (x * up)) * down + beta * y, for x [rows, inputs] and y [rows,
+/// outputs], or batches of them. `y` may be exactly `x`.
+template <detail::AnyDispatcher D, detail::InputOf<float> X, std::size_t Rank>
+void gated_mlp(const D& dispatcher, const View<X, Rank>& x, const GatedMlp& mlp,
+               const View<float, Rank>& y, const GatedMlpOptions& options = {}) {
+  static_assert(Rank == 2 || Rank == 3, "kdispatch: gated_mlp takes views of rank 2 or 3");
+  detail::run_gated_mlp(detail::Call(dispatcher), View<const float, Rank>(x), mlp, y, options);
+}
+
+template <detail::InputOf<float> X, std::size_t Rank>
+void gated_mlp(const View<X, Rank>& x, const GatedMlp& mlp, const View<float, Rank>& y,
+               const GatedMlpOptions& options = {}) {
+  gated_mlp(Dispatcher<>{}, x, mlp, y, options);
+}
+
+/// y[t] = the sum over s, in that order, of shares[t, s] * experts[chosen[t, s]](x[t]), plus
+/// beta * y[t]. The shares are used as they are given. `y` may be exactly `x`.
+///
+///   x               [tokens, inputs]
+///   chosen, shares  [tokens, slots]
+///   y               [tokens, outputs]
+template <detail::AnyDispatcher D>
+void mixture_of_experts(const D& dispatcher, const View<const float, 2>& x,
+                        std::span<const GatedMlp> experts,
+                        const View<const std::int64_t, 2>& chosen,
+                        const View<const float, 2>& shares, const View<float, 2>& y,
+                        const GatedMlpOptions& options = {}) {
+  detail::run_experts(detail::Call(dispatcher), x, experts, {chosen, shares}, y, options);
+}
+
+template <detail::DefaultDispatcher D = Dispatcher<>>
+void mixture_of_experts(const View<const float, 2>& x, std::span<const GatedMlp> experts,
+                        const View<const std::int64_t, 2>& chosen,
+                        const View<const float, 2>& shares, const View<float, 2>& y,
+                        const GatedMlpOptions& options = {}) {
+  mixture_of_experts(D{}, x, experts, chosen, shares, y, options);
+}
+
+}  // namespace kdispatch

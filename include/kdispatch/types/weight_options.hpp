@@ -1,0 +1,55 @@
+// How weights are quantized, and the types of a GGUF file.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <ostream>
+#include <string_view>
+
+#include "kdispatch/base/index.hpp"
+#include "kdispatch/base/names.hpp"
+
+namespace kdispatch {
+
+struct QuantizeOptions {
+  int bits = 8;    ///< 8 or 4
+  int block = 32;  ///< how many weights along k share a scale: 16, or a multiple of 32
+  /// Under `quantize_activations`, A then has one scale for each block too, and may lose up to one
+  /// of its 8 bits. That is faster with many rows. It needs 8 bits, and a block of at most 256.
+  bool coarse_activations = false;
+};
+
+/// The types that `import_gguf_weights` takes. The numbers are GGUF's own, so cast a file's to it.
+// clang-format off
+enum class GgufType : std::uint32_t {  // NOLINT(performance-enum-size): as wide as a file's field
+  F32 = 0, F16 = 1, Q4_0 = 2, Q4_1 = 3, Q5_0 = 6, Q5_1 = 7, Q8_0 = 8, Q2_K = 10, Q3_K = 11,
+  Q4_K = 12, Q5_K = 13, Q6_K = 14, IQ4_NL = 20, IQ4_XS = 23, BF16 = 30, MXFP4 = 39,
+};
+// clang-format on
+
+/// A tensor's first two dimensions, in the order in which a file lists them.
+struct GgufExtents {
+  Index inputs = 0;
+  Index outputs = 0;
+};
+
+namespace detail {
+
+/// By number, with those that we lack. Some numbers are retired.
+inline constexpr auto gguf_type_names = std::to_array<std::string_view>(
+    {"F32",     "F16",   "Q4_0",   "Q4_1",  "",      "",       "Q5_0", "Q5_1",    "Q8_0",
+     "Q8_1",    "Q2_K",  "Q3_K",   "Q4_K",  "Q5_K",  "Q6_K",   "Q8_K", "IQ2_XXS", "IQ2_XS",
+     "IQ3_XXS", "IQ1_S", "IQ4_NL", "IQ3_S", "IQ2_S", "IQ4_XS", "I8",   "I16",     "I32",
+     "I64",     "F64",   "IQ1_M",  "BF16",  "",      "",       "",     "TQ1_0",   "TQ2_0",
+     "",        "",      "",       "MXFP4", "NVFP4", "Q1_0"});
+
+}  // namespace detail
+
+inline std::ostream& operator<<(std::ostream& out, GgufType type) {
+  const auto& names = detail::gguf_type_names;
+  if (detail::is_named(type, names) && !detail::name_of(type, names).empty())
+    return out << detail::name_of(type, names);
+  return out << static_cast<std::uint32_t>(type);
+}
+
+}  // namespace kdispatch
