@@ -9,8 +9,8 @@
 #include "kdispatch/base/arithmetic.hpp"
 #include "kdispatch/base/fail.hpp"
 #include "kdispatch/config/config.hpp"
-#include "kdispatch/config/machine.hpp"
 #include "kdispatch/config/rules.hpp"
+#include "kdispatch/plan/machine.hpp"
 
 namespace kdispatch {
 

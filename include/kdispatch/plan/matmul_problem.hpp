@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "kdispatch/base/index.hpp"
-#include "kdispatch/plan/element_type.hpp"
+#include "kdispatch/plan/formats.hpp"
 
 namespace kdispatch {
 

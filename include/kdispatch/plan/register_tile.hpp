@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "kdispatch/base/index.hpp"
-#include "kdispatch/config/machine.hpp"
-#include "kdispatch/plan/element_type.hpp"
+#include "kdispatch/plan/formats.hpp"
+#include "kdispatch/plan/machine.hpp"
 
 namespace kdispatch::detail {
 

@@ -5,7 +5,7 @@
 #include <ostream>
 
 #include "kdispatch/plan/choice.hpp"
-#include "kdispatch/plan/element_type.hpp"
+#include "kdispatch/plan/formats.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 
 namespace kdispatch {

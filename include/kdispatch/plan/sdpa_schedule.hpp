@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "kdispatch/plan/choice.hpp"
-#include "kdispatch/plan/element_type.hpp"
+#include "kdispatch/plan/formats.hpp"
 #include "kdispatch/plan/sdpa_problem.hpp"
 
 namespace kdispatch::detail {

@@ -6,9 +6,9 @@
 #include <limits>
 #include <numeric>
 
-#include "kdispatch/config/machine.hpp"
 #include "kdispatch/config/tile_config.hpp"
 #include "kdispatch/plan/choice.hpp"
+#include "kdispatch/plan/machine.hpp"
 #include "kdispatch/plan/matmul_problem.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 

@@ -6,7 +6,7 @@
 
 #include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/attention/sequences.hpp"
-#include "kdispatch/plan/element_type.hpp"
+#include "kdispatch/plan/formats.hpp"
 
 namespace kdispatch::detail {
 

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "kdispatch/base/matrix.hpp"
-#include "kdispatch/config/machine.hpp"
+#include "kdispatch/plan/machine.hpp"
 
 namespace kdispatch::detail {
 

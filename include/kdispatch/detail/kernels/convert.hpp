@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "kdispatch/detail/kernels/matmul.hpp"
-#include "kdispatch/plan/element_type.hpp"
+#include "kdispatch/plan/formats.hpp"
 #include "kdispatch/types/float16.hpp"
 
 namespace kdispatch::detail {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kdispatch/config/machine.hpp"
 #include "kdispatch/detail/kernels/epilogue.hpp"
+#include "kdispatch/plan/machine.hpp"
 #include "kdispatch/types/mlp_options.hpp"
 
 namespace kdispatch::detail {

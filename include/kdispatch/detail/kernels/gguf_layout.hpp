@@ -13,7 +13,7 @@
 #include <cstdint>
 #include <numeric>
 
-#include "kdispatch/plan/element_type.hpp"
+#include "kdispatch/plan/formats.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 
 namespace kdispatch::detail {

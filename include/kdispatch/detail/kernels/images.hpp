@@ -7,7 +7,7 @@
 
 #include "kdispatch/base/image.hpp"
 #include "kdispatch/base/matrix.hpp"
-#include "kdispatch/config/machine.hpp"
+#include "kdispatch/plan/machine.hpp"
 #include "kdispatch/types/activation.hpp"
 
 namespace kdispatch::detail {

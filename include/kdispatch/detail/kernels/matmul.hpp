@@ -5,8 +5,8 @@
 
 #include "kdispatch/base/arithmetic.hpp"
 #include "kdispatch/base/matrix.hpp"
-#include "kdispatch/config/machine.hpp"
 #include "kdispatch/detail/kernels/epilogue.hpp"
+#include "kdispatch/plan/machine.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 
 namespace kdispatch::detail {

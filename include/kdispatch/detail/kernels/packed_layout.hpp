@@ -23,7 +23,7 @@
 #include "kdispatch/base/arithmetic.hpp"
 #include "kdispatch/base/shape.hpp"
 #include "kdispatch/detail/kernels/gguf_layout.hpp"
-#include "kdispatch/plan/element_type.hpp"
+#include "kdispatch/plan/formats.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 
 namespace kdispatch::detail {

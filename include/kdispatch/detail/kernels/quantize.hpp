@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "kdispatch/base/matrix.hpp"
-#include "kdispatch/config/machine.hpp"
+#include "kdispatch/plan/machine.hpp"
 
 namespace kdispatch::detail {
 

@@ -7,7 +7,7 @@
 #include <type_traits>
 
 #include "kdispatch/base/matrix.hpp"
-#include "kdispatch/config/machine.hpp"
+#include "kdispatch/plan/machine.hpp"
 #include "kdispatch/types/activation.hpp"
 
 namespace kdispatch::detail {

@@ -14,8 +14,8 @@
 #include <type_traits>
 
 #include "kdispatch/base/environment.hpp"
-#include "kdispatch/config/machine.hpp"
 #include "kdispatch/detail/runtime/cpuid.hpp"
+#include "kdispatch/plan/machine.hpp"
 
 #if HWY_ARCH_ARM_A64 && defined(__linux__)
 #include <sys/auxv.h>

@@ -1,8 +1,8 @@
 // The optional instructions that the low-precision kernels use where the CPU has them.
 #pragma once
 
-#include "kdispatch/config/machine.hpp"
 #include "kdispatch/detail/runtime/cpuid.hpp"
+#include "kdispatch/plan/machine.hpp"
 
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>

@@ -3,8 +3,8 @@
 
 #include <atomic>
 
-#include "kdispatch/config/machine.hpp"
 #include "kdispatch/config/path.hpp"
+#include "kdispatch/plan/machine.hpp"
 
 namespace kdispatch::detail {
 

@@ -13,8 +13,8 @@
 
 #include "kdispatch/base/arithmetic.hpp"
 #include "kdispatch/base/environment.hpp"
-#include "kdispatch/config/machine.hpp"
 #include "kdispatch/detail/runtime/affinity.hpp"
+#include "kdispatch/plan/machine.hpp"
 
 #if defined(__APPLE__)
 #include "kdispatch/detail/runtime/apple.hpp"

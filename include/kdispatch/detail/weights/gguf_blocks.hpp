@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 
-#include "kdispatch/plan/element_type.hpp"
+#include "kdispatch/plan/formats.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 #include "kdispatch/types/weight_options.hpp"
 

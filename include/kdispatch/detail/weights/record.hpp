@@ -18,7 +18,7 @@
 #include "kdispatch/base/fail.hpp"
 #include "kdispatch/detail/weights/checksum.hpp"
 #include "kdispatch/detail/weights/extent_limit.hpp"
-#include "kdispatch/plan/element_type.hpp"
+#include "kdispatch/plan/formats.hpp"
 
 namespace kdispatch::detail {
 
