@@ -15,5 +15,6 @@ if [[ $(uname -m) == x86_64 ]]; then flags+=(-march=haswell -maes); fi
 grep -rhE '^#include <[a-z_]+>' include | sort -u >"$scratch/standard.hpp"
 g++ "${flags[@]}" -x c++-header "$scratch/standard.hpp"
 
-find include -name '*.hpp' -print0 | xargs -0 -P "$1" -I{} \
+# instances.hpp is a list that two other headers read.
+find include -name '*.hpp' ! -name instances.hpp -print0 | xargs -0 -P "$1" -I{} \
   g++ "${flags[@]}" -fsyntax-only -include "$scratch/standard.hpp" -include {} -x c++ /dev/null

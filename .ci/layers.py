@@ -21,8 +21,8 @@ LAYERS = (
     ("detail/matmul/*", "detail/attention/*", "detail/conv/*", "detail/images/*", "detail/rows/*"),
     ("detail/blocks/*",),
     ("ops/*",),
-    ("tune/*",),
-    ("kdispatch.hpp", "tune.hpp", "tuning_file.hpp", "tuning_table.hpp"),
+    ("tune/*", "detail/instances.hpp"),
+    ("kdispatch.hpp", "tune.hpp", "tuning_file.hpp", "tuning_table.hpp", "implementation.hpp"),
 )
 # The headers that users include.
 ENTRIES = (*LAYERS[-1], "plan/plan.hpp")

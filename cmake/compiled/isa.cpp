@@ -1,2 +1,1 @@
-// Part of kdispatch::compiled.
 #include "kdispatch/detail/runtime/detect.hpp"

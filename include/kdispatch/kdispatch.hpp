@@ -19,4 +19,17 @@
 #include "kdispatch/types/interop.hpp"
 #include "kdispatch/types/view.hpp"
 
+#if defined(KDISPATCH_SEPARATE_COMPILATION) && !defined(KDISPATCH_DECLARES_NO_INSTANCES)
+#define KDISPATCH_EXTERN extern
+#define KDISPATCH_PARTS (~0)
+#include "kdispatch/detail/instances.hpp"
+#endif
+
+// A message, and not a warning, so that a debug build with -Werror still compiles.
+#if !defined(__OPTIMIZE__) && !defined(KDISPATCH_SEPARATE_COMPILATION) && \
+    !defined(KDISPATCH_ALLOW_UNOPTIMIZED)
+#pragma message( \
+    "kdispatch: without optimisation the kernels are over 100 times slower. Use -O2, or link kdispatch::compiled. To silence this, define KDISPATCH_ALLOW_UNOPTIMIZED.")
+#endif
+
 #include "kdispatch/base/restore_macros.hpp"

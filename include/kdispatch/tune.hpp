@@ -6,7 +6,7 @@
 #include <cmath>
 #include <variant>
 
-#include "kdispatch/plan/tuning_table.hpp"
+#include "kdispatch/kdispatch.hpp"
 #include "kdispatch/tune/calibrate.hpp"
 #include "kdispatch/tune/search.hpp"
 

@@ -8,7 +8,6 @@
 #include <cstdlib>
 #include <iomanip>
 #include <iostream>
-#include <kdispatch/detail/runtime/extensions.hpp>
 #include <kdispatch/kdispatch.hpp>
 #include <map>
 
@@ -105,12 +104,6 @@ std::map<std::string, Tally> run_problems(std::uint64_t count, std::uint64_t fir
   return tallies;
 }
 
-std::string extensions_of(kdispatch::Isa isa) {
-  const kdispatch::detail::Extensions found = kdispatch::detail::find_extensions(isa);
-  return text(found.byte_dot ? "+dot" : "", found.byte_squares ? "+i8mm" : "",
-              found.bfloat16_dot ? "+bf16" : "");
-}
-
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -131,9 +124,8 @@ int main(int argc, char** argv) {
     std::cout << "Expected the instruction set " << argv[3] << ".\n";
     return 1;
   }
-  if (argc == 5 && extensions_of(machine.isa) != argv[4]) {
-    std::cout << "Expected the extensions " << argv[4] << ", found " << extensions_of(machine.isa)
-              << ".\n";
+  if (argc == 5 && text(machine.features) != argv[4]) {
+    std::cout << "Expected the extensions " << argv[4] << ", found " << machine.features << ".\n";
     return 1;
   }
   if (const char* const target = std::getenv("KDISPATCH_TARGET"); target && isa != target) {

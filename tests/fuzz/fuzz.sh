@@ -30,11 +30,11 @@ declare -A runs_of=([saved_weights]=4000 [gguf_blocks]=3000 [tuning_file]=1000 [
   [safetensors]=3000 [model_config]=500 [gguf_index]=500 [gguf_file]=1000)
 
 # A program's sources instantiate the same templates, so they are compiled as one. Only they are
-# instrumented: the kernels come from the library, and guard pages watch those.
-# GCC and Clang mangle a name in matmul_default.cpp differently, so the library's cannot serve.
+# instrumented, with matmul's planner and driver. The kernels come from the library, and guard pages
+# watch those.
 sources_of() {
   case $1 in
-    weights) echo tests/fuzz/{saved_weights,gguf_blocks}.cpp cmake/compiled/matmul_default.cpp ;;
+    weights) echo tests/fuzz/{saved_weights,gguf_blocks}.cpp cmake/compiled/matmul_driver.cpp ;;
     tuning) echo tests/fuzz/{tuning_file,shape_list}.cpp ;;
     examples) echo tests/fuzz/{safetensors,model_config,gguf_index}.cpp ;;
   esac

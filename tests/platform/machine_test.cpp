@@ -4,7 +4,7 @@
 #include <cstring>
 #include <kdispatch/detail/runtime/apple.hpp>
 #include <kdispatch/detail/runtime/best_isa.hpp>
-#include <kdispatch/detail/runtime/extensions.hpp>
+#include <kdispatch/detail/runtime/cpu.hpp>
 #include <kdispatch/detail/runtime/system.hpp>
 #include <kdispatch/detail/runtime/windows.hpp>
 #include <kdispatch/kdispatch.hpp>
@@ -88,9 +88,9 @@ Caches caches_of(const Mac& mac) {
 
 std::array<bool, 3> extensions_of(const Mac& mac) {
   asked = &mac;
-  const auto found = kd::detail::apple_extensions(
+  const auto found = kd::detail::apple_features(
       [](const char* name) { return kd::detail::apple_number(recorded, name); });
-  return {found.byte_dot, found.byte_squares, found.bfloat16_dot};
+  return {found.byte_dot, found.i8mm, found.bfloat16_dot};
 }
 
 TEST(RecordedMac, HasThePerformanceCoresCaches) {

@@ -124,7 +124,6 @@ Outcome run_as_if(int threads, const kd::Config& config, const MatmulOperands<fl
 }
 
 TEST(MatmulOnManyThreads, ASmallOutputSharesItsDepth) {
-  if (kd::Machine::detect().isa == kd::Isa::Scalar) GTEST_SKIP() << "the BLAS takes these";
   Random random(9);
   for (const MatmulCase& shape : {MatmulCase{64, 64, 6200}, {45, 29, 16500}, {61, 16, 7001}}) {
     const MatmulOperands<float> operands(random, with_options(random, shape));
@@ -177,6 +176,7 @@ TEST(MatmulBeyondTheCaches, EveryWayToStreamGivesTheProduct) {
     const kd::Config config{.kernel = eager, .reproducible = random.one_in(4)};
     kd::Machine machine = detail::this_process().machine;
     machine.l2_bytes = random.among<Index>({128, 1100}) << 10;
+    machine.cpu = kd::Cpu(machine.l2_bytes > 1 << 20 ? "sapphire_rapids" : "zen5");
     machine.l3_bytes = Index{256} << 10;
     machine.threads = random.among({1, 1, 3});
     detail::Call call{kd::RuntimeDispatcher{}};
@@ -198,8 +198,7 @@ TEST(MatmulBeyondTheCaches, EveryWayToStreamGivesTheProduct) {
     if (plan.schedule.streams > 1)
       seen.insert(printed(problem.b, plan.schedule.prefetches_b ? " prefetched" : " read"));
     if (plan.schedule.distance > 0) seen.insert(printed(problem.b, " at a distance"));
-    if (plan.schedule.kernel == detail::MatmulKernel::Tile && plan.schedule.depth_parts > 1)
-      seen.insert("parts");
+    if (plan.schedule.has_tile() && plan.schedule.depth_parts > 1) seen.insert("parts");
     ASSERT_TRUE(holds(operands.c, expected, operands.tolerance())) << spec << '\n' << plan;
   }
   for (const char* way : {"packed prefetched", "row_major prefetched", "packed read", "parts"})

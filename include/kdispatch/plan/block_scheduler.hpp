@@ -24,18 +24,18 @@ class BlockScheduler : public MatmulScheduler {
     s_.prefetches_a = !lowp_ && !s_.packs_a && p_.k >= 32 &&
                       volume(s_.rows.usual_size(), p_.k, bytes_) > volume(machine_.l2_bytes) / 4;
     s_.prefetches_b = !s_.packs_b;
-    if (raw_ && !load.has_specialization() && s_.depth <= few_rows_depth &&
+    if (raw_ && !load.has_specialization() && s_.depth <= tuning_.prefetching_kc_raw &&
         has_few_rows(p_, threads_, machine_)) {
       s_.packs_b = s_.reserves_b = s_.prefetches_a = s_.prefetches_b = false;
       s_.panel_cols = s_.sub_cols;
-      s_.distance = few_rows_panels_ahead * width_;
+      s_.distance = tuning_.raw_panels_ahead * width_;
     }
     if (threads_ > 1) cut_sites();
     // With few rows B must arrive fast. A raw one is a single run only if a block has whole rows.
     const bool whole =
         !s_.packs_b && s_.across == 1 && 2 * std::min(s_.sub_cols, s_.cols.usual_size()) > b_row();
     if (!lowp_ && s_.distance == 0 && (raw_ ? whole : s_.rows.usual_size() <= 16 * tile_rows))
-      s_.streams = streams;
+      s_.streams = tuning_.streams;
     finish();
   }
 
@@ -56,8 +56,7 @@ class BlockScheduler : public MatmulScheduler {
     const bool large = volume(rows, cols, p_.k) >= 0x1p28;
     // A low-precision strip reads all of B anyway, and is prepared once for the pieces beside it.
     const Index strips = lowp_ && wanted > 1 ? ceil_div(rows, s_.sub_rows) : 1;
-    const double per_row = lowp_ ? 0 : cost_per_row(p_) * (s_.prefetches_a ? 2 : 1);
-    constexpr double per_run = 1500;  // of a raw B or of C: the wait for its first cache lines
+    const double per_row = lowp_ ? 0 : cost_per_row(p_, tuning_) * (s_.prefetches_a ? 2 : 1);
     double least = std::numeric_limits<double>::infinity();
     for (Index down = 1; down == 1 || (!lowp_ && down <= wanted && down * tile_rows <= rows);
          down *= 2) {
@@ -66,8 +65,8 @@ class BlockScheduler : public MatmulScheduler {
         const double pieces = volume(strips, down, across);
         const double runs =
             (raw_ && b_col() == 1 ? pieces : 0) + volume(rows, across) / volume(p_.k + 1);
-        const double work = volume(rows, cols) + cost_per_column(p_) * volume(cols, down) +
-                            per_row * volume(rows, across) + per_run * runs;
+        const double work = volume(rows, cols) + cost_per_column(p_, tuning_) * volume(cols, down) +
+                            per_row * volume(rows, across) + tuning_.row_start_cost * runs;
         const double cost = cost_of_pieces(work, pieces, threads_, large);
         if (cost >= least) continue;
         least = cost;

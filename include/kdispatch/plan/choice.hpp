@@ -146,10 +146,14 @@ constexpr bool blas_pool_fits(const Config& config, const Machine& machine) {
          (config.max_threads == 0 || blas_pool(machine) <= config.max_threads);
 }
 
-/// OpenBLAS measured faster than our kernels only where they have no vectors.
+/// True if the config lets `Auto` take the BLAS, where the CPU's row prefers it.
+constexpr bool allows_blas(const Config& config, const Machine& machine) {
+  return has_blas && !config.reproducible && blas_pool_fits(config, machine);
+}
+
+/// For attention and convolution.
 constexpr bool prefers_blas(const Config& config, const Machine& machine) {
-  return has_blas && machine.isa == Isa::Scalar && !config.reproducible &&
-         blas_pool_fits(config, machine);
+  return machine.cpu->blas_for_all_ops && allows_blas(config, machine);
 }
 
 template <class Problem>

@@ -138,7 +138,7 @@ constexpr ConvTiling integer_tiling(const UnitStrategy& unit, const MatmulProble
           ? preset_tiling(unit.tiling)
           : ConvTiling{.pixels = large ? 1024 : 128, .channels = machine.l2_bytes / 4 / product.k};
   const Index width = tile_width(machine.isa, ElementType::Q8);
-  return {lowp_tile_rows(machine.isa, true), blocks.pixels,
+  return {integer_kernel(machine.isa).mr(), blocks.pixels,
           std::max(round_down(blocks.channels, width), width), product.k};
 }
 

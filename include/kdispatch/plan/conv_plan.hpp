@@ -60,6 +60,7 @@ constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem
   const UnitStrategy& unit = config.unit;
   if (facts.integers) {
     plan.kernel = ConvKernel::Integer;
+    plan.schedule.micro_kernel = integer_kernel(machine.isa, machine.features);
     plan.tiling = integer_tiling(unit, lowered(problem, sliding), machine);
   } else if (sliding.spread_phases() > 1 && !config.reproducible && !unit.is_fixed &&
              suits_overlap_add(problem, machine.isa) &&
@@ -289,6 +290,7 @@ inline std::ostream& operator<<(std::ostream& out, const ConvTiling& tiling) {
 inline std::ostream& operator<<(std::ostream& out, const ConvPlan& plan) {
   detail::print_choice(out, plan);
   if (plan.path == Path::Tiled) out << " kernel=" << plan.kernel;
+  if (plan.kernel == ConvKernel::Integer) out << " on=" << plan.schedule.micro_kernel;
   if (plan.tiling != ConvTiling{}) out << ' ' << plan.tiling;
   const detail::ConvSchedule& schedule = plan.schedule;
   if (plan.kernel == ConvKernel::Matmul) {

@@ -45,6 +45,7 @@ struct ConvSchedule {
   bool prefetches_pixels = false;
   bool reads_raw_weights = false;  ///< whether the overlap-add kernel takes them unpacked
   bool swaps_axes = false;         ///< whether it takes columns for rows
+  KernelChoice micro_kernel{};     ///< of the `Integer` kernel
   MatmulPlan product{};            ///< for a 1x1 filter, in place of all the rest
 };
 

@@ -1,3 +1,5 @@
+// The table of weight formats. A format is a kind of code and a kind of scale. To support a new
+// one, add its row, and an importer in detail/weights/.
 #pragma once
 
 #include <array>
@@ -40,57 +42,74 @@ inline constexpr ElementType element_type_of = std::same_as<T, double>        ? 
                                                : std::same_as<T, std::int8_t> ? ElementType::I8
                                                                               : ElementType::F32;
 
-/// What an element's bits stand for, and so how a kernel decodes them.
-/// The last two are places in a table of 16 values, and `Float4` has powers of two as its scales.
-enum class CodeKind : std::uint8_t { Real, Bfloat16, Float16, Integer, Nonlinear, Float4 };
+/// What the bits of a stored weight, its code, stand for.
+enum class CodeKind : std::uint8_t {
+  Real,  ///< a float or a double
+  Bfloat16,
+  Float16,
+  Integer,
+  Nonlinear,  ///< an index into the 16 values of GGUF's IQ4 types
+  Float4,     ///< an index into the 16 values of FP4 (E2M1), which are doubled to be integers
+};
 
-/// What comes before the elements of a packed panel, or of each of its blocks.
-enum class HeaderKind : std::uint8_t { None, ColumnSums, Scales, Gguf };
+/// How the scale of a block of codes is stored.
+enum class ScaleKind : std::uint8_t {
+  None,    ///< there are no blocks
+  Chosen,  ///< each matrix chooses its block, the type of its scales, and any zero points
+  Float16,
+  PowerOfTwo,  ///< a byte b stands for 2^(b - 128)
+};
 
-/// Of one of GGUF's formats. A block has a scale, and each of several runs in it a small factor.
-struct Scaling {
-  int block = 0;
+/// The blocks of a format that fixes them, as GGUF's do. Each block has one scale. If it holds
+/// several runs, each of those has a small integer factor too.
+struct BlockShape {
+  int size = 0;
   int run = 0;
-  bool has_minimums = false;
-  bool shares_bytes = false;  ///< whether a factor and a minimum are the halves of one byte
+  bool has_minimums = false;  ///< true if each run also has a value that is subtracted
+  bool shares_bytes = false;  ///< true if a factor and a minimum are the halves of one byte
 
-  constexpr bool has_factors() const { return block > run; }
+  constexpr bool has_factors() const { return size > run; }
 };
 
 /// All that differs between weight formats. The layout, the planner, the kernels and saved weights
-/// follow from it.
+/// follow from it. Any kind of integer or indexed code goes with any kind of fixed scale.
 struct Format {
   std::string_view name;
   int bits;
   CodeKind code;
-  HeaderKind header;
+  ScaleKind scale;
   int saved_kind;  ///< as in docs/weight-format.md
-  Scaling scaling{};
+  BlockShape blocks{};
 };
 
 /// A row for each `ElementType`, in its order.
 inline constexpr std::array formats{
-    Format{"f32", 32, CodeKind::Real, HeaderKind::None, 1},
-    Format{"f64", 64, CodeKind::Real, HeaderKind::None, 2},
-    Format{"bf16", 16, CodeKind::Bfloat16, HeaderKind::None, 3},
-    Format{"f16", 16, CodeKind::Float16, HeaderKind::None, 4},
-    Format{"i8", 8, CodeKind::Integer, HeaderKind::ColumnSums, 5},
-    Format{"q8", 8, CodeKind::Integer, HeaderKind::Scales, 6},
-    Format{"q4", 4, CodeKind::Integer, HeaderKind::Scales, 6},
-    Format{"q4_0", 4, CodeKind::Integer, HeaderKind::Gguf, 102, {32, 32}},
-    Format{"q4_1", 4, CodeKind::Integer, HeaderKind::Gguf, 103, {32, 32, true}},
-    Format{"q5_0", 5, CodeKind::Integer, HeaderKind::Gguf, 106, {32, 32}},
-    Format{"q5_1", 5, CodeKind::Integer, HeaderKind::Gguf, 107, {32, 32, true}},
-    Format{"q8_0", 8, CodeKind::Integer, HeaderKind::Gguf, 108, {32, 32}},
-    Format{"q2_k", 2, CodeKind::Integer, HeaderKind::Gguf, 110, {256, 16, true, true}},
-    Format{"q3_k", 3, CodeKind::Integer, HeaderKind::Gguf, 111, {256, 16}},
-    Format{"q4_k", 4, CodeKind::Integer, HeaderKind::Gguf, 112, {256, 32, true}},
-    Format{"q5_k", 5, CodeKind::Integer, HeaderKind::Gguf, 113, {256, 32, true}},
-    Format{"q6_k", 6, CodeKind::Integer, HeaderKind::Gguf, 114, {256, 16}},
-    Format{"iq4_nl", 4, CodeKind::Nonlinear, HeaderKind::Gguf, 120, {32, 32}},
-    Format{"iq4_xs", 4, CodeKind::Nonlinear, HeaderKind::Gguf, 123, {256, 32}},
-    Format{"mxfp4", 4, CodeKind::Float4, HeaderKind::Gguf, 139, {32, 32}},
+    Format{"f32", 32, CodeKind::Real, ScaleKind::None, 1},
+    Format{"f64", 64, CodeKind::Real, ScaleKind::None, 2},
+    Format{"bf16", 16, CodeKind::Bfloat16, ScaleKind::None, 3},
+    Format{"f16", 16, CodeKind::Float16, ScaleKind::None, 4},
+    Format{"i8", 8, CodeKind::Integer, ScaleKind::None, 5},
+    Format{"q8", 8, CodeKind::Integer, ScaleKind::Chosen, 6},
+    Format{"q4", 4, CodeKind::Integer, ScaleKind::Chosen, 6},
+    Format{"q4_0", 4, CodeKind::Integer, ScaleKind::Float16, 102, {32, 32}},
+    Format{"q4_1", 4, CodeKind::Integer, ScaleKind::Float16, 103, {32, 32, true}},
+    Format{"q5_0", 5, CodeKind::Integer, ScaleKind::Float16, 106, {32, 32}},
+    Format{"q5_1", 5, CodeKind::Integer, ScaleKind::Float16, 107, {32, 32, true}},
+    Format{"q8_0", 8, CodeKind::Integer, ScaleKind::Float16, 108, {32, 32}},
+    Format{"q2_k", 2, CodeKind::Integer, ScaleKind::Float16, 110, {256, 16, true, true}},
+    Format{"q3_k", 3, CodeKind::Integer, ScaleKind::Float16, 111, {256, 16}},
+    Format{"q4_k", 4, CodeKind::Integer, ScaleKind::Float16, 112, {256, 32, true}},
+    Format{"q5_k", 5, CodeKind::Integer, ScaleKind::Float16, 113, {256, 32, true}},
+    Format{"q6_k", 6, CodeKind::Integer, ScaleKind::Float16, 114, {256, 16}},
+    Format{"iq4_nl", 4, CodeKind::Nonlinear, ScaleKind::Float16, 120, {32, 32}},
+    Format{"iq4_xs", 4, CodeKind::Nonlinear, ScaleKind::Float16, 123, {256, 32}},
+    Format{"mxfp4", 4, CodeKind::Float4, ScaleKind::PowerOfTwo, 139, {32, 32}},
 };
+
+/// True if the values of the codes take all 8 bits of a byte.
+constexpr bool fills_bytes(const Format& format) {
+  return format.bits == 8 || format.code == CodeKind::Nonlinear;
+}
 
 inline constexpr auto element_type_names = [] {
   std::array<std::string_view, formats.size()> names;
@@ -104,10 +123,8 @@ constexpr const Format& format_of(ElementType type) {
 
 constexpr Index bits_of(ElementType type) { return format_of(type).bits; }
 constexpr bool is_low_precision(ElementType type) { return format_of(type).code != CodeKind::Real; }
-constexpr bool is_gguf(ElementType type) { return format_of(type).header == HeaderKind::Gguf; }
-constexpr bool is_quantized(ElementType type) {
-  return format_of(type).header == HeaderKind::Scales || is_gguf(type);
-}
+constexpr bool is_gguf(ElementType type) { return format_of(type).blocks.size > 0; }
+constexpr bool is_quantized(ElementType type) { return format_of(type).scale != ScaleKind::None; }
 
 /// Whether `quantize_activations` does anything for such weights.
 constexpr bool may_round_activations(ElementType type) {

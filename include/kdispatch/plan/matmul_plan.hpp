@@ -95,7 +95,8 @@ constexpr bool is_deep(const MatmulProblem& problem, int threads) {
   const Path path = settled_plan(config, OpKind::Matmul, all_paths).path;
   const Index elements = m * k + k * n + m * n;
   const Index each = multiply_adds_per_element(machine.isa);
-  return (path == Path::Auto || path == Path::Simd) &&
+  const bool stays = m < config.kernel.neon_seq_threshold || !machine.cpu->matmul.blas_is_faster;
+  return ((path == Path::Auto && stays) || path == Path::Simd) &&
          elements * accumulator_bytes(type) <= machine.l1_bytes &&
          (config.max_threads == 1 || volume(4 * m * n * k + each * elements) <
                                          volume(4 * each, config.kernel.par_threshold)) &&
@@ -141,6 +142,13 @@ constexpr void plan_tiles(const Config& config, const MatmulProblem& problem, Ma
   plan.threads = plan.roles.main_flow + plan.roles.load_only;
 }
 
+/// The BLAS would have to unpack packed weights in each call.
+constexpr bool blas_wins(const MatmulProblem& problem, const Machine& machine) {
+  return paths_of(problem).blas &&
+         (machine.cpu->blas_for_all_ops ||
+          (machine.cpu->matmul.blas_is_faster && problem.b != Layout::Packed));
+}
+
 constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
                          const Machine& machine) {
   Plan plan = settled_plan(config, OpKind::Matmul, paths_of(problem));
@@ -152,10 +160,10 @@ constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
     if (volume(problem.m, problem.shared_b ? problem.batch : 1) <
         volume(config.kernel.neon_seq_threshold)) {
       pick(Path::Simd, "fewer rows than neon_seq_threshold");
+    } else if (blas_wins(problem, machine) && allows_blas(config, machine)) {
+      pick(Path::Blas, "this CPU's BLAS is faster");
     } else if (fits_l1(problem, machine)) {
       pick(Path::Simd, "it fits in L1");
-    } else if (paths_of(problem).blas && prefers_blas(config, machine)) {
-      pick(Path::Blas, "no vector target");
     } else {
       pick(Path::Tiled, "enough rows to reuse blocks of B");
     }

@@ -39,22 +39,6 @@ constexpr MatmulFacts usual_facts(const MatmulProblem& problem) {
           .real_a = !problem.quantize_activations || problem.type != ElementType::BF16};
 }
 
-enum class MatmulKernel : std::uint8_t {
-  Tile,   ///< the register tile, under the blocked driver unless K is cut
-  Sweep,  ///< these two are the streaming driver's: for a row-major B
-  Dot,    ///< for a column-major B
-};
-
-/// What the kernel is given as A.
-enum class LhsForm : std::uint8_t {
-  Real,
-  Bfloat16,   ///< in pairs if the CPU multiplies those, and else widened
-  Integer,    ///< shifted into the kernel's range
-  SevenBits,  ///< the same, and so small that products of pairs of bytes cannot saturate
-  Quantized,  ///< rounded to 8 bits, with a scale for each run
-  Coarse,     ///< the same, or if that is faster so small that pairs of bytes cannot saturate
-};
-
 struct MatmulTask {
   Range items;
   Range rows;
@@ -62,8 +46,7 @@ struct MatmulTask {
 };
 
 struct MatmulSchedule : Blocking {
-  MatmulKernel kernel = MatmulKernel::Tile;
-  LhsForm lhs = LhsForm::Real;
+  KernelChoice kernel{};
   /// Whether a side goes through scratch. Raw B is packed there, and quantized B decoded.
   bool packs_a = false;
   bool packs_b = false;
@@ -91,7 +74,12 @@ struct MatmulSchedule : Blocking {
     return bounded_volume(item_groups, sites(), down, across, depth_parts);
   }
 
-  constexpr bool is_streamed() const { return kernel != MatmulKernel::Tile || depth_parts > 1; }
+  /// False for the sweep and the dot products, which read a raw B once.
+  constexpr bool has_tile() const { return kernel->kind != KernelKind::Sweep && !has_dots(); }
+  constexpr bool has_dots() const {
+    return kernel->kind == KernelKind::Dot || kernel->kind == KernelKind::OrderedDot;
+  }
+  constexpr bool is_streamed() const { return !has_tile() || depth_parts > 1; }
 
   /// Neighbours share their rows, so that a thread which takes them in turn packs A once.
   constexpr MatmulTask task(Index index) const {
@@ -113,13 +101,9 @@ struct MatmulSchedule : Blocking {
 };
 
 inline std::ostream& operator<<(std::ostream& out, const MatmulSchedule& schedule) {
-  constexpr std::array<std::string_view, 3> kernels{"tile", "sweep", "dot"};
-  constexpr std::array<std::string_view, 6> forms{
-      "", " a_as=bf16", " a_as=integers", " a_as=7_bits", " a_as=q8", " a_as=coarse_q8"};
-  out << "kernel=" << name_of(schedule.kernel, kernels) << " block=" << schedule.sub_rows << 'x'
-      << schedule.sub_cols << 'x' << schedule.depth << name_of(schedule.lhs, forms)
-      << (schedule.packs_a ? " packs_a" : "") << (schedule.packs_b ? " packs_b" : "")
-      << (schedule.prefetches_a ? " prefetches_a" : "")
+  out << "kernel=" << schedule.kernel << " block=" << schedule.sub_rows << 'x' << schedule.sub_cols
+      << 'x' << schedule.depth << (schedule.packs_a ? " packs_a" : "")
+      << (schedule.packs_b ? " packs_b" : "") << (schedule.prefetches_a ? " prefetches_a" : "")
       << (schedule.prefetches_b ? " prefetches_b" : "")
       << (schedule.stage_rows > 0 ? " staged" : "");
   if (schedule.streams > 1) out << " streams=" << schedule.streams;

@@ -16,9 +16,11 @@ constexpr bool expands_weights(const MatmulProblem& problem, bool fixed_order) {
          (is_gguf(problem.type) || (!fixed_order && problem.m > 2 * tile_rows));
 }
 
-/// Raw weights would need their columns' sums for a shifted A, which few rows do not repay.
-constexpr bool gains_from_seven_bits(const MatmulProblem& problem) {
-  return problem.b == Layout::Packed || problem.m > tile_rows;
+/// True if it pays to look whether an integer A fits 7 bits: only where it would be widened. Raw
+/// weights then need their columns' sums too, which few rows do not repay.
+constexpr bool gains_from_seven_bits(const MatmulProblem& problem, const Machine& machine) {
+  return (problem.b == Layout::Packed || problem.m > tile_rows) &&
+         integer_kernel(machine.isa, machine.features)->lhs == LhsForm::Shorts;
 }
 
 class MatmulScheduler {
@@ -30,6 +32,7 @@ class MatmulScheduler {
       : p_(problem),
         facts_(facts),
         machine_(machine),
+        tuning_(machine.cpu->matmul),
         s_(schedule),
         threads_(shares.threads),
         wanted_(shares.tasks),
@@ -40,14 +43,12 @@ class MatmulScheduler {
         bytes_(accumulator_bytes(problem.type)),
         width_(tile_width(machine.isa, problem.type)) {
     s_.in_order = fixed_order;
+    pick_tile();
     s_.items = p_.batch;
     s_.item_groups = std::clamp<Index>(p_.batch, 1, wanted_);
   }
 
  protected:
-  /// Of a packed panel, or of whole rows of a raw B: one stream gets half of the bandwidth.
-  static constexpr int streams = 8;
-
   constexpr Index a_col() const { return facts_.a_strides[1]; }
   constexpr Index b_row() const { return facts_.b_strides[0]; }
   constexpr Index b_col() const { return facts_.b_strides[1]; }
@@ -55,10 +56,6 @@ class MatmulScheduler {
   /// Whether the tile unpacks B a chunk at a time, and so needs no block of it to stay in L2.
   constexpr bool unpacks() const { return is_gguf(p_.type) && !expands_; }
   constexpr bool quantizes() const { return is_quantized(p_.type) && p_.quantize_activations; }
-  constexpr int lowp_rows() const {
-    if (unpacks()) return gguf_tile_rows(machine_.isa);
-    return lowp_tile_rows(machine_.isa, format_.code == CodeKind::Integer);
-  }
 
   /// A low-precision strip is prepared for all of K, and stays within a few megabytes.
   constexpr Index most_strip_rows() const {
@@ -66,29 +63,38 @@ class MatmulScheduler {
     return std::clamp<Index>((Index{3} << 20) / row_bytes, 1, Index{96} * tile_rows);
   }
 
-  constexpr LhsForm lhs_form() const {
-    if (format_.header == HeaderKind::ColumnSums)
-      return facts_.seven_bits ? LhsForm::SevenBits : LhsForm::Integer;
-    if (quantizes()) return facts_.coarse ? LhsForm::Coarse : LhsForm::Quantized;
-    const bool pairs = format_.code == CodeKind::Bfloat16 && !facts_.real_a &&
-                       s_.kernel == MatmulKernel::Tile && !s_.in_order;
-    return pairs ? LhsForm::Bfloat16 : LhsForm::Real;
+  constexpr void pick_kernel(KernelKind kind, LhsForm permitted = LhsForm::Floats) {
+    s_.kernel = find_kernel(kind, p_.type, machine_.isa, machine_.features, permitted);
+  }
+
+  /// The register tile for these weights. The instruction for bfloat16 adds in an order of its own.
+  constexpr void pick_tile() {
+    if (!lowp_) return pick_kernel(KernelKind::Float);
+    if (p_.type == ElementType::I8)
+      return pick_kernel(KernelKind::Integer,
+                         facts_.seven_bits ? LhsForm::SevenBits : LhsForm::Bytes);
+    if (quantizes())
+      return pick_kernel(KernelKind::BlockScaled,
+                         facts_.coarse ? LhsForm::Coarse : LhsForm::Rounded);
+    if (expands_) return pick_kernel(KernelKind::Expanding);
+    pick_kernel(KernelKind::Decoding,
+                facts_.real_a || s_.in_order ? LhsForm::Floats : LhsForm::Bfloat16);
   }
 
   /// Only the tile for floats and doubles has an epilogue of its own. Other sums are staged.
   constexpr void finish() {
     if (lowp_) {
-      s_.lhs = lhs_form();
       s_.sub_rows = std::min({s_.sub_rows, s_.rows.usual_size() + tile_rows, most_strip_rows()});
     }
-    if (lowp_ && s_.kernel == MatmulKernel::Tile) {
-      s_.packs_a |=
-          s_.lhs != LhsForm::Real || !facts_.real_a || a_col() != 1 || p_.k % facts_.run != 0;
+    if (lowp_ && s_.has_tile()) {
+      s_.packs_a |= s_.kernel->lhs != LhsForm::Floats || !facts_.real_a || a_col() != 1 ||
+                    p_.k % facts_.run != 0;
       s_.packs_b = raw_ || expands_;
       s_.prefetches_b = !raw_;
       s_.depth =
-          round_up(s_.depth, is_gguf(p_.type) ? chunk_depth : std::max(longest_run, facts_.run));
-      s_.band_step = s_.sub_rows % lowp_rows() == 0 ? lowp_rows() : 1;
+          round_up(s_.depth, is_gguf(p_.type) || quantizes() ? round_down(super_block, facts_.run)
+                                                             : std::max(longest_run, facts_.run));
+      s_.band_step = s_.sub_rows % s_.kernel.mr() == 0 ? s_.kernel.mr() : 1;
     }
     s_.packs_a |= facts_.gathers_a;
     s_.reserves_b |= s_.packs_b;
@@ -109,6 +115,7 @@ class MatmulScheduler {
   const MatmulProblem& p_;
   const MatmulFacts& facts_;
   const Machine& machine_;
+  const MatmulTuning& tuning_;
   MatmulSchedule& s_;
   Index threads_;
   Index wanted_;

@@ -1,15 +1,16 @@
-// The micro-kernel's shape, which the planner and the kernels must agree on.
+// The widths of panels and the depths of blocks that follow from the table of micro-kernels.
 #pragma once
 
 #include <algorithm>
 
 #include "kdispatch/base/index.hpp"
 #include "kdispatch/plan/formats.hpp"
-#include "kdispatch/plan/machine.hpp"
+#include "kdispatch/plan/micro_kernels.hpp"
 
 namespace kdispatch::detail {
 
-inline constexpr int tile_rows = 6;
+/// The `mr` of the tile for floats, which is the same on every instruction set.
+inline constexpr int tile_rows = micro_kernels[0].on(Isa::Scalar).mr;
 /// The heights of two more tiles: half a panel wide, and two panels.
 inline constexpr int narrow_tile_rows = 8;
 inline constexpr int wide_tile_rows = 3;
@@ -20,7 +21,9 @@ constexpr Index lanes_of(Isa isa, Index element_bytes) {
 }
 
 /// 6 x 2 sums, 2 vectors of B and a broadcast of A fill 15 of 16 registers; 6 x 4 fill 29 of 32.
-constexpr int tile_vectors(Isa isa) { return (vector_registers(isa) - 1) / (tile_rows + 1); }
+constexpr int tile_vectors(Isa isa) {
+  return micro_kernels[0].on(isa).nr / static_cast<int>(lanes_of(isa, sizeof(float)));
+}
 
 /// The columns of a register tile, and so of a packed panel.
 constexpr Index panel_width(Isa isa, Index element_bytes) {
@@ -33,27 +36,17 @@ inline constexpr Index lowp_width = 16;
 /// A low-precision tile may write this many sums past a row's last column.
 inline constexpr Index spare_columns = 8 * lowp_width;
 
-/// The most elements that a low-precision tile sums before it applies their scale, without
-/// and with `coarse_activations`.
+/// The most elements that a low-precision tile sums before it applies a scale or a factor. With
+/// `coarse_activations` it is a super-block instead.
 inline constexpr Index longest_run = 32;
-inline constexpr Index longest_coarse_run = 256;
 
-/// Integer codes have products or constants of their own to hold, in two of 16 registers.
-constexpr int lowp_tile_rows(Isa isa, bool integer_codes) {
-  if (isa == Isa::Scalar || isa == Isa::Sse4) return 2;
-  return vector_registers(isa) == 16 && integer_codes ? tile_rows - 1 : tile_rows;
-}
-
-/// GGUF's formats meet a rounded A in chunks of this depth, which are whole blocks.
-inline constexpr Index chunk_depth = 256;
-
-constexpr int gguf_tile_rows(Isa isa) {
-  return isa == Isa::Scalar ? 1 : isa == Isa::Avx512 ? 6 : 4;
-}
+/// The block-scaled tile takes K in super-blocks of at most this depth, which hold whole blocks.
+inline constexpr Index super_block = 256;
 
 /// The most rows of A that the sweep and the dot tile take, and the rows of B that a sweep holds.
 inline constexpr Index most_stream_rows = 48;
-inline constexpr int sweep_depth = 6;
+inline constexpr int sweep_depth =
+    find_kernel(KernelKind::Sweep, ElementType::F32, Isa::Scalar, {})->kr;
 
 /// Whether 16-bit integers multiply faster than floats, two in each lane.
 constexpr bool multiplies_pairs(Isa isa) { return isa == Isa::Avx2 || isa == Isa::Avx512; }
@@ -61,15 +54,9 @@ constexpr bool multiplies_pairs(Isa isa) { return isa == Isa::Avx2 || isa == Isa
 /// The most output channels that a convolution takes as dot products.
 inline constexpr Index most_dot_outputs = 4;
 
-/// Cores with more than 1 MiB of L2 are those that are slow to reach L3 and memory, as recent
-/// Xeons are. One stream of reads gets them half of their bandwidth.
-constexpr bool is_far_from_l3(const Machine& machine) { return machine.l2_bytes > Index{1} << 20; }
-
-/// Zen 5 computes too fast for its own prefetchers, and reaches its bandwidth if every line is
-/// asked for a few kilobytes ahead. This takes in Zen 4 and the first Xeons with AVX-512 too,
-/// untimed.
-constexpr bool needs_prefetches(const Machine& machine) {
-  return machine.isa == Isa::Avx512 && !is_far_from_l3(machine);
+/// Only AVX-512 has the kernels that prefetch all of B.
+constexpr bool prefetches_all_of_b(const Machine& machine) {
+  return machine.isa == Isa::Avx512 && machine.cpu->matmul.prefetches_all_of_b;
 }
 
 /// The columns that a matmul's blocks are a multiple of.

@@ -87,6 +87,7 @@ constexpr void schedule_sdpa(const Config& config, const SdpaProblem& problem, S
   SdpaSchedule& schedule = plan.schedule;
   facts.may_round &= multiplies_pairs(machine.isa) && problem.head_dim > 0 &&
                      problem.head_dim <= widest_rounded_head;
+  schedule.integers = integer_kernel(machine.isa, machine.features);
   schedule.width = panel_width(machine.isa, sizeof(float));
   schedule.lanes = lanes_of(machine.isa, sizeof(float));
   const bool ragged = facts.most_queries >= 0;
@@ -156,6 +157,7 @@ inline std::ostream& operator<<(std::ostream& out, const SdpaPlan& plan) {
     out << " kernel=" << (plan.decode ? "decode" : "prefill")
         << " queries_at_once=" << schedule.usual.block_rows << (both ? " kernel_by_sequence" : "")
         << (rounds ? " integers" : "") << (schedule.prefetches ? " prefetches" : "");
+    if (rounds) out << " on=" << schedule.integers;
     if (schedule.usual.band > 1) out << " heads_at_once=" << schedule.usual.band;
     if (schedule.usual.chunks > 1) out << " key_chunks=" << schedule.usual.chunks;
   }

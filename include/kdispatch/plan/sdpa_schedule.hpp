@@ -6,6 +6,7 @@
 
 #include "kdispatch/plan/choice.hpp"
 #include "kdispatch/plan/formats.hpp"
+#include "kdispatch/plan/micro_kernels.hpp"
 #include "kdispatch/plan/sdpa_problem.hpp"
 
 namespace kdispatch::detail {
@@ -78,6 +79,7 @@ struct SdpaSchedule {
   /// Whether each kernel multiplies integers.
   bool rounds_decode = false;
   bool rounds_prefill = false;
+  KernelChoice integers{};  ///< the row whose instruction and tile they then take
   bool prefetches = false;
   bool cuts_prefill = false;  ///< whether its keys may be cut too, which changes how it rounds
   /// The room for the sums of chunks. It is for a full cache, so it does not grow as that fills.

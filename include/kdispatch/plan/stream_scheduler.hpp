@@ -19,9 +19,9 @@ class StreamScheduler : public MatmulScheduler {
     s_.sub_rows = s_.rows.step;
     s_.sub_cols = round_up(all, width_);
     s_.depth = std::max<Index>(p_.k, 1);
-    s_.kernel = stream_kernel();
+    pick_streaming_kernel();
     if (threads_ > 1) cut_stream();
-    if (lowp_ || s_.kernel != MatmulKernel::Tile) {
+    if (lowp_ || !s_.has_tile()) {
       stream_through_stage();
     } else if (few_rows()) {
       stream_few_rows();
@@ -60,7 +60,7 @@ class StreamScheduler : public MatmulScheduler {
     s_.depth = 256;
     s_.depth_parts = pieces_up_to(volume(p_.k) / 1024);
     s_.prefetches_b = s_.prefetches_a = true;
-    s_.streams = streams;
+    s_.streams = tuning_.streams;
     finish();
   }
 
@@ -72,37 +72,40 @@ class StreamScheduler : public MatmulScheduler {
     return p_.m > tile_rows && b_col() == 1 ? unpacked_depth(p_, p_.m, b_row(), machine_) : 0;
   }
 
-  constexpr MatmulKernel stream_kernel() const {
-    if (!raw_ || facts_.in_composite || few_rows() || format_.header != HeaderKind::None ||
-        (lowp_ && s_.in_order))
-      return MatmulKernel::Tile;
+  /// Takes the sweep or the dot products in place of the register tile, where they are faster.
+  constexpr void pick_streaming_kernel() {
+    if (!raw_ || facts_.in_composite || few_rows() || (lowp_ && (format_.bits < 16 || s_.in_order)))
+      return;
     const bool a_fits = a_col() == 1 ||  // else its rows are copied
                         volume(p_.k, std::min(p_.m, most_stream_rows)) <= 0x1p19;
     // Adding up the lanes of a dot product costs about what transposing 4 elements of B does.
     if (b_row() == 1 && (b_col() != 1 || p_.n == 1) && (!s_.in_order || p_.m <= 4) && a_fits &&
         p_.k >= 32 && p_.k / 4 >= p_.m) {
-      return MatmulKernel::Dot;
+      pick_kernel(s_.in_order ? KernelKind::OrderedDot : KernelKind::Dot);
+    } else if (b_col() == 1 && (lowp_ || !b_fits_l1()) && whole_rows() == 0) {
+      pick_kernel(KernelKind::Sweep);
     }
-    return b_col() != 1 || (!lowp_ && b_fits_l1()) || whole_rows() > 0 ? MatmulKernel::Tile
-                                                                       : MatmulKernel::Sweep;
   }
+
+  constexpr bool sweeps() const { return s_.kernel->kind == KernelKind::Sweep; }
 
   /// The sums of some columns stay in L2, and as much again of B.
   constexpr void stream_through_stage() {
     const Index room = machine_.l2_bytes / 4;
     s_.sub_rows = std::min(s_.sub_rows, most_stream_rows);
     s_.sub_cols = s_.depth_parts > 1 ? p_.n : room / (bytes_ * s_.sub_rows);
-    if (s_.kernel != MatmulKernel::Tile) {
-      s_.packs_a = !facts_.real_a || (s_.kernel == MatmulKernel::Dot && a_col() != 1);
-      if (s_.kernel == MatmulKernel::Dot && p_.m > 1 && fetches_all_of_b(p_, threads_, machine_))
-        s_.distance = p_.m > 4 && p_.k <= 1024 ? b_col() : 8 * 1024 / format_.bits;
+    if (!s_.has_tile()) {
+      s_.packs_a = !facts_.real_a || (s_.has_dots() && a_col() != 1);
+      if (s_.has_dots() && p_.m > 1 && fetches_all_of_b(p_, threads_, machine_))
+        s_.distance =
+            p_.m > 4 && p_.k <= 1024 ? b_col() : 8 * tuning_.dot_bytes_ahead / format_.bits;
       // With very few rows a sweep waits on memory, and streams that start far apart run longer.
-      s_.in_order |= s_.kernel == MatmulKernel::Sweep && p_.m > 4;
+      s_.in_order |= sweeps() && p_.m > 4;
       return;
     }
     const Index elements = 8 * room / (expands_ ? 32 : format_.bits);
     if (is_gguf(p_.type) && expands_) {
-      s_.depth = std::min(s_.depth, chunk_depth);
+      s_.depth = std::min(s_.depth, super_block);
       s_.sub_cols = 4 * lowp_width;
     } else if (raw_ || expands_) {  // a raw block is long in the direction in which B lies
       const Index deepest = expands_       ? elements / width_
@@ -111,11 +114,12 @@ class StreamScheduler : public MatmulScheduler {
       s_.depth = std::clamp<Index>(deepest, 1, s_.depth);
       s_.sub_cols = std::min(s_.sub_cols, elements / s_.depth);
     } else {  // several rows of tiles need their columns to stay, beside those that come next
-      const bool passes_once = s_.sub_rows <= lowp_rows() || unpacks();
+      const bool passes_once = s_.sub_rows <= s_.kernel.mr() || unpacks();
       s_.sub_cols = passes_once ? s_.sub_cols / 4 : elements / 2 / s_.depth;
       // However small they are, a model's weights come from memory.
-      if (needs_prefetches(machine_) && (unpacks() || (p_.m > 2 && p_.m <= 3 * tile_rows)))
-        s_.distance = 8 * (unpacks() ? 8192 : 2048) / format_.bits;
+      if (prefetches_all_of_b(machine_) && (unpacks() || (p_.m > 2 && p_.m <= 3 * tile_rows)))
+        s_.distance =
+            8 * (unpacks() ? tuning_.gguf_bytes_ahead : tuning_.narrow_bytes_ahead) / format_.bits;
     }
   }
 
@@ -123,13 +127,15 @@ class StreamScheduler : public MatmulScheduler {
     if (raw_) {
       // A lone tile waits on B, which comes faster from fewer rows at a time if they share pages.
       const bool shallow = p_.m <= tile_rows && p_.n * bytes_ < 4096;
-      s_.depth = even_depth(few_rows_depth / (p_.m > narrow_tile_rows ? 1 : shallow ? 8 : 2));
+      s_.depth = even_depth(tuning_.prefetching_kc_raw / (p_.m > narrow_tile_rows ? 1
+                                                          : shallow               ? 8
+                                                                                  : 2));
       s_.sub_cols = std::min(s_.sub_cols, 24 * width_);
-      s_.distance = few_rows_panels_ahead * width_;
+      s_.distance = tuning_.raw_panels_ahead * width_;
     } else if (p_.m <= tile_rows) {
-      s_.distance = 48 * width_;
+      s_.distance = tuning_.packed_rows_ahead * width_;
     } else {  // each block is read several times, while the next one arrives
-      s_.depth = even_depth(128);
+      s_.depth = even_depth(tuning_.prefetching_kc_packed);
       s_.sub_cols = width_;
       s_.distance = s_.depth * width_;
     }
@@ -145,18 +151,18 @@ class StreamScheduler : public MatmulScheduler {
     if (const Index depth = whole_rows()) {
       s_.depth = even_depth(depth);
       s_.prefetches_b = true;
-      s_.streams = s_.across == 1 && 2 * p_.n > b_row() ? streams : 1;
+      s_.streams = s_.across == 1 && 2 * p_.n > b_row() ? tuning_.streams : 1;
       return;
     }
     const bool cached = b_stays_in_l2(p_, threads_, machine_);
     if (b_fits_l1() || (cached && p_.m < 4)) return;
     if (!cached && !raw_) {
-      s_.depth = even_depth((192 << 10) / (width_ * bytes_));
-      const bool far = is_far_from_l3(machine_);
-      s_.streams = far || p_.m > tile_rows ? streams : streams / 2;
+      s_.depth = even_depth(tuning_.streamed_panel_bytes / (width_ * bytes_));
+      s_.streams = tuning_.streams / (tuning_.slow_l3 || p_.m > tile_rows ? 1 : 2);
       // One row of tiles can prefetch only a line in each step, and the wide ones cannot at all.
       const bool wide = p_.m <= wide_tile_rows;
-      if (!s_.in_order && (wide || (p_.m <= tile_rows && far && width_ * bytes_ > cache_line))) {
+      if (!s_.in_order &&
+          (wide || (p_.m <= tile_rows && tuning_.slow_l3 && width_ * bytes_ > cache_line))) {
         if (wide)
           s_.streams = static_cast<int>(std::max<Index>(s_.streams * width_ / wide_cols(), 1));
         return;
@@ -194,11 +200,12 @@ class StreamScheduler : public MatmulScheduler {
   constexpr void cut_stream() {
     const Index rows = s_.rows.usual_size();
     const Index work_per_element = ceil_div(rows, 4);
-    // One row of dot products reads eight streams in each task.
-    const bool dots_one_row = s_.kernel == MatmulKernel::Dot && rows == 1;
-    const double least_bytes = dots_one_row ? 0x1p23 : lowp_ ? 0x1p20 : 0x1p19;
+    const bool dots_one_row = s_.has_dots() && rows == 1;
+    const double least_bytes = dots_one_row ? tuning_.gemv_task_bytes
+                               : lowp_      ? tuning_.narrow_task_bytes
+                                            : tuning_.float_task_bytes;
     Index pieces = pieces_up_to(bytes_of_b(p_) * volume(work_per_element) / least_bytes);
-    if (s_.kernel == MatmulKernel::Sweep || whole_rows() > 0 || (raw_ && few_rows())) {
+    if (sweeps() || whole_rows() > 0 || (raw_ && few_rows())) {
       // Cutting a narrow B by columns leaves short runs of memory. Cutting K leaves sums to add.
       const Index parts = std::min(pieces, pieces_up_to(volume(p_.k) / volume(128, rows)));
       pieces =

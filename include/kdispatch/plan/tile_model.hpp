@@ -34,18 +34,19 @@ constexpr Index l2_capacity(const Machine& machine, ElementType type) {
 }
 
 /// In multiply-adds: what a site pays to pack or read an element of B, and one of A.
-constexpr double cost_per_column(const MatmulProblem& problem) {
-  return problem.b == Layout::Packed ? 3 : 10;
+constexpr double cost_per_column(const MatmulProblem& problem, const MatmulTuning& tuning) {
+  return problem.b == Layout::Packed ? tuning.packed_b_cost : tuning.raw_b_cost;
 }
-constexpr double cost_per_row(const MatmulProblem& problem) {
-  return problem.a == Layout::RowMajor ? 2 : 8;
+constexpr double cost_per_row(const MatmulProblem& problem, const MatmulTuning& tuning) {
+  return problem.a == Layout::RowMajor ? tuning.row_major_a_cost : tuning.strided_a_cost;
 }
 
 /// A site's time for each step of K. Other sites read its rows and columns again, so square sites
 /// cost the least in all.
-constexpr double site_cost(const MatmulProblem& problem, Index rows, Index cols) {
-  return volume(rows, cols) + cost_per_column(problem) * volume(cols) +
-         cost_per_row(problem) * volume(rows);
+constexpr double site_cost(const MatmulProblem& problem, const MatmulTuning& tuning, Index rows,
+                           Index cols) {
+  return volume(rows, cols) + cost_per_column(problem, tuning) * volume(cols) +
+         cost_per_row(problem, tuning) * volume(rows);
 }
 
 constexpr double bytes_of_b(const MatmulProblem& problem) {
@@ -59,21 +60,20 @@ constexpr bool b_stays_in_l2(const MatmulProblem& problem, Index threads, const 
 /// Whether a kernel that streams B asks for each of its lines.
 constexpr bool fetches_all_of_b(const MatmulProblem& problem, Index threads,
                                 const Machine& machine) {
-  return needs_prefetches(machine) && !b_stays_in_l2(problem, threads, machine);
+  return prefetches_all_of_b(machine) && !b_stays_in_l2(problem, threads, machine);
 }
 
 /// Whether the tile for floats does. More rows repay packing a raw B, and have enough steps to
 /// fetch a packed one a line at a time. The sweep is faster for one or two.
 constexpr bool has_few_rows(const MatmulProblem& problem, Index threads, const Machine& machine) {
   const bool raw = problem.b == Layout::RowMajor && problem.n >= 256 && problem.m > 2;
-  const Index most_rows = problem.b == Layout::Packed ? 3 * tile_rows : raw ? 128 : -1;
+  const MatmulTuning& tuning = machine.cpu->matmul;
+  const Index most_rows = problem.b == Layout::Packed ? tuning.most_prefetching_rows_packed
+                          : raw                       ? tuning.most_prefetching_rows_raw
+                                                      : -1;
   return problem.m <= most_rows && !is_low_precision(problem.type) &&
          fetches_all_of_b(problem, threads, machine);
 }
-
-/// The depth of its blocks of a raw B, and how far along their rows it prefetches, in panels.
-inline constexpr Index few_rows_depth = 256;
-inline constexpr Index few_rows_panels_ahead = 3;
 
 /// Few rows do not repay packing a row-major B. Shallow blocks of its whole rows, `stride` apart,
 /// stay in L2 as they lie, beside the next block. This is their depth, or 0 if B is packed.
@@ -83,8 +83,9 @@ constexpr Index unpacked_depth(const MatmulProblem& problem, Index rows, Index s
   const Index deepest = round_down(l2_capacity(machine, problem.type) / 2 / stride, tile_side);
   const bool in_memory =
       volume(problem.k, problem.n, accumulator_bytes(problem.type)) > volume(machine.l3_bytes);
-  const Index most_rows = is_far_from_l3(machine) ? 3 * deepest : in_memory ? deepest / 2 : 0;
-  if (deepest >= problem.k || rows > std::min<Index>(most_rows, 192)) return 0;
+  const MatmulTuning& tuning = machine.cpu->matmul;
+  const Index most_rows = tuning.slow_l3 ? 3 * deepest : in_memory ? deepest / 2 : 0;
+  if (deepest >= problem.k || rows > std::min(most_rows, tuning.most_rows_on_raw_b)) return 0;
   return round_up(deepest / 2, tile_side);
 }
 
@@ -104,8 +105,9 @@ constexpr TileConfig best_grid(const MatmulProblem& problem, const Machine& mach
   for (Index down = 1; down <= std::min(sites, m_tiles); ++down) {
     const Index per_core_m = ceil_div(m_tiles, down);
     const Index per_core_n = round_up(ceil_div(n_tiles, sites / down), column_step);
-    const double cost = site_cost(problem, std::min(per_core_m * tile_side, problem.m),
-                                  std::min(per_core_n * tile_side, problem.n));
+    const double cost =
+        site_cost(problem, machine.cpu->matmul, std::min(per_core_m * tile_side, problem.m),
+                  std::min(per_core_n * tile_side, problem.n));
     if (cost >= least) continue;
     least = cost;
     best = {as_field(ceil_div(n_tiles, per_core_n)), as_field(ceil_div(m_tiles, per_core_m)),
@@ -119,12 +121,10 @@ constexpr TileConfig best_tiles(const MatmulProblem& problem, const Machine& mac
                                 bool loaders) {
   TileConfig tile = best_grid(problem, machine);
 
-  // Each K block passes over C once more, and each sub-block over its strip of A. Blocks about
-  // 1024 deep balance the two; a narrow site, which waits on A, goes deeper so that A's rows are
-  // longer.
+  // A narrow site waits on A, so it goes deeper than the usual kc, which makes A's rows longer.
   const Index capacity = l2_capacity(machine, problem.type);
   const Index site_cols = std::min(tile.per_core_n * tile_side, std::max<Index>(problem.n, 1));
-  const Index usual_cols = std::max<Index>(capacity / 1024, 64);
+  const Index usual_cols = std::max<Index>(capacity / machine.cpu->matmul.kc, 64);
   const Index thin_cols =
       std::max(tile_side, panel_width(machine.isa, accumulator_bytes(problem.type)));
   const Index least_cols = std::min(site_cols, site_cols <= usual_cols ? thin_cols : usual_cols);
@@ -136,7 +136,8 @@ constexpr TileConfig best_tiles(const MatmulProblem& problem, const Machine& mac
   tile.out_subblock_w = as_field(std::clamp<Index>(panel_tiles, 1, tile.per_core_n));
   if (!loaders && problem.b == Layout::RowMajor &&
       has_few_rows(problem, machine.threads, machine)) {
-    tile.in0_block_w = as_field(ceil_div(k_tiles, ceil_div(k_tiles, few_rows_depth / tile_side)));
+    tile.in0_block_w = as_field(
+        ceil_div(k_tiles, ceil_div(k_tiles, machine.cpu->matmul.prefetching_kc_raw / tile_side)));
     tile.out_subblock_w = std::min(24, tile.per_core_n);
   } else if (const Index depth = unpacked_depth(
                  problem, std::min(tile.per_core_m * tile_side, problem.m), problem.n, machine)) {

@@ -40,14 +40,16 @@ void execute(const Call<D>& call, const Attention& attention, const SdpaPlan& pl
     if (plan.path == Path::Simd || plan.path == Path::Tiled) {
       const Isa isa = call.machine.isa;
       const AttentionToolbox tools{attention_kernels<T>(isa), matmul_kernels<T>(isa),
-                                   cache_kernels<B>(isa), integer_kernels<T>(isa)};
+                                   cache_kernels<B>(plan.schedule.integers),
+                                   integer_kernels<T>(plan.schedule.integers)};
       return sdpa_native<T>(attention, plan.schedule, work, tools, call.workers(plan));
     }
   }
   if constexpr (paths.blas) {
     if (plan.path == Path::Blas) {
-      Call for_products(FixedConfig<on_blas>{});
-      for_products.dry_run = call.dry_run;
+      CallFor<FixedConfig<on_blas>> for_products(static_cast<const Context&>(call));
+      for_products.settings = &on_blas;
+      for_products.tuning = {};
       return sdpa_composite(for_products, call, attention, common::convert<B, T>);
     }
   }
@@ -74,10 +76,5 @@ void run_sdpa(const Call<D>& call, const View<Q, 4>& q, const View<K, 4>& k, con
                 "float, both bfloat16, both float16 or both int8_t");
   if constexpr (supported) attend<B>(call, checked_attention<B>(q, k, v, out, options));
 }
-
-#ifdef KDISPATCH_SEPARATE_COMPILATION
-extern template void sdpa_native<float>(Attention, const SdpaSchedule&, double,
-                                        const AttentionToolbox&, Workers);
-#endif
 
 }  // namespace kdispatch::detail

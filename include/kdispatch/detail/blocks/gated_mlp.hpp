@@ -53,7 +53,8 @@ void write_hidden_by_parts(const Call<D>& call, const MlpLayers& mlp, Index rows
 template <class D>
 void write_hidden_paired(Call<D> call, const MlpLayers& mlp, Index rows, Matrix<const float> x,
                          Matrix<float> hidden, const GatedMlpOptions& options) {
-  call.tuning = {};  // a table's entries are for single products, and may name the BLAS
+  call.blas =
+      nullptr;  // it cannot take a pair, even if the gate's entry in a tuning table names it
   const Gate<float> gate{single_product(mlp.gate, rows, x, hidden, options),
                          gate_kernel<FloatFor<D>>(call.machine.isa), &options};
   Product<float> up = single_product(mlp.up, rows, x, hidden, options);

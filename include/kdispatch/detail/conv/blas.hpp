@@ -30,9 +30,10 @@ class BlasConvWorker {
         for_each_range(filter.outputs, call_.tiling.channels, [&](Range cols) {
           const FilterMatrices& weights = call_.conv.packed;
           const auto from = [&](Index col) { return weights.from(group, ks.begin, col); };
-          blas_gemm<T>(patch.pixels(), cols.size(), ks.size(), 1, {lowered_, stride_, 1},
-                       unpacked(kernels, from, kernels.panel_width, ks.size(), cols, weights_), 1,
-                       y.from(0, group * filter.outputs + cols.begin));
+          call_.blas->gemm<T>()(
+              patch.pixels(), cols.size(), ks.size(), 1, {lowered_, stride_, 1},
+              unpacked(kernels, from, kernels.panel_width, ks.size(), cols, weights_), 1,
+              y.from(0, group * filter.outputs + cols.begin));
         });
       });
     }

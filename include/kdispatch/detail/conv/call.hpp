@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kdispatch/detail/conv/patches.hpp"
+#include "kdispatch/detail/runtime/blas.hpp"
 #include "kdispatch/plan/conv_plan.hpp"
 
 namespace kdispatch::detail {
@@ -13,6 +14,7 @@ struct ConvCall {
   ConvTiling tiling;
   const ConvSchedule& schedule;
   Isa isa;
+  const Blas* blas = nullptr;  ///< on `Path::Blas`
 };
 
 /// The patch's first channels are those of this share.

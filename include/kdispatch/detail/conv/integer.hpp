@@ -13,7 +13,7 @@ class IntegerWorker {
  public:
   IntegerWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
       : call_(call),
-        kernels_(integer_conv_kernels<T>(call.isa)),
+        kernels_(integer_conv_kernels<T>(call.schedule.micro_kernel)),
         lists_(carver, grid),
         segments_(carver.take<Segment>(call.conv.filter.height * call.conv.filter.width)),
         pixel_bytes_(rounded_pixel_bytes(call.conv.filter.inputs, kernels_.code_bytes)),

@@ -61,8 +61,4 @@ void run_quantized_conv(const Call<D>& call, const View<const float, 4>& x,
   log.finish(problem, plan);
 }
 
-#ifdef KDISPATCH_SEPARATE_COMPILATION
-extern template void convolve<IntegerWorker<float>>(ConvCall, Workers);
-#endif
-
 }  // namespace kdispatch::detail

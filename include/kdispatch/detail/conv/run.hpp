@@ -52,7 +52,8 @@ void execute(const Call<D>& call, const Convolution& conv, Product<float>& produ
   if constexpr (paths.blas) {
     if (plan.path == Path::Blas) {
       return with_packed_weights(conv, plan.schedule, isa, {}, [&](const Convolution& packed) {
-        convolve<BlasConvWorker<T>>({packed, nullptr, blas_conv_tiling, plan.schedule, isa}, {});
+        convolve<BlasConvWorker<T>>(
+            {packed, nullptr, blas_conv_tiling, plan.schedule, isa, call.blas}, {});
       });
     }
   }

@@ -124,11 +124,4 @@ void execute_tiled_or_common(const Call<D>& call, const Convolution& conv, const
   common::conv2d(conv);
 }
 
-#ifdef KDISPATCH_SEPARATE_COMPILATION
-extern template void convolve<ImplicitWorker<float>>(ConvCall, Workers);
-extern template void convolve<ChannelwiseWorker<float>>(ConvCall, Workers);
-extern template void convolve<WinogradWorker<float>>(ConvCall, Workers);
-extern template void convolve_planes<float>(const ConvCall&, Index, Workers);
-#endif
-
 }  // namespace kdispatch::detail

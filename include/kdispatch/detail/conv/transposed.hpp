@@ -111,8 +111,4 @@ void run_conv_transpose(const Call<D>& call, const View<const float, 4>& x, cons
   log.finish(problem, plan);
 }
 
-#ifdef KDISPATCH_SEPARATE_COMPILATION
-extern template void convolve_by_overlap_add<float>(Convolution, const ConvPlan&, Isa, Workers);
-#endif
-
 }  // namespace kdispatch::detail

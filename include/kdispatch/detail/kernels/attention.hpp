@@ -143,9 +143,9 @@ struct IntegerKernels {
 template <class T>
 const AttentionKernels<T>& attention_kernels(Isa isa);
 template <class B>
-CacheKernels cache_kernels(Isa isa);
+CacheKernels cache_kernels(KernelChoice integers);
 /// All null unless `multiplies_pairs(isa)`.
 template <class T>
-IntegerKernels integer_kernels(Isa isa);
+IntegerKernels integer_kernels(KernelChoice integers);
 
 }  // namespace kdispatch::detail

@@ -50,7 +50,8 @@ struct GatherBlock : Gather<T> {
   }
 };
 
-/// A rounded pixel is a `RunSummary` in the first of these bytes, and then its codes.
+/// A rounded pixel is its scale and the start of its sums in the first of these bytes, and then its
+/// codes.
 inline constexpr Index pixel_summary_bytes = 16;
 
 constexpr Index rounded_pixel_bytes(Index channels, Index code_bytes) {
@@ -170,7 +171,7 @@ struct PoolKernels {
 template <class T>
 const ConvKernels<T>& conv_kernels(Isa isa);
 template <class T>
-IntegerConvKernels<T> integer_conv_kernels(Isa isa);
+IntegerConvKernels<T> integer_conv_kernels(KernelChoice kernel);
 template <class T>
 const PoolKernels<T>& pool_kernels(Isa isa);
 

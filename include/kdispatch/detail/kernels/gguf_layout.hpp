@@ -21,12 +21,12 @@ namespace kdispatch::detail {
 /// In bytes from a block's start.
 struct GgufHeader {
   constexpr explicit GgufHeader(const Format& format) {
-    const Scaling scaling = format.scaling;
-    const Index each_run = scaling.has_factors() ? scaling.block / scaling.run * lowp_width : 0;
-    minimum_scales = lowp_width * (format.code == CodeKind::Float4 ? 1 : 2);
-    factors = minimum_scales * (scaling.has_minimums ? 2 : 1);
-    minimums = factors + (scaling.shares_bytes ? 0 : each_run);
-    bytes = minimums + (scaling.has_minimums ? each_run : 0);
+    const BlockShape blocks = format.blocks;
+    const Index each_run = blocks.has_factors() ? blocks.size / blocks.run * lowp_width : 0;
+    minimum_scales = lowp_width * (format.scale == ScaleKind::PowerOfTwo ? 1 : 2);
+    factors = minimum_scales * (blocks.has_minimums ? 2 : 1);
+    minimums = factors + (blocks.shares_bytes ? 0 : each_run);
+    bytes = minimums + (blocks.has_minimums ? each_run : 0);
   }
 
   Index minimum_scales = 0;
@@ -68,7 +68,6 @@ constexpr bool has_table(CodeKind code) {
   return code == CodeKind::Nonlinear || code == CodeKind::Float4;
 }
 
-/// Those of `Float4` are doubled, to be integers, and its scales halved.
 constexpr CodeTable table_of(CodeKind code) {
   if (code == CodeKind::Float4) return {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
   return {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
@@ -76,8 +75,8 @@ constexpr CodeTable table_of(CodeKind code) {
 
 /// What makes the codes' values unsigned. An integer code is its value plus this.
 constexpr int code_bias(const Format& format) {
-  if (has_table(format.code)) return format.code == CodeKind::Float4 ? 12 : 128;
-  return format.scaling.has_minimums ? 0 : 1 << (format.bits - 1);
+  if (has_table(format.code)) return fills_bytes(format) ? 128 : 12;
+  return format.blocks.has_minimums ? 0 : 1 << (format.bits - 1);
 }
 
 }  // namespace kdispatch::detail

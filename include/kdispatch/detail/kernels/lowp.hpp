@@ -1,6 +1,8 @@
-// The kernels for weights in the layout of packed_layout.hpp, under the contract of matmul.hpp.
-// They all broadcast 32-bit words of A against what they decode from the words of B, and differ in
-// what a word holds. They work on whole panels, and leave their sums in scratch.
+// The contract of the kernels for weights of 16 bits or fewer, which this code calls `lowp`, for
+// low precision. It extends that of matmul.hpp, and the weights lie as packed_layout.hpp says.
+// Every such kernel broadcasts 32-bit words of A against what it decodes from 32-bit words of B.
+// They take whole panels and leave their sums in scratch, so they need no forms for edges and no
+// epilogue.
 #pragma once
 
 #include <algorithm>
@@ -32,42 +34,38 @@ class ByteSteps {
   float largest_ = least_quantized_range;
 };
 
-/// Of the codes of a quantized run of A.
-struct RunSummary {
-  float scale;
-  std::int32_t sum;
-  std::int32_t start;  ///< the sum to start from, which takes the middle code off B
-};
+/// The depth of the shortest run.
+inline constexpr Index short_run = 16;
 
-inline constexpr Index chunk_units = chunk_depth / longest_run;
-inline constexpr Index most_chunk_runs = chunk_depth / 16;
-
-/// A chunk of a row of A, rounded for one of GGUF's formats.
-struct RoundedChunk {
-  std::array<std::int32_t, chunk_depth / 4> words;  ///< four codes in each
-  /// For each run: the sum to start from, which takes the bias off B's codes; or if they have none,
-  /// the sum of A's codes as a float.
-  std::array<std::int32_t, most_chunk_runs> terms;
-  std::array<float, chunk_units> scales;  ///< of the block that starts at each 32
+/// A super-block of a row of A, rounded to 8 bits. The last three arrays have an element for each
+/// 16 codes. That of a run or a block is the one at which it starts.
+struct RoundedSuperBlock {
+  std::array<std::int32_t, super_block / 4> words;  ///< four codes in each
+  /// What a run's sum starts from, so that the bias of B's unsigned codes cancels.
+  std::array<std::int32_t, super_block / short_run> starts;
+  std::array<float, super_block / short_run>
+      sums;  ///< of a run's codes, for minimums and zero points
+  std::array<float, super_block / short_run> scales;
 };
 
 /// sums += A * B, over rows `ks` of B. Each sum takes its terms by ascending k.
 struct LowpBlock {
   Index rows = 0;
   Index cols = 0;
-  Range ks{};                            ///< whole runs
-  Matrix<const std::byte> a{};           ///< from `ks.begin` on
-  Matrix<const RunSummary> summaries{};  ///< from `ks.begin` on, if A is quantized; row stride 1
-  Matrix<const RoundedChunk> chunks{};   ///< the same, in place of both for GGUF's formats
+  Range ks{};                   ///< whole runs
+  Matrix<const std::byte> a{};  ///< from `ks.begin` on
+  /// In place of `a`, for the block-scaled tile. Its row stride is 1.
+  Matrix<const RoundedSuperBlock> rounded{};
   const PackedLayout* layout = nullptr;
   const std::byte* b = nullptr;  ///< the first panel
-  Index ahead = 0;               ///< how many bytes on the part of B lies that is needed next
-  bool shares_ahead = false;     ///< whether each row of tiles prefetches only its share of that
+  Index ahead = 0;               ///< the distance in bytes to the part of B that is needed next
+  bool shares_ahead = false;     ///< true if each row of tiles prefetches only its share of that
   Matrix<float> sums{};          ///< for int8 weights, the bits of integers that wrap around
-  bool starts = true;            ///< whether the sums start from 0
+  bool starts = true;            ///< true if the sums start from 0
 };
 
-/// The way along a panel for the rows `ks`, in bytes from the panel's start.
+/// What a kernel needs to step along a panel over the rows `ks`. Places are in bytes from its
+/// start.
 struct BlockWalk {
   BlockWalk(const PackedLayout& layout, Range ks)
       : panel_bytes(layout.panel_bytes()),
@@ -97,15 +95,15 @@ struct BlockWalk {
   std::int32_t middle;
 };
 
-/// The same in chunks.
-struct ChunkWalk {
-  ChunkWalk(const PackedLayout& layout, Range ks)
+/// The same for a format with fixed blocks, whose super-blocks are all of one size.
+struct SuperBlockWalk {
+  SuperBlockWalk(const PackedLayout& layout, Range ks)
       : panel_bytes(layout.panel_bytes()),
-        chunk_bytes(layout.header_at(chunk_depth)),
-        first(ks.begin / chunk_depth * chunk_bytes) {}
+        bytes(layout.header_at(super_block)),
+        first(ks.begin / super_block * bytes) {}
 
   Index panel_bytes;
-  Index chunk_bytes;
+  Index bytes;
   Index first;
 };
 
@@ -119,37 +117,36 @@ struct Correction {
 /// Lays out `layout.k` rows and `layout.n` columns of 16-bit floats or int8, but for the headers.
 using Encoder = void (*)(AnyMatrix b, const PackedLayout& layout, std::byte* panels);
 
-/// For one weight format and one form of A. What they do not need is null.
+/// The functions behind one row of the table of micro-kernels, for one format. The row's `kind` and
+/// `lhs` say which of them a driver calls, and only those are set.
 struct LowpKernels : SumKernels<float> {
-  /// Of an element of A as `multiply` takes it: 4 for float, or less for integers and bfloat16.
-  Index a_bytes;
-  /// What the tile takes off each code of int8 weights, or `round` off those of GGUF's formats.
-  int code_offset;
-  int rows_in_tile;  ///< at most
-  void (*multiply)(const LowpBlock& block);
+  void (*multiply)(const LowpBlock& block) = nullptr;
+  /// For `Integer`, what the tile subtracts from each code of B. For `BlockScaled`, the bias that
+  /// remains in those codes, which `round` must cancel.
+  int code_offset = 0;
 
-  /// The ways to prepare a row of A. `quantize` writes whole runs. `shift` writes
-  /// (a ^ flip) - shift, and returns the sum of those.
+  /// These two convert rows of A from and to the 16-bit type of the weights.
   void (*narrow)(AnyMatrix from, Matrix<bfloat16> to, Index rows, Index cols) = nullptr;
   void (*widen)(AnyMatrix from, Matrix<float> to, Index rows, Index cols) = nullptr;
-  void (*quantize)(const float* a, Index k, Index run, std::byte* codes,
-                   Matrix<RunSummary> summaries) = nullptr;
-  void (*round)(const float* a, Index k, int code_offset, Matrix<RoundedChunk> chunks) = nullptr;
+  /// For `BlockScaled`: rounds a row of A, and pads it to whole runs. `to` has a row for each
+  /// digit.
+  void (*round)(const float* a, Index k, Index run, int bias,
+                Matrix<RoundedSuperBlock> to) = nullptr;
+  /// For `Integer`: writes (a ^ flip) - shift for a row of A, and returns the sum of those.
   std::uint32_t (*shift)(const std::uint8_t* a, Index k, int flip, int shift,
                          std::byte* codes) = nullptr;
-
-  /// Two ways to prepare B. The second writes a block's part of quantized weights as floats.
-  Encoder encode = nullptr;
-  void (*expand)(const LowpBlock& block, const PackedLayout& floats, std::byte* panels) = nullptr;
-  void (*multiply_expanded)(const LowpBlock& block) = nullptr;
-
+  /// For `Integer`: applies the zero points and the scales to a row of sums.
   void (*correct)(const float* sums, float* to, Index cols, std::uint32_t row_sum,
                   const Correction& correction) = nullptr;
+
+  Encoder encode = nullptr;  ///< packs a raw B
+  /// For `Expanding`: writes the block's part of B as floats, which `multiply` then takes.
+  void (*expand)(const LowpBlock& block, const PackedLayout& floats, std::byte* panels) = nullptr;
 };
 
 // Defined in simd/tables.hpp. `B` is the weights' element, or a `Coded` one if they are quantized.
 template <class B>
-LowpKernels lowp_kernels(Isa isa, ElementType type, LhsForm lhs);
+LowpKernels lowp_kernels(KernelChoice kernel);
 template <class B>
 Encoder encoder(Isa isa);
 

@@ -66,6 +66,8 @@ struct PackedLayout {
     if (!is_quantized(type)) return group_depth();
     return coarse ? block : std::min(block, longest_run);
   }
+  /// The block-scaled tile takes K in steps of this depth, which hold whole runs.
+  constexpr Index super_block_depth() const { return round_down(super_block, run()); }
   constexpr Index padded_k() const { return round_up(k, run()); }
   constexpr Index panels() const { return ceil_div(n, width); }
 
@@ -73,7 +75,7 @@ struct PackedLayout {
   constexpr Index header_bytes() const {
     if (is_gguf(type)) return GgufHeader(format_of(type)).bytes;
     if (is_quantized(type)) return scale_bytes() + (has_zero_points ? lowp_width : 0);
-    return format_of(type).header == HeaderKind::ColumnSums ? group_bytes : 0;
+    return type == ElementType::I8 ? group_bytes : 0;
   }
   /// From a panel's start: the header of the block that holds row `depth`, and that row's group.
   constexpr Index header_at(Index depth) const {
@@ -105,7 +107,7 @@ struct PackedLayout {
 };
 
 constexpr PackedLayout gguf_layout(ElementType type, Index k, Index n) {
-  return {type, k, n, format_of(type).scaling.block};
+  return {type, k, n, format_of(type).blocks.size};
 }
 
 /// What `PackedWeights`, `QuantizedWeights` and each part of `Weights` hold.

@@ -25,8 +25,9 @@ Matrix<const T> unpacked(const SumKernels<T>& kernels, const From& b_from, Index
 template <class T>
 class BlasRunner {
  public:
-  BlasRunner(Carver& carver, const Product<T>& whole, const MatmulKernels<T>& kernels)
+  BlasRunner(Carver& carver, const Product<T>& whole, const MatmulKernels<T>& kernels, Gemm<T> gemm)
       : kernels_(kernels),
+        gemm_(gemm),
         copies_a_(!blas_reads(whole.a.template as<T>(), whole.m, whole.k)),
         copies_b_(whole.b_panel != 0 || !blas_reads(whole.b.template as<T>(), whole.k, whole.n)),
         staged_(whole.k == 0 || !whole.facts(false).direct ||
@@ -61,10 +62,9 @@ class BlasRunner {
       if (copies_a_)
         kernels_.copy(std::exchange(a, {a_, depth, 1}), {a_, depth, 1}, rows.size(), depth);
       const Index width = product.b_panel != 0 ? product.b.row : cols.size();
-      blas_gemm<T>(
-          rows.size(), cols.size(), depth, epilogue.alpha, a,
-          copies_b_ ? unpacked(kernels_, b_from, width, depth, cols, b_) : b_from(cols.begin),
-          k == 0 ? epilogue.beta : 1, c);
+      gemm_(rows.size(), cols.size(), depth, epilogue.alpha, a,
+            copies_b_ ? unpacked(kernels_, b_from, width, depth, cols, b_) : b_from(cols.begin),
+            k == 0 ? epilogue.beta : 1, c);
     }
     if (staged_) return stage_.finish(kernels_, c, product, rows, cols);
     if (epilogue.bias.data != nullptr || epilogue.activation.kind != Activation::None)
@@ -73,6 +73,7 @@ class BlasRunner {
   }
 
   const MatmulKernels<T>& kernels_;
+  Gemm<T> gemm_;
   bool copies_a_;
   bool copies_b_;
   bool staged_;
@@ -87,8 +88,9 @@ class BlasRunner {
 /// Runs on the caller's thread, outside our own tasks: the BLAS has a pool of its own.
 template <class T>
 [[gnu::noinline]] void matmul_blas(const Product<T>& product, const MatmulKernels<T>& kernels,
-                                   Workers caller) {
-  const Scratch scratch(1, [&](Carver& carver) { return BlasRunner<T>(carver, product, kernels); });
+                                   const Blas& blas, Workers caller) {
+  const Scratch scratch(
+      1, [&](Carver& carver) { return BlasRunner<T>(carver, product, kernels, blas.gemm<T>()); });
   const BlasRunner<T> runner = scratch[0];
   caller.for_each(product.count,
                   [&](Index item, int /*worker*/) { runner.run(product.item(item)); });

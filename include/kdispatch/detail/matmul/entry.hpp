@@ -130,7 +130,7 @@ template <Index M, Index N, Index K, class D, class T>
   if constexpr (requires { dispatcher.tuning(); }) {
     run(dispatcher);
   } else {
-    run(Call<FixedConfig<with_settled_path(D::config(), M)>>(dispatcher));
+    run(CallFor<FixedConfig<with_settled_path(D::config(), M)>>(dispatcher));
   }
 }
 

@@ -49,8 +49,7 @@ void matmul_group(const Context& call, std::span<Member> members, const Plan& sh
                               volume(shares.tasks) * member.work() / work);
     member.first_task = std::exchange(tasks, tasks + member.plan.tasks);
     with_element(product.type, [&]<class B>(std::type_identity<B>) {
-      if constexpr (!Real<B>)
-        member.lowp = lowp_kernels<B>(isa, product.type, member.plan.schedule.lhs);
+      if constexpr (!Real<B>) member.lowp = lowp_kernels<B>(member.plan.schedule.kernel);
     });
     const auto carve = [&](Carver& carver) {
       with_worker(member, isa, carver, [](const auto&... /*unused*/) {});

@@ -25,11 +25,12 @@ class LowpSteps {
       : whole_(whole),
         schedule_(schedule),
         kernels_(kernels),
+        kind_(schedule.kernel->kind),
         layout_(whole.layout()),
-        strip_(whole, schedule, kernels, layout_.run()),
+        strip_(whole, schedule, kernels, layout_),
         corrections_(
-            carver.take<std::uint32_t>(kernels.correct != nullptr ? 2 * schedule.panel_cols : 0)),
-        scales_(carver.take<float>(kernels.correct != nullptr ? schedule.panel_cols : 0)) {}
+            carver.take<std::uint32_t>(kind_ == KernelKind::Integer ? 2 * schedule.panel_cols : 0)),
+        scales_(carver.take<float>(kind_ == KernelKind::Integer ? schedule.panel_cols : 0)) {}
 
   Index depth() const { return layout_.padded_k(); }
   Index lhs_bytes() const { return strip_.bytes(); }
@@ -50,7 +51,7 @@ class LowpSteps {
 
   void pack_b(const PackJob& job, std::byte* to) const {
     const PackedLayout copy = in_scratch(job.rows, job.cols.size());
-    if (whole_.weights != nullptr)
+    if (kind_ == KernelKind::Expanding)
       return kernels_.expand(packed_block(job.source, schedule_.sub_rows, job.cols, job.rows), copy,
                              to);
     AnyMatrix b = whole_.b;
@@ -62,35 +63,32 @@ class LowpSteps {
     const Index rows = step.rows.size() + (strip_.appends_ones() ? 1 : 0);
     if (product.k == 0)
       return void(std::fill_n(step.sums.data, step.rows.size() * step.sums.row, 0.0F));
-    const PackedLayout copy = step.b != nullptr ? in_scratch(step.ks, step.cols.size()) : layout_;
-    LowpBlock block = step.b != nullptr ? LowpBlock{.rows = rows,
+    const PackedLayout copy = schedule_.packs_b ? in_scratch(step.ks, step.cols.size()) : layout_;
+    LowpBlock block = schedule_.packs_b ? LowpBlock{.rows = rows,
                                                     .cols = copy.n,
                                                     .ks = {0, copy.padded_k()},
                                                     .layout = &copy,
                                                     .b = step.b}
                                         : packed_block(product.b.data, rows, step.cols, step.ks);
     constexpr Index size = sizeof(float);
-    const Matrix<const std::byte> a =
-        step.a != nullptr ? strip_.words(step.a)
-                          : Matrix<const std::byte>{product.a.from(step.rows.begin, 0).data,
-                                                    product.a.row * size, size};
-    block.a = a.from(0, step.ks.begin);
-    if (kernels_.quantize != nullptr)
-      block.summaries = strip_.summaries(step.a).from(0, step.ks.begin / layout_.run());
-    if (kernels_.round != nullptr)
-      block.chunks = strip_.chunks(step.a).from(0, step.ks.begin / chunk_depth);
+    if (kind_ == KernelKind::BlockScaled) {
+      block.rounded = strip_.rounded(step.a).from(0, step.ks.begin / layout_.super_block_depth());
+    } else if (schedule_.packs_a) {
+      block.a = strip_.words(step.a).from(0, step.ks.begin);
+    } else {
+      block.a = {product.a.from(step.rows.begin, step.ks.begin).data, product.a.row * size, size};
+    }
     block.sums = step.sums;
     block.starts = step.ks.begin == 0;
-    (copy.type != layout_.type ? kernels_.multiply_expanded : kernels_.multiply)(block);
+    kernels_.multiply(block);
   }
 
   /// Returns whether it has finished the band: integers go straight to a C with contiguous rows.
   template <class T>
   bool correct(const Product<T>& product, const Step<T>& band) const {
     if (product.k == 0) return false;
-    if (kernels_.correct != nullptr) return correct_integers(product, band);
-    const bool summed_codes = kernels_.expand != nullptr && !schedule_.packs_b;
-    for (Index row = 0; row < band.rows.size() && summed_codes; ++row) {
+    if (kind_ == KernelKind::Integer) return correct_integers(product, band);
+    for (Index row = 0; row < band.rows.size() && sums_codes(); ++row) {
       if (!kernels_.is_finite(&band.sums(row, 0), band.panel.size()))
         redo_overflowed_sums(product, band.rows.begin + row, band.panel, &band.sums(row, 0));
     }
@@ -98,6 +96,9 @@ class LowpSteps {
   }
 
  private:
+  /// True if floats meet the codes of quantized weights, and their sums are scaled afterwards.
+  bool sums_codes() const { return kind_ == KernelKind::Decoding && is_quantized(layout_.type); }
+
   /// The tile summed a * code, where the product needs (a + lead) * (code - zero point) * scale.
   bool correct_integers(const Product<float>& product, const Step<float>& band) const {
     const IntegerScaling& scaling = product.scaling;
@@ -131,7 +132,7 @@ class LowpSteps {
         finishes ? product.c.from(band.rows.begin, band.panel.begin) : band.sums;
     for (Index row = 0; row < band.rows.size(); ++row) {
       kernels_.correct(&band.sums(row, 0), &to(row, 0), band.panel.size(),
-                       strip_.summaries(band.a)(row, 0).sum,
+                       strip_.row_sums(band.a)[row],
                        {corrections_, terms, scaling.integer_c ? nullptr : scales_});
     }
     return finishes;
@@ -148,7 +149,7 @@ class LowpSteps {
 
   /// Of a block of B: quantized weights become floats, and raw ones keep their type.
   PackedLayout in_scratch(Range ks, Index cols) const {
-    if (whole_.weights != nullptr) return {ElementType::F32, ks.size(), cols};
+    if (kind_ == KernelKind::Expanding) return {ElementType::F32, ks.size(), cols};
     return {layout_.type, std::min(ks.end, whole_.k) - ks.begin, cols};
   }
 
@@ -160,14 +161,14 @@ class LowpSteps {
                     .ks = ks,
                     .layout = &layout_,
                     .b = panels + cols.begin / lowp_width * whole_.b_panel};
-    if (kernels_.round != nullptr || schedule_.distance > 0) {
+    if (is_gguf(layout_.type) || schedule_.distance > 0) {
       block.ahead = schedule_.distance * bits_of(layout_.type) / 8;
-    } else if (rows <= kernels_.rows_in_tile) {
-      block.ahead = rows == 1 && kernels_.expand == nullptr ? 256 : rows < 3 ? 1024 : 4096;
+    } else if (rows <= schedule_.kernel.mr()) {
+      block.ahead = rows == 1 && !sums_codes() ? 256 : rows < 3 ? 1024 : 4096;
     } else {
-      const Index next_chunk = ceil_div(cols.size(), lowp_width) * whole_.b_panel;
+      const Index next_columns = ceil_div(cols.size(), lowp_width) * whole_.b_panel;
       block.ahead =
-          (ks.end < depth() ? layout_.group_at(ks.end) : next_chunk + layout_.group_at(0)) -
+          (ks.end < depth() ? layout_.group_at(ks.end) : next_columns + layout_.group_at(0)) -
           layout_.group_at(ks.begin);
       block.shares_ahead = true;
     }
@@ -177,6 +178,7 @@ class LowpSteps {
   const Product<float>& whole_;
   const MatmulSchedule& schedule_;
   const Kernels& kernels_;
+  KernelKind kind_;
   PackedLayout layout_;
   LowpStrip strip_;
   std::uint32_t* corrections_;  ///< the columns' zero points, and then their terms

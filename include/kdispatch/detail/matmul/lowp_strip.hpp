@@ -31,32 +31,36 @@ inline bool has_seven_bits(const Product<float>& product) {
   return true;
 }
 
-/// Where the parts of a strip lie in its buffer, and how they are filled.
+/// A block of A's rows in scratch, in the form that the plan's kernel takes. It knows where the
+/// parts lie in a buffer, and how to fill them.
 class LowpStrip {
  public:
   LowpStrip(const Product<float>& whole, const MatmulSchedule& schedule, const LowpKernels& kernels,
-            Index run)
-      : whole_(whole), kernels_(kernels), rows_(schedule.sub_rows), run_(run) {
+            const PackedLayout& layout)
+      : whole_(whole),
+        kernels_(kernels),
+        kind_(schedule.kernel->kind),
+        form_(schedule.kernel->lhs),
+        rows_(schedule.sub_rows),
+        run_(layout.run()) {
     if (!schedule.packs_a) return;
-    const bool integers = kernels.shift != nullptr;
+    const bool integers = kind_ == KernelKind::Integer;
     if (integers) {
       // With 16 bits the whole zero point can be taken off.
-      const int middle = whole.scaling.signed_a ? 0 : schedule.lhs == LhsForm::SevenBits ? 64 : 128;
-      shift_ = kernels.a_bytes > 1 ? whole.scaling.a_zero_point : middle;
+      const int middle = whole.scaling.signed_a ? 0 : form_ == LhsForm::SevenBits ? 64 : 128;
+      shift_ = form_ == LhsForm::Shorts ? whole.scaling.a_zero_point : middle;
     }
     // Whether integers take one byte or two may depend on their values, and the scratch must not.
-    row_bytes_ = padded_stride<std::byte>(round_up(whole.k, std::max(run, longest_run)) *
-                                          (integers ? 2 : kernels.a_bytes));
-    line_at_ = kernels.round != nullptr
-                   ? round_up(rows_ * kernels.a_bytes * ceil_div(whole.k, chunk_depth) *
-                                  Index{sizeof(RoundedChunk)},
-                              cache_line)
+    row_bytes_ = padded_stride<std::byte>(round_up(whole.k, std::max(run_, longest_run)) *
+                                          (integers ? 2 : element_bytes(form_)));
+    line_at_ = kind_ == KernelKind::BlockScaled
+                   ? rows_ * digits_of(form_) * ceil_div(whole.k, layout.super_block_depth()) *
+                         Index{sizeof(RoundedSuperBlock)}
                    : (rows_ + 1) * row_bytes_;
     sums_at_ = line_at_ +
                round_up(whole.a.col != 1 || whole.rounds_a() ? whole.k * whole.a.element_bytes : 0,
                         cache_line);
-    bytes_ = sums_at_ + rows_ * (kernels.quantize != nullptr ? ceil_div(whole.k, run) : 1) *
-                            Index{sizeof(RunSummary)};
+    bytes_ = sums_at_ + rows_ * Index{sizeof(std::uint32_t)};
   }
 
   Index bytes() const { return bytes_; }
@@ -68,24 +72,24 @@ class LowpStrip {
   bool appends_ones() const { return lead() != 0 && whole_.weights == nullptr; }
 
   Matrix<const std::byte> words(const std::byte* strip) const {
-    return {strip, row_bytes_, kernels_.a_bytes};
+    return {strip, row_bytes_, element_bytes(form_)};
   }
 
-  /// For a quantized A, one for each row and run. For an integer one, each row's sum.
-  Matrix<RunSummary> summaries(std::byte* strip) const {
-    return {reinterpret_cast<RunSummary*>(strip + sums_at_), 1, rows_};
+  /// For an integer A, the sum of each prepared row.
+  std::uint32_t* row_sums(std::byte* strip) const {
+    return reinterpret_cast<std::uint32_t*>(strip + sums_at_);
   }
 
-  /// In place of the words and the summaries, for GGUF's formats: a row for each digit, in the
-  /// order in which the tile reads them.
-  Matrix<RoundedChunk> chunks(std::byte* strip) const {
-    return {reinterpret_cast<RoundedChunk*>(strip), 1, rows_ * kernels_.a_bytes};
+  /// In place of the words, for the block-scaled tile: a row for each digit of each row of A, and a
+  /// column for each super-block.
+  Matrix<RoundedSuperBlock> rounded(std::byte* strip) const {
+    return {reinterpret_cast<RoundedSuperBlock*>(strip), 1, rows_ * digits_of(form_)};
   }
 
   void fill(AnyMatrix a, Range wanted, Index k, std::byte* strip) const {
     const Index rows = wanted.size();
     const Index size = whole_.rounds_a() ? 2 : a.element_bytes;
-    const Index padding = (round_up(k, run_) - k) * kernels_.a_bytes;
+    const Index prepared_size = element_bytes(form_);
     for (Index row = 0; row < rows; ++row) {
       const AnyMatrix source = a.from(whole_.row_of_a(wanted.begin + row), 0);
       if (whole_.a_rows != nullptr && row + 1 < rows && a.col == 1)  // gathered rows lie far apart
@@ -97,31 +101,30 @@ class LowpStrip {
       } else if (a.col != 1) {
         from = gather(from, a.col * size, k, size, strip + line_at_);
       }
-      std::byte* const to = strip + row * row_bytes_;
-      const Matrix<RunSummary> summary = summaries(strip).from(row, 0);
-      if (kernels_.shift != nullptr) {
-        const int flip = whole_.scaling.signed_a ? 128 : 0;
-        summary.data->sum = static_cast<std::int32_t>(kernels_.shift(
-            reinterpret_cast<const std::uint8_t*>(from), k, flip, flip + shift_, to));
-      } else if (kernels_.round != nullptr) {
-        kernels_.round(reinterpret_cast<const float*>(from), k, kernels_.code_offset,
-                       chunks(strip).from(row * kernels_.a_bytes, 0));
-      } else if (kernels_.quantize != nullptr) {
-        kernels_.quantize(reinterpret_cast<const float*>(from), k, run_, to, summary);
-      } else {
-        if (size == kernels_.a_bytes) {
-          std::memcpy(to, from, k * size);
-        } else {
-          kernels_.widen(Matrix<const std::byte>{from, 0, 1}, {reinterpret_cast<float*>(to), 0, 1},
-                         1, k);
-        }
-        std::memset(to + k * kernels_.a_bytes, 0, padding);
+      if (kind_ == KernelKind::BlockScaled) {
+        kernels_.round(reinterpret_cast<const float*>(from), k, run_, kernels_.code_offset,
+                       rounded(strip).from(row * digits_of(form_), 0));
+        continue;
       }
+      std::byte* const to = strip + row * row_bytes_;
+      if (kind_ == KernelKind::Integer) {
+        const int flip = whole_.scaling.signed_a ? 128 : 0;
+        row_sums(strip)[row] =
+            kernels_.shift(reinterpret_cast<const std::uint8_t*>(from), k, flip, flip + shift_, to);
+        continue;
+      }
+      if (size == prepared_size) {
+        std::memcpy(to, from, k * size);
+      } else {
+        kernels_.widen(Matrix<const std::byte>{from, 0, 1}, {reinterpret_cast<float*>(to), 0, 1}, 1,
+                       k);
+      }
+      std::memset(to + k * prepared_size, 0, (round_up(k, run_) - k) * prepared_size);
     }
     if (!appends_ones()) return;
     std::byte* const ones = strip + rows * row_bytes_;
     std::memset(ones, 0, row_bytes_);
-    for (Index i = 0; i < k; ++i) ones[i * kernels_.a_bytes] = std::byte{1};
+    for (Index i = 0; i < k; ++i) ones[i * prepared_size] = std::byte{1};
   }
 
  private:
@@ -136,6 +139,8 @@ class LowpStrip {
 
   const Product<float>& whole_;
   const LowpKernels& kernels_;
+  KernelKind kind_;
+  LhsForm form_;
   Index rows_;
   Index run_;
   int shift_ = 0;

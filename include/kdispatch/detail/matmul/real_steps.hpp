@@ -71,13 +71,13 @@ class RealSteps {
     const Index width = kernels_.panel_width;
     const Range ks = step.ks;
     Block<T> part = block(product, width, step.rows, step.cols, ks);
-    if (step.a != nullptr) part.a = packed_a(step.a);
-    if (step.b != nullptr) {
+    if (schedule_.packs_a) part.a = packed_a(step.a);
+    if (schedule_.packs_b) {
       part.b = {
           reinterpret_cast<const T*>(step.b) + (step.cols.begin - step.panel.begin) * ks.size(),
           width, ks.size() * width};
     }
-    if (step.sums.data != nullptr) {
+    if (schedule_.stage_rows > 0) {
       part.c = step.sums;
       part.epilogue = {};
     }

@@ -28,17 +28,17 @@ constexpr bool may_be_reproducible() {
 /// `Path::Simd` and `Path::Tiled`, for weights whose element is `B`.
 template <class B, class D, class T>
 void multiply_natively(const Call<D>& call, Product<T>& product, const MatmulPlan& plan) {
-  const Isa isa = call.machine.isa;
   if constexpr (Real<B>) {
+    const Isa isa = call.machine.isa;
     MatmulKernels<T> kernels = matmul_kernels<T>(isa);
     if constexpr (may_be_reproducible<D>()) {
-      if (plan.schedule.in_order) kernels.dot = ordered_dot_kernel<T>(isa);
+      if (plan.schedule.kernel->kind == KernelKind::OrderedDot)
+        kernels.dot = ordered_dot_kernel<T>(isa);
     }
     if (plan.transposed) product.transpose();
     run_driver<RealSteps<T>>(product, plan, kernels, call.workers(plan));
   } else {
-    run_driver<LowpSteps>(product, plan, lowp_kernels<B>(isa, product.type, plan.schedule.lhs),
-                          call.workers(plan));
+    run_driver<LowpSteps>(product, plan, lowp_kernels<B>(plan.schedule.kernel), call.workers(plan));
   }
 }
 
@@ -52,11 +52,8 @@ void run_product(const Call<D>& call, Product<T>& product) {
   const MatmulProblem problem = product.problem();
   MatmulFacts facts = product.facts(call.config().reproducible);
   if constexpr (std::is_integral_v<A> && (paths.simd || paths.tiled)) {
-    // Only a kernel that would widen A gains from a look at it.
     facts.seven_bits =
-        !empty && gains_from_seven_bits(problem) &&
-        lowp_kernels<B>(call.machine.isa, product.type, LhsForm::Integer).a_bytes > 1 &&
-        has_seven_bits(product);
+        !empty && gains_from_seven_bits(problem, call.machine) && has_seven_bits(product);
   }
   const MatmulPlan plan = call.plan(problem, facts);
   const Path path = empty ? Path::Auto : plan.path;
@@ -65,7 +62,7 @@ void run_product(const Call<D>& call, Product<T>& product) {
   }
   if constexpr (paths.blas) {
     if (path == Path::Blas)
-      matmul_blas(product, matmul_kernels<T>(call.machine.isa), call.caller());
+      matmul_blas(product, matmul_kernels<T>(call.machine.isa), *call.blas, call.caller());
   }
   if constexpr (paths.common) {
     call.caller().for_each(
@@ -74,16 +71,5 @@ void run_product(const Call<D>& call, Product<T>& product) {
   }
   log.finish(problem, plan);
 }
-
-#ifdef KDISPATCH_SEPARATE_COMPILATION
-extern template MatmulPlan plan_call(const Context&, int (*)(), const MatmulProblem&,
-                                     const MatmulFacts&);
-extern template void run_driver<RealSteps<float>>(const Product<float>&, const MatmulPlan&,
-                                                  const MatmulKernels<float>&, Workers);
-extern template void run_driver<RealSteps<double>>(const Product<double>&, const MatmulPlan&,
-                                                   const MatmulKernels<double>&, Workers);
-extern template void run_driver<LowpSteps>(const Product<float>&, const MatmulPlan&,
-                                           const LowpKernels&, Workers);
-#endif
 
 }  // namespace kdispatch::detail

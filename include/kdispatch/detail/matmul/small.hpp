@@ -106,7 +106,7 @@ template <Index M, Index N, Index K, class D, class T, class... Options>
   if constexpr (HasFixedConfig<D>) {
     constexpr auto is_small_on = [](Isa isa) {
       return is_small(D::config(), M, N, K, element_type_of<T>,
-                      {.l1_bytes = Index{16} << 10, .isa = isa});
+                      {.l1_bytes = Index{16} << 10, .isa = isa, .cpu = Cpu(platform_cpu.name)});
     };
     if constexpr (is_small_on(Isa::Avx512) && is_small_on(Isa::Avx2)) {
       const Process& process = this_process();

@@ -17,7 +17,7 @@ template <class Steps, class T>
   const MatmulWorkers<Steps> crew(workers.count, product, plan, kernels);
   const auto sum = [&](int worker, const Product<T>& item, Range rows, Range cols, Range ks,
                        Matrix<T> sums) {
-    if (schedule.kernel == MatmulKernel::Tile) {
+    if (schedule.has_tile()) {
       Product<T> part = item;
       part.k = ks.size();
       part.a = item.a.from(0, ks.begin);
@@ -29,7 +29,7 @@ template <class Steps, class T>
     Matrix<const T> a = item.a.from(rows.begin, ks.begin).template as<T>();
     if (schedule.packs_a)
       a = crew[worker].steps.packed_a(crew[worker].take_a({item.a.data, rows, ks}));
-    const bool sweeps = schedule.kernel == MatmulKernel::Sweep;
+    const bool sweeps = !schedule.has_dots();
     for (Index row = 0; row < rows.size() && sweeps; ++row)
       std::fill_n(&sums(row, 0), cols.size(), T{0});
     (sweeps ? kernels.sweep : kernels.dot)({rows.size(), cols.size(), ks.size(), a,

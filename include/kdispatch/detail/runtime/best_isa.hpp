@@ -25,11 +25,19 @@
 #define KDISPATCH_SINGLE_TARGET 0
 #endif
 
+// Few CPUs in use lack AVX2, so a file that compiles its own kernels leaves SSE4 out unless asked.
+#if !defined(KDISPATCH_WITH_SSE4) && defined(KDISPATCH_SEPARATE_COMPILATION)
+#define KDISPATCH_WITH_SSE4 1
+#elif !defined(KDISPATCH_WITH_SSE4)
+#define KDISPATCH_WITH_SSE4 0
+#endif
+
 // Only the targets that pay. SVE vectors cannot form the arrays that a register tile is made of.
 #if HWY_ARCH_X86
 #define KDISPATCH_HWY_NEON 0
-#define KDISPATCH_HWY_ALLOWED \
-  ((HWY_AVX3 | HWY_AVX2 | HWY_SSE4) & ~((HWY_DISABLED_TARGETS) | (HWY_BROKEN_TARGETS)))
+#define KDISPATCH_HWY_ALLOWED                                     \
+  ((HWY_AVX3 | HWY_AVX2 | (KDISPATCH_WITH_SSE4 ? HWY_SSE4 : 0)) & \
+   ~((HWY_DISABLED_TARGETS) | (HWY_BROKEN_TARGETS)))
 // Highway's own baseline is no guide to a single target: it also wants flags for AES.
 #if KDISPATCH_SINGLE_TARGET && (KDISPATCH_HWY_ALLOWED & HWY_AVX3) && defined(__AVX512BW__) && \
     defined(__AVX512DQ__) && defined(__AVX512VL__)

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstddef>
 #include <limits>
+#include <tuple>
 
 #include "kdispatch/base/linkage.hpp"
 #include "kdispatch/base/matrix.hpp"
@@ -31,8 +32,20 @@ bool blas_reads(Matrix<T> matrix, Index rows, Index cols) {
 
 /// C = alpha * A * B + beta * C, for positive sizes, operands that `blas_reads`, and row-major C.
 template <class T>
-void blas_gemm(Index m, Index n, Index k, T alpha, Matrix<const T> a, Matrix<const T> b, T beta,
-               Matrix<T> c);
+using Gemm = void (*)(Index m, Index n, Index k, T alpha, Matrix<const T> a, Matrix<const T> b,
+                      T beta, Matrix<T> c);
+
+/// Drivers reach the BLAS only through this, which a call gets from its dispatcher. So a program
+/// whose dispatchers rule the BLAS out does not reference it, and need not load it.
+struct Blas {
+  int (*threads)();  ///< the size of its pool, or 0 if it does not say
+  std::tuple<Gemm<float>, Gemm<double>> gemms;
+
+  template <class T>
+  Gemm<T> gemm() const {
+    return std::get<Gemm<T>>(gemms);
+  }
+};
 
 #if KDISPATCH_WITH_BLAS
 /// A BLAS has integers of 32 or of 64 bits, and its symbols do not say which. Either kind of
@@ -71,7 +84,6 @@ void blas_gemm(Index m, Index n, Index k, T alpha, Matrix<const T> a, Matrix<con
 }
 #endif
 
-// `blas_threads` is the size of the BLAS's pool, or 0 if it does not say.
 #if !KDISPATCH_WITH_BLAS || defined(KDISPATCH_GENERIC_CBLAS)
 inline int blas_threads() { return 0; }
 #elif defined(__ELF__)
@@ -80,6 +92,12 @@ inline int blas_threads() { return openblas_threads != nullptr ? openblas_thread
 #else
 int openblas_threads() KDISPATCH_C_SYMBOL(openblas_get_num_threads);
 inline int blas_threads() { return openblas_threads(); }
+#endif
+
+#if KDISPATCH_WITH_BLAS
+inline constexpr Blas system_blas{blas_threads, {blas_gemm<float>, blas_gemm<double>}};
+#else
+inline constexpr Blas system_blas{};
 #endif
 
 }  // namespace kdispatch::detail

@@ -1,4 +1,10 @@
-// What a dispatcher comes down to for one call: a config, a machine and a way to fork.
+// The state of one call, which every driver is given.
+//
+// A dispatcher comes down to a `Context`: a config, a machine, a way to fork, and perhaps a BLAS. A
+// `Call<D>` adds what the dispatcher's type rules out when compiling, so that a header-only build
+// instantiates only the paths that can run. With separate compilation every dispatcher gives the
+// same type, `Call<AnyConfig>`, for which implementation.hpp compiles the planner and the drivers
+// once.
 #pragma once
 
 #include <concepts>
@@ -49,6 +55,7 @@ struct Context {
   Machine machine;  ///< its threads are those that `fork` has
   ForkJoin fork{};
   TuningIndex tuning{};
+  const Blas* blas = nullptr;  ///< null if the dispatcher rules it out
   bool may_use_blas_threads = false;
   int team_threads = 0;  ///< if positive, `fork` is a team's
   /// In a dry run, a call takes all the scratch that it needs, but writes no output and no log.
@@ -103,22 +110,21 @@ class CallLog {
 template <class Problem>
 using PlanOf = decltype(plan(Config{}, std::declval<Problem>(), Machine{}));
 
-/// The plan of an op that the BLAS or a tuning table may take. `blas_threads` is null if the BLAS
-/// is ruled out.
-template <class Problem, class... Facts>
-[[gnu::noinline]] PlanOf<Problem> plan_call(const Context& context, int (*blas_threads)(),
-                                            const Problem& problem, const Facts&... facts) {
+/// The plan of an op that the BLAS or a tuning table may take.
+template <class Result, class Problem, class... Facts>
+[[gnu::noinline]] Result plan_call(const Context& context, const Problem& problem,
+                                   const Facts&... facts) {
   Config config = context.config();
   Machine machine = context.machine;
   const TunedChoice* choice = nullptr;
   if constexpr (Tunable<Problem>) choice = context.tuning.find(problem);
   const Path tuned_path = choice != nullptr ? choice->path : Path::Auto;
   // The user may resize the BLAS's pool at any time, so ask whenever it can matter.
-  if (blas_threads != nullptr &&
-      (machine.isa == Isa::Scalar || config.path == Path::Blas || tuned_path == Path::Blas)) {
+  if (machine.cpu->matmul.blas_is_faster || config.path == Path::Blas || tuned_path == Path::Blas) {
     const bool allowed =
         (context.may_use_blas_threads && context.team_threads == 0) || config.path == Path::Blas;
-    machine.blas_threads = allowed ? blas_threads() : too_many_blas_threads;
+    machine.blas_threads =
+        allowed && context.blas != nullptr ? context.blas->threads() : too_many_blas_threads;
   }
   if constexpr (Tunable<Problem>) {
     if (tuned_path != Path::Auto) config = with_choice<Problem>(config, *choice, machine);
@@ -126,35 +132,56 @@ template <class Problem, class... Facts>
   // A matmul keeps its plan in a team, since its threads may change how it rounds.
   if (context.team_threads > 0 && tuned_path == Path::Auto && !std::same_as<Problem, MatmulProblem>)
     config = context.for_step(config);
-  PlanOf<Problem> plan = plan_op(config, problem, machine, facts...);
+  Result plan = plan_op(config, problem, machine, facts...);
   if (tuned_path != Path::Auto && config.path == tuned_path) plan.reason = "from the tuning table";
   return plan;
+}
+
+template <class D>
+constexpr bool may_fork() {
+  if constexpr (HasFixedConfig<D>) return D::config().max_threads != 1;
+  return true;
+}
+
+/// Under `Auto`, only a tuning table or the platform's row of the table of CPUs can pick the BLAS.
+template <class D>
+constexpr bool may_call_blas() {
+  if constexpr (HasFixedConfig<D>) {
+    const Config& config = D::config();
+    const bool may_pick = platform_cpu.matmul.blas_is_faster || requires { D::tuning(); };
+    return has_blas && !config.reproducible &&
+           (config.path == Path::Blas || (config.path == Path::Auto && may_pick));
+  }
+  return has_blas;
 }
 
 /// A context, and what the type of `D` rules out. That is not instantiated.
 template <class D>
 struct Call : Context {
+  explicit Call(const Context& context) : Context(context) {}
+
   /// Asks the dispatcher's pool for its threads, once for the whole call.
   template <class Source>
   [[gnu::always_inline]] explicit Call(const Source& dispatcher) {
     settings = &dispatcher.config();
     machine = this_process().machine;
     if constexpr (requires { dispatcher.tuning(); }) tuning = Access::index(dispatcher.tuning());
+    if constexpr (may_call_blas<Source>()) blas = &system_blas;
     const auto& pool = Access::pool(dispatcher);
     if constexpr (requires { pool.fork(); }) {
       if (const int threads = pool.threads(); threads > 0) {
         machine.threads = threads;
-        if constexpr (may_fork()) fork = pool.fork();
+        if constexpr (may_fork<Source>()) fork = pool.fork();
         return;
       }
     }
     // The type that `Dispatcher::on` returns links no oneTBB, so it is serial until it has a pool.
     constexpr bool made_for_pool = HasFixedConfig<Source> && requires { pool.fork(); };
     if constexpr (KDISPATCH_WITH_TBB != 0 && !made_for_pool) {
-      if constexpr (may_fork()) (void)&prepared_for_tbb<sizeof(Source) != 0>;
+      if constexpr (may_fork<Source>()) (void)&prepared_for_tbb<sizeof(Source) != 0>;
       if (has_tbb()) {
         may_use_blas_threads = true;
-        if constexpr (may_fork()) fork = {fork_on_tbb};
+        if constexpr (may_fork<Source>()) fork = {fork_on_tbb};
         return;
       }
     }
@@ -167,16 +194,12 @@ struct Call : Context {
     return dry;
   }
 
-  static constexpr bool may_fork() {
-    if constexpr (HasFixedConfig<D>) return D::config().max_threads != 1;
-    return true;
-  }
-
   /// Those of an op's paths that any problem can take.
   static constexpr PathSet paths(OpKind kind, PathSet all) {
     if constexpr (HasFixedConfig<D>) {
       const auto takes = [&](Path path) { return may_take(D::config(), kind, all, path); };
-      return {takes(Path::Simd), takes(Path::Blas), takes(Path::Tiled), takes(Path::Common)};
+      return {takes(Path::Simd), takes(Path::Blas) && may_call_blas<D>(), takes(Path::Tiled),
+              takes(Path::Common)};
     }
     return {all.simd, all.blas && has_blas, all.tiled, true};
   }
@@ -187,26 +210,26 @@ struct Call : Context {
     if constexpr (std::same_as<PlanOf<Problem>, RowPlan>) {
       if (team_threads > 0) return plan_op(for_step(config()), problem, machine, facts...);
       return plan_op(config(), problem, machine, facts...);
-    } else if constexpr (may_call_blas()) {
-      return plan_call(*this, blas_threads, problem, facts...);
     } else {
-      return plan_call(*this, nullptr, problem, facts...);
+      return plan_call<PlanOf<Problem>>(*this, problem, facts...);
     }
-  }
-
- private:
-  static constexpr bool may_call_blas() {
-    if constexpr (HasFixedConfig<D>) {
-      const Config& config = D::config();
-      return has_blas && !config.reproducible &&
-             (config.path == Path::Auto || config.path == Path::Blas);
-    }
-    return has_blas;
   }
 };
 
+/// Stands for every dispatcher.
+struct AnyConfig {};
+
+#ifdef KDISPATCH_SEPARATE_COMPILATION
+template <class D>
+using CallFor = Call<AnyConfig>;
+template <class D>
+Call(const D&) -> Call<AnyConfig>;
+#else
+template <class D>
+using CallFor = Call<D>;
 template <class D>
 Call(const D&) -> Call<D>;
+#endif
 template <class D>
 Call(const Call<D>&) -> Call<D>;
 
@@ -226,6 +249,6 @@ using CallOf = decltype(Call(std::declval<const D&>()));
 
 }  // namespace kdispatch::detail
 
-#if KDISPATCH_WITH_TBB && !defined(KDISPATCH_SEPARATE_COMPILATION)
+#ifndef KDISPATCH_SEPARATE_COMPILATION
 #include "kdispatch/detail/runtime/tbb.hpp"
 #endif

@@ -8,6 +8,7 @@
 #include "kdispatch/base/environment.hpp"
 #include "kdispatch/base/linkage.hpp"
 #include "kdispatch/detail/runtime/best_isa.hpp"
+#include "kdispatch/detail/runtime/cpu.hpp"
 #include "kdispatch/detail/runtime/system.hpp"
 
 namespace kdispatch {
@@ -16,12 +17,15 @@ namespace kdispatch {
 [[gnu::cold, gnu::noinline]] KDISPATCH_BUILT_ONCE Machine Machine::detect() {
   // Packed weights depend on the instruction set, so it holds for the whole process.
   static const Isa process_isa = detail::best_isa();
+  const bool has_features = process_isa != Isa::Scalar && process_isa != Isa::Sse4;
   const Machine usual;
   return {.threads = detail::usable_cpus(),
           .l1_bytes = detail::cache_bytes(1, usual.l1_bytes),
           .l2_bytes = detail::cache_bytes(2, usual.l2_bytes),
           .l3_bytes = detail::cache_bytes(3, usual.l3_bytes),
-          .isa = process_isa};
+          .isa = process_isa,
+          .features = has_features ? detail::find_features(process_isa) : CpuFeatures{},
+          .cpu = Cpu(detail::cpu_row_of(detail::find_cpu_id()).name)};
 }
 
 namespace detail {

@@ -1,6 +1,9 @@
 // The only file that touches oneTBB.
 #pragma once
 
+#include "kdispatch/config/path.hpp"
+
+#if KDISPATCH_WITH_TBB
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 
@@ -112,3 +115,4 @@ KDISPATCH_BUILT_ONCE void fork_on_tbb(void* /*threads*/, int count, WorkerBody b
 // NOLINTEND(misc-definitions-in-headers)
 
 }  // namespace kdispatch::detail
+#endif

@@ -13,8 +13,8 @@
 #include "kdispatch/detail/simd/conv/winograd-inl.hpp"
 #include "kdispatch/detail/simd/images/group_norm-inl.hpp"
 #include "kdispatch/detail/simd/images/resize-inl.hpp"
-#include "kdispatch/detail/simd/matmul/gguf_multiply-inl.hpp"
 #include "kdispatch/detail/simd/matmul/lowp_pack-inl.hpp"
+#include "kdispatch/detail/simd/matmul/lowp_table-inl.hpp"
 #include "kdispatch/detail/simd/matmul/multiply-inl.hpp"
 #include "kdispatch/detail/simd/matmul/ordered_dot-inl.hpp"
 #include "kdispatch/detail/simd/matmul/quantize-inl.hpp"
@@ -39,9 +39,9 @@
 #undef KDISPATCH_FEW_OUTPUTS_INL
 #undef KDISPATCH_FEW_ROWS_INL
 #undef KDISPATCH_GATE_INL
-#undef KDISPATCH_GGUF_COLUMNS_INL
-#undef KDISPATCH_GGUF_MULTIPLY_INL
-#undef KDISPATCH_GGUF_TILE_INL
+#undef KDISPATCH_BLOCK_COLUMNS_INL
+#undef KDISPATCH_BLOCK_MULTIPLY_INL
+#undef KDISPATCH_BLOCK_TILE_INL
 #undef KDISPATCH_GROUP_NORM_INL
 #undef KDISPATCH_HALF_INL
 #undef KDISPATCH_IMPLICIT_INL
@@ -52,6 +52,7 @@
 #undef KDISPATCH_LOWP_MULTIPLY_INL
 #undef KDISPATCH_LOWP_PACK_INL
 #undef KDISPATCH_LOWP_ROWS_INL
+#undef KDISPATCH_LOWP_TABLE_INL
 #undef KDISPATCH_LOWP_TILE_INL
 #undef KDISPATCH_MACRO_KERNEL_INL
 #undef KDISPATCH_MATH_INL
@@ -71,6 +72,7 @@
 #undef KDISPATCH_SIEVE_INL
 #undef KDISPATCH_SOFTMAX_INL
 #undef KDISPATCH_SPANS_INL
+#undef KDISPATCH_SQUARES_INL
 #undef KDISPATCH_SWEEP_INL
 #undef KDISPATCH_TILE_INL
 #undef KDISPATCH_WINOGRAD_INL

@@ -4,7 +4,6 @@
 #ifndef KDISPATCH_DOT_PRODUCTS_INL
 #define KDISPATCH_DOT_PRODUCTS_INL
 
-#include "kdispatch/detail/runtime/extensions.hpp"
 #include "kdispatch/detail/simd/instructions-inl.hpp"
 
 // Arm's assemblers refuse an instruction that the build's own flags do not cover, and a directive
@@ -20,9 +19,6 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
-
-inline constexpr bool may_have_byte_dot = !is_fallback;
-inline constexpr bool may_have_bfloat16_dot = target_isa == Isa::Avx512 || target_isa == Isa::Neon;
 
 /// sum + the four products of each lane's bytes. Those of `b` are unsigned, but on NEON signed.
 template <bool Dot, class V>
@@ -119,6 +115,12 @@ HWY_INLINE V add_lanes(V sum, [[maybe_unused]] V addend) {
     KDISPATCH_X86("paddd", total, addend);
   }
   return from_native(hn::DFromV<V>(), total);
+}
+
+/// In each lane, the sum of its two 16-bit integers.
+template <class V>
+HWY_INLINE V add_halves(V pairs) {
+  return multiply_pairs<32>(pairs, hn::Set(hn::DFromV<V>(), 0x00010001));
 }
 
 /// sum + both products of each lane's 16-bit integers.

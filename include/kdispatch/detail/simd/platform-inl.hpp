@@ -4,6 +4,7 @@
 
 #include <hwy/highway.h>
 #include <algorithm>
+#include <cassert>
 #include <concepts>
 #include <cstddef>
 

@@ -60,14 +60,6 @@
 
 namespace kdispatch::detail {
 
-// Tables that several files of kdispatch::compiled use.
-#ifdef KDISPATCH_SEPARATE_COMPILATION
-extern template const MatmulKernels<float>& matmul_kernels(Isa);
-extern template SumKernels<float> output_kernels(Isa);
-extern template const HalfKernels<bfloat16>& half_kernels(Isa);
-extern template const HalfKernels<float16>& half_kernels(Isa);
-#endif
-
 // NOLINTBEGIN(bugprone-macro-parentheses): `entry` is a template
 #define KDISPATCH_LOOK_UP(Result, name, entry) \
   template <class T>                           \
@@ -96,34 +88,31 @@ KDISPATCH_LOOK_UP(const GroupNormKernels<T>&, group_norm_kernels, group_norm_tab
 KDISPATCH_LOOK_UP(ResizeKernel<T>, resize_kernel, resize_block)
 
 template <class T>
-IntegerConvKernels<T> integer_conv_kernels(Isa isa) {
-  KDISPATCH_RETURN_FOR(isa, integer_conv_table<T>())
+IntegerConvKernels<T> integer_conv_kernels(KernelChoice kernel) {
+  KDISPATCH_RETURN_FOR(kernel.isa, integer_conv_table<T>(kernel))
 }
 
 template <class B>
-CacheKernels cache_kernels(Isa isa) {
-  KDISPATCH_RETURN_FOR(isa, cache_table_for<B>())
+CacheKernels cache_kernels(KernelChoice integers) {
+  KDISPATCH_RETURN_FOR(integers.isa, cache_table_for<B>(integers))
 }
 
 template <class T>
-IntegerKernels integer_kernels(Isa isa) {
-  KDISPATCH_RETURN_FOR(isa, integer_table_for<T>())
+IntegerKernels integer_kernels(KernelChoice integers) {
+  KDISPATCH_RETURN_FOR(integers.isa, integer_table_for<T>(integers))
 }
 
 template <ElementType Type>
-LowpKernels lowp_kernels_for(Isa isa, LhsForm lhs) {
-  if constexpr (is_gguf(Type)) {
-    KDISPATCH_RETURN_FOR(isa, gguf_table_for<Type>(lhs))
-  } else {
-    KDISPATCH_RETURN_FOR(isa, lowp_table_for<Type>(lhs))
-  }
+LowpKernels lowp_kernels_for(KernelChoice kernel) {
+  KDISPATCH_RETURN_FOR(kernel.isa, lowp_table_for<Type>(kernel))
 }
 
 template <class B>
-LowpKernels lowp_kernels(Isa isa, ElementType type, LhsForm lhs) {
+LowpKernels lowp_kernels(KernelChoice kernel) {
+  const Isa isa = kernel.isa;
   LowpKernels kernels{};
-  with_constant_type<B>(type,
-                        [&](auto constant) { kernels = lowp_kernels_for<constant()>(isa, lhs); });
+  with_constant_type<B>(kernel.type,
+                        [&](auto type) { kernels = lowp_kernels_for<type()>(kernel); });
   static_cast<SumKernels<float>&>(kernels) = output_kernels<float>(isa);
   if constexpr (!Coded<B>) kernels.encode = encoder<B>(isa);
   if constexpr (Half<B>) {

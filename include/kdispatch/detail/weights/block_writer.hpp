@@ -26,9 +26,7 @@ constexpr bool is_block_size(Index block) {
 }
 
 /// Narrower codes are summed in 16 bits, which a long run would overflow.
-constexpr bool can_be_coarse(Index bits, Index block) {
-  return bits == 8 && block <= longest_coarse_run;
-}
+constexpr bool can_be_coarse(Index bits, Index block) { return bits == 8 && block <= super_block; }
 
 template <class T>
 concept FloatOrHalf = InputOf<T, float> || Half<std::remove_const_t<T>>;
@@ -36,7 +34,7 @@ concept FloatOrHalf = InputOf<T, float> || Half<std::remove_const_t<T>>;
 /// The format of `QuantizedWeights` with so many bits, if there is one.
 inline std::optional<ElementType> quantized_type(Index bits) {
   for (std::size_t row = 0; row < formats.size(); ++row) {
-    if (formats[row].header == HeaderKind::Scales && formats[row].bits == bits)
+    if (formats[row].scale == ScaleKind::Chosen && formats[row].bits == bits)
       return static_cast<ElementType>(row);
   }
   return {};
@@ -49,7 +47,7 @@ inline PackedLayout quantized_layout(const char* op, Index k, Index n,
   if (!type) {
     std::string expected;
     for (const Format& format : formats) {
-      if (format.header == HeaderKind::Scales)
+      if (format.scale == ScaleKind::Chosen)
         expected += (expected.empty() ? "" : " or ") + std::to_string(format.bits);
     }
     fail(op, ": bits is ", bits, ", expected ", expected);
@@ -58,7 +56,7 @@ inline PackedLayout quantized_layout(const char* op, Index k, Index n,
     fail(op, ": block is ", block, ", expected 16 or a positive multiple of 32");
   }
   if (coarse && !can_be_coarse(bits, block)) {
-    fail(op, ": coarse_activations needs 8 bits and a block of at most ", longest_coarse_run,
+    fail(op, ": coarse_activations needs 8 bits and a block of at most ", super_block,
          ", but bits is ", bits, " and block is ", block);
   }
   if (k > 0 && k > max_index / 256 / (n / lowp_width + 1) / lowp_width) fail_to_allocate();

@@ -83,19 +83,19 @@ inline int gguf_code_value(const Format& format, const std::array<BitField, 3>& 
 inline std::array<float, 2> gguf_run_scales(const Format& format, const std::byte* block, Index run,
                                             Index lane) {
   const GgufHeader header(format);
-  const Scaling scaling = format.scaling;
+  const BlockShape blocks = format.blocks;
   const auto half = [&](Index at) { return half_value(CodeKind::Float16, block + at + 2 * lane); };
-  float scale = format.code == CodeKind::Float4
+  float scale = format.scale == ScaleKind::PowerOfTwo
                     ? std::ldexp(1.0F, std::to_integer<int>(block[lane]) - 128)
                     : half(0);
-  float minimum = scaling.has_minimums ? half(header.minimum_scales) : 0;
-  if (scaling.has_factors()) {
+  float minimum = blocks.has_minimums ? half(header.minimum_scales) : 0;
+  if (blocks.has_factors()) {
     const std::byte* const small = block + run * lowp_width + lane;
     const auto factor = read_unaligned<std::int8_t>(small + header.factors);
-    scale *= static_cast<float>(scaling.shares_bytes ? factor & 15 : factor);
-    if (scaling.has_minimums)
+    scale *= static_cast<float>(blocks.shares_bytes ? factor & 15 : factor);
+    if (blocks.has_minimums)
       minimum *=
-          std::to_integer<std::uint8_t>(small[header.minimums] >> (scaling.shares_bytes ? 4 : 0));
+          std::to_integer<std::uint8_t>(small[header.minimums] >> (blocks.shares_bytes ? 4 : 0));
   }
   return {scale, minimum};
 }
@@ -106,10 +106,10 @@ inline void read_gguf_column(const PackedMatrix& matrix, Range ks, Index col, fl
   const Format& format = format_of(matrix.type);
   const Index lane = col % lowp_width;
   const std::byte* const panel = matrix.data.get() + col / lowp_width * matrix.panel_stride;
-  for (Index first = ks.begin; first < ks.end; first += format.scaling.run) {
+  for (Index first = ks.begin; first < ks.end; first += format.blocks.run) {
     const auto [scale, minimum] = gguf_run_scales(format, panel + matrix.header_at(first),
-                                                  first % matrix.block / format.scaling.run, lane);
-    for (Index row = first; row < first + format.scaling.run; row += 4) {
+                                                  first % matrix.block / format.blocks.run, lane);
+    for (Index row = first; row < first + format.blocks.run; row += 4) {
       const auto fields =
           fields_of_step(format.bits, static_cast<int>(row % matrix.group_depth() / 4));
       const std::byte* const group = panel + matrix.group_at(row) + 4 * lane;

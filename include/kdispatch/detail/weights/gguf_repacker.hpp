@@ -19,7 +19,7 @@ class GgufRepacker {
       : block_(block),
         format_(format_of(block.type)),
         header_(format_),
-        steps_(format_.scaling.block / 4) {
+        steps_(format_.blocks.size / 4) {
     const int common = std::gcd(format_.bits, 8);
     for (int step = 0; step < steps_; ++step) {
       Step& moves = moves_[step];
@@ -34,11 +34,11 @@ class GgufRepacker {
   /// Whether the scales of a file's block are finite.
   bool is_finite(const std::byte* block) const {
     const std::byte* const scale = block + block_.scale_at;
-    if (format_.code == CodeKind::Float4) return *scale != std::byte{0xFF};
+    if (format_.scale == ScaleKind::PowerOfTwo) return *scale != std::byte{0xFF};
     const auto finite = [](const std::byte* half) {
       return (read_unaligned<std::uint16_t>(half) & 0x7C00) != 0x7C00;
     };
-    return finite(scale) && (!format_.scaling.has_minimums || finite(scale + 2));
+    return finite(scale) && (!format_.blocks.has_minimums || finite(scale + 2));
   }
 
   /// `from` has a block for each column. Returns whether all scales are finite.
@@ -73,16 +73,16 @@ class GgufRepacker {
 
   void move_header(const std::byte* from, Index col, std::byte* to) const {
     const std::byte* const scale = from + block_.scale_at;
-    if (format_.code == CodeKind::Float4) {
+    if (format_.scale == ScaleKind::PowerOfTwo) {
       to[col] = *scale;
     } else {
       std::memcpy(to + 2 * col, scale, 2);
     }
-    if (format_.scaling.has_minimums) {
+    if (format_.blocks.has_minimums) {
       std::byte* const second = to + header_.minimum_scales + 2 * col;
       std::memcpy(second, scale + 2, 2);
       // A file adds the minimum of a block of one run, and takes off all others.
-      if (!format_.scaling.has_factors()) second[1] ^= std::byte{0x80};
+      if (!format_.blocks.has_factors()) second[1] ^= std::byte{0x80};
     }
     if (block_.factors != nullptr) {
       block_.factors(reinterpret_cast<const std::uint8_t*>(from),
@@ -140,7 +140,7 @@ class GgufRepacker {
   Format format_;
   GgufHeader header_;
   int steps_;
-  std::array<Step, chunk_depth / 4> moves_{};
+  std::array<Step, super_block / 4> moves_{};
 };
 
 }  // namespace kdispatch::detail

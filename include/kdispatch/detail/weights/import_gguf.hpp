@@ -28,7 +28,7 @@ inline const GgufBlock& checked_gguf_block(GgufType type) {
 
 inline void check_gguf_extents(const GgufBlock& block, std::size_t bytes, GgufExtents extents) {
   const auto [inputs, outputs] = extents;
-  const Index weights = std::max(format_of(block.type).scaling.block, 1);
+  const Index weights = std::max(format_of(block.type).blocks.size, 1);
   if (!within_extent_limit({inputs, outputs}))
     fail(gguf_op, ": inputs is ", inputs, " and outputs ", outputs, ": ", extent_limit_text);
   if (inputs % weights != 0) {

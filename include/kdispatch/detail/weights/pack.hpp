@@ -54,7 +54,7 @@ PackedMatrix pack_matrix(const Context& call, const View<const B, 2>& weights) {
       const PackedLayout part{layout.type, layout.k, cols.size()};
       encoder<B>(isa)(b.from(0, cols.begin), part, panel);
       for (Index left = part.panels(); left > 0; --left, panel += panel_bytes) {
-        if (format_of(layout.type).header == HeaderKind::ColumnSums) sum_columns(layout, panel);
+        if (layout.type == ElementType::I8) sum_columns(layout, panel);
         std::memset(panel + used, 0, panel_bytes - used);
       }
     }

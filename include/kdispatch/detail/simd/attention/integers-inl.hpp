@@ -71,7 +71,7 @@ void multiply_words(const WordBlock& block) {
       multiply_word_tiles<Codec, narrow_tile_rows, 1>(block, {0, block.rows}, col);
     return;
   }
-  constexpr int rows = lowp_tile_rows(target_isa, true);
+  constexpr int rows = integer_kernel(target_isa).mr();
   Index tall = round_down(block.rows, rows);
   if (tall > 0 && (block.rows - tall + rows) % 4 == 0 && tall < block.rows) tall -= rows;
   multiply_word_tiles<Codec, rows, panel_vectors>(block, {0, tall}, 0);
@@ -163,9 +163,10 @@ IntegerKernels integer_table() {
 }
 
 template <class T>
-IntegerKernels integer_table_for() {
+IntegerKernels integer_table_for([[maybe_unused]] KernelChoice kernel) {
   if constexpr (multiplies_pairs(target_isa) && sizeof(T) != 0) {
-    return extensions<target_isa>().byte_dot ? integer_table<T, true>() : integer_table<T, false>();
+    return kernel->instruction == Instruction::ByteDot ? integer_table<T, true>()
+                                                       : integer_table<T, false>();
   } else {
     return {};
   }
@@ -176,10 +177,11 @@ inline constexpr DecodeKernels byte_table{run_decode_tiles<ScorePass<std::int32_
                                           run_decode_tiles<ValuePass<ValuePairTile<Dot>>>};
 
 template <class B, class T = float>
-CacheKernels cache_table_for() {
+CacheKernels cache_table_for([[maybe_unused]] KernelChoice kernel) {
   CacheKernels table = cache_table<B>;
   if constexpr (std::is_integral_v<B> && multiplies_pairs(target_isa)) {
-    table.integers = extensions<target_isa>().byte_dot ? byte_table<T, true> : byte_table<T, false>;
+    table.integers =
+        kernel->instruction == Instruction::ByteDot ? byte_table<T, true> : byte_table<T, false>;
     table.round = round_rows<std::int16_t, T>;
   }
   return table;

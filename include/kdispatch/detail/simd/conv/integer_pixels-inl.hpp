@@ -1,5 +1,8 @@
-// Matmul's low-precision tile over pixels. The registers hold the integer sums of one tap, and
-// their scaled totals stay in L1.
+// Convolution in 8-bit integers, as an implicit GEMM on matmul's integer tile.
+//
+// Each pixel of the image is rounded once, with a scale of its own. So the taps of one output
+// cannot share an integer sum: the registers hold the sums of one tap, and their scaled totals stay
+// in L1.
 #ifndef KDISPATCH_INTEGER_PIXELS_INL
 #define KDISPATCH_INTEGER_PIXELS_INL
 
@@ -8,36 +11,35 @@
 #include <span>
 
 #include "kdispatch/detail/simd/conv/implicit-inl.hpp"
-#include "kdispatch/detail/simd/matmul/lowp_multiply-inl.hpp"
+#include "kdispatch/detail/simd/matmul/lowp_table-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
+
+/// What comes before the codes of a rounded pixel.
+struct PixelSummary {
+  float scale;
+  std::int32_t start;  ///< of a tap's sum, so that the bias of the weights' unsigned codes cancels
+};
 
 template <class Codec, class T, class Code = typename Codec::Element>
 void round_pixels(Matrix<const T> x, Index pixels, Index channels, std::byte* rounded) {
   const Index pixel_bytes = rounded_pixel_bytes(channels, sizeof(Code));
   for (Index pixel = 0; pixel < pixels; ++pixel, x.data += x.row, rounded += pixel_bytes) {
     std::byte* const codes = rounded + pixel_summary_bytes;
-    const T largest = largest_magnitude(x.data, channels, least_quantized_range);
-    RunSummary summary{std::numeric_limits<T>::quiet_NaN(), 0, 0};
-    if (std::isfinite(largest)) {
-      const Vec<T> factor = splat(127 / largest);
-      auto sums = splat<std::int32_t>(0);
-      for_each_padded<T>(
-          x.data, channels, lowp_width, 0, [&](const T* from, Index at) KDISPATCH_LAMBDA {
-            sums =
-                hn::Add(sums, round_run<Code>(from, lowp_width, factor, codes + at * sizeof(Code)));
-          });
-      const std::int32_t sum = sum_of(sums);
-      summary = {largest * (T{1} / 127), sum, Codec::start(sum)};
-    } else {
-      std::memset(codes, 0, channels * sizeof(Code));
-    }
+    const BlockRounding<T> rounding(range_of_block<false>(x.data, channels));
+    auto sums = splat<std::int32_t>(0);
+    for_each_padded<T>(
+        x.data, channels, lowp_width, 0, [&](const T* from, Index at) KDISPATCH_LAMBDA {
+          sums = hn::Add(
+              sums, rounding.template round<Code>(from, lowp_width, codes + at * sizeof(Code)));
+        });
+    const PixelSummary summary{rounding.scale(), (Codec::code_offset - 128) * sum_of(sums)};
     std::memcpy(rounded, &summary, sizeof(summary));
   }
 }
 
-/// Those pixels against all the columns.
+/// `Rows` pixels by all the output channels of the block.
 template <class Codec, int Rows, class T>
 HWY_NOINLINE void run_integer_tiles(const IntegerGatherBlock<T>& block, const Pixel* pixels) {
   using Sums = LowpTile<Codec, Rows, panel_vectors>;
@@ -55,7 +57,7 @@ HWY_NOINLINE void run_integer_tiles(const IntegerGatherBlock<T>& block, const Pi
     }
     for (const Segment& tap : std::span(block.segments, block.segment_count)) {
       const auto summary = [&](int r) KDISPATCH_LAMBDA {
-        return reinterpret_cast<const RunSummary*>(a[r] + tap.in);
+        return reinterpret_cast<const PixelSummary*>(a[r] + tap.in);
       };
       const Index b_at = (1 + tap.k / codes_in_word) * group_bytes;  // the scales come first
       tile.sum_between([&](int r, int /*v*/) KDISPATCH_LAMBDA { return splat(summary(r)->start); },
@@ -83,28 +85,26 @@ HWY_NOINLINE void run_integer_tiles(const IntegerGatherBlock<T>& block, const Pi
   }
 }
 
-template <class Codec, int Rows, class T>
-HWY_INLINE void run_integer_rows(const IntegerGatherBlock<T>& block, Range rows) {
-  if constexpr (Rows > 1) {
-    if (rows.size() < Rows) return run_integer_rows<Codec, Rows - 1>(block, rows);
-  }
-  run_integer_tiles<Codec, Rows>(block, block.pixels + rows.begin);
-}
-
-template <class Codec, class T>
+template <class Codec, int Mr, class T>
 void convolve_integers(const IntegerGatherBlock<T>& block) {
-  constexpr int most_rows = most_lowp_rows<Codec>;
-  const Index tiles = ceil_div(block.rows, most_rows);
-  for (Index tile = 0; tile < tiles; ++tile)
-    run_integer_rows<Codec, most_rows>(block, even_part(block.rows, tiles, tile));
+  for_each_tile_row<Mr>(block.rows, [&](auto height, Index row) KDISPATCH_LAMBDA {
+    run_integer_tiles<Codec, height()>(block, block.pixels + row);
+  });
   activate_pixels(block);
 }
 
+/// A rounded image is not known to fit 7 bits, so that row is never chosen.
 template <class T>
-IntegerConvKernels<T> integer_conv_table() {
-  return with_integer_codec<8, true>([]<class Codec>(Codec /*codec*/) {
-    return IntegerConvKernels<T>{sizeof(typename Codec::Element), round_pixels<Codec, T>,
-                                 convolve_integers<Codec, T>};
+IntegerConvKernels<T> integer_conv_table(KernelChoice chosen) {
+  return with_kernel_row<ElementType::I8, IntegerConvKernels<T>>(chosen, [](auto row) {
+    constexpr MicroKernel kernel = micro_kernels[row()];
+    using Codec = IntegerCodec<kernel.instruction>;
+    IntegerConvKernels<T> table{element_bytes(kernel.lhs), nullptr, nullptr};
+    if constexpr (kernel.lhs != LhsForm::SevenBits) {
+      table.round = round_pixels<Codec, T>;
+      table.multiply = convolve_integers<Codec, kernel.on(target_isa).mr, T>;
+    }
+    return table;
   });
 }
 

@@ -1,9 +1,12 @@
-// How each kind of code turns the words of a group into operands, and multiplies them. A codec has:
+// Codecs tell the low-precision tile (lowp_tile-inl.hpp) how to turn a word of B into operands, and
+// how to multiply those. So one tile serves 16-bit floats, 8-bit integers, and quantized weights
+// against floats. A codec has:
 //
-//   Sum, Element  the type of a lane of sums, and of A's elements
-//   parts         the words of A that meet one word of B
-//   decode        the operand for one of those
-//   mul_add       sum + a * b, where `a` is the word in each lane; or `by_pairs`, multiply and add
+//   Sum, Element  the type of a lane of sums, and that of A's elements
+//   parts         how many words of A meet one word of B
+//   decode        the operand from B for one of those parts
+//   mul_add       sum + a * b, where `a` has the same word in each lane
+//   by_pairs      true if it has `multiply` and `add` in place of `mul_add`
 #ifndef KDISPATCH_CODECS_INL
 #define KDISPATCH_CODECS_INL
 
@@ -26,9 +29,7 @@ struct FloatCodec {
   using Sum = float;
   using Element = float;
   using Origin = NoOrigin;
-  static constexpr bool scaled = false;
   static constexpr bool by_pairs = false;
-  static constexpr int code_offset = 0;
 
   static HWY_INLINE Vec<float> mul_add(Vec<float> sum, Vec<float> a, Vec<float> b) {
     return add_product(sum, a, b);
@@ -80,7 +81,6 @@ struct Bf16PairCodec : F32Codec {
 template <int Bits>
 struct ExactCodec : FloatCodec {
   static constexpr int parts = 32 / Bits;
-  static constexpr bool scaled = true;
   static constexpr int places = 16 / Bits;  // in each half of a word
   using Origin = Vecs<float, places>;
 
@@ -110,8 +110,9 @@ struct ExactCodec : FloatCodec {
   }
 };
 
+/// True for `ExactCodec`, whose sums are scaled after each run.
 template <class Codec>
-concept decodes_exactly = Codec::scaled && std::same_as<typename Codec::Sum, float>;
+concept decodes_exactly = !std::same_as<typename Codec::Origin, NoOrigin>;
 
 /// The shuffles that widen bytes 0 and 1 of each word to 16 bits, and bytes 2 and 3.
 alignas(64) inline constexpr auto pair_picks = [] {
@@ -122,30 +123,25 @@ alignas(64) inline constexpr auto pair_picks = [] {
   return picks;
 }();
 
-/// Integer products, by the CPU's dot product of four bytes if `Dot`. Without it, x86 multiplies
-/// pairs: of bytes for narrower codes, whose sums over a run fit 16 bits, and else of 16-bit
-/// integers, since pairs of whole bytes would saturate.
-template <int Bits, bool Scaled, bool Dot>
+/// Exact products of 8-bit integers. Pairs of whole bytes would saturate in `vpmaddubsw`, so
+/// `BytePairs` needs an A of 7 bits, and `ShortPairs` widens both sides to 16.
+template <Instruction I>
 struct IntegerCodec {
-  static constexpr bool by_pairs = HWY_ARCH_X86 && target_isa != Isa::Scalar && !Dot;
-  static constexpr bool widens = by_pairs && Bits == 8;
-  static constexpr int pair_bits = widens ? 32 : 16;
+  static constexpr bool widens = I == Instruction::ShortPairs;
+  static constexpr bool by_pairs = widens || I == Instruction::BytePairs;
+  static constexpr bool by_squares = I == Instruction::ByteMatrix;
 
   using Sum = std::int32_t;
   using Element = std::conditional_t<widens, std::int16_t, std::int8_t>;
   using Origin = NoOrigin;
   using V = Vec<Sum>;
-  static constexpr bool scaled = Scaled;
-  static constexpr int parts = widens ? 2 : 8 / Bits;
-  /// Arm multiplies signed bytes only.
-  static constexpr int code_offset = target_isa == Isa::Neon && Bits == 8 ? 128 : 0;
+  static constexpr int parts = widens ? 2 : 1;
+  /// B's codes are stored unsigned, but Arm multiplies signed bytes only.
+  static constexpr int code_offset = target_isa == Isa::Neon ? 128 : 0;
 
   static HWY_INLINE V decode(const std::byte* group, Index col, int part, NoOrigin /*none*/) {
-    V words = load_words<Sum>(group, col);
-    if constexpr (Bits < 8) {
-      for (int i = 0; i < part; ++i) words = hn::ShiftRight<Bits>(words);
-      return hn::And(words, splat<Sum>(0x01010101 * ((1 << Bits) - 1)));
-    } else if constexpr (widens) {
+    const V words = load_words<Sum>(group, col);
+    if constexpr (widens) {
       const V picks = hn::Load(Tag<Sum>(), pair_picks[part].data());
       return cast_to<Sum>(
           hn::TableLookupBytesOr0(cast_to<std::uint8_t>(words), cast_to<std::uint8_t>(picks)));
@@ -154,57 +150,14 @@ struct IntegerCodec {
     }
   }
 
-  static HWY_INLINE V mul_add(V sum, V a, V b) { return add_byte_quads<Dot>(sum, a, b); }
-  static HWY_INLINE V multiply(V a, V b) { return multiply_pairs<pair_bits>(a, b); }
-  static HWY_INLINE V add(V sum, V products) { return add_lanes<pair_bits>(sum, products); }
-
-  /// What takes the middle code off B, for a run of A whose codes add up to `a_sum`.
-  static constexpr Sum start(Sum a_sum) {
-    const Sum start = (code_offset - (1 << (Bits - 1))) * a_sum;
-    return by_pairs && !widens ? start & 0xFFFF : start;
-  }
-
-  /// The sum of a run, as 32-bit integers.
-  static HWY_INLINE V total(V sum) {
-    if constexpr (by_pairs && !widens) return multiply_pairs<32>(sum, splat<Sum>(0x00010001));
-    return sum;
-  }
-};
-
-/// Has the tile multiply two rows by two columns at a time.
-template <class Dot>
-struct SquaresCodec : Dot {
-  static constexpr bool by_squares = true;
-};
-
-/// Returns `body(codec)` for the one that this CPU's optional instructions make the fastest.
-template <int Bits, bool Scaled, class Body>
-auto with_integer_codec(const Body& body) {
-  if constexpr (may_have_byte_dot) {
-    using Dot = IntegerCodec<Bits, Scaled, true>;
-    const Extensions& cpu = extensions<target_isa>();
-    if constexpr (target_isa == Isa::Neon) {
-      if (cpu.byte_dot && cpu.byte_squares) return body(SquaresCodec<Dot>{});
-    }
-    if (cpu.byte_dot) return body(Dot{});
-  }
-  return body(IntegerCodec<Bits, Scaled, false>{});
-}
-
-/// For an A whose pairs of products cannot saturate: one of 7 bits, or one that was rounded for it.
-template <class Wide>
-struct SmallIntegerCodec : Wide {
-  using V = typename Wide::V;
-  using Element = std::int8_t;
-  static constexpr int parts = 1;
-  static constexpr bool small_pairs = true;
-
-  static HWY_INLINE V decode(const std::byte* group, Index col, int /*part*/, NoOrigin /*none*/) {
-    return load_words<std::int32_t>(group, col);
+  static HWY_INLINE V mul_add(V sum, V a, V b) {
+    return add_byte_quads<I != Instruction::Widening>(sum, a, b);
   }
   static HWY_INLINE V multiply(V a, V b) {
-    return multiply_pairs<32>(multiply_pairs<16>(a, b), splat<std::int32_t>(0x00010001));
+    if constexpr (widens) return multiply_pairs<32>(a, b);
+    return add_halves(multiply_pairs<16>(a, b));
   }
+  static HWY_INLINE V add(V sum, V products) { return add_lanes<32>(sum, products); }
 };
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

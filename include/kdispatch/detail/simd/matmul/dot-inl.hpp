@@ -152,10 +152,9 @@ HWY_NOINLINE void dot_short_tiles(const StreamBlock<T>& shared) {
 /// 4 x 6 sums and 5 operands fill 29.
 template <class T, class B = T>
 void dot(const StreamBlock<T>& block) {
-  [[maybe_unused]] constexpr int more = registers / 16;
-  if constexpr (is_fallback) {
-    dot_tiles<B, 1, 4>(block);
-  } else {
+  assert(block.b.row == 1 && (block.a.col == 1 || block.depth <= 1));
+  constexpr KernelChoice tile = find_kernel(KernelKind::Dot, ElementType::F32, target_isa, {});
+  if constexpr (!is_fallback) {
     if (block.rows == 1) return dot_tiles<B, 1, 8>(block);
     if (block.rows == 2) return dot_tiles<B, 2, 6>(block);
     const bool by_threes = round_up(block.rows, 3) < round_up(block.rows, 4);
@@ -163,9 +162,9 @@ void dot(const StreamBlock<T>& block) {
       if (block.depth <= 256 && block.cols >= block_lanes<T>)
         return by_threes ? dot_short_tiles<B, 3>(block) : dot_short_tiles<B, 4>(block);
     }
-    if (by_threes) return dot_tiles<B, 3, 4 * more>(block);
-    dot_tiles<B, 4, 3 * more>(block);
+    if (by_threes) return dot_tiles<B, 3, tile.mr() * tile.nr() / 3>(block);
   }
+  dot_tiles<B, tile.mr(), tile.nr()>(block);
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -1,7 +1,9 @@
-// Around the low-precision tile: the rows of A become integers, and integer sums become floats.
+// What comes before and after the integer tiles. Rows of A are rounded to 8 bits or shifted into
+// the signed range, and afterwards the zero points and scales are applied to the sums.
 #ifndef KDISPATCH_LOWP_ROWS_INL
 #define KDISPATCH_LOWP_ROWS_INL
 
+#include <cassert>
 #include <cmath>
 
 #include "kdispatch/detail/simd/matmul/codecs-inl.hpp"
@@ -13,7 +15,7 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 /// Calls `body(from, at)` for each piece of `step` elements, and for the rest padded with `filler`.
 template <class T, class Body>
 HWY_INLINE void for_each_padded(const T* row, Index count, Index step, T filler, const Body& body) {
-  std::array<T, longest_coarse_run> rest;
+  std::array<T, super_block> rest;
   for (Index at = 0; at < count; at += step) {
     const bool whole = at + step <= count;
     if (!whole)
@@ -28,29 +30,12 @@ HWY_INLINE void store_codes(V codes, std::byte* row, Index at) {
   hn::StoreU(hn::DemoteTo(d, codes), d, reinterpret_cast<Code*>(row) + at);
 }
 
-/// Stores the codes of `count` elements times `factor`, and returns the sums of their lanes. With
-/// two digits, it takes the low (0) or the high (1) one of base 16, each within 8 of 0.
-template <class Code, int Digits = 1, class T>
-HWY_INLINE Vec<std::int32_t> round_run(const T* from, Index count, Vec<T> factor, std::byte* codes,
-                                       [[maybe_unused]] int digit = 0) {
-  auto sum = splat<std::int32_t>(0);
-  for (Index at = 0; at < count; at += lanes<T>) {
-    // Round ignores the rounding mode, which NearestInt may follow.
-    auto rounded = hn::NearestInt(hn::Round(hn::Mul(hn::LoadU(Tag<T>(), from + at), factor)));
-    if constexpr (Digits == 2) {
-      const auto high = hn::ShiftRight<4>(hn::Add(rounded, splat(8)));
-      rounded = digit == 1 ? high : hn::Sub(rounded, hn::ShiftLeft<4>(high));
-    }
-    sum = hn::Add(sum, rounded);
-    store_codes<Code>(rounded, codes, at);
-  }
-  return sum;
-}
-
-/// What gets the code 127. With `small_pairs`, the codes of two neighbours add up to 128 at most.
-template <class Codec, class T>
-HWY_INLINE T range_of_run(const T* a, Index count) {
-  if constexpr (requires { Codec::small_pairs; }) {
+/// The magnitude that gets the code 127. If `Coarse`, the codes of two neighbours then add up to
+/// 128 at most, so that their products with any bytes fit 16 bits. It is not finite if an element
+/// is not.
+template <bool Coarse, class T>
+HWY_INLINE T range_of_block(const T* a, Index count) {
+  if constexpr (Coarse) {
     auto sizes = magnitude_bits(splat(least_quantized_range));
     for (Index at = 0; at < count; at += lanes<T>) {
       const Vec<T> values = hn::LoadU(Tag<T>(), a + at);
@@ -62,59 +47,92 @@ HWY_INLINE T range_of_run(const T* a, Index count) {
   return largest_magnitude(a, count, least_quantized_range);
 }
 
-/// A run that holds NaN or an infinity gets a scale of NaN.
-template <class Codec, class T = float, class Code = typename Codec::Element>
-void quantize_row(const T* a, Index k, Index run, std::byte* codes, Matrix<RunSummary> summaries) {
-  for_each_padded<T>(a, k, run, 0, [&](const T* from, Index first) KDISPATCH_LAMBDA {
-    RunSummary& summary = *std::exchange(summaries.data, summaries.data + summaries.col);
-    const T largest = range_of_run<Codec>(from, run);
-    if (!std::isfinite(largest)) {
-      std::memset(codes + first * sizeof(Code), 0, run * sizeof(Code));
-      summary = {std::numeric_limits<T>::quiet_NaN(), 0, 0};
-      return;
-    }
-    const std::int32_t total =
-        sum_of(round_run<Code>(from, run, splat(127 / largest), codes + first * sizeof(Code)));
-    summary = {largest * (T{1} / 127), total, Codec::start(total)};
-  });
-}
+/// How a block of A is rounded. One that holds NaN or an infinity gets codes of 0 and a scale of
+/// NaN.
+template <class T>
+class BlockRounding {
+ public:
+  HWY_INLINE explicit BlockRounding(T range)
+      : finite_(std::isfinite(range)),
+        scale_(finite_ ? range * (T{1} / 127) : std::numeric_limits<T>::quiet_NaN()),
+        factor_(splat<T>(finite_ ? 127 / range : 0)) {}
 
-/// A run's term in a `RoundedChunk`, from the sums of its lanes. With `InHalves` it is two sums of
-/// 16 bits: one for the first two codes of each word, and one for the last two.
+  HWY_INLINE T scale() const { return scale_; }
+
+  /// Stores the codes of up to a super-block of elements, and returns the sums of their lanes. With
+  /// two digits, it takes the low (0) or the high (1) one of base 16, each within 8 of 0.
+  template <class Code, int Digits = 1>
+  HWY_INLINE Vec<std::int32_t> round(const T* from, Index count, std::byte* codes,
+                                     [[maybe_unused]] int digit = 0) const {
+    static constexpr std::array<T, super_block> zeros{};
+    if (!finite_) from = zeros.data();
+    auto sum = splat<std::int32_t>(0);
+    for (Index at = 0; at < count; at += lanes<T>) {
+      // Round ignores the rounding mode, which NearestInt may follow.
+      auto rounded = hn::NearestInt(hn::Round(hn::Mul(hn::LoadU(Tag<T>(), from + at), factor_)));
+      if constexpr (Digits == 2) {
+        const auto high = hn::ShiftRight<4>(hn::Add(rounded, splat(8)));
+        rounded = digit == 1 ? high : hn::Sub(rounded, hn::ShiftLeft<4>(high));
+      }
+      sum = hn::Add(sum, rounded);
+      store_codes<Code>(rounded, codes, at);
+    }
+    return sum;
+  }
+
+ private:
+  bool finite_;
+  T scale_;
+  Vec<T> factor_;
+};
+
+/// Sets a run's sum and its start from the sums of its lanes. If `InHalves`, the tile adds in 16
+/// bits, so the start has one half for the first two codes of each word, and one for the last two.
 template <bool InHalves, class V>
-HWY_INLINE std::int32_t term_of_run(V sums, int bias) {
+HWY_INLINE void summarise_run(V lane_sums, int bias, RoundedSuperBlock& to, Index at) {
   if constexpr (InHalves) {
     const auto is_high = hn::TestBit(hn::Iota(hn::DFromV<V>(), 0), splat(2));
-    const std::int32_t term =
-        -bias * sum_of(hn::IfThenElse(is_high, hn::ShiftLeft<16>(sums), sums));
-    return term + ((term & 0x8000) << 1);  // what a negative low half borrowed
+    const std::int32_t both =
+        sum_of(hn::IfThenElse(is_high, hn::ShiftLeft<16>(lane_sums), lane_sums));
+    const std::int32_t low = static_cast<std::int16_t>(both);
+    const std::int32_t high = (both - low) >> 16;
+    to.starts[at] = (-bias * high << 16) | (-bias * low & 0xFFFF);
+    to.sums[at] = static_cast<float>(low + high);
+  } else {
+    const std::int32_t sum = sum_of(lane_sums);
+    to.starts[at] = -bias * sum;
+    to.sums[at] = static_cast<float>(sum);
   }
-  const std::int32_t sum = sum_of(sums);
-  return bias != 0 ? -bias * sum : std::bit_cast<std::int32_t>(static_cast<float>(sum));
 }
 
-/// As `quantize_row`, for GGUF's formats. Each digit has a row of chunks.
-template <int Block, int Run, bool InHalves, int Digits, class T = float>
-void round_chunks(const T* a, Index k, int bias, Matrix<RoundedChunk> chunks) {
-  static constexpr std::array<T, Block> zeros{};
-  for (Index first = 0; first < k; first += Block) {
-    const Index start = first % chunk_depth;
-    const T largest = largest_magnitude(a + first, Block, least_quantized_range);
-    const bool finite = std::isfinite(largest);
-    const T* const from = finite ? a + first : zeros.data();
-    const Vec<T> factor = splat<T>(finite ? 127 / largest : 0);
+/// Rounds a row of A for the block-scaled tile. Where the format fixes no `Block`, each of the
+/// matrix's runs has a scale of its own.
+template <int Block, int Run, LhsForm Form, bool InHalves, class T = float>
+void round_row(const T* a, Index k, Index chosen_run, int bias, Matrix<RoundedSuperBlock> to) {
+  const Index block = Block > 0 ? Block : chosen_run;
+  const Index run = Block > 0 ? Run : block;
+  assert(run % short_run == 0 && block <= super_block);
+  Index start = 0;
+  for_each_padded<T>(a, k, block, 0, [&](const T* from, Index /*first*/) KDISPATCH_LAMBDA {
+    if (start + block > super_block) {
+      start = 0;
+      to.data += to.col;
+    }
+    const BlockRounding<T> rounding(range_of_block<Form == LhsForm::Coarse>(from, block));
+    constexpr int digits = digits_of(Form);
     KDISPATCH_UNROLL
-    for (int digit = 0; digit < Digits; ++digit) {
-      RoundedChunk& chunk = chunks(digit, first / chunk_depth);
-      auto* const codes = reinterpret_cast<std::byte*>(chunk.words.data()) + start;
-      chunk.scales[start / longest_run] =
-          finite ? largest * (T{1} / 127) : std::numeric_limits<T>::quiet_NaN();
-      for (Index at = 0; at < Block; at += Run) {
-        chunk.terms[(start + at) / Run] = term_of_run<InHalves>(
-            round_run<std::int8_t, Digits>(from + at, Run, factor, codes + at, digit), bias);
+    for (int digit = 0; digit < digits; ++digit) {
+      RoundedSuperBlock& rounded = to.data[digit];
+      auto* const codes = reinterpret_cast<std::byte*>(rounded.words.data()) + start;
+      rounded.scales[start / short_run] = rounding.scale();
+      for (Index at = 0; at < block; at += run) {
+        summarise_run<InHalves>(
+            rounding.template round<std::int8_t, digits>(from + at, run, codes + at, digit), bias,
+            rounded, (start + at) / short_run);
       }
     }
-  }
+    start += block;
+  });
 }
 
 /// Pads to a whole vector, or a whole group if that is more.

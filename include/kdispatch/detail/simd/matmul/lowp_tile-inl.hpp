@@ -1,14 +1,26 @@
-// The register tile for weights of 16 bits or fewer: sums += A * B, over whole panels and runs,
-// with no edge and no epilogue. Each sum takes its terms by ascending k. 6 x 2 sums, 2 decoded
-// vectors of B and a word of A fill 15 of 16 registers; integer codes take 5 x 2, which leaves
-// three for products and constants. 6 x 4 fill 29 of 32.
+// The register tile for weights of 16 bits or fewer, unless both sides are block-scaled.
+//
+// In each step it broadcasts a 32-bit word from each row of A, and multiplies it with what a codec
+// decodes from a word of each column of B. It computes sums += A * B over whole panels, by
+// ascending k, with no edge and no epilogue. Convolution and attention use it for their integer
+// products too.
+//
+// On 16 registers, 6 x 2 sums, 2 decoded vectors of B and a word of A fill 15. Integer codes take
+// 5 x 2, which leaves three for products and constants. On 32 registers, 6 x 4 sums fill 29.
 #ifndef KDISPATCH_LOWP_TILE_INL
 #define KDISPATCH_LOWP_TILE_INL
 
 #include "kdispatch/detail/simd/matmul/scales-inl.hpp"
+#include "kdispatch/detail/simd/matmul/squares-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
+
+/// With AVX-512, prefetching into L1 is up to 12% faster on Zen 5 for any rows, not only for few.
+template <int Rows>
+HWY_INLINE void prefetch_weights(const std::byte* line) {
+  __builtin_prefetch(line, 0, Rows < 3 || target_isa == Isa::Avx512 ? 3 : 2);
+}
 
 /// Its vectors come in strips, each within one panel. The strips lie far apart, so that each walks
 /// a long stream through B.
@@ -73,34 +85,20 @@ class LowpTile {
     for_each_run(walk, at.b, [&](Index /*run*/, Index header) KDISPATCH_LAMBDA {
       if (walk.zero_points_at != 0) {
         for_each_vector([&](int v) KDISPATCH_LAMBDA {
-          origins[v] = Codec::origin(zero_points(walk, header, v));
+          origins[v] =
+              Codec::origin(load_zero_points(walk, header_of(v, header), column_in_panel(v)));
         });
       }
       for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = splat<Sum>(0); });
       accumulate(at, walk.run_groups, origins);
-      add_scaled(walk, header, nullptr);
-    });
-  }
-
-  /// The same for a quantized A, whose summaries for this tile's rows start at `row`.
-  HWY_INLINE void sum_rounded(const LowpBlock& block, const BlockWalk& walk, Cursor at, Index row) {
-    if (block.starts) clear_totals();
-    for_each_run(walk, at.b, [&](Index run, Index header) KDISPATCH_LAMBDA {
-      const RunSummary* const a = &block.summaries(row, run);
-      for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = splat(a[r].start); });
-      accumulate(at, walk.run_groups, {});
-      for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = Codec::total(sums_[r][v]); });
-      if (walk.zero_points_at != 0) {
-        for_each_sum([&](int r, int v) KDISPATCH_LAMBDA {
-          const Vec<Sum> excess = hn::Sub(zero_points(walk, header, v), splat(walk.middle));
-          sums_[r][v] = hn::Sub(sums_[r][v], hn::Mul(excess, splat(a[r].sum)));
-        });
-      }
-      add_scaled(walk, header, a);
+      add_scaled(walk, header);
     });
   }
 
  private:
+  /// With i8mm, an odd last row is paired with itself.
+  static constexpr bool by_squares = Rows > 1 && requires { requires Codec::by_squares; };
+  static constexpr int sum_rows = by_squares ? round_up(Rows, 2) : Rows;
   using Origins = Registers<typename Codec::Origin, Vectors>;
 
   template <class Function>
@@ -123,12 +121,7 @@ class LowpTile {
                      KDISPATCH_LAMBDA { hn::StoreU(splat(0.0F), Tag<float>(), total(r, v)); });
   }
 
-  HWY_INLINE Vec<std::int32_t> zero_points(const BlockWalk& walk, Index header, int v) const {
-    return load_zero_points(walk, header_of(v, header), column_in_panel(v));
-  }
-
-  HWY_INLINE void add_scaled(const BlockWalk& walk, Index header,
-                             [[maybe_unused]] const RunSummary* a) const {
+  HWY_INLINE void add_scaled(const BlockWalk& walk, Index header) const {
     const Tag<float> d;
     Vecs<float, Vectors> scales;
     with_scales(walk, [&](const auto& load) KDISPATCH_LAMBDA {
@@ -139,14 +132,10 @@ class LowpTile {
     Index row_at = 0;
     KDISPATCH_UNROLL
     for (int r = 0; r < Rows; ++r, row_at += sums_at_.row) {
-      const Vec<float> a_scale = splat(decodes_exactly<Codec> ? 1 : a[r].scale);
       const Index offset = opaque(row_at);
       for_each_vector([&](int v) KDISPATCH_LAMBDA {
-        Vec<float> sum = cast_to<float>(sums_[r][v]);
-        if constexpr (!decodes_exactly<Codec>)
-          sum = hn::Mul(hn::ConvertTo(d, sums_[r][v]), a_scale);
         float* const to = total(0, v) + offset;
-        hn::StoreU(hn::MulAdd(sum, scales[v], hn::LoadU(d, to)), d, to);
+        hn::StoreU(hn::MulAdd(sums_[r][v], scales[v], hn::LoadU(d, to)), d, to);
       });
     }
   }
@@ -167,15 +156,13 @@ class LowpTile {
 
   HWY_INLINE void prefetch(Index at) const {
     if constexpr (requires { Codec::in_cache; }) return;
-    // On Zen 5 that is up to 12% faster for any rows. Other CPUs with AVX-512 were not timed.
-    constexpr bool into_l1 = Rows < 3 || target_isa == Isa::Avx512;
     KDISPATCH_UNROLL
-    for (int s = 0; s < strips; ++s) __builtin_prefetch(b_[s] + at, 0, into_l1 ? 3 : 2);
+    for (int s = 0; s < strips; ++s) prefetch_weights<Rows>(b_[s] + at);
   }
 
   HWY_INLINE void accumulate(Cursor& at, Index groups, const Origins& origins) {
     constexpr int parts = Codec::parts;
-    if constexpr (Rows > 1 && requires { Codec::by_squares; }) {
+    if constexpr (by_squares) {
       groups = accumulate_squares(at, groups);
       if (groups == 0) return;
     }
@@ -191,64 +178,21 @@ class LowpTile {
     for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v] = in_register(sums_[r][v]); });
   }
 
-  /// Takes two words of A and of B in each step. Returns 1 if a group is left over.
+  /// Takes two groups in each step. Returns 1 if a group is left over.
   HWY_INLINE Index accumulate_squares(Cursor& at, Index groups) {
-    constexpr int parts = Codec::parts;
-    constexpr int together = parts == 1 ? 2 : 1;
-    exchange_halves();
-    for (; groups >= together; groups -= together) {
-      prefetch(at.next);
-      at.next += together * at.next_step;
-      KDISPATCH_UNROLL
-      for (int part = 0; part < parts; part += 2, at.a += 2 * sizeof(Sum)) square_step(at, part);
-      at.b += together * group_bytes;
+    for_each_vector([&](int v) KDISPATCH_LAMBDA { sums_[sum_rows - 1][v] = sums_[Rows - 1][v]; });
+    exchange_halves(sums_);
+    for (; groups >= 2; groups -= 2, at.a += 2 * sizeof(Sum), at.b += 2 * group_bytes) {
+      prefetch(std::exchange(at.next, at.next + 2 * at.next_step));
+      const auto a_at = [&](int r) KDISPATCH_LAMBDA { return a_[std::min(r, Rows - 1)] + at.a; };
+      add_squares(sums_, a_at, [&](int v) KDISPATCH_LAMBDA {
+        const std::byte* const group = b_[v / strip_vectors] + at.b;
+        return interleaved(Codec::decode(group, column_in_panel(v), 0, {}),
+                           Codec::decode(group + group_bytes, column_in_panel(v), 0, {}));
+      });
     }
-    exchange_halves();
+    exchange_halves(sums_);
     return groups;
-  }
-
-  /// Between two rows of 4 sums, and two squares of 2 x 2.
-  HWY_INLINE void exchange_halves() {
-    const Tag<std::int64_t> halves;
-    for_each_sum([&](int r, int v) KDISPATCH_LAMBDA {
-      if (r % 2 == 0) return;
-      const auto both =
-          interleaved(hn::BitCast(halves, sums_[r - 1][v]), hn::BitCast(halves, sums_[r][v]));
-      sums_[r - 1][v] = cast_to<Sum>(both[0]);
-      sums_[r][v] = cast_to<Sum>(both[1]);
-    });
-  }
-
-  HWY_INLINE void square_step(const Cursor& at, int part) {
-    const auto words = [&]<class Word>(int r, Word word, int index) KDISPATCH_LAMBDA {
-      std::memcpy(&word, a_[r] + at.a + index * sizeof(Word), sizeof(Word));
-      return splat(word);
-    };
-    constexpr int pairs = Rows / 2;
-    Vecs<Sum, pairs> a;
-    KDISPATCH_UNROLL
-    for (int i = 0; i < pairs; ++i) {
-      a[i] = cast_to<Sum>(
-          interleaved(words(2 * i, std::int64_t{}, 0), words(2 * i + 1, std::int64_t{}, 0))[0]);
-    }
-    for_each_vector([&](int v) KDISPATCH_LAMBDA {
-      limit_hoisting();
-      const std::byte* const group = b_[v / strip_vectors] + at.b;
-      const Vec<Sum> first = Codec::decode(group, column_in_panel(v), part, {});
-      const Vec<Sum> second = Codec::decode(group + (part + 1) / Codec::parts * group_bytes,
-                                            column_in_panel(v), (part + 1) % Codec::parts, {});
-      const auto columns = interleaved(first, second);
-      KDISPATCH_UNROLL
-      for (int i = 0; i < pairs; ++i) {
-        sums_[2 * i][v] = add_byte_squares(sums_[2 * i][v], a[i], columns[0]);
-        sums_[2 * i + 1][v] = add_byte_squares(sums_[2 * i + 1][v], a[i], columns[1]);
-      }
-      if constexpr (Rows % 2 == 1) {
-        Vec<Sum>& sum = sums_[Rows - 1][v];
-        sum = Codec::mul_add(sum, words(Rows - 1, Sum{}, 0), first);
-        sum = Codec::mul_add(sum, words(Rows - 1, Sum{}, 1), second);
-      }
-    });
   }
 
   /// The shorter side stays in registers while the longer one passes through a single one.
@@ -298,7 +242,7 @@ class LowpTile {
     }
   }
 
-  Registers<Vecs<Sum, Vectors>, Rows> sums_;
+  Registers<Vecs<Sum, Vectors>, sum_rows> sums_;
   std::array<const std::byte*, Rows> a_;
   std::array<const std::byte*, strips> b_;
   std::array<Index, strips> within_;

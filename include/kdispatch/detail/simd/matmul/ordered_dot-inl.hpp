@@ -11,10 +11,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
+inline constexpr KernelChoice ordered_dot_tile =
+    find_kernel(KernelKind::OrderedDot, ElementType::F32, target_isa, {});
+
 /// As in the dot tile, the columns lie far apart, and the edges repeat rows or columns.
 template <int Rows, class T>
 HWY_NOINLINE void ordered_dot_tiles(const StreamBlock<T>& shared) {
-  constexpr int vectors = 2;
+  constexpr int vectors = ordered_dot_tile.nr() / lanes<float>;
   constexpr Index cols = vectors * lanes<T>;
   constexpr Index side = block_lanes<T>;
   constexpr Index line = cache_line / Index{sizeof(T)};
@@ -68,9 +71,8 @@ HWY_NOINLINE void ordered_dot_tiles(const StreamBlock<T>& shared) {
 
 template <class T>
 void ordered_dot(const StreamBlock<T>& block) {
-  return block.rows == 1                   ? ordered_dot_tiles<1>(block)
-         : ordered_dot_tiles < is_fallback ? 1
-                                           : 4 > (block);
+  assert(block.b.row == 1 && block.a.col == 1);
+  (block.rows == 1 ? ordered_dot_tiles<1, T> : ordered_dot_tiles<ordered_dot_tile.mr(), T>)(block);
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

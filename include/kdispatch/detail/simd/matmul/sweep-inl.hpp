@@ -87,6 +87,9 @@ HWY_INLINE void sweep_rows(const StreamBlock<T>& block, Index first, Index apart
 
 template <class T, class B = T>
 void sweep(const StreamBlock<T>& block) {
+  static_assert(find_kernel(KernelKind::Sweep, ElementType::F32, target_isa, {}).nr() ==
+                width<float>);
+  assert(block.b.col == 1 && block.rows <= most_stream_rows);
   const Index groups = block.depth / sweep_depth;
   for (Index group = 0; group < groups; ++group) {
     sweep_rows<B, sweep_depth>(block, block.in_order ? group * sweep_depth : group,

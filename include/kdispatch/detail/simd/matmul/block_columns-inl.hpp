@@ -1,31 +1,40 @@
-// The two sources from which the tile for GGUF's formats reads a vector of columns, over one chunk
-// of K: the packed weights, or a copy that is unpacked to bytes. A unit is 32 rows of the chunk.
-#ifndef KDISPATCH_GGUF_COLUMNS_INL
-#define KDISPATCH_GGUF_COLUMNS_INL
+// The two places from which the block-scaled tile (block_tile-inl.hpp) reads a vector of columns.
+//
+// `PackedColumns` decodes the weights in registers, where they lie. `UnpackedColumns` is a copy of
+// one super-block with a byte for each weight, which stays in L1 while many rows of A pass over it.
+// Only the first knows the format, so formats with the same `Scheme` share the tiles on the second.
+#ifndef KDISPATCH_BLOCK_COLUMNS_INL
+#define KDISPATCH_BLOCK_COLUMNS_INL
 
 #include "kdispatch/detail/simd/matmul/codecs-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-inline constexpr int unit_steps = longest_run / 4;
-
-/// All that the tile needs to know of a format and of the CPU, so that formats share tiles.
+/// All that the tile needs to know of a format and of a row of the table of micro-kernels.
 struct Scheme {
-  /// x86's products of pairs of bytes are added in 16 bits. Where a run's would not fit, it takes
-  /// two passes: over its halves, or over the high and the low digit of A's codes, in base 16.
-  enum class Passes : std::uint8_t { One, Halves, Digits };
-
-  int block;
+  int block;  ///< 0 if each matrix chooses its own; a run is then a multiple of 16
   int run;
   bool has_minimums;
-  bool biased;  ///< whether the codes hold a bias, which a run's first sum takes off
-  bool by_pairs;
-  bool by_dot;
-  Passes passes;
+  bool biased;  ///< true if the codes hold a bias, which the start of each run's sum cancels
+  Instruction instruction;
+  LhsForm lhs;
+  bool
+      two_passes;  ///< true if a whole run would overflow sums of 16 bits, and half of one does not
 
   constexpr bool has_factors() const { return block > run; }
-  constexpr int digits() const { return passes == Passes::Digits ? 2 : 1; }
+  /// The depth that the tile's loop takes in one unrolled turn.
+  constexpr int sub_block() const { return block >= longest_run ? longest_run : short_run; }
+  /// True if a run is summed in 16 bits, and widened only at its end.
+  constexpr bool sums_halves() const {
+    return instruction == Instruction::BytePairs && lhs != LhsForm::Coarse;
+  }
+  /// i8mm needs two rows.
+  constexpr Scheme for_one_row() const {
+    Scheme one = *this;
+    if (instruction == Instruction::ByteMatrix) one.instruction = Instruction::ByteDot;
+    return one;
+  }
 };
 
 /// The bias of the bytes that the kernels multiply. Arm's are signed.
@@ -38,15 +47,14 @@ constexpr std::int32_t bias_flip(const Format& format) {
   return std::bit_cast<std::int32_t>(code_bias(format) != byte_bias(format) ? 0x80808080U : 0U);
 }
 
-constexpr Scheme scheme_of(ElementType type, bool dot) {
+constexpr Scheme scheme_of(ElementType type, Instruction instruction = Instruction::ByteDot,
+                           LhsForm lhs = LhsForm::Rounded) {
   const Format& format = format_of(type);
-  const Scaling scaling = format.scaling;
-  const bool by_pairs = HWY_ARCH_X86 && target_isa != Isa::Scalar && !dot;
-  auto passes = Scheme::Passes::One;
-  if (by_pairs && code_bias(format) == 128) passes = Scheme::Passes::Digits;
-  if (by_pairs && scaling.has_minimums && format.bits > 4) passes = Scheme::Passes::Halves;
-  return {scaling.block, scaling.run, scaling.has_minimums, byte_bias(format) != 0, by_pairs,
-          dot,           passes};
+  const BlockShape blocks = format.blocks;
+  const bool two_passes =
+      instruction == Instruction::BytePairs && blocks.has_minimums && format.bits > 4;
+  return {blocks.size, blocks.run, blocks.has_minimums, byte_bias(format) != 0,
+          instruction, lhs,        two_passes};
 }
 
 /// The shuffle that repeats the low half of each word.
@@ -61,23 +69,31 @@ struct PackedColumns {
   using V = Vec<std::int32_t>;
   static constexpr Format format = format_of(Type);
   static constexpr GgufHeader header{format};
-  static constexpr Index unit_bytes = format.bits * group_bytes;
-  static constexpr Index block_bytes = header.bytes + S.block / longest_run * unit_bytes;
+  static constexpr Index unit_bytes = format.bits * group_bytes * S.sub_block() / 32;
+  static constexpr Index block_bytes = header.bytes + S.block / S.sub_block() * unit_bytes;
 
-  /// A byte for each weight.
+  /// Four weights of each column, a byte for each. `place` is the number of a sub-block, or where
+  /// blocks are chosen, the distance in bytes to its codes.
   template <int Step>
-  HWY_INLINE V codes(Index unit) const {
-    const V bytes =
-        gathered<Step, 0>(block(unit) + header.bytes + (S.has_factors() ? unit * unit_bytes : 0));
+  HWY_INLINE V codes(Index place) const {
+    const V bytes = gathered<Step, 0>(
+        S.block == 0 ? data + place
+                     : block(place) + header.bytes + (S.has_factors() ? place * unit_bytes : 0));
     if constexpr (has_table(format.code)) return looked_up(bytes);
     return hn::Xor(bytes, splat(bias_flip(format)));
   }
 
-  /// For products of pairs it is in both halves of a lane.
+  /// Two steps, as i8mm takes them.
+  template <int Step>
+  HWY_INLINE Registers<V, 2> squares(Index place) const {
+    return interleaved(codes<Step>(place), codes<Step + 1>(place));
+  }
+
+  /// Where a run is summed in 16 bits, its factor is in both halves of a lane.
   HWY_INLINE V factor(Index run) const {
-    V factors = small<std::int8_t>(chunk + header.factors + run * lowp_width);
-    if constexpr (format.scaling.shares_bytes) factors = hn::And(factors, splat(15));
-    if constexpr (S.by_pairs) {
+    V factors = small<std::int8_t>(data + header.factors + run * lowp_width);
+    if constexpr (format.blocks.shares_bytes) factors = hn::And(factors, splat(15));
+    if constexpr (S.sums_halves()) {
       const auto* picks = reinterpret_cast<const std::byte*>(low_half_picks.data());
       factors = hn::TableLookupBytes(factors, load_words<std::int32_t>(picks, 0));
     }
@@ -88,13 +104,13 @@ struct PackedColumns {
   HWY_INLINE Vec<float> offset(Index run) const {
     const Vec<float> scale = hn::Neg(halves(block(run) + header.minimum_scales));
     if constexpr (!S.has_factors()) return scale;
-    const V bytes = small<std::uint8_t>(chunk + header.minimums + run * lowp_width);
-    const V minimums = format.scaling.shares_bytes ? hn::ShiftRight<4>(bytes) : bytes;
+    const V bytes = small<std::uint8_t>(data + header.minimums + run * lowp_width);
+    const V minimums = format.blocks.shares_bytes ? hn::ShiftRight<4>(bytes) : bytes;
     return hn::Mul(hn::ConvertTo(Tag<float>(), minimums), scale);
   }
 
   HWY_INLINE Vec<float> scale(Index unit) const {
-    if constexpr (format.code == CodeKind::Float4) {  // the two least powers are denormal
+    if constexpr (format.scale == ScaleKind::PowerOfTwo) {  // the two least powers are denormal
       const V power = small<std::uint8_t>(block(unit));
       return cast_to<float>(hn::Max(hn::ShiftLeft<23>(hn::Sub(power, splat(1))),
                                     hn::ShiftLeft<21>(hn::Add(power, splat(1)))));
@@ -103,12 +119,12 @@ struct PackedColumns {
     }
   }
 
-  const std::byte* chunk;
-  Index col;  ///< in the panel
+  const std::byte* data;  ///< of a super-block, or where blocks are chosen, of the panel
+  Index col;              ///< in the panel
 
  private:
   HWY_INLINE const std::byte* block(Index unit) const {
-    return chunk + (S.has_factors() ? 0 : unit * block_bytes);
+    return data + (S.has_factors() ? 0 : unit * block_bytes);
   }
 
   template <int Step, int Field>
@@ -158,50 +174,59 @@ struct PackedColumns {
   }
 };
 
-inline constexpr int unpacked_vectors = target_isa == Isa::Neon ? 4 : 2;
-
-/// A vector of columns as `PackedColumns` gives them. It stays in L1 while the rows of A pass.
+/// A vector of columns over one super-block, as `PackedColumns` gives them.
 struct alignas(cache_line) UnpackedColumns {
   template <class T, std::size_t Count>
   using Lanes = std::array<std::array<T, lanes<T>>, Count>;
 
-  Lanes<std::int32_t, chunk_depth / 4> bytes;
-  Lanes<std::int32_t, most_chunk_runs> factors;
-  Lanes<float, most_chunk_runs> offsets;
-  Lanes<float, chunk_units> scales;
+  Lanes<std::int32_t, super_block / 4> bytes;
+  Lanes<std::int32_t, super_block / short_run> factors;
+  Lanes<float, super_block / short_run> offsets;
+  Lanes<float, super_block / short_run> scales;
 
   template <class T>
   static HWY_INLINE Vec<T> load(const std::array<T, lanes<T>>& from) {
     return hn::Load(Tag<T>(), from.data());
   }
 
+  /// Here `place` counts steps of four weights.
   template <int Step>
-  HWY_INLINE Vec<std::int32_t> codes(Index unit) const {
-    return load(bytes[unit * unit_steps + Step]);
+  HWY_INLINE Vec<std::int32_t> codes(Index place) const {
+    return load(bytes[place + Step]);
+  }
+  /// For i8mm, `unpack_codes` has interleaved them.
+  template <int Step>
+  HWY_INLINE Vecs<std::int32_t, 2> squares(Index place) const {
+    return {codes<Step>(place), codes<Step + 1>(place)};
   }
   HWY_INLINE Vec<std::int32_t> factor(Index run) const { return load(factors[run]); }
   HWY_INLINE Vec<float> offset(Index run) const { return load(offsets[run]); }
   HWY_INLINE Vec<float> scale(Index unit) const { return load(scales[unit]); }
 };
 
-template <class Packed, int... Step>
+template <Scheme S, class Packed, int... Step>
 HWY_INLINE void unpack_codes(const Packed& from, Index unit, UnpackedColumns& to,
                              std::integer_sequence<int, Step...> /*steps*/) {
-  const Vecs<std::int32_t, unit_steps> codes{from.template codes<Step>(unit)...};
-  (hn::Store(codes[Step], Tag<std::int32_t>(), to.bytes[unit * unit_steps + Step].data()), ...);
+  const Vecs<std::int32_t, sizeof...(Step)> codes{(
+      S.instruction == Instruction::ByteMatrix ? from.template squares<Step / 2 * 2>(unit)[Step % 2]
+                                               : from.template codes<Step>(unit))...};
+  (hn::Store(codes[Step], Tag<std::int32_t>(), to.bytes[unit * sizeof...(Step) + Step].data()),
+   ...);
 }
 
-using Unpacker = void (*)(const std::byte* chunk, Index col, Index units, UnpackedColumns& to);
+/// Unpacks the first `depth` rows of a super-block, for the vector of columns at `col`.
+using Unpacker = void (*)(const std::byte* data, Index col, Index depth, UnpackedColumns& to);
 
 template <ElementType Type, Scheme S>
-void unpack_columns(const std::byte* chunk, Index col, Index units, UnpackedColumns& to) {
-  const PackedColumns<Type, S> from{chunk, col};
+void unpack_columns(const std::byte* data, Index col, Index depth, UnpackedColumns& to) {
+  const PackedColumns<Type, S> from{data, col};
   const Tag<float> d;
+  const Index units = depth / S.sub_block();
   for (Index unit = 0; unit < units; ++unit)
-    unpack_codes(from, unit, to, std::make_integer_sequence<int, unit_steps>());
-  for (Index unit = 0; unit < units; unit += S.block / longest_run)
+    unpack_codes<S>(from, unit, to, std::make_integer_sequence<int, S.sub_block() / 4>());
+  for (Index unit = 0; unit < units; unit += S.block / S.sub_block())
     hn::Store(from.scale(unit), d, to.scales[unit].data());
-  for (Index run = 0; run < units * longest_run / S.run; ++run) {
+  for (Index run = 0; run < depth / S.run; ++run) {
     if constexpr (S.has_factors())
       hn::Store(from.factor(run), Tag<std::int32_t>(), to.factors[run].data());
     if constexpr (S.has_minimums) hn::Store(from.offset(run), d, to.offsets[run].data());

@@ -1,0 +1,232 @@
+// The loops around the block-scaled tile (block_tile-inl.hpp).
+//
+// Decoding the weights in registers costs nothing to set up, but is repeated for each row of tiles.
+// `QuantizedWeights` take little decoding, so they always run that way, and so does a single row
+// against GGUF's formats. For more rows, each super-block of those is first unpacked to bytes in
+// L1.
+#ifndef KDISPATCH_BLOCK_MULTIPLY_INL
+#define KDISPATCH_BLOCK_MULTIPLY_INL
+
+#include "kdispatch/detail/simd/matmul/block_tile-inl.hpp"
+#include "kdispatch/detail/simd/matmul/lowp_multiply-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+/// Calls `body(index, place in a panel, depth)` for each super-block of the block's rows of B.
+template <class Body>
+HWY_INLINE void for_each_super_block(const LowpBlock& block, const SuperBlockWalk& walk,
+                                     const Body& body) {
+  for (Index index = 0; index * super_block < block.ks.size(); ++index) {
+    body(index, walk.first + index * walk.bytes,
+         std::min(block.ks.size() - index * super_block, super_block));
+  }
+}
+
+HWY_INLINE void clear_totals(Matrix<float> totals, Index rows, Index vectors) {
+  for (Index row = 0; row < rows; ++row) {
+    for (Index v = 0; v < vectors; ++v)
+      hn::StoreU(splat(0.0F), Tag<float>(), totals.data + row * totals.row + v * lanes<float>);
+  }
+}
+
+/// One row of tiles, which decode the weights in registers. The panels of a tile lie far apart, so
+/// that each is a long stream. `Walk` is a `BlockWalk` for chosen blocks, or else a
+/// `SuperBlockWalk`.
+template <ElementType Type, Scheme S, int Rows, int Vectors, class Walk>
+HWY_NOINLINE void multiply_in_registers(const LowpBlock& shared, const Walk& shared_walk,
+                                        Index row) {
+  using Columns = PackedColumns<Type, S>;
+  using Sums = BlockTile<S, Rows, Vectors, Columns>;
+  constexpr int in_panel = lowp_width / lanes<float>;
+  constexpr int streams = Vectors / in_panel;
+  const LowpBlock block = shared;
+  const Walk walk = shared_walk;
+  const RoundedSuperBlock* const a = block.rounded.data + row * digits_of(S.lhs);
+  const Index panels = ceil_div(block.cols, lowp_width);
+  const Index apart = ceil_div(panels, streams);
+  for (Index panel = 0; panel < apart; ++panel) {
+    const Matrix<float> totals = block.sums.from(row, panel * lowp_width);
+    for (int s = 0; s < streams && block.starts; ++s)
+      clear_totals(totals.from(0, s * apart * lowp_width), Rows, in_panel);
+    std::array<Columns, Vectors> b;
+    const auto point_to = [&](Index at) KDISPATCH_LAMBDA {
+      KDISPATCH_UNROLL
+      for (int v = 0; v < Vectors; ++v) {  // streams past the edge read the last panel again
+        const Index own = std::min(panel + v / in_panel * apart, panels - 1);
+        b[v] = {block.b + own * walk.panel_bytes + at, v % in_panel * lanes<float>};
+      }
+    };
+    if constexpr (S.block == 0) {
+      point_to(0);
+      PrefetchShare ahead(block, walk, row, Rows);
+      const auto prefetch = [&]() KDISPATCH_LAMBDA {
+        constexpr int groups = Columns::unit_bytes / group_bytes;
+        KDISPATCH_UNROLL
+        for (int group = 0; group < groups; ++group, ahead.first += ahead.step) {
+          KDISPATCH_UNROLL
+          for (int s = 0; s < streams; ++s)
+            prefetch_weights<Rows>(b[s * in_panel].data + ahead.first);
+        }
+      };
+      Sums(a, b.data(), totals, apart * lowp_width)
+          .add_chosen_blocks(walk, block.rounded.col, prefetch);
+    } else {
+      for_each_super_block(block, walk, [&](Index index, Index at, Index depth) KDISPATCH_LAMBDA {
+        point_to(at);
+        // The hardware fetches several streams faster without our prefetches.
+        constexpr Index share = ceil_div(Columns::block_bytes * S.sub_block(), S.block);
+        const std::byte* next = b[0].data + block.ahead;
+        const auto prefetch = [&]() KDISPATCH_LAMBDA {
+          if constexpr (streams == 1) prefetch_run(std::exchange(next, next + share), share);
+        };
+        Sums(a + index * block.rounded.col, b.data(), totals, apart * lowp_width)
+            .add_fixed_blocks(depth, prefetch);
+      });
+    }
+  }
+}
+
+/// The rows that have yet to pass over an unpacked super-block. On the way they prefetch a later
+/// one.
+struct UnpackedPass {
+  Index rows;
+  const RoundedSuperBlock* a;
+  Matrix<float> totals;
+  const UnpackedColumns* b;
+  Index depth;
+  const std::byte* next;
+  Index next_panel;
+  Index row_share;  ///< the bytes that a row prefetches in each sub-block
+};
+
+/// Takes as many tiles of `Rows` as there are, and leaves the rest to lower ones.
+template <Scheme S, int Rows, int Nr>
+HWY_NOINLINE void add_unpacked(const UnpackedPass& shared) {
+  UnpackedPass pass = shared;
+  const Index share = Rows * pass.row_share;
+  const auto prefetch = [&]() KDISPATCH_LAMBDA {
+    prefetch_run(pass.next, share);
+    if constexpr (Nr > lowp_width) prefetch_run(pass.next + pass.next_panel, share);
+    pass.next += share;
+  };
+  for (; pass.rows >= Rows; pass.rows -= Rows, pass.a += Rows * digits_of(S.lhs)) {
+    BlockTile<S, Rows, Nr / lanes<float>, UnpackedColumns>(pass.a, pass.b, pass.totals, lowp_width)
+        .add_fixed_blocks(pass.depth, prefetch);
+    pass.totals.data += Rows * pass.totals.row;
+  }
+  if constexpr (Rows > 1) {
+    if (pass.rows > 0)
+      add_unpacked<S, (Rows > 2 && !is_fallback ? round_down(Rows - 1, 2) : 1), Nr>(
+          UnpackedPass(pass));
+  }
+}
+
+template <Scheme S, int Mr, int Nr>
+HWY_NOINLINE void multiply_unpacked(const LowpBlock& shared, const SuperBlockWalk& shared_walk,
+                                    Unpacker unpack) {
+  constexpr int vectors = Nr / lanes<float>;
+  const LowpBlock block = shared;
+  const SuperBlockWalk walk = shared_walk;
+  const Index row_share = ceil_div(walk.bytes, super_block / S.sub_block() * block.rows);
+  std::array<UnpackedColumns, vectors> b;
+  for (Index first = 0; first < block.cols; first += Nr) {
+    const auto panel_of = [&](Index col) KDISPATCH_LAMBDA {
+      return block.b + std::min(col, block.cols - 1) / lowp_width * walk.panel_bytes;
+    };
+    const Matrix<float> totals = block.sums.from(0, first);
+    if (block.starts) clear_totals(totals, block.rows, vectors);
+    for_each_super_block(block, walk, [&](Index index, Index at, Index depth) KDISPATCH_LAMBDA {
+      for (int v = 0; v < vectors; ++v) {
+        const Index col = first + v * lanes<float>;
+        unpack(panel_of(col) + at, col % lowp_width, depth, b[v]);
+      }
+      // Two super-blocks on, which past the block's end is in the next columns.
+      const Index count = ceil_div(block.ks.size(), super_block);
+      const Index later = index + 2 < count ? 2 * walk.bytes
+                                            : ceil_div(Nr, lowp_width) * walk.panel_bytes +
+                                                  (std::min<Index>(count, 2) - count) * walk.bytes;
+      add_unpacked<S, Mr, Nr>({block.rows, &block.rounded(0, index), totals, b.data(), depth,
+                               panel_of(first) + at + later, walk.panel_bytes, row_share});
+    });
+  }
+}
+
+template <ElementType Type, Scheme S, int Mr, int Nr>
+void multiply_block_scaled(const LowpBlock& block) {
+  assert(block.layout->type == Type && block.ks.begin % block.layout->super_block_depth() == 0);
+  assert(!S.sums_halves() || block.layout->run() <= longest_run);
+  constexpr Scheme one_row = S.for_one_row();
+  if constexpr (S.block == 0) {
+    const BlockWalk walk(*block.layout, block.ks);
+    for_each_tile_row<Mr>(block.rows, [&](auto height, Index row) KDISPATCH_LAMBDA {
+      constexpr int vectors = vectors_of_tile(height() * digits_of(S.lhs), Nr);
+      multiply_in_registers<Type, (height() == 1 ? one_row : S), height(), vectors>(block, walk,
+                                                                                    row);
+    });
+  } else {
+    const SuperBlockWalk walk(*block.layout, block.ks);
+    if constexpr (target_isa == Isa::Avx512) {
+      if (block.rows == 1 && block.ahead > 0)
+        return multiply_in_registers<Type, S, 1, 1>(block, walk, 0);
+    }
+    if constexpr (!is_fallback) {
+      if (block.rows == 1) return multiply_in_registers<Type, one_row, 1, 8>(block, walk, 0);
+    }
+    multiply_unpacked<S, Mr, Nr>(block, walk, unpack_columns<Type, S>);
+  }
+}
+
+/// Decodes a block of B to floats, for an A that is not rounded. Each weight is rounded once, where
+/// its offset is added.
+template <class T = float>
+HWY_NOINLINE void expand_unpacked(const LowpBlock& block, const PackedLayout& floats,
+                                  std::byte* panels, Unpacker unpack) {
+  const Format& format = format_of(block.layout->type);
+  const BlockShape blocks = format.blocks;
+  const SuperBlockWalk walk(*block.layout, block.ks);
+  const Index float_panel = floats.panel_bytes();
+  const Tag<T> d;
+  const auto flip = splat(bias_flip(format));
+  // A byte in the fraction of 2^23 adds just itself to that.
+  const Vec<T> origin = splat(0x1p23F + static_cast<T>(code_bias(format)));
+  UnpackedColumns b;
+  for (Index col = 0; col < floats.panels() * lowp_width; col += lowp_width) {
+    for_each_super_block(block, walk, [&](Index index, Index at, Index depth) KDISPATCH_LAMBDA {
+      for (Index lane = 0; lane < lowp_width; lane += lanes<T>) {
+        const std::byte* const from = block.b + col / lowp_width * walk.panel_bytes + at;
+        constexpr Index parts = lowp_width / lanes<T>;
+        prefetch_run(from + walk.panel_bytes + lane / lanes<T> * walk.bytes / parts,
+                     walk.bytes / parts);
+        unpack(from, lane, depth, b);
+        T* to = reinterpret_cast<T*>(panels + col / lowp_width * float_panel) +
+                index * super_block * lowp_width + lane;
+        for (Index run = 0, step = 0; step < depth / 4; ++run) {
+          const Index unit = blocks.has_factors() ? 0 : run;
+          Vec<T> scale = b.scale(unit);
+          if (blocks.has_factors()) scale = hn::Mul(scale, hn::ConvertTo(d, b.factor(run)));
+          const Vec<T> offset = blocks.has_minimums ? b.offset(run) : splat<T>(0);
+          for (const Index end = step + blocks.run / 4; step < end; ++step) {
+            auto bytes = hn::Xor(UnpackedColumns::load(b.bytes[step]), flip);
+            KDISPATCH_UNROLL
+            for (int byte = 0; byte < 4; ++byte, to += lowp_width) {
+              const auto biased = hn::Or(hn::And(bytes, splat(0xFF)), splat(0x4B000000));
+              hn::StoreU(hn::MulAdd(hn::Sub(cast_to<T>(biased), origin), scale, offset), d, to);
+              bytes = hn::ShiftRight<8>(bytes);
+            }
+          }
+        }
+      }
+    });
+  }
+}
+
+template <ElementType Type>
+void expand_fixed_blocks(const LowpBlock& block, const PackedLayout& floats, std::byte* panels) {
+  expand_unpacked(block, floats, panels, unpack_columns<Type, scheme_of(Type)>);
+}
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
