@@ -21,24 +21,26 @@ const char* type_name(const kd::MatmulProblem&) { return "MatmulProblem"; }
 const char* type_name(const kd::SdpaProblem&) { return "SdpaProblem"; }
 const char* type_name(const kd::ConvProblem&) { return "ConvProblem"; }
 
-std::string camel_case(std::string_view word) {
+/// The enumerator for one of the log's words: `Q4_K` for q4_k, but `RowMajor` for row_major.
+std::string enumerator(std::string_view word, bool all_capitals) {
   std::string result;
-  while (!word.empty()) {
-    std::string part(take_until(word, '_'));
-    if (part[0] >= 'a') part[0] = static_cast<char>(part[0] - 'a' + 'A');
-    result += part;
+  bool starts_part = true;
+  for (const char letter : word) {
+    const bool raised = (all_capitals || starts_part) && letter >= 'a';
+    starts_part = letter == '_';
+    if (all_capitals || !starts_part)
+      result += raised ? static_cast<char>(letter - 'a' + 'A') : letter;
   }
   return result;
 }
 
+/// The C++ expression for a value. A `TunedChoice` leaves out the fields that have their defaults.
 template <class T>
 std::string code_for(T value) {
   if constexpr (std::is_enum_v<T>) {
-    if constexpr (std::same_as<T, kd::ElementType>) {
-      if (value == T::BF16) return "kd::ElementType::BF16";  // two capitals
-    }
-    return std::string("kd::") + type_name(value) +
-           "::" + camel_case(kd::detail::name_of(value, kd::detail::words_for(value)));
+    return std::string("kd::") + type_name(value) + "::" +
+           enumerator(kd::detail::name_of(value, kd::detail::words_for(value)),
+                      std::same_as<T, kd::ElementType>);
   } else if constexpr (std::same_as<T, bool>) {
     return value ? "true" : "false";
   } else if constexpr (std::integral<T>) {

@@ -135,9 +135,8 @@ Problems worth_measuring(const Problems& problems) {
   };
   Problems rest;
   for (const kd::TunableProblem& problem : problems) {
-    if (const bool gguf = kd::detail::has_gguf_weights(problem);
-        gguf || kd::detail::is_too_large(problem)) {
-      std::cout << problem << "\n  not tuned: " << (gguf ? "a GGUF format" : "too large") << '\n';
+    if (kd::detail::is_too_large(problem)) {
+      std::cout << problem << "\n  not tuned: too large\n";
     } else if (std::visit(is_small, problem)) {
       std::cout << problem << "\n  not tuned: so small that there is one way to run it\n";
     } else {

@@ -24,7 +24,7 @@ inline LoadedTuning load_tuning(const std::filesystem::path& path) {
 inline void save_tuning(const std::filesystem::path& path, std::span<const TuningEntry> entries,
                         const std::optional<KernelConfig>& kernel = std::nullopt) {
   for (const TuningEntry& entry : entries) {
-    detail::check_tunable(entry.problem);
+    detail::check_storable(entry.problem);
     detail::check_entry(entry);
   }
   if (kernel) detail::check_config({.kernel = *kernel});

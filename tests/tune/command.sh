@@ -50,13 +50,22 @@ echo 'matmul m=2 n=2 k=2' >small
 "$tune" small >report
 grep -q 'so small\|GFLOP/s' report
 
-printf 'matmul m=64 n=128 k=96 type=%s\n' bf16 f16 i8 q8 q4 q4_k >narrow
+printf 'matmul m=64 n=128 k=96 type=%s\n' bf16 f16 i8 q8 q4 >narrow
+printf 'matmul m=1 n=128 k=256 type=%s\n' q4_0 iq4_nl mxfp4 'Q4_K quantize_activations=true' >>narrow
 echo 'matmul m=64 n=128 k=96 type=q4 quantize_activations=true' >>narrow
 echo 'matmul m=1 n=999999 k=99999 type=bf16' >>narrow
-"$tune" narrow --seconds 3 --out narrow.json >report
-[[ $(grep -c 'not tuned: too large' report) == 1 && $(grep -c matmul narrow.json) == 6 ]]
-[[ $(grep -c quantize_activations narrow.json) == 1 ]]
-grep -q 'not tuned: a GGUF format' report
+"$tune" narrow --seconds 5 --out narrow.json --header narrow.hpp >report
+[[ $(grep -c 'not tuned: too large' report) == 1 && $(grep -c matmul narrow.json) == 10 ]]
+[[ $(grep -c quantize_activations narrow.json) == 2 ]]
+cat >narrow.cpp <<'EOF'
+#include "narrow.hpp"
+namespace kd = kdispatch;
+static_assert(tuned::table.find(kd::MatmulProblem{.m = 1, .n = 128, .k = 256,
+    .type = kd::ElementType::Q4_K, .b = kd::Layout::Packed, .quantize_activations = true}) != nullptr);
+EOF
+"${compile[@]}" narrow.cpp
+printf 'm,n,k,type\n1,64,256,q4_k\n1,64,96,q4_k\n' >partial.csv
+refuses 'line 3: tune: k is 96, expected whole blocks of q4_k, a multiple of 256' partial.csv
 
 "$tune" --calibrate --seconds 0.05 >report
 grep -q 'calibrated neon_seq_threshold=' report

@@ -12,6 +12,9 @@ TEST(Forecast, SmallerProblemsCanBeRunAndEndSmall) {
   std::vector<kd::TunableProblem> problems{
       kd::MatmulProblem{8192, 8192, 8192}, kd::SdpaProblem{1, 32, 8, 1, 200000, 128, 128},
       kd::ConvProblem{8, 256, 256, 256, 3, {1, 2}, 1}, kd::ConvProblem{1, 3, 3, 8, 3, 1, 3000}};
+  for (const kd::ElementType type : {kd::ElementType::Q4_K, kd::ElementType::Q8_0})
+    problems.emplace_back(kd::MatmulProblem{512, 1000, 11 * 256, 2, type, {}, kd::Layout::Packed});
+  problems.emplace_back(kd::MatmulProblem{255, 255, 256, 255, kd::ElementType::Q6_K});
   for (int round = 0; round < 200; ++round) problems.push_back(draw_problem(random));
   for (const kd::TunableProblem& problem : problems) {
     kd::detail::ProblemSize last = size_of(problem);

@@ -112,6 +112,18 @@ TEST_F(TuningFile, SavesMergeAndRoundTrip) {
   EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 1);
 }
 
+TEST_F(TuningFile, HoldsGgufEntriesInVersion1EvenWithPartialBlocks) {
+  Entries expected;
+  for (const Index k : {512, 80}) {
+    expected.push_back(
+        {kd::MatmulProblem{1, 64, k, 1, kd::ElementType::Q4_K, {}, kd::Layout::Packed, false, true},
+         {kd::Path::Simd, 1}});
+  }
+  kd::save_tuning(path, expected);
+  EXPECT_EQ(entries(), expected);
+  EXPECT_EQ(Json::parse(text_of(path)).at("version"), 1);
+}
+
 TEST_F(TuningFile, WritersAtOnceLoseNothing) {
   const auto save_five = [&](Index n) {
     for (Index m = 1; m <= 5; ++m) kd::save_tuning(path, Entries{{kd::MatmulProblem{m, n, 1}}});

@@ -3,9 +3,12 @@
 
 #include <kdispatch/kdispatch.hpp>
 #include <kdispatch/tune.hpp>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "support/checks.hpp"
+#include "support/gguf.hpp"
 
 namespace tuning_test {
 
@@ -140,6 +143,8 @@ TEST(Tuner, RefusesWhatItCannotRun) {
   EXPECT_TRUE(refuses([] { kd::tune(kd::SdpaProblem{1, 3, 2, 4, 4, 4}); }, {"kv_heads"}));
   constexpr kd::MatmulProblem deep{.m = 1, .n = 4, .k = 70000, .type = kd::ElementType::I8};
   EXPECT_TRUE(refuses([&] { kd::tune(deep); }, {"too large", "65793"}));
+  constexpr kd::MatmulProblem partial{.m = 1, .n = 4, .k = 288, .type = kd::ElementType::Q4_K};
+  EXPECT_TRUE(refuses([&] { kd::tune(partial); }, {"k is 288", "q4_k", "multiple of 256"}));
 }
 
 TEST(Tuner, TriesCandidatesForEveryWeightFormat) {
@@ -155,6 +160,90 @@ TEST(Tuner, TriesCandidatesForEveryWeightFormat) {
     EXPECT_EQ(result.entry.problem, kd::TunableProblem{problem});
     EXPECT_GT(result.tuned_seconds, 0);
     EXPECT_GT(kd::detail::first_candidates(problem, {}).size(), 1U);
+  }
+}
+
+TEST(TuningOfGgufWeights, EveryFormatGivesFiniteResultsThatAreNotZero) {
+  for (std::size_t row = 0; row < kd::detail::formats.size(); ++row) {
+    const auto type = static_cast<kd::ElementType>(row);
+    if (!kd::detail::is_gguf(type)) continue;
+    // There are so many blocks that random bytes would make some scale infinite.
+    const kd::MatmulProblem problem{1, 500, 1024, 1, type, {}, kd::Layout::Packed};
+    for (const double value : kd::detail::workload_for(problem).result(kd::RuntimeDispatcher{}))
+      ASSERT_TRUE(std::isnormal(value)) << type;
+  }
+}
+
+void expect_different_schedules_that_agree(const kd::MatmulProblem& problem) {
+  const kd::detail::Workload workload = kd::detail::workload_for(problem);
+  const Values expected = workload.result(kd::RuntimeDispatcher{});
+  const kd::Machine machine{.threads = 2};
+  auto candidates = kd::detail::first_candidates(problem, machine);
+  for (const auto& choice :
+       kd::detail::neighbours({Tiled, 1, kd::best_tile_config(problem, machine)}, problem))
+    candidates.push_back(choice);
+  std::set<std::string> schedules;
+  for (const kd::TunedChoice& choice : candidates) {
+    const kd::Config config = kd::detail::with_choice<kd::MatmulProblem>({}, choice, machine);
+    if (!schedules.insert(printed(kd::plan(config, problem, machine).schedule)).second) continue;
+    EXPECT_TRUE(kd::detail::agree(workload.result(kd::RuntimeDispatcher{config}), expected))
+        << problem << ": " << choice;
+  }
+  EXPECT_GE(schedules.size(), 4U) << problem;
+}
+
+TEST(TuningOfGgufWeights, CandidatesDifferForFewAndForManyRows) {
+  using enum kd::ElementType;
+  for (const kd::ElementType type : {Q4_K, Q6_K, Q5_1, MXFP4}) {
+    for (const Index rows : {1, 70}) {
+      for (const bool quantize : {false, true}) {
+        expect_different_schedules_that_agree(
+            {rows, 130, 768, 1, type, {}, kd::Layout::Packed, false, quantize});
+      }
+    }
+  }
+}
+
+/// Runs its two workers one after the other.
+struct CountingPool {
+  int forks = 0;
+
+  int threads() const { return 2; }
+  template <class Body>
+  void run(int count, const Body& body) {
+    ++forks;
+    for (int worker = 0; worker < count; ++worker) body(worker);
+  }
+};
+
+TEST(TuningOfGgufWeights, ARealCallFindsTheTunersEntry) {
+  Random random(1);
+  const GgufTensor tensor(random, kd::GgufType::Q4_K, 256, 128);
+  const kd::Weights weights = kd::import_gguf_weights(kd::GgufType::Q4_K, tensor.bytes, {256, 128});
+  for (const Index rows : {1, 70}) {
+    const std::vector<float> a(rows * 256, 1);
+    std::vector<float> c(rows * 128);
+    // The config keeps the call on one thread, unless it finds the entry, which asks for two.
+    const auto finds = [&](const kd::TunableProblem& problem, bool quantize) {
+      CountingPool pool;
+      const kd::RuntimeDispatcher dispatcher{
+          {.kernel = {.par_threshold = kd::detail::max_index}},
+          kd::TuningTable(std::array{kd::TuningEntry{problem, {Simd, 2}}})};
+      kd::matmul(dispatcher.on(pool), kd::view(a.data(), {rows, 256}), weights,
+                 kd::view(c.data(), {rows, 128}), {.quantize_activations = quantize});
+      return pool.forks > 0;
+    };
+    for (const bool quantize : {false, true}) {
+      const kd::MatmulProblem asked{.m = rows,
+                                    .n = 128,
+                                    .k = 256,
+                                    .type = kd::ElementType::Q4_K,
+                                    .quantize_activations = quantize};
+      const kd::TuneResult result = kd::tune(asked, {.seconds = 0.02});
+      EXPECT_GT(result.tuned_seconds, 0);
+      EXPECT_TRUE(finds(result.entry.problem, true)) << asked;
+      EXPECT_EQ(finds(result.entry.problem, false), !quantize) << asked;
+    }
   }
 }
 

@@ -72,7 +72,7 @@ inline TuningEntry read_entry(const JsonPlace& place) {
   std::visit([&](auto& problem) { place["problem"].read(problem); }, entry.problem);
   place["choice"].read(entry.choice);
   naming_place(place.name, [&] {
-    check_tunable(entry.problem);
+    check_storable(entry.problem);
     check_entry(entry);
   });
   return entry;

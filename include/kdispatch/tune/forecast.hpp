@@ -30,7 +30,10 @@ void halve_largest(const std::array<Index*, Count>& sizes) {
 }
 
 inline MatmulProblem halved(MatmulProblem p) {
-  halve_largest(std::array{&p.batch, &p.n, &p.k, &p.m});
+  // k stays a whole number of blocks. Once it is a single block, another extent is halved.
+  Index k = p.k > k_multiple(p.type) ? p.k : 1;
+  halve_largest(std::array{&p.batch, &p.n, &k, &p.m});
+  p.k = round_up(k, k_multiple(p.type));
   return p;
 }
 

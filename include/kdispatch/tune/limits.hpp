@@ -67,14 +67,7 @@ inline bool is_too_large(const TunableProblem& problem) {
          (p != nullptr && p->type == ElementType::I8 && p->k > 65793);
 }
 
-/// Measuring those would compile the kernels of all of GGUF's formats into each file that tunes.
-inline bool has_gguf_weights(const TunableProblem& problem) {
-  const auto* const p = std::get_if<MatmulProblem>(&problem);
-  return p != nullptr && is_gguf(p->type);
-}
-
-inline void check_measurable(const TunableProblem& problem) {
-  if (has_gguf_weights(problem)) fail("tune: GGUF's formats are not tuned, in ", problem);
+inline void check_not_too_large(const TunableProblem& problem) {
   if (is_too_large(problem)) {
     fail("tune: ", problem,
          " is too large: the limits are 2 GiB of operands, 2^39 multiply-adds, and for i8 a k of "
@@ -82,9 +75,10 @@ inline void check_measurable(const TunableProblem& problem) {
   }
 }
 
-/// Throws unless the problem could be run, is not empty, and is within the limits. A list may name
-/// larger weights of low precision, or GGUF's, which are then left out.
-inline void check_tunable(const TunableProblem& problem) {
+/// Throws unless a tuning file may hold the problem: it must be well formed, not empty, and within
+/// the limits. Low-precision weights may exceed the limits, since a real model's log can name such
+/// a layer. The command reports it and goes on.
+inline void check_storable(const TunableProblem& problem) {
   check_entry({problem});
   if (const auto* const p = std::get_if<SdpaProblem>(&problem)) {
     if (p->kv_heads == 0 || p->heads % p->kv_heads != 0)
@@ -98,7 +92,23 @@ inline void check_tunable(const TunableProblem& problem) {
   }
   if (size_of(problem).multiply_adds == 0) fail("tune: there is nothing to compute in ", problem);
   const auto* const p = std::get_if<MatmulProblem>(&problem);
-  if (p == nullptr || !is_low_precision(p->type)) check_measurable(problem);
+  if (p == nullptr || !is_low_precision(p->type)) check_not_too_large(problem);
+}
+
+/// The number that k must be a multiple of. GGUF's formats have no partial blocks.
+constexpr Index k_multiple(ElementType type) {
+  return is_gguf(type) ? format_of(type).scaling.block : 1;
+}
+
+/// `check_storable`, and also throws if no weights of the problem's shape can exist. A tuning file
+/// with such an entry still opens, because no call ever finds that entry.
+inline void check_tunable(const TunableProblem& problem) {
+  check_storable(problem);
+  const auto* const p = std::get_if<MatmulProblem>(&problem);
+  if (p != nullptr && p->k % k_multiple(p->type) != 0) {
+    fail("tune: k is ", p->k, ", expected whole blocks of ", p->type, ", a multiple of ",
+         k_multiple(p->type), ", in ", problem);
+  }
 }
 
 }  // namespace kdispatch::detail

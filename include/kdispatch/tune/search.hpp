@@ -160,7 +160,7 @@ struct Attempt {
 inline Attempt attempt(const TunableProblem& problem, double seconds, const Config& config) {
   check_budget("tune", seconds, config);
   check_tunable(problem);
-  check_measurable(problem);
+  check_not_too_large(problem);
   const double deadline = seconds_now() + seconds;
   const TunableProblem called = as_called(problem);
   if (const TuningCost cost = forecast(called, seconds, config); cost.least_seconds() > seconds)

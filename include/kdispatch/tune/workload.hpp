@@ -7,6 +7,7 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <span>
 #include <tuple>
 #include <variant>
 #include <vector>
@@ -62,7 +63,28 @@ View<const T, 3> matrices(const T* data, Index batch, Index rows, Index cols, La
   return view(data, {batch, rows, cols}, {step * rows * cols + 16, step * cols, step});
 }
 
-/// `B` is `std::byte` for quantized weights.
+/// Random weights in one of GGUF's formats. Any bytes make a valid block, except in its scales,
+/// which must be finite. They are set to about 2^-8, so that no sum overflows or is subnormal.
+inline Weights random_gguf_weights(const MatmulProblem& p) {
+  const GgufBlock& block = *std::find_if(gguf_blocks().begin(), gguf_blocks().end(),
+                                         [&](const GgufBlock& one) { return one.type == p.type; });
+  const Index size = p.k / k_multiple(p.type) * p.n * block.bytes;
+  const auto bytes = random_values<std::uint8_t>(size, 2);
+  for (Index at = block.scale_at; at < size; at += block.bytes) {
+    std::uint8_t* const scale = bytes.get() + at;
+    if (p.type == ElementType::MXFP4) {
+      scale[0] = 127 - 8;  // a bare exponent
+    } else {
+      scale[1] = 0x1C;  // the sign and exponent of a little-endian float16
+      if (format_of(p.type).scaling.has_minimums) scale[3] = 0x1C;
+    }
+  }
+  return import_gguf_weights(block.file_type,
+                             std::as_bytes(std::span(bytes.get(), static_cast<std::size_t>(size))),
+                             {p.k, p.n});
+}
+
+/// `B` is `std::byte` for quantized weights, GGUF's included.
 template <class A, class B, class C>
 Workload matmul_workload(const MatmulProblem& p) {
   const auto count = [](Index batch, Index elements, Layout layout) {
@@ -86,7 +108,9 @@ Workload matmul_workload(const MatmulProblem& p) {
       random_values<Raw>(p.b == Layout::Packed ? 7 * p.k + p.n : count(b_batch, p.k * p.n, p.b), 2);
   const auto source = view(b.get(), {p.k, p.n}, {7, 1});
   if constexpr (std::same_as<B, std::byte>) {
-    return with(quantize_weights(source, {.bits = format_of(p.type).bits}),
+    return with(is_gguf(p.type)
+                    ? random_gguf_weights(p)
+                    : Weights(quantize_weights(source, {.bits = format_of(p.type).bits})),
                 {.quantize_activations = p.quantize_activations});
   } else {
     MatmulOptionsFor<B, C> options{};
