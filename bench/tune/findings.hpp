@@ -24,16 +24,12 @@ class Findings {
     problems_.push_back(problem);
   }
 
-  void note(kd::Index line, const std::string& what, std::string_view text) {
+  void pass_over(kd::Index line, const std::string& what, std::string_view text) {
     Tally& tally = tallies_[what];
     tally.last_line = line;
     if (++tally.count <= most_named_)
-      notes_.push_back("line " + std::to_string(line) + ": " + what + ": " +
+      notes_.push_back("line " + std::to_string(line) + ": passed over " + what + ": " +
                        shown(trimmed(text, " \t\n")));
-  }
-
-  void pass_over(kd::Index line, const std::string& what, std::string_view text) {
-    note(line, "passed over " + what, text);
   }
 
   void pass_over_unused(kd::Index line, std::size_t op, const Values& values) {
@@ -48,8 +44,8 @@ class Findings {
     std::vector<std::string> all = notes_;
     for (const auto& [what, tally] : tallies_) {
       if (tally.count <= most_named_) continue;
-      all.push_back("up to line " + std::to_string(tally.last_line) + ": " + what + ": " +
-                    std::to_string(tally.count - most_named_) + " more");
+      all.push_back("up to line " + std::to_string(tally.last_line) + ": passed over " + what +
+                    ": " + std::to_string(tally.count - most_named_) + " more");
     }
     return all;
   }

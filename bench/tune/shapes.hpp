@@ -9,7 +9,7 @@
 
 namespace tuner {
 
-/// One for each row or column that was passed over, and for each row read that may be a total.
+/// A message for each row or column that was passed over.
 using Notes = std::vector<std::string>;
 
 /// At least one problem, each once, in the order of the file. Throws `kd::Error` otherwise.

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <kdispatch/tune/limits.hpp>
-#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "cells.hpp"
 #include "shifts.hpp"
-#include "totals.hpp"
+#include "summaries.hpp"
 
 namespace tuner {
 namespace {
@@ -155,9 +155,7 @@ class TableReader {
   void read_row(std::string_view& text) {
     const std::string_view start = text;
     const std::string_view line = take_until(text, '\n');
-    if (const auto same = remembered_.find(line); same != remembered_.end())
-      return totals_.add(same->second);
-    if (is_blank(line)) return;
+    if (is_blank(line) || remembered_.contains(line)) return;
     if (is_comment(line)) {
       std::string_view after = start;
       // A quote that is left open would have each comment read those after it.
@@ -205,29 +203,17 @@ class TableReader {
       return found_.pass_over(line_, "a row without sizes", row);
     }
     has_rows_ = true;
-    if (is_called_total(cells, columns_)) return pass_over_total(row);
+    if (const auto kind = summary_in_row(cells, columns_))
+      return found_.pass_over(line_, *kind, row);
     check_alignment(cells);
     const auto op = op_of(values);
     if (!op) return found_.pass_over(line_, "an op that is not tuned", row);
     shifts_.check(cells);
     const kd::TunableProblem problem = make_problem(*op, values);
-    const Totals::Row sizes(problem);
-    const bool adds_up = totals_.adds_up(sizes);
-    if (adds_up && std::ranges::any_of(cells, mentions_total)) return pass_over_total(row);
     kd::detail::check_tunable(problem);
     found_.add(problem);
     found_.pass_over_unused(line_, *op, values);
-    if (adds_up) {
-      totals_.close_section();
-      return found_.note(line_, "read a possible total, the sum of rows above", row);
-    }
-    totals_.add(sizes);
-    if (remembered_.size() < most_remembered_rows) remembered_.emplace(row, sizes);
-  }
-
-  void pass_over_total(std::string_view row) {
-    totals_.close_section();
-    found_.pass_over(line_, "a total", row);
+    if (remembered_.size() < most_remembered_rows) remembered_.insert(row);
   }
 
   static bool is_title(std::string_view cell) { return !tunable_op(cell) && !is_digit(cell[0]); }
@@ -284,9 +270,8 @@ class TableReader {
   /// The field of each column; empty if it is none of ours.
   Cells columns_;
   Shifts shifts_;
-  Totals totals_;
   /// A long list repeats a few rows, which need no second reading.
-  std::unordered_map<std::string_view, Totals::Row> remembered_;
+  std::unordered_set<std::string_view> remembered_;
 };
 
 }  // namespace

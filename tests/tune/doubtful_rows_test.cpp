@@ -38,17 +38,26 @@ void expect_each(const std::string& above, std::initializer_list<const char*> li
   }
 }
 
-TEST(Shapes, TotalsAreNamed) {
+TEST(Shapes, OnlyItsLabelMakesARowASummary) {
   const std::string table = "name,m,n,k,note\na,1,64,64\nb,2,64,64\n";
   expect_each(table,
               {"Total,3,128,64", "Sum,3,128,64", "sum,9,9,9", "**TOTAL:**,3,,", ",3,128,64,Total",
-               "Total (all layers),3,128,64", "Sum [all],3,128,64", "Total of both,3,128,128"},
+               "Total (all layers),3,128,64", "Sum [all],3,128,64", "Total of both,9,9,9",
+               "Encoder total,9,9,9", "Grand Total,9,9,9", "Sub-total,9,9,9"},
               2, "passed over a total");
-  expect_each(table, {",3,128,128", "Summe,3,128,128"}, 3, "read a possible total");
-  expect_each(table + "c,4,8,8\n", {",6,72,72", ",7,136,136"}, 4, "read a possible total");
-  expect_each(table, {"total_proj,3,128,64", "Total variation,3,128,64", "c,3,128,64,Sum"}, 3, "");
+  expect_each(table, {"Average,1.5,64,64", "Avg.,9,9,9", "mean,9,9,9", "Encoder Average,9,9,9"}, 2,
+              "passed over an average");
+  expect_each(table, {"Max,2,64,64", "MAXIMUM,9,9,9", "Max of all,9,9,9"}, 2,
+              "passed over a maximum");
+  expect_each(table, {"Count,2,2,2", ",2,2,2,count"}, 2, "passed over a count");
+  // Each of these is the sum of the rows above.
+  expect_each(
+      table,
+      {",3,128,128", "Summe,3,128,128", "total_proj,3,128,128", "Total variation,3,128,128",
+       "c,3,128,128,Sum", "Max pool,3,128,128", "residual sum,3,128,128", "discount,3,128,128"},
+      3, "");
   const std::string numbered = "id,name,m,n,k\n1,a,1,64,64\n";
-  expect_each(numbered, {"2,sum,2,64,64"}, 2, "", "\n,Total,3,128,128");
+  expect_each(numbered, {"2,sum,2,64,64", "2,max,2,64,64"}, 2, "", "\n,Total,3,128,128");
   expect_each(numbered, {"2,total_proj,1,64,64"}, 1, "");
   expect_each(numbered, {"2,Total,2,64,64", "2,Sum,2,64,64"}, 1, "passed over a total");
 }
