@@ -65,6 +65,17 @@ bool joins_sizes(std::string_view text) {
   return false;
 }
 
+/// True if three numbers each follow the name of a field, as in m:2 n:64 k:64.
+bool names_sizes(std::string_view text) {
+  int named = 0;
+  while (const auto gap = take_through_digits(text)) {
+    const std::string_view words = trimmed(*gap, " \t=:\"'");
+    const std::string_view name = words.substr(words.find_last_of(" \t,;|([{\"'") + 1);
+    if (!field_name(name).empty() && ++named == 3) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 bool is_number(std::string_view cell) {
@@ -109,18 +120,18 @@ bool holds_sizes(std::string_view text) {
   return false;
 }
 
-bool names_sizes(std::string_view text) {
-  int named = 0;
-  while (const auto gap = take_through_digits(text)) {
-    const std::string_view words = trimmed(*gap, " \t=:\"'");
-    const std::string_view name = words.substr(words.find_last_of(" \t,;|([{\"'") + 1);
-    if (!field_name(name).empty() && ++named == 3) return true;
-  }
-  return false;
-}
-
 bool spells_sizes(std::string_view text) {
   return holds_sizes(text) || joins_sizes(text) || names_sizes(text);
+}
+
+bool is_title(std::string_view cell) { return !tunable_op(cell) && !is_digit(cell[0]); }
+
+bool row_spells_sizes(const Cells& cells, std::string_view row) {
+  const std::string& first = cells.front();
+  const bool is_heading = cells.size() > 1 && !first.empty() &&
+                          std::ranges::count(cells, "") == std::ssize(cells) - 1 &&
+                          is_title(first.substr(0, first.find(' ')));
+  return is_heading ? holds_sizes(first) || names_sizes(first) : spells_sizes(row);
 }
 
 }  // namespace tuner

@@ -25,10 +25,14 @@ bool is_number(std::string_view cell);
 /// Whether some separator cuts three numbers, the fewest that a problem has, out of one line.
 bool holds_sizes(std::string_view text);
 
-/// Whether it has three numbers, each after the name of a field.
-bool names_sizes(std::string_view text);
-
 /// `holds_sizes`, or sizes in another notation: 2x64x64, (2, 64, 64) or m:2 n:64 k:64.
 bool spells_sizes(std::string_view text);
+
+/// True if a cell that is not empty is neither the name of a tunable op nor starts with a digit.
+bool is_title(std::string_view cell);
+
+/// `spells_sizes` for a row of a table, whose text is `row`. A spreadsheet's heading, which is a
+/// title followed by empty cells, may give a tensor's shape: "Input 3x224x224,,,".
+bool row_spells_sizes(const Cells& cells, std::string_view row);
 
 }  // namespace tuner

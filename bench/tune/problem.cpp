@@ -142,9 +142,13 @@ std::optional<std::size_t> tunable_op(std::string_view word) {
 }
 
 bool is_op(std::string_view word) {
-  return tunable_op(word) || word == "quantized_conv2d" ||
-         std::ranges::any_of(kd::detail::op_kind_names,
-                             [&](auto name) { return folded(name) == folded(word); });
+  // The log has one more name than `OpKind`, since 8-bit convolution is of the kind conv2d.
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> all{folded("quantized_conv2d")};
+    for (const std::string_view name : kd::detail::op_kind_names) all.push_back(folded(name));
+    return all;
+  }();
+  return tunable_op(word) || std::ranges::count(names, folded(word)) > 0;
 }
 
 bool is_required(std::string_view name) {

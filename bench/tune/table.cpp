@@ -193,10 +193,7 @@ class TableReader {
       if (!cells[at].empty() && !columns_[at].empty()) values[columns_[at]] = cells[at];
     }
     if (values.empty() || (filled == 1 && is_title(values.begin()->second)) || is_units(values)) {
-      // A spreadsheet's heading, as in "Input 3x224x224,,,", may name a tensor's shape.
-      const bool is_heading = filled == 1 && cells.size() > 1 && !cells[0].empty() &&
-                              is_title(cells[0].substr(0, cells[0].find(' ')));
-      if (is_heading ? holds_sizes(cells[0]) || names_sizes(cells[0]) : spells_sizes(row)) {
+      if (row_spells_sizes(cells, row)) {
         fail("the row has sizes, but not in the header's columns, which ",
              separator_ == '\t' ? "a tab" : shown({&separator_, 1}), " separates");
       }
@@ -215,8 +212,6 @@ class TableReader {
     found_.pass_over_unused(line_, *op, values);
     if (remembered_.size() < most_remembered_rows) remembered_.insert(row);
   }
-
-  static bool is_title(std::string_view cell) { return !tunable_op(cell) && !is_digit(cell[0]); }
 
   bool is_units(const Values& values) const {
     return !has_rows_ && !values.contains("op") &&

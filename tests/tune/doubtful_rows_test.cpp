@@ -62,6 +62,12 @@ TEST(Shapes, OnlyItsLabelMakesARowASummary) {
   expect_each(numbered, {"2,Total,2,64,64", "2,Sum,2,64,64"}, 1, "passed over a total");
 }
 
+TEST(Shapes, AnOpThatIsNotTunedMayBeSpelledInAnyCase) {
+  expect_each("op,m,n,k\nmatmul,1,8,8\n",
+              {"quantized_conv2d,2,8,8", "Quantized Conv2d,2,8,8", "Layer Norm,2,8,8"}, 1,
+              "passed over an op that is not tuned");
+}
+
 TEST(Shapes, AShortRowMayNotHaveShifted) {
   for (const char* const table :
        {"name,m,n,k,batch\n", "name,m,n,k,flops\na,1,64,64,8\n", "m,n,k,name,batch\n1,64,64,a,8\n"})
