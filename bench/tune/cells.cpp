@@ -10,7 +10,7 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 constexpr std::string_view digits = "0123456789";
-constexpr std::size_t most_row_bytes = std::size_t{1} << 16;
+constexpr std::size_t max_row_bytes = std::size_t{1} << 16;
 
 /// Removes a quoted cell's text from `rest`, which starts after the opening quote.
 std::optional<std::string> take_quoted(std::string_view& rest) {
@@ -83,7 +83,7 @@ bool is_number(std::string_view cell) {
 }
 
 std::optional<Cells> take_row(std::string_view& text, char separator, std::string_view* comment) {
-  const std::string_view window = text.substr(0, most_row_bytes);
+  const std::string_view window = text.substr(0, max_row_bytes);
   const std::string ends{separator, '\n', separator == ' ' ? '\t' : '\n'};
   Cells cells;
   for (std::string_view rest = window;; rest.remove_prefix(1)) {

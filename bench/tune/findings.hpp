@@ -14,20 +14,20 @@ namespace tuner {
 /// Its memory is bounded, however long the file is.
 class Findings {
  public:
-  /// Of the lines that are noted for one reason, those after `most_named` are only counted.
-  explicit Findings(kd::Index most_named) : most_named_(most_named) {}
+  /// Of the lines that are noted for one reason, those after `max_named` are only counted.
+  explicit Findings(kd::Index max_named) : max_named_(max_named) {}
 
   void add(const kd::TunableProblem& problem) {
     if (!seen_.insert(spelled(problem)).second) return;
-    if (problems_.size() == most_problems)
-      kd::detail::fail("there are more different problems than the limit of ", most_problems);
+    if (problems_.size() == max_problems)
+      kd::detail::fail("there are more different problems than the limit of ", max_problems);
     problems_.push_back(problem);
   }
 
   void pass_over(kd::Index line, const std::string& what, std::string_view text) {
     Tally& tally = tallies_[what];
     tally.last_line = line;
-    if (++tally.count <= most_named_)
+    if (++tally.count <= max_named_)
       notes_.push_back("line " + std::to_string(line) + ": passed over " + what + ": " +
                        shown(trimmed(text, " \t\n")));
   }
@@ -43,22 +43,22 @@ class Findings {
   std::vector<std::string> notes() const {
     std::vector<std::string> all = notes_;
     for (const auto& [what, tally] : tallies_) {
-      if (tally.count <= most_named_) continue;
+      if (tally.count <= max_named_) continue;
       all.push_back("up to line " + std::to_string(tally.last_line) + ": passed over " + what +
-                    ": " + std::to_string(tally.count - most_named_) + " more");
+                    ": " + std::to_string(tally.count - max_named_) + " more");
     }
     return all;
   }
 
  private:
-  static constexpr std::size_t most_problems = 100000;
+  static constexpr std::size_t max_problems = 100000;
 
   struct Tally {
     kd::Index count = 0;
     kd::Index last_line = 0;
   };
 
-  kd::Index most_named_;
+  kd::Index max_named_;
   std::vector<kd::TunableProblem> problems_;
   std::set<std::string> seen_;
   std::vector<std::string> notes_;

@@ -38,7 +38,7 @@ std::string usual_word(std::string_view word) {
   return other != others.end() ? other->second : key;
 }
 
-std::size_t place_of_word(const char* name, std::string_view text, kd::detail::Words words) {
+std::size_t index_of_word(const char* name, std::string_view text, kd::detail::Words words) {
   std::string valid;
   for (std::size_t place = 0; place < words.size(); ++place) {
     if (folded(words[place]) == usual_word(text)) return place;
@@ -72,9 +72,9 @@ bool may_be_pair(std::string_view text, bool padding) {
 template <class T>
 void read_value(const char* name, const std::string& text, T& value) {
   if constexpr (std::is_enum_v<T>) {
-    value = static_cast<T>(place_of_word(name, text, kd::detail::words_for(value)));
+    value = static_cast<T>(index_of_word(name, text, kd::detail::words_for(value)));
   } else if constexpr (std::same_as<T, bool>) {
-    value = place_of_word(name, text, std::array<std::string_view, 2>{"false", "true"}) == 1;
+    value = index_of_word(name, text, std::array<std::string_view, 2>{"false", "true"}) == 1;
   } else if constexpr (std::same_as<T, kd::Index>) {
     value = whole_number(name, text);
   } else {

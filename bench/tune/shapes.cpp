@@ -13,12 +13,12 @@ namespace {
 using kd::detail::fail;
 using Problems = std::vector<kd::TunableProblem>;
 constexpr auto npos = std::string_view::npos;
-constexpr std::size_t most_shapes_mib = 256;
-constexpr std::size_t most_remembered_calls = 4096;
+constexpr std::size_t max_shapes_mib = 256;
+constexpr std::size_t max_remembered_calls = 4096;
 constexpr std::string_view log_prefix = "kdispatch: ";
 /// Most of a log is expected to be of no use.
-constexpr kd::Index most_named_in_log = 10;
-constexpr kd::Index most_named_in_list = 10000;
+constexpr kd::Index max_named_in_log = 10;
+constexpr kd::Index max_named_in_list = 10000;
 
 /// A line of the form `op name=value ...`.
 struct Call {
@@ -96,9 +96,9 @@ class CallReader {
   explicit CallReader(Findings& found) : found_(found) {}
 
   void read(std::string_view text, bool is_log) {
-    for (number_ = 1; !text.empty(); ++number_) {
+    for (line_number_ = 1; !text.empty(); ++line_number_) {
       line_ = trimmed(take_until(text, '\n'));
-      if (!line_.empty()) at_line(number_, [&] { is_log ? read_logged() : read_listed(); });
+      if (!line_.empty()) at_line(line_number_, [&] { is_log ? read_logged() : read_listed(); });
     }
   }
 
@@ -120,10 +120,10 @@ class CallReader {
       try {
         return add_typed(*call);
       } catch (const kd::Error&) {
-        return found_.pass_over(number_, "a line that is no whole problem", line_);
+        return found_.pass_over(line_number_, "a line that is no whole problem", line_);
       }
     }
-    found_.pass_over(number_, "other output", line_);
+    found_.pass_over(line_number_, "other output", line_);
   }
 
   void read_listed() {
@@ -132,13 +132,13 @@ class CallReader {
       return add_typed(*call);
     }
     if (line_.starts_with('#') || line_.starts_with("//"))
-      return found_.pass_over(number_, "a comment", line_);
+      return found_.pass_over(line_number_, "a comment", line_);
     std::string_view rest = line_;
     const auto equals = std::ranges::count(line_, '=');
     if (spells_sizes(line_) ||
         (equals > (tunable_op(take_word(rest)) ? 0 : 2) && std::ranges::any_of(line_, is_digit)))
       fail("the line has sizes, but is not written like 'matmul m=1 n=2 k=3'");
-    found_.pass_over(number_, "a row without sizes", line_);
+    found_.pass_over(line_number_, "a row without sizes", line_);
   }
 
   /// A list may have been cut from a log, with the plans.
@@ -146,33 +146,33 @@ class CallReader {
     add(call);
     std::string_view rest = call.fields.substr(0, call.fields.find('#'));
     if (rest.size() < call.fields.size())
-      found_.pass_over(number_, "a comment", call.fields.substr(rest.size()));
+      found_.pass_over(line_number_, "a comment", call.fields.substr(rest.size()));
     take_until(rest, '|');
     rest = trimmed(rest, " \t|");
     if (rest.empty() || is_plan(rest)) return;
     if (has_field_value(rest) || spells_sizes(rest))
       fail(shown(rest), " follows '|', where a log has its plan; write one problem on a line");
-    found_.pass_over(number_, "a remark", rest);
+    found_.pass_over(line_number_, "a remark", rest);
   }
 
   void add(const Call& call) {
     const auto op = tunable_op(call.op);
-    if (!op) return found_.pass_over(number_, "an op that is not tuned", call.op);
+    if (!op) return found_.pass_over(line_number_, "an op that is not tuned", call.op);
     const std::string_view fields = call.fields.substr(0, call.fields.find('|'));
     auto& remembered = remembered_.at(*op);
     if (remembered.contains(fields)) return;
     const Values values = values_of(fields);
     const auto problem = make_problem(*op, values);
     if (kd::detail::size_of(problem).multiply_adds == 0)
-      return found_.pass_over(number_, "an empty problem", fields);
+      return found_.pass_over(line_number_, "an empty problem", fields);
     kd::detail::check_tunable(problem);
     found_.add(problem);
-    found_.pass_over_unused(number_, *op, values);
-    if (remembered.size() < most_remembered_calls) remembered.insert(fields);
+    found_.pass_over_unused(line_number_, *op, values);
+    if (remembered.size() < max_remembered_calls) remembered.insert(fields);
   }
 
   Findings& found_;
-  kd::Index number_ = 0;
+  kd::Index line_number_ = 0;
   std::string_view line_;
   /// For each op. A log repeats a few calls, which need no second reading.
   std::array<std::unordered_set<std::string_view>, std::variant_size_v<kd::TunableProblem>>
@@ -182,8 +182,8 @@ class CallReader {
 }  // namespace
 
 Problems parse_shapes(std::string bytes, Notes* passed_over) {
-  if (bytes.size() > most_shapes_mib << 20)
-    fail("it is larger than the limit of ", most_shapes_mib, " MiB");
+  if (bytes.size() > max_shapes_mib << 20)
+    fail("it is larger than the limit of ", max_shapes_mib, " MiB");
   const std::string text = plain_text(std::move(bytes));
   const bool is_log =
       any_line(text, [](std::string_view line) { return take_logged_call(line).has_value(); });
@@ -191,7 +191,7 @@ Problems parse_shapes(std::string bytes, Notes* passed_over) {
     const auto call = as_call(line);
     return call && tunable_op(call->op);
   };
-  Findings found(is_log ? most_named_in_log : most_named_in_list);
+  Findings found(is_log ? max_named_in_log : max_named_in_list);
   if (is_log || any_line(text, is_listed)) {
     CallReader(found).read(text, is_log);
   } else {
@@ -203,7 +203,7 @@ Problems parse_shapes(std::string bytes, Notes* passed_over) {
 }
 
 Problems read_shapes(const std::filesystem::path& path, Notes* passed_over) {
-  std::string bytes = kd::detail::read_file(path, most_shapes_mib);
+  std::string bytes = kd::detail::read_file(path, max_shapes_mib);
   try {
     Problems problems = parse_shapes(std::move(bytes), passed_over);
     for (kd::TunableProblem& problem : problems) problem = kd::detail::as_called(problem);

@@ -15,8 +15,8 @@ namespace {
 
 using kd::detail::fail;
 constexpr auto npos = std::string_view::npos;
-constexpr kd::Index most_lines_before_header = 1000;
-constexpr std::size_t most_remembered_rows = 4096;
+constexpr kd::Index max_lines_before_header = 1000;
+constexpr std::size_t max_remembered_rows = 4096;
 
 bool is_header(const Cells& cells) {
   Values names;
@@ -74,7 +74,7 @@ class TableReader {
     }
     if (header_line == 0) {
       fail("found no line of a KDISPATCH_VERBOSE log, and no header row in the first ",
-           most_lines_before_header,
+           max_lines_before_header,
            " lines that names the columns m, n, k (matmul), or heads, queries, head_dim (sdpa), or "
            "in_channels, out_channels, image, filter (conv2d)");
     }
@@ -96,7 +96,7 @@ class TableReader {
   /// Its line, or 0. Finds the separator too, so a `sep=` line is just a title.
   kd::Index find_header() {
     std::string_view rest = rest_;
-    for (kd::Index line = 1; !rest.empty() && line <= most_lines_before_header; ++line) {
+    for (kd::Index line = 1; !rest.empty() && line <= max_lines_before_header; ++line) {
       const std::string_view start = rest;
       if (header_is_comment_ != is_comment(take_until(rest, '\n'))) continue;
       for (const char separator : separators) {
@@ -210,7 +210,7 @@ class TableReader {
     kd::detail::check_tunable(problem);
     found_.add(problem);
     found_.pass_over_unused(line_, *op, values);
-    if (remembered_.size() < most_remembered_rows) remembered_.insert(row);
+    if (remembered_.size() < max_remembered_rows) remembered_.insert(row);
   }
 
   bool is_units(const Values& values) const {

@@ -15,7 +15,7 @@ namespace kdispatch {
 
 /// Throws `Error` for a file that is missing, damaged, of a newer version or of another machine.
 inline LoadedTuning load_tuning(const std::filesystem::path& path) {
-  const std::string text = detail::read_file(path, detail::most_tuning_mib);
+  const std::string text = detail::read_file(path, detail::max_tuning_mib);
   return detail::naming_place(detail::path_text(path), [&] { return detail::parse_tuning(text); });
 }
 

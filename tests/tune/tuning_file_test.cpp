@@ -4,7 +4,7 @@
 #include <climits>
 #include <cstdlib>
 #include <fstream>
-#include <kdispatch/tune/race.hpp>
+#include <kdispatch/tune/timing.hpp>
 #include <kdispatch/tune/workload.hpp>
 #include <thread>
 
@@ -181,7 +181,7 @@ TEST_F(TuningFile, OfTheMostEntriesWithTheLongestNumbersIsWithinTheLimits) {
   entry.choice.tile = {INT_MAX, INT_MAX, INT_MAX, INT_MAX, INT_MAX, INT_MAX, INT_MAX};
   // A convolution has the most fields, and none of its 16 numbers has more than 19 digits.
   const std::string text = kd::detail::tuning_text(Entries(4096, entry), kd::KernelConfig{});
-  EXPECT_LT(text.size() + 4096 * 16 * 18, kd::detail::most_tuning_mib << 20);
+  EXPECT_LT(text.size() + 4096 * 16 * 18, kd::detail::max_tuning_mib << 20);
   write(text);
   EXPECT_EQ(entries().size(), 4096U);
 }

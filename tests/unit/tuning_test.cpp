@@ -115,9 +115,9 @@ TEST(Tuner, NeverPicksACandidateWithAWrongResult) {
 
 TEST(Tuner, AWinMustExceedTheNoise) {
   const auto wins = [](double ratio, double noise, int pairs) {
-    kd::detail::Race race;
-    for (int i = 0; i < pairs; ++i) race.add(1, ratio + noise * (2.0 * i / pairs - 1));
-    return race.challenger_won(0.015);
+    kd::detail::PairedTimes times;
+    for (int i = 0; i < pairs; ++i) times.add(1, ratio + noise * (2.0 * i / pairs - 1));
+    return times.challenger_won(0.015);
   };
   EXPECT_TRUE(wins(0.95, 0.01, 20));
   EXPECT_FALSE(wins(0.95, 0.2, 20));

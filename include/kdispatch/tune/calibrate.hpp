@@ -8,7 +8,7 @@
 #include "kdispatch/ops/attention.hpp"
 #include "kdispatch/ops/par_for.hpp"
 #include "kdispatch/ops/rows.hpp"
-#include "kdispatch/tune/race.hpp"
+#include "kdispatch/tune/timing.hpp"
 #include "kdispatch/tune/workload.hpp"
 
 namespace kdispatch::detail {
@@ -33,12 +33,12 @@ class Calibration {
 
   /// The time under `challenger` over that under `incumbent`.
   double ratio(const Run& run, Config incumbent, Config challenger) const {
-    const auto under = [&](Config config) -> Contestant {
+    const auto under = [&](Config config) -> TimedCall {
       config.max_threads = max_threads_;
       return [&run, dispatcher = RuntimeDispatcher{config}] { run(dispatcher); };
     };
-    return race(under(incumbent), under(challenger), seconds_now() + seconds_each_,
-                [](const Race&) { return true; })
+    return time_in_pairs(under(incumbent), under(challenger), seconds_now() + seconds_each_,
+                         [](const PairedTimes&) { return true; })
         .ratio();
   }
 

@@ -24,8 +24,8 @@ struct LoadedTuning : TuningTable {
 namespace detail {
 
 inline constexpr int tuning_version = 1;
-inline constexpr std::size_t most_tuning_mib = 8;
-inline constexpr std::size_t most_tuning_entries = 4096;
+inline constexpr std::size_t max_tuning_mib = 8;
+inline constexpr std::size_t max_tuning_entries = 4096;
 
 struct MachineIdentity {
   std::string cpu;
@@ -48,11 +48,11 @@ inline MachineIdentity this_machine() {
 }
 
 inline void check_entry_count(std::size_t count) {
-  if (count > most_tuning_entries)
-    fail(count, " entries are more than the limit of ", most_tuning_entries, " in a tuning file");
+  if (count > max_tuning_entries)
+    fail(count, " entries are more than the limit of ", max_tuning_entries, " in a tuning file");
 }
 
-inline void check_origin(const JsonPlace& root) {
+inline void check_origin(const JsonField& root) {
   Index version = 0;
   root["version"].read(version);
   if (version > tuning_version) {
@@ -67,7 +67,7 @@ inline void check_origin(const JsonPlace& root) {
   }
 }
 
-inline TuningEntry read_entry(const JsonPlace& place) {
+inline TuningEntry read_entry(const JsonField& place) {
   TuningEntry entry{blank_problem(place["problem"]["op"].word(tunable_op_names))};
   std::visit([&](auto& problem) { place["problem"].read(problem); }, entry.problem);
   place["choice"].read(entry.choice);
@@ -80,14 +80,14 @@ inline TuningEntry read_entry(const JsonPlace& place) {
 
 inline LoadedTuning parse_tuning(const std::string& text) {
   const Json json = parse_json(text);
-  const JsonPlace root{&json, ""};
+  const JsonField root{&json, ""};
   check_origin(root);
   std::optional<KernelConfig> kernel;
   if (json.contains("kernel")) {
     root["kernel"].read(kernel.emplace());
     check_config({.kernel = *kernel});
   }
-  const JsonPlace list = root["entries"];
+  const JsonField list = root["entries"];
   if (!list.json->is_array()) list.refuse("an array");
   check_entry_count(list.json->size());
   std::vector<TuningEntry> entries;

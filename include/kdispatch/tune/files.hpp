@@ -19,20 +19,20 @@ namespace kdispatch::detail {
   fail(path_text(path), ": cannot ", action, " it: ", cause.message());
 }
 
-inline std::string read_file(const std::filesystem::path& path, std::size_t most_mib) {
+inline std::string read_file(const std::filesystem::path& path, std::size_t max_mib) {
   const File file(path);
   if (!file.is_open()) fail_on_file(path, "read");
   const auto size = static_cast<std::size_t>(file.size());
   std::string text;
   std::string block(std::size_t{1} << 16, '\0');
   // A pipe has no size, so what was read counts too.
-  while (size <= most_mib << 20 && text.size() <= most_mib << 20) {
+  while (size <= max_mib << 20 && text.size() <= max_mib << 20) {
     const std::int64_t count = file.read_some(block);
     if (count == 0) return text;
     if (count < 0) fail_on_file(path, "read");
     text.append(block, 0, static_cast<std::size_t>(count));
   }
-  fail(path_text(path), ": the file is larger than the limit of ", most_mib, " MiB");
+  fail(path_text(path), ": the file is larger than the limit of ", max_mib, " MiB");
 }
 
 /// The file that writing to `path` replaces, at the end of any symbolic links. Throws unless it can
@@ -55,9 +55,9 @@ inline std::filesystem::path writable_target(const std::filesystem::path& path) 
 }
 
 /// Makes a file that is to replace `target`. It is closed on return, or Windows could not move it.
-inline std::error_code write_draft(const std::filesystem::path& draft, std::string_view text,
-                                   const std::filesystem::path& target) {
-  const File file(draft, true);
+inline std::error_code write_temporary(const std::filesystem::path& temporary,
+                                       std::string_view text, const std::filesystem::path& target) {
+  const File file(temporary, true);
   if (!file.is_open() || !file.take_permissions_of(target)) return last_file_error();
   while (!text.empty()) {
     const std::int64_t count = file.write_some(text);
@@ -74,19 +74,19 @@ void replace_file(const std::filesystem::path& path, const MakeText& make_text) 
   const LockedFolder folder(target.parent_path());
   const std::string text = make_text();
 
-  static std::atomic<unsigned> drafts{0};
+  static std::atomic<unsigned> temporaries{0};
   for (;;) {
-    const std::filesystem::path draft =
-        target.parent_path() /
-        (".kdispatch-" + std::to_string(process_number()) + '-' + std::to_string(drafts++));
-    std::error_code cause = write_draft(draft, text, target);
+    const std::filesystem::path temporary =
+        target.parent_path() / (".kdispatch-" + std::to_string(current_process_id()) + '-' +
+                                std::to_string(temporaries++));
+    std::error_code cause = write_temporary(temporary, text, target);
     if (cause == std::errc::file_exists) continue;
     if (!cause) {
-      if (folder.move_over(draft, target)) return;
+      if (folder.move_over(temporary, target)) return;
       cause = last_file_error();
     }
     std::error_code ignored;
-    std::filesystem::remove(draft, ignored);
+    std::filesystem::remove(temporary, ignored);
     fail_on_file(path, "write", cause);
   }
 }

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "kdispatch/tune/race.hpp"
+#include "kdispatch/tune/timing.hpp"
 #include "kdispatch/tune/workload.hpp"
 
 namespace kdispatch::detail {
@@ -94,10 +94,11 @@ inline TuningCost forecast(const TunableProblem& problem, double seconds, const 
     const Workload workload =
         std::visit([](const auto& one) { return workload_for(one); }, smaller.back());
     const double made = seconds_now();
-    const Contestant call = [&] { workload.run(dispatcher); };
+    const TimedCall call = [&] { workload.run(dispatcher); };
     const ProblemSize part = size_of(smaller.back());
     cost = {(made - start) * whole.bytes / part.bytes,
-            std::min(time_turn(call), time_turn(call)) * whole.multiply_adds / part.multiply_adds};
+            std::min(seconds_per_call(call), seconds_per_call(call)) * whole.multiply_adds /
+                part.multiply_adds};
     const double now = seconds_now();
     if (cost.least_seconds() < seconds / 2 || now + 2 * (now - start) > deadline) break;
   }

@@ -12,9 +12,9 @@
 
 namespace kdispatch::detail {
 
-inline constexpr int most_tuning_depth = 16;
+inline constexpr int max_tuning_depth = 16;
 /// About three times what the most entries hold. A value of 2 bytes takes up to 100 when parsed.
-inline constexpr int most_tuning_values = 1 << 19;
+inline constexpr int max_tuning_values = 1 << 19;
 
 using Json = nlohmann::json;
 using OrderedJson = nlohmann::ordered_json;
@@ -38,7 +38,7 @@ OrderedJson as_json(T value) {
 }
 
 /// A value of a file, and its place for messages.
-struct JsonPlace {
+struct JsonField {
   const Json* json;
   std::string name;
 
@@ -47,7 +47,7 @@ struct JsonPlace {
          ", expected ", expected);
   }
 
-  JsonPlace operator[](const char* key) const {
+  JsonField operator[](const char* key) const {
     if (!json->is_object()) refuse("an object");
     const std::string inner = name.empty() ? key : name + '.' + key;
     if (!json->contains(key)) fail(inner, " is missing");
@@ -97,11 +97,11 @@ inline Json parse_json(const std::string& text) {
     if (letter == '\\') ++at;
     if (letter == '"') in_string = !in_string;
     if (!in_string && (letter == ']' || letter == '}')) --depth;
-    if (!in_string && (letter == '[' || letter == '{') && ++depth > most_tuning_depth)
-      fail("the nesting is deeper than the limit of ", most_tuning_depth);
+    if (!in_string && (letter == '[' || letter == '{') && ++depth > max_tuning_depth)
+      fail("the nesting is deeper than the limit of ", max_tuning_depth);
     if (!in_string && (letter == ',' || letter == '[' || letter == '{') &&
-        ++values > most_tuning_values)
-      fail("there are more values than the limit of ", most_tuning_values);
+        ++values > max_tuning_values)
+      fail("there are more values than the limit of ", max_tuning_values);
   }
 #ifdef __cpp_exceptions
   try {

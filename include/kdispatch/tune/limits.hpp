@@ -7,8 +7,8 @@
 
 namespace kdispatch::detail {
 
-inline constexpr double most_tuned_bytes = 0x1p31;
-inline constexpr double most_tuned_multiply_adds = 0x1p39;
+inline constexpr double max_tuned_bytes = 0x1p31;
+inline constexpr double max_tuned_multiply_adds = 0x1p39;
 
 struct ProblemSize {
   double bytes;
@@ -63,7 +63,7 @@ inline TunableProblem as_called(TunableProblem problem) {
 inline bool is_too_large(const TunableProblem& problem) {
   const auto* const p = std::get_if<MatmulProblem>(&problem);
   const ProblemSize size = size_of(problem);
-  return size.bytes > most_tuned_bytes || size.multiply_adds > most_tuned_multiply_adds ||
+  return size.bytes > max_tuned_bytes || size.multiply_adds > max_tuned_multiply_adds ||
          (p != nullptr && p->type == ElementType::I8 && p->k > 65793);
 }
 

@@ -19,7 +19,7 @@ namespace kdispatch::detail {
 
 inline std::error_code last_file_error() { return {errno, std::generic_category()}; }
 inline std::string path_text(const std::filesystem::path& path) { return path.native(); }
-inline std::int64_t process_number() { return ::getpid(); }
+inline std::int64_t current_process_id() { return ::getpid(); }
 inline bool may_write(const std::filesystem::path& path) {
   return ::access(path.c_str(), W_OK) == 0;
 }
@@ -28,56 +28,56 @@ class File {
  public:
   /// To read it or, if `is_new`, to make and write one that does not exist yet.
   explicit File(const std::filesystem::path& path, bool is_new = false)
-      : number_(::open(path.c_str(), (is_new ? O_WRONLY | O_CREAT | O_EXCL : O_RDONLY) | O_CLOEXEC,
-                       0666)) {}
+      : descriptor_(::open(path.c_str(),
+                           (is_new ? O_WRONLY | O_CREAT | O_EXCL : O_RDONLY) | O_CLOEXEC, 0666)) {}
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File() {
-    if (is_open()) ::close(number_);
+    if (is_open()) ::close(descriptor_);
   }
 
-  bool is_open() const { return number_ >= 0; }
+  bool is_open() const { return descriptor_ >= 0; }
 
   /// 0 if it has none.
   std::int64_t size() const {
     struct stat status {};
-    return ::fstat(number_, &status) == 0 ? status.st_size : 0;
+    return ::fstat(descriptor_, &status) == 0 ? status.st_size : 0;
   }
 
   /// The bytes that were moved, or -1.
   std::int64_t read_some(std::span<char> to) const {
-    return uninterrupted([&] { return ::read(number_, to.data(), to.size()); });
+    return retry_on_eintr([&] { return ::read(descriptor_, to.data(), to.size()); });
   }
   std::int64_t write_some(std::string_view text) const {
-    return uninterrupted([&] { return ::write(number_, text.data(), text.size()); });
+    return retry_on_eintr([&] { return ::write(descriptor_, text.data(), text.size()); });
   }
 
   bool take_permissions_of(const std::filesystem::path& other) const {
     struct stat status {};
-    return ::stat(other.c_str(), &status) != 0 || ::fchmod(number_, status.st_mode & 0777) == 0;
+    return ::stat(other.c_str(), &status) != 0 || ::fchmod(descriptor_, status.st_mode & 0777) == 0;
   }
 
-  bool flush() const { return ::fsync(number_) == 0; }
+  bool flush() const { return ::fsync(descriptor_) == 0; }
 
  private:
   friend class LockedFolder;
 
   template <class Call>
-  static std::int64_t uninterrupted(const Call& call) {
+  static std::int64_t retry_on_eintr(const Call& call) {
     for (;;) {
       const std::int64_t count = call();
       if (count >= 0 || errno != EINTR) return count;
     }
   }
 
-  int number_;
+  int descriptor_;
 };
 
 /// Other writers of the folder wait while it lives.
 class LockedFolder {
  public:
   explicit LockedFolder(const std::filesystem::path& path) : folder_(path) {
-    (void)::flock(folder_.number_, LOCK_EX);  // some network file systems have no locks
+    (void)::flock(folder_.descriptor_, LOCK_EX);  // some network file systems have no locks
   }
 
   bool move_over(const std::filesystem::path& from, const std::filesystem::path& to) const {

@@ -9,7 +9,7 @@
 
 #include "kdispatch/tune/candidates.hpp"
 #include "kdispatch/tune/forecast.hpp"
-#include "kdispatch/tune/race.hpp"
+#include "kdispatch/tune/timing.hpp"
 #include "kdispatch/tune/workload.hpp"
 
 namespace kdispatch {
@@ -45,7 +45,7 @@ class Search {
     if (seconds_now() + 4 * first_call > deadline) return {{problem_}, first_call, first_call, 0};
 
     // The final is a race of its own: the luck that picked the best says nothing of it.
-    const double blas_time = tries_blas(deadline - start) ? blas_rest + 4 * first_call : 0;
+    const double blas_time = tries_blas(deadline - start) ? blas_spin_seconds + 4 * first_call : 0;
     const double final_time =
         std::min(std::max(0.25 * (deadline - start), 20 * first_call), 0.7 * (deadline - start));
     screen(deadline - blas_time - final_time);
@@ -57,13 +57,13 @@ class Search {
 
  private:
   /// OpenBLAS's threads spin this long after a call, which would slow whatever is timed next.
-  static constexpr double blas_rest = 0.15;
+  static constexpr double blas_spin_seconds = 0.15;
 
   RuntimeDispatcher dispatcher_for(const TunedChoice& choice) const {
     return RuntimeDispatcher{with_choice<Problem>(config_, choice, machine_)};
   }
 
-  Contestant contestant(const TunedChoice& choice) const {
+  TimedCall timed_call(const TunedChoice& choice) const {
     return [this, dispatcher = dispatcher_for(choice)] { workload_.run(dispatcher); };
   }
 
@@ -83,12 +83,12 @@ class Search {
     for (std::size_t next = 0; next < queue.size() && seconds_now() < deadline; ++next) {
       const TunedChoice choice = queue[next];
       if (admit(choice)) {
-        const Race heat =
-            race(contestant(best_), contestant(choice), deadline, [](const Race& so_far) {
+        const PairedTimes trial = time_in_pairs(
+            timed_call(best_), timed_call(choice), deadline, [](const PairedTimes& so_far) {
               return so_far.pairs() < 7 && so_far.ratio() < (so_far.pairs() < 3 ? 1.15 : 1) &&
                      so_far.ratio() > 0.6;
             });
-        if (heat.ratio() < 0.99) center = best_ = choice;
+        if (trial.ratio() < 0.99) center = best_ = choice;
       }
       if constexpr (std::same_as<Problem, MatmulProblem>) {
         if (next + 1 == queue.size()) {
@@ -102,9 +102,9 @@ class Search {
 
   TuneResult confirm(double deadline) {
     const bool challenged = best_ != TunedChoice{};
-    const Race last = race(contestant({}), contestant(best_), deadline, [&](const Race& so_far) {
-      return so_far.pairs() < (challenged ? 400 : 7);
-    });
+    const PairedTimes last = time_in_pairs(
+        timed_call({}), timed_call(best_), deadline,
+        [&](const PairedTimes& so_far) { return so_far.pairs() < (challenged ? 400 : 7); });
     const double seconds = last.incumbent_seconds();
     undecided_ = last.pairs() < 7 && last.ratio() >= 0.5;
     // A rout needs no statistics, and a slow default leaves no time for them.
@@ -117,22 +117,23 @@ class Search {
     if constexpr (std::same_as<Problem, MatmulProblem>) {
       if (!paths_of(problem_).blas) return false;
     }
-    return seconds >= 4 * blas_rest && !first_candidates(problem_, machine_).empty() &&
+    return seconds >= 4 * blas_spin_seconds && !first_candidates(problem_, machine_).empty() &&
            dispatcher_for({Path::Blas}).config() != config_;
   }
 
   /// It cannot take turns with our kernels, so it has to win by more than the machine drifts.
   void try_blas(TuneResult& result) {
-    const auto fastest = [](const Contestant& one) {
-      return std::min(time_turn(one), time_turn(one));
+    const auto fastest = [](const TimedCall& one) {
+      return std::min(seconds_per_call(one), seconds_per_call(one));
     };
-    const double ours = std::min(result.tuned_seconds, time_turn(contestant(result.entry.choice)));
+    const double ours =
+        std::min(result.tuned_seconds, seconds_per_call(timed_call(result.entry.choice)));
     if (admit({Path::Blas})) {
-      const double seconds = fastest(contestant({Path::Blas}));
+      const double seconds = fastest(timed_call({Path::Blas}));
       if (seconds < 0.7 * ours)
         result = {{problem_, {Path::Blas}}, result.default_seconds, seconds};
     }
-    std::this_thread::sleep_for(std::chrono::duration<double>(blas_rest));
+    std::this_thread::sleep_for(std::chrono::duration<double>(blas_spin_seconds));
   }
 
   Problem problem_;

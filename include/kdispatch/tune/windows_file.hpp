@@ -32,12 +32,12 @@ inline std::string path_text(const std::filesystem::path& path) {
   return {text.begin(), text.end()};
 }
 
-inline std::int64_t process_number() { return win32::process_id(); }
+inline std::int64_t current_process_id() { return win32::process_id(); }
 
 /// A file is refused to others while it is being read, replaced or scanned for viruses. So `call`
 /// gets a second to succeed.
 template <class Call>
-bool patiently(const Call& call) {
+bool with_retries(const Call& call) {
   constexpr win32::Dword access_denied = 5;
   constexpr win32::Dword sharing_violation = 32;
   for (int tries = 1; !call(); ++tries) {
@@ -55,7 +55,7 @@ inline win32::Handle open_shared(const std::filesystem::path& path, win32::Dword
   constexpr win32::Dword create_new = 1;
   constexpr win32::Dword open_existing = 3;
   win32::Handle handle = nullptr;
-  const bool opened = patiently([&] {
+  const bool opened = with_retries([&] {
     handle = win32::open_file(path.c_str(), access, share_all, nullptr,
                               is_new ? create_new : open_existing, flags, nullptr);
     return reinterpret_cast<std::intptr_t>(handle) != -1;
@@ -135,7 +135,7 @@ class LockedFolder {
   bool move_over(const std::filesystem::path& from, const std::filesystem::path& to) const {
     constexpr win32::Dword replace = 1;
     constexpr win32::Dword write_through = 8;
-    return patiently(
+    return with_retries(
         [&] { return win32::move_file(from.c_str(), to.c_str(), replace | write_through) != 0; });
   }
 

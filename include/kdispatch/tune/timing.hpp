@@ -13,25 +13,25 @@ inline double seconds_now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-using Contestant = std::function<void()>;
+using TimedCall = std::function<void()>;
 
 /// The seconds of one call, over a turn that is long enough for the clock.
-inline double time_turn(const Contestant& contestant) {
+inline double seconds_per_call(const TimedCall& call) {
   constexpr double turn = 3e-4;
   double start = seconds_now();
-  contestant();
+  call();
   // A first call brings the caches and the workers back from the other contestant.
   if (const double first = seconds_now() - start; first > 10 * turn) return first;
   start = seconds_now();
   for (int calls = 1;; calls *= 2) {
-    for (int call = 0; call < calls; ++call) contestant();
+    for (int done = 0; done < calls; ++done) call();
     if (const double elapsed = seconds_now() - start; elapsed >= turn)
       return elapsed / (2 * calls - 1);
   }
 }
 
 /// Turns taken in pairs: the drift cancels in each pair's ratio.
-class Race {
+class PairedTimes {
  public:
   void add(double incumbent, double challenger) {
     insert(times_, incumbent);
@@ -60,20 +60,20 @@ class Race {
   std::vector<double> ratios_;
 };
 
-/// At least one pair, and then more while `goes_on(race)` and the deadline allow.
-template <class GoesOn>
-Race race(const Contestant& incumbent, const Contestant& challenger, double deadline,
-          const GoesOn& goes_on) {
-  Race result;
+/// At least one pair, and then more while `should_continue(race)` and the deadline allow.
+template <class Predicate>
+PairedTimes time_in_pairs(const TimedCall& incumbent, const TimedCall& challenger, double deadline,
+                          const Predicate& should_continue) {
+  PairedTimes result;
   double took = 0;
   do {
     const double start = seconds_now();
     const bool incumbent_first = result.pairs() % 2 == 0;
-    const double first = time_turn(incumbent_first ? incumbent : challenger);
-    const double second = time_turn(incumbent_first ? challenger : incumbent);
+    const double first = seconds_per_call(incumbent_first ? incumbent : challenger);
+    const double second = seconds_per_call(incumbent_first ? challenger : incumbent);
     result.add(incumbent_first ? first : second, incumbent_first ? second : first);
     took = seconds_now() - start;
-  } while (seconds_now() + took < deadline && goes_on(result));
+  } while (seconds_now() + took < deadline && should_continue(result));
   return result;
 }
 
