@@ -27,7 +27,7 @@ std::optional<std::string> take_quoted(std::string_view& rest) {
 bool has_three_numbers(std::string_view line, char separator) {
   int numbers = 0;
   bool after_number = false;
-  // Between blanks, numbers that all stand apart are those of a sentence.
+  // With blanks as the separator, two numbers must be adjacent. Otherwise the line is a sentence.
   bool is_row = separator != ' ';
   while (!line.empty()) {
     const std::string_view cell = trimmed(take_until(line, separator), " \t\"'");
@@ -49,7 +49,8 @@ std::optional<std::string_view> take_through_digits(std::string_view& rest) {
   return before;
 }
 
-/// Three numbers with only signs between them. After an op's name, blanks are enough.
+/// True if three numbers have only signs such as x or * between them. After an op's name, blanks
+/// are enough.
 bool joins_sizes(std::string_view text) {
   text = trimmed(text);
   const bool after_op = tunable_op(text.substr(0, text.find_first_of(" \t([:"))).has_value();
@@ -57,7 +58,7 @@ bool joins_sizes(std::string_view text) {
   while (const auto gap = take_through_digits(text)) {
     const bool joins =
         trimmed(*gap, " \t,;xX*@()[]").empty() && (after_op || !trimmed(*gap).empty());
-    // The digits of "ResNet-50" or "fc1" are no size.
+    // The digits in a name such as "ResNet-50" or "fc1" are not a size.
     const bool starts = gap->empty() || std::string_view(" \t,;|([{=\"").find(gap->back()) != npos;
     if (!joins) joined = 0;
     if ((joined > 0 || starts) && ++joined == 3) return true;

@@ -1,4 +1,5 @@
-// Splits text into the cells of a row.
+// Splits text into the cells of a row, and detects sizes in text that is not a proper row. The
+// readers use the latter to refuse such a line, so that no problem is lost in silence.
 #pragma once
 
 #include <array>
@@ -11,21 +12,23 @@ namespace tuner {
 
 using Cells = std::vector<std::string>;
 
-/// ' ' stands for any run of blanks.
+/// The separators that a table may use. ' ' stands for any run of blanks.
 inline constexpr std::array separators{',', ';', '\t', '|', ':', ' '};
 
-/// Removes one row from `text`, unless a quote is left open or the row is longer than 64 KiB.
-/// `comment` gets the one that is left out at the row's end.
+/// Removes one row from `text` and returns its cells. Returns nothing if a quote is left open or
+/// the row is longer than 64 KiB. `comment` receives the # comment that is dropped from the row's
+/// end.
 std::optional<Cells> take_row(std::string_view& text, char separator,
                               std::string_view* comment = nullptr);
 
-/// Digits, perhaps with marks between them.
+/// True for digits, perhaps with points or commas between them.
 bool is_number(std::string_view cell);
 
-/// Whether some separator cuts three numbers, the fewest that a problem has, out of one line.
+/// True if some separator splits a line into at least three numbers, the fewest that a problem has.
 bool holds_sizes(std::string_view text);
 
-/// `holds_sizes`, or sizes in another notation: 2x64x64, (2, 64, 64) or m:2 n:64 k:64.
+/// True if `holds_sizes`, or if the text has sizes in another notation: 2x64x64, (2, 64, 64) or m:2
+/// n:64 k:64.
 bool spells_sizes(std::string_view text);
 
 /// True if a cell that is not empty is neither the name of a tunable op nor starts with a digit.

@@ -1,4 +1,5 @@
-// What reading SHAPES has found so far.
+// Collects what the readers find in a file of shapes: its distinct problems, and a note for
+// everything that is passed over.
 #pragma once
 
 #include <map>
@@ -11,10 +12,10 @@
 
 namespace tuner {
 
-/// Its memory is bounded, however long the file is.
+/// The memory that it takes is bounded, however long the file is.
 class Findings {
  public:
-  /// Of the lines that are noted for one reason, those after `max_named` are only counted.
+  /// For each reason, the first `max_named` lines get a note each. The rest are only counted.
   explicit Findings(kd::Index max_named) : max_named_(max_named) {}
 
   void add(const kd::TunableProblem& problem) {

@@ -94,7 +94,8 @@ Options parse_options(const std::vector<std::string>& words) {
   return options;
 }
 
-/// Refuses now what could not be saved later. Returns what the tuning file holds.
+/// Throws now for outputs that could not be saved later. Returns what the tuning file already
+/// holds.
 kd::LoadedTuning check_outputs(const Options& options, const Problems& problems) {
   const fs::path out = kd::detail::writable_target(options.out);
   kd::LoadedTuning old = fs::exists(out) ? kd::load_tuning(options.out) : kd::LoadedTuning{};
@@ -127,9 +128,9 @@ void report(const kd::TuneResult& result) {
             << std::endl;
 }
 
-/// Reports the others, which need no share of the budget.
+/// The problems that can be tuned. It reports the others, which get no share of the budget.
 Problems worth_measuring(const Problems& problems) {
-  // A small product takes a short way that asks no table.
+  // A small product takes a fast path that never looks in the tuning table.
   const auto is_small = [](const auto& one) {
     return kd::detail::first_candidates(one, kd::detail::default_machine()).empty();
   };
@@ -150,7 +151,7 @@ Problems worth_measuring(const Problems& problems) {
 double tune_one(const kd::TunableProblem& problem, double seconds, const kd::Config& config,
                 const fs::path& out) {
   const auto [result, needed] = kd::detail::attempt(problem, seconds, config);
-  // With nothing tried, an earlier run's winner must stay.
+  // Nothing is saved if no candidate was timed, so that an earlier run's winner stays.
   if (result.candidates == 0) return std::ceil(std::max(needed, 2 * seconds));
   kd::save_tuning(out, std::array{result.entry});
   report(result);
@@ -202,7 +203,7 @@ void run(const Options& options) {
     for (const kd::TunableProblem& problem : problems) std::cout << problem << '\n';
     return;
   }
-  // A file is for all the threads that it names, so KDISPATCH_NUM_THREADS does not apply.
+  // A tuning file is for all of the machine's threads, so KDISPATCH_NUM_THREADS does not apply.
   kd::Config config{.dispatch = kd::KernelDispatchConfig::from_env()};
   config.kernel = check_outputs(options, problems).kernel.value_or(config.kernel);
   problems = worth_measuring(problems);

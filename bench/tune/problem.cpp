@@ -18,7 +18,8 @@ const std::vector<std::string_view>& required_fields(std::size_t op) {
   return fields.at(op);
 }
 
-/// Folded, and in the log's spelling if it is a common other one.
+/// The word in lower case without blanks, hyphens or underscores. A common synonym, such as fp32,
+/// becomes the log's word.
 std::string usual_word(std::string_view word) {
   static const Values others{{"dtype", "type"},        {"datatype", "type"},
                              {"batchsize", "batch"},   {"operation", "op"},
@@ -47,7 +48,7 @@ std::size_t index_of_word(const char* name, std::string_view text, kd::detail::W
   fail(name, " is ", shown(text), ", expected one of ", valid);
 }
 
-/// As in 3x3 or 1:0:1:0.
+/// The numbers in a value such as 3x3 or 1:0:1:0.
 std::vector<kd::Index> numbers_in(const char* name, std::string text) {
   std::ranges::replace(text, 'x', ':');
   std::ranges::replace(text, 'X', ':');
@@ -59,7 +60,8 @@ std::vector<kd::Index> numbers_in(const char* name, std::string text) {
   return numbers;
 }
 
-/// Whether "224,224" or "1,0" could be a height and a width. Only padding may be 0.
+/// True if text such as "224,224" or "1,0" could be a height and a width, and not one number. Only
+/// padding may be 0.
 bool may_be_pair(std::string_view text, bool padding) {
   const std::size_t mark = text.find_first_of(", ");
   if (mark == std::string_view::npos || text.find_first_of("xX:eE") != std::string_view::npos)
@@ -91,7 +93,7 @@ void read_value(const char* name, const std::string& text, T& value) {
   }
 }
 
-/// A matmul's `layout` stands for `a` and `b`.
+/// Replaces a matmul's `layout` by the fields `a` and `b` that it stands for.
 void expand_layout(Values& values) {
   if (!values.contains("layout")) return;
   if (values.contains("a") || values.contains("b")) fail("give layout, or a and b, but not both");

@@ -16,7 +16,7 @@ constexpr auto npos = std::string_view::npos;
 constexpr std::size_t max_shapes_mib = 256;
 constexpr std::size_t max_remembered_calls = 4096;
 constexpr std::string_view log_prefix = "kdispatch: ";
-/// Most of a log is expected to be of no use.
+/// A log is mostly other output, so few of its lines get a note of their own.
 constexpr kd::Index max_named_in_log = 10;
 constexpr kd::Index max_named_in_list = 10000;
 
@@ -38,7 +38,8 @@ std::optional<Call> as_call(std::string_view text) {
   const std::string_view op = take_word(text);
   text = trimmed(text);
   if (op.starts_with('#') || op.starts_with("//")) return {};
-  // With blanks before it, one '=' could be a title's.
+  // A title may contain an '=' too. So if the first '=' follows a blank, the line needs a known op
+  // and three of them.
   if (text.find('=') >= text.find_first_of(" \t") &&
       (std::ranges::count(text, '=') < 3 || !is_op(op)))
     return {};
@@ -76,7 +77,7 @@ Values values_of(std::string_view fields) {
   return values;
 }
 
-/// Whether some name=value in `text` is one of a problem's.
+/// True if `text` has a name=value whose name is a field of some problem.
 bool has_field_value(std::string_view text) {
   while (text.find('=') != npos) {
     const std::string_view before = trimmed(take_until(text, '='));
@@ -85,7 +86,8 @@ bool has_field_value(std::string_view text) {
   return false;
 }
 
-/// As the log has it after a problem: a path, its details, and the time.
+/// True if `text` looks like what the log prints after a problem: a path, its details, and the
+/// time.
 bool is_plan(std::string_view text) {
   return std::ranges::count(kd::detail::path_names, take_word(text, " \t|")) > 0 &&
          !has_field_value(text);
@@ -114,7 +116,8 @@ class CallReader {
     }
   }
 
-  /// A problem may have been typed into a log, but a program may print anything.
+  /// Reads a line of a log that kdispatch did not print. A user may have typed a problem there, but
+  /// a program may print anything, so an error is only noted.
   void read_other_output() {
     if (const auto call = as_call(line_); call && tunable_op(call->op)) {
       try {
@@ -141,7 +144,7 @@ class CallReader {
     found_.pass_over(line_number_, "a row without sizes", line_);
   }
 
-  /// A list may have been cut from a log, with the plans.
+  /// Adds a problem from a list. The list may have been cut from a log, so a plan may follow a '|'.
   void add_typed(const Call& call) {
     add(call);
     std::string_view rest = call.fields.substr(0, call.fields.find('#'));
@@ -174,7 +177,7 @@ class CallReader {
   Findings& found_;
   kd::Index line_number_ = 0;
   std::string_view line_;
-  /// For each op. A log repeats a few calls, which need no second reading.
+  /// The calls already read, for each op. A log repeats a few calls many times.
   std::array<std::unordered_set<std::string_view>, std::variant_size_v<kd::TunableProblem>>
       remembered_;
 };

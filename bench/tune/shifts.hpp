@@ -1,4 +1,5 @@
-// Tells a row that lacks its last cells from one that lacks its label, and so has moved left.
+// Detects a row whose cells have shifted left. A short row usually just omits its last cells. But
+// if it has lost its label instead, every size would be read from the wrong column.
 #pragma once
 
 #include <algorithm>
@@ -47,7 +48,8 @@ class Shifts {
   struct Column {
     std::size_t at = 0;
     std::string label;
-    /// By its name at first, and then by the rows above.
+    /// True if numbers are expected here: judged by the column's name at first, then by the rows
+    /// above.
     bool holds_numbers = false;
   };
 
@@ -57,7 +59,7 @@ class Shifts {
   }
 
   std::size_t width_ = 0;
-  /// The columns that are none of ours, but have one of ours to their right.
+  /// The unknown columns that have a known column to their right.
   std::vector<Column> others_;
 };
 

@@ -1,3 +1,5 @@
+// Reads a table of shapes as people and spreadsheets save it. It finds the header row and the
+// separator, and then reads each row, passes over it with a note, or refuses it by its line.
 #include "table.hpp"
 
 #include <algorithm>
@@ -26,7 +28,8 @@ bool is_header(const Cells& cells) {
 
 bool has_digit(std::string_view text) { return std::ranges::any_of(text, is_digit); }
 
-/// Not a spreadsheet's #N/A, #REF! or ####. A spreadsheet may put a whole comment in quotes.
+/// True if the line starts with # or //, perhaps inside a spreadsheet's quotes. A row that starts
+/// with an error value, such as #N/A, #REF! or ####, is not a comment.
 bool is_comment(std::string_view line) {
   line = trimmed(line);
   const std::size_t closing = line.starts_with('"') ? line.find('"', 1) : npos;
@@ -39,10 +42,10 @@ bool is_comment(std::string_view line) {
   return !(is_error && has_digit(line));
 }
 
-/// Empty cells, or a line drawn across the table.
+/// True for a row of empty cells, or a rule drawn across the table.
 bool is_blank(std::string_view line) { return trimmed(line, " \t,;|+-=:`").empty(); }
 
-/// As in "k (x1024)" or "M (thousands)".
+/// True for a label such as "k (x1024)" or "M (thousands)".
 bool has_multiplier(std::string_view label) {
   const std::string remark =
       kd::detail::folded(label.substr(std::min(label.find_first_of("(["), label.size())));
@@ -52,7 +55,8 @@ bool has_multiplier(std::string_view label) {
                                           [&](auto word) { return remark.find(word) != npos; });
 }
 
-/// A faulty row counts too, so that it is refused by its line.
+/// True if `text` starts with a row of blank-separated cells. A faulty row counts too, so that it
+/// is refused by its line later.
 bool starts_with_row(std::string_view text, std::size_t columns) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t\n-="), text.size()));
   const std::string_view start = text;
@@ -93,7 +97,8 @@ class TableReader {
   }
 
  private:
-  /// Its line, or 0. Finds the separator too, so a `sep=` line is just a title.
+  /// Returns the header's line, or 0, and sets the separator. A `sep=` line is therefore just a
+  /// title.
   kd::Index find_header() {
     std::string_view rest = rest_;
     for (kd::Index line = 1; !rest.empty() && line <= max_lines_before_header; ++line) {
@@ -111,7 +116,8 @@ class TableReader {
     return 0;
   }
 
-  /// Whether the line has just the shape of a row, which a title with numbers seldom has.
+  /// True if the line has a problem's sizes under the header's columns, which a title with numbers
+  /// seldom has.
   bool fits_header(std::string_view line) const {
     const Cells cells = take_row(line, separator_).value_or(Cells{});
     Values sizes;
@@ -127,7 +133,7 @@ class TableReader {
     std::string_view after = text.substr(commented ? text.find_first_of("#/") + 1 : 0);
     auto cells = take_row(after, separator_);
     if (!cells || !is_header(*cells)) return {};
-    // Between blanks, a title such as "Shapes as m n k" looks like a header.
+    // With blanks as the separator, a title such as "Shapes as m n k" looks like a header.
     if (separator_ == ' ' && !starts_with_row(after, cells->size())) return {};
     text = after;
     return cells;
@@ -158,7 +164,8 @@ class TableReader {
     if (is_blank(line) || remembered_.contains(line)) return;
     if (is_comment(line)) {
       std::string_view after = start;
-      // A quote that is left open would have each comment read those after it.
+      // The comment must be a whole row by itself. Otherwise an open quote would make each comment
+      // scan all those after it.
       std::string_view own = line.substr(line.find_first_of("#/") + 1);
       const bool may_be_header = header_is_comment_ && take_row(own, separator_);
       const auto header = may_be_header ? take_header(after, true) : std::nullopt;
@@ -262,10 +269,10 @@ class TableReader {
   bool header_is_comment_ = false;
   bool has_rows_ = false;
   Cells labels_;
-  /// The field of each column; empty if it is none of ours.
+  /// The field of each column, or an empty string for an unknown column.
   Cells columns_;
   Shifts shifts_;
-  /// A long list repeats a few rows, which need no second reading.
+  /// The rows already read. A long table repeats a few rows many times.
   std::unordered_set<std::string_view> remembered_;
 };
 

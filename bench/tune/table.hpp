@@ -6,7 +6,7 @@
 
 namespace tuner {
 
-/// Reads a table with named columns, in `plain_text`.
+/// Reads a table with named columns. `text` must have been through `plain_text`.
 void read_table(std::string_view text, Findings& found);
 
 }  // namespace tuner

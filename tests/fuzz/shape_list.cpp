@@ -1,4 +1,5 @@
-// The tuner's SHAPES. What it reads can be planned, and `--list` spells it so that it reads back.
+// Fuzzes the reader of the tuner's SHAPES file. Every problem that it accepts must be one that can
+// be planned, and must read back unchanged from the output of `--list`.
 #include <kdispatch/tune/limits.hpp>
 
 #include "fuzz/use_problems.hpp"
@@ -18,7 +19,7 @@ void run(std::string_view input) {
   require(!problems.empty(), "a list that is read has a problem");
   std::string list;
   for (const kd::TunableProblem& problem : problems) {
-    kd::detail::check_tunable(problem);  // as save_tuning will
+    kd::detail::check_tunable(problem);  // as the tuner will
     plan(kd::RuntimeDispatcher{}, problem, input.size());
     list += tuner::spelled(problem) + '\n';
   }
@@ -30,6 +31,7 @@ void run(std::string_view input) {
 std::vector<std::string> seeds() {
   std::vector<std::string> all{
       "m,n,k\n1,2,3\n",
+      "name,m,n,k,type\nup,1,64,512,q4_k\nEncoder Average,1.5,64,512\n",
       "\xEF\xBB\xBFTitle\r\nname;M;N;K;dtype;layout\r\n\"a\nb\";8;3072.0;\"3,072\";q4;NT\r\n",
       "| op | m | n | k |\n|---|--:|---|---|\n| matmul | 1 | 2 | 3 |\n| Total | 1 | 2 | 3 |\n",
       "# notes\nheads queries head_dim keys causal window\n4 8 16 32 top_left 2\n",
@@ -40,7 +42,7 @@ std::vector<std::string> seeds() {
   std::string wide = "\xFF\xFE";
   for (const char letter : all.front()) wide += {letter, '\0'};
   all.push_back(wide);
-  for (const std::string& seed : all) tuner::parse_shapes(seed);  // each must be sound
+  for (const std::string& seed : all) tuner::parse_shapes(seed);  // throws if a seed is invalid
   return all;
 }
 

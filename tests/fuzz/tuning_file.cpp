@@ -1,4 +1,5 @@
-// The text of a tuning file. What loads can be planned with, and is written and read back whole.
+// Fuzzes the parser of tuning files. Every table that loads must be usable for planning, and must
+// be unchanged after it is written and read again.
 #include <kdispatch/tune/file_format.hpp>
 
 #include "fuzz/use_problems.hpp"
@@ -20,7 +21,8 @@ void run(std::string_view input) {
           "a file that is saved again holds the same");
 }
 
-/// Each entry of the kept file, as if measured here, on each path; and a product of each type.
+/// The seeds are version1.json under this machine's name, each of its entries on each path, and a
+/// product of each type.
 std::vector<std::string> seeds() {
   auto file = kd::detail::Json::parse(read_file(FUZZ_TESTS "/tune/version1.json"));
   file["machine"] = kd::detail::Json::parse(as_json(kd::detail::this_machine()).dump());

@@ -11,8 +11,8 @@ namespace fuzz {
 
 namespace kd = kdispatch;
 
-/// Plans the problem and prints the plan, as a call with KDISPATCH_VERBOSE does. Any number picks
-/// a machine, so that the findings do not depend on this one.
+/// Plans the problem and prints the plan, as a call with KDISPATCH_VERBOSE does. `number` picks a
+/// made-up machine, so that what the fuzzer finds does not depend on the real one.
 inline void plan(const kd::RuntimeDispatcher& dispatcher, const kd::TunableProblem& problem,
                  std::size_t number) {
   kd::detail::Call call(dispatcher);

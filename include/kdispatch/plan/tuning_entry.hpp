@@ -1,3 +1,4 @@
+// An entry of a tuning table: a problem, and the choice that was measured to run it fastest.
 #pragma once
 
 #include <cstdint>
@@ -64,7 +65,8 @@ template <class Problem>
 concept Tunable = std::same_as<Problem, MatmulProblem> || std::same_as<Problem, SdpaProblem> ||
     std::same_as<Problem, ConvProblem>;
 
-/// The config under which `problem` runs as `choice` says. What the config forces or forbids holds.
+/// The config that makes a problem run as `choice` says. If `config` forces another path or forbids
+/// this one, it is returned unchanged.
 template <Tunable Problem>
 constexpr Config with_choice(Config config, const TunedChoice& choice, const Machine& machine) {
   constexpr bool conv = std::same_as<Problem, ConvProblem>;
@@ -88,7 +90,7 @@ constexpr Config with_choice(Config config, const TunedChoice& choice, const Mac
 
 template <class... Fields>
 constexpr std::uint64_t hash_of_fields(Fields... fields) {
-  // Independent products, which take a few cycles in all.
+  // The multiplications do not depend on each other, so the hash takes only a few cycles.
   std::uint64_t factor = 0x9e3779b97f4a7c15;
   std::uint64_t sum = 0;
   ((sum += static_cast<std::uint64_t>(fields) * factor, factor *= 0xd1342543de82ef95), ...);

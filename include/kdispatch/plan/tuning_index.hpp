@@ -1,3 +1,5 @@
+// The look-up behind both kinds of tuning table. It owns no memory, so the same code serves a
+// constexpr table and one that is loaded at run time.
 #pragma once
 
 #include <bit>
@@ -11,7 +13,7 @@
 
 namespace kdispatch::detail {
 
-/// An open-addressed hash table: each slot holds 1 + the place of an entry, or 0.
+/// An open-addressed hash table. A slot holds the index of an entry plus 1, or 0 if it is empty.
 struct TuningIndex {
   std::span<const TuningEntry> entries;
   std::span<const std::uint32_t> slots;
@@ -34,24 +36,25 @@ struct TuningIndex {
   template <Tunable Problem>
   constexpr const TunedChoice* find(const Problem& problem) const {
     if (entries.empty()) return nullptr;
-    const std::uint32_t place = slots[slot_of(problem)];
+    const std::uint32_t position = slots[slot_of(problem)];
     if constexpr (std::same_as<Problem, MatmulProblem>) {
-      // An entry that does not ask for quantized activations serves both modes.
-      if (Problem plain = problem; place == 0 && std::exchange(plain.quantize_activations, false))
+      // A call with `quantize_activations` falls back on the entry for the same problem without it.
+      if (Problem plain = problem;
+          position == 0 && std::exchange(plain.quantize_activations, false))
         return find(plain);
     }
-    return place != 0 ? &entries[place - 1].choice : nullptr;
+    return position != 0 ? &entries[position - 1].choice : nullptr;
   }
 
-  /// Checks the entries, and fills zeroed `slots`. Of two entries for one problem, the later
-  /// counts.
+  /// Checks the entries and fills `slots`, which must be zeroed. Of two entries for one problem,
+  /// the later wins.
   static constexpr void build(std::span<const TuningEntry> entries,
                               std::span<std::uint32_t> slots) {
     const TuningIndex index{entries, slots};
-    for (std::size_t place = 0; place < entries.size(); ++place) {
-      check_entry(entries[place]);
+    for (std::size_t position = 0; position < entries.size(); ++position) {
+      check_entry(entries[position]);
       slots[std::visit([&](const auto& problem) { return index.slot_of(problem); },
-                       entries[place].problem)] = static_cast<std::uint32_t>(place + 1);
+                       entries[position].problem)] = static_cast<std::uint32_t>(position + 1);
     }
   }
 };

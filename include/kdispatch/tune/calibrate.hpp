@@ -1,4 +1,5 @@
-// Measures the crossovers behind KernelConfig.
+// Measures the four thresholds of `KernelConfig`. Each is the size at which one way of running an
+// op overtakes another, so a typical op is timed both ways over a range of sizes.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +22,7 @@ class Calibration {
   KernelConfig run() const {
     KernelConfig kernel{.neon_seq_threshold = seq_threshold(),
                         .fuse_attn_threshold = fuse_threshold()};
-    // On one thread these two have no effect to measure.
+    // With one thread, `par_threshold` and `par_grain` have no effect to measure.
     if (thread_limit({.max_threads = max_threads_}, default_machine()) == 1) return kernel;
     kernel.par_threshold = par_threshold();
     kernel.par_grain = par_grain(kernel.par_threshold);
@@ -31,7 +32,7 @@ class Calibration {
  private:
   using Run = std::function<void(const RuntimeDispatcher&)>;
 
-  /// The time under `challenger` over that under `incumbent`.
+  /// The time of `run` with the config `challenger`, divided by its time with `incumbent`.
   double ratio(const Run& run, Config incumbent, Config challenger) const {
     const auto under = [&](Config config) -> TimedCall {
       config.max_threads = max_threads_;
@@ -42,8 +43,9 @@ class Calibration {
         .ratio();
   }
 
-  /// The size from which the challenger should run for the least time in all, so that one noisy
-  /// size does not decide. Past the last size, it is twice that.
+  /// The size from which to use the challenger. It minimises the product of the time ratios over
+  /// all sizes, so that one noisy size does not decide. If the challenger never pays, the result is
+  /// twice the last size.
   template <class Ratio>
   static Index crossover(std::initializer_list<Index> sizes, const Ratio& ratio_at) {
     Index best = 2 * *std::rbegin(sizes);
@@ -75,7 +77,8 @@ class Calibration {
            });
   }
 
-  /// The smallest grain that costs the cheapest loop under 5% more than one chunk for each thread.
+  /// The smallest grain at which a very cheap loop is at most 5% slower than with one range per
+  /// thread.
   Index par_grain(Index total) const {
     const auto x = random_values<float>(total, 1);
     const Run negate = [&](const RuntimeDispatcher& dispatcher) {
@@ -99,7 +102,7 @@ class Calibration {
     const auto y = random_values<float>(128 * width, 2);
     const auto qkv = pack_weights(view(values.get(), {width, 3 * width}));
     const auto out = pack_weights(view(values.get(), {width, width}));
-    // Fusing counts as a gain from half a percent on.
+    // Fusing must be at least 0.5% faster to count as a gain.
     return crossover({1, 2, 4, 8, 16, 32, 64, 128},
                      [&](Index rows) {
                        const Run block = [&](const RuntimeDispatcher& dispatcher) {

@@ -1,4 +1,5 @@
-// What the tuner tries, the cost model's own choice first.
+// The candidates that the tuner times for a problem. They are listed with the cost model's own
+// choice first, so a search that runs out of time has tried the most promising ones.
 #pragma once
 
 #include <algorithm>
@@ -10,14 +11,15 @@ namespace kdispatch::detail {
 
 using Candidates = std::vector<TunedChoice>;
 
-/// All the threads, then half as many, down to one.
+/// `limit`, then half as many, and so on down to one.
 inline std::vector<int> thread_counts(int limit) {
   std::vector<int> counts;
   for (int threads = limit; threads >= 1; threads /= 2) counts.push_back(threads);
   return counts;
 }
 
-/// Every grid of `threads` sites, by the model's cost, with the blocks that it gives each.
+/// Every way to cut C into a grid of `threads` rectangles, cheapest first by the cost model. Each
+/// has the cache blocks that the model picks for one rectangle.
 inline std::vector<TileConfig> grids_by_cost(const MatmulProblem& problem, Machine machine,
                                              int threads) {
   machine.threads = 1;
@@ -25,10 +27,10 @@ inline std::vector<TileConfig> grids_by_cost(const MatmulProblem& problem, Machi
   for (int down = 1; down <= threads; ++down) {
     if (threads % down != 0 || down > tiles_in(problem.m) || threads / down > tiles_in(problem.n))
       continue;
-    MatmulProblem site = problem;
-    site.m = ceil_div(problem.m, down);
-    site.n = ceil_div(problem.n, threads / down);
-    grids.push_back(best_tile_config(site, machine));
+    MatmulProblem part = problem;
+    part.m = ceil_div(problem.m, down);
+    part.n = ceil_div(problem.n, threads / down);
+    grids.push_back(best_tile_config(part, machine));
     grids.back().grid_y = down;
     grids.back().grid_x = threads / down;
   }
@@ -41,7 +43,7 @@ inline std::vector<TileConfig> grids_by_cost(const MatmulProblem& problem, Machi
 }
 
 inline Candidates first_candidates(const MatmulProblem& problem, const Machine& machine) {
-  // A small product takes the short way, which asks no table.
+  // A small product takes a fast path that never looks in the tuning table.
   if (problem.batch == 1 && !is_low_precision(problem.type) &&
       is_small({}, problem.m, problem.n, problem.k, problem.type, machine))
     return {};
@@ -89,8 +91,8 @@ inline Candidates first_candidates(const ConvProblem& /*problem*/, const Machine
   return candidates;
 }
 
-/// The tilings one step from `center`: a block twice or half as large, or as large in another
-/// shape.
+/// The tilings one step from `center`, for hill climbing. A step scales one cache block by a power
+/// of two, or trades its depth for its width.
 inline Candidates neighbours(const TunedChoice& center, const MatmulProblem& problem) {
   if (center.tile == TileConfig{}) return {};
   const auto scaled = [](int value, int power, Index most) {
@@ -98,7 +100,7 @@ inline Candidates neighbours(const TunedChoice& center, const MatmulProblem& pro
         power >= 0 ? Index{value} << power : ceil_div(value, Index{1} << -power), 1, most));
   };
   struct Step {
-    int depth, width, height, rows;
+    int depth, width, height, rows;  // each is a power of two to scale by
   };
   Candidates candidates;
   for (const Step step : {Step{1, -1, 0, 0},

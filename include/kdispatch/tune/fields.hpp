@@ -1,5 +1,6 @@
-// The names of the fields of what is tuned, for the tuning file, SHAPES and the written header.
-// Tuning files keep these names and words for ever.
+// The names of the fields of problems and choices. The tuning file, the command's shape reader and
+// its generated header all go through these lists. Saved tuning files depend on the names and on
+// the enumerators' words, so neither may change.
 #pragma once
 
 #include <array>
@@ -12,7 +13,7 @@ namespace kdispatch::detail {
 
 using Words = std::span<const std::string_view>;
 
-/// In the order of `TunableProblem`.
+/// The ops' names, in the order of the alternatives of `TunableProblem`.
 inline constexpr std::array<std::string_view, 3> tunable_op_names{"matmul", "sdpa", "conv2d"};
 
 inline TunableProblem blank_problem(std::size_t op) {
@@ -30,7 +31,7 @@ constexpr Words words_for(TileSizeSelection) { return selection_names; }
 constexpr Words words_for(UnitTiling) { return tiling_names; }
 constexpr Words words_for(Isa) { return isa_names; }
 
-// Each calls `visit(name, field)` in the order of declaration.
+// Each `for_each_field` calls `visit(name, field)` for a struct's fields, in their declared order.
 
 void for_each_field(MatmulProblem& problem, const auto& visit) {
   visit("m", problem.m);

@@ -1,4 +1,4 @@
-// The text of a tuning file (docs/tuning-files.md).
+// Converts between a tuning table and the JSON text of a tuning file (docs/tuning-files.md).
 #pragma once
 
 #include <algorithm>
@@ -27,6 +27,7 @@ inline constexpr int tuning_version = 1;
 inline constexpr std::size_t max_tuning_mib = 8;
 inline constexpr std::size_t max_tuning_entries = 4096;
 
+/// The machine that a file was measured on. The file opens only where all three fields match.
 struct MachineIdentity {
   std::string cpu;
   Isa isa = Isa::Scalar;
@@ -41,7 +42,7 @@ void for_each_field(MachineIdentity& machine, const auto& visit) {
   visit("threads", machine.threads);
 }
 
-/// A build without oneTBB tunes on one thread, so to its files the machine has only one.
+/// A build without oneTBB tunes on one thread, so its files record one thread.
 inline MachineIdentity this_machine() {
   const Machine& machine = this_process().machine;
   return {cpu_model(), machine.isa, KDISPATCH_WITH_TBB != 0 ? machine.threads : 1};
@@ -52,6 +53,7 @@ inline void check_entry_count(std::size_t count) {
     fail(count, " entries are more than the limit of ", max_tuning_entries, " in a tuning file");
 }
 
+/// Throws for a file of a newer version, or from another machine.
 inline void check_origin(const JsonField& root) {
   Index version = 0;
   root["version"].read(version);
@@ -111,7 +113,7 @@ inline std::string tuning_text(std::span<const TuningEntry> entries,
   return json.dump(2) + '\n';
 }
 
-/// One entry for each problem, in the order of first mention, with the last choice.
+/// One entry for each problem, in the order of first mention. The latest choice for it wins.
 inline std::vector<TuningEntry> merge_entries(std::span<const TuningEntry> older,
                                               std::span<const TuningEntry> newer) {
   std::vector<TuningEntry> merged;

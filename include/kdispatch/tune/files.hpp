@@ -1,4 +1,5 @@
-// Reading a whole file within a limit, and replacing one atomically.
+// Reads a whole file within a size limit, and replaces a file atomically, so that a crash or a
+// second writer never leaves half a tuning file.
 #pragma once
 
 #include <atomic>
@@ -25,7 +26,7 @@ inline std::string read_file(const std::filesystem::path& path, std::size_t max_
   const auto size = static_cast<std::size_t>(file.size());
   std::string text;
   std::string block(std::size_t{1} << 16, '\0');
-  // A pipe has no size, so what was read counts too.
+  // A pipe reports no size, so the limit also applies to the bytes read so far.
   while (size <= max_mib << 20 && text.size() <= max_mib << 20) {
     const std::int64_t count = file.read_some(block);
     if (count == 0) return text;
@@ -54,7 +55,8 @@ inline std::filesystem::path writable_target(const std::filesystem::path& path) 
   return target;
 }
 
-/// Makes a file that is to replace `target`. It is closed on return, or Windows could not move it.
+/// Writes the temporary file that will replace `target`. It is closed on return, because Windows
+/// cannot move an open file.
 inline std::error_code write_temporary(const std::filesystem::path& temporary,
                                        std::string_view text, const std::filesystem::path& target) {
   const File file(temporary, true);
@@ -67,7 +69,8 @@ inline std::error_code write_temporary(const std::filesystem::path& temporary,
   return file.flush() ? std::error_code() : last_file_error();
 }
 
-/// Replaces the file by `make_text()`, which may read it: other writers wait meanwhile.
+/// Replaces the file's contents by `make_text()`. Other writers wait meanwhile, so `make_text` may
+/// read the old contents and merge them.
 template <class MakeText>
 void replace_file(const std::filesystem::path& path, const MakeText& make_text) {
   const std::filesystem::path target = writable_target(path);

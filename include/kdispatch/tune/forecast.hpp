@@ -1,4 +1,5 @@
-// What a problem costs, from smaller ones of its kind: one call alone may outlast the budget.
+// Estimates how long tuning a problem will take, by timing smaller problems of the same kind. The
+// problem itself cannot be tried first, because a single call may outlast the budget.
 #pragma once
 
 #include <algorithm>
@@ -11,14 +12,15 @@
 
 namespace kdispatch::detail {
 
-/// In seconds.
+/// The seconds that it takes to make a problem's operands, and to run one call.
 struct TuningCost {
   double operands = 0;
   double call = 0;
 
-  /// With less, not even one candidate meets the default.
+  /// With a smaller budget, not even one candidate can be compared with the default.
   double least_seconds() const { return operands + 8 * call; }
-  /// For a few candidates and a verdict. A turn in a race takes about a millisecond at least.
+  /// A budget that tries a few candidates and confirms a winner. One timing takes about a
+  /// millisecond at least.
   double needed_seconds() const { return operands + 50 * std::max(call, 1e-3); }
 };
 
@@ -45,7 +47,7 @@ inline SdpaProblem halved(SdpaProblem p) {
   return p;
 }
 
-/// Takes `length` off a padded axis: off the image while it lasts, and then off the padding.
+/// Shortens a padded axis by `length`: first the image, down to one pixel, and then the padding.
 inline void shorten(Index length, Index& before, Index& after, Index& image) {
   for (Index* const part : {&image, &before, &after}) {
     const Index cut = std::min(length, *part - (part == &image ? 1 : 0));
@@ -70,7 +72,8 @@ inline ConvProblem halved(ConvProblem p) {
   return p;
 }
 
-/// Each is about half the one before it, down to a millisecond's work. Empty for a small problem.
+/// A series of problems, each about half the one before, down to a millisecond's work. It is empty
+/// if `problem` is already that small.
 inline std::vector<TunableProblem> smaller_problems(TunableProblem problem) {
   std::vector<TunableProblem> smaller;
   while (size_of(problem).multiply_adds > 0x1p24 || size_of(problem).bytes > 0x1p22) {
@@ -82,8 +85,9 @@ inline std::vector<TunableProblem> smaller_problems(TunableProblem problem) {
   return smaller;
 }
 
-/// Times ever larger problems, since a small one runs below the peak, until `problem` clearly fits
-/// in `seconds` or a quarter of them would be gone. All zeros for a small problem.
+/// Times the smaller problems from the smallest up, since small ones run below peak speed and
+/// overstate the cost. It stops once `problem` clearly fits in `seconds`, or before a quarter of
+/// them is spent. The result is all zeros for a small problem.
 inline TuningCost forecast(const TunableProblem& problem, double seconds, const Config& config) {
   const double deadline = seconds_now() + seconds / 4;
   const RuntimeDispatcher dispatcher{config};

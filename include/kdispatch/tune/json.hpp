@@ -1,4 +1,4 @@
-// The structs of fields.hpp as JSON, and back.
+// Converts the structs of fields.hpp to JSON and back. An error names the field at fault.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -13,13 +13,14 @@
 namespace kdispatch::detail {
 
 inline constexpr int max_tuning_depth = 16;
-/// About three times what the most entries hold. A value of 2 bytes takes up to 100 when parsed.
+/// About three times the values in a file with the most entries. The limit bounds memory: a value
+/// of 2 bytes in the text takes up to 100 once parsed.
 inline constexpr int max_tuning_values = 1 << 19;
 
 using Json = nlohmann::json;
 using OrderedJson = nlohmann::ordered_json;
 
-/// A flag that version 1 of the file may lack. It is written only when it is set.
+/// The one field that a file may lack. It is written only when it is true.
 inline constexpr const char* optional_flag = "quantize_activations";
 
 template <class T>
@@ -37,7 +38,7 @@ OrderedJson as_json(T value) {
   }
 }
 
-/// A value of a file, and its place for messages.
+/// A JSON value with its path for messages, such as entries[0].problem.m.
 struct JsonField {
   const Json* json;
   std::string name;
@@ -56,9 +57,9 @@ struct JsonField {
 
   std::size_t word(Words words) const {
     std::string valid;
-    for (std::size_t place = 0; place < words.size(); ++place) {
-      if (json->is_string() && json->get<std::string>() == words[place]) return place;
-      valid.append(place == 0 ? "one of " : ", ").append(words[place]);
+    for (std::size_t index = 0; index < words.size(); ++index) {
+      if (json->is_string() && json->get<std::string>() == words[index]) return index;
+      valid.append(index == 0 ? "one of " : ", ").append(words[index]);
     }
     refuse(valid);
   }
@@ -86,7 +87,7 @@ struct JsonField {
   }
 };
 
-/// Looks at the nesting, and counts the values, before the parser builds anything.
+/// Parses the text, after checking its nesting and its number of values against the limits.
 inline Json parse_json(const std::string& text) {
   int depth = 0;
   int values = 1;

@@ -1,4 +1,5 @@
-// The problems that the tuner takes.
+// Which problems the tuner accepts, and how large each is. The limits keep a mistyped shape from
+// taking all of the machine's memory, or hours.
 #pragma once
 
 #include <variant>
@@ -45,7 +46,8 @@ inline ProblemSize size_of(const TunableProblem& problem) {
   return std::visit([](const auto& one) { return size_of(one); }, problem);
 }
 
-/// The problem as a call would state it, since a table needs an exact match.
+/// The problem as a real call would describe it. A table finds only an exact match, so an entry
+/// must, for example, say that quantized weights are packed.
 inline TunableProblem as_called(TunableProblem problem) {
   if (auto* const p = std::get_if<MatmulProblem>(&problem)) {
     if (is_quantized(p->type)) p->b = Layout::Packed;
@@ -59,7 +61,7 @@ inline TunableProblem as_called(TunableProblem problem) {
   return problem;
 }
 
-/// For i8, a deeper k could overflow the sums.
+/// True if the problem exceeds the limits. For i8, a larger k could overflow the 32-bit sums.
 inline bool is_too_large(const TunableProblem& problem) {
   const auto* const p = std::get_if<MatmulProblem>(&problem);
   const ProblemSize size = size_of(problem);

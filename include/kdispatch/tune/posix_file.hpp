@@ -1,4 +1,5 @@
-// What files.hpp needs of a POSIX system. After a failure, `last_file_error` has the cause.
+// The file operations behind files.hpp, for POSIX systems. After a failure, `last_file_error`
+// returns the cause.
 #pragma once
 
 #ifndef _WIN32
@@ -26,7 +27,7 @@ inline bool may_write(const std::filesystem::path& path) {
 
 class File {
  public:
-  /// To read it or, if `is_new`, to make and write one that does not exist yet.
+  /// Opens the file for reading. With `is_new`, creates it for writing, and fails if it exists.
   explicit File(const std::filesystem::path& path, bool is_new = false)
       : descriptor_(::open(path.c_str(),
                            (is_new ? O_WRONLY | O_CREAT | O_EXCL : O_RDONLY) | O_CLOEXEC, 0666)) {}
@@ -38,13 +39,13 @@ class File {
 
   bool is_open() const { return descriptor_ >= 0; }
 
-  /// 0 if it has none.
+  /// The size in bytes, or 0 for a file without one, such as a pipe.
   std::int64_t size() const {
     struct stat status {};
     return ::fstat(descriptor_, &status) == 0 ? status.st_size : 0;
   }
 
-  /// The bytes that were moved, or -1.
+  /// These two return the number of bytes transferred, or -1.
   std::int64_t read_some(std::span<char> to) const {
     return retry_on_eintr([&] { return ::read(descriptor_, to.data(), to.size()); });
   }
@@ -73,7 +74,7 @@ class File {
   int descriptor_;
 };
 
-/// Other writers of the folder wait while it lives.
+/// Locks a folder against other writers for the lifetime of the object.
 class LockedFolder {
  public:
   explicit LockedFolder(const std::filesystem::path& path) : folder_(path) {

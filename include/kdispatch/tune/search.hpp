@@ -1,4 +1,6 @@
-// The search for one problem's best choice.
+// Searches for the fastest way to run one problem. It screens the candidates with a few timings
+// each, confirms the best against the default with many, and tries the BLAS last. A candidate is
+// timed only after it has given the default's result.
 #pragma once
 
 #include <algorithm>
@@ -44,7 +46,8 @@ class Search {
     const double first_call = seconds_now() - start;
     if (seconds_now() + 4 * first_call > deadline) return {{problem_}, first_call, first_call, 0};
 
-    // The final is a race of its own: the luck that picked the best says nothing of it.
+    // The winner is confirmed with fresh timings, since those that picked it are biased in its
+    // favour.
     const double blas_time = tries_blas(deadline - start) ? blas_spin_seconds + 4 * first_call : 0;
     const double final_time =
         std::min(std::max(0.25 * (deadline - start), 20 * first_call), 0.7 * (deadline - start));
@@ -67,7 +70,8 @@ class Search {
     return [this, dispatcher = dispatcher_for(choice)] { workload_.run(dispatcher); };
   }
 
-  /// Whether a candidate is new, is allowed by the config, and gives the right result.
+  /// Records a candidate as tried. True if it is new, the config allows it, and its result is
+  /// right.
   bool admit(const TunedChoice& choice) {
     const RuntimeDispatcher dispatcher = dispatcher_for(choice);
     if (std::count(tried_.begin(), tried_.end(), choice) > 0 || dispatcher.config() == config_)
@@ -76,7 +80,7 @@ class Search {
     return agree(workload_.result(dispatcher), expected_);
   }
 
-  /// Each candidate races the best so far, for longer the better it looks.
+  /// Times each candidate against the best so far. A clear win or loss ends after fewer pairs.
   void screen(double deadline) {
     Candidates queue = first_candidates(problem_, machine_);
     TunedChoice center = queue.empty() ? TunedChoice{} : queue.front();
@@ -100,6 +104,7 @@ class Search {
     }
   }
 
+  /// Times the best candidate against the default, and returns it only if it clearly wins.
   TuneResult confirm(double deadline) {
     const bool challenged = best_ != TunedChoice{};
     const PairedTimes last = time_in_pairs(
@@ -107,7 +112,7 @@ class Search {
         [&](const PairedTimes& so_far) { return so_far.pairs() < (challenged ? 400 : 7); });
     const double seconds = last.incumbent_seconds();
     undecided_ = last.pairs() < 7 && last.ratio() >= 0.5;
-    // A rout needs no statistics, and a slow default leaves no time for them.
+    // Twice as fast wins without statistics, for which a slow default may leave no time.
     if (!challenged || !(last.challenger_won(0.015) || last.ratio() < 0.5))
       return {{problem_}, seconds, seconds};
     return {{problem_, best_}, seconds, seconds * last.ratio()};
@@ -121,7 +126,8 @@ class Search {
            dispatcher_for({Path::Blas}).config() != config_;
   }
 
-  /// It cannot take turns with our kernels, so it has to win by more than the machine drifts.
+  /// The BLAS's spinning threads rule out alternating with our kernels. So it is timed on its own,
+  /// and must win by more than the machine drifts.
   void try_blas(TuneResult& result) {
     const auto fastest = [](const TimedCall& one) {
       return std::min(seconds_per_call(one), seconds_per_call(one));
@@ -154,10 +160,11 @@ inline void check_budget(const char* op, double seconds, const Config& config) {
 
 struct Attempt {
   TuneResult result;
-  /// About the budget that would give a verdict.
+  /// Roughly the budget that would be enough to confirm a winner.
   double needed_seconds;
 };
 
+/// Tunes a problem, unless the forecast says that `seconds` is too short.
 inline Attempt attempt(const TunableProblem& problem, double seconds, const Config& config) {
   check_budget("tune", seconds, config);
   check_tunable(problem);

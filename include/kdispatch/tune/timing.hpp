@@ -1,4 +1,6 @@
-// Compares two ways of running something on a machine whose speed drifts.
+// Compares the speed of two calls on a machine whose speed drifts. The incumbent is the best call
+// so far, and the challenger may replace it. They are timed alternately, in pairs, so that the
+// drift cancels in each pair's ratio.
 #pragma once
 
 #include <algorithm>
@@ -15,22 +17,22 @@ inline double seconds_now() {
 
 using TimedCall = std::function<void()>;
 
-/// The seconds of one call, over a turn that is long enough for the clock.
+/// The time of one call. A short call is repeated until the clock can measure it.
 inline double seconds_per_call(const TimedCall& call) {
-  constexpr double turn = 3e-4;
+  constexpr double least_span = 3e-4;
   double start = seconds_now();
   call();
-  // A first call brings the caches and the workers back from the other contestant.
-  if (const double first = seconds_now() - start; first > 10 * turn) return first;
+  // The first call warms the caches and wakes the threads. It counts only if it is long.
+  if (const double first = seconds_now() - start; first > 10 * least_span) return first;
   start = seconds_now();
   for (int calls = 1;; calls *= 2) {
     for (int done = 0; done < calls; ++done) call();
-    if (const double elapsed = seconds_now() - start; elapsed >= turn)
+    if (const double elapsed = seconds_now() - start; elapsed >= least_span)
       return elapsed / (2 * calls - 1);
   }
 }
 
-/// Turns taken in pairs: the drift cancels in each pair's ratio.
+/// The times of an incumbent and a challenger. The accessors return medians.
 class PairedTimes {
  public:
   void add(double incumbent, double challenger) {
@@ -40,11 +42,11 @@ class PairedTimes {
 
   std::size_t pairs() const { return ratios_.size(); }
   double incumbent_seconds() const { return times_[pairs() / 2]; }
-  /// The challenger's time over the incumbent's.
+  /// The challenger's time divided by the incumbent's.
   double ratio() const { return ratios_[pairs() / 2]; }
 
-  /// Whether the challenger won by more than the noise: by `margin` even at the far end of a 99%
-  /// confidence interval for the median, which takes at least 7 pairs.
+  /// True if the challenger is faster by `margin` even at the slow end of a 99% confidence interval
+  /// for the median ratio. That takes at least 7 pairs.
   bool challenger_won(double margin) const {
     const auto count = static_cast<double>(pairs());
     const auto upper = static_cast<std::size_t>(count / 2 + 1.2 * std::sqrt(count));
@@ -60,7 +62,7 @@ class PairedTimes {
   std::vector<double> ratios_;
 };
 
-/// At least one pair, and then more while `should_continue(race)` and the deadline allow.
+/// Times one pair, and then more while the deadline and `should_continue(times)` allow.
 template <class Predicate>
 PairedTimes time_in_pairs(const TimedCall& incumbent, const TimedCall& challenger, double deadline,
                           const Predicate& should_continue) {

@@ -1,4 +1,4 @@
-// The same as posix_file.hpp, for Windows.
+// The file operations behind files.hpp, for Windows. posix_file.hpp documents the interface.
 #pragma once
 
 #ifdef _WIN32
@@ -13,7 +13,8 @@
 
 namespace kdispatch::detail {
 
-/// The usual causes in POSIX's words. libc++ cannot put Windows' own numbers into any.
+/// Maps the common Windows errors to `std::errc`, because libc++ has no messages for Windows' own
+/// codes.
 inline std::error_code last_file_error() {
   switch (const win32::Dword error = win32::last_error()) {
     case 2:
@@ -26,7 +27,7 @@ inline std::error_code last_file_error() {
   }
 }
 
-/// In UTF-8. Microsoft's `string()` throws for a letter outside the user's code page.
+/// The path in UTF-8. Microsoft's `string()` throws for a character outside the user's code page.
 inline std::string path_text(const std::filesystem::path& path) {
   const std::u8string text = path.u8string();
   return {text.begin(), text.end()};
@@ -34,8 +35,8 @@ inline std::string path_text(const std::filesystem::path& path) {
 
 inline std::int64_t current_process_id() { return win32::process_id(); }
 
-/// A file is refused to others while it is being read, replaced or scanned for viruses. So `call`
-/// gets a second to succeed.
+/// Windows denies access to a file while another process reads, replaces or scans it. So `call` is
+/// retried for up to a second.
 template <class Call>
 bool with_retries(const Call& call) {
   constexpr win32::Dword access_denied = 5;
@@ -48,7 +49,7 @@ bool with_retries(const Call& call) {
   return true;
 }
 
-/// Null if it fails. Others may do anything to the file meanwhile, as on POSIX.
+/// Opens a file, or returns null. Others may still read, write or delete it, as on POSIX.
 inline win32::Handle open_shared(const std::filesystem::path& path, win32::Dword access,
                                  bool is_new, win32::Dword flags = 0) {
   constexpr win32::Dword share_all = 7;
@@ -63,7 +64,7 @@ inline win32::Handle open_shared(const std::filesystem::path& path, win32::Dword
   return opened ? handle : nullptr;
 }
 
-/// Only opening a file or a folder consults its access list.
+/// Tries to open the file or folder, since nothing else consults its access control list.
 inline bool may_write(const std::filesystem::path& path) {
   constexpr win32::Dword write_data_or_add_file = 2;
   constexpr win32::Dword folders_too = 0x02000000;
@@ -100,7 +101,7 @@ class File {
     return done;
   }
 
-  /// A file keeps those that it inherits from its folder.
+  /// Does nothing: a new file inherits its folder's permissions.
   bool take_permissions_of(const std::filesystem::path& /*other*/) const { return true; }
 
   bool flush() const { return win32::flush_file(handle_) != 0; }
@@ -116,8 +117,9 @@ class File {
   win32::Handle handle_;
 };
 
-/// A folder cannot be locked, and has many names. So all writers on the computer share a mutex,
-/// which Windows frees if its holder dies. Another user's may be out of reach.
+/// Windows cannot lock a folder, and one folder has many names. So all writers on the computer
+/// share one mutex, which Windows releases if its holder dies. If another user created the mutex,
+/// it may be inaccessible, and then nothing is locked.
 class LockedFolder {
  public:
   explicit LockedFolder(const std::filesystem::path& /*path*/) {

@@ -1,4 +1,5 @@
-// Made-up operands for a problem, laid out so that a call on them is planned as that problem.
+// Random operands for a problem, with a function that runs the public call on them. They are laid
+// out so that the planner sees exactly that problem.
 #pragma once
 
 #include <algorithm>
@@ -20,7 +21,7 @@
 
 namespace kdispatch::detail {
 
-/// Values in [-1, 1), or any bytes, that are the same on every run.
+/// Pseudo-random values that are the same on every run: floats in [-1, 1), or any bytes.
 template <class T>
 std::shared_ptr<T> random_values(Index count, std::uint32_t seed) {
   std::shared_ptr<T> values = allocate<T>(count);
@@ -36,7 +37,7 @@ std::shared_ptr<T> random_values(Index count, std::uint32_t seed) {
 
 struct Workload {
   std::function<void(const RuntimeDispatcher&)> run;
-  /// Runs it on a spoilt output, and returns a digest of the result.
+  /// Overwrites the output, runs the call, and returns a digest of the result for `agree`.
   std::function<std::vector<double>(const RuntimeDispatcher&)> result;
 };
 
@@ -45,7 +46,8 @@ Workload workload_of(const std::shared_ptr<T>& output, Index count, Run run) {
   return {run, [=](const RuntimeDispatcher& dispatcher) {
             std::fill_n(output.get(), count, std::numeric_limits<T>::quiet_NaN());
             run(dispatcher);
-            // Sums over a prime number of bins, so that every element counts and little is kept.
+            // The digest sums the output into a prime number of bins. It is small, yet every
+            // element counts.
             std::vector<double> bins(std::min<Index>(count, 65521));
             for (Index first = 0; first < count; first += std::ssize(bins)) {
               for (Index i = 0; i < std::min<Index>(std::ssize(bins), count - first); ++i)
@@ -59,7 +61,7 @@ template <class T>
 View<const T, 3> matrices(const T* data, Index batch, Index rows, Index cols, Layout layout) {
   if (layout == Layout::ColumnMajor) return view(data, {batch, cols, rows}).transposed();
   const Index step = layout == Layout::Strided ? 2 : 1;
-  // The gap keeps a batch that shares its B from merging into one product.
+  // The gap between matrices stops a batch with a shared B from being merged into one product.
   return view(data, {batch, rows, cols}, {step * rows * cols + 16, step * cols, step});
 }
 
@@ -101,7 +103,7 @@ Workload matmul_workload(const MatmulProblem& p) {
                          matmul(dispatcher, a_view, weights, c_view, options);
                        });
   };
-  // What is packed comes from rows that overlap, so that it takes memory only once.
+  // B is packed from a view whose rows overlap, so that only the packed copy takes much memory.
   using Raw = std::conditional_t<std::same_as<B, std::byte>, float, B>;
   const Index b_batch = p.shared_b ? 1 : p.batch;
   const auto b =
@@ -120,7 +122,8 @@ Workload matmul_workload(const MatmulProblem& p) {
   }
 }
 
-/// The problem does not tell A's type or the block, so they are the usual ones.
+/// A problem gives neither A's type nor the block size of `QuantizedWeights`, so the usual ones are
+/// used.
 inline Workload workload_for(const MatmulProblem& p) {
   if (is_quantized(p.type)) return matmul_workload<float, std::byte, float>(p);
   switch (p.type) {
@@ -178,7 +181,7 @@ inline Workload workload_for(const ConvProblem& p) {
   return with(pack_conv_weights(packer, view(w.get(), filter), options));
 }
 
-/// Whether two results differ by no more than rounding could explain. A NaN never passes.
+/// True if two digests differ by no more than rounding could explain. A NaN never passes.
 inline bool agree(const std::vector<double>& found, const std::vector<double>& expected) {
   double largest = 0;
   for (const double value : expected) largest = std::max(largest, std::abs(value));
