@@ -50,10 +50,11 @@ echo 'matmul m=2 n=2 k=2' >small
 "$tune" small >report
 grep -q 'so small\|GFLOP/s' report
 
-printf 'matmul m=64 n=128 k=96 type=%s\n' bf16 f16 i8 q8 q4 >narrow
-printf 'matmul m=1 n=128 k=256 type=%s\n' q4_0 iq4_nl mxfp4 'Q4_K quantize_activations=true' >>narrow
-echo 'matmul m=64 n=128 k=96 type=q4 quantize_activations=true' >>narrow
-echo 'matmul m=1 n=999999 k=99999 type=bf16' >>narrow
+{
+  printf 'matmul m=64 n=128 k=96 type=%s\n' bf16 f16 i8 q8 q4 'q4 quantize_activations=true'
+  printf 'matmul m=1 n=128 k=256 type=%s\n' q4_0 iq4_nl mxfp4 'Q4_K quantize_activations=true'
+  echo 'matmul m=1 n=999999 k=99999 type=bf16'
+} >narrow
 "$tune" narrow --seconds 5 --out narrow.json --header narrow.hpp >report
 [[ $(grep -c 'not tuned: too large' report) == 1 && $(grep -c matmul narrow.json) == 10 ]]
 [[ $(grep -c quantize_activations narrow.json) == 2 ]]
