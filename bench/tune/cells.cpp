@@ -10,7 +10,7 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 constexpr std::string_view digits = "0123456789";
-constexpr std::size_t most_row_bytes = std::size_t{1} << 16;
+constexpr std::size_t max_row_bytes = std::size_t{1} << 16;
 
 /// Removes a quoted cell's text from `rest`, which starts after the opening quote.
 std::optional<std::string> take_quoted(std::string_view& rest) {
@@ -27,7 +27,7 @@ std::optional<std::string> take_quoted(std::string_view& rest) {
 bool has_three_numbers(std::string_view line, char separator) {
   int numbers = 0;
   bool after_number = false;
-  // Between blanks, numbers that all stand apart are those of a sentence.
+  // With blanks as the separator, two numbers must be adjacent. Otherwise the line is a sentence.
   bool is_row = separator != ' ';
   while (!line.empty()) {
     const std::string_view cell = trimmed(take_until(line, separator), " \t\"'");
@@ -49,7 +49,8 @@ std::optional<std::string_view> take_through_digits(std::string_view& rest) {
   return before;
 }
 
-/// Three numbers with only signs between them. After an op's name, blanks are enough.
+/// True if three numbers have only signs such as x or * between them. After an op's name, blanks
+/// are enough.
 bool joins_sizes(std::string_view text) {
   text = trimmed(text);
   const bool after_op = tunable_op(text.substr(0, text.find_first_of(" \t([:"))).has_value();
@@ -57,10 +58,21 @@ bool joins_sizes(std::string_view text) {
   while (const auto gap = take_through_digits(text)) {
     const bool joins =
         trimmed(*gap, " \t,;xX*@()[]").empty() && (after_op || !trimmed(*gap).empty());
-    // The digits of "ResNet-50" or "fc1" are no size.
+    // The digits in a name such as "ResNet-50" or "fc1" are not a size.
     const bool starts = gap->empty() || std::string_view(" \t,;|([{=\"").find(gap->back()) != npos;
     if (!joins) joined = 0;
     if ((joined > 0 || starts) && ++joined == 3) return true;
+  }
+  return false;
+}
+
+/// True if three numbers each follow the name of a field, as in m:2 n:64 k:64.
+bool names_sizes(std::string_view text) {
+  int named = 0;
+  while (const auto gap = take_through_digits(text)) {
+    const std::string_view words = trimmed(*gap, " \t=:\"'");
+    const std::string_view name = words.substr(words.find_last_of(" \t,;|([{\"'") + 1);
+    if (!field_name(name).empty() && ++named == 3) return true;
   }
   return false;
 }
@@ -72,7 +84,7 @@ bool is_number(std::string_view cell) {
 }
 
 std::optional<Cells> take_row(std::string_view& text, char separator, std::string_view* comment) {
-  const std::string_view window = text.substr(0, most_row_bytes);
+  const std::string_view window = text.substr(0, max_row_bytes);
   const std::string ends{separator, '\n', separator == ' ' ? '\t' : '\n'};
   Cells cells;
   for (std::string_view rest = window;; rest.remove_prefix(1)) {
@@ -109,18 +121,18 @@ bool holds_sizes(std::string_view text) {
   return false;
 }
 
-bool names_sizes(std::string_view text) {
-  int named = 0;
-  while (const auto gap = take_through_digits(text)) {
-    const std::string_view words = trimmed(*gap, " \t=:\"'");
-    const std::string_view name = words.substr(words.find_last_of(" \t,;|([{\"'") + 1);
-    if (!field_name(name).empty() && ++named == 3) return true;
-  }
-  return false;
-}
-
 bool spells_sizes(std::string_view text) {
   return holds_sizes(text) || joins_sizes(text) || names_sizes(text);
+}
+
+bool is_title(std::string_view cell) { return !tunable_op(cell) && !is_digit(cell[0]); }
+
+bool row_spells_sizes(const Cells& cells, std::string_view row) {
+  const std::string& first = cells.front();
+  const bool is_heading = cells.size() > 1 && !first.empty() &&
+                          std::ranges::count(cells, "") == std::ssize(cells) - 1 &&
+                          is_title(first.substr(0, first.find(' ')));
+  return is_heading ? holds_sizes(first) || names_sizes(first) : spells_sizes(row);
 }
 
 }  // namespace tuner

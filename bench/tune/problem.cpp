@@ -18,7 +18,8 @@ const std::vector<std::string_view>& required_fields(std::size_t op) {
   return fields.at(op);
 }
 
-/// Folded, and in the log's spelling if it is a common other one.
+/// The word in lower case without blanks, hyphens or underscores. A common synonym, such as fp32,
+/// becomes the log's word.
 std::string usual_word(std::string_view word) {
   static const Values others{{"dtype", "type"},        {"datatype", "type"},
                              {"batchsize", "batch"},   {"operation", "op"},
@@ -38,7 +39,7 @@ std::string usual_word(std::string_view word) {
   return other != others.end() ? other->second : key;
 }
 
-std::size_t place_of_word(const char* name, std::string_view text, kd::detail::Words words) {
+std::size_t index_of_word(const char* name, std::string_view text, kd::detail::Words words) {
   std::string valid;
   for (std::size_t place = 0; place < words.size(); ++place) {
     if (folded(words[place]) == usual_word(text)) return place;
@@ -47,7 +48,7 @@ std::size_t place_of_word(const char* name, std::string_view text, kd::detail::W
   fail(name, " is ", shown(text), ", expected one of ", valid);
 }
 
-/// As in 3x3 or 1:0:1:0.
+/// The numbers in a value such as 3x3 or 1:0:1:0.
 std::vector<kd::Index> numbers_in(const char* name, std::string text) {
   std::ranges::replace(text, 'x', ':');
   std::ranges::replace(text, 'X', ':');
@@ -59,7 +60,8 @@ std::vector<kd::Index> numbers_in(const char* name, std::string text) {
   return numbers;
 }
 
-/// Whether "224,224" or "1,0" could be a height and a width. Only padding may be 0.
+/// True if text such as "224,224" or "1,0" could be a height and a width, and not one number. Only
+/// padding may be 0.
 bool may_be_pair(std::string_view text, bool padding) {
   const std::size_t mark = text.find_first_of(", ");
   if (mark == std::string_view::npos || text.find_first_of("xX:eE") != std::string_view::npos)
@@ -72,9 +74,9 @@ bool may_be_pair(std::string_view text, bool padding) {
 template <class T>
 void read_value(const char* name, const std::string& text, T& value) {
   if constexpr (std::is_enum_v<T>) {
-    value = static_cast<T>(place_of_word(name, text, kd::detail::words_for(value)));
+    value = static_cast<T>(index_of_word(name, text, kd::detail::words_for(value)));
   } else if constexpr (std::same_as<T, bool>) {
-    value = place_of_word(name, text, std::array<std::string_view, 2>{"false", "true"}) == 1;
+    value = index_of_word(name, text, std::array<std::string_view, 2>{"false", "true"}) == 1;
   } else if constexpr (std::same_as<T, kd::Index>) {
     value = whole_number(name, text);
   } else {
@@ -91,7 +93,7 @@ void read_value(const char* name, const std::string& text, T& value) {
   }
 }
 
-/// A matmul's `layout` stands for `a` and `b`.
+/// Replaces a matmul's `layout` by the fields `a` and `b` that it stands for.
 void expand_layout(Values& values) {
   if (!values.contains("layout")) return;
   if (values.contains("a") || values.contains("b")) fail("give layout, or a and b, but not both");
@@ -142,9 +144,13 @@ std::optional<std::size_t> tunable_op(std::string_view word) {
 }
 
 bool is_op(std::string_view word) {
-  return tunable_op(word) || word == "quantized_conv2d" ||
-         std::ranges::any_of(kd::detail::op_kind_names,
-                             [&](auto name) { return folded(name) == folded(word); });
+  // The log has one more name than `OpKind`, since 8-bit convolution is of the kind conv2d.
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> all{folded("quantized_conv2d")};
+    for (const std::string_view name : kd::detail::op_kind_names) all.push_back(folded(name));
+    return all;
+  }();
+  return tunable_op(word) || std::ranges::count(names, folded(word)) > 0;
 }
 
 bool is_required(std::string_view name) {

@@ -1,22 +1,24 @@
+// Reads a table of shapes as people and spreadsheets save it. It finds the header row and the
+// separator, and then reads each row, passes over it with a note, or refuses it by its line.
 #include "table.hpp"
 
 #include <algorithm>
 #include <array>
 #include <kdispatch/tune/limits.hpp>
-#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "cells.hpp"
 #include "shifts.hpp"
-#include "totals.hpp"
+#include "summaries.hpp"
 
 namespace tuner {
 namespace {
 
 using kd::detail::fail;
 constexpr auto npos = std::string_view::npos;
-constexpr kd::Index most_lines_before_header = 1000;
-constexpr std::size_t most_remembered_rows = 4096;
+constexpr kd::Index max_lines_before_header = 1000;
+constexpr std::size_t max_remembered_rows = 4096;
 
 bool is_header(const Cells& cells) {
   Values names;
@@ -26,7 +28,8 @@ bool is_header(const Cells& cells) {
 
 bool has_digit(std::string_view text) { return std::ranges::any_of(text, is_digit); }
 
-/// Not a spreadsheet's #N/A, #REF! or ####. A spreadsheet may put a whole comment in quotes.
+/// True if the line starts with # or //, perhaps inside a spreadsheet's quotes. A row that starts
+/// with an error value, such as #N/A, #REF! or ####, is not a comment.
 bool is_comment(std::string_view line) {
   line = trimmed(line);
   const std::size_t closing = line.starts_with('"') ? line.find('"', 1) : npos;
@@ -39,10 +42,10 @@ bool is_comment(std::string_view line) {
   return !(is_error && has_digit(line));
 }
 
-/// Empty cells, or a line drawn across the table.
+/// True for a row of empty cells, or a rule drawn across the table.
 bool is_blank(std::string_view line) { return trimmed(line, " \t,;|+-=:`").empty(); }
 
-/// As in "k (x1024)" or "M (thousands)".
+/// True for a label such as "k (x1024)" or "M (thousands)".
 bool has_multiplier(std::string_view label) {
   const std::string remark =
       kd::detail::folded(label.substr(std::min(label.find_first_of("(["), label.size())));
@@ -52,7 +55,8 @@ bool has_multiplier(std::string_view label) {
                                           [&](auto word) { return remark.find(word) != npos; });
 }
 
-/// A faulty row counts too, so that it is refused by its line.
+/// True if `text` starts with a row of blank-separated cells. A faulty row counts too, so that it
+/// is refused by its line later.
 bool starts_with_row(std::string_view text, std::size_t columns) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t\n-="), text.size()));
   const std::string_view start = text;
@@ -74,7 +78,7 @@ class TableReader {
     }
     if (header_line == 0) {
       fail("found no line of a KDISPATCH_VERBOSE log, and no header row in the first ",
-           most_lines_before_header,
+           max_lines_before_header,
            " lines that names the columns m, n, k (matmul), or heads, queries, head_dim (sdpa), or "
            "in_channels, out_channels, image, filter (conv2d)");
     }
@@ -93,10 +97,11 @@ class TableReader {
   }
 
  private:
-  /// Its line, or 0. Finds the separator too, so a `sep=` line is just a title.
+  /// Returns the header's line, or 0, and sets the separator. A `sep=` line is therefore just a
+  /// title.
   kd::Index find_header() {
     std::string_view rest = rest_;
-    for (kd::Index line = 1; !rest.empty() && line <= most_lines_before_header; ++line) {
+    for (kd::Index line = 1; !rest.empty() && line <= max_lines_before_header; ++line) {
       const std::string_view start = rest;
       if (header_is_comment_ != is_comment(take_until(rest, '\n'))) continue;
       for (const char separator : separators) {
@@ -111,7 +116,8 @@ class TableReader {
     return 0;
   }
 
-  /// Whether the line has just the shape of a row, which a title with numbers seldom has.
+  /// True if the line has a problem's sizes under the header's columns, which a title with numbers
+  /// seldom has.
   bool fits_header(std::string_view line) const {
     const Cells cells = take_row(line, separator_).value_or(Cells{});
     Values sizes;
@@ -127,7 +133,7 @@ class TableReader {
     std::string_view after = text.substr(commented ? text.find_first_of("#/") + 1 : 0);
     auto cells = take_row(after, separator_);
     if (!cells || !is_header(*cells)) return {};
-    // Between blanks, a title such as "Shapes as m n k" looks like a header.
+    // With blanks as the separator, a title such as "Shapes as m n k" looks like a header.
     if (separator_ == ' ' && !starts_with_row(after, cells->size())) return {};
     text = after;
     return cells;
@@ -155,12 +161,11 @@ class TableReader {
   void read_row(std::string_view& text) {
     const std::string_view start = text;
     const std::string_view line = take_until(text, '\n');
-    if (const auto same = remembered_.find(line); same != remembered_.end())
-      return totals_.add(same->second);
-    if (is_blank(line)) return;
+    if (is_blank(line) || remembered_.contains(line)) return;
     if (is_comment(line)) {
       std::string_view after = start;
-      // A quote that is left open would have each comment read those after it.
+      // The comment must be a whole row by itself. Otherwise an open quote would make each comment
+      // scan all those after it.
       std::string_view own = line.substr(line.find_first_of("#/") + 1);
       const bool may_be_header = header_is_comment_ && take_row(own, separator_);
       const auto header = may_be_header ? take_header(after, true) : std::nullopt;
@@ -195,42 +200,25 @@ class TableReader {
       if (!cells[at].empty() && !columns_[at].empty()) values[columns_[at]] = cells[at];
     }
     if (values.empty() || (filled == 1 && is_title(values.begin()->second)) || is_units(values)) {
-      // A spreadsheet's heading, as in "Input 3x224x224,,,", may name a tensor's shape.
-      const bool is_heading = filled == 1 && cells.size() > 1 && !cells[0].empty() &&
-                              is_title(cells[0].substr(0, cells[0].find(' ')));
-      if (is_heading ? holds_sizes(cells[0]) || names_sizes(cells[0]) : spells_sizes(row)) {
+      if (row_spells_sizes(cells, row)) {
         fail("the row has sizes, but not in the header's columns, which ",
              separator_ == '\t' ? "a tab" : shown({&separator_, 1}), " separates");
       }
       return found_.pass_over(line_, "a row without sizes", row);
     }
     has_rows_ = true;
-    if (is_called_total(cells, columns_)) return pass_over_total(row);
+    if (const auto kind = summary_in_row(cells, columns_))
+      return found_.pass_over(line_, *kind, row);
     check_alignment(cells);
     const auto op = op_of(values);
     if (!op) return found_.pass_over(line_, "an op that is not tuned", row);
     shifts_.check(cells);
     const kd::TunableProblem problem = make_problem(*op, values);
-    const Totals::Row sizes(problem);
-    const bool adds_up = totals_.adds_up(sizes);
-    if (adds_up && std::ranges::any_of(cells, mentions_total)) return pass_over_total(row);
     kd::detail::check_tunable(problem);
     found_.add(problem);
     found_.pass_over_unused(line_, *op, values);
-    if (adds_up) {
-      totals_.close_section();
-      return found_.note(line_, "read a possible total, the sum of rows above", row);
-    }
-    totals_.add(sizes);
-    if (remembered_.size() < most_remembered_rows) remembered_.emplace(row, sizes);
+    if (remembered_.size() < max_remembered_rows) remembered_.insert(row);
   }
-
-  void pass_over_total(std::string_view row) {
-    totals_.close_section();
-    found_.pass_over(line_, "a total", row);
-  }
-
-  static bool is_title(std::string_view cell) { return !tunable_op(cell) && !is_digit(cell[0]); }
 
   bool is_units(const Values& values) const {
     return !has_rows_ && !values.contains("op") &&
@@ -281,12 +269,11 @@ class TableReader {
   bool header_is_comment_ = false;
   bool has_rows_ = false;
   Cells labels_;
-  /// The field of each column; empty if it is none of ours.
+  /// The field of each column, or an empty string for an unknown column.
   Cells columns_;
   Shifts shifts_;
-  Totals totals_;
-  /// A long list repeats a few rows, which need no second reading.
-  std::unordered_map<std::string_view, Totals::Row> remembered_;
+  /// The rows already read. A long table repeats a few rows many times.
+  std::unordered_set<std::string_view> remembered_;
 };
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <climits>
 #include <cstdlib>
 #include <fstream>
-#include <kdispatch/tune/race.hpp>
+#include <kdispatch/tune/timing.hpp>
 #include <kdispatch/tune/workload.hpp>
 #include <thread>
 
@@ -112,6 +112,18 @@ TEST_F(TuningFile, SavesMergeAndRoundTrip) {
   EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 1);
 }
 
+TEST_F(TuningFile, HoldsGgufEntriesInVersion1EvenWithPartialBlocks) {
+  Entries expected;
+  for (const Index k : {512, 80}) {
+    expected.push_back(
+        {kd::MatmulProblem{1, 64, k, 1, kd::ElementType::Q4_K, {}, kd::Layout::Packed, false, true},
+         {kd::Path::Simd, 1}});
+  }
+  kd::save_tuning(path, expected);
+  EXPECT_EQ(entries(), expected);
+  EXPECT_EQ(Json::parse(text_of(path)).at("version"), 1);
+}
+
 TEST_F(TuningFile, WritersAtOnceLoseNothing) {
   const auto save_five = [&](Index n) {
     for (Index m = 1; m <= 5; ++m) kd::save_tuning(path, Entries{{kd::MatmulProblem{m, n, 1}}});
@@ -169,7 +181,7 @@ TEST_F(TuningFile, OfTheMostEntriesWithTheLongestNumbersIsWithinTheLimits) {
   entry.choice.tile = {INT_MAX, INT_MAX, INT_MAX, INT_MAX, INT_MAX, INT_MAX, INT_MAX};
   // A convolution has the most fields, and none of its 16 numbers has more than 19 digits.
   const std::string text = kd::detail::tuning_text(Entries(4096, entry), kd::KernelConfig{});
-  EXPECT_LT(text.size() + 4096 * 16 * 18, kd::detail::most_tuning_mib << 20);
+  EXPECT_LT(text.size() + 4096 * 16 * 18, kd::detail::max_tuning_mib << 20);
   write(text);
   EXPECT_EQ(entries().size(), 4096U);
 }

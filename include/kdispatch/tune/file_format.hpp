@@ -1,4 +1,4 @@
-// The text of a tuning file (docs/tuning-files.md).
+// Converts between a tuning table and the JSON text of a tuning file (docs/tuning-files.md).
 #pragma once
 
 #include <algorithm>
@@ -24,9 +24,10 @@ struct LoadedTuning : TuningTable {
 namespace detail {
 
 inline constexpr int tuning_version = 1;
-inline constexpr std::size_t most_tuning_mib = 8;
-inline constexpr std::size_t most_tuning_entries = 4096;
+inline constexpr std::size_t max_tuning_mib = 8;
+inline constexpr std::size_t max_tuning_entries = 4096;
 
+/// The machine that a file was measured on. The file opens only where all three fields match.
 struct MachineIdentity {
   std::string cpu;
   Isa isa = Isa::Scalar;
@@ -41,18 +42,19 @@ void for_each_field(MachineIdentity& machine, const auto& visit) {
   visit("threads", machine.threads);
 }
 
-/// A build without oneTBB tunes on one thread, so to its files the machine has only one.
+/// A build without oneTBB tunes on one thread, so its files record one thread.
 inline MachineIdentity this_machine() {
   const Machine& machine = this_process().machine;
   return {cpu_model(), machine.isa, KDISPATCH_WITH_TBB != 0 ? machine.threads : 1};
 }
 
 inline void check_entry_count(std::size_t count) {
-  if (count > most_tuning_entries)
-    fail(count, " entries are more than the limit of ", most_tuning_entries, " in a tuning file");
+  if (count > max_tuning_entries)
+    fail(count, " entries are more than the limit of ", max_tuning_entries, " in a tuning file");
 }
 
-inline void check_origin(const JsonPlace& root) {
+/// Throws for a file of a newer version, or from another machine.
+inline void check_origin(const JsonField& root) {
   Index version = 0;
   root["version"].read(version);
   if (version > tuning_version) {
@@ -67,12 +69,12 @@ inline void check_origin(const JsonPlace& root) {
   }
 }
 
-inline TuningEntry read_entry(const JsonPlace& place) {
+inline TuningEntry read_entry(const JsonField& place) {
   TuningEntry entry{blank_problem(place["problem"]["op"].word(tunable_op_names))};
   std::visit([&](auto& problem) { place["problem"].read(problem); }, entry.problem);
   place["choice"].read(entry.choice);
   naming_place(place.name, [&] {
-    check_tunable(entry.problem);
+    check_storable(entry.problem);
     check_entry(entry);
   });
   return entry;
@@ -80,14 +82,14 @@ inline TuningEntry read_entry(const JsonPlace& place) {
 
 inline LoadedTuning parse_tuning(const std::string& text) {
   const Json json = parse_json(text);
-  const JsonPlace root{&json, ""};
+  const JsonField root{&json, ""};
   check_origin(root);
   std::optional<KernelConfig> kernel;
   if (json.contains("kernel")) {
     root["kernel"].read(kernel.emplace());
     check_config({.kernel = *kernel});
   }
-  const JsonPlace list = root["entries"];
+  const JsonField list = root["entries"];
   if (!list.json->is_array()) list.refuse("an array");
   check_entry_count(list.json->size());
   std::vector<TuningEntry> entries;
@@ -111,7 +113,7 @@ inline std::string tuning_text(std::span<const TuningEntry> entries,
   return json.dump(2) + '\n';
 }
 
-/// One entry for each problem, in the order of first mention, with the last choice.
+/// One entry for each problem, in the order of first mention. The latest choice for it wins.
 inline std::vector<TuningEntry> merge_entries(std::span<const TuningEntry> older,
                                               std::span<const TuningEntry> newer) {
   std::vector<TuningEntry> merged;
