@@ -37,7 +37,7 @@ struct Across {
   Matrix<T> y;
   Matrix<const T> gamma;  ///< a column, as is `beta`
   Matrix<const T> beta;
-  double epsilon;
+  double epsilon = 0;
 };
 
 /// The reducing kernels with a row in each lane. They return as those above do.

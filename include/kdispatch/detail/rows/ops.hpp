@@ -13,8 +13,24 @@ void run_softmax(const Call<D>& call, const X& x, const Y& y) {
   const auto kernel = [](const auto& table, const auto& in, auto* out, Index count) {
     table.softmax(in[0], out, count);
   };
-  run_rows<OpKind::Softmax>(call, y, kernel, 0, x);
+  run_rows<OpKind::Softmax>(call, y, kernel, x);
 }
+
+/// Normalises one row. The scalar form takes over if the table's kernel declines the row.
+template <OpKind Kind>
+struct NormKernel {
+  double epsilon;
+
+  template <class T>
+  void operator()(const RowKernels<T>& table, const auto& in, T* out, Index count) const {
+    if constexpr (Kind == OpKind::LayerNorm) {
+      if (!table.layer_norm(in[0], in[1], in[2], out, count, epsilon))
+        common::layer_norm<T>(in[0], in[1], in[2], out, count, epsilon);
+    } else if (!table.rms_norm(in[0], in[1], out, count, epsilon)) {
+      common::rms_norm<T>(in[0], in[1], out, count, epsilon);
+    }
+  }
+};
 
 /// The parameters are gamma and, for layer norm, beta: a value for each column.
 template <OpKind Kind, class D, class X, class T, std::size_t Rank, class... Parameters>
@@ -27,15 +43,8 @@ void run_norm(const Call<D>& call, double epsilon, const X& x, const View<T, Ran
   ((check_extents(op, name, parameters, {y.extents()[Rank - 1]}),
     check_apart(op, "y", y, name, parameters), name = "beta"),
    ...);
-  const auto kernel = [=](const auto& table, const auto& in, T* out, Index count) {
-    if constexpr (Kind == OpKind::LayerNorm) {
-      if (!table.layer_norm(in[0], in[1], in[2], out, count, epsilon))
-        common::layer_norm<T>(in[0], in[1], in[2], out, count, epsilon);
-    } else if (!table.rms_norm(in[0], in[1], out, count, epsilon)) {
-      common::rms_norm<T>(in[0], in[1], out, count, epsilon);
-    }
-  };
-  run_rows<Kind>(call, y, kernel, epsilon, x, broadcast(op, name, parameters, y.extents())...);
+  run_rows<Kind>(call, y, NormKernel<Kind>{epsilon}, x,
+                 broadcast(op, name, parameters, y.extents())...);
 }
 
 template <class D, class X, class T, std::size_t Rank>
@@ -46,7 +55,7 @@ void run_activate(const Call<D>& call, const X& x, const View<T, Rank>& y, Activ
   const auto kernel = [=](const auto& table, const auto& in, auto* out, Index count) {
     table.activate(in[0], out, count, activation);
   };
-  run_rows<OpKind::Activate>(call, y, kernel, 0, x);
+  run_rows<OpKind::Activate>(call, y, kernel, x);
 }
 
 /// `Kind` is `Add` or `Multiply`.
@@ -62,7 +71,7 @@ void run_arithmetic(const Call<D>& call, const A& a, const B& b, const Y& y) {
   const auto kernel = [](const auto& table, const auto& in, auto* out, Index count) {
     (Kind == OpKind::Add ? table.add : table.multiply)(in[0], in[1], out, count);
   };
-  run_rows<Kind>(call, y, kernel, 0, checked("a", a), checked("b", b));
+  run_rows<Kind>(call, y, kernel, checked("a", a), checked("b", b));
 }
 
 }  // namespace kdispatch::detail

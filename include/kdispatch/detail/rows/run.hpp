@@ -74,10 +74,10 @@ void map_rows(RowLayout<Rank, Inputs + 1> layout, std::array<const T*, Inputs> i
 }
 
 /// Plans a checked row op and runs `kernel(table, inputs, output, count)` over it. The inputs have
-/// the output's extents. `epsilon` is for the norms.
+/// the output's extents. A norm's `kernel` is a `NormKernel`.
 template <OpKind Kind, class D, class T, std::size_t Rank, class Kernel, class... Inputs>
 void run_rows(const Call<D>& call, const View<T, Rank>& output, const Kernel& kernel,
-              [[maybe_unused]] double epsilon, const Inputs&... inputs) {
+              const Inputs&... inputs) {
   static_assert(Real<T>, "kdispatch: row kernels take float or double");
   static_assert(Rank >= 1, "kdispatch: row kernels need an axis to work along");
   static_assert((std::convertible_to<Inputs, View<const T, Rank>> && ...),
@@ -101,15 +101,11 @@ void run_rows(const Call<D>& call, const View<T, Rank>& output, const Kernel& ke
       const auto column = [&](std::size_t i) {
         return i < data.size() ? Matrix<const T>{data[i], layout.col_stride(i)} : Matrix<const T>{};
       };
-      map_across<Kind, T>(starts,
-                          {problem.cols,
-                           0,
-                           column(0),
-                           {output.data(), layout.col_stride(data.size())},
-                           column(1),
-                           column(2),
-                           epsilon},
-                          across_kernels<T>(call.machine.isa), plan.tasks, call.workers(plan));
+      const Matrix<T> y{output.data(), layout.col_stride(data.size())};
+      Across<T> first{problem.cols, 0, column(0), y, column(1), column(2)};
+      if constexpr (Kind != OpKind::Softmax) first.epsilon = kernel.epsilon;
+      map_across<Kind>(starts, first, across_kernels<T>(call.machine.isa), plan.tasks,
+                       call.workers(plan));
       return log.finish(problem, plan);
     }
   }
