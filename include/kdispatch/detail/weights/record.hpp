@@ -13,6 +13,7 @@
 #include <initializer_list>
 #include <memory>
 #include <optional>
+#include <string_view>
 
 #include "kdispatch/base/arithmetic.hpp"
 #include "kdispatch/base/fail.hpp"
@@ -37,36 +38,37 @@ enum class RecordKind : Index {
   CoarseQuantized
 };
 
-/// The first format that is saved as that kind.
-inline std::optional<ElementType> type_saved_as(RecordKind kind) {
-  if (kind == RecordKind::CoarseQuantized) return ElementType::Q8;
+struct KindTraits {
+  std::string_view holder;  ///< the class that saves and loads this kind
+  /// The version that added the kind. Its records carry that version, so that older releases open
+  /// all that they understand. It is 0 for an unknown kind.
+  std::uint64_t version = 0;
+  std::optional<ElementType> type{};  ///< for a matrix, the first format that is saved as this kind
+};
+
+/// A row for each `RecordKind`, by its number.
+inline constexpr std::array record_kinds{
+    KindTraits{"weights of an unknown kind"},
+    KindTraits{"PackedWeights<float>", 1, ElementType::F32},
+    KindTraits{"PackedWeights<double>", 1, ElementType::F64},
+    KindTraits{"PackedWeights<bfloat16>", 1, ElementType::BF16},
+    KindTraits{"PackedWeights<float16>", 1, ElementType::F16},
+    KindTraits{"PackedWeights<int8_t>", 1, ElementType::I8},
+    KindTraits{"QuantizedWeights", 1, ElementType::Q8},
+    KindTraits{"PackedConvWeights", 1},
+    KindTraits{"Weights", 2},
+    KindTraits{"QuantizedConvWeights", 3},
+    KindTraits{"PackedConvTransposeWeights", 3},
+    KindTraits{"QuantizedWeights", 3, ElementType::Q8}};
+
+/// `kind` may be any number that a file holds.
+inline KindTraits traits_of(RecordKind kind) {
+  if (is_named(kind, record_kinds)) return record_kinds[static_cast<std::size_t>(kind)];
   for (std::size_t row = 0; row < formats.size(); ++row) {
-    if (RecordKind{formats[row].saved_kind} == kind) return static_cast<ElementType>(row);
+    if (RecordKind{formats[row].saved_kind} == kind)
+      return {"Weights", 2, static_cast<ElementType>(row)};
   }
-  return {};
-}
-
-/// A record has the first version that knows its kind, so that older releases open what they can.
-constexpr std::uint64_t version_for(RecordKind kind) {
-  if (kind >= RecordKind::QuantizedConv && kind <= RecordKind::CoarseQuantized) return 3;
-  return kind <= RecordKind::Conv ? 1 : 2;
-}
-
-inline const char* class_of(RecordKind kind) {
-  switch (kind) {
-    case RecordKind::F32: return "PackedWeights<float>";
-    case RecordKind::F64: return "PackedWeights<double>";
-    case RecordKind::BF16: return "PackedWeights<bfloat16>";
-    case RecordKind::F16: return "PackedWeights<float16>";
-    case RecordKind::I8: return "PackedWeights<int8_t>";
-    case RecordKind::Quantized:
-    case RecordKind::CoarseQuantized: return "QuantizedWeights";
-    case RecordKind::Conv: return "PackedConvWeights";
-    case RecordKind::Joined: return "Weights";
-    case RecordKind::QuantizedConv: return "QuantizedConvWeights";
-    case RecordKind::ConvTranspose: return "PackedConvTransposeWeights";
-  }
-  return type_saved_as(kind) ? "Weights" : "weights of an unknown kind";
+  return record_kinds[0];
 }
 
 /// What the payload holds. A field that the kind does not use is 0.
@@ -119,8 +121,9 @@ Bytes write_record(const Description& description, Index payload_bytes, const Fi
                             description.filter_height, description.filter_width}))
     fail("save_weights: ", extent_limit_text);
   Bytes record(record_size(payload_bytes));
-  RecordHeader header{
-      .version = version_for(description.kind), .size = record.size(), .description = description};
+  RecordHeader header{.version = traits_of(description.kind).version,
+                      .size = record.size(),
+                      .description = description};
   std::memcpy(record.data(), &header, sizeof(header));
   fill(record.data() + sizeof(header));
   header.checksum = record_checksum(record.data(), record.size());
@@ -185,18 +188,18 @@ Record open_record(const Bytes& bytes, const Owner& owner) {
   const RecordHeader header = read_header("load_weights", bytes);
   Record::require(record_checksum(bytes.data(), header.size) == header.checksum,
                   "the checksum does not match");
-  const RecordKind kind = header.description.kind;
-  if (type_saved_as(kind) || (kind >= RecordKind::Conv && kind <= RecordKind::ConvTranspose))
-    Record::require(header.version == version_for(kind), "the version is not that of their kind");
+  const std::uint64_t version = traits_of(header.description.kind).version;
+  Record::require(version == 0 || header.version == version,
+                  "the version is not that of their kind");
   return {header.description, header.size, {owner, bytes.data() + sizeof(header)}};
 }
 
 template <class Bytes, class Owner>
 Record open_record(const Bytes& bytes, const Owner& owner, RecordKind kind) {
   Record record = open_record(bytes, owner);
-  const RecordKind found = record.description.kind;
-  if ((found == RecordKind::CoarseQuantized ? RecordKind::Quantized : found) != kind)
-    fail("load_weights: the bytes hold ", class_of(found), ", expected ", class_of(kind));
+  const std::string_view found = traits_of(record.description.kind).holder;
+  const std::string_view expected = traits_of(kind).holder;
+  if (found != expected) fail("load_weights: the bytes hold ", found, ", expected ", expected);
   return record;
 }
 

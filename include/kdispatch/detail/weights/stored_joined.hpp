@@ -33,11 +33,10 @@ Bytes save_joined(const JoinedWeights& weights) {
 
 template <class Opened>
 WeightsPart load_part(const Opened& record) {
-  const RecordKind kind = record.description.kind;
-  const ElementType type = type_saved_as(kind).value_or(ElementType::F64);
+  const KindTraits kind = traits_of(record.description.kind);
+  const ElementType type = kind.type.value_or(ElementType::F64);
   if (type == ElementType::F64 || type == ElementType::I8)
-    fail("load_weights: the bytes hold ", class_of(kind),
-         ", expected Weights that multiply floats");
+    fail("load_weights: the bytes hold ", kind.holder, ", expected Weights that multiply floats");
   return {
       with_element(type, [&]<class B>(std::type_identity<B>) { return load_matrix<B>(record); })};
 }

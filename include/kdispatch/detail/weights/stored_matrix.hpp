@@ -58,7 +58,8 @@ PackedMatrix load_matrix(const Record& record) {
     Record::require(layout.width > 0 && layout.width <= widest_stored_panel,
                     "the panel width is out of range");
   } else if constexpr (std::same_as<B, GgufByte>) {
-    layout = gguf_layout(type_saved_as(found.kind).value_or(ElementType::Q8_0), layout.k, layout.n);
+    layout =
+        gguf_layout(traits_of(found.kind).type.value_or(ElementType::Q8_0), layout.k, layout.n);
     Record::require(layout.k % layout.block == 0, "the inputs are not whole blocks");
   } else if constexpr (std::same_as<B, std::byte>) {
     Record::require(is_block_size(found.block) && found.block <= std::numeric_limits<int>::max(),
