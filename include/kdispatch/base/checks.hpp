@@ -1,6 +1,7 @@
 // The argument checks that the ops share.
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <optional>
 #include <type_traits>
@@ -76,6 +77,14 @@ void check_row_op(const char* op, const View<X, Rank>& x, const View<T, Rank>& y
 inline void check_epsilon(const char* op, const char* name, double epsilon) {
   if (!(epsilon >= 0) || std::isinf(epsilon))
     fail(op, ": ", name, " is ", epsilon, ", expected a finite number that is not negative");
+}
+
+/// `Dependent` is any template argument of the caller, so that only a program that makes the call
+/// fails to compile.
+template <class Dependent>
+constexpr void check_little_endian() {
+  static_assert(std::endian::native == std::endian::little || sizeof(Dependent) == 0,
+                "kdispatch: quantized, imported and saved weights need a little-endian machine");
 }
 
 /// The last two axes. A stride along an extent of 1 means nothing, so it becomes the simplest.

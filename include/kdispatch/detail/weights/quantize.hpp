@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -33,8 +32,7 @@ PackedMatrix quantize_matrix(const Context& call, const View<const T, 2>& weight
                              const QuantizeOptions& options,
                              ElementType scale_type = ElementType::BF16) {
   static_assert(FloatOrHalf<T>, "kdispatch: quantize_weights takes float, bfloat16 or float16");
-  static_assert(std::endian::native == std::endian::little || sizeof(T) == 0,
-                "kdispatch: quantized weights need a little-endian machine");
+  check_little_endian<T>();
   PackedLayout layout =
       quantized_layout("quantize_weights", weights.extent(0), weights.extent(1), options);
   const Matrix<const T> b = matrix_of(weights);

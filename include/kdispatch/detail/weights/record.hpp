@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -15,8 +14,7 @@
 #include <optional>
 #include <string_view>
 
-#include "kdispatch/base/arithmetic.hpp"
-#include "kdispatch/base/fail.hpp"
+#include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/weights/checksum.hpp"
 #include "kdispatch/detail/weights/extent_limit.hpp"
 #include "kdispatch/plan/formats.hpp"
@@ -114,8 +112,7 @@ inline std::size_t record_size(Index payload_bytes) {
 /// `fill(payload)` writes into zeros.
 template <class Bytes, class Fill>
 Bytes write_record(const Description& description, Index payload_bytes, const Fill& fill) {
-  static_assert(std::endian::native == std::endian::little || sizeof(Bytes) == 0,
-                "kdispatch: saved weights need a little-endian machine");
+  check_little_endian<Bytes>();
   // Weights with no elements can be beyond it, and would not load.
   if (!within_extent_limit({description.inputs, description.outputs, description.groups,
                             description.filter_height, description.filter_width}))
@@ -134,8 +131,7 @@ Bytes write_record(const Description& description, Index payload_bytes, const Fi
 /// The header of the first record, which is known to lie within `bytes`.
 template <class Bytes>
 RecordHeader read_header(const char* op, const Bytes& bytes) {
-  static_assert(std::endian::native == std::endian::little || sizeof(Bytes) == 0,
-                "kdispatch: saved weights need a little-endian machine");
+  check_little_endian<Bytes>();
   RecordHeader header;
   // Whatever there is of the header is judged first, and the rest keeps its good defaults.
   std::copy_n(bytes.data(), std::min(bytes.size(), sizeof(header)),
