@@ -20,6 +20,12 @@ constexpr std::uint32_t scramble(std::uint32_t bits) {
   return bits ^ (bits >> 16);
 }
 
+// The offset of an element in an image of [batch, channels / block, height, width, block]. `plane`
+// counts the channels of all the batch's items.
+constexpr Index image_offset(Index plane, Index pixel, Index pixels, Index block) {
+  return (plane / block * pixels + pixel) * block + plane % block;
+}
+
 template <class T>
 class Buffer {
  public:

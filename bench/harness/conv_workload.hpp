@@ -48,11 +48,6 @@ struct ConvWorkload final : Workload {
   Buffer<float> x, filter, bias, y;
 
  private:
-  // `plane` counts the channels of all the batch's items.
-  static Index image_offset(Index plane, Index pixel, Index pixels, Index block) {
-    return (plane / block * pixels + pixel) * block + plane % block;
-  }
-
   float weight(Index out, Index in, Index tap) const {
     const Index in_blocks = inputs / groups / blocks.filter_in;
     const Index block = out / blocks.filter_out * in_blocks + in / blocks.filter_in;

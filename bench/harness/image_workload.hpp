@@ -20,8 +20,7 @@ struct BlockedImage {
 
   float operator()(const Place& at) const {
     const Index plane = at[0] * extents[1] + at[1];
-    return values[((plane / block * extents[2] + at[2]) * extents[3] + at[3]) * block +
-                  plane % block];
+    return values[image_offset(plane, at[2] * extents[3] + at[3], extents[2] * extents[3], block)];
   }
 
   std::vector<Index> extents;

@@ -3,8 +3,9 @@
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
+
+#include "harness/stopwatch.hpp"
 
 namespace bench {
 namespace {
@@ -26,9 +27,9 @@ class Collector : public benchmark::BenchmarkReporter {
 };
 
 double elapsed_seconds(const Calls& calls, Index count) {
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch spent;
   calls(count);
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return spent.seconds();
 }
 
 // Touches every copy and wakes the thread pools. Returns the latest time of a call.

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <kdispatch/kdispatch.hpp>
 #include <vector>
 
 #include "harness/case.hpp"
+#include "harness/stopwatch.hpp"
 
 namespace bench {
 
@@ -21,15 +21,6 @@ inline int all_threads() { return kd::Machine::detect().threads; }
 inline std::vector<int> one_thread_and_all() {
   return all_threads() > 1 ? std::vector{1, all_threads()} : std::vector{1};
 }
-
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
 
 // A sleeping worker can take milliseconds to reach a core of its own. Only then do the threads
 // meet quickly several times in a row.

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "harness/case.hpp"
-#include "knobs/race.hpp"
+#include "harness/stopwatch.hpp"
 
 namespace bench {
 
