@@ -314,7 +314,7 @@ TEST(RowViews, ElementwiseWorkFollowsTheMemoryOfAnyPermutation) {
     std::vector<float> memory(2 * 3 * 5);
     const auto x = kd::view(memory, {2, 3, 5}).permuted({order[0], order[1], order[2]});
     kd::detail::RowLayout<3, 2> layout{x.extents(), {x.strides(), x.strides()}};
-    layout.lengthen_rows();
+    layout.coalesce_axes();
     EXPECT_EQ(layout.cols(), 30);
     EXPECT_EQ(layout.col_stride(0), 1);
   } while (std::next_permutation(order.begin(), order.end()));

@@ -28,7 +28,7 @@ struct RowLayout {
 
   /// For elementwise work: orders the axes as the last operand has them in memory, and moves those
   /// that continue the innermost one in every operand into it.
-  void lengthen_rows() {
+  void coalesce_axes() {
     const auto spacing = [&](std::size_t axis) {
       return extents[axis] == 1 ? max_index : magnitude(strides.back()[axis]);
     };

@@ -36,7 +36,7 @@ void copy(const D& dispatcher, const View<From, Rank>& from, const View<T, Rank>
 /// Copies between views of equal extents and any strides, on the caller's thread.
 template <class From, class T, std::size_t Rank>
 void copy(const View<From, Rank>& from, const View<T, Rank>& to) {
-  detail::copy_plainly(from, to);
+  detail::copy_scalar(from, to);
 }
 
 /// Rounds each row of `x`, along its last axis, to `codes` times a scale: its largest magnitude

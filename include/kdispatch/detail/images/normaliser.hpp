@@ -177,7 +177,7 @@ class Normaliser {
         verdict = Verdict::Again;
         continue;
       }
-      if (spread < least_spread<T> || spread > std::numeric_limits<T>::max())
+      if (spread < min_safe_variance<T> || spread > std::numeric_limits<T>::max())
         return Verdict::Extreme;
       const double inverse_root = 1 / std::sqrt(spread);
       for (Index i = first; i < first + size; ++i) {

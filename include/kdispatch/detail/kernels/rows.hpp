@@ -14,7 +14,8 @@ namespace kdispatch::detail {
 
 /// From this on, a norm's mean square plus its epsilon loses nothing to squares that vanish.
 template <class T>
-inline constexpr T least_spread = std::numeric_limits<T>::min() / std::numeric_limits<T>::epsilon();
+inline constexpr T min_safe_variance =
+    std::numeric_limits<T>::min() / std::numeric_limits<T>::epsilon();
 
 /// Each takes one contiguous row, and `y` may be an input.
 template <class T>
@@ -54,34 +55,34 @@ struct AcrossKernels {
 /// For top_k. The lesser of two comes first in its result.
 template <class T>
 struct Candidate {
-  using Rank = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
+  using Key = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
 
-  Candidate(T score, Index at) : place(at) {
-    constexpr Rank most = std::numeric_limits<Rank>::max();
-    const auto bits = std::bit_cast<Rank>(score);
-    const Rank size = bits & most;
-    rank = size > std::bit_cast<Rank>(std::numeric_limits<T>::infinity()) ? most
-           : bits < 0                                                     ? -size
-                                                                          : size;
+  Candidate(T score, Index at) : index(at) {
+    constexpr Key most = std::numeric_limits<Key>::max();
+    const auto bits = std::bit_cast<Key>(score);
+    const Key size = bits & most;
+    key = size > std::bit_cast<Key>(std::numeric_limits<T>::infinity()) ? most
+          : bits < 0                                                    ? -size
+                                                                        : size;
   }
 
   bool operator<(const Candidate& other) const {
-    return rank != other.rank ? rank > other.rank : place < other.place;
+    return key != other.key ? key > other.key : index < other.index;
   }
 
-  Rank rank;  ///< in the order of the scores, with NaN on top
-  Index place;
+  Key key;  ///< in the order of the scores, with NaN on top
+  Index index;
 };
 
 /// The progress of top_k along one row.
 template <class T>
-struct Sifting {
-  /// A kernel may write this many candidates past `room`, and as many maxima past k.
+struct SieveState {
+  /// A kernel may write this many candidates past `capacity`, and as many maxima past k.
   static constexpr Index spare = 16;
 
   Candidate<T>* kept;
-  Index room;
-  T bar;                   ///< a score that k others reach
+  Index capacity;
+  T threshold;             ///< a score that k others reach
   bool keeps_ties = true;  ///< whether a score that equals the bar may still be among the first k
   Index at = 0;
   Index found = 0;
@@ -91,9 +92,9 @@ struct Sifting {
 template <class T>
 struct SieveKernels {
   /// Returns a score that at least k of the row reach, and not many more. `maxima` is scratch.
-  T (*bar)(const T* x, Index count, Index k, T* maxima);
+  T (*threshold)(const T* x, Index count, Index k, T* maxima);
   /// Adds the scores that pass the bar to the candidates, in order, until the row or the room ends.
-  void (*sift)(const T* x, Index count, Sifting<T>& state);
+  void (*sift)(const T* x, Index count, SieveState<T>& state);
 };
 
 template <class T>
@@ -103,7 +104,7 @@ struct RopeKernels {
   /// Rotate `count` elements; `y` may be `x`. Halves take an angle for each pair. Neighbours take
   /// one for each element, negated for the first of a pair.
   void (*rotate_halves)(const T* x, T* y, const T* sines, const T* cosines, Index count);
-  void (*rotate_neighbours)(const T* x, T* y, const T* sines, const T* cosines, Index count);
+  void (*rotate_interleaved)(const T* x, T* y, const T* sines, const T* cosines, Index count);
 };
 
 // Defined in simd/tables.hpp.

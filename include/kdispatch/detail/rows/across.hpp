@@ -19,7 +19,7 @@ RowLayout<Rank, 2> row_starts(Indices<Rank> extents, const Indices<Rank>& x,
                               const Indices<Rank>& y) {
   extents[Rank - 1] = 1;
   RowLayout<Rank, 2> starts{extents, {x, y}};
-  starts.lengthen_rows();
+  starts.coalesce_axes();
   return starts;
 }
 
@@ -30,7 +30,7 @@ RowFacts facts_of(const RowLayout<Rank, 2>& starts) {
 
 /// For the rare rows whose squares overflow or vanish.
 template <OpKind Kind, class T>
-[[gnu::cold]] void normalise_plainly(const Across<T>& rows) {
+[[gnu::cold]] void normalise_scalar(const Across<T>& rows) {
   using In = common::Strided<const T>;
   const In gamma{rows.gamma.data, rows.gamma.row};
   for (Index i = 0; i < rows.count; ++i) {
@@ -71,7 +71,7 @@ void map_across(const RowLayout<Rank, 2>& starts, const Across<T>& first,
         if (!in_place) kernels.copy(x.from(0, at), panel, rows.length, rows.count);
         [[maybe_unused]] const bool done = kernel(rows);
         if constexpr (Kind != OpKind::Softmax) {
-          if (!done) normalise_plainly<Kind>(rows);
+          if (!done) normalise_scalar<Kind>(rows);
         }
         if (!in_place) kernels.copy(panel, y.from(0, at), rows.length, rows.count);
       }

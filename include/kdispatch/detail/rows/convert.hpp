@@ -19,7 +19,7 @@ namespace kdispatch::detail {
 template <class From, class To, std::size_t Rank>
 void convert_matrices(RowLayout<Rank, 2> layout, const From* from, To* to, ConvertKernel<To> kernel,
                       Index tasks, Workers workers) {
-  layout.lengthen_rows();
+  layout.coalesce_axes();
   const Index rows = std::exchange(layout.extents[Rank - 2], 1);
   const Index cols = layout.cols();
   const Index matrices = layout.rows();

@@ -38,12 +38,12 @@ bool check_copy(const View<From, Rank>& from, const View<T, Rank>& to) {
 }
 
 template <class From, class T, std::size_t Rank>
-void copy_plainly(const View<From, Rank>& from, const View<T, Rank>& to) {
+void copy_scalar(const View<From, Rank>& from, const View<T, Rank>& to) {
   if (!check_copy(from, to)) return;
   constexpr std::size_t rank = std::max<std::size_t>(Rank, 1);
   const auto target = with_rank<rank>(to);
   RowLayout<rank, 2> layout{target.extents(), {with_rank<rank>(from).strides(), target.strides()}};
-  layout.lengthen_rows();
+  layout.coalesce_axes();
   layout.for_each_row({0, layout.rows()}, [&](const auto& offsets) {
     common::convert<T, T>(Matrix<const T>{from.data() + offsets[0], 0, layout.col_stride(0)},
                           {to.data() + offsets[1], 0, layout.col_stride(1)}, 1, layout.cols());

@@ -36,7 +36,7 @@ class Rotator {
         cosines_(carver.take<T>(2 * pairs_)),
         head_(carver.take<T>(dim)) {}
 
-  void turn_to(std::int64_t position) const {
+  void set_position(std::int64_t position) const {
     // Whole turns are dropped in double precision: in float, position 100,000 would be 0.004 off.
     const double turns_per_frequency = static_cast<double>(position) * (std::numbers::inv_pi / 2);
     for (Index pair = 0; pair < pairs_; ++pair) {
@@ -68,7 +68,7 @@ class Rotator {
       T* const to = to_step == 1 ? output : head_;
       for (Index i = 0; i < dim_ && from_step != 1; ++i) head_[i] = from[i * from_step];
       if (from_step != 1) from = head_;
-      (rotation_.interleaved() ? kernels_.rotate_neighbours : kernels_.rotate_halves)(
+      (rotation_.interleaved() ? kernels_.rotate_interleaved : kernels_.rotate_halves)(
           from, to, sines_, cosines_, rotated);
       if (from != to) std::copy(from + rotated, from + dim_, to + rotated);
       for (Index i = 0; i < dim_ && to_step != 1; ++i) output[i * to_step] = head_[i];
@@ -97,7 +97,7 @@ void rotate(const Call<D>& call, const View<const float, 4>& x, const View<float
 
   constexpr PathSet paths = Call<D>::paths(OpKind::Rope, row_paths);
   static constexpr RopeKernels<T> common_table{common::sin_cos<T>, common::rotate_halves<T>,
-                                               common::rotate_neighbours<T>};
+                                               common::rotate_interleaved<T>};
   const RopeKernels<T>* kernels = &common_table;
   if constexpr (paths.simd) {
     if (plan.path == Path::Simd) kernels = &rope_kernels<T>(call.machine.isa);
@@ -110,7 +110,7 @@ void rotate(const Call<D>& call, const View<const float, 4>& x, const View<float
     const Rotator<T> rotator = scratch[worker];
     const Range mine = even_part(tokens, plan.tasks, task);
     for (Index token = mine.begin; token < mine.end; ++token) {
-      rotator.turn_to(positions(token / extents[2], token % extents[2]));
+      rotator.set_position(positions(token / extents[2], token % extents[2]));
       rotator.apply(x, y, token / extents[2], token % extents[2]);
     }
   });

@@ -29,7 +29,7 @@ void rotate_halves(const T* x, T* y, const T* sines, const T* cosines, Index cou
 }
 
 template <class T>
-void rotate_neighbours(const T* x, T* y, const T* sines, const T* cosines, Index count) {
+void rotate_interleaved(const T* x, T* y, const T* sines, const T* cosines, Index count) {
   for (Index i = 0; i < count; i += 2) {
     const T first = x[i];
     const T second = x[i + 1];

@@ -26,7 +26,7 @@ inline constexpr RowKernels<T> common_row_table{common::softmax<T>,  common::lay
 template <class T, std::size_t Rank, std::size_t Inputs, class Kernel>
 void map_rows(RowLayout<Rank, Inputs + 1> layout, std::array<const T*, Inputs> inputs, T* output,
               bool elementwise, Index tasks, Workers workers, const Kernel& kernel) {
-  if (elementwise) layout.lengthen_rows();
+  if (elementwise) layout.coalesce_axes();
   const Index rows = layout.rows();
   const Index cols = layout.cols();
   bool contiguous = true;

@@ -27,7 +27,7 @@ void rank_candidates(Candidate<T>* candidates, Index count, Index k, bool in_ord
   for (Index next = 1; next < count; ++next) {
     const Candidate<T> candidate = candidates[next];
     Index at = std::min(next, k);
-    for (; at > 0 && candidate.rank > candidates[at - 1].rank; --at)
+    for (; at > 0 && candidate.key > candidates[at - 1].key; --at)
       candidates[at] = candidates[at - 1];
     candidates[at] = candidate;
   }
@@ -41,9 +41,9 @@ class TopKSearch {
       : kernels_(kernels),
         cols_(cols),
         k_(k),
-        room_(kernels != nullptr ? std::min(cols, room_for(k)) : cols),
-        kept_(carver.take<Candidate<T>>(room_ + Sifting<T>::spare)),
-        maxima_(carver.take<T>(k + Sifting<T>::spare)) {}
+        capacity_(kernels != nullptr ? std::min(cols, capacity_for(k)) : cols),
+        kept_(carver.take<Candidate<T>>(capacity_ + SieveState<T>::spare)),
+        maxima_(carver.take<T>(k + SieveState<T>::spare)) {}
 
   /// Returns the first k, in order.
   const Candidate<T>* best_of(const T* row) const {
@@ -54,22 +54,22 @@ class TopKSearch {
  private:
   /// A full room is ranked, which takes time in proportion to k. Room for 2 k new candidates
   /// spreads that cost, and the constant keeps a small k from being ranked every few vectors.
-  static Index room_for(Index k) { return k + 2 * k + 72; }
+  static Index capacity_for(Index k) { return k + 2 * k + 72; }
 
   Index keep_all(const T* row) const {
-    for (Index place = 0; place < cols_; ++place) kept_[place] = {row[place], place};
+    for (Index index = 0; index < cols_; ++index) kept_[index] = {row[index], index};
     return cols_;
   }
 
   /// Whenever the room is full, the k-th candidate becomes the bar. A later score that only equals
   /// it loses the tie, so a row of equal scores, such as -inf, fills the room just once.
   Index sift(const T* row) const {
-    Sifting<T> state{kept_, room_, kernels_->bar(row, cols_, k_, maxima_)};
+    SieveState<T> state{kept_, capacity_, kernels_->threshold(row, cols_, k_, maxima_)};
     for (kernels_->sift(row, cols_, state); state.at < cols_; kernels_->sift(row, cols_, state)) {
       rank_candidates(kept_, std::exchange(state.found, k_), k_, false);
-      state.bar = row[kept_[k_ - 1].place];
+      state.threshold = row[kept_[k_ - 1].index];
       state.keeps_ties = false;
-      if (std::isnan(state.bar)) break;  // nothing ranks above it
+      if (std::isnan(state.threshold)) break;  // nothing ranks above it
     }
     return state.found;
   }
@@ -77,7 +77,7 @@ class TopKSearch {
   const SieveKernels<T>* kernels_;
   Index cols_;
   Index k_;
-  Index room_;
+  Index capacity_;
   Candidate<T>* kept_;
   T* maxima_;
 };
@@ -125,15 +125,15 @@ void run_top_k(const Call<D>& call, const View<X, Rank>& scores, const View<T, R
     return std::pair{TopKSearch<T>(carver, kernels, cols, k), carver.take<T>(step != 1 ? cols : 0)};
   });
   call.workers(plan).for_each(plan.tasks, [&](Index task, int worker) {
-    const auto room = scratch[worker];
+    const auto workspace = scratch[worker];
     layout.for_each_row(even_part(problem.rows, plan.tasks, task), [&](const auto& offsets) {
       const T* row = scores.data() + offsets[0];
-      for (Index col = 0; col < cols && step != 1; ++col) room.second[col] = row[col * step];
-      if (step != 1) row = room.second;
-      const Candidate<T>* const best = room.first.best_of(row);
+      for (Index col = 0; col < cols && step != 1; ++col) workspace.second[col] = row[col * step];
+      if (step != 1) row = workspace.second;
+      const Candidate<T>* const best = workspace.first.best_of(row);
       for (Index i = 0; i < k; ++i) {
-        values.data()[offsets[1] + i * layout.col_stride(1)] = row[best[i].place];
-        indices.data()[offsets[2] + i * layout.col_stride(2)] = best[i].place;
+        values.data()[offsets[1] + i * layout.col_stride(1)] = row[best[i].index];
+        indices.data()[offsets[2] + i * layout.col_stride(2)] = best[i].index;
       }
     });
   });

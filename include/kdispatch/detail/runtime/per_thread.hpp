@@ -13,29 +13,29 @@ T* per_thread() {
 #if defined(__MINGW32__) && !defined(__clang__)
   // MinGW's GCC frees thread-local variables before it runs their destructors. So the object lies
   // on the heap, in a cell that Windows keeps, and the destructor reads nothing of its own.
-  static const win32::Dword cell = win32::new_thread_cell();
-  static char gone;
+  static const win32::Dword tls_index = win32::tls_alloc();
+  static char destroyed;
   struct Owner {
     ~Owner() {
-      T* const own = static_cast<T*>(win32::thread_cell(cell));
-      win32::set_thread_cell(cell, &gone);
+      T* const own = static_cast<T*>(win32::tls_get(tls_index));
+      win32::tls_set(tls_index, &destroyed);
       delete own;
     }
   };
-  if (cell == ~win32::Dword{0}) return nullptr;  // the process has used up its cells
-  void* own = win32::thread_cell(cell);
+  if (tls_index == ~win32::Dword{0}) return nullptr;  // the process has used up its cells
+  void* own = win32::tls_get(tls_index);
   if (own == nullptr) {
     own = new T;
-    win32::set_thread_cell(cell, own);
+    win32::tls_set(tls_index, own);
     thread_local const Owner owner;
   }
-  return own != &gone ? static_cast<T*>(own) : nullptr;
+  return own != &destroyed ? static_cast<T*>(own) : nullptr;
 #else
-  thread_local bool gone = false;
+  thread_local bool destroyed = false;
   struct Own : T {
-    ~Own() { gone = true; }
+    ~Own() { destroyed = true; }
   };
-  if (gone) return nullptr;
+  if (destroyed) return nullptr;
   thread_local Own own;
   return &own;
 #endif

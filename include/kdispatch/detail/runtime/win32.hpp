@@ -38,9 +38,9 @@ int affinity_of(Handle, std::uint64_t* allowed, std::uint64_t* all) asm("GetProc
 Dword cpus_in_group(std::uint16_t group) asm("GetActiveProcessorCount");
 int processor_records(ProcessorRecord*, Dword* bytes) asm("GetLogicalProcessorInformation");
 
-Dword new_thread_cell() asm("TlsAlloc");
-void* thread_cell(Dword cell) asm("TlsGetValue");
-int set_thread_cell(Dword cell, void* value) asm("TlsSetValue");
+Dword tls_alloc() asm("TlsAlloc");
+void* tls_get(Dword cell) asm("TlsGetValue");
+int tls_set(Dword cell, void* value) asm("TlsSetValue");
 
 Handle open_mutex(void* security, int owned, const wchar_t* name) asm("CreateMutexW");
 Dword wait_for(Handle, Dword milliseconds) asm("WaitForSingleObject");

@@ -29,32 +29,32 @@ class TaskQueue {
  public:
   TaskQueue(Index tasks, int workers)
       : tasks_(tasks),
-        runs_(std::min(workers, most_runs)),
-        claim_(ceil_div(tasks, Index{runs_} * most_claims)) {
-    for (int run = 0; run < runs_; ++run) std::construct_at(&counters_[run].claims, 0);
+        ranges_(std::min(workers, max_ranges)),
+        tasks_per_claim_(ceil_div(tasks, Index{ranges_} * max_claims)) {
+    for (int range = 0; range < ranges_; ++range) std::construct_at(&counters_[range].claims, 0);
   }
 
   /// Calls `body(task, worker)` until no task is left to claim.
   void drain(int worker, TaskBody body) {
-    for (int turn = 0; turn < runs_; ++turn) {
-      const int run = (worker + turn) % runs_;
-      const Range tasks = even_part(tasks_, runs_, run);
-      const Index claims = ceil_div(tasks.size(), claim_);
+    for (int turn = 0; turn < ranges_; ++turn) {
+      const int range = (worker + turn) % ranges_;
+      const Range tasks = even_part(tasks_, ranges_, range);
+      const Index claims = ceil_div(tasks.size(), tasks_per_claim_);
       while (true) {
         const Index before =
-            counters_[run].claims.fetch_add(turn == 0 ? 1 : from_back, std::memory_order_relaxed);
+            counters_[range].claims.fetch_add(turn == 0 ? 1 : from_back, std::memory_order_relaxed);
         if (before % from_back + before / from_back >= claims) break;
         const Index place = turn == 0 ? before % from_back : claims - 1 - before / from_back;
-        const Index first = tasks.begin + place * claim_;
-        for (Index task = first; task < std::min(first + claim_, tasks.end); ++task)
+        const Index first = tasks.begin + place * tasks_per_claim_;
+        for (Index task = first; task < std::min(first + tasks_per_claim_, tasks.end); ++task)
           body(task, worker);
       }
     }
   }
 
  private:
-  static constexpr int most_runs = 128;     ///< further workers share one
-  static constexpr Index most_claims = 32;  ///< in a run; more tasks are claimed several at once
+  static constexpr int max_ranges = 128;   ///< further workers share one
+  static constexpr Index max_claims = 32;  ///< in a run; more tasks are claimed several at once
   static constexpr Index from_back = Index{1} << 32;
 
   /// Counts the claims from the front in its low half, and those from the back in its high half.
@@ -64,9 +64,9 @@ class TaskQueue {
   };
 
   Index tasks_;
-  int runs_;
-  Index claim_;
-  std::array<Counter, most_runs> counters_;
+  int ranges_;
+  Index tasks_per_claim_;
+  std::array<Counter, max_ranges> counters_;
 };
 
 /// If set, it runs the tasks in place of the threads. The benchmarks time each with it.

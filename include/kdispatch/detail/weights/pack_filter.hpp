@@ -144,7 +144,7 @@ inline FilterLayout direct_layout(const FilterShape& shape, Isa isa, bool transp
 }
 
 template <class T>
-PackedFilter pack_directly(const FilterView& filter, bool transposed, Isa isa, Workers workers) {
+PackedFilter pack_direct_form(const FilterView& filter, bool transposed, Isa isa, Workers workers) {
   const FilterShape& shape = filter.shape;
   const MatmulKernels<float>& kernels = matmul_kernels<T>(isa);
   const FilterLayout layout = direct_layout(shape, isa, transposed);
@@ -159,7 +159,8 @@ PackedFilter pack_conv(const Context& call, const View<const T, 4>& weights,
   check_groups("pack_conv_weights", "output", weights.extent(0), options.groups);
   const Isa isa = call.machine.isa;
   const Workers workers = call.workers(volume(weights.size()));
-  PackedFilter packed = pack_directly<T>(filter_of(weights, options.groups), false, isa, workers);
+  PackedFilter packed =
+      pack_direct_form<T>(filter_of(weights, options.groups), false, isa, workers);
 
   const FilterShape& shape = packed.shape;
   const ConvProblem use{.in_channels = shape.inputs,

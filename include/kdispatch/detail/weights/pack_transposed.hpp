@@ -61,7 +61,7 @@ PackedTransposedFilter pack_conv_transpose(const Context& call, const View<const
   check_groups("pack_conv_transpose_weights", "input", weights.extent(0), groups);
   const Workers workers = call.workers(volume(weights.size()));
   return with_by_taps(
-      pack_directly<T>(transposed_filter_of(weights, groups), true, call.machine.isa, workers),
+      pack_direct_form<T>(transposed_filter_of(weights, groups), true, call.machine.isa, workers),
       workers);
 }
 

@@ -80,14 +80,15 @@ PackedFilter load_filter(const Record& record) {
   record.require_match(stored.description(found.kind), stored.bytes());
 
   const FilterPayload native = native_payload(found.kind, shape, stored.has_winograd);
-  PackedFilter filter{shape, open_panels<T>(record.payload, 0, stored.direct(), native.direct())};
+  PackedFilter filter{shape,
+                      borrow_or_repack<T>(record.payload, 0, stored.direct(), native.direct())};
   filter.direct =
       FilterLayout{shape, native.width, native.width == 0}.matrices(filter.direct_memory.get());
   if (stored.has_winograd && suits_winograd({.in_channels = shape.inputs,
                                              .out_channels = shape.outputs,
                                              .filter = {shape.height, shape.width}})) {
-    filter.winograd_memory = open_panels<T>(record.payload, stored.winograd_offset(),
-                                            stored.winograd(), native.winograd());
+    filter.winograd_memory = borrow_or_repack<T>(record.payload, stored.winograd_offset(),
+                                                 stored.winograd(), native.winograd());
     filter.winograd = {filter.winograd_memory.get(), native.width,
                        winograd_layout(shape, native.width).panel()};
     filter.winograd_gains = GainFinder(filter.direct, shape).find();
@@ -108,7 +109,7 @@ inline QuantizedFilter load_quantized_filter(const Record& record) {
   Record::require(shape.depth() <= deepest_quantized_filter, "the filter is too deep");
   const PackedLayout layout = quantized_filter_layout(shape);
   record.require_match(describe(RecordKind::QuantizedConv, shape, lowp_width), layout.bytes());
-  return {shape, {layout, open_words(record.payload, layout.bytes())}};
+  return {shape, {layout, borrow_or_copy(record.payload, layout.bytes())}};
 }
 
 }  // namespace kdispatch::detail

@@ -78,10 +78,10 @@ PackedMatrix load_matrix(const Record& record) {
   if constexpr (Real<B>) {
     const PanelLayout stored = matrix_panels(layout);
     layout.width = panel_width(this_process().machine.isa, sizeof(B));
-    const auto panels = open_panels<B>(record.payload, 0, stored, matrix_panels(layout));
+    const auto panels = borrow_or_repack<B>(record.payload, 0, stored, matrix_panels(layout));
     return {layout, {panels, reinterpret_cast<const std::byte*>(panels.get())}};
   } else {
-    return {layout, open_words(record.payload, layout.bytes())};
+    return {layout, borrow_or_copy(record.payload, layout.bytes())};
   }
 }
 

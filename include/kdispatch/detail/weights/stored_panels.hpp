@@ -60,8 +60,9 @@ void copy_panels(const void* source, const PanelLayout& from, void* target, cons
 /// The panels that lie `offset` bytes into `payload`: borrowed if the kernels can read them as they
 /// are, and otherwise repacked.
 template <class T>
-std::shared_ptr<const T> open_panels(const std::shared_ptr<const std::byte>& payload, Index offset,
-                                     const PanelLayout& stored, const PanelLayout& wanted) {
+std::shared_ptr<const T> borrow_or_repack(const std::shared_ptr<const std::byte>& payload,
+                                          Index offset, const PanelLayout& stored,
+                                          const PanelLayout& wanted) {
   const std::byte* const start = payload.get() + offset;
   if (stored == wanted && reinterpret_cast<std::uintptr_t>(start) % alignof(T) == 0) {
     return {payload, reinterpret_cast<const T*>(start)};
@@ -73,8 +74,8 @@ std::shared_ptr<const T> open_panels(const std::shared_ptr<const std::byte>& pay
 }
 
 /// Panels of 16 bits or fewer, which are alike everywhere: borrowed if they start on a word.
-inline std::shared_ptr<const std::byte> open_words(const std::shared_ptr<const std::byte>& payload,
-                                                   Index bytes) {
+inline std::shared_ptr<const std::byte> borrow_or_copy(
+    const std::shared_ptr<const std::byte>& payload, Index bytes) {
   if (reinterpret_cast<std::uintptr_t>(payload.get()) % sizeof(std::uint32_t) == 0) return payload;
   Buffer<std::byte> memory = allocate<std::byte>(bytes);
   std::copy_n(payload.get(), bytes, memory.get());

@@ -30,10 +30,10 @@ class RowsInLanes {
       return KDISPATCH_EACH(hn::Add(so_far[i], weights[i]));
     });
     // The largest weight is 1, so only a sum of 0 is less.
-    const Values share = KDISPATCH_EACH(hn::Div(splat<T>(1), at_least(total[i], splat<T>(1))));
+    const Values reciprocal = KDISPATCH_EACH(hn::Div(splat<T>(1), at_least(total[i], splat<T>(1))));
     for (Index at = 0; at < rows_.length; ++at) {
       const Values weights = load(rows_.y, at);
-      store(KDISPATCH_EACH(hn::Mul(weights[i], share[i])), at);
+      store(KDISPATCH_EACH(hn::Mul(weights[i], reciprocal[i])), at);
     }
     return true;
   }
@@ -52,10 +52,10 @@ class RowsInLanes {
       return KDISPATCH_EACH(hn::MulAdd(deviation[i], deviation[i], so_far[i]));
     });
     const Values error = KDISPATCH_EACH(hn::Div(drift[i], splat(static_cast<T>(rows_.length))));
-    const Values spread = spread_of(
+    const Values variance_eps = plus_epsilon(
         KDISPATCH_EACH(at_least(hn::NegMulAdd(error[i], error[i], mean_square[i]), splat<T>(0))));
-    if (!is_ordinary(spread)) return false;
-    const Values scale = inverse_root(spread);
+    if (!is_in_range(variance_eps)) return false;
+    const Values scale = inverse_root(variance_eps);
     for (Index at = 0; at < rows_.length; ++at) {
       const Values x = load(rows_.x, at);
       const Vec<T> gamma = splat(rows_.gamma(at, 0));
@@ -71,9 +71,9 @@ class RowsInLanes {
       const Values x = load(rows_.x, at);
       return KDISPATCH_EACH(hn::MulAdd(x[i], x[i], so_far[i]));
     });
-    const Values spread = spread_of(mean_square);
-    if (!is_ordinary(spread)) return false;
-    const Values scale = inverse_root(spread);
+    const Values variance_eps = plus_epsilon(mean_square);
+    if (!is_in_range(variance_eps)) return false;
+    const Values scale = inverse_root(variance_eps);
     for (Index at = 0; at < rows_.length; ++at) {
       const Values x = load(rows_.x, at);
       const Vec<T> gamma = splat(rows_.gamma(at, 0));
@@ -120,31 +120,31 @@ class RowsInLanes {
 
   template <class AddTerm>
   HWY_INLINE Values mean(const AddTerm& add_term) const {
-    const Vec<T> share = splat(1 / static_cast<T>(rows_.length));
+    const Vec<T> reciprocal = splat(1 / static_cast<T>(rows_.length));
     const Values total = sum(add_term);
-    return KDISPATCH_EACH(hn::Mul(total[i], share));
+    return KDISPATCH_EACH(hn::Mul(total[i], reciprocal));
   }
 
-  HWY_INLINE Values spread_of(const Values& squares) const {
+  HWY_INLINE Values plus_epsilon(const Values& squares) const {
     return KDISPATCH_EACH(hn::Add(squares[i], splat(static_cast<T>(rows_.epsilon))));
   }
 
-  HWY_INLINE bool is_ordinary(const Values& spread) const {
+  HWY_INLINE bool is_in_range(const Values& variance_eps) const {
     const Tag<T> d;
-    Vec<T> total = spread[0];
+    Vec<T> total = variance_eps[0];
     KDISPATCH_UNROLL
-    for (std::size_t i = 1; i < Count; ++i) total = hn::Add(total, spread[i]);
-    if (HWY_UNLIKELY(rows_.epsilon < least_spread<T>)) {
+    for (std::size_t i = 1; i < Count; ++i) total = hn::Add(total, variance_eps[i]);
+    if (HWY_UNLIKELY(rows_.epsilon < min_safe_variance<T>)) {
       KDISPATCH_UNROLL
       for (std::size_t i = 0; i < Count; ++i) {
-        if (!hn::AllTrue(d, hn::Ge(spread[i], splat(least_spread<T>)))) return false;
+        if (!hn::AllTrue(d, hn::Ge(variance_eps[i], splat(min_safe_variance<T>)))) return false;
       }
     }
     return hn::AllTrue(d, hn::Le(total, splat(std::numeric_limits<T>::max())));
   }
 
-  static HWY_INLINE Values inverse_root(const Values& spread) {
-    return KDISPATCH_EACH(hn::Div(splat<T>(1), hn::Sqrt(spread[i])));
+  static HWY_INLINE Values inverse_root(const Values& variance_eps) {
+    return KDISPATCH_EACH(hn::Div(splat<T>(1), hn::Sqrt(variance_eps[i])));
   }
 
   const Across<T> rows_;
@@ -167,14 +167,15 @@ bool reduce_across(const Across<T>& rows) {
 /// Dense rows of 2 or 3 are too short for the transpose's blocks, and are dealt out instead.
 template <class T>
 void copy_across(Matrix<const T> from, Matrix<T> to, Index rows, Index cols) {
-  const bool deals = from.row == 1 && from.col == rows && to.col == 1;
-  const bool collects = to.row == 1 && to.col == rows && from.col == 1;
-  if (is_fallback || rows < 2 || rows > 3 || cols % lanes<T> != 0 || !(deals || collects))
+  const bool deinterleaves = from.row == 1 && from.col == rows && to.col == 1;
+  const bool interleaves = to.row == 1 && to.col == rows && from.col == 1;
+  if (is_fallback || rows < 2 || rows > 3 || cols % lanes<T> != 0 ||
+      !(deinterleaves || interleaves))
     return copy_matrix<T>(from, to, rows, cols);
   if constexpr (!is_fallback) {
     const Tag<T> d;
     for (Index col = 0; col < cols; col += lanes<T>) {
-      if (deals) {
+      if (deinterleaves) {
         Vecs<T, 3> v{splat<T>(0), splat<T>(0), splat<T>(0)};
         rows == 2 ? hn::LoadInterleaved2(d, &from(0, col), v[0], v[1])
                   : hn::LoadInterleaved3(d, &from(0, col), v[0], v[1], v[2]);

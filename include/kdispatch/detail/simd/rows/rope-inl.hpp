@@ -38,7 +38,7 @@ void rotate_halves(const T* x, T* y, const T* sines, const T* cosines, Index cou
 }
 
 template <class T>
-void rotate_neighbours(const T* x, T* y, const T* sines, const T* cosines, Index count) {
+void rotate_interleaved(const T* x, T* y, const T* sines, const T* cosines, Index count) {
 #if HWY_TARGET == HWY_SCALAR
   for (Index i = 0; i < count; i += 2) rotate_halves(x + i, y + i, sines + i + 1, cosines + i, 2);
 #else
@@ -53,7 +53,7 @@ void rotate_neighbours(const T* x, T* y, const T* sines, const T* cosines, Index
 }
 
 template <class T>
-inline constexpr RopeKernels<T> rope_table{sin_cos<T>, rotate_halves<T>, rotate_neighbours<T>};
+inline constexpr RopeKernels<T> rope_table{sin_cos<T>, rotate_halves<T>, rotate_interleaved<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -62,13 +62,13 @@ void softmax_row(const T* x, T* y, Index count) {
 }
 
 template <class T>
-HWY_INLINE bool is_ordinary(T spread) {
-  return spread >= least_spread<T> && spread <= std::numeric_limits<T>::max();
+HWY_INLINE bool is_in_range(T variance_eps) {
+  return variance_eps >= min_safe_variance<T> && variance_eps <= std::numeric_limits<T>::max();
 }
 
 template <class T>
 bool layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count, double epsilon) {
-  const T share = 1 / static_cast<T>(count);
+  const T reciprocal = 1 / static_cast<T>(count);
   // The first pass takes the deviations from 0. When the mean exceeds the spread that cancels, so a
   // second takes them from that mean, and their own mean is its rounding error.
   Vec<T> rough_mean = splat<T>(0);
@@ -83,14 +83,14 @@ bool layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count
       squares[chain] = hn::MulAdd(deviation, deviation, squares[chain]);
     });
     error = sum_of(drift.sum()) / static_cast<T>(count);
-    const T mean_square = sum_of(squares.sum()) * share;
+    const T mean_square = sum_of(squares.sum()) * reciprocal;
     variance = std::max<T>(mean_square - error * error, 0);
     if (std::isfinite(mean_square) && (again || error * error < variance)) break;
     if (again) return false;
   }
-  const T spread = variance + static_cast<T>(epsilon);
-  if (!is_ordinary(spread)) return false;
-  const Vec<T> scale = hn::Div(splat<T>(1), hn::Sqrt(splat(spread)));
+  const T variance_eps = variance + static_cast<T>(epsilon);
+  if (!is_in_range(variance_eps)) return false;
+  const Vec<T> scale = hn::Div(splat<T>(1), hn::Sqrt(splat(variance_eps)));
 
   for_each_chained<T>(count, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
     const Vec<T> deviation = hn::Sub(hn::Sub(span.load(x), rough_mean), splat(error));
@@ -101,15 +101,15 @@ bool layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count
 
 template <class T>
 bool rms_norm_row(const T* x, const T* gamma, T* y, Index count, double epsilon) {
-  const T share = 1 / static_cast<T>(count);
+  const T reciprocal = 1 / static_cast<T>(count);
   Chains<T> squares(0);
   for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
     const Vec<T> value = span.padded(span.load(x), 0);
     squares[chain] = hn::MulAdd(value, value, squares[chain]);
   });
-  const T spread = sum_of(squares.sum()) * share + static_cast<T>(epsilon);
-  if (!is_ordinary(spread)) return false;
-  const Vec<T> scale = hn::Div(splat<T>(1), hn::Sqrt(splat(spread)));
+  const T variance_eps = sum_of(squares.sum()) * reciprocal + static_cast<T>(epsilon);
+  if (!is_in_range(variance_eps)) return false;
+  const Vec<T> scale = hn::Div(splat<T>(1), hn::Sqrt(splat(variance_eps)));
   for_each_chained<T>(count, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
     span.store(hn::Mul(hn::Mul(span.load(x), scale), span.load(gamma)), y);
   });

@@ -14,7 +14,7 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 /// The groups move on by one place after every few rounds, so that a periodic mask hides none of
 /// them whole. A NaN may hide its group's maximum, but then ranks above it.
 template <class T>
-T bar_for(const T* x, Index count, Index k, T* maxima) {
+T find_threshold(const T* x, Index count, Index k, T* maxima) {
   constexpr T infinity = std::numeric_limits<T>::infinity();
   constexpr Index rounds_at_once = 16;
   const Tag<T> d;
@@ -40,36 +40,37 @@ T bar_for(const T* x, Index count, Index k, T* maxima) {
 }
 
 template <bool KeepsTies, class T>
-HWY_INLINE void sift_with(const T* x, Index count, Sifting<T>& shared) {
+HWY_INLINE void sift_with(const T* x, Index count, SieveState<T>& shared) {
   const Tag<T> d;
-  Sifting<T> state = shared;
-  const Vec<T> bar = splat(state.bar);
-  for (; state.at + lanes<T> <= count && state.found < state.room; state.at += lanes<T>) {
+  SieveState<T> state = shared;
+  const Vec<T> threshold = splat(state.threshold);
+  for (; state.at + lanes<T> <= count && state.found < state.capacity; state.at += lanes<T>) {
     const auto failing = [&](Index at) KDISPATCH_LAMBDA {
-      return KeepsTies ? hn::Lt(hn::LoadU(d, x + at), bar) : hn::Le(hn::LoadU(d, x + at), bar);
+      return KeepsTies ? hn::Lt(hn::LoadU(d, x + at), threshold)
+                       : hn::Le(hn::LoadU(d, x + at), threshold);
     };
     while (state.at + 2 * lanes<T> <= count && hn::AllTrue(d, failing(state.at)))
       state.at += lanes<T>;
     std::array<std::uint8_t, 8> bytes{};
     hn::StoreMaskBits(d, hn::Not(failing(state.at)), bytes.data());
     for (unsigned bits = bytes[0] | bytes[1] << 8U; bits != 0; bits &= bits - 1) {
-      const Index place = state.at + std::countr_zero(bits);
-      state.kept[state.found++] = {x[place], place};
+      const Index index = state.at + std::countr_zero(bits);
+      state.kept[state.found++] = {x[index], index};
     }
   }
-  for (; state.at < count && state.found < state.room; ++state.at) {
-    if (!(x[state.at] < state.bar)) state.kept[state.found++] = {x[state.at], state.at};
+  for (; state.at < count && state.found < state.capacity; ++state.at) {
+    if (!(x[state.at] < state.threshold)) state.kept[state.found++] = {x[state.at], state.at};
   }
   shared = state;
 }
 
 template <class T>
-void sift_row(const T* x, Index count, Sifting<T>& state) {
+void sift_row(const T* x, Index count, SieveState<T>& state) {
   state.keeps_ties ? sift_with<true>(x, count, state) : sift_with<false>(x, count, state);
 }
 
 template <class T>
-inline constexpr SieveKernels<T> sieve_table{bar_for<T>, sift_row<T>};
+inline constexpr SieveKernels<T> sieve_table{find_threshold<T>, sift_row<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
