@@ -3,6 +3,8 @@
 #ifndef KDISPATCH_ACROSS_INL
 #define KDISPATCH_ACROSS_INL
 
+#include <cassert>
+
 #include "kdispatch/config/op_kind.hpp"
 #include "kdispatch/detail/kernels/rows.hpp"
 #include "kdispatch/detail/simd/copy-inl.hpp"
@@ -153,6 +155,8 @@ class RowsInLanes {
 
 template <class T, OpKind Kind>
 bool reduce_across(const Across<T>& rows) {
+  assert(rows.length > 0 && rows.x.col == 1 && rows.y.col == 1);
+  assert(rows.count > 0 && (rows.count <= lanes<T> || rows.count == Index{side_count} * lanes<T>));
   const auto run = [](const auto& in_lanes) KDISPATCH_LAMBDA {
     if constexpr (Kind == OpKind::Softmax) return in_lanes.softmax();
     if constexpr (Kind == OpKind::LayerNorm) return in_lanes.layer_norm();

@@ -2,6 +2,8 @@
 #ifndef KDISPATCH_CONVERT_INL
 #define KDISPATCH_CONVERT_INL
 
+#include <cassert>
+
 #include "kdispatch/detail/kernels/convert.hpp"
 #include "kdispatch/detail/simd/copy-inl.hpp"
 #include "kdispatch/detail/simd/matmul/dot-inl.hpp"
@@ -13,6 +15,7 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 /// Both sides' rows are contiguous.
 template <class From, class To>
 HWY_NOINLINE void convert_rows(Matrix<const From> from, Matrix<To> to, Index rows, Index cols) {
+  assert(from.col == 1 && to.col == 1);
   if (from.row == cols && to.row == cols) cols *= std::exchange(rows, 1);
   for (Index row = 0; row < rows; ++row) {
     const From* const source = from.data + row * from.row;

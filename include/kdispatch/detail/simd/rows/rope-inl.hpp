@@ -2,6 +2,8 @@
 #ifndef KDISPATCH_ROPE_INL
 #define KDISPATCH_ROPE_INL
 
+#include <cassert>
+
 #include "kdispatch/detail/kernels/rows.hpp"
 #include "kdispatch/detail/simd/math-inl.hpp"
 
@@ -26,6 +28,7 @@ void sin_cos(T* sines, T* cosines, Index count) {
 
 template <class T>
 void rotate_halves(const T* x, T* y, const T* sines, const T* cosines, Index count) {
+  assert(count % 2 == 0);
   const Index half = count / 2;
   for_each_span<T>(half, [&](auto span) KDISPATCH_LAMBDA {
     const Vec<T> first = span.load(x);
@@ -39,6 +42,7 @@ void rotate_halves(const T* x, T* y, const T* sines, const T* cosines, Index cou
 
 template <class T>
 void rotate_interleaved(const T* x, T* y, const T* sines, const T* cosines, Index count) {
+  assert(count % 2 == 0);
 #if HWY_TARGET == HWY_SCALAR
   for (Index i = 0; i < count; i += 2) rotate_halves(x + i, y + i, sines + i + 1, cosines + i, 2);
 #else

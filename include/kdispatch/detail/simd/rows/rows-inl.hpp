@@ -2,6 +2,7 @@
 #ifndef KDISPATCH_ROWS_INL
 #define KDISPATCH_ROWS_INL
 
+#include <cassert>
 #include <cmath>
 
 #include "kdispatch/detail/kernels/rows.hpp"
@@ -54,6 +55,7 @@ HWY_NOINLINE T exp_row(const T* x, T* y, Index count, T max) {
 
 template <class T>
 void softmax_row(const T* x, T* y, Index count) {
+  assert(count > 0);
   // A finite floor keeps a row of -inf from making NaN.
   const T sum = exp_row(x, y, count,
                         row_max(x, count, std::numeric_limits<T>::lowest(),
@@ -68,6 +70,7 @@ HWY_INLINE bool is_in_range(T variance_eps) {
 
 template <class T>
 bool layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count, double epsilon) {
+  assert(count > 0 && epsilon >= 0);
   const T reciprocal = 1 / static_cast<T>(count);
   // The first pass takes the deviations from 0. When the mean exceeds the spread that cancels, so a
   // second takes them from that mean, and their own mean is its rounding error.
@@ -101,6 +104,7 @@ bool layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count
 
 template <class T>
 bool rms_norm_row(const T* x, const T* gamma, T* y, Index count, double epsilon) {
+  assert(count > 0 && epsilon >= 0);
   const T reciprocal = 1 / static_cast<T>(count);
   Chains<T> squares(0);
   for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {

@@ -3,6 +3,7 @@
 #define KDISPATCH_SIEVE_INL
 
 #include <bit>
+#include <cassert>
 
 #include "kdispatch/detail/simd/rows/rows-inl.hpp"
 
@@ -15,6 +16,7 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 /// them whole. A NaN may hide its group's maximum, but then ranks above it.
 template <class T>
 T find_threshold(const T* x, Index count, Index k, T* maxima) {
+  assert(k > 0 && k <= count);
   constexpr T infinity = std::numeric_limits<T>::infinity();
   constexpr Index rounds_at_once = 16;
   const Tag<T> d;
@@ -66,6 +68,7 @@ HWY_INLINE void sift_with(const T* x, Index count, SieveState<T>& shared) {
 
 template <class T>
 void sift_row(const T* x, Index count, SieveState<T>& state) {
+  assert(state.at <= count && state.found <= state.capacity);
   state.keeps_ties ? sift_with<true>(x, count, state) : sift_with<false>(x, count, state);
 }
 
