@@ -15,7 +15,7 @@ class Weights;
 
 namespace kdispatch::detail {
 
-/// The library's own way into the classes that users hold.
+/// The friend of the public classes, through which the library reaches their private members.
 struct Access {
   template <class Holder, class Contents>
   static Holder make(Contents contents) {
@@ -33,7 +33,7 @@ struct Access {
     return table.index();
   }
 
-  /// An empty one for a holder that was never filled, or was moved from.
+  /// Returns a holder's contents. They are empty if it was default-constructed or moved from.
   template <class Holder>
   static const auto& contents(const Holder& holder) {
     static const typename decltype(holder.contents_)::element_type empty{};

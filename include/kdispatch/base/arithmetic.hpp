@@ -26,8 +26,9 @@ constexpr Index padded_stride(Index count) {
   return (ceil_div(count, line) | 1) * line;
 }
 
-/// How far apart `streams` walks start if they are to cover `count` rows. Where it wastes little,
-/// the distance is odd, so that they do not run through the same cache sets together.
+/// Returns the distance in rows between the starts of `streams` sequential reads that together
+/// cover `count` rows. The distance is made odd where that wastes little, so that the streams do
+/// not hit the same cache sets together.
 constexpr Index stream_distance(Index count, Index streams) {
   const Index distance = ceil_div(count, streams);
   return distance >= 32 ? distance | 1 : distance;
@@ -40,7 +41,7 @@ struct Range {
 
   constexpr Index size() const { return end - begin; }
   constexpr bool empty() const { return end <= begin; }
-  /// At most `count` from `first` on.
+  /// Returns the part of this range that starts at `first` and has at most `count` elements.
   constexpr Range from(Index first, Index count) const {
     return {first, end - first < count ? end : first + count};
   }
@@ -91,7 +92,8 @@ constexpr double volume(Extents... extents) {
   return (static_cast<double>(extents) * ...);
 }
 
-/// The same as a count. It stops far beyond anything that could run, and far below overflow.
+/// `volume` as an integer. It saturates at 2^48, far beyond any real problem and far below
+/// overflow.
 template <class... Extents>
 constexpr Index bounded_volume(Extents... extents) {
   return static_cast<Index>(volume(extents...) < 0x1p48 ? volume(extents...) : 0x1p48);

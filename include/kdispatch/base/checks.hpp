@@ -12,7 +12,7 @@
 
 namespace kdispatch::detail {
 
-/// Whether `Input` is `T` or `const T`.
+/// True if `Input` is `T` or `const T`.
 template <class Input, class T>
 concept InputOf = std::same_as<std::remove_const_t<Input>, T>;
 
@@ -47,7 +47,8 @@ void check_apart(const char* op, const char* output_name, const Output& output,
   if (input) check_apart(op, output_name, output, input_name, *input);
 }
 
-/// An optional value for each of the output's `count` columns or channels, as one row.
+/// Checks an optional operand, such as a bias, that has a value for each of the output's `count`
+/// columns or channels. Returns it as a matrix whose rows are all the same.
 template <class T, class Output>
 Matrix<const T> checked_columns(const char* op, const char* name,
                                 const std::optional<View<const T, 1>>& values,
@@ -87,7 +88,8 @@ constexpr void check_little_endian() {
                 "kdispatch: quantized, imported and saved weights need a little-endian machine");
 }
 
-/// The last two axes. A stride along an extent of 1 means nothing, so it becomes the simplest.
+/// Returns the last two axes as a matrix. The stride of an axis of extent 1 is never used, so it is
+/// normalised to 1.
 template <class T, std::size_t Rank>
 Matrix<T> matrix_of(const View<T, Rank>& view) {
   const auto stride = [&](std::size_t axis) {

@@ -11,7 +11,7 @@
 
 namespace kdispatch::detail {
 
-/// Lower case, without spaces, `-` and `_`.
+/// Returns `word` in lower case, without white space, `-` and `_`.
 inline std::string folded(std::string_view word) {
   std::string result;
   for (const char letter : word) {
@@ -30,7 +30,7 @@ inline std::string_view environment(const char* variable) {
   return text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first);
 }
 
-/// The place of `word` among `names`.
+/// Returns the index of `word` in `names`, or fails with a list of the valid words.
 [[gnu::cold]] inline std::size_t parse_word(const char* variable, std::string_view word,
                                             std::span<const std::string_view> names) {
   std::string valid;

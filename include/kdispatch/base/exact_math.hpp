@@ -13,7 +13,8 @@ namespace kdispatch::detail {
 
 [[gnu::error(KDISPATCH_NEEDS_EXACT_MATH)]] void built_with_inexact_math();
 
-/// Clang has no macro for some of those flags, but under each its optimiser knows one of these.
+/// Clang defines no macro for some of those flags. But under each of them its optimiser folds one
+/// of these expressions to a constant, which keeps the call and so raises the error.
 [[gnu::used]] static inline void refuse_inexact_math(float x) {
   if (__builtin_constant_p((x + 1) - x) || __builtin_constant_p(__builtin_isnan(x)) ||
       __builtin_constant_p(__builtin_isinf(x)))

@@ -2,7 +2,8 @@
 
 namespace kdispatch::detail {
 
-/// A borrowed `void(Arguments...)`. What takes one is compiled once, not for each body.
+/// A non-owning reference to a callable. A function that takes one is compiled once, and not for
+/// each type of callable.
 template <class... Arguments>
 class FunctionRef {
  public:

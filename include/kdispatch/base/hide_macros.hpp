@@ -1,7 +1,8 @@
-// Sets aside other people's macros whose names we or our dependencies use. Each public header
-// includes this first and restore.hpp last. The pairs nest, so neither file has a guard.
+// Undefines other libraries' macros whose names kdispatch or its dependencies use. Each public
+// header includes this file first and restore_macros.hpp last. The pairs nest, so neither file has
+// a guard.
 //
-// Between the two, include no header that defines or needs one of these, such as windows.h.
+// Between the two, include no header that defines or needs one of these macros, such as windows.h.
 // tests/neighbours/macros.py finds the names that belong here.
 
 // Qt

@@ -6,7 +6,8 @@
 
 namespace kdispatch::detail {
 
-/// A batch of images as a pointer with strides: what is left of a view once it has been checked.
+/// A batch of images as a pointer with strides. Drivers and kernels use it in place of a checked
+/// view.
 template <class T>
 struct Image {
   T* data = nullptr;
@@ -20,7 +21,8 @@ struct Image {
     return data[offset(n, y, x) + c * channel];
   }
 
-  /// An absent image has no strides, and stays absent.
+  /// Returns the images that start at that element. A null image has strides of 0, so it stays
+  /// null.
   Image from(Index n, Index y, Index x, Index c) const {
     return {data + (offset(n, y, x) + c * channel), image, row, col, channel};
   }
@@ -36,7 +38,8 @@ struct Image {
   }
 };
 
-/// From [batch, channels, height, width]. Strides that mean nothing become the simplest.
+/// Converts a view of [batch, channels, height, width]. The stride of an axis of extent 1 is never
+/// used, so it is normalised to the value that a dense image would have, or 0 for the batch.
 template <class T>
 Image<T> image_of(const View<T, 4>& view) {
   if (view.empty()) return {view.data(), 0, 0, 0, 1};

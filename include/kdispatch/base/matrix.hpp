@@ -7,7 +7,7 @@
 
 namespace kdispatch::detail {
 
-/// A pointer with two strides: what is left of a view once it has been checked.
+/// A pointer with two strides. Drivers and kernels use it in place of a checked view.
 template <class T>
 struct Matrix {
   T* data = nullptr;
@@ -16,7 +16,7 @@ struct Matrix {
 
   T& operator()(Index r, Index c) const { return data[r * row + c * col]; }
 
-  /// The matrix whose first element is (r, c). An absent matrix has no strides, and stays absent.
+  /// Returns the matrix that starts at (r, c). A null matrix has strides of 0, so it stays null.
   Matrix from(Index r, Index c) const { return {data + (r * row + c * col), row, col}; }
   Matrix transposed() const { return {data, col, row}; }
 

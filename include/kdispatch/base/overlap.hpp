@@ -1,5 +1,7 @@
-// Whether strided views certainly share memory. The question is NP-hard in general, so the search
-// has a budget, and views that exhaust it pass.
+// Detects strided views that share memory, so that a call can refuse an output that overlaps an
+// input or itself. Interleaved views may have overlapping address ranges and still be disjoint, so
+// the exact test solves a bounded linear equation in integers. That is NP-hard in general, so the
+// search has a budget, and views that exhaust it count as disjoint.
 #pragma once
 
 #include <algorithm>

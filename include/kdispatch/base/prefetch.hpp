@@ -4,6 +4,7 @@
 
 namespace kdispatch::detail {
 
+/// Prefetches `count` contiguous elements, one cache line at a time.
 template <class T>
 [[gnu::always_inline]] inline void prefetch_run(const T* first, Index count) {
   constexpr Index line = cache_line / Index{sizeof(T)};

@@ -1,4 +1,4 @@
-// Gives back the macros that hide.hpp set aside.
+// Restores the macros that hide_macros.hpp undefined.
 
 #pragma pop_macro("emit")
 #pragma pop_macro("slots")

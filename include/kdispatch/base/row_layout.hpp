@@ -1,3 +1,5 @@
+// Walks several views of the same extents together, one row at a time. A row is the last axis, and
+// the other axes are flattened into a row index, so that drivers need not know the rank.
 #pragma once
 
 #include <array>
@@ -26,8 +28,8 @@ struct RowLayout {
     return count;
   }
 
-  /// For elementwise work: orders the axes as the last operand has them in memory, and moves those
-  /// that continue the innermost one in every operand into it.
+  /// Makes the rows as long as possible, for elementwise ops. It sorts the axes by the last
+  /// operand's strides, and merges into the innermost axis those that continue it in every operand.
   void coalesce_axes() {
     const auto spacing = [&](std::size_t axis) {
       return extents[axis] == 1 ? max_index : magnitude(strides.back()[axis]);

@@ -17,7 +17,7 @@ class View;
 
 namespace kdispatch::detail {
 
-/// Marks a view that is derived from a checked one.
+/// Selects the constructor of `View` that skips the checks, for a view derived from a checked one.
 struct Unchecked {};
 
 template <std::size_t Rank>
@@ -72,7 +72,8 @@ constexpr Listed<Rank> listed(const Indices<Rank>& values) {
   return {values};
 }
 
-/// Empty axes count as 1 towards an overflow, so that any part of the product is safe later.
+/// Returns the number of elements, and fails if it overflows. An axis of extent 0 counts as 1 in
+/// that test, so that the product of any of the extents is safe to compute later.
 template <std::size_t Rank>
 constexpr Index checked_count(const Indices<Rank>& extents) {
   Index count = 1;

@@ -1,3 +1,5 @@
+// Plans the ops that work on rows. They have one SIMD path, so the plan only sets the threads and
+// tasks, and decides whether the kernel vectorises along a row or across rows.
 #pragma once
 
 #include <algorithm>
@@ -37,10 +39,10 @@ inline std::ostream& operator<<(std::ostream& out, const RowPlan& plan) {
 
 namespace detail {
 
-/// What a call knows beyond its problem.
+/// What the planner learns from a call's strides, which a `RowProblem` does not hold.
 struct RowFacts {
-  Index evenly_spaced = max_index;  ///< the rows that follow each other at one stride
-  bool side_by_side = false;        ///< whether those lie one element apart, in and out
+  Index evenly_spaced = max_index;  ///< how many consecutive rows lie one stride apart
+  bool side_by_side = false;        ///< true if that stride is 1 in both input and output
 };
 
 inline constexpr PathSet row_paths{.simd = true};
@@ -49,14 +51,15 @@ constexpr void check_problem(const RowProblem& problem) {
   check_not_negative(problem, {problem.rows, problem.cols});
 }
 
-/// Whether a row may be cut between threads.
+/// True if the op has no reduction, so that a row may be split between threads.
 constexpr bool is_elementwise(OpKind op) {
   return op == OpKind::Activate || op == OpKind::Add || op == OpKind::Multiply ||
          op == OpKind::Convert || op == OpKind::Copy;
 }
 
-/// A task's part of elementwise work: the outermost axis that is long enough is cut, the last one
-/// at cache lines.
+/// Returns one task's range along each axis of an elementwise op. Only the outermost axis that is
+/// long enough is split. The last axis is split at multiples of 16 elements, a cache line of
+/// floats.
 template <std::size_t Axes>
 constexpr std::array<Range, Axes> part_of(const std::array<Index, Axes>& extents, Index tasks,
                                           Index task) {
@@ -72,6 +75,7 @@ constexpr std::array<Range, Axes> part_of(const std::array<Index, Axes>& extents
   return part;
 }
 
+/// Takes `Path::Simd`, unless the config has already decided the path.
 constexpr Plan simd_unless_settled(const Config& config, OpKind op) {
   Plan plan = settled_plan(config, op, row_paths);
   if (plan.path == Path::Auto) {
@@ -81,7 +85,8 @@ constexpr Plan simd_unless_settled(const Config& config, OpKind op) {
   return plan;
 }
 
-/// Along a short row, most of the time goes into adding up its lanes.
+/// True if each vector lane should take a row of its own. That pays for rows that start one element
+/// apart, and for short rows, where the horizontal reduction would take most of the time.
 constexpr bool goes_across(const Config& config, const RowProblem& problem, Isa isa,
                            RowFacts facts) {
   const Index lanes = lanes_of(isa, accumulator_bytes(problem.type));

@@ -1,4 +1,6 @@
-// The kernels that read or write 16-bit floats or 8-bit rows, under the contract of matmul.hpp.
+// The contracts of the kernels that read or write 16-bit floats or rows of int8: conversions,
+// copies, the row quantizer, and the matmul kernels that stream a 16-bit B. The rules in matmul.hpp
+// apply to them too.
 #pragma once
 
 #include <cmath>
@@ -17,8 +19,8 @@ struct HalfKernels {
   /// As in `SumKernels`.
   StreamKernel<float> dot;
   StreamKernel<float> sweep;
-  /// These give the scalar conversions' bits. They take any strides, and are fast when each side
-  /// has a stride of 1.
+  /// These give the same bits as the scalar conversions. They take any strides, and are fast when
+  /// each matrix has a stride of 1 along one axis.
   void (*widen)(AnyMatrix from, Matrix<float> to, Index rows, Index cols);
   void (*narrow)(AnyMatrix from, Matrix<B> to, Index rows, Index cols);
 };
@@ -26,7 +28,8 @@ struct HalfKernels {
 template <class To>
 using ConvertKernel = void (*)(AnyMatrix from, Matrix<To> to, Index rows, Index cols);
 
-/// Of a row of 8-bit codes with that largest magnitude. Unless it is positive, the codes are 0.
+/// Returns the scale of a row of int8 codes, given the row's largest magnitude. If the scale is 0
+/// or NaN, all the codes must be 0.
 template <class T>
 T row_scale(T largest) {
   return std::isfinite(largest) ? largest / 127 : std::numeric_limits<T>::quiet_NaN();

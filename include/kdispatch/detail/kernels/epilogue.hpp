@@ -1,5 +1,6 @@
-// What follows the sums of every matmul and convolution, and its definition in plain C++.
-// simd/epilogue-inl.hpp is the same for vectors.
+// The epilogue of every matmul and convolution: the scaling, residual, bias and activation that are
+// applied to a sum before it is stored. Fusing them saves a pass over the output. The scalar code
+// here defines the results, and simd/epilogue-inl.hpp is the vector form.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +13,7 @@
 
 namespace kdispatch::detail {
 
-/// No exponential in it overflows.
+/// Exponentiates only values that are not positive, so it cannot overflow.
 template <class T>
 T sigmoid(T z) {
   const T small = std::exp(-std::abs(z));
@@ -52,13 +53,15 @@ template <class T>
 struct Epilogue {
   T alpha = 1;
   T beta = 0;
-  /// Read unless beta is 0, and may be the output. For a kernel, it has the output's strides.
+  /// The residual is read unless beta is 0, and may be the output. A kernel requires it to have the
+  /// output's strides.
   Matrix<const T> residual{};
-  /// Optional. For a kernel, its column stride is 1, or 0 for one value a row.
+  /// The bias is optional. A kernel requires a column stride of 1, or of 0 for one value in each
+  /// row.
   Matrix<const T> bias{};
   Activator<T> activation{};
 
-  /// Whether it leaves the sums as they are.
+  /// True if the epilogue leaves the sums unchanged.
   bool is_plain() const {
     return alpha == 1 && beta == 0 && bias.data == nullptr && activation.kind == Activation::None;
   }

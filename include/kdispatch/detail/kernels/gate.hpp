@@ -1,4 +1,6 @@
-// What joins the gate of an MLP to its up, and its definition in plain C++.
+// The elementwise step of a gated MLP, which combines the gate and up projections as
+// activation(gate) * up, or as clamped SwiGLU. This file has the kernel's contract and the scalar
+// form that defines its results.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +12,7 @@
 
 namespace kdispatch::detail {
 
-/// Turns a contiguous row of the gate into the product of both.
+/// Overwrites a contiguous row of the gate projection with the combined result.
 template <class T>
 using GateKernel = void (*)(T* gate, const T* up, Index count, const GatedMlpOptions& options);
 

@@ -1,4 +1,6 @@
-// The contract of the row kernels and the rotary embedding.
+// The contracts of the kernels that work on rows: softmax, the norms, the elementwise ops, `top_k`
+// and the rotary embedding. Each is a table of function pointers, so that a driver is compiled once
+// for all instruction sets. The kernels are in simd/rows/, and their scalar forms in rows/.
 #pragma once
 
 #include <bit>
@@ -12,16 +14,18 @@
 
 namespace kdispatch::detail {
 
-/// From this on, a norm's mean square plus its epsilon loses nothing to squares that vanish.
+/// If a norm's variance plus epsilon is at least this, squares that underflow cannot affect it.
 template <class T>
 inline constexpr T min_safe_variance =
     std::numeric_limits<T>::min() / std::numeric_limits<T>::epsilon();
 
-/// Each takes one contiguous row, and `y` may be an input.
+/// Each kernel takes one contiguous row, and `y` may be the same as an input. Softmax and the norms
+/// need `count > 0`.
 template <class T>
 struct RowKernels {
   void (*softmax)(const T* x, T* y, Index count);
-  /// These two write nothing, and return false, if the squares overflow or vanish.
+  /// The norms write nothing, and return false, if the squares overflow or underflow. The driver
+  /// then uses the scalar form.
   bool (*layer_norm)(const T* x, const T* gamma, const T* beta, T* y, Index count, double epsilon);
   bool (*rms_norm)(const T* x, const T* gamma, T* y, Index count, double epsilon);
   void (*activate)(const T* x, T* y, Index count, Activator<T> activation);
@@ -29,7 +33,8 @@ struct RowKernels {
   void (*multiply)(const T* a, const T* b, T* y, Index count);
 };
 
-/// `count` rows that lie side by side: element i of each is in row i of `x` and of `y`.
+/// The arguments of a kernel that takes one row in each vector lane. It normalises `count` rows of
+/// `length` elements, which are the columns of `x` and `y`. Both have a column stride of 1.
 template <class T>
 struct Across {
   Index length;
@@ -41,9 +46,11 @@ struct Across {
   double epsilon = 0;
 };
 
-/// The reducing kernels with a row in each lane. They return as those above do.
+/// Softmax and the norms with one row in each lane. A kernel returns false if it declines the rows,
+/// as in `RowKernels`.
 template <class T>
 struct AcrossKernels {
+  /// The rows that fit one vector, and the rows that the kernels take at full speed.
   Index lanes;
   Index width;
   bool (*softmax)(const Across<T>& rows);
@@ -52,7 +59,8 @@ struct AcrossKernels {
   void (*copy)(Matrix<const T> from, Matrix<T> to, Index rows, Index cols);
 };
 
-/// For top_k. The lesser of two comes first in its result.
+/// A score that may be among the top k, and its index in the row. Candidates sort best first, and
+/// equal scores by ascending index.
 template <class T>
 struct Candidate {
   using Key = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
@@ -70,7 +78,7 @@ struct Candidate {
     return key != other.key ? key > other.key : index < other.index;
   }
 
-  Key key;  ///< in the order of the scores, with NaN on top
+  Key key;  ///< an integer that orders as the scores do, with NaN highest
   Index index;
 };
 
@@ -82,18 +90,20 @@ struct SieveState {
 
   Candidate<T>* kept;
   Index capacity;
-  T threshold;             ///< a score that k others reach
-  bool keeps_ties = true;  ///< whether a score that equals the bar may still be among the first k
+  T threshold;             ///< a value that at least k scores reach
+  bool keeps_ties = true;  ///< true if a score at the threshold may still be in the top k
   Index at = 0;
   Index found = 0;
 };
 
-/// These take a contiguous row of `count` scores.
+/// The kernels of `top_k`, which filter a contiguous row of `count` scores down to a few
+/// candidates.
 template <class T>
 struct SieveKernels {
   /// Returns a score that at least k of the row reach, and not many more. `maxima` is scratch.
   T (*threshold)(const T* x, Index count, Index k, T* maxima);
-  /// Adds the scores that pass the bar to the candidates, in order, until the row or the room ends.
+  /// Appends the scores that pass the threshold to the candidates, from index `at` on, until the
+  /// row ends or `found` reaches the capacity.
   void (*sift)(const T* x, Index count, SieveState<T>& state);
 };
 
@@ -101,8 +111,9 @@ template <class T>
 struct RopeKernels {
   /// On entry, `sines` holds the angles as fractions of a turn in [-0.5, 0.5].
   void (*sin_cos)(T* sines, T* cosines, Index count);
-  /// Rotate `count` elements; `y` may be `x`. Halves take an angle for each pair. Neighbours take
-  /// one for each element, negated for the first of a pair.
+  /// These rotate an even `count` of elements, and `y` may be `x`. `rotate_halves` pairs element i
+  /// with i + count / 2, and takes one angle for each pair. `rotate_interleaved` pairs adjacent
+  /// elements, and takes one angle for each element, negated for the first of a pair.
   void (*rotate_halves)(const T* x, T* y, const T* sines, const T* cosines, Index count);
   void (*rotate_interleaved)(const T* x, T* y, const T* sines, const T* cosines, Index count);
 };

@@ -1,4 +1,9 @@
-// Hands rows that are short, or lie side by side, to the kernels that take a row in each lane.
+// The driver for softmax and the norms when each vector lane takes a row of its own, which a plan
+// calls "across". The ordinary kernels vectorise along a row. That is slow for a short row, where
+// the horizontal reduction dominates, and for a strided row, which must be gathered first.
+//
+// Rows that start one element apart ("side by side") are read in place. Other rows are transposed
+// into scratch, a few vectors of rows at a time, and transposed back afterwards.
 #pragma once
 
 #include <array>
@@ -13,7 +18,8 @@
 
 namespace kdispatch::detail {
 
-/// The starts of the rows of x and y, as a layout whose own rows are evenly spaced runs of those.
+/// Returns a layout whose elements are the first elements of the rows of x and y. Each row of that
+/// layout is a sequence of evenly spaced rows of x and y.
 template <std::size_t Rank>
 RowLayout<Rank, 2> row_starts(Indices<Rank> extents, const Indices<Rank>& x,
                               const Indices<Rank>& y) {
@@ -28,7 +34,7 @@ RowFacts facts_of(const RowLayout<Rank, 2>& starts) {
   return {starts.cols(), starts.col_stride(0) == 1 && starts.col_stride(1) == 1};
 }
 
-/// For the rare rows whose squares overflow or vanish.
+/// The scalar fallback for the rare rows whose squares overflow or underflow.
 template <OpKind Kind, class T>
 [[gnu::cold]] void normalise_scalar(const Across<T>& rows) {
   using In = common::Strided<const T>;
@@ -45,7 +51,8 @@ template <OpKind Kind, class T>
   }
 }
 
-/// `first` is the first row, but for its `count` and the strides to the next.
+/// Runs the op on every row in `starts`. `first` describes the first row; the driver fills in its
+/// `count` and the strides from one row to the next.
 template <OpKind Kind, class T, std::size_t Rank>
 void map_across(const RowLayout<Rank, 2>& starts, const Across<T>& first,
                 const AcrossKernels<T>& kernels, Index tasks, Workers workers) {

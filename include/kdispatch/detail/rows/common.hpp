@@ -1,4 +1,6 @@
-// The row kernels in plain C++.
+// The row kernels in scalar C++, with sums in double precision. They are the whole of
+// `Path::Common`. The norms are also the fallback for rows that the SIMD kernels decline, so they
+// must be accurate for values of any magnitude.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +12,7 @@
 
 namespace kdispatch::detail::common {
 
-/// Stands in for a pointer to a row.
+/// Indexes like a pointer, but with a stride.
 template <class T>
 struct Strided {
   T* data;
@@ -31,7 +33,8 @@ void softmax(const T* x, T* y, Index count) {
   for (Index i = 0; i < count && sum != 0; ++i) y[i] = static_cast<T>(y[i] / sum);
 }
 
-/// A row times a power of two that keeps its squares within a double's range, as a float's are.
+/// Reads a row multiplied by a power of two, so that its squares neither overflow nor underflow in
+/// a double. The squares of floats always fit, so only doubles are scaled.
 template <class T, class In>
 class ScaledRow {
  public:
@@ -42,7 +45,7 @@ class ScaledRow {
       int exponent = 0;
       std::frexp(largest, &exponent);
       unit_ = std::ldexp(1.0, -std::clamp(exponent, -1000, 1000));
-      // A row of equal values has nothing else to divide by.
+      // Epsilon must not underflow to 0, because a constant row has a variance of 0.
       if (epsilon > 0)
         epsilon_ = std::max(epsilon * unit_ * unit_, std::numeric_limits<double>::min());
     }
@@ -64,7 +67,7 @@ bool layer_norm(In row, In gamma, In beta, Out y, Index count, double epsilon) {
   double sum = 0;
   for (Index i = 0; i < count; ++i) sum += x[i];
   const double rough_mean = sum / size;
-  double drift = 0;  // the rounding error of the mean, which matters when it dwarfs the spread
+  double drift = 0;  // the mean's rounding error, which matters if the variance is tiny
   for (Index i = 0; i < count; ++i) drift += x[i] - rough_mean;
   const auto deviation = [&](Index i) { return x[i] - rough_mean - drift / size; };
   double squares = 0;

@@ -1,4 +1,6 @@
-// Plans a conversion or a copy, and hands its last two axes to a kernel as matrices.
+// The checks and the driver of `convert` and `copy`. The driver merges the axes that are contiguous
+// in both views, and passes the last two that remain to a kernel as matrices. The kernel gets two
+// axes, not one row, so that it can transpose in tiles when the views' layouts differ.
 #pragma once
 
 #include <algorithm>
@@ -37,7 +39,8 @@ void convert_matrices(RowLayout<Rank, 2> layout, const From* from, To* to, Conve
   });
 }
 
-/// A copy has a kernel only for floats, whose transposes it speeds up.
+/// Picks the kernel for a plan. A copy has a SIMD kernel only for floats, where it speeds up
+/// transposes.
 template <OpKind Kind, class From, class To, class D>
 ConvertKernel<To> convert_kernel(const Call<D>& call, const Plan& plan) {
   constexpr PathSet paths = Call<D>::paths(Kind, row_paths);
@@ -66,7 +69,8 @@ void convert_checked(const Call<D>& call, const std::type_identity_t<View<const 
   log.finish(problem, plan);
 }
 
-/// Leaves the name free for a program's own conversions between other types.
+/// Constrains the public `convert`, so that it does not compete with a program's own function of
+/// that name for other types.
 template <class From, class To>
 concept EitherHalf = Half<std::remove_const_t<From>> || Half<std::remove_const_t<To>>;
 

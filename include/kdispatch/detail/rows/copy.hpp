@@ -1,4 +1,5 @@
-// Copies and conversions in plain C++.
+// Copies and conversions in scalar C++. They serve `Path::Common`, the element types that have no
+// SIMD kernel, and the `copy` that takes no dispatcher and so needs no kernels or threads.
 #pragma once
 
 #include <algorithm>
@@ -27,7 +28,7 @@ void convert(AnyMatrix from, Matrix<To> to, Index rows, Index cols) {
 
 }  // namespace common
 
-/// Returns whether there is anything to copy.
+/// Checks the arguments of `copy`. Returns true if there is anything to copy.
 template <class From, class T, std::size_t Rank>
 bool check_copy(const View<From, Rank>& from, const View<T, Rank>& to) {
   static_assert(InputOf<From, std::remove_const_t<T>>, "kdispatch: copy does not convert elements");

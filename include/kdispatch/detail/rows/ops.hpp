@@ -1,4 +1,6 @@
-// Checks the arguments of each row op, and names its kernel.
+// The entry points of softmax, the norms, `activate`, `add` and `multiply`. Each checks its
+// arguments and says which entry of `RowKernels` to call. They share one driver, `run_rows`, which
+// does the planning, threading and logging.
 #pragma once
 
 #include "kdispatch/base/checks.hpp"

@@ -1,4 +1,6 @@
-// quantize_rows: its checks, its driver and its form in plain C++.
+// The checks, the driver and the scalar form of `quantize_rows`, which turns each row of floats
+// into int8 codes and one scale (symmetric quantization by the largest magnitude). Appending to an
+// 8-bit KV cache uses the same `CodeWriter`.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +14,8 @@
 
 namespace kdispatch::detail {
 
-/// Takes any strides, and gives the same codes on every path.
+/// Quantizes one row at a time: contiguous rows with the SIMD kernel if the plan allows it, and
+/// others in scalar code. Both give the same codes.
 class CodeWriter {
  public:
   template <OpKind Kind, class T = float, class D>

@@ -1,4 +1,7 @@
-// Rotary embedding: each token's sines and cosines are made once, for all of its heads.
+// The checks and the driver of the rotary position embedding (RoPE). It rotates each pair of a
+// head's elements by the token's position times the pair's frequency. Sines and cosines cost more
+// than the rotation, so tasks are whole tokens, and each token's are computed once for all of its
+// heads.
 #pragma once
 
 #include <algorithm>
@@ -24,6 +27,8 @@ struct Rotation {
   bool interleaved() const { return options.style == RopeStyle::Interleaved; }
 };
 
+/// One worker's scratch: the sines and cosines of the current token, and a contiguous copy of one
+/// head for views whose last axis is strided.
 template <class T>
 class Rotator {
  public:
@@ -36,6 +41,7 @@ class Rotator {
         cosines_(carver.take<T>(2 * pairs_)),
         head_(carver.take<T>(dim)) {}
 
+  /// Computes the sines and cosines that `apply` uses.
   void set_position(std::int64_t position) const {
     // Whole turns are dropped in double precision: in float, position 100,000 would be 0.004 off.
     const double turns_per_frequency = static_cast<double>(position) * (std::numbers::inv_pi / 2);
@@ -58,6 +64,7 @@ class Rotator {
     }
   }
 
+  /// Rotates every head of one token. Elements past the rotated pairs are copied.
   void apply(const View<const T, 4>& x, const View<T, 4>& y, Index batch, Index token) const {
     const Index from_step = x.strides()[3];
     const Index to_step = y.strides()[3];
@@ -85,7 +92,7 @@ class Rotator {
   T* head_;
 };
 
-/// For arguments that have been checked. `positions` has been broadcast.
+/// The driver. Its arguments must have been checked, and `positions` broadcast to [batch, tokens].
 template <class D, class T = float>
 void rotate(const Call<D>& call, const View<const float, 4>& x, const View<float, 4>& y,
             const Rotation& rotation, const View<const std::int64_t, 2>& positions) {

@@ -1,4 +1,5 @@
-// The rotary embedding's kernels in plain C++.
+// The kernels of the rotary embedding in scalar C++, for `Path::Common`. `RopeKernels` in
+// kernels/rows.hpp is their contract.
 #pragma once
 
 #include <cmath>

@@ -1,4 +1,6 @@
-// The frequencies of the rotary embedding, plain and scaled.
+// Computes the frequencies of the rotary embedding, base^(-2 * pair / dim). Llama 3 and YaRN extend
+// a model's context by dividing the low frequencies by a factor, keeping the high ones, and
+// blending those in between. They differ only in the weight of that blend, so they share one loop.
 #pragma once
 
 #include <algorithm>
@@ -19,8 +21,8 @@ inline void check_frequency_setting(const char* name, double value, double floor
          floor_name);
 }
 
-/// `kept(pair, frequency)` is the share of a frequency that is not slowed by `factor`, within 0
-/// to 1.
+/// `kept(pair, frequency)` returns the weight of the original frequency in the blend, and is
+/// clamped to [0, 1]. The remaining weight goes to the frequency divided by `factor`.
 template <class Kept>
 std::vector<float> blended_frequencies(Index dim, double base, double factor, const Kept& kept) {
   if (dim < 0 || dim % 2 != 0) {

@@ -1,4 +1,7 @@
-// Walks views of any rank and strides, and hands contiguous rows to a row kernel.
+// The driver that softmax, the norms and the elementwise ops share. Their kernels take one
+// contiguous row, while callers pass views of any rank and strides. The driver plans the call,
+// divides the rows among the threads, and copies strided rows through scratch. If the plan puts a
+// row in each vector lane, the driver hands over to across.hpp.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,6 @@
-// top_k: a kernel sifts each row down to a few candidates, and only those are sorted.
+// The checks and the driver of `top_k`. Sorting a whole row, such as a vocabulary's logits, would
+// waste nearly all of the work. So one SIMD kernel finds a threshold that at least k scores reach,
+// another collects the scores that reach it as candidates, and only the candidates are sorted.
 #pragma once
 
 #include <algorithm>
@@ -15,8 +17,9 @@
 
 namespace kdispatch::detail {
 
-/// Moves the first `k` to the front, with the last of those at `k - 1`. Few are inserted one by
-/// one, which most need not be; more are sorted only if they must be `in_order`.
+/// Moves the best `k` candidates to the front, with the k-th best at index `k - 1`. A small k uses
+/// insertion sort, where most candidates fail the first comparison. A large k uses `nth_element`,
+/// and sorts the front only if `in_order` is set.
 template <class T>
 void rank_candidates(Candidate<T>* candidates, Index count, Index k, bool in_order) {
   if (k > 16) {
@@ -45,15 +48,16 @@ class TopKSearch {
         kept_(carver.take<Candidate<T>>(capacity_ + SieveState<T>::spare)),
         maxima_(carver.take<T>(k + SieveState<T>::spare)) {}
 
-  /// Returns the first k, in order.
+  /// Returns the best k candidates, best first.
   const Candidate<T>* best_of(const T* row) const {
     rank_candidates(kept_, kernels_ != nullptr ? sift(row) : keep_all(row), k_, true);
     return kept_;
   }
 
  private:
-  /// A full room is ranked, which takes time in proportion to k. Room for 2 k new candidates
-  /// spreads that cost, and the constant keeps a small k from being ranked every few vectors.
+  /// A full buffer is cut back to its best k, which takes time in proportion to k. Space for 2 k
+  /// new candidates amortises that cost, and the constant keeps it from recurring every few vectors
+  /// when k is small.
   static Index capacity_for(Index k) { return k + 2 * k + 72; }
 
   Index keep_all(const T* row) const {
@@ -61,8 +65,9 @@ class TopKSearch {
     return cols_;
   }
 
-  /// Whenever the room is full, the k-th candidate becomes the bar. A later score that only equals
-  /// it loses the tie, so a row of equal scores, such as -inf, fills the room just once.
+  /// Collects the candidates, and returns their number. Whenever the buffer fills, the k-th best
+  /// becomes the threshold. A later score that only equals it loses the tie, so a row of equal
+  /// scores, such as -inf, fills the buffer just once.
   Index sift(const T* row) const {
     SieveState<T> state{kept_, capacity_, kernels_->threshold(row, cols_, k_, maxima_)};
     for (kernels_->sift(row, cols_, state); state.at < cols_; kernels_->sift(row, cols_, state)) {

@@ -1,3 +1,5 @@
+// Carries an exception from a worker thread to the caller. A thread pool need not support
+// exceptions (OpenMP does not), so none may pass through one.
 #pragma once
 
 #include <atomic>
@@ -5,7 +7,7 @@
 
 namespace kdispatch::detail {
 
-/// Carries the first exception of any worker to the caller, so that none passes through a pool.
+/// Keeps the first exception that any worker throws.
 class FirstError {
  public:
   /// Calls `body()`, unless an earlier one has thrown.
@@ -23,7 +25,7 @@ class FirstError {
 #endif
   }
 
-  /// For the caller, once the workers have joined.
+  /// The caller calls this after the workers have joined.
   void rethrow() const {
     if (error_) std::rethrow_exception(error_);
   }

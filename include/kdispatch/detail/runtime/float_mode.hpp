@@ -1,11 +1,14 @@
-// A thread's floating-point mode: its rounding, its traps, and whether it flushes denormals.
+// Copies a thread's floating-point mode to another thread: its rounding, its traps, and whether it
+// flushes denormals. The threads of a user's pool take on the caller's mode, so that a result does
+// not depend on which thread computed it.
 #pragma once
 
 #include <cfenv>
 
 namespace kdispatch::detail {
 
-/// That of the thread that makes it.
+/// Captures the mode of the thread that constructs it. `enter` applies that mode to the calling
+/// thread.
 class FloatMode {
  public:
 #if defined(_WIN32) && defined(__x86_64__)

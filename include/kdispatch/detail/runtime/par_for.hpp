@@ -1,3 +1,5 @@
+// The driver of `par_for`, which runs a user's loop on the same threads and task queue as the
+// library's own ops. Unlike a kernel, the body may throw.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +10,8 @@
 
 namespace kdispatch::detail {
 
-/// With fewer items than `threshold` it stays on the caller's thread.
+/// Calls `body(offset, count)` on ranges that cover [0, total). With fewer items than `threshold`,
+/// the whole loop runs on the caller's thread.
 template <class Body>
 void run_chunks(const Context& call, Index total, Index grain, Index threshold, Body& body) {
   if (total < 0) fail("par_for: total is ", total, ", expected 0 or more");

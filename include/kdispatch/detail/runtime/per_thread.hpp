@@ -1,3 +1,5 @@
+// A thread-local object that is safe to ask for while its thread shuts down. Each thread keeps its
+// scratch in one, and a user's destructor may call the library after that scratch has been freed.
 #pragma once
 
 #if defined(__MINGW32__) && !defined(__clang__)
@@ -6,13 +8,13 @@
 
 namespace kdispatch::detail {
 
-/// The calling thread's own `T`, which ends with the thread. Null in a static or thread-local
-/// destructor that outlives it.
+/// Returns the calling thread's own `T`, which is destroyed when the thread exits. After that, as
+/// in a later static or thread-local destructor, it returns null.
 template <class T>
 T* per_thread() {
 #if defined(__MINGW32__) && !defined(__clang__)
-  // MinGW's GCC frees thread-local variables before it runs their destructors. So the object lies
-  // on the heap, in a cell that Windows keeps, and the destructor reads nothing of its own.
+  // MinGW's GCC frees thread-local variables before it runs their destructors. So the object is on
+  // the heap, its address is in a Windows TLS slot, and `Owner` has no members to read.
   static const win32::Dword tls_index = win32::tls_alloc();
   static char destroyed;
   struct Owner {
@@ -22,7 +24,7 @@ T* per_thread() {
       delete own;
     }
   };
-  if (tls_index == ~win32::Dword{0}) return nullptr;  // the process has used up its cells
+  if (tls_index == ~win32::Dword{0}) return nullptr;  // the process has no TLS slot left
   void* own = win32::tls_get(tls_index);
   if (own == nullptr) {
     own = new T;

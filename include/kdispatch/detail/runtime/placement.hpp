@@ -1,5 +1,6 @@
-// Linux may start or wake a worker on its caller's CPU, above all while OpenBLAS's new threads spin
-// on the others, and then leaves the two taking turns for tens of milliseconds.
+// Moves a worker off its caller's CPU. Linux may start or wake a worker there, above all while
+// OpenBLAS's new threads spin on the other CPUs, and then lets the two share that CPU for tens of
+// milliseconds.
 #pragma once
 
 #if defined(__linux__)
@@ -9,11 +10,12 @@
 
 namespace kdispatch::detail {
 
-/// Where the thread that makes it runs.
+/// Records the thread that constructs it, and that thread's CPU.
 class Placement {
  public:
 #if defined(__linux__)
-  /// Moves another thread off that CPU, if it may run elsewhere. Its affinity ends as it began.
+  /// A worker calls this. If it is on the recorded CPU and may run elsewhere, it migrates. Its
+  /// affinity mask is restored afterwards.
   void keep_apart() const {
     if (cpu_ >= 0 && sched_getcpu() == cpu_ && pthread_equal(pthread_self(), thread_) == 0) leave();
   }

@@ -1,4 +1,5 @@
-// What is found out once for the process.
+// The state that all calls in a process share: the detected machine, whether to log, and whether
+// oneTBB is usable. Detection asks the operating system, so it runs once, at the first call.
 #pragma once
 
 #include <atomic>
@@ -25,12 +26,12 @@ double steady_microseconds();
 /// True in the child of a `fork` that left oneTBB's workers behind, with any locks that they held.
 inline std::atomic<bool> tbb_is_lost{false};
 
-/// Whether a call without a pool may run on oneTBB.
+/// True if a call without a pool may run on oneTBB.
 [[gnu::always_inline]] inline bool has_tbb() {
   return KDISPATCH_WITH_TBB != 0 && !tbb_is_lost.load(std::memory_order_relaxed);
 }
 
-/// The machine with the threads that a call without a pool has now.
+/// Returns the detected machine, with one thread if oneTBB is not usable.
 inline Machine default_machine() {
   Machine machine = this_process().machine;
   if (!has_tbb()) machine.threads = 1;

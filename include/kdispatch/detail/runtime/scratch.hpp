@@ -1,4 +1,9 @@
-// The only file that takes buffers from the heap.
+// Aligned buffers, and the scratch memory of calls. No other file takes buffers from the heap.
+//
+// Each calling thread keeps its scratch between calls (`SpareBuffers`), so a repeated call
+// allocates nothing. A driver describes a worker's scratch once, as a function that takes arrays
+// from a `Carver`. `Scratch` runs that function first to measure the size, and then to lay out each
+// worker's part of a buffer that it has borrowed (`Lease`).
 #pragma once
 
 #include <cstddef>
@@ -19,7 +24,7 @@ namespace kdispatch::detail {
 
 inline constexpr Index huge_page = Index{2} << 20;
 
-/// Frees a buffer of so many bytes.
+/// The deleter of a `Buffer`. It keeps the size, because the alignment depends on it.
 struct FreeAligned {
   Index bytes = 0;
 
@@ -32,8 +37,8 @@ struct FreeAligned {
 template <class T>
 using Buffer = std::unique_ptr<T, FreeAligned>;
 
-/// Small pages can crowd into a few of L2's sets, and a block that should stay there then runs at
-/// half speed. This is advice, which the system may ignore.
+/// Asks for huge pages, which the system may refuse. Small pages can map to only a few of L2's
+/// sets, and a block that should stay in L2 then runs at half speed.
 inline void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] Index bytes) {
 #if defined(MADV_HUGEPAGE)
   madvise(memory, bytes, MADV_DONTNEED);  // memory that the heap reuses has small pages already
@@ -56,7 +61,8 @@ Buffer<T> allocate(Index count) {
   return {static_cast<T*>(memory), free};
 }
 
-/// Cuts arrays from a buffer. Without a buffer it only adds up their sizes.
+/// A bump allocator that aligns each array to a cache line. Without a buffer it only adds up the
+/// sizes.
 class Carver {
  public:
   explicit Carver(std::byte* base = nullptr) : base_(base) {}
@@ -76,7 +82,7 @@ class Carver {
   Index used_ = 0;
 };
 
-/// What `carve(Carver&)` takes.
+/// Returns the bytes that `carve(Carver&)` takes.
 template <class Carve>
 Index bytes_of(const Carve& carve) {
   Carver counter;
@@ -84,16 +90,18 @@ Index bytes_of(const Carve& carve) {
   return counter.used();
 }
 
-/// The buffers that a thread is not using. Loans nest, as composite ops do, so a repeated call
-/// finds each buffer at the size that it needs. If those for long batches are too large to keep,
-/// all are freed when the outermost loan ends, and not before: a dry run has reserved them until
-/// then.
+/// A stack of the buffers that a thread is not using. Loans nest, as composite ops do, so a
+/// repeated call pops each buffer at the size that it needs.
+///
+/// If the buffers for long batches (more than `kept_rows` rows) exceed `kept_bytes`, all buffers
+/// are freed when the outermost loan ends. They must not be freed sooner, because a dry run may
+/// have reserved them for a later step of the call.
 class SpareBuffers {
  public:
   /// The start of a buffer.
   struct alignas(cache_line) Header {
     Header* next;
-    Index bytes;  ///< its own included
+    Index bytes;  ///< including this header
     bool for_long_batch;
   };
 
@@ -102,8 +110,8 @@ class SpareBuffers {
   SpareBuffers& operator=(const SpareBuffers&) = delete;
   ~SpareBuffers() { release_all(); }
 
-  /// The calling thread's, or `otherwise` in a static or thread-local destructor that outlives
-  /// them.
+  /// Returns the calling thread's buffers, or `otherwise` if they have been destroyed, as in a late
+  /// static or thread-local destructor.
   static SpareBuffers& of_this_thread(SpareBuffers& otherwise) {
     SpareBuffers* const own = per_thread<SpareBuffers>();
     return own != nullptr ? *own : otherwise;

@@ -1,5 +1,6 @@
-// The threads of oneTBB and of a BLAS outlive a call, and one may still be leaving our code when
-// the call returns. Unloading a plug-in, and those libraries with it, would take their code away.
+// Keeps a plug-in that has used oneTBB or a BLAS from being unloaded. Their threads outlive a call,
+// and one may still be running the plug-in's code when the call returns. Unloading the plug-in, and
+// those libraries with it, would unmap code that is in use.
 #pragma once
 
 #include <atomic>
@@ -41,8 +42,8 @@ inline void pin_module_of(const void* address) {
 inline void pin_module_of(const void* /*address*/) {}
 #endif
 
-/// Keeps the caller's shared object, and so the libraries that it links, until the process ends.
-/// It is hidden so that each shared object has its own.
+/// Keeps the caller's shared object, and so the libraries that it links, loaded until the process
+/// exits. The symbol is hidden so that each shared object has its own copy.
 #ifndef _WIN32
 [[gnu::visibility("hidden")]]
 #endif

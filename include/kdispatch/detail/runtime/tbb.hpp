@@ -1,4 +1,6 @@
-// The only file that touches oneTBB.
+// Runs a call's workers on oneTBB, the default thread pool. No other file uses oneTBB, so a build
+// can leave it out. The file also handles two cases in which oneTBB would fail: an OpenMP runtime
+// that has pinned the main thread, and the child of a `fork`, which has lost oneTBB's threads.
 #pragma once
 
 #include <oneapi/tbb/parallel_for.h>
@@ -40,9 +42,9 @@ inline std::atomic<bool> tbb_has_run{false};
 #if !defined(_WIN32)
 /// Sets `tbb_is_lost` in the child of a `fork` if oneTBB may have had workers in the parent.
 ///
-/// The program may have started them itself, and oneTBB only says whether the asking thread has
-/// used it. So on Linux every other thread is taken for a worker, but those that OpenBLAS starts
-/// when it is loaded.
+/// The program may have started workers itself, and oneTBB only reports whether the asking thread
+/// has used it. So on Linux every other thread counts as a worker, except those that OpenBLAS
+/// starts when it is loaded.
 class ForkWatch {
  public:
   static bool start() {
@@ -53,8 +55,8 @@ class ForkWatch {
   }
 
  private:
-  /// Linux gives this folder a link for each thread, beside the usual two. Elsewhere the answer is
-  /// 0.
+  /// Counts the process's other threads. On Linux, /proc/self/task has two links plus one for each
+  /// thread. On other systems the result is 0.
   static Index other_threads() {
     struct stat folder {};
     if (stat("/proc/self/task", &folder) != 0) return 0;

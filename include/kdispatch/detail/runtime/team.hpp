@@ -1,4 +1,6 @@
-// Several parallel steps inside one fork and join.
+// Runs several parallel steps inside one fork and join. A fused op, such as the attention block,
+// has short steps, and waking the pool for each would cost too much. So one worker, the leader,
+// runs the op's ordinary code, while the others spin and help with each step that it posts.
 #pragma once
 
 #include <atomic>
@@ -10,8 +12,9 @@
 
 namespace kdispatch::detail {
 
-/// The leader posts each step and works on it; helpers take part if they are there. Nobody waits
-/// for a thread that has not started, so the leader can finish alone. A step must not throw.
+/// The leader posts each step and works on it, and any helpers that have started take part. No
+/// thread waits for one that has not started, so the leader can finish alone. A step must not
+/// throw.
 class Team {
  public:
   /// For the leader: calls `body(worker)` once for each of `workers`.
@@ -42,7 +45,7 @@ class Team {
   template <class Condition>
   static void wait_until(const Condition& condition) {
     constexpr int patience =
-        1 << 14;  // some microseconds; then the thread awaited may need our core
+        1 << 14;  // some microseconds, after which the awaited thread may need this core
     for (int spins = 0; !condition(); spins += spins < patience ? 1 : 0) {
       if (spins == patience) std::this_thread::yield();
     }
@@ -60,13 +63,14 @@ class Team {
     return false;
   }
 
-  alignas(cache_line) std::atomic<int> unclaimed_{0};  ///< workers 1 to this are on offer
+  alignas(cache_line) std::atomic<int> unclaimed_{0};  ///< workers 1 to this number are unclaimed
   const WorkerBody* body_ = nullptr;
   alignas(cache_line) std::atomic<int> finished_{0};
 };
 
-/// Calls `steps(fork)` once, with a `fork` whose steps the other workers help with. Whichever
-/// worker starts first leads, on the caller's scratch.
+/// Calls `steps(fork)` once, with a `fork` that posts each step to the team. The first worker to
+/// start becomes the leader. It may not be the calling thread, so it borrows that thread's scratch
+/// buffers through `lent`.
 template <class Steps>
 void run_as_team(Workers workers, const Steps& steps) {
   Team team;

@@ -1,4 +1,6 @@
-// How an op of the user's own is recognised, planned and logged.
+// Supports `invoke`, which runs an op that the user defines under the library's dispatch policy.
+// Such an op is a struct with a `common` function and perhaps a `native` one. This file detects
+// which it has, picks one, and logs the call.
 #pragma once
 
 #include <concepts>
@@ -16,7 +18,8 @@ concept UserOp = requires {
   { Op::name } -> std::convertible_to<std::string_view>;
 };
 
-/// A name that two bases declare is ambiguous. That finds `native` even if it is a template.
+/// Detects a member called `native`, even a template or an overload set: if `Op` has one, the name
+/// is ambiguous in a class that derives from both `Op` and `WithNative`.
 struct WithNative {
   int native;
 };
@@ -36,7 +39,7 @@ inline constexpr bool starts_with_dispatcher = false;
 template <class First, class... Rest>
 inline constexpr bool starts_with_dispatcher<First, Rest...> = AnyDispatcher<First>;
 
-/// Writes the log's line when the op's result has been made.
+/// Logs the call from its destructor, which runs after the op's return value has been constructed.
 struct UserOpLog {
   std::string_view name;
   Plan plan;

@@ -1,4 +1,5 @@
-// A pool of the user's own, without its type.
+// Wraps a user's thread pool behind function pointers, so that the drivers are compiled once for
+// all types of pool. docs/threads.md says what a pool must provide.
 #pragma once
 
 #include <algorithm>
@@ -22,7 +23,7 @@ class UserPool {
 
   const ForkJoin& fork() const { return fork_; }
 
-  /// Asks the pool. 0 if there is none.
+  /// Returns the pool's current number of threads, or 0 if there is no pool.
   int threads() const {
     if (threads_ == nullptr) return 0;
     const Index count = threads_(fork_.threads);
@@ -31,7 +32,7 @@ class UserPool {
   }
 
  private:
-  /// Each body runs in the caller's floating-point mode, and gives its thread's own back.
+  /// Each body runs in the caller's floating-point mode, and then restores its thread's own mode.
   template <class Pool>
   static void fork_on(void* pool, int count, WorkerBody body) {
     const FloatMode callers;

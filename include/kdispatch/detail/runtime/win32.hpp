@@ -1,6 +1,6 @@
-// The few functions of kernel32 that are used. windows.h would flood the user's file with macros,
-// so they get names of their own, bound to the real symbols. Those clash with nothing in windows.h,
-// whether it comes before or after.
+// Declares the few functions of kernel32 that the library uses. Including windows.h would fill the
+// user's file with macros. So the functions have other names here, which `asm` labels bind to the
+// real symbols, and they cannot clash with windows.h in either order of inclusion.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,6 @@
-// What Windows tells of the computer.
+// Finds the number of CPUs, the cache sizes and the CPU's name on Windows, for `Machine::detect()`.
+// The functions that interpret Windows' answers make no system calls, so tests run them on any
+// system.
 #pragma once
 
 #include <bit>
@@ -14,13 +16,15 @@
 
 namespace kdispatch::detail {
 
-/// The masks cover one group of up to 64 CPUs. A process that nobody has confined may use every
-/// group. Both masks are 0 once it does.
+/// Counts the CPUs that the process may use. The affinity masks cover one processor group of up to
+/// 64 CPUs. A process whose mask is unrestricted may use every group, and both masks are 0 once it
+/// does.
 constexpr Index windows_cpus(std::uint64_t allowed, std::uint64_t group, Index in_all_groups) {
   return allowed == group ? in_all_groups : std::popcount(allowed);
 }
 
-/// Of the first CPU, which is a performance core where there are two kinds.
+/// Returns the size of a data cache of the first CPU, which on a hybrid processor is a performance
+/// core.
 constexpr Index windows_cache_bytes(std::span<const win32::ProcessorRecord> records, int level) {
   for (const win32::ProcessorRecord& record : records) {
     if (record.relation == win32::ProcessorRecord::of_a_cache && (record.cpus & 1) != 0 &&
@@ -48,7 +52,7 @@ constexpr Index windows_cache_bytes(std::span<const win32::ProcessorRecord> reco
   return windows_cache_bytes(records, level);
 }
 
-/// The CPU's own brand string: the registry's copy would need another library.
+/// Returns the brand string from `cpuid`. Reading the registry's copy would need another library.
 [[gnu::cold]] inline std::string windows_cpu_model() {
   char padded[49] = {};
 #ifdef KDISPATCH_HAS_CPUID

@@ -1,4 +1,6 @@
-// The threads of one call, and the partitioner that every op hands its tasks to.
+// The threads of one call, and the queue that shares its tasks among them. Every driver divides its
+// work into numbered tasks and calls `Workers::for_each`, without knowing which pool runs them. A
+// worker is an index below `Workers::count`, which selects its scratch; it is not tied to a thread.
 #pragma once
 
 #include <algorithm>
@@ -22,9 +24,9 @@ struct ForkJoin {
   void* threads = nullptr;
 };
 
-/// Hands out tasks as workers come free. Each worker starts at the front of a run of its own, so
-/// that it streams through memory and finds its part of a repeated call in its own cache. Then it
-/// takes from the back of the others' runs. So any one worker can finish the call.
+/// A work-stealing queue. Each worker starts at the front of its own range of tasks, so that it
+/// streams through memory and finds its part of a repeated call in its own cache. Then it steals
+/// from the back of the other ranges, so any one worker can finish the call.
 class TaskQueue {
  public:
   TaskQueue(Index tasks, int workers)
@@ -53,8 +55,8 @@ class TaskQueue {
   }
 
  private:
-  static constexpr int max_ranges = 128;   ///< further workers share one
-  static constexpr Index max_claims = 32;  ///< in a run; more tasks are claimed several at once
+  static constexpr int max_ranges = 128;   ///< further workers share ranges
+  static constexpr Index max_claims = 32;  ///< per range; a claim may hold several tasks
   static constexpr Index from_back = Index{1} << 32;
 
   /// Counts the claims from the front in its low half, and those from the back in its high half.
@@ -69,13 +71,14 @@ class TaskQueue {
   std::array<Counter, max_ranges> counters_;
 };
 
-/// If set, it runs the tasks in place of the threads. The benchmarks time each with it.
+/// If this hook is set, it runs the tasks in place of the threads. The benchmarks use it to time
+/// each task.
 inline void (*task_probe)(Index tasks, int workers, TaskBody body) = nullptr;
 
 struct Workers {
   int count = 1;
   ForkJoin fork{};
-  bool dry_run = false;  ///< if set, they run nothing
+  bool dry_run = false;  ///< if set, `run` and `for_each` do nothing
 
   Workers at_most(Index limit) const {
     return {static_cast<int>(std::clamp<Index>(limit, 1, count)), fork, dry_run};

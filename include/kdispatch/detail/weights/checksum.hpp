@@ -9,7 +9,7 @@
 
 namespace kdispatch::detail {
 
-/// The size must be a positive multiple of 32, which spares the algorithm's steps for a tail.
+/// `size` must be a positive multiple of 32, so XXH64's steps for a shorter tail are left out.
 inline std::uint64_t checksum_of(const std::byte* bytes, std::size_t size) {
   using Word = std::uint64_t;
   constexpr Word prime1 = 0x9E3779B185EBCA87;

@@ -1,4 +1,5 @@
-// The size limit of weights that come from a file, or go to one.
+// The size limit of weights that are loaded, imported or saved. A file may claim any extents, and
+// checking them against this limit makes the later arithmetic on sizes safe.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,7 @@
-// How a convolution's weights lie in memory.
+// The types that hold a convolution's weights (its filter): as the caller passed them, packed, and
+// quantized. A tap is one position in the filter's window. A packed filter always has the direct
+// form, which is a [taps * inputs, outputs] matrix for each group, and may have a second form for
+// the Winograd or the overlap-add kernel.
 #pragma once
 
 #include <memory>
@@ -25,9 +28,9 @@ struct FilterShape {
   Indices<4> extents() const { return {groups * outputs, inputs, height, width}; }
 };
 
-/// Weights where the caller has them.
+/// Unpacked weights, in the caller's memory.
 struct RawFilter {
-  Image<const float> first{};  ///< of the first group; its images are the outputs
+  Image<const float> first{};  ///< the first group, with an image for each output channel
   Index group = 0;             ///< the distance between groups
 
   Image<const float> from(Index index, Index output) const {
@@ -43,14 +46,16 @@ struct FilterMatrices {
   Index group = 0;  ///< the distance between groups
   Index panel = 0;  ///< the distance between panels; 0 in the channelwise order, which has none
 
-  /// A group's matrix from row `depth` and column `col` on. That starts a panel, if there are any.
+  /// Returns the matrix of group `index` from row `depth` and column `col` on. If the weights are
+  /// in panels, `col` must be the first column of one.
   Matrix<const float> from(Index index, Index depth, Index col) const {
     const Index start = panel != 0 ? col / first.row * panel : col * first.col;
     return {first.data + index * group + start + depth * first.row, first.row, first.col};
   }
 };
 
-/// Each has a gain for every input channel, which is 0 for the channels of the other.
+/// See winograd_gains.hpp. Both lists are indexed by input channel, and a channel's gain is 0 in
+/// the list that it does not belong to.
 struct WinogradGains {
   std::vector<float> read;     ///< of the channels that every output reads
   std::vector<float> ignored;  ///< of the rest; empty if there are none
@@ -68,10 +73,11 @@ struct PackedFilter {
   Indices<4> extents() const { return shape.extents(); }
 };
 
-/// A filter of the convolution that a transposed one comes down to. It is never taken for the
-/// other.
+/// The filter of the ordinary convolution that a transposed one reduces to. It has a type of its
+/// own so that it cannot be passed for an ordinary filter.
 struct PackedTransposedFilter : PackedFilter {
-  /// If it has few outputs: for each group, a matrix of [inputs, taps * outputs].
+  /// The overlap-add form, which only filters with few outputs have: for each group, a matrix of
+  /// [inputs, taps * outputs].
   std::shared_ptr<const float> by_taps_memory{};
   FilterMatrices by_taps{};
 
@@ -101,7 +107,8 @@ inline FilterView filter_of(const View<const float, 4>& weights, Index groups) {
   return {{groups, outputs, inputs, height, width}, {all, groups > 1 ? outputs * all.image : 0}};
 }
 
-/// Inputs and outputs trade places, and the taps run backwards.
+/// Views a transposed convolution's weights as an ordinary filter, by swapping inputs with outputs
+/// and reversing the taps.
 inline FilterView transposed_filter_of(const View<const float, 4>& weights, Index groups) {
   const auto [shape, raw] = filter_of(weights, groups);
   const Image<const float> last = raw.first.from(0, shape.height - 1, shape.width - 1, 0);

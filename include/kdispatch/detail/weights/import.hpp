@@ -1,4 +1,7 @@
-// Takes in weights that were quantized elsewhere.
+// The checks and the driver of `import_quantized_weights`, which takes codes, scales and zero
+// points from another quantizer and lays them out in panels. No value changes: the scales are
+// stored in the narrowest type that holds them all exactly, and the zero points are dropped only if
+// all are the default.
 #pragma once
 
 #include <bit>
@@ -13,7 +16,7 @@ namespace kdispatch::detail {
 
 inline constexpr const char* import_op = "import_quantized_weights";
 
-/// Signed codes are moved up, so that all are unsigned.
+/// Stored codes are unsigned, so signed ones get an offset of 2^(bits - 1).
 template <class Code>
 int code_offset(const PackedLayout& layout) {
   return std::is_signed_v<Code> ? layout.middle() : 0;
@@ -52,6 +55,7 @@ ElementType narrowest_scale_type(const View<Scale, 2>& scales) {
   return bf16 ? ElementType::BF16 : f16 ? ElementType::F16 : ElementType::F32;
 }
 
+/// True if any zero point differs from the default, 2^(bits - 1).
 template <class Code>
 bool any_off_middle(const PackedLayout& layout, const View<Code, 2>& zero_points) {
   for (Index row = 0; row < zero_points.extent(0); ++row) {

@@ -1,5 +1,6 @@
-// Each shared object with a hidden copy of kdispatch picks its own instruction set, and packed
-// floats are laid out for one.
+// Refuses weights that were packed for another instruction set. Each shared object with a hidden
+// copy of kdispatch picks its own instruction set, which sets the panel width of packed floats. A
+// kernel would misread panels of another width.
 #pragma once
 
 #include "kdispatch/base/fail.hpp"

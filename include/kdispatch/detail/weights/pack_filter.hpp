@@ -1,4 +1,7 @@
-// Lays a convolution's weights out for the kernels.
+// Packs a convolution's weights for the kernels, so that a call does not have to. Every filter gets
+// the direct form, which is laid out in panels like B of a matmul. A 3x3 filter that suits
+// Winograd's F(4x4, 3x3) also gets the Winograd form, in which its 9 taps are transformed to 36
+// points.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +16,8 @@
 
 namespace kdispatch::detail {
 
-/// Panels for each group, or with `channelwise`, [outputs, depth, groups].
+/// The layout of a packed filter: panels of `width` outputs for each group. With `channelwise`, it
+/// is instead one array of [outputs, depth, groups], for kernels that vectorise over the groups.
 struct FilterLayout {
   FilterShape filter;
   Index width;
@@ -65,7 +69,8 @@ inline FilterLayout winograd_layout(const FilterShape& filter, Index width) {
 /// One value for each of a few outputs. Loops over these are short and fixed, and so vectorise.
 using PerOutput = std::array<double, 4>;
 
-/// A filter's three taps as a polynomial, at each of Winograd's points.
+/// Treats three taps as the coefficients of a polynomial, and evaluates it at Winograd's six
+/// points. This is the product with the matrix G of docs/weight-format.md.
 inline std::array<PerOutput, winograd_in> at_winograd_points(const PerOutput& low,
                                                              const PerOutput& middle,
                                                              const PerOutput& high) {
@@ -87,7 +92,8 @@ inline std::array<PerOutput, winograd_in> at_winograd_points(const PerOutput& lo
   return points;
 }
 
-/// From the 9 taps of `count` outputs to their 36 points, each a row of its matrix.
+/// Transforms the 9 taps of `count` outputs to 36 points. Both matrices have a column for each
+/// output.
 inline void to_winograd_points(Matrix<const float> taps, Index count, Matrix<float> points) {
   constexpr Index together = std::tuple_size_v<PerOutput>;
   for (Index first = 0; first < count; first += together) {
@@ -106,8 +112,9 @@ inline void to_winograd_points(Matrix<const float> taps, Index count, Matrix<flo
   }
 }
 
-/// From the direct form, whose outputs are contiguous. The 36 rows of a panel that an input fills
-/// lie a power of two apart, so each is written in one go.
+/// Computes the Winograd form from the direct form, whose outputs are contiguous. The 36 rows that
+/// one input channel fills in a panel lie a power of two apart and so share cache sets. They are
+/// therefore computed in a local buffer, and each is written whole.
 inline void pack_winograd(const FilterMatrices& direct, const FilterLayout& layout, float* packed,
                           Workers workers) {
   const Index inputs = layout.filter.inputs;
@@ -134,10 +141,11 @@ inline bool suits_overlap_add(const FilterShape& filter, Isa isa) {
                            isa);
 }
 
-/// The direct form as this process's kernels want it.
+/// Returns the layout of the direct form that the kernels of `isa` read.
 inline FilterLayout direct_layout(const FilterShape& shape, Isa isa, bool transposed) {
-  // Whole panels of such a filter would be nearly all padding. Where it does not run by
-  // overlap-add, as at stride 1, the implicit kernel takes the narrow panel as an edge.
+  // A filter that suits overlap-add has so few outputs that a full panel would be nearly all
+  // padding. Where it does not run by overlap-add, as at stride 1, the implicit GEMM kernel treats
+  // the narrow panel as a partial one.
   const bool tight = transposed && suits_overlap_add(shape, isa);
   return {shape, tight ? shape.outputs : panel_width(isa, sizeof(float)),
           is_channelwise(shape.groups * shape.outputs, shape.groups, isa)};

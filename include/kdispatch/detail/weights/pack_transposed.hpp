@@ -1,4 +1,6 @@
-// Lays a transposed convolution's weights out: as any filter's, and with few outputs also by taps.
+// Packs the weights of a transposed convolution. They get the direct form of any filter. With few
+// output channels that form would leave most vector lanes idle, so such a filter also gets the "by
+// taps" form, with which the overlap-add kernel fills the lanes with taps.
 #pragma once
 
 #include <array>

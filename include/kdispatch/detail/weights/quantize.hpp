@@ -1,4 +1,6 @@
-// Runs the quantizer over a matrix's blocks, and lays their scales and codes out in panels.
+// The driver of `quantize_weights`. It runs the quantizer's kernel on each block of each panel, on
+// all threads, and stores the scales in the blocks' headers. Scales are bfloat16 by default. If one
+// needs more precision, the driver starts again with float scales.
 #pragma once
 
 #include <algorithm>
@@ -14,6 +16,7 @@
 
 namespace kdispatch::detail {
 
+/// Finds the weight that the kernel reported as not finite, and names it in the error.
 template <class T>
 [[noreturn]] void fail_on_weight(Matrix<const T> b, const PackedLayout& layout) {
   for (Index row = 0; row < layout.k; ++row) {

@@ -1,4 +1,6 @@
-// A convolution's weights to 8 bits, and back.
+// Quantizes a convolution's weights to 8 bits with one scale for each output channel, by treating
+// them as a matmul's B of one block. It also decodes them back to floats, for the kernels that have
+// no integer form.
 #pragma once
 
 #include <algorithm>
@@ -48,12 +50,14 @@ QuantizedFilter quantize_filter(const Context& call, const View<const T, 4>& wei
                                     {8, static_cast<int>(layout.block)}, layout.scale_type)};
 }
 
-/// The floats that `decode_filter` needs for so many output channels, wherever they start.
+/// Returns how many floats `decode_filter` needs for `channels` output channels, wherever they
+/// start.
 inline Index decoded_elements(const PackedLayout& layout, Index channels) {
   return round_up(layout.k, 4) * padded_stride<float>(channels + lowp_width);
 }
 
-/// Writes the values of some output channels, which start a group or lie within one.
+/// Decodes a range of output channels into `to`. The range must start at a group's first channel,
+/// or lie within one group.
 inline RawFilter decode_filter(const QuantizedFilter& filter, Range channels, float* to,
                                Workers workers) {
   const PackedMatrix& matrix = filter.matrix;

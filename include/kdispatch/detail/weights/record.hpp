@@ -1,7 +1,9 @@
-// The frame of saved weights: a header, a payload and a checksum. docs/weight-format.md is the
-// specification. Nothing that a version fixes may change.
+// Writes and validates the record that holds saved weights: a header with a checksum, and a
+// payload. docs/weight-format.md is the specification. Users keep these bytes, so nothing that a
+// released version specifies may change.
 //
-// The containers of bytes are template arguments so that a file that saves nothing compiles none.
+// The containers of bytes are template arguments, so that a file that saves no weights instantiates
+// none of this.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +23,7 @@
 
 namespace kdispatch::detail {
 
-/// GGUF's formats have further kinds, in `formats`.
+/// The kinds of record. GGUF's formats have further kinds, which the table `formats` lists.
 enum class RecordKind : Index {
   F32 = 1,
   F64,
@@ -109,11 +111,11 @@ inline std::size_t record_size(Index payload_bytes) {
   return sizeof(RecordHeader) + static_cast<std::size_t>(round_up(payload_bytes, record_alignment));
 }
 
-/// `fill(payload)` writes into zeros.
+/// Builds a record. `fill(payload)` writes the payload, which starts out as zeros.
 template <class Bytes, class Fill>
 Bytes write_record(const Description& description, Index payload_bytes, const Fill& fill) {
   check_little_endian<Bytes>();
-  // Weights with no elements can be beyond it, and would not load.
+  // Weights with an extent of 0 can exceed the limit in another extent, and would then not load.
   if (!within_extent_limit({description.inputs, description.outputs, description.groups,
                             description.filter_height, description.filter_width}))
     fail("save_weights: ", extent_limit_text);
@@ -128,12 +130,14 @@ Bytes write_record(const Description& description, Index payload_bytes, const Fi
   return record;
 }
 
-/// The header of the first record, which is known to lie within `bytes`.
+/// Returns the header of the first record, after checking that the whole record lies within
+/// `bytes`.
 template <class Bytes>
 RecordHeader read_header(const char* op, const Bytes& bytes) {
   check_little_endian<Bytes>();
   RecordHeader header;
-  // Whatever there is of the header is judged first, and the rest keeps its good defaults.
+  // The bytes may end within the header. The missing fields then keep their valid defaults, so that
+  // a wrong magic number or version is reported before the short length.
   std::copy_n(bytes.data(), std::min(bytes.size(), sizeof(header)),
               reinterpret_cast<std::byte*>(&header));
   if (header.magic != record_magic) {
@@ -157,8 +161,8 @@ RecordHeader read_header(const char* op, const Bytes& bytes) {
   return header;
 }
 
-/// A record whose frame is sound. Its description is still to be checked: anyone can make a
-/// checksum match.
+/// A record whose size, version and checksum are valid. The loader must still check its
+/// description, because a checksum can be forged.
 struct Record {
   Description description;
   std::size_t size = 0;

@@ -1,4 +1,5 @@
-// Picks the record for each class of weights.
+// The entry points of `save_weights` and `load_weights`. They map each public class of weights to
+// its kind of record, and to the functions that write and read that kind.
 #pragma once
 
 #include <concepts>
@@ -12,7 +13,8 @@
 
 namespace kdispatch::detail {
 
-/// The elements of a class that holds a matrix. Quantized weights count as bytes.
+/// The element type of a class that holds a matrix. It is `std::byte` for quantized weights, and
+/// for the classes that do not need one.
 template <class Holder>
 struct StoredElement {
   static_assert(

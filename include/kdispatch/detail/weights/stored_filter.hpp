@@ -1,4 +1,6 @@
-// Saves and loads a convolution's weights.
+// Saves and loads a convolution's weights. A record holds the filter as it is packed, so loading
+// borrows the bytes unless this process needs another panel width. Winograd's gains and the
+// overlap-add form are not saved, and are computed again on loading.
 #pragma once
 
 #include "kdispatch/detail/weights/other_copies.hpp"
@@ -48,7 +50,7 @@ struct FilterPayload {
   }
 };
 
-/// As this process's kernels want it.
+/// Returns the layout that this process's kernels read.
 inline FilterPayload native_payload(RecordKind kind, const FilterShape& shape, bool has_winograd) {
   const FilterLayout layout =
       direct_layout(shape, this_process().machine.isa, kind == RecordKind::ConvTranspose);

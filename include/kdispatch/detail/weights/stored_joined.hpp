@@ -1,4 +1,6 @@
-// Saves and loads what `Weights` holds: the record of its one part, or one that holds theirs.
+// Saves and loads `Weights`, which may join several matrices of different formats. A single part is
+// saved as that part's own record. Several parts are saved as a `Joined` record, whose payload is
+// their records in order.
 #pragma once
 
 #include <algorithm>
@@ -55,7 +57,7 @@ JoinedWeights load_joined(const Bytes& bytes, const Owner& owner) {
     WeightsPart part = load_part(inner);
     Record::require(part.k == weights.k && part.n <= record.description.outputs - weights.n,
                     "a part does not fit the extents of the whole");
-    if (part.data == inner.payload) {  // it is borrowed, and all the others with it
+    if (part.data == inner.payload) {  // a borrowed part keeps the whole payload alive
       part.kept = payload.data();
       part.kept_bytes = std::ssize(payload);
     }

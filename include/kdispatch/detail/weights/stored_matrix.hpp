@@ -1,4 +1,6 @@
-// Saves and loads a packed or quantized matrix.
+// Saves and loads a packed or quantized matrix. The payload is the matrix's panels as the kernels
+// read them, so a mapped file can be used without a copy. The loader rebuilds the layout from the
+// header, and then requires the header to equal the one that saving this layout would write.
 #pragma once
 
 #include <limits>
@@ -32,7 +34,7 @@ inline Description describe(const PackedLayout& layout) {
   return description;
 }
 
-/// `B` is given since weights that were never filled do not know their type.
+/// `B` is a template argument because default-constructed weights do not record their type.
 template <class Bytes, class B>
 Bytes save_matrix(const PackedMatrix& matrix) {
   PackedLayout layout = matrix;
@@ -47,7 +49,8 @@ Bytes save_matrix(const PackedMatrix& matrix) {
   });
 }
 
-/// The bytes are borrowed if they start on a word, and have the width that this process needs.
+/// The matrix borrows the record's bytes if they are aligned and have the panel width that this
+/// process needs. Otherwise it holds a copy.
 template <class B>
 PackedMatrix load_matrix(const Record& record) {
   const Description& found = record.description;

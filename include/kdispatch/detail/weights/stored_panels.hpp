@@ -1,4 +1,6 @@
-// Saved panels. Those of floats and doubles have the width of the instruction set that packed them.
+// Makes saved panels usable by this process, without a copy where possible. Panels of floats and
+// doubles have the width of the instruction set that packed them, so they may need repacking.
+// Panels of narrower types are the same on every instruction set, and only need to be aligned.
 #pragma once
 
 #include <algorithm>
@@ -73,7 +75,8 @@ std::shared_ptr<const T> borrow_or_repack(const std::shared_ptr<const std::byte>
   return memory;
 }
 
-/// Panels of 16 bits or fewer, which are alike everywhere: borrowed if they start on a word.
+/// For panels of 16 bits or fewer: borrows them if they are aligned to 4 bytes, and otherwise
+/// copies them.
 inline std::shared_ptr<const std::byte> borrow_or_copy(
     const std::shared_ptr<const std::byte>& payload, Index bytes) {
   if (reinterpret_cast<std::uintptr_t>(payload.get()) % sizeof(std::uint32_t) == 0) return payload;

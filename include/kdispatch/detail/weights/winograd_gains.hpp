@@ -112,7 +112,7 @@ class GainFinder {
     return largest;
   }
 
-  /// Takes those outputs into `most_` and `least_`.
+  /// Updates `most_` and `least_` with the shares of these outputs.
   void bound_shares(Range outputs) {
     for (Index input = 0; input < filter_.inputs; ++input) {
       PerOutput shares{};

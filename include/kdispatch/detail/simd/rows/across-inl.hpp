@@ -1,5 +1,9 @@
-// Softmax and the norms with a row in each lane, so that nothing is reduced across lanes. They hold
-// up to 3 values for each of `Count` vectors: 12 registers, beside an exponential's constants.
+// Softmax and the norms with one row in each vector lane, so that they need no horizontal
+// reduction. They serve short rows, and rows that start one element apart; rows/across.hpp is the
+// driver.
+//
+// A kernel works on `Count` vectors of rows at once and holds up to 3 values for each. That takes
+// 12 registers, which leaves room for the constants of the exponential.
 #ifndef KDISPATCH_ACROSS_INL
 #define KDISPATCH_ACROSS_INL
 
@@ -31,7 +35,7 @@ class RowsInLanes {
       store(weights, at);
       return KDISPATCH_EACH(hn::Add(so_far[i], weights[i]));
     });
-    // The largest weight is 1, so only a sum of 0 is less.
+    // The largest term is 1, so the sum is below 1 only for a row of -inf, which must give zeros.
     const Values reciprocal = KDISPATCH_EACH(hn::Div(splat<T>(1), at_least(total[i], splat<T>(1))));
     for (Index at = 0; at < rows_.length; ++at) {
       const Values weights = load(rows_.y, at);
@@ -40,7 +44,8 @@ class RowsInLanes {
     return true;
   }
 
-  /// As for one row, the deviations' own mean corrects the mean's rounding error.
+  /// `drift` sums the deviations from the computed mean. Their mean is that mean's rounding error,
+  /// which is then subtracted, as in `layer_norm_row`.
   HWY_INLINE bool layer_norm() const {
     const Values rough_mean = mean([&](Index at, const Values& so_far) KDISPATCH_LAMBDA {
       const Values x = load(rows_.x, at);
@@ -109,7 +114,7 @@ class RowsInLanes {
   /// `add_term(at, so_far)` returns the new sums.
   template <class AddTerm>
   HWY_INLINE Values sum(const AddTerm& add_term) const {
-    constexpr Index run = 256;  // summed apart, so that a long row rounds little
+    constexpr Index run = 256;  // partial sums limit the rounding error of a long row
     Values total = all(0);
     for (Index first = 0; first < rows_.length; first += run) {
       Values part = all(0);
@@ -168,7 +173,8 @@ bool reduce_across(const Across<T>& rows) {
   return run(RowsInLanes<T, 1, EdgeSpan<T>>(rows, {0, rows.count}));
 }
 
-/// Dense rows of 2 or 3 are too short for the transpose's blocks, and are dealt out instead.
+/// Transposes rows to or from the kernels' layout. Dense rows of 2 or 3 elements are too short for
+/// the block transpose, so they use interleaved loads and stores.
 template <class T>
 void copy_across(Matrix<const T> from, Matrix<T> to, Index rows, Index cols) {
   const bool deinterleaves = from.row == 1 && from.col == rows && to.col == 1;

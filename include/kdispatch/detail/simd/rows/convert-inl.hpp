@@ -1,4 +1,6 @@
-// Copies of a matrix that convert between float and a narrower type.
+// The kernels of `convert` and `copy`, which copy a matrix and may convert between float and a
+// 16-bit type. The conversion itself needs contiguous rows, so a matrix with other strides passes
+// through a small dense tile on the stack.
 #ifndef KDISPATCH_CONVERT_INL
 #define KDISPATCH_CONVERT_INL
 
@@ -43,7 +45,7 @@ template <class From, class To>
 void convert_matrix(AnyMatrix any, Matrix<To> to, Index rows, Index cols) {
   Matrix<const From> from = any.as<From>();
   if (rows == 0 || cols == 0) return;
-  // Rows run the way in which the narrow elements lie closest.
+  // Transpose both matrices if that gives the 16-bit side the smaller stride along its rows.
   const Index row_step = Real<To> ? from.row : to.row;
   const Index col_step = Real<To> ? from.col : to.col;
   if (rows > 1 && (cols == 1 || (col_step != 1 && magnitude(row_step) < magnitude(col_step)))) {

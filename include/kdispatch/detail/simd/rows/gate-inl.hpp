@@ -1,4 +1,5 @@
-// `gate_plainly`, for vectors.
+// The vector form of the gate of an MLP, which kernels/gate.hpp defines. An ordinary gate reuses
+// the row kernels for the activation and the product. Clamped SwiGLU has a loop of its own.
 #ifndef KDISPATCH_GATE_INL
 #define KDISPATCH_GATE_INL
 

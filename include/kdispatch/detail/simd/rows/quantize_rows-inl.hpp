@@ -1,4 +1,6 @@
-// Rows of 8-bit codes, each with a scale.
+// The kernel of `quantize_rows`. One pass finds a row's largest magnitude, which sets the scale,
+// and a second rounds the row to int8. It divides by the scale as the scalar form does, so that
+// both give the same codes.
 #ifndef KDISPATCH_QUANTIZE_ROWS_INL
 #define KDISPATCH_QUANTIZE_ROWS_INL
 

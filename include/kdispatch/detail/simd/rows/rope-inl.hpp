@@ -1,4 +1,6 @@
-// The rotary embedding's kernels.
+// The kernels of the rotary embedding: one computes a token's sines and cosines, and two rotate a
+// head, one for each way of pairing its elements. `RopeKernels` in kernels/rows.hpp is their
+// contract.
 #ifndef KDISPATCH_ROPE_INL
 #define KDISPATCH_ROPE_INL
 
@@ -10,7 +12,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// By Taylor series of half the angle, which is within a quarter turn of 0.
+/// Evaluates Taylor series at half the angle, which lies in [-pi/2, pi/2], and then applies the
+/// double-angle formulas.
 template <class T>
 void sin_cos(T* sines, T* cosines, Index count) {
   for_each_span<T>(count, [&](auto span) KDISPATCH_LAMBDA {

@@ -1,4 +1,6 @@
-// The row kernels.
+// Softmax, the norms, `add` and `multiply` on one contiguous row, vectorised along the row. The
+// reductions keep several independent accumulators (`Chains`) to hide the latency of an addition.
+// Attention's softmax reuses `row_max`, `exp_row` and `scale_row`.
 #ifndef KDISPATCH_ROWS_INL
 #define KDISPATCH_ROWS_INL
 
@@ -16,8 +18,8 @@ HWY_INLINE void scale_row(T* row, Index count, T factor) {
   map_row(row, row, count, [&](Vec<T> x) KDISPATCH_LAMBDA { return hn::Mul(x, splat(factor)); });
 }
 
-/// The largest of `floor` and the row. A NaN may be missed; the exponentials pass it on. `visit`
-/// is called with each vector.
+/// Returns the maximum of `floor` and the row, and calls `visit` with each vector. It may miss a
+/// NaN, which the exponentials then propagate.
 template <class T, class Visit>
 HWY_INLINE T row_max(const T* x, Index count, T floor, const Visit& visit) {
   Chains<T> max(floor);
@@ -32,14 +34,14 @@ HWY_INLINE T row_max(const T* x, Index count, T floor, const Visit& visit) {
 /// Writes exp(x - max), and returns their sum.
 template <class T>
 HWY_NOINLINE T exp_row(const T* x, T* y, Index count, T max) {
-  constexpr Index run = 256 * lanes<T>;  // summed apart, so that a long row rounds little
+  constexpr Index run = 256 * lanes<T>;  // partial sums limit a long row's rounding error
   T total = 0;
   for (Index first = 0; first < count; first += run) {
     Vec<T> sum = splat<T>(0);
     map_side_by_side(
         x + first, std::min(run, count - first),
         [&]<std::size_t Count>(const Vecs<T, Count>& scores) KDISPATCH_LAMBDA {
-          // A spare lane's 0 may lie far above the row, and would overflow.
+          // Lanes past the end of the row hold 0, which may be far above `max` and would overflow.
           if constexpr (Count == 1)
             return exp_below<T>(Vecs<T, 1>{at_most(scores[0], splat(max))}, splat(max));
           return exp_below<T>(scores, splat(max));
@@ -63,6 +65,7 @@ void softmax_row(const T* x, T* y, Index count) {
   if (sum != 0) scale_row(y, count, 1 / sum);
 }
 
+/// False if the squares behind a variance plus epsilon may have overflowed or underflowed.
 template <class T>
 HWY_INLINE bool is_in_range(T variance_eps) {
   return variance_eps >= min_safe_variance<T> && variance_eps <= std::numeric_limits<T>::max();
@@ -72,8 +75,9 @@ template <class T>
 bool layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count, double epsilon) {
   assert(count > 0 && epsilon >= 0);
   const T reciprocal = 1 / static_cast<T>(count);
-  // The first pass takes the deviations from 0. When the mean exceeds the spread that cancels, so a
-  // second takes them from that mean, and their own mean is its rounding error.
+  // The first pass computes the variance as E[x^2] - E[x]^2. That cancels if the mean exceeds the
+  // standard deviation, so a second pass then subtracts the first one's mean from each element. The
+  // mean of those deviations, `error`, is the rounding error of the first mean.
   Vec<T> rough_mean = splat<T>(0);
   T error = 0;
   T variance = 0;

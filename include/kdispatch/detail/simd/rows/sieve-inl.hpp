@@ -1,4 +1,6 @@
-// The kernels of top_k: one finds a score that k others reach, and one lists the scores above it.
+// The kernels of `top_k`, which discard most of a row at the speed of a vector comparison. One
+// finds a threshold that at least k scores reach, and the other lists the scores that reach it.
+// rows/top_k.hpp sorts those.
 #ifndef KDISPATCH_SIEVE_INL
 #define KDISPATCH_SIEVE_INL
 
@@ -10,10 +12,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// Deals the row into k groups or more, round by round, and returns the least of their maxima. Each
-/// group is spread over the whole row, so the bar is as high for sorted scores as for random ones.
-/// The groups move on by one place after every few rounds, so that a periodic mask hides none of
-/// them whole. A NaN may hide its group's maximum, but then ranks above it.
+/// Divides the row round-robin into at least k groups, and returns the smallest of the groups'
+/// maxima. Each group has a score that reaches this value, so at least k scores do.
+///
+/// Every group samples the whole row, so the threshold is as tight for sorted scores as for random
+/// ones. The assignment shifts by one every `rounds_at_once` rounds, so that a periodic mask of
+/// -inf cannot cover a whole group. A NaN may hide its group's maximum, but then ranks above it.
 template <class T>
 T find_threshold(const T* x, Index count, Index k, T* maxima) {
   assert(k > 0 && k <= count);
