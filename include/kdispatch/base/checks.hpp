@@ -1,6 +1,7 @@
 // The argument checks that the ops share.
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <optional>
 #include <type_traits>
@@ -11,7 +12,7 @@
 
 namespace kdispatch::detail {
 
-/// Whether `Input` is `T` or `const T`.
+/// True if `Input` is `T` or `const T`.
 template <class Input, class T>
 concept InputOf = std::same_as<std::remove_const_t<Input>, T>;
 
@@ -46,7 +47,8 @@ void check_apart(const char* op, const char* output_name, const Output& output,
   if (input) check_apart(op, output_name, output, input_name, *input);
 }
 
-/// An optional value for each of the output's `count` columns or channels, as one row.
+/// Checks an optional operand, such as a bias, that has a value for each of the output's `count`
+/// columns or channels. Returns it as a matrix whose rows are all the same.
 template <class T, class Output>
 Matrix<const T> checked_columns(const char* op, const char* name,
                                 const std::optional<View<const T, 1>>& values,
@@ -78,7 +80,16 @@ inline void check_epsilon(const char* op, const char* name, double epsilon) {
     fail(op, ": ", name, " is ", epsilon, ", expected a finite number that is not negative");
 }
 
-/// The last two axes. A stride along an extent of 1 means nothing, so it becomes the simplest.
+/// `Dependent` is any template argument of the caller, so that only a program that makes the call
+/// fails to compile.
+template <class Dependent>
+constexpr void check_little_endian() {
+  static_assert(std::endian::native == std::endian::little || sizeof(Dependent) == 0,
+                "kdispatch: quantized, imported and saved weights need a little-endian machine");
+}
+
+/// Returns the last two axes as a matrix. The stride of an axis of extent 1 is never used, so it is
+/// normalised to 1.
 template <class T, std::size_t Rank>
 Matrix<T> matrix_of(const View<T, Rank>& view) {
   const auto stride = [&](std::size_t axis) {

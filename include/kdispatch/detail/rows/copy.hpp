@@ -1,4 +1,5 @@
-// Copies and conversions in plain C++.
+// Copies and conversions in scalar C++. They serve `Path::Common`, the element types that have no
+// SIMD kernel, and the `copy` that takes no dispatcher and so needs no kernels or threads.
 #pragma once
 
 #include <algorithm>
@@ -27,7 +28,7 @@ void convert(AnyMatrix from, Matrix<To> to, Index rows, Index cols) {
 
 }  // namespace common
 
-/// Returns whether there is anything to copy.
+/// Checks the arguments of `copy`. Returns true if there is anything to copy.
 template <class From, class T, std::size_t Rank>
 bool check_copy(const View<From, Rank>& from, const View<T, Rank>& to) {
   static_assert(InputOf<From, std::remove_const_t<T>>, "kdispatch: copy does not convert elements");
@@ -38,12 +39,12 @@ bool check_copy(const View<From, Rank>& from, const View<T, Rank>& to) {
 }
 
 template <class From, class T, std::size_t Rank>
-void copy_plainly(const View<From, Rank>& from, const View<T, Rank>& to) {
+void copy_scalar(const View<From, Rank>& from, const View<T, Rank>& to) {
   if (!check_copy(from, to)) return;
   constexpr std::size_t rank = std::max<std::size_t>(Rank, 1);
   const auto target = with_rank<rank>(to);
   RowLayout<rank, 2> layout{target.extents(), {with_rank<rank>(from).strides(), target.strides()}};
-  layout.lengthen_rows();
+  layout.coalesce_axes();
   layout.for_each_row({0, layout.rows()}, [&](const auto& offsets) {
     common::convert<T, T>(Matrix<const T>{from.data() + offsets[0], 0, layout.col_stride(0)},
                           {to.data() + offsets[1], 0, layout.col_stride(1)}, 1, layout.cols());

@@ -1,4 +1,7 @@
-// Rotary embedding: each token's sines and cosines are made once, for all of its heads.
+// The checks and the driver of the rotary position embedding (RoPE). It rotates each pair of a
+// head's elements by the token's position times the pair's frequency. Sines and cosines cost more
+// than the rotation, so tasks are whole tokens, and each token's are computed once for all of its
+// heads.
 #pragma once
 
 #include <algorithm>
@@ -24,6 +27,8 @@ struct Rotation {
   bool interleaved() const { return options.style == RopeStyle::Interleaved; }
 };
 
+/// One worker's scratch: the sines and cosines of the current token, and a contiguous copy of one
+/// head for views whose last axis is strided.
 template <class T>
 class Rotator {
  public:
@@ -36,7 +41,8 @@ class Rotator {
         cosines_(carver.take<T>(2 * pairs_)),
         head_(carver.take<T>(dim)) {}
 
-  void turn_to(std::int64_t position) const {
+  /// Computes the sines and cosines that `apply` uses.
+  void set_position(std::int64_t position) const {
     // Whole turns are dropped in double precision: in float, position 100,000 would be 0.004 off.
     const double turns_per_frequency = static_cast<double>(position) * (std::numbers::inv_pi / 2);
     for (Index pair = 0; pair < pairs_; ++pair) {
@@ -58,6 +64,7 @@ class Rotator {
     }
   }
 
+  /// Rotates every head of one token. Elements past the rotated pairs are copied.
   void apply(const View<const T, 4>& x, const View<T, 4>& y, Index batch, Index token) const {
     const Index from_step = x.strides()[3];
     const Index to_step = y.strides()[3];
@@ -68,7 +75,7 @@ class Rotator {
       T* const to = to_step == 1 ? output : head_;
       for (Index i = 0; i < dim_ && from_step != 1; ++i) head_[i] = from[i * from_step];
       if (from_step != 1) from = head_;
-      (rotation_.interleaved() ? kernels_.rotate_neighbours : kernels_.rotate_halves)(
+      (rotation_.interleaved() ? kernels_.rotate_interleaved : kernels_.rotate_halves)(
           from, to, sines_, cosines_, rotated);
       if (from != to) std::copy(from + rotated, from + dim_, to + rotated);
       for (Index i = 0; i < dim_ && to_step != 1; ++i) output[i * to_step] = head_[i];
@@ -85,7 +92,7 @@ class Rotator {
   T* head_;
 };
 
-/// For arguments that have been checked. `positions` has been broadcast.
+/// The driver. Its arguments must have been checked, and `positions` broadcast to [batch, tokens].
 template <class D, class T = float>
 void rotate(const Call<D>& call, const View<const float, 4>& x, const View<float, 4>& y,
             const Rotation& rotation, const View<const std::int64_t, 2>& positions) {
@@ -97,7 +104,7 @@ void rotate(const Call<D>& call, const View<const float, 4>& x, const View<float
 
   constexpr PathSet paths = Call<D>::paths(OpKind::Rope, row_paths);
   static constexpr RopeKernels<T> common_table{common::sin_cos<T>, common::rotate_halves<T>,
-                                               common::rotate_neighbours<T>};
+                                               common::rotate_interleaved<T>};
   const RopeKernels<T>* kernels = &common_table;
   if constexpr (paths.simd) {
     if (plan.path == Path::Simd) kernels = &rope_kernels<T>(call.machine.isa);
@@ -110,7 +117,7 @@ void rotate(const Call<D>& call, const View<const float, 4>& x, const View<float
     const Rotator<T> rotator = scratch[worker];
     const Range mine = even_part(tokens, plan.tasks, task);
     for (Index token = mine.begin; token < mine.end; ++token) {
-      rotator.turn_to(positions(token / extents[2], token % extents[2]));
+      rotator.set_position(positions(token / extents[2], token % extents[2]));
       rotator.apply(x, y, token / extents[2], token % extents[2]);
     }
   });

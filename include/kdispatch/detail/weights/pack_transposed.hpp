@@ -1,4 +1,6 @@
-// Lays a transposed convolution's weights out: as any filter's, and with few outputs also by taps.
+// Packs the weights of a transposed convolution. They get the direct form of any filter. With few
+// output channels that form would leave most vector lanes idle, so such a filter also gets the "by
+// taps" form, with which the overlap-add kernel fills the lanes with taps.
 #pragma once
 
 #include <array>
@@ -61,7 +63,7 @@ PackedTransposedFilter pack_conv_transpose(const Context& call, const View<const
   check_groups("pack_conv_transpose_weights", "input", weights.extent(0), groups);
   const Workers workers = call.workers(volume(weights.size()));
   return with_by_taps(
-      pack_directly<T>(transposed_filter_of(weights, groups), true, call.machine.isa, workers),
+      pack_direct_form<T>(transposed_filter_of(weights, groups), true, call.machine.isa, workers),
       workers);
 }
 

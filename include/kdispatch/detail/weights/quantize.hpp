@@ -1,9 +1,10 @@
-// Runs the quantizer over a matrix's blocks, and lays their scales and codes out in panels.
+// The driver of `quantize_weights`. It runs the quantizer's kernel on each block of each panel, on
+// all threads, and stores the scales in the blocks' headers. Scales are bfloat16 by default. If one
+// needs more precision, the driver starts again with float scales.
 #pragma once
 
 #include <algorithm>
 #include <atomic>
-#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -15,6 +16,7 @@
 
 namespace kdispatch::detail {
 
+/// Finds the weight that the kernel reported as not finite, and names it in the error.
 template <class T>
 [[noreturn]] void fail_on_weight(Matrix<const T> b, const PackedLayout& layout) {
   for (Index row = 0; row < layout.k; ++row) {
@@ -33,8 +35,7 @@ PackedMatrix quantize_matrix(const Context& call, const View<const T, 2>& weight
                              const QuantizeOptions& options,
                              ElementType scale_type = ElementType::BF16) {
   static_assert(FloatOrHalf<T>, "kdispatch: quantize_weights takes float, bfloat16 or float16");
-  static_assert(std::endian::native == std::endian::little || sizeof(T) == 0,
-                "kdispatch: quantized weights need a little-endian machine");
+  check_little_endian<T>();
   PackedLayout layout =
       quantized_layout("quantize_weights", weights.extent(0), weights.extent(1), options);
   const Matrix<const T> b = matrix_of(weights);

@@ -1,28 +1,29 @@
-// The frame of saved weights: a header, a payload and a checksum. docs/weight-format.md is the
-// specification. Nothing that a version fixes may change.
+// Writes and validates the record that holds saved weights: a header with a checksum, and a
+// payload. docs/weight-format.md is the specification. Users keep these bytes, so nothing that a
+// released version specifies may change.
 //
-// The containers of bytes are template arguments so that a file that saves nothing compiles none.
+// The containers of bytes are template arguments, so that a file that saves no weights instantiates
+// none of this.
 #pragma once
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <initializer_list>
 #include <memory>
 #include <optional>
+#include <string_view>
 
-#include "kdispatch/base/arithmetic.hpp"
-#include "kdispatch/base/fail.hpp"
+#include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/weights/checksum.hpp"
 #include "kdispatch/detail/weights/extent_limit.hpp"
 #include "kdispatch/plan/formats.hpp"
 
 namespace kdispatch::detail {
 
-/// GGUF's formats have further kinds, in `formats`.
+/// The kinds of record. GGUF's formats have further kinds, which the table `formats` lists.
 enum class RecordKind : Index {
   F32 = 1,
   F64,
@@ -37,36 +38,37 @@ enum class RecordKind : Index {
   CoarseQuantized
 };
 
-/// The first format that is saved as that kind.
-inline std::optional<ElementType> type_saved_as(RecordKind kind) {
-  if (kind == RecordKind::CoarseQuantized) return ElementType::Q8;
+struct KindTraits {
+  std::string_view holder;  ///< the class that saves and loads this kind
+  /// The version that added the kind. Its records carry that version, so that older releases open
+  /// all that they understand. It is 0 for an unknown kind.
+  std::uint64_t version = 0;
+  std::optional<ElementType> type{};  ///< for a matrix, the first format that is saved as this kind
+};
+
+/// A row for each `RecordKind`, by its number.
+inline constexpr std::array record_kinds{
+    KindTraits{"weights of an unknown kind"},
+    KindTraits{"PackedWeights<float>", 1, ElementType::F32},
+    KindTraits{"PackedWeights<double>", 1, ElementType::F64},
+    KindTraits{"PackedWeights<bfloat16>", 1, ElementType::BF16},
+    KindTraits{"PackedWeights<float16>", 1, ElementType::F16},
+    KindTraits{"PackedWeights<int8_t>", 1, ElementType::I8},
+    KindTraits{"QuantizedWeights", 1, ElementType::Q8},
+    KindTraits{"PackedConvWeights", 1},
+    KindTraits{"Weights", 2},
+    KindTraits{"QuantizedConvWeights", 3},
+    KindTraits{"PackedConvTransposeWeights", 3},
+    KindTraits{"QuantizedWeights", 3, ElementType::Q8}};
+
+/// `kind` may be any number that a file holds.
+inline KindTraits traits_of(RecordKind kind) {
+  if (is_named(kind, record_kinds)) return record_kinds[static_cast<std::size_t>(kind)];
   for (std::size_t row = 0; row < formats.size(); ++row) {
-    if (RecordKind{formats[row].saved_kind} == kind) return static_cast<ElementType>(row);
+    if (RecordKind{formats[row].saved_kind} == kind)
+      return {"Weights", 2, static_cast<ElementType>(row)};
   }
-  return {};
-}
-
-/// A record has the first version that knows its kind, so that older releases open what they can.
-constexpr std::uint64_t version_for(RecordKind kind) {
-  if (kind >= RecordKind::QuantizedConv && kind <= RecordKind::CoarseQuantized) return 3;
-  return kind <= RecordKind::Conv ? 1 : 2;
-}
-
-inline const char* class_of(RecordKind kind) {
-  switch (kind) {
-    case RecordKind::F32: return "PackedWeights<float>";
-    case RecordKind::F64: return "PackedWeights<double>";
-    case RecordKind::BF16: return "PackedWeights<bfloat16>";
-    case RecordKind::F16: return "PackedWeights<float16>";
-    case RecordKind::I8: return "PackedWeights<int8_t>";
-    case RecordKind::Quantized:
-    case RecordKind::CoarseQuantized: return "QuantizedWeights";
-    case RecordKind::Conv: return "PackedConvWeights";
-    case RecordKind::Joined: return "Weights";
-    case RecordKind::QuantizedConv: return "QuantizedConvWeights";
-    case RecordKind::ConvTranspose: return "PackedConvTransposeWeights";
-  }
-  return type_saved_as(kind) ? "Weights" : "weights of an unknown kind";
+  return record_kinds[0];
 }
 
 /// What the payload holds. A field that the kind does not use is 0.
@@ -109,18 +111,18 @@ inline std::size_t record_size(Index payload_bytes) {
   return sizeof(RecordHeader) + static_cast<std::size_t>(round_up(payload_bytes, record_alignment));
 }
 
-/// `fill(payload)` writes into zeros.
+/// Builds a record. `fill(payload)` writes the payload, which starts out as zeros.
 template <class Bytes, class Fill>
 Bytes write_record(const Description& description, Index payload_bytes, const Fill& fill) {
-  static_assert(std::endian::native == std::endian::little || sizeof(Bytes) == 0,
-                "kdispatch: saved weights need a little-endian machine");
-  // Weights with no elements can be beyond it, and would not load.
+  check_little_endian<Bytes>();
+  // Weights with an extent of 0 can exceed the limit in another extent, and would then not load.
   if (!within_extent_limit({description.inputs, description.outputs, description.groups,
                             description.filter_height, description.filter_width}))
     fail("save_weights: ", extent_limit_text);
   Bytes record(record_size(payload_bytes));
-  RecordHeader header{
-      .version = version_for(description.kind), .size = record.size(), .description = description};
+  RecordHeader header{.version = traits_of(description.kind).version,
+                      .size = record.size(),
+                      .description = description};
   std::memcpy(record.data(), &header, sizeof(header));
   fill(record.data() + sizeof(header));
   header.checksum = record_checksum(record.data(), record.size());
@@ -128,13 +130,14 @@ Bytes write_record(const Description& description, Index payload_bytes, const Fi
   return record;
 }
 
-/// The header of the first record, which is known to lie within `bytes`.
+/// Returns the header of the first record, after checking that the whole record lies within
+/// `bytes`.
 template <class Bytes>
 RecordHeader read_header(const char* op, const Bytes& bytes) {
-  static_assert(std::endian::native == std::endian::little || sizeof(Bytes) == 0,
-                "kdispatch: saved weights need a little-endian machine");
+  check_little_endian<Bytes>();
   RecordHeader header;
-  // Whatever there is of the header is judged first, and the rest keeps its good defaults.
+  // The bytes may end within the header. The missing fields then keep their valid defaults, so that
+  // a wrong magic number or version is reported before the short length.
   std::copy_n(bytes.data(), std::min(bytes.size(), sizeof(header)),
               reinterpret_cast<std::byte*>(&header));
   if (header.magic != record_magic) {
@@ -158,8 +161,8 @@ RecordHeader read_header(const char* op, const Bytes& bytes) {
   return header;
 }
 
-/// A record whose frame is sound. Its description is still to be checked: anyone can make a
-/// checksum match.
+/// A record whose size, version and checksum are valid. The loader must still check its
+/// description, because a checksum can be forged.
 struct Record {
   Description description;
   std::size_t size = 0;
@@ -185,18 +188,18 @@ Record open_record(const Bytes& bytes, const Owner& owner) {
   const RecordHeader header = read_header("load_weights", bytes);
   Record::require(record_checksum(bytes.data(), header.size) == header.checksum,
                   "the checksum does not match");
-  const RecordKind kind = header.description.kind;
-  if (type_saved_as(kind) || (kind >= RecordKind::Conv && kind <= RecordKind::ConvTranspose))
-    Record::require(header.version == version_for(kind), "the version is not that of their kind");
+  const std::uint64_t version = traits_of(header.description.kind).version;
+  Record::require(version == 0 || header.version == version,
+                  "the version is not that of their kind");
   return {header.description, header.size, {owner, bytes.data() + sizeof(header)}};
 }
 
 template <class Bytes, class Owner>
 Record open_record(const Bytes& bytes, const Owner& owner, RecordKind kind) {
   Record record = open_record(bytes, owner);
-  const RecordKind found = record.description.kind;
-  if ((found == RecordKind::CoarseQuantized ? RecordKind::Quantized : found) != kind)
-    fail("load_weights: the bytes hold ", class_of(found), ", expected ", class_of(kind));
+  const std::string_view found = traits_of(record.description.kind).holder;
+  const std::string_view expected = traits_of(kind).holder;
+  if (found != expected) fail("load_weights: the bytes hold ", found, ", expected ", expected);
   return record;
 }
 

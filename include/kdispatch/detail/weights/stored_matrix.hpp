@@ -1,4 +1,6 @@
-// Saves and loads a packed or quantized matrix.
+// Saves and loads a packed or quantized matrix. The payload is the matrix's panels as the kernels
+// read them, so a mapped file can be used without a copy. The loader rebuilds the layout from the
+// header, and then requires the header to equal the one that saving this layout would write.
 #pragma once
 
 #include <limits>
@@ -32,7 +34,7 @@ inline Description describe(const PackedLayout& layout) {
   return description;
 }
 
-/// `B` is given since weights that were never filled do not know their type.
+/// `B` is a template argument because default-constructed weights do not record their type.
 template <class Bytes, class B>
 Bytes save_matrix(const PackedMatrix& matrix) {
   PackedLayout layout = matrix;
@@ -47,7 +49,8 @@ Bytes save_matrix(const PackedMatrix& matrix) {
   });
 }
 
-/// The bytes are borrowed if they start on a word, and have the width that this process needs.
+/// The matrix borrows the record's bytes if they are aligned and have the panel width that this
+/// process needs. Otherwise it holds a copy.
 template <class B>
 PackedMatrix load_matrix(const Record& record) {
   const Description& found = record.description;
@@ -58,7 +61,8 @@ PackedMatrix load_matrix(const Record& record) {
     Record::require(layout.width > 0 && layout.width <= widest_stored_panel,
                     "the panel width is out of range");
   } else if constexpr (std::same_as<B, GgufByte>) {
-    layout = gguf_layout(type_saved_as(found.kind).value_or(ElementType::Q8_0), layout.k, layout.n);
+    layout =
+        gguf_layout(traits_of(found.kind).type.value_or(ElementType::Q8_0), layout.k, layout.n);
     Record::require(layout.k % layout.block == 0, "the inputs are not whole blocks");
   } else if constexpr (std::same_as<B, std::byte>) {
     Record::require(is_block_size(found.block) && found.block <= std::numeric_limits<int>::max(),
@@ -77,10 +81,10 @@ PackedMatrix load_matrix(const Record& record) {
   if constexpr (Real<B>) {
     const PanelLayout stored = matrix_panels(layout);
     layout.width = panel_width(this_process().machine.isa, sizeof(B));
-    const auto panels = open_panels<B>(record.payload, 0, stored, matrix_panels(layout));
+    const auto panels = borrow_or_repack<B>(record.payload, 0, stored, matrix_panels(layout));
     return {layout, {panels, reinterpret_cast<const std::byte*>(panels.get())}};
   } else {
-    return {layout, open_words(record.payload, layout.bytes())};
+    return {layout, borrow_or_copy(record.payload, layout.bytes())};
   }
 }
 

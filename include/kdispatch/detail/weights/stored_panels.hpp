@@ -1,4 +1,6 @@
-// Saved panels. Those of floats and doubles have the width of the instruction set that packed them.
+// Makes saved panels usable by this process, without a copy where possible. Panels of floats and
+// doubles have the width of the instruction set that packed them, so they may need repacking.
+// Panels of narrower types are the same on every instruction set, and only need to be aligned.
 #pragma once
 
 #include <algorithm>
@@ -60,8 +62,9 @@ void copy_panels(const void* source, const PanelLayout& from, void* target, cons
 /// The panels that lie `offset` bytes into `payload`: borrowed if the kernels can read them as they
 /// are, and otherwise repacked.
 template <class T>
-std::shared_ptr<const T> open_panels(const std::shared_ptr<const std::byte>& payload, Index offset,
-                                     const PanelLayout& stored, const PanelLayout& wanted) {
+std::shared_ptr<const T> borrow_or_repack(const std::shared_ptr<const std::byte>& payload,
+                                          Index offset, const PanelLayout& stored,
+                                          const PanelLayout& wanted) {
   const std::byte* const start = payload.get() + offset;
   if (stored == wanted && reinterpret_cast<std::uintptr_t>(start) % alignof(T) == 0) {
     return {payload, reinterpret_cast<const T*>(start)};
@@ -72,9 +75,10 @@ std::shared_ptr<const T> open_panels(const std::shared_ptr<const std::byte>& pay
   return memory;
 }
 
-/// Panels of 16 bits or fewer, which are alike everywhere: borrowed if they start on a word.
-inline std::shared_ptr<const std::byte> open_words(const std::shared_ptr<const std::byte>& payload,
-                                                   Index bytes) {
+/// For panels of 16 bits or fewer: borrows them if they are aligned to 4 bytes, and otherwise
+/// copies them.
+inline std::shared_ptr<const std::byte> borrow_or_copy(
+    const std::shared_ptr<const std::byte>& payload, Index bytes) {
   if (reinterpret_cast<std::uintptr_t>(payload.get()) % sizeof(std::uint32_t) == 0) return payload;
   Buffer<std::byte> memory = allocate<std::byte>(bytes);
   std::copy_n(payload.get(), bytes, memory.get());

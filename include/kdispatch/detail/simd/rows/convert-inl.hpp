@@ -1,6 +1,10 @@
-// Copies of a matrix that convert between float and a narrower type.
+// The kernels of `convert` and `copy`, which copy a matrix and may convert between float and a
+// 16-bit type. The conversion itself needs contiguous rows, so a matrix with other strides passes
+// through a small dense tile on the stack.
 #ifndef KDISPATCH_CONVERT_INL
 #define KDISPATCH_CONVERT_INL
+
+#include <cassert>
 
 #include "kdispatch/detail/kernels/convert.hpp"
 #include "kdispatch/detail/simd/copy-inl.hpp"
@@ -13,6 +17,7 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 /// Both sides' rows are contiguous.
 template <class From, class To>
 HWY_NOINLINE void convert_rows(Matrix<const From> from, Matrix<To> to, Index rows, Index cols) {
+  assert(from.col == 1 && to.col == 1);
   if (from.row == cols && to.row == cols) cols *= std::exchange(rows, 1);
   for (Index row = 0; row < rows; ++row) {
     const From* const source = from.data + row * from.row;
@@ -40,7 +45,7 @@ template <class From, class To>
 void convert_matrix(AnyMatrix any, Matrix<To> to, Index rows, Index cols) {
   Matrix<const From> from = any.as<From>();
   if (rows == 0 || cols == 0) return;
-  // Rows run the way in which the narrow elements lie closest.
+  // Transpose both matrices if that gives the 16-bit side the smaller stride along its rows.
   const Index row_step = Real<To> ? from.row : to.row;
   const Index col_step = Real<To> ? from.col : to.col;
   if (rows > 1 && (cols == 1 || (col_step != 1 && magnitude(row_step) < magnitude(col_step)))) {

@@ -1,6 +1,10 @@
-// The rotary embedding's kernels.
+// The kernels of the rotary embedding: one computes a token's sines and cosines, and two rotate a
+// head, one for each way of pairing its elements. `RopeKernels` in kernels/rows.hpp is their
+// contract.
 #ifndef KDISPATCH_ROPE_INL
 #define KDISPATCH_ROPE_INL
+
+#include <cassert>
 
 #include "kdispatch/detail/kernels/rows.hpp"
 #include "kdispatch/detail/simd/math-inl.hpp"
@@ -8,7 +12,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// By Taylor series of half the angle, which is within a quarter turn of 0.
+/// Evaluates Taylor series at half the angle, which lies in [-pi/2, pi/2], and then applies the
+/// double-angle formulas.
 template <class T>
 void sin_cos(T* sines, T* cosines, Index count) {
   for_each_span<T>(count, [&](auto span) KDISPATCH_LAMBDA {
@@ -26,6 +31,7 @@ void sin_cos(T* sines, T* cosines, Index count) {
 
 template <class T>
 void rotate_halves(const T* x, T* y, const T* sines, const T* cosines, Index count) {
+  assert(count % 2 == 0);
   const Index half = count / 2;
   for_each_span<T>(half, [&](auto span) KDISPATCH_LAMBDA {
     const Vec<T> first = span.load(x);
@@ -38,7 +44,8 @@ void rotate_halves(const T* x, T* y, const T* sines, const T* cosines, Index cou
 }
 
 template <class T>
-void rotate_neighbours(const T* x, T* y, const T* sines, const T* cosines, Index count) {
+void rotate_interleaved(const T* x, T* y, const T* sines, const T* cosines, Index count) {
+  assert(count % 2 == 0);
 #if HWY_TARGET == HWY_SCALAR
   for (Index i = 0; i < count; i += 2) rotate_halves(x + i, y + i, sines + i + 1, cosines + i, 2);
 #else
@@ -53,7 +60,7 @@ void rotate_neighbours(const T* x, T* y, const T* sines, const T* cosines, Index
 }
 
 template <class T>
-inline constexpr RopeKernels<T> rope_table{sin_cos<T>, rotate_halves<T>, rotate_neighbours<T>};
+inline constexpr RopeKernels<T> rope_table{sin_cos<T>, rotate_halves<T>, rotate_interleaved<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

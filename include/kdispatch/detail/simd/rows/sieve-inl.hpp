@@ -1,20 +1,26 @@
-// The kernels of top_k: one finds a score that k others reach, and one lists the scores above it.
+// The kernels of `top_k`, which discard most of a row at the speed of a vector comparison. One
+// finds a threshold that at least k scores reach, and the other lists the scores that reach it.
+// rows/top_k.hpp sorts those.
 #ifndef KDISPATCH_SIEVE_INL
 #define KDISPATCH_SIEVE_INL
 
 #include <bit>
+#include <cassert>
 
 #include "kdispatch/detail/simd/rows/rows-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// Deals the row into k groups or more, round by round, and returns the least of their maxima. Each
-/// group is spread over the whole row, so the bar is as high for sorted scores as for random ones.
-/// The groups move on by one place after every few rounds, so that a periodic mask hides none of
-/// them whole. A NaN may hide its group's maximum, but then ranks above it.
+/// Divides the row round-robin into at least k groups, and returns the smallest of the groups'
+/// maxima. Each group has a score that reaches this value, so at least k scores do.
+///
+/// Every group samples the whole row, so the threshold is as tight for sorted scores as for random
+/// ones. The assignment shifts by one every `rounds_at_once` rounds, so that a periodic mask of
+/// -inf cannot cover a whole group. A NaN may hide its group's maximum, but then ranks above it.
 template <class T>
-T bar_for(const T* x, Index count, Index k, T* maxima) {
+T find_threshold(const T* x, Index count, Index k, T* maxima) {
+  assert(k > 0 && k <= count);
   constexpr T infinity = std::numeric_limits<T>::infinity();
   constexpr Index rounds_at_once = 16;
   const Tag<T> d;
@@ -40,36 +46,38 @@ T bar_for(const T* x, Index count, Index k, T* maxima) {
 }
 
 template <bool KeepsTies, class T>
-HWY_INLINE void sift_with(const T* x, Index count, Sifting<T>& shared) {
+HWY_INLINE void sift_with(const T* x, Index count, SieveState<T>& shared) {
   const Tag<T> d;
-  Sifting<T> state = shared;
-  const Vec<T> bar = splat(state.bar);
-  for (; state.at + lanes<T> <= count && state.found < state.room; state.at += lanes<T>) {
+  SieveState<T> state = shared;
+  const Vec<T> threshold = splat(state.threshold);
+  for (; state.at + lanes<T> <= count && state.found < state.capacity; state.at += lanes<T>) {
     const auto failing = [&](Index at) KDISPATCH_LAMBDA {
-      return KeepsTies ? hn::Lt(hn::LoadU(d, x + at), bar) : hn::Le(hn::LoadU(d, x + at), bar);
+      return KeepsTies ? hn::Lt(hn::LoadU(d, x + at), threshold)
+                       : hn::Le(hn::LoadU(d, x + at), threshold);
     };
     while (state.at + 2 * lanes<T> <= count && hn::AllTrue(d, failing(state.at)))
       state.at += lanes<T>;
     std::array<std::uint8_t, 8> bytes{};
     hn::StoreMaskBits(d, hn::Not(failing(state.at)), bytes.data());
     for (unsigned bits = bytes[0] | bytes[1] << 8U; bits != 0; bits &= bits - 1) {
-      const Index place = state.at + std::countr_zero(bits);
-      state.kept[state.found++] = {x[place], place};
+      const Index index = state.at + std::countr_zero(bits);
+      state.kept[state.found++] = {x[index], index};
     }
   }
-  for (; state.at < count && state.found < state.room; ++state.at) {
-    if (!(x[state.at] < state.bar)) state.kept[state.found++] = {x[state.at], state.at};
+  for (; state.at < count && state.found < state.capacity; ++state.at) {
+    if (!(x[state.at] < state.threshold)) state.kept[state.found++] = {x[state.at], state.at};
   }
   shared = state;
 }
 
 template <class T>
-void sift_row(const T* x, Index count, Sifting<T>& state) {
+void sift_row(const T* x, Index count, SieveState<T>& state) {
+  assert(state.at <= count && state.found <= state.capacity);
   state.keeps_ties ? sift_with<true>(x, count, state) : sift_with<false>(x, count, state);
 }
 
 template <class T>
-inline constexpr SieveKernels<T> sieve_table{bar_for<T>, sift_row<T>};
+inline constexpr SieveKernels<T> sieve_table{find_threshold<T>, sift_row<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
