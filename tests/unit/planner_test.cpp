@@ -408,7 +408,7 @@ TEST(Tasks, FewQueriesOnOneKvHeadShareItsKeys) {
   const kd::SdpaProblem problem{
       .heads = 4, .kv_heads = 1, .queries = 9, .keys = 4096, .head_dim = 64};
   EXPECT_EQ(kd::plan({}, problem, {.threads = 2}).threads, 2);
-  EXPECT_EQ(kd::plan({.reproducible = true}, problem, {.threads = 2}).schedule.usual.chunks, 1);
+  EXPECT_EQ(kd::plan({.reproducible = true}, problem, {.threads = 2}).schedule.usual.kv_splits, 1);
 }
 
 TEST(Strips, LeaveNoStubOfRows) {

@@ -42,7 +42,7 @@ constexpr double element_equivalents(const SdpaProblem& problem) {
 constexpr void schedule_decode(const SdpaProblem& problem, const SdpaFacts& facts, Index rows,
                                SdpaSchedule& schedule) {
   schedule.decode_rows = std::min(rows, most_decode_rows);
-  schedule.band_rows =
+  schedule.decode_total_rows =
       std::min(bounded_volume(rows, facts.interleaved ? problem.kv_heads : 1), most_decode_rows);
   const Index row_bytes = bounded_volume(problem.head_dim, bits_of(facts.cache) / 8);
   const Index keys = std::clamp<Index>((16 << 10) / std::max<Index>(row_bytes, 1), 16, 256);
@@ -69,16 +69,17 @@ constexpr void schedule_prefill(const SdpaProblem& problem, const SdpaFacts& fac
 }
 
 /// The sums of chunks take at most 16 MB and 1 MB a thread. Sequences without room are not cut.
-constexpr Index room_for_chunks(const SdpaProblem& problem, const SdpaSchedule& schedule,
-                                Index units, int threads) {
-  const bool few_panels = units < bounded_volume(problem.batch, least_pieces, threads);
-  const bool may_cut = threads > 1 && (schedule.decode_rows > 0 || few_panels);
-  units = may_cut ? std::min(units, tasks_per_thread * threads) : 0;
-  const Index rows = std::max(schedule.band_rows, schedule.cuts_prefill ? schedule.width : 0);
-  const Index chunks = chunks_in(problem.keys);
-  return std::min(
-      bounded_volume(units, chunks > 1 ? chunks : 0, partial_elements(rows, problem.value_dim)),
-      Index{16 + threads} << 18);
+constexpr Index room_for_splits(const SdpaProblem& problem, const SdpaSchedule& schedule,
+                                Index query_blocks, int threads) {
+  const bool few_panels = query_blocks < bounded_volume(problem.batch, least_pieces, threads);
+  const bool may_split = threads > 1 && (schedule.decode_rows > 0 || few_panels);
+  query_blocks = may_split ? std::min(query_blocks, tasks_per_thread * threads) : 0;
+  const Index rows =
+      std::max(schedule.decode_total_rows, schedule.splits_prefill ? schedule.width : 0);
+  const Index kv_splits = kv_splits_for(problem.keys);
+  return std::min(bounded_volume(query_blocks, kv_splits > 1 ? kv_splits : 0,
+                                 partial_elements(rows, problem.value_dim)),
+                  Index{16 + threads} << 18);
 }
 
 /// All that sizes the scratch follows from the shapes alone, and not from the real lengths.
@@ -98,7 +99,7 @@ constexpr void schedule_sdpa(const Config& config, const SdpaProblem& problem, S
     schedule_decode(problem, facts, std::min(rows, most), schedule);
   }
   if (!all_decode) schedule_prefill(problem, facts, rows, machine, plan.path, schedule);
-  schedule.cuts_prefill = !all_decode && !config.reproducible;
+  schedule.splits_prefill = !all_decode && !config.reproducible;
 
   const Index groups = std::max<Index>(bounded_volume(problem.batch, problem.kv_heads), 1);
   const Index keys = std::min(keys_in_window(problem), facts.longest);
@@ -107,21 +108,23 @@ constexpr void schedule_sdpa(const Config& config, const SdpaProblem& problem, S
                         volume(keys, bits_of(facts.cache) / 8));
   schedule.prefetches = bytes > volume(machine.l2_bytes, plan.threads) / (all_decode ? 4 : 1);
 
-  const Index units =
+  const Index query_blocks =
       bounded_volume(groups, ceil_div(rows, all_decode ? most_decode_rows : schedule.width));
-  const Index chunks = all_decode || ragged || schedule.cuts_prefill ? chunks_in(problem.keys) : 1;
-  plan.threads = static_cast<int>(std::min(volume(plan.threads), volume(units, chunks)));
-  schedule.partial_elements = room_for_chunks(problem, schedule, units, plan.threads);
+  const Index kv_splits =
+      all_decode || ragged || schedule.splits_prefill ? kv_splits_for(problem.keys) : 1;
+  plan.threads = static_cast<int>(std::min(volume(plan.threads), volume(query_blocks, kv_splits)));
+  schedule.partial_elements = room_for_splits(problem, schedule, query_blocks, plan.threads);
 
   Plan real = plan;
   if (facts.work >= 0) share_work(config, machine, facts.work, real);
   schedule.threads = std::min(real.threads, plan.threads);
-  schedule.wanted = schedule.threads > 1 ? std::min(real.tasks, plan.tasks) : 1;
-  schedule.usual =
-      schedule.cut(problem, problem.queries, keys, 1 / volume(std::max<Index>(problem.batch, 1)));
+  schedule.wanted_items = schedule.threads > 1 ? std::min(real.tasks, plan.tasks) : 1;
+  schedule.usual = schedule.plan_sequence(problem, problem.queries, keys,
+                                          1 / volume(std::max<Index>(problem.batch, 1)));
   plan.decode = schedule.usual.decodes;
   plan.tasks = std::max<Index>(
-      bounded_volume(problem.batch, schedule.usual.units(problem), schedule.usual.chunks), 1);
+      bounded_volume(problem.batch, schedule.usual.query_blocks(problem), schedule.usual.kv_splits),
+      1);
 }
 
 constexpr SdpaPlan plan_op(const Config& config, const SdpaProblem& problem, const Machine& machine,
@@ -156,8 +159,8 @@ inline std::ostream& operator<<(std::ostream& out, const SdpaPlan& plan) {
     out << " kernel=" << (plan.decode ? "decode" : "prefill")
         << " queries_at_once=" << schedule.usual.block_rows << (both ? " kernel_by_sequence" : "")
         << (rounds ? " integers" : "") << (schedule.prefetches ? " prefetches" : "");
-    if (schedule.usual.band > 1) out << " heads_at_once=" << schedule.usual.band;
-    if (schedule.usual.chunks > 1) out << " key_chunks=" << schedule.usual.chunks;
+    if (schedule.usual.heads_at_once > 1) out << " heads_at_once=" << schedule.usual.heads_at_once;
+    if (schedule.usual.kv_splits > 1) out << " key_chunks=" << schedule.usual.kv_splits;
   }
   return detail::print_reason(out, plan);
 }

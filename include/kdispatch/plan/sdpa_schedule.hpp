@@ -23,11 +23,11 @@ struct SdpaFacts {
   double work = -1;           ///< if not negative, the `sequence_work` of them all
 };
 
-inline constexpr Index most_decode_chunks = 64;
-inline constexpr Index least_decode_chunk = 512;
+inline constexpr Index most_kv_splits = 64;
+inline constexpr Index least_split_keys = 512;
 
-constexpr Index chunks_in(Index keys) {
-  return std::clamp<Index>(ceil_div(keys, least_decode_chunk), 1, most_decode_chunks);
+constexpr Index kv_splits_for(Index keys) {
+  return std::clamp<Index>(ceil_div(keys, least_split_keys), 1, most_kv_splits);
 }
 
 /// Of the running softmax of some rows over one chunk.
@@ -49,18 +49,18 @@ constexpr double sequence_work(const SdpaProblem& problem, Index queries, Index 
 
 /// A sequence's queries meet each KV head in `blocks` of `block_rows`. A unit is a block for each
 /// head of a `band`. It is one piece of work, or one for each of the `chunks` of its keys.
-struct SequenceCut {
+struct SequencePlan {
   bool decodes = false;
   Index block_rows = 1;
-  Index blocks = 1;
-  Index band = 1;
-  Index chunks = 1;
+  Index blocks_per_head = 1;
+  Index heads_at_once = 1;
+  Index kv_splits = 1;
 
-  constexpr Index units(const SdpaProblem& problem) const {
-    return bounded_volume(ceil_div(problem.kv_heads, band), blocks);
+  constexpr Index query_blocks(const SdpaProblem& problem) const {
+    return bounded_volume(ceil_div(problem.kv_heads, heads_at_once), blocks_per_head);
   }
-  constexpr Index chunk_elements(const SdpaProblem& problem) const {
-    return partial_elements(band * block_rows, problem.value_dim);
+  constexpr Index split_elements(const SdpaProblem& problem) const {
+    return partial_elements(heads_at_once * block_rows, problem.value_dim);
   }
 };
 
@@ -70,7 +70,7 @@ struct SdpaSchedule {
   Index prefill_rows = 0;
   /// Of the decode kernel. Where heads lie beside each other, it takes several in turn for each
   /// block of keys, and so reads in the order of memory.
-  Index band_rows = 0;
+  Index decode_total_rows = 0;
   Index lanes = 1;
   Index width = 1;        ///< of a panel
   Index decode_keys = 1;  ///< in a block of each kernel
@@ -79,12 +79,12 @@ struct SdpaSchedule {
   bool rounds_decode = false;
   bool rounds_prefill = false;
   bool prefetches = false;
-  bool cuts_prefill = false;  ///< whether its keys may be cut too, which changes how it rounds
+  bool splits_prefill = false;  ///< whether its keys may be cut too, which changes how it rounds
   /// The room for the sums of chunks. It is for a full cache, so it does not grow as that fills.
   Index partial_elements = 0;
-  int threads = 1;      ///< that the real lengths are worth
-  Index wanted = 1;     ///< pieces
-  SequenceCut usual{};  ///< of a sequence with the problem's queries
+  int threads = 1;         ///< that the real lengths are worth
+  Index wanted_items = 1;  ///< pieces
+  SequencePlan usual{};    ///< of a sequence with the problem's queries
 
   /// The prefill kernel has a query in each vector lane, so it needs enough of them. A few queries
   /// usually meet a long cache, which only the decode kernel reads while it computes.
@@ -102,40 +102,43 @@ struct SdpaSchedule {
   }
 
   /// For a sequence that has that `share` of the call's work.
-  constexpr SequenceCut cut(const SdpaProblem& problem, Index queries, Index keys,
-                            double share) const {
+  constexpr SequencePlan plan_sequence(const SdpaProblem& problem, Index queries, Index keys,
+                                       double share) const {
     const Index rows = std::max<Index>(bounded_volume(queries, group_size(problem)), 1);
     // The call is as much work as so many of this sequence's KV heads.
     const Index groups =
         std::max<Index>(bounded_volume((volume(problem.kv_heads) + share / 2) / share), 1);
-    SequenceCut cut{.decodes = decodes(problem, queries)};
-    if (cut.decodes) {
-      cut.block_rows = std::min(rows, decode_rows);
+    SequencePlan plan{.decodes = decodes(problem, queries)};
+    if (plan.decodes) {
+      plan.block_rows = std::min(rows, decode_rows);
     } else {
       Index blocks = ceil_div(rows, prefill_rows);
       if (threads > 1)
-        blocks = std::max(blocks, ceil_div(std::max(wanted, Index{4} * threads), groups));
-      cut.block_rows = ceil_div(ceil_div(rows, width), blocks) * width;
+        blocks = std::max(blocks, ceil_div(std::max(wanted_items, Index{4} * threads), groups));
+      plan.block_rows = ceil_div(ceil_div(rows, width), blocks) * width;
     }
-    cut.blocks = ceil_div(rows, cut.block_rows);
-    if (cut.decodes && cut.blocks == 1) {
-      const Index spare = bounded_volume(groups, chunks_in(keys)) / wanted;
-      const Index most = std::max<Index>(std::min(band_rows / rows, spare), 1);
+    plan.blocks_per_head = ceil_div(rows, plan.block_rows);
+    if (plan.decodes && plan.blocks_per_head == 1) {
+      const Index spare = bounded_volume(groups, kv_splits_for(keys)) / wanted_items;
+      const Index most = std::max<Index>(std::min(decode_total_rows / rows, spare), 1);
       const Index heads = std::max<Index>(problem.kv_heads, 1);
-      if (band_rows > decode_rows) cut.band = ceil_div(heads, ceil_div(heads, most));
+      if (decode_total_rows > decode_rows)
+        plan.heads_at_once = ceil_div(heads, ceil_div(heads, most));
     }
-    if (cuts_keys(cut, bounded_volume(groups, cut.blocks) / cut.band)) cut.chunks = chunks_in(keys);
-    return cut;
+    if (splits_keys(plan, bounded_volume(groups, plan.blocks_per_head) / plan.heads_at_once))
+      plan.kv_splits = kv_splits_for(keys);
+    return plan;
   }
 
  private:
   /// Chunks become pieces of their own where whole units would be too few.
-  constexpr bool cuts_keys(const SequenceCut& cut, Index units) const {
-    if (!cut.decodes)
-      return cuts_prefill && threads > 1 && cut.block_rows == width &&
-             units < least_pieces * threads;
+  constexpr bool splits_keys(const SequencePlan& plan, Index query_blocks) const {
+    if (!plan.decodes)
+      return splits_prefill && threads > 1 && plan.block_rows == width &&
+             query_blocks < least_pieces * threads;
     return threads > 1 &&
-           (units < wanted || (units % threads != 0 && units < tasks_per_thread * threads));
+           (query_blocks < wanted_items ||
+            (query_blocks % threads != 0 && query_blocks < tasks_per_thread * threads));
   }
 };
 

@@ -54,9 +54,9 @@ struct Cached {
 };
 
 /// What `mask` and `bias` leave to one query.
-struct KeyRun {
+struct VisibleKeys {
   Range keys;
-  bool plain;  ///< whether it sees all of those, with nothing added to their scores
+  bool no_addends;  ///< whether it sees all of those, with nothing added to their scores
 };
 
 /// A query by its head and its place in its sequence.
@@ -82,7 +82,7 @@ struct Attention {
   View<const float, 1> sinks{};
   View<float, 3> log_sum_exp{};
   /// [batch, heads, tokens]. The native paths set it if there are addends.
-  View<KeyRun, 3> runs{};
+  View<VisibleKeys, 3> visible{};
 
   bool has_addends() const { return mask.data() != nullptr || bias.data() != nullptr; }
   bool masks_differ_by_head() const { return mask.strides()[1] != 0 || bias.strides()[1] != 0; }
@@ -119,9 +119,9 @@ struct Attention {
     return std::any_of(addends, addends + count, [](float addend) { return addend != hidden; });
   }
 
-  KeyRun run_of(const Sequence& sequence, QueryRow row) const {
-    if (runs.data() == nullptr) return {sequence.visible(row.query), true};
-    return runs(sequence.batch, row.head, sequence.first_query + row.query);
+  VisibleKeys visible_keys(const Sequence& sequence, QueryRow row) const {
+    if (visible.data() == nullptr) return {sequence.visible(row.query), true};
+    return visible(sequence.batch, row.head, sequence.first_query + row.query);
   }
 
   float sink_of(Index head) const { return sinks.data() != nullptr ? sinks(head) : hidden; }

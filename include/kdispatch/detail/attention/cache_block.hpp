@@ -15,8 +15,8 @@ class CacheBlock {
   /// For up to so many `keys` of K or of V.
   CacheBlock(Carver& carver, const Cached& cached, Index keys)
       : cached_(&cached),
-        runs_(carver.take<CacheRun>(keys)),
-        scale_runs_(carver.take<const float*>(cached.is_scaled() ? keys : 0)),
+        pages_(carver.take<PageRows>(keys)),
+        page_scales_(carver.take<const float*>(cached.is_scaled() ? keys : 0)),
         scales_(carver.take<float>(cached.is_scaled() ? keys : 0)),
         copy_(carver.take<std::byte>(
             cached.is_contiguous() ? 0 : keys * cached.dim * cached.rows.element_bytes)) {}
@@ -30,12 +30,12 @@ class CacheBlock {
       const std::byte* const rows = cached.from(first, group.kv_head).data;
       __builtin_prefetch(rows);
       if (cached.is_scaled()) {
-        scale_runs_[count] = &cached.scales(first.page, group.kv_head, first.slot);
-        if (cached.scales.strides()[2] == 1) prefetch_run(scale_runs_[count], part.size());
+        page_scales_[count] = &cached.scales(first.page, group.kv_head, first.slot);
+        if (cached.scales.strides()[2] == 1) prefetch_run(page_scales_[count], part.size());
       }
-      runs_[count++] = {rows, part.size()};
+      pages_[count++] = {rows, part.size()};
     });
-    count_ = count;
+    page_count_ = count;
     keys_ = keys.size();
   }
 
@@ -43,7 +43,7 @@ class CacheBlock {
   CacheRows in_place() const {
     if (!cached_->is_contiguous()) return {};
     const Index bytes = cached_->rows.element_bytes;
-    return {{runs_, runs_ + count_}, keys_, cached_->rows.row * bytes, cached_->dim * bytes};
+    return {{pages_, pages_ + page_count_}, keys_, cached_->rows.row * bytes, cached_->dim * bytes};
   }
 
   /// The rows, or a copy of them whose elements are contiguous. It is taken once for each list.
@@ -51,32 +51,32 @@ class CacheBlock {
     if (cached_->is_contiguous()) return in_place();
     const Index bytes = cached_->dim * cached_->rows.element_bytes;
     std::byte* to = copy_;
-    for (CacheRun& run : std::span(runs_, count_)) {
+    for (PageRows& page : std::span(pages_, page_count_)) {
       AnyMatrix from = cached_->rows;
-      from.data = std::exchange(run.first, to);
-      kernels.gather(from, to, run.count, cached_->dim);
-      to += run.count * bytes;
+      from.data = std::exchange(page.first, to);
+      kernels.gather(from, to, page.count, cached_->dim);
+      to += page.count * bytes;
     }
-    return {{runs_, runs_ + count_}, keys_, bytes, bytes};
+    return {{pages_, pages_ + page_count_}, keys_, bytes, bytes};
   }
 
   /// Null unless the cache has scales.
   const float* scales() const {
     if (!cached_->is_scaled()) return nullptr;
-    if (count_ == 1 && cached_->scales.strides()[2] == 1) return scale_runs_[0];
+    if (page_count_ == 1 && cached_->scales.strides()[2] == 1) return page_scales_[0];
     float* to = scales_;
-    for (Index run = 0; run < count_; to += runs_[run++].count)
-      cached_->copy_scales(scale_runs_[run], runs_[run].count, to);
+    for (Index page = 0; page < page_count_; to += pages_[page++].count)
+      cached_->copy_scales(page_scales_[page], pages_[page].count, to);
     return scales_;
   }
 
  private:
   const Cached* cached_;
-  CacheRun* runs_;
-  const float** scale_runs_;
+  PageRows* pages_;
+  const float** page_scales_;
   float* scales_;
   std::byte* copy_;
-  Index count_ = 0;  ///< of the runs
+  Index page_count_ = 0;  ///< of the runs
   Index keys_ = 0;
 };
 

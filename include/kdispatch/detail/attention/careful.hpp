@@ -24,7 +24,7 @@ class CarefulQuery {
         sequence_(sequence),
         row_(row),
         kv_head_(row.head / group_size(attention.problem)),
-        keys_(attention.run_of(sequence, row).keys) {}
+        keys_(attention.visible_keys(sequence, row).keys) {}
 
   /// Writes the query's output and its log-sum-exp anew.
   [[gnu::noinline]] void write() const {
@@ -36,9 +36,9 @@ class CarefulQuery {
     });
     const Matrix<float> out = Attention::row_of(attention_.out, sequence_, row_);
     double sum = 0;
-    for_each_range(std::max<Index>(attention_.v.dim, 1), piece, [&](Range cols) {
+    for_each_range(std::max<Index>(attention_.v.dim, 1), segment, [&](Range cols) {
       cols.end = std::min(cols.end, attention_.v.dim);
-      std::array<double, piece> values{};
+      std::array<double, segment> values{};
       sum = std::exp(sink - max);
       for_each_score([&](Slot key, double score) {
         const double weight = std::exp(score - max);
@@ -54,8 +54,8 @@ class CarefulQuery {
   }
 
  private:
-  static constexpr Index piece = 256;  ///< of a row at a time, so that it needs no scratch
-  using Piece = std::array<float, piece>;
+  static constexpr Index segment = 256;  ///< of a row at a time, so that it needs no scratch
+  using Segment = std::array<float, segment>;
 
   /// Calls `body(key, score)` for each key that is not hidden, for as long as that returns true.
   template <class Body>
@@ -73,8 +73,8 @@ class CarefulQuery {
   double score_of(Slot key) const {
     const Matrix<const float> q = Attention::row_of(attention_.q, sequence_, row_);
     double score = 0;
-    for_each_range(attention_.k.dim, piece, [&](Range cols) {
-      Piece k;  // NOLINT(*-member-init): filled as far as it is read
+    for_each_range(attention_.k.dim, segment, [&](Range cols) {
+      Segment k;  // NOLINT(*-member-init): filled as far as it is read
       const double scale = read(attention_.k, key, cols, k) * attention_.scale;
       double dot = 0;
       for (Index i = 0; i < cols.size(); ++i) dot += double{q(0, cols.begin + i)} * k[i];
@@ -86,13 +86,13 @@ class CarefulQuery {
 
   void add_row(Slot key, Range cols, double weight, double* values) const {
     if (cols.empty()) return;
-    Piece v;  // NOLINT(*-member-init): filled as far as it is read
+    Segment v;  // NOLINT(*-member-init): filled as far as it is read
     weight *= read(attention_.v, key, cols, v);
     for (Index i = 0; i < cols.size(); ++i) values[i] += weight * v[i];
   }
 
   /// Returns the row's scale.
-  double read(const Cached& cached, Slot key, Range cols, Piece& to) const {
+  double read(const Cached& cached, Slot key, Range cols, Segment& to) const {
     widen_(cached.from(key, kv_head_).from(0, cols.begin), {to.data(), 0, 1}, 1, cols.size());
     return cached.is_scaled() ? cached.scales(key.page, kv_head_, key.slot) : 1;
   }
@@ -111,7 +111,7 @@ inline constexpr float in_doubt = std::numeric_limits<float>::quiet_NaN();
 /// all is hidden, or that the scores overflowed.
 inline void redo_if_in_doubt(float sum, const Attention& attention, ConvertKernel<float> widen,
                              const Sequence& sequence, QueryRow row) {
-  if (sum > 0 || (sum == 0 && attention.run_of(sequence, row).keys.empty())) [[likely]]
+  if (sum > 0 || (sum == 0 && attention.visible_keys(sequence, row).keys.empty())) [[likely]]
     return;
   CarefulQuery(attention, widen, sequence, row).write();
 }

@@ -123,8 +123,8 @@ class CompositeSteps {
 
   void copy_head(const HeadGroup& group, const Cached& cached, float* copy) const {
     const Range keys = group.sequence.read();
-    group.for_each_run(cached, keys, [&](AnyMatrix run, Index at, Index count) {
-      widen_(run, {copy + at * cached.dim, cached.dim, 1}, count, cached.dim);
+    group.for_each_page_of(cached, keys, [&](AnyMatrix page, Index at, Index count) {
+      widen_(page, {copy + at * cached.dim, cached.dim, 1}, count, cached.dim);
     });
     if (!cached.is_scaled()) return;
     group.gather_scales(cached, keys, line_);
@@ -138,8 +138,8 @@ class CompositeSteps {
     const Range keys = group.sequence.read();
     Matrix<const float> floats{copy, cached.dim, 1};
     if (!copies_) {  // then there is one run
-      group.for_each_run(cached, keys, [&](AnyMatrix run, Index /*at*/, Index /*count*/) {
-        floats = run.as<float>();
+      group.for_each_page_of(cached, keys, [&](AnyMatrix page, Index /*at*/, Index /*count*/) {
+        floats = page.as<float>();
       });
     }
     return {Unchecked{}, floats.data, {keys.size(), cached.dim}, {floats.row, floats.col}};

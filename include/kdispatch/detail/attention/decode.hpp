@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "kdispatch/detail/attention/cache_block.hpp"
-#include "kdispatch/detail/attention/chunks.hpp"
+#include "kdispatch/detail/attention/kv_splits.hpp"
 #include "kdispatch/detail/attention/rounding.hpp"
 #include "kdispatch/detail/attention/toolbox.hpp"
 
@@ -25,32 +25,33 @@ class Decode {
         key_block_(schedule.decode_keys_for(schedule.decode_rows)),
         dim_(attention.k.dim),
         value_dim_(attention.v.dim),
-        queries_(carve<float>(carver, schedule.band_rows, dim_)),
+        queries_(carve<float>(carver, schedule.decode_total_rows, dim_)),
         scores_(carve<float>(carver, schedule.decode_rows, key_block_ + spare_scores)),
-        query_codes_(carve<std::int32_t>(carver, rounds_ ? schedule.band_rows : 0, dim_ / 2)),
+        query_codes_(
+            carve<std::int32_t>(carver, rounds_ ? schedule.decode_total_rows : 0, dim_ / 2)),
         weight_codes_(
             carve<std::int32_t>(carver, rounds_ ? schedule.decode_rows : 0, key_block_ / 2 + 1)),
-        query_scales_(carver.take<float>(schedule.band_rows)),
+        query_scales_(carver.take<float>(schedule.decode_total_rows)),
         weight_scales_(carver.take<float>(schedule.decode_rows)),
         addends_(carver.take<float>(key_block_)),
         keys_(carver, attention.k, key_block_),
         values_(carver, attention.v, key_block_),
-        total_(carver.take<float>(partial_elements(schedule.band_rows, value_dim_))),
-        part_(carver.take<float>(partial_elements(schedule.band_rows, value_dim_))) {}
+        total_(carver.take<float>(partial_elements(schedule.decode_total_rows, value_dim_))),
+        part_(carver.take<float>(partial_elements(schedule.decode_total_rows, value_dim_))) {}
 
   /// All the keys on this worker.
-  void run(const Unit& unit) const {
-    load_queries(unit);
-    const Range all = unit.first.sight(unit.rows).any;
-    finish_chunks(attention_, tools_, unit, all, [&](Index chunk, Range keys) {
-      return attend(unit, keys, all.end, chunk == 0 ? total_ : part_);
+  void run(const QueryBlock& query_block) const {
+    load_queries(query_block);
+    const Range all = query_block.first.key_bounds(query_block.rows).any;
+    merge_splits(attention_, tools_, query_block, all, [&](Index split, Range keys) {
+      return attend(query_block, keys, all.end, split == 0 ? total_ : part_);
     });
   }
 
   /// Some keys, into the `PartialSoftmax` at `memory`.
-  void run_chunk(const Unit& unit, Range keys, float* memory) const {
-    load_queries(unit);
-    attend(unit, keys, unit.first.sequence.read().end, memory);
+  void run_split(const QueryBlock& query_block, Range keys, float* memory) const {
+    load_queries(query_block);
+    attend(query_block, keys, query_block.first.sequence.read().end, memory);
   }
 
  private:
@@ -59,45 +60,49 @@ class Decode {
     return {carver.take<T>(rows * padded_stride<T>(cols)), padded_stride<T>(cols), 1};
   }
 
-  void load_queries(const Unit& unit) const {
+  void load_queries(const QueryBlock& query_block) const {
     const float scale = attention_.scale;
-    unit.for_each([&](Index i, QueryRow row) {
-      const Matrix<const float> q = Attention::row_of(attention_.q, unit.first.sequence, row);
+    query_block.for_each([&](Index i, QueryRow row) {
+      const Matrix<const float> q =
+          Attention::row_of(attention_.q, query_block.first.sequence, row);
       if (q.col == 1) return tools_.softmax.scale(q.data, nullptr, scale, &queries_(i, 0), dim_);
       for (Index j = 0; j < dim_; ++j) queries_(i, j) = q(0, j) * scale;
     });
     if (rounds_) {
-      tools_.cache.round(queries_, unit.all_rows(), dim_, query_limit(dim_), query_codes_,
+      tools_.cache.round(queries_, query_block.all_rows(), dim_, query_limit(dim_), query_codes_,
                          query_scales_);
     }
   }
 
   /// While it reads K it prefetches V, and then the keys that follow: the next head's, or those of
   /// the next block short of `last`.
-  PartialSoftmax attend(const Unit& unit, Range chunk, Index last, float* memory) const {
-    const PartialSoftmax state(memory, unit.all_rows(), value_dim_);
+  PartialSoftmax attend(const QueryBlock& query_block, Range split, Index last,
+                        float* memory) const {
+    const PartialSoftmax state(memory, query_block.all_rows(), value_dim_);
     state.clear();
     CacheBlock k = keys_;
     CacheBlock v = values_;
     const auto ahead = [&](const CacheBlock& next) {
       return schedule_.prefetches ? next.in_place() : CacheRows{};
     };
-    const Index rows = unit.rows.size();
+    const Index rows = query_block.rows.size();
     const AnyMatrix queries = rounds_ ? AnyMatrix(query_codes_) : queries_;
     const AnyMatrix weights = rounds_ ? AnyMatrix(weight_codes_) : scores_;
-    const Index block = schedule_.decode_keys_for(rows);
-    Range keys = chunk.from(chunk.begin, block);
-    k.list(unit.first, keys);
-    while (keys.begin < chunk.end) {
-      const Range next = Range{0, keys.end < chunk.end ? chunk.end : last}.from(keys.end, block);
-      for (Index head = 0; head < unit.band; ++head) {
-        const HeadGroup group = unit.first.after(head);
+    const Index key_block = schedule_.decode_keys_for(rows);
+    Range keys = split.from(split.begin, key_block);
+    k.list(query_block.first, keys);
+    while (keys.begin < split.end) {
+      const Range next =
+          Range{0, keys.end < split.end ? split.end : last}.from(keys.end, key_block);
+      for (Index head = 0; head < query_block.heads_at_once; ++head) {
+        const HeadGroup group = query_block.first.after(head);
         const Index top = head * rows;
         v.list(group, keys);
         products_.score({rows, dim_, queries.from(top, 0), nullptr, k.take_rows(tools_.cache),
                          scores_, ahead(v)});
-        weigh(group, unit.rows, keys, k.scales(), v.scales(), state, top);
-        head + 1 < unit.band ? k.list(group.after(1), keys) : k.list(unit.first, next);
+        softmax_step(group, query_block.rows, keys, k.scales(), v.scales(), state, top);
+        head + 1 < query_block.heads_at_once ? k.list(group.after(1), keys)
+                                             : k.list(query_block.first, next);
         products_.add_values({rows, value_dim_, weights, weight_scales_, v.take_rows(tools_.cache),
                               state.values().from(top, 0), ahead(k)});
       }
@@ -107,8 +112,8 @@ class Decode {
   }
 
   /// From the scores of K's codes to the weights of V's. The rows start at `top` in their unit.
-  void weigh(const HeadGroup& group, Range rows, Range keys, const float* k_scales,
-             const float* v_scales, const PartialSoftmax& state, Index top) const {
+  void softmax_step(const HeadGroup& group, Range rows, Range keys, const float* k_scales,
+                    const float* v_scales, const PartialSoftmax& state, Index top) const {
     const AttentionKernels<float>& kernels = tools_.softmax;
     const Index count = keys.size();
     const bool scaled = k_scales != nullptr;
@@ -116,19 +121,19 @@ class Decode {
       float* const scores = &scores_(i, 0);
       if (scaled)
         kernels.scale(scores, k_scales, rounds_ ? query_scales_[top + i] : 1, scores, count);
-      const KeyRun run = group.run_of(row);
+      const VisibleKeys visible = group.visible_keys(row);
       // Where nothing changes the scores, `weigh_row` finds their overflows itself, which saves a
       // pass.
-      const bool raw = attention_.softcap == 0 && run.plain && run.keys.begin <= keys.begin &&
-                       run.keys.end >= keys.end;
+      const bool raw = attention_.softcap == 0 && visible.no_addends &&
+                       visible.keys.begin <= keys.begin && visible.keys.end >= keys.end;
       if (!raw) kernels.mark_overflows(scores, 1, count);
       if (attention_.softcap > 0) kernels.softcap(scores, 1, count, attention_.softcap);
-      if (!run.plain) {
+      if (!visible.no_addends) {
         attention_.write_addends(group.sequence, row, keys, addends_);
         kernels.add_or_hide(scores, addends_, 1, count);
       }
-      hide_outside(run.keys, keys, scores);
-      kernels.weigh_row(scores, count, raw, state.row(top + i));
+      hide_outside(visible.keys, keys, scores);
+      kernels.online_softmax_row(scores, count, raw, state.row(top + i));
       if (scaled) kernels.scale(scores, v_scales, 1, scores, count);
     });
     if (rounds_)

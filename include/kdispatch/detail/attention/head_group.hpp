@@ -8,10 +8,10 @@
 namespace kdispatch::detail {
 
 /// The keys that some queries may see, under all of the masks.
-struct Sight {
-  Range any;   ///< none of them sees a key outside these
-  Range all;   ///< if `plain`, each sees all of these
-  bool plain;  ///< whether each sees one run of keys, with nothing added to their scores
+struct KeyBounds {
+  Range any;        ///< none of them sees a key outside these
+  Range all;        ///< if `plain`, each sees all of these
+  bool no_addends;  ///< whether each sees one run of keys, with nothing added to their scores
 };
 
 /// Its rows run over the real tokens and, within each, over the heads of the group, so that the
@@ -34,27 +34,27 @@ class HeadGroup {
 
   Range rows() const { return {0, sequence.queries * heads.size()}; }
 
-  KeyRun run_of(QueryRow row) const { return attention_.run_of(sequence, row); }
+  VisibleKeys visible_keys(QueryRow row) const { return attention_.visible_keys(sequence, row); }
 
   /// Of `some` rows, which are not empty.
-  Sight sight(Range some) const {
-    if (attention_.runs.data() == nullptr) {
+  KeyBounds key_bounds(Range some) const {
+    if (attention_.visible.data() == nullptr) {
       const Range first = sequence.visible(some.begin / heads.size());
       const Range last = sequence.visible((some.end - 1) / heads.size());
       return {{first.begin, last.end}, {last.begin, first.end}, true};
     }
-    Sight sight{{max_index, 0}, {0, max_index}, true};
+    KeyBounds bounds{{max_index, 0}, {0, max_index}, true};
     for_each(some, [&](Index /*i*/, QueryRow row) {
-      const KeyRun run = run_of(row);
-      sight.all = {std::max(sight.all.begin, run.keys.begin),
-                   std::min(sight.all.end, run.keys.end)};
-      sight.plain &= run.plain;
-      if (run.keys.empty()) return;
-      sight.any = {std::min(sight.any.begin, run.keys.begin),
-                   std::max(sight.any.end, run.keys.end)};
+      const VisibleKeys visible = visible_keys(row);
+      bounds.all = {std::max(bounds.all.begin, visible.keys.begin),
+                    std::min(bounds.all.end, visible.keys.end)};
+      bounds.no_addends &= visible.no_addends;
+      if (visible.keys.empty()) return;
+      bounds.any = {std::min(bounds.any.begin, visible.keys.begin),
+                    std::max(bounds.any.end, visible.keys.end)};
     });
-    if (sight.any.empty()) sight.any = {};
-    return sight;
+    if (bounds.any.empty()) bounds.any = {};
+    return bounds;
   }
 
   /// Calls `body(i, row)` for each of `some` rows; `i` counts from 0.
@@ -71,7 +71,7 @@ class HeadGroup {
   /// Calls `body(rows, at, count)` for each run of K's or V's rows within a page. It holds `count`
   /// of the `keys`, from the one at place `at` among them.
   template <class Body>
-  void for_each_run(const Cached& cached, Range keys, const Body& body) const {
+  void for_each_page_of(const Cached& cached, Range keys, const Body& body) const {
     for_each_page(sequence.pages, keys, [&](Slot first, Range part) {
       body(cached.from(first, kv_head), part.begin - keys.begin, part.size());
     });
@@ -93,17 +93,17 @@ class HeadGroup {
 };
 
 /// The same rows of `band` groups, from `first` on. They all see the same keys.
-struct Unit {
+struct QueryBlock {
   HeadGroup first;
-  Index band;
+  Index heads_at_once;
   Range rows;
 
-  Index all_rows() const { return band * rows.size(); }
+  Index all_rows() const { return heads_at_once * rows.size(); }
 
   /// Calls `body(i, row)` for each row, group by group.
   template <class Body>
   void for_each(const Body& body) const {
-    for (Index at = 0; at < band; ++at)
+    for (Index at = 0; at < heads_at_once; ++at)
       first.after(at).for_each(rows,
                                [&](Index i, QueryRow row) { body(at * rows.size() + i, row); });
   }

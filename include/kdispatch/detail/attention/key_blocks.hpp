@@ -31,10 +31,10 @@ class KeyBlockLoader {
   /// For so many rows of queries.
   KeyBlock load(const HeadGroup& group, Range keys, Index rows) const {
     if (schedule_.prefetches) prefetch(group, keys);
-    const bool crowds = magnitude(attention_.v.rows.row) * Index{sizeof(float)} > 512 &&
-                        rows > 2 * schedule_.width && !schedule_.rounds_prefill;
+    const bool v_conflicts = magnitude(attention_.v.rows.row) * Index{sizeof(float)} > 512 &&
+                             rows > 2 * schedule_.width && !schedule_.rounds_prefill;
     return {keys, floats_of(group, attention_.k, keys, keys_, false),
-            floats_of(group, attention_.v, keys, values_, crowds)};
+            floats_of(group, attention_.v, keys, values_, v_conflicts)};
   }
 
  private:
@@ -65,9 +65,9 @@ class KeyBlockLoader {
   Matrix<const float> floats_of(const HeadGroup& group, const Cached& cached, Range keys,
                                 Matrix<float> copy, bool wants_copy) const {
     Matrix<const float> floats = copy;
-    group.for_each_run(cached, keys, [&](AnyMatrix run, Index at, Index count) {
-      if (!wants_copy && !must_copy(cached)) return void(floats = run.as<float>());
-      tools_.cache.widen(run, copy.from(at, 0), count, cached.dim);
+    group.for_each_page_of(cached, keys, [&](AnyMatrix page, Index at, Index count) {
+      if (!wants_copy && !must_copy(cached)) return void(floats = page.as<float>());
+      tools_.cache.widen(page, copy.from(at, 0), count, cached.dim);
     });
     if (!cached.is_scaled()) return floats;
     group.gather_scales(cached, keys, scales_);

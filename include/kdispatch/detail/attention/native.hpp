@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "kdispatch/detail/attention/decode.hpp"
-#include "kdispatch/detail/attention/key_runs.hpp"
-#include "kdispatch/detail/attention/pieces.hpp"
 #include "kdispatch/detail/attention/prefill.hpp"
+#include "kdispatch/detail/attention/visible_keys.hpp"
+#include "kdispatch/detail/attention/work_list.hpp"
 #include "kdispatch/detail/runtime/workers.hpp"
 
 namespace kdispatch::detail {
@@ -21,50 +21,54 @@ class AttentionWorker {
     if (schedule.decode_rows > 0) decode_.emplace(carver, attention, schedule, tools);
   }
 
-  /// Runs `some` of a sequence's pieces.
-  void run(const Sequence& sequence, const SequencePieces& pieces, Range some) const {
-    const SequenceCut& cut = pieces.cut;
+  /// Runs `some` of a sequence's work.
+  void run(const Sequence& sequence, const SequenceWork& work, Range some) const {
+    const SequencePlan& plan = work.plan;
     const SdpaProblem& problem = attention_.problem;
     const Index heads = group_size(problem);
-    for (Index piece = some.begin; piece < some.end; ++piece) {
-      const Index index = piece / cut.chunks;
-      const Index chunk = piece % cut.chunks;
-      const Range band = Range{0, problem.kv_heads}.from(index / cut.blocks * cut.band, cut.band);
+    for (Index item = some.begin; item < some.end; ++item) {
+      const Index index = item / plan.kv_splits;
+      const Index split = item % plan.kv_splits;
+      const Range kv_heads = Range{0, problem.kv_heads}.from(
+          index / plan.blocks_per_head * plan.heads_at_once, plan.heads_at_once);
       // Under a causal mask the last block is the longest, so it goes first.
-      const Index block = cut.blocks - 1 - index % cut.blocks;
-      if (block == 0 && chunk == 0)
-        attention_.clear_padding(sequence, {band.begin * heads, band.end * heads});
-      const HeadGroup group(attention_, sequence, band.begin, heads);
-      const Unit unit{group, band.size(),
-                      group.rows().from(block * cut.block_rows, cut.block_rows)};
-      if (unit.rows.empty()) continue;
-      if (cut.chunks > 1) {
-        run_chunk(unit, pieces, index, chunk);
+      const Index block = plan.blocks_per_head - 1 - index % plan.blocks_per_head;
+      if (block == 0 && split == 0)
+        attention_.clear_padding(sequence, {kv_heads.begin * heads, kv_heads.end * heads});
+      const HeadGroup group(attention_, sequence, kv_heads.begin, heads);
+      const QueryBlock query_block{group, kv_heads.size(),
+                                   group.rows().from(block * plan.block_rows, plan.block_rows)};
+      if (query_block.rows.empty()) continue;
+      if (plan.kv_splits > 1) {
+        run_split(query_block, work, index, split);
       } else {
-        with_kernel(cut, [&](const auto& kernel) { kernel.run(unit); });
+        with_kernel(plan, [&](const auto& kernel) { kernel.run(query_block); });
       }
     }
   }
 
  private:
   template <class Body>
-  void with_kernel(const SequenceCut& cut, const Body& body) const {
-    if (cut.decodes && decode_) body(*decode_);
-    if (!cut.decodes && prefill_) body(*prefill_);
+  void with_kernel(const SequencePlan& plan, const Body& body) const {
+    if (plan.decodes && decode_) body(*decode_);
+    if (!plan.decodes && prefill_) body(*prefill_);
   }
 
   /// Whoever ends a unit's last chunk merges them all.
-  void run_chunk(const Unit& unit, const SequencePieces& pieces, Index index, Index chunk) const {
-    const SequenceCut& cut = pieces.cut;
+  void run_split(const QueryBlock& query_block, const SequenceWork& work, Index index,
+                 Index split) const {
+    const SequencePlan& plan = work.plan;
     const auto memory = [&](Index each) {
-      return pieces.partials + (index * cut.chunks + each) * cut.chunk_elements(attention_.problem);
+      return work.partials +
+             (index * plan.kv_splits + each) * plan.split_elements(attention_.problem);
     };
-    const Range all = unit.first.sight(unit.rows).any;
-    if (const Range keys = key_chunk(all, chunk); !keys.empty() || chunk == 0)
-      with_kernel(cut, [&](const auto& kernel) { kernel.run_chunk(unit, keys, memory(chunk)); });
-    if (pieces.pending[index].fetch_sub(1, std::memory_order_acq_rel) > 1) return;
-    finish_chunks(attention_, tools_, unit, all, [&](Index each, Range /*keys*/) {
-      return PartialSoftmax(memory(each), unit.all_rows(), attention_.problem.value_dim);
+    const Range all = query_block.first.key_bounds(query_block.rows).any;
+    if (const Range keys = keys_of_split(all, split); !keys.empty() || split == 0)
+      with_kernel(plan,
+                  [&](const auto& kernel) { kernel.run_split(query_block, keys, memory(split)); });
+    if (work.pending[index].fetch_sub(1, std::memory_order_acq_rel) > 1) return;
+    merge_splits(attention_, tools_, query_block, all, [&](Index each, Range /*keys*/) {
+      return PartialSoftmax(memory(each), query_block.all_rows(), attention_.problem.value_dim);
     });
   }
 
@@ -84,25 +88,24 @@ template <class T>
   const Scratch shared(
       1,
       [&](Carver& carver) {
-        return std::pair{Pieces(carver, attention.problem, schedule),
-                         carve_key_runs(carver, attention)};
+        return std::pair{WorkList(carver, attention.problem, schedule),
+                         carve_visible_keys(carver, attention)};
       },
       attention.sequences.batch_rows());
   if (workers.dry_run) return;
-  const Pieces pieces = shared[0].first;
+  const WorkList list = shared[0].first;
   workers = workers.at_most(schedule.threads);
   if (attention.has_addends()) {
-    attention.runs = shared[0].second;
-    find_key_runs(attention, tools.softmax, workers);
+    attention.visible = shared[0].second;
+    scan_masks(attention, tools.softmax, workers);
   }
-  pieces.fill(attention.sequences, work);
+  list.fill(attention.sequences, work);
 
   // Small pieces share their set-up.
-  const Index tasks =
-      workers.count > 1 ? std::min<Index>(2 * pieces.count(), 32 * workers.count) : 1;
+  const Index tasks = workers.count > 1 ? std::min<Index>(2 * list.count(), 32 * workers.count) : 1;
   workers.for_each(tasks, [&](Index task, int worker) {
     const AttentionWorker mine = scratch[worker];
-    pieces.for_each(task, tasks, [&](Index batch, const SequencePieces& of_sequence, Range some) {
+    list.for_each(task, tasks, [&](Index batch, const SequenceWork& of_sequence, Range some) {
       mine.run(attention.sequences[batch], of_sequence, some);
     });
   });

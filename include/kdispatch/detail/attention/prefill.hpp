@@ -12,8 +12,8 @@
 #include <optional>
 #include <utility>
 
-#include "kdispatch/detail/attention/chunks.hpp"
 #include "kdispatch/detail/attention/key_blocks.hpp"
+#include "kdispatch/detail/attention/kv_splits.hpp"
 #include "kdispatch/detail/attention/rounding.hpp"
 
 namespace kdispatch::detail {
@@ -46,15 +46,16 @@ class Prefill {
   }
 
   /// Its units have one KV head.
-  void run(const Unit& unit) const {
-    accumulate(unit.first, unit.rows, unit.first.sight(unit.rows).any);
-    for_each_panel(unit.rows, [&](const Panel& panel) { finish(unit.first, panel); });
+  void run(const QueryBlock& query_block) const {
+    accumulate(query_block.first, query_block.rows,
+               query_block.first.key_bounds(query_block.rows).any);
+    for_each_panel(query_block.rows, [&](const Panel& panel) { finish(query_block.first, panel); });
   }
 
   /// Some keys of one panel of rows, into the `PartialSoftmax` at `memory`.
-  void run_chunk(const Unit& unit, Range keys, float* memory) const {
-    const Range rows = unit.rows;
-    accumulate(unit.first, rows, keys);
+  void run_split(const QueryBlock& query_block, Range keys, float* memory) const {
+    const Range rows = query_block.rows;
+    accumulate(query_block.first, rows, keys);
     const PartialSoftmax partial(memory, rows.size(), value_dim_);
     std::copy_n(maxes_, rows.size(), partial.row(0).max);
     std::copy_n(sums_, rows.size(), partial.row(0).sum);
@@ -65,7 +66,7 @@ class Prefill {
   static constexpr std::size_t widest_panel = 64;
 
   struct Progress {
-    Sight sight;
+    KeyBounds bounds;
     bool started;
   };
 
@@ -74,7 +75,7 @@ class Prefill {
     Index at;    ///< its first row, within the block
     Index cols;  ///< its rows as whole vectors
     float* queries;
-    RunningSoftmax<float> state;
+    OnlineSoftmax<float> state;
     Progress* progress;
   };
 
@@ -119,24 +120,24 @@ class Prefill {
       kernels_.rows_to_panel(rows.data(), panel.rows.size(), dim_, attention_.scale, panel.queries);
       if (rounded_) rounded_->take_queries(panel.queries, panel.at, panel.cols);
     }
-    *panel.progress = {group.sight(panel.rows), false};
+    *panel.progress = {group.key_bounds(panel.rows), false};
     std::fill_n(panel.state.max, width_, std::numeric_limits<float>::lowest());
     std::fill_n(panel.state.sum, width_, 0.0F);
   }
 
   void attend(const HeadGroup& group, const Panel& panel, const KeyBlock& block) const {
-    const auto& [any, all, plain] = panel.progress->sight;
+    const auto& [any, all, no_addends] = panel.progress->bounds;
     Range keys{std::max(block.keys.begin, any.begin), std::min(block.keys.end, any.end)};
     if (keys.empty()) return;
     if (rounded_) keys.begin -= (keys.begin - block.keys.begin) % 2;
-    if (!plain && !gather_addends(group, panel, keys)) return;
+    if (!no_addends && !gather_addends(group, panel, keys)) return;
     const Range within{keys.begin - block.keys.begin, keys.end - block.keys.begin};
 
     score(panel, block, within);
     kernels_.mark_overflows(scores_, keys.size(), panel.cols);
     if (attention_.softcap > 0)
       kernels_.softcap(scores_, keys.size(), panel.cols, attention_.softcap);
-    if (!plain) kernels_.add_or_hide(scores_, addends_, keys.size(), panel.cols);
+    if (!no_addends) kernels_.add_or_hide(scores_, addends_, keys.size(), panel.cols);
     if (keys.begin < all.begin) {
       hide(group, panel, keys, keys.begin);
     } else if (keys.end > all.end) {
@@ -144,9 +145,9 @@ class Prefill {
     }
     // The first block sets the output, so that needs neither clearing nor rescaling.
     const bool started = std::exchange(panel.progress->started, true);
-    RunningSoftmax<float> state = panel.state;
+    OnlineSoftmax<float> state = panel.state;
     if (!started) state.value_dim = 0;
-    kernels_.weigh_panel(scores_, keys.size(), panel.cols, state);
+    kernels_.online_softmax_panel(scores_, keys.size(), panel.cols, state);
     add_values(panel, block, within, started);
   }
 
@@ -193,7 +194,7 @@ class Prefill {
     std::array<float, widest_panel> first{};
     std::array<float, widest_panel> end{};
     group.for_each(panel.rows, [&](Index i, QueryRow row) {
-      const Range visible = group.run_of(row).keys;
+      const Range visible = group.visible_keys(row).keys;
       first[i] = static_cast<float>(visible.begin - from);
       end[i] = static_cast<float>(visible.end - from);
     });

@@ -13,7 +13,7 @@ namespace kdispatch::detail {
 /// Online softmax: for each query, the largest score so far, the sum of exp(score - max), and the
 /// values weighted likewise. `max` starts at the lowest finite number.
 template <class T>
-struct RunningSoftmax {
+struct OnlineSoftmax {
   T* max;
   T* sum;
   T* values;
@@ -27,7 +27,7 @@ struct AttentionKernels {
   void (*rows_to_panel)(const T* const* rows, Index count, Index depth, T scale, T* panel);
   /// Writes each column of the panel, divided by its sum, to `rows[j]`; zeros for a sum of 0. The
   /// sum of a column that is not finite becomes NaN. Returns whether all the sums are positive.
-  bool (*panel_to_rows)(const RunningSoftmax<T>& state, T* const* rows, Index count);
+  bool (*panel_to_rows)(const OnlineSoftmax<T>& state, T* const* rows, Index count);
   /// These three take a panel, or one row of any length. The first turns each infinity into NaN.
   /// An addend of -inf hides any score.
   void (*mark_overflows)(T* scores, Index rows, Index cols);
@@ -40,8 +40,8 @@ struct AttentionKernels {
   /// Turn scores into weights, and rescale the state to the new max: for a panel, and for a row.
   /// If a row is `raw`, with no mask, bias or cap, a score of -inf can only have overflowed, and
   /// makes the sum NaN.
-  void (*weigh_panel)(T* scores, Index keys, Index cols, const RunningSoftmax<T>& state);
-  void (*weigh_row)(T* scores, Index keys, bool raw, const RunningSoftmax<T>& state);
+  void (*online_softmax_panel)(T* scores, Index keys, Index cols, const OnlineSoftmax<T>& state);
+  void (*online_softmax_row)(T* scores, Index keys, bool raw, const OnlineSoftmax<T>& state);
   /// y = x * factor, and times `factors` too unless that is null. `y` may be `x`.
   void (*scale)(const T* x, const T* factors, T factor, T* y, Index count);
   /// y = a * a_share + b * b_share. `y` may be either.
@@ -49,13 +49,13 @@ struct AttentionKernels {
 };
 
 /// Consecutive rows of K or of V, within one page.
-struct CacheRun {
+struct PageRows {
   const std::byte* first;
   Index count;
 };
 
 struct CacheRows {
-  std::span<const CacheRun> runs{};
+  std::span<const PageRows> pages{};
   Index count = 0;   ///< in all the runs
   Index stride = 0;  ///< between the rows of a run, in bytes
   Index bytes = 0;   ///< of a row, which is contiguous

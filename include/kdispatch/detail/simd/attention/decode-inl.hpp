@@ -10,19 +10,19 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// Prefetches some rows in the order of memory, spread over the steps of a kernel. No hardware can
 /// foresee the next page, and a burst would stall the arithmetic.
-class Pacer {
+class PrefetchPacer {
  public:
-  HWY_INLINE Pacer(const CacheRows& rows, Index steps)
-      : rows_(&rows), run_(rows.runs.data()), rate_(ceil_div(pieces(rows) * one, steps)) {
+  HWY_INLINE PrefetchPacer(const CacheRows& rows, Index steps)
+      : rows_(&rows), page_(rows.pages.data()), rate_(ceil_div(bursts(rows) * one, steps)) {
     if (rows.count > 0) enter();
   }
 
   HWY_INLINE void step() {
     for (credit_ += rate_; credit_ > 0; credit_ -= one) {
       // NOLINTNEXTLINE(*-no-int-to-ptr)
-      prefetch_run(reinterpret_cast<const std::byte*>(std::min(at_, last_)), piece);
+      prefetch_run(reinterpret_cast<const std::byte*>(std::min(at_, last_)), burst);
       if (at_ < last_) {
-        at_ += piece;
+        at_ += burst;
       } else {
         advance();
       }
@@ -30,38 +30,38 @@ class Pacer {
   }
 
  private:
-  static constexpr Index piece = 4 * cache_line;
+  static constexpr Index burst = 4 * cache_line;
   static constexpr Index one = 1 << 16;
 
   /// If the first span starts within a line, so will the others.
-  static HWY_INLINE Index pieces(const CacheRows& rows) {
+  static HWY_INLINE Index bursts(const CacheRows& rows) {
     if (rows.count == 0) return 0;
     const bool dense = rows.stride == rows.bytes;
-    const Index spans = dense ? std::ssize(rows.runs) : rows.count;
-    const bool aligned = reinterpret_cast<std::uintptr_t>(rows.runs[0].first) % cache_line == 0;
-    return std::max(ceil_div(rows.count * rows.bytes, piece) + (aligned ? 0 : spans), spans);
+    const Index spans = dense ? std::ssize(rows.pages) : rows.count;
+    const bool aligned = reinterpret_cast<std::uintptr_t>(rows.pages[0].first) % cache_line == 0;
+    return std::max(ceil_div(rows.count * rows.bytes, burst) + (aligned ? 0 : spans), spans);
   }
 
   /// A span is a whole run if its rows have no gaps, and else one row.
   HWY_INLINE void enter() {
     const bool dense = rows_->stride == rows_->bytes;
-    const auto start = reinterpret_cast<std::uintptr_t>(run_->first) + row_ * rows_->stride;
-    row_ += dense ? run_->count : 1;
-    const Index bytes = dense ? run_->count * rows_->bytes : rows_->bytes;
+    const auto start = reinterpret_cast<std::uintptr_t>(page_->first) + row_ * rows_->stride;
+    row_ += dense ? page_->count : 1;
+    const Index bytes = dense ? page_->count * rows_->bytes : rows_->bytes;
     at_ = start & ~std::uintptr_t{cache_line - 1};
-    last_ = std::max<std::uintptr_t>(at_, ((start + bytes - 1) | (cache_line - 1)) + 1 - piece);
+    last_ = std::max<std::uintptr_t>(at_, ((start + bytes - 1) | (cache_line - 1)) + 1 - burst);
   }
 
   HWY_INLINE void advance() {
-    if (row_ == run_->count) {
+    if (row_ == page_->count) {
       row_ = 0;
-      if (++run_ == rows_->runs.data() + rows_->runs.size()) return void(rate_ = credit_ = 0);
+      if (++page_ == rows_->pages.data() + rows_->pages.size()) return void(rate_ = credit_ = 0);
     }
     enter();
   }
 
   const CacheRows* rows_;
-  const CacheRun* run_;
+  const PageRows* page_;
   Index row_ = 0;
   std::uintptr_t at_ = 0;
   std::uintptr_t last_ = 0;  ///< piece of the span, which steps back so as not to pass its end
@@ -77,7 +77,7 @@ inline constexpr int decode_tile_cols = 4;
 template <class Pass>
 void run_decode_tiles(const DecodeBlock& block) {
   const Index tiles = ceil_div(block.rows, decode_tile_rows);
-  Pacer pacer(block.ahead, std::max<Index>(tiles * Pass::steps(block), 1));
+  PrefetchPacer pacer(block.ahead, std::max<Index>(tiles * Pass::steps(block), 1));
   for (Index tile = 0; tile < tiles; ++tile) {
     const Range rows = even_part(block.rows, tiles, tile);
     [&]<int... Lower>(std::integer_sequence<int, Lower...>) KDISPATCH_LAMBDA {
@@ -98,26 +98,26 @@ struct ScorePass {
   static Index steps(const DecodeBlock& block) { return ceil_div(block.cached.count, Cols); }
 
   template <int Rows>
-  static HWY_NOINLINE void run(const DecodeBlock& block, Index row, Pacer& shared) {
-    Pacer pacer = shared;
+  static HWY_NOINLINE void run(const DecodeBlock& block, Index row, PrefetchPacer& shared) {
+    PrefetchPacer pacer = shared;
     std::array<const Sum*, Rows> queries;
     KDISPATCH_FOR_ROWS queries[r] = reinterpret_cast<const Sum*>(block.a.from(row + r, 0).data);
     const Index depth = std::is_integral_v<Sum> ? block.dim / 2 : block.dim;
     const Index stride = block.cached.stride;
     Matrix<float> scores = block.result.from(row, 0);
-    for (const CacheRun run : block.cached.runs) {
-      for (Index key = 0; key < run.count; key += Cols) {
+    for (const PageRows page : block.cached.pages) {
+      for (Index key = 0; key < page.count; key += Cols) {
         pacer.step();
         std::array<const B*, Cols> keys;
         KDISPATCH_UNROLL
         for (int c = 0; c < Cols; ++c) {
           keys[c] =
-              reinterpret_cast<const B*>(run.first + std::min(key + c, run.count - 1) * stride);
+              reinterpret_cast<const B*>(page.first + std::min(key + c, page.count - 1) * stride);
         }
         const auto totals = DotTile<Sum, B, Rows, Cols>(queries, keys, depth).totals();
         KDISPATCH_FOR_ROWS store_totals(&totals[r * Cols], scores.data + r * scores.row + key);
       }
-      scores.data += run.count;
+      scores.data += page.count;
     }
     shared = pacer;
   }
@@ -143,7 +143,7 @@ struct ValuePass {
   }
 
   template <int Rows>
-  static HWY_INLINE void run(const DecodeBlock& block, Index row, Pacer& pacer) {
+  static HWY_INLINE void run(const DecodeBlock& block, Index row, PrefetchPacer& pacer) {
     Index col = 0;
     for (; col + 4 * lanes<float> <= block.dim; col += 4 * lanes<float>)
       Tile::template run<Rows, 4>(block, row, col, pacer);
@@ -163,8 +163,9 @@ struct ValueTile {
   static constexpr bool has_edges = true;
 
   template <int Rows, int Vectors>
-  static HWY_NOINLINE void run(const DecodeBlock& block, Index row, Index col, Pacer& shared) {
-    Pacer pacer = shared;
+  static HWY_NOINLINE void run(const DecodeBlock& block, Index row, Index col,
+                               PrefetchPacer& shared) {
+    PrefetchPacer pacer = shared;
     const auto span = [&, edge = std::min(block.dim - col, lanes<float>)](int v) KDISPATCH_LAMBDA {
       if constexpr (Vectors == 1) {
         return EdgeSpan<float>{0, edge};
@@ -182,15 +183,15 @@ struct ValueTile {
     }
     const Index stride = block.cached.stride;
     Index key = 0;
-    for (const CacheRun run : block.cached.runs) {
+    for (const PageRows page : block.cached.pages) {
       Index at = col * Index{sizeof(B)};
-      for (const Index end = key + run.count; key < end; ++key, at += stride) {
+      for (const Index end = key + page.count; key < end; ++key, at += stride) {
         pacer.step();
         Vecs<float, Rows> held;
         KDISPATCH_FOR_ROWS held[r] = splat(weights[r][key]);
         KDISPATCH_UNROLL
         for (int v = 0; v < Vectors; ++v) {
-          Vec<float> value = span(v).load(reinterpret_cast<const B*>(run.first + at));
+          Vec<float> value = span(v).load(reinterpret_cast<const B*>(page.first + at));
           if constexpr (Rows > 1) value = in_register(value);
           KDISPATCH_FOR_ROWS sums[r][v] = hn::MulAdd(held[r], value, sums[r][v]);
         }

@@ -93,8 +93,9 @@ struct ValuePairTile {
   static constexpr bool has_edges = false;
 
   template <int Rows, int Vectors>
-  static HWY_NOINLINE void run(const DecodeBlock& block, Index row, Index col, Pacer& shared) {
-    Pacer pacer = shared;
+  static HWY_NOINLINE void run(const DecodeBlock& block, Index row, Index col,
+                               PrefetchPacer& shared) {
+    PrefetchPacer pacer = shared;
     static constexpr std::array<std::byte, Vectors * lanes<Sum>> zeros{};
     Registers<Vecs<Sum, Vectors>, Rows> sums;
     std::array<const std::int16_t*, Rows> weights;
@@ -105,14 +106,14 @@ struct ValuePairTile {
     }
     const Index stride = block.cached.stride;
     Index end = 0;
-    for (const CacheRun run : block.cached.runs) {
-      Index key = std::exchange(end, end + run.count);
+    for (const PageRows page : block.cached.pages) {
+      Index key = std::exchange(end, end + page.count);
       for (Index at = col; key < end; key += 2, at += 2 * stride) {
         pacer.step();
-        const std::byte* const second = key + 1 < end ? run.first + at + stride : zeros.data();
+        const std::byte* const second = key + 1 < end ? page.first + at + stride : zeros.data();
         KDISPATCH_UNROLL
         for (int v = 0; v < Vectors; v += 2) {
-          const auto both = interleaved(shorts(run.first + at, v), shorts(second, v));
+          const auto both = interleaved(shorts(page.first + at, v), shorts(second, v));
           KDISPATCH_FOR_ROWS {
             Sum word = 0;
             std::memcpy(&word, weights[r] + key, sizeof(word));

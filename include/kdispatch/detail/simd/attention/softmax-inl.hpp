@@ -47,7 +47,7 @@ void rows_to_panel(const T* const* rows, Index count, Index depth, T scale, T* p
 }
 
 template <class T>
-bool panel_to_rows(const RunningSoftmax<T>& state, T* const* rows, Index count) {
+bool panel_to_rows(const OnlineSoftmax<T>& state, T* const* rows, Index count) {
   const Tag<T> d;
   bool all_positive = true;
   for (Index col = 0; col < count; col += lanes<T>) {
@@ -131,7 +131,7 @@ void hide_outside(T* scores, Index keys, Index cols, const T* first, const T* en
 
 /// The sum runs key by key, so hidden keys at either end do not change how it rounds.
 template <std::size_t Count, class T>
-HWY_INLINE void weigh_keys(T* scores, Vec<T> max, Vec<T>& sum) {
+HWY_INLINE void exp_keys(T* scores, Vec<T> max, Vec<T>& sum) {
   const auto weights =
       exp_below<T>(KDISPATCH_EACH(hn::LoadU(Tag<T>(), scores + i * width<T>)), max);
   KDISPATCH_UNROLL
@@ -143,7 +143,7 @@ HWY_INLINE void weigh_keys(T* scores, Vec<T> max, Vec<T>& sum) {
 
 /// With a query in each lane, nothing is reduced across lanes.
 template <class T>
-void weigh_panel(T* scores, Index keys, Index cols, const RunningSoftmax<T>& state) {
+void online_softmax_panel(T* scores, Index keys, Index cols, const OnlineSoftmax<T>& state) {
   const Tag<T> d;
   for (Index col = 0; col < cols; col += lanes<T>) {
     T* const column = scores + col;
@@ -161,9 +161,9 @@ void weigh_panel(T* scores, Index keys, Index cols, const RunningSoftmax<T>& sta
 
     Vec<T> sum = hn::Zero(d);
     for (key = 0; key + Index{side_count} <= keys; key += side_count) {
-      weigh_keys<side_count>(column + key * width<T>, max, sum);
+      exp_keys<side_count>(column + key * width<T>, max, sum);
     }
-    for (; key < keys; ++key) weigh_keys<1>(column + key * width<T>, max, sum);
+    for (; key < keys; ++key) exp_keys<1>(column + key * width<T>, max, sum);
 
     const Vec<T> decay = exp_nonpositive<T>(hn::Sub(old_max, max));
     hn::StoreU(max, d, state.max + col);
@@ -175,7 +175,7 @@ void weigh_panel(T* scores, Index keys, Index cols, const RunningSoftmax<T>& sta
 }
 
 template <class T>
-void weigh_row(T* scores, Index keys, bool raw, const RunningSoftmax<T>& state) {
+void online_softmax_row(T* scores, Index keys, bool raw, const OnlineSoftmax<T>& state) {
   Vec<T> least = splat<T>(0);
   const T max = row_max(scores, keys, *state.max,
                         [&](Vec<T> score) KDISPATCH_LAMBDA { least = hn::Min(least, score); });
@@ -208,9 +208,9 @@ void blend(const T* a, T a_share, const T* b, T b_share, T* y, Index count) {
 
 template <class T>
 inline constexpr AttentionKernels<T> attention_table{
-    rows_to_panel<T>, panel_to_rows<T>, mark_overflows<T>, softcap<T>,
-    add_or_hide<T>,   count_leading<T>, hide_outside<T>,   weigh_panel<T>,
-    weigh_row<T>,     scale_by<T>,      blend<T>};
+    rows_to_panel<T>,      panel_to_rows<T>, mark_overflows<T>, softcap<T>,
+    add_or_hide<T>,        count_leading<T>, hide_outside<T>,   online_softmax_panel<T>,
+    online_softmax_row<T>, scale_by<T>,      blend<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

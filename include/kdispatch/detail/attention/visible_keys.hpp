@@ -13,16 +13,17 @@ namespace kdispatch::detail {
 
 /// `leading(first, count, value)` counts the contiguous elements at the start that equal `value`.
 template <class T, class Leading>
-KeyRun left_by(KeyRun run, const T* row, Index step, T hides, T shows, const Leading& leading) {
+VisibleKeys narrow_by_row(VisibleKeys visible, const T* row, Index step, T hides, T shows,
+                          const Leading& leading) {
   const auto after = [&](Index key, T value) {
-    if (step == 1) return key + leading(row + key, run.keys.end - key, value);
-    while (key < run.keys.end && row[key * step] == value) ++key;
+    if (step == 1) return key + leading(row + key, visible.keys.end - key, value);
+    while (key < visible.keys.end && row[key * step] == value) ++key;
     return key;
   };
-  const Index begin = after(run.keys.begin, hides);
+  const Index begin = after(visible.keys.begin, hides);
   const Index gap = after(begin, shows);
-  if (after(gap, hides) == run.keys.end) return {{begin, gap}, run.plain};
-  Index end = run.keys.end;
+  if (after(gap, hides) == visible.keys.end) return {{begin, gap}, visible.no_addends};
+  Index end = visible.keys.end;
   while (row[(end - 1) * step] == hides) --end;
   return {{begin, end}, false};
 }
@@ -33,44 +34,45 @@ inline Index leading_flags(const bool* flags, Index count, bool value) {
 }
 
 /// Room for `attention.runs`. Heads share theirs unless they differ in their mask or their bias.
-inline View<KeyRun, 3> carve_key_runs(Carver& carver, const Attention& attention) {
+inline View<VisibleKeys, 3> carve_visible_keys(Carver& carver, const Attention& attention) {
   if (!attention.has_addends()) return {};
   const Indices<3> extents{attention.q.extent(0),
                            attention.masks_differ_by_head() ? attention.problem.heads : 1,
                            attention.sequences.tokens};
-  KeyRun* const data = carver.take<KeyRun>(checked_count(extents));
-  return with_plain_strides(View<KeyRun, 3>(Unchecked{}, data, extents, dense_strides(extents)));
+  VisibleKeys* const data = carver.take<VisibleKeys>(checked_count(extents));
+  return with_plain_strides(
+      View<VisibleKeys, 3>(Unchecked{}, data, extents, dense_strides(extents)));
 }
 
-inline KeyRun find_key_run(const Attention& attention, const Sequence& sequence, QueryRow row,
-                           const AttentionKernels<float>& kernels) {
-  KeyRun run{sequence.visible(row.query), true};
-  if (attention.mask.data() != nullptr && !run.keys.empty()) {
+inline VisibleKeys scan_query(const Attention& attention, const Sequence& sequence, QueryRow row,
+                              const AttentionKernels<float>& kernels) {
+  VisibleKeys visible{sequence.visible(row.query), true};
+  if (attention.mask.data() != nullptr && !visible.keys.empty()) {
     const Matrix<const bool> mask = Attention::row_of(attention.mask, sequence, row);
-    run = left_by(run, mask.data, mask.col, false, true, leading_flags);
+    visible = narrow_by_row(visible, mask.data, mask.col, false, true, leading_flags);
   }
-  if (attention.bias.data() != nullptr && !run.keys.empty()) {
+  if (attention.bias.data() != nullptr && !visible.keys.empty()) {
     const Matrix<const float> bias = Attention::row_of(attention.bias, sequence, row);
-    run = left_by(run, bias.data, bias.col, hidden, 0.0F, kernels.leading);
+    visible = narrow_by_row(visible, bias.data, bias.col, hidden, 0.0F, kernels.leading);
   }
-  return run;
+  return visible;
 }
 
 /// Fills in `attention.runs`, but for the padding. Each task takes its share of every sequence.
-inline void find_key_runs(const Attention& attention, const AttentionKernels<float>& kernels,
-                          Workers workers) {
-  const View<KeyRun, 3>& runs = attention.runs;
-  const Index tasks = std::clamp<Index>(bounded_volume(runs.size(), attention.problem.keys) >> 17,
+inline void scan_masks(const Attention& attention, const AttentionKernels<float>& kernels,
+                       Workers workers) {
+  const View<VisibleKeys, 3>& table = attention.visible;
+  const Index tasks = std::clamp<Index>(bounded_volume(table.size(), attention.problem.keys) >> 17,
                                         1, tasks_per_thread * workers.count);
   workers.for_each(tasks, [&](Index task, int /*worker*/) {
     for (Index batch = 0; batch < attention.sequences.count; ++batch) {
       const Sequence sequence = attention.sequences[batch];
       const Range mine =
-          even_part(runs.extent(1) * sequence.queries, tasks, (task + batch) % tasks);
+          even_part(table.extent(1) * sequence.queries, tasks, (task + batch) % tasks);
       for (Index line = mine.begin; line < mine.end; ++line) {
         const QueryRow row{line / sequence.queries, line % sequence.queries};
-        runs(batch, row.head, sequence.first_query + row.query) =
-            find_key_run(attention, sequence, row, kernels);
+        table(batch, row.head, sequence.first_query + row.query) =
+            scan_query(attention, sequence, row, kernels);
       }
     }
   });

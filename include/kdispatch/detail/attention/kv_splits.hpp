@@ -12,9 +12,9 @@
 namespace kdispatch::detail {
 
 /// Chunk `index` of `keys`; empty past the last.
-constexpr Range key_chunk(Range keys, Index index) {
+constexpr Range keys_of_split(Range keys, Index index) {
   const Index size =
-      std::max(least_decode_chunk, round_up(ceil_div(keys.size(), most_decode_chunks), 64));
+      std::max(least_split_keys, round_up(ceil_div(keys.size(), most_kv_splits), 64));
   return {keys.begin + index * size, std::min(keys.begin + (index + 1) * size, keys.end)};
 }
 
@@ -25,7 +25,7 @@ class PartialSoftmax {
       : memory_(memory), rows_(rows), value_dim_(value_dim) {}
 
   Matrix<float> values() const { return {memory_, value_dim_, 1}; }
-  RunningSoftmax<float> row(Index i) const {
+  OnlineSoftmax<float> row(Index i) const {
     float* const maxes = memory_ + rows_ * value_dim_;
     return {maxes + i, maxes + rows_ + i, memory_ + i * value_dim_, value_dim_};
   }
@@ -39,8 +39,8 @@ class PartialSoftmax {
   [[gnu::noinline]] void merge(const PartialSoftmax& other,
                                const AttentionKernels<float>& kernels) const {
     for (Index i = 0; i < rows_; ++i) {
-      const RunningSoftmax<float> mine = row(i);
-      const RunningSoftmax<float> theirs = other.row(i);
+      const OnlineSoftmax<float> mine = row(i);
+      const OnlineSoftmax<float> theirs = other.row(i);
       const float max = std::max(*mine.max, *theirs.max);
       const float my_decay = std::exp(*mine.max - max);
       const float their_decay = std::exp(*theirs.max - max);
@@ -58,17 +58,17 @@ class PartialSoftmax {
 
 /// Merges each `partial(chunk, keys)` into the first, and writes the output of the unit's rows.
 template <class Partial>
-void finish_chunks(const Attention& attention, const AttentionToolbox& tools, const Unit& unit,
-                   Range keys, const Partial& partial) {
+void merge_splits(const Attention& attention, const AttentionToolbox& tools,
+                  const QueryBlock& query_block, Range keys, const Partial& partial) {
   const AttentionKernels<float>& kernels = tools.softmax;
-  const Sequence& sequence = unit.first.sequence;
+  const Sequence& sequence = query_block.first.sequence;
   const Index dim = attention.v.dim;
-  const PartialSoftmax total = partial(0, key_chunk(keys, 0));
-  for (Index chunk = 1; !key_chunk(keys, chunk).empty(); ++chunk)
-    total.merge(partial(chunk, key_chunk(keys, chunk)), kernels);
-  const bool all_finite = tools.matmul.is_finite(total.values().data, unit.all_rows() * dim);
-  unit.for_each([&](Index i, QueryRow row) {
-    const RunningSoftmax<float> state = total.row(i);
+  const PartialSoftmax total = partial(0, keys_of_split(keys, 0));
+  for (Index split = 1; !keys_of_split(keys, split).empty(); ++split)
+    total.merge(partial(split, keys_of_split(keys, split)), kernels);
+  const bool all_finite = tools.matmul.is_finite(total.values().data, query_block.all_rows() * dim);
+  query_block.for_each([&](Index i, QueryRow row) {
+    const OnlineSoftmax<float> state = total.row(i);
     const float sum = attention.conclude(sequence, row, *state.max, *state.sum);
     const float share = 1 / (sum == 0 ? 1 : sum);
     const Matrix<float> out = Attention::row_of(attention.out, sequence, row);

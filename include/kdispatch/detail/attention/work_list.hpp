@@ -18,8 +18,8 @@ inline double work_of(const SdpaProblem& problem, const Sequence& sequence) {
          volume(sequence.padded_queries);
 }
 
-struct SequencePieces {
-  SequenceCut cut;
+struct SequenceWork {
+  SequencePlan plan;
   Index first;  ///< among all pieces
   double work_before;
   /// If its keys are cut: the sums of each unit's chunks, and how many of those are yet to run.
@@ -27,33 +27,34 @@ struct SequencePieces {
   std::atomic<Index>* pending;
 };
 
-class Pieces {
+class WorkList {
  public:
-  Pieces(Carver& carver, const SdpaProblem& problem, const SdpaSchedule& schedule)
+  WorkList(Carver& carver, const SdpaProblem& problem, const SdpaSchedule& schedule)
       : problem_(problem),
         schedule_(schedule),
-        list_(carver.take<SequencePieces>(problem.batch + 1)),
+        list_(carver.take<SequenceWork>(problem.batch + 1)),
         partials_(carver.take<float>(schedule.partial_elements)),
         pending_(carver.take<std::atomic<Index>>(schedule.partial_elements /
                                                  partial_elements(1, problem.value_dim))) {}
 
   void fill(const Sequences& sequences, double all_work) const {
-    SequencePieces next{{}, 0, 0, partials_, pending_};
+    SequenceWork next{{}, 0, 0, partials_, pending_};
     for (Index batch = 0; batch < problem_.batch; ++batch) {
-      SequencePieces& mine = list_[batch] = next;
+      SequenceWork& mine = list_[batch] = next;
       const Sequence sequence = sequences[batch];
       if (sequence.padded_queries == 0) continue;
       const double work = work_of(problem_, sequence);
-      SequenceCut& cut = mine.cut =
-          schedule_.cut(problem_, sequence.queries, sequence.read().size(), work / all_work);
-      const Index units = cut.units(problem_);
-      const Index elements = bounded_volume(units, cut.chunks, cut.chunk_elements(problem_));
-      if (elements > partials_ + schedule_.partial_elements - next.partials) cut.chunks = 1;
-      if (cut.chunks > 1) {
+      SequencePlan& plan = mine.plan = schedule_.plan_sequence(
+          problem_, sequence.queries, sequence.read().size(), work / all_work);
+      const Index query_blocks = plan.query_blocks(problem_);
+      const Index elements =
+          bounded_volume(query_blocks, plan.kv_splits, plan.split_elements(problem_));
+      if (elements > partials_ + schedule_.partial_elements - next.partials) plan.kv_splits = 1;
+      if (plan.kv_splits > 1) {
         next.partials += elements;
-        for (Index unit = 0; unit < units; ++unit) std::construct_at(next.pending++, cut.chunks);
+        for (Index i = 0; i < query_blocks; ++i) std::construct_at(next.pending++, plan.kv_splits);
       }
-      next.first += units * cut.chunks;
+      next.first += query_blocks * plan.kv_splits;
       next.work_before += work;
     }
     list_[problem_.batch] = next;
@@ -65,8 +66,8 @@ class Pieces {
   template <class Body>
   void for_each(Index task, Index tasks, const Body& body) const {
     const Range mine{boundary(task, tasks), boundary(task + 1, tasks)};
-    for (const SequencePieces* one = last_at(mine.begin, &SequencePieces::first);
-         one->first < mine.end; ++one) {
+    for (const SequenceWork* one = last_at(mine.begin, &SequenceWork::first); one->first < mine.end;
+         ++one) {
       const Range some{std::max(mine.begin, one->first) - one->first,
                        std::min(mine.end, one[1].first) - one->first};
       if (!some.empty()) body(one - list_, *one, some);
@@ -75,9 +76,9 @@ class Pieces {
 
  private:
   template <class Key>
-  const SequencePieces* last_at(Key key, Key SequencePieces::*field) const {
+  const SequenceWork* last_at(Key key, Key SequenceWork::*field) const {
     return std::upper_bound(list_, list_ + problem_.batch + 1, key,
-                            [=](Key x, const SequencePieces& one) { return x < one.*field; }) -
+                            [=](Key x, const SequenceWork& one) { return x < one.*field; }) -
            1;
   }
 
@@ -85,14 +86,14 @@ class Pieces {
   Index boundary(Index task, Index tasks) const {
     if (task == 0 || task == tasks) return task == 0 ? 0 : count();
     const double work = list_[problem_.batch].work_before * volume(task) / volume(tasks);
-    const SequencePieces* const one = last_at(work, &SequencePieces::work_before);
+    const SequenceWork* const one = last_at(work, &SequenceWork::work_before);
     const double share = (work - one->work_before) / (one[1].work_before - one->work_before);
     return one->first + static_cast<Index>(2 * share * volume(one[1].first - one->first) + 1) / 2;
   }
 
   const SdpaProblem& problem_;
   const SdpaSchedule& schedule_;
-  SequencePieces* list_;  ///< ends with an entry for the totals
+  SequenceWork* list_;  ///< ends with an entry for the totals
   float* partials_;
   std::atomic<Index>* pending_;
 };
