@@ -45,7 +45,9 @@ constexpr void schedule_decode(const SdpaProblem& problem, const SdpaFacts& fact
   schedule.decode_total_rows =
       std::min(bounded_volume(rows, facts.interleaved ? problem.kv_heads : 1), most_decode_rows);
   const Index row_bytes = bounded_volume(problem.head_dim, bits_of(facts.cache) / 8);
-  const Index keys = std::clamp<Index>((16 << 10) / std::max<Index>(row_bytes, 1), 16, 256);
+  const AttentionTuning& tuning = *schedule.tuning;
+  const Index keys = std::clamp(tuning.decode_block_bytes / std::max<Index>(row_bytes, 1),
+                                tuning.least_decode_keys, tuning.most_decode_keys);
   schedule.decode_keys = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(keys)));
   const Index shorts = 2 * schedule.lanes;
   schedule.rounds_decode = facts.may_round && facts.cache == ElementType::I8 &&
@@ -56,16 +58,19 @@ constexpr void schedule_decode(const SdpaProblem& problem, const SdpaFacts& fact
 /// their outputs. `Simd` takes one panel, unless that would copy a block again for each.
 constexpr void schedule_prefill(const SdpaProblem& problem, const SdpaFacts& facts, Index rows,
                                 const Machine& machine, Path path, SdpaSchedule& schedule) {
+  const AttentionTuning& tuning = *schedule.tuning;
+  const Index room = bounded_volume(volume(machine.l2_bytes, tuning.prefill_l2_percent) / 100);
   const double panel_bytes = volume(schedule.width, sizeof(float)) *
                              (volume(problem.head_dim) + volume(problem.value_dim));
-  const auto fitting =
-      static_cast<Index>(volume(machine.l2_bytes / 2) / std::max(panel_bytes, 1.0));
+  const auto fitting = static_cast<Index>(volume(room) / std::max(panel_bytes, 1.0));
   const bool copies = facts.cache != ElementType::F32 || facts.paged || facts.may_round;
-  const Index panels = path == Path::Simd && !copies ? 1 : std::clamp<Index>(fitting, 1, 64);
+  const Index panels =
+      path == Path::Simd && !copies ? 1 : std::clamp<Index>(fitting, 1, tuning.most_prefill_panels);
   schedule.prefill_rows = std::min(ceil_div(rows, schedule.width), panels) * schedule.width;
   schedule.rounds_prefill = facts.may_round;
-  // Whole register tiles, few enough for their scores to stay in L1, and if rounded at most 128.
-  schedule.prefill_keys = schedule.width > 16 ? 96 : facts.may_round ? 120 : 132;
+  schedule.prefill_keys = schedule.width > 16 ? tuning.wide_prefill_keys
+                          : facts.may_round   ? tuning.narrow_integer_prefill_keys
+                                              : tuning.narrow_prefill_keys;
 }
 
 /// The sums of chunks take at most 16 MB and 1 MB a thread. Sequences without room are not cut.
@@ -77,15 +82,17 @@ constexpr Index room_for_splits(const SdpaProblem& problem, const SdpaSchedule& 
   const Index rows =
       std::max(schedule.decode_total_rows, schedule.splits_prefill ? schedule.width : 0);
   const Index kv_splits = kv_splits_for(problem.keys);
+  constexpr Index floats_per_megabyte = Index{1} << 18;
   return std::min(bounded_volume(query_blocks, kv_splits > 1 ? kv_splits : 0,
                                  partial_elements(rows, problem.value_dim)),
-                  Index{16 + threads} << 18);
+                  (16 + threads) * floats_per_megabyte);
 }
 
 /// All that sizes the scratch follows from the shapes alone, and not from the real lengths.
 constexpr void schedule_sdpa(const Config& config, const SdpaProblem& problem, SdpaFacts facts,
                              const Machine& machine, SdpaPlan& plan) {
   SdpaSchedule& schedule = plan.schedule;
+  schedule.tuning = &attention_tuning(machine);
   facts.may_round &= multiplies_pairs(machine.isa) && problem.head_dim > 0 &&
                      problem.head_dim <= widest_rounded_head;
   schedule.width = panel_width(machine.isa, sizeof(float));
@@ -106,7 +113,9 @@ constexpr void schedule_sdpa(const Config& config, const SdpaProblem& problem, S
   const double bytes = volume(groups) * (volume(problem.head_dim) + volume(problem.value_dim)) *
                        (volume(problem.queries, group_size(problem), sizeof(float)) +
                         volume(keys, bits_of(facts.cache) / 8));
-  schedule.prefetches = bytes > volume(machine.l2_bytes, plan.threads) / (all_decode ? 4 : 1);
+  const Index percent = all_decode ? schedule.tuning->decode_prefetch_l2_percent
+                                   : schedule.tuning->prefill_prefetch_l2_percent;
+  schedule.prefetches = bytes > volume(machine.l2_bytes, plan.threads, percent) / 100;
 
   const Index query_blocks =
       bounded_volume(groups, ceil_div(rows, all_decode ? most_decode_rows : schedule.width));

@@ -4,11 +4,16 @@
 
 #include <algorithm>
 
+#include "kdispatch/plan/attention_tuning.hpp"
 #include "kdispatch/plan/choice.hpp"
 #include "kdispatch/plan/formats.hpp"
 #include "kdispatch/plan/sdpa_problem.hpp"
 
 namespace kdispatch::detail {
+
+constexpr const AttentionTuning& attention_tuning(const Machine& /*machine*/) {
+  return default_attention_tuning;
+}
 
 /// What a call knows beyond its problem.
 struct SdpaFacts {
@@ -65,6 +70,7 @@ struct SequencePlan {
 };
 
 struct SdpaSchedule {
+  const AttentionTuning* tuning = &default_attention_tuning;
   /// The most rows in a block of each kernel; 0 if no sequence takes it.
   Index decode_rows = 0;
   Index prefill_rows = 0;
@@ -89,7 +95,9 @@ struct SdpaSchedule {
   /// The prefill kernel has a query in each vector lane, so it needs enough of them. A few queries
   /// usually meet a long cache, which only the decode kernel reads while it computes.
   constexpr Index most_decoded_rows(Index queries) const {
-    return std::max<Index>(queries <= 8 ? 2 * lanes : 3 * lanes / 4, 7);
+    const Index rows = queries <= tuning->few_queries ? tuning->few_queries_vectors * lanes
+                                                      : tuning->decoded_lanes_percent * lanes / 100;
+    return std::max(rows, tuning->always_decoded_rows);
   }
   constexpr bool decodes(const SdpaProblem& problem, Index queries) const {
     return queries <= 1 ||
@@ -98,7 +106,9 @@ struct SdpaSchedule {
 
   /// More rows take longer blocks, since each row's softmax has a set-up.
   constexpr Index decode_keys_for(Index rows) const {
-    return std::max<Index>(decode_keys, rows > 8 ? 64 : rows > 4 ? 32 : 0);
+    if (rows <= 4) return decode_keys;
+    return std::max(decode_keys,
+                    rows > 8 ? tuning->decode_keys_above_8_rows : tuning->decode_keys_above_4_rows);
   }
 
   /// For a sequence that has that `share` of the call's work.
@@ -113,8 +123,8 @@ struct SdpaSchedule {
       plan.block_rows = std::min(rows, decode_rows);
     } else {
       Index blocks = ceil_div(rows, prefill_rows);
-      if (threads > 1)
-        blocks = std::max(blocks, ceil_div(std::max(wanted_items, Index{4} * threads), groups));
+      const Index in_call = std::max(wanted_items, tuning->prefill_blocks_per_thread * threads);
+      if (threads > 1) blocks = std::max(blocks, ceil_div(in_call, groups));
       plan.block_rows = ceil_div(ceil_div(rows, width), blocks) * width;
     }
     plan.blocks_per_head = ceil_div(rows, plan.block_rows);
@@ -128,6 +138,17 @@ struct SdpaSchedule {
     if (splits_keys(plan, bounded_volume(groups, plan.blocks_per_head) / plan.heads_at_once))
       plan.kv_splits = kv_splits_for(keys);
     return plan;
+  }
+
+  /// The tasks that `workers` divide a list of work `items` into. Both are known only in the call.
+  constexpr Index tasks_for(Index items, int workers) const {
+    return workers > 1 ? std::min(2 * items, tuning->most_tasks_per_thread * workers) : 1;
+  }
+
+  /// The tasks in which `workers` scan that many `elements` of a mask or a bias.
+  constexpr Index mask_scan_tasks(Index elements, int workers) const {
+    return std::clamp<Index>(elements / tuning->mask_elements_per_task, 1,
+                             tasks_per_thread * workers);
   }
 
  private:

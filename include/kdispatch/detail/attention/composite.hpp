@@ -25,8 +25,8 @@ class CompositeSteps {
         copies_(attention.k.rows.element_bytes != sizeof(float) || attention.sequences.is_paged()),
         // A few rows of scores at a time, so that the scratch does not grow with queries times
         // keys.
-        block_(std::clamp<Index>((Index{1} << 19) / std::max<Index>(attention.problem.keys, 1), 1,
-                                 std::min<Index>(attention.sequences.tokens, 128))),
+        block_(std::clamp<Index>(most_scores / std::max<Index>(attention.problem.keys, 1), 1,
+                                 std::min<Index>(attention.sequences.tokens, most_queries))),
         line_(carver.take<float>(attention.problem.keys)),
         scores_(carver.take<float>(checked_count<2>({block_, attention.problem.keys}))),
         keys_(carve_head(carver, attention.k)),
@@ -109,6 +109,10 @@ class CompositeSteps {
   }
 
  private:
+  /// The limits of a block of scores.
+  static constexpr Index most_scores = Index{1} << 19;
+  static constexpr Index most_queries = 128;
+
   float* carve_head(Carver& carver, const Cached& cached) const {
     return carver.take<float>(copies_ ? checked_count<2>({attention_.problem.keys, cached.dim})
                                       : 0);

@@ -13,8 +13,9 @@ namespace kdispatch::detail {
 
 /// Chunk `index` of `keys`; empty past the last.
 constexpr Range keys_of_split(Range keys, Index index) {
+  constexpr Index step = 64;
   const Index size =
-      std::max(least_split_keys, round_up(ceil_div(keys.size(), most_kv_splits), 64));
+      std::max(least_split_keys, round_up(ceil_div(keys.size(), most_kv_splits), step));
   return {keys.begin + index * size, std::min(keys.begin + (index + 1) * size, keys.end)};
 }
 

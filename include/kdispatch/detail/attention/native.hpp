@@ -97,12 +97,11 @@ template <class T>
   workers = workers.at_most(schedule.threads);
   if (attention.has_addends()) {
     attention.visible = shared[0].second;
-    scan_masks(attention, tools.softmax, workers);
+    scan_masks(attention, schedule, tools.softmax, workers);
   }
   list.fill(attention.sequences, work);
 
-  // Small pieces share their set-up.
-  const Index tasks = workers.count > 1 ? std::min<Index>(2 * list.count(), 32 * workers.count) : 1;
+  const Index tasks = schedule.tasks_for(list.count(), workers.count);
   workers.for_each(tasks, [&](Index task, int worker) {
     const AttentionWorker mine = scratch[worker];
     list.for_each(task, tasks, [&](Index batch, const SequenceWork& of_sequence, Range some) {

@@ -59,11 +59,11 @@ inline VisibleKeys scan_query(const Attention& attention, const Sequence& sequen
 }
 
 /// Fills in `attention.runs`, but for the padding. Each task takes its share of every sequence.
-inline void scan_masks(const Attention& attention, const AttentionKernels<float>& kernels,
-                       Workers workers) {
+inline void scan_masks(const Attention& attention, const SdpaSchedule& schedule,
+                       const AttentionKernels<float>& kernels, Workers workers) {
   const View<VisibleKeys, 3>& table = attention.visible;
-  const Index tasks = std::clamp<Index>(bounded_volume(table.size(), attention.problem.keys) >> 17,
-                                        1, tasks_per_thread * workers.count);
+  const Index tasks =
+      schedule.mask_scan_tasks(bounded_volume(table.size(), attention.problem.keys), workers.count);
   workers.for_each(tasks, [&](Index task, int /*worker*/) {
     for (Index batch = 0; batch < attention.sequences.count; ++batch) {
       const Sequence sequence = attention.sequences[batch];
