@@ -60,8 +60,7 @@ constexpr void schedule_prefill(const SdpaProblem& problem, const SdpaFacts& fac
                                 const Machine& machine, Path path, SdpaSchedule& schedule) {
   const AttentionTuning& tuning = *schedule.tuning;
   const Index room = bounded_volume(volume(machine.l2_bytes, tuning.prefill_l2_percent) / 100);
-  const double panel_bytes = volume(schedule.width, sizeof(float)) *
-                             (volume(problem.head_dim) + volume(problem.value_dim));
+  const double panel_bytes = volume(schedule.width, sizeof(float)) * both_dims(problem);
   const auto fitting = static_cast<Index>(volume(room) / std::max(panel_bytes, 1.0));
   const bool copies = facts.cache != ElementType::F32 || facts.paged || facts.may_round;
   const Index panels =
@@ -99,7 +98,7 @@ constexpr void schedule_sdpa(const Config& config, const SdpaProblem& problem, S
   schedule.lanes = lanes_of(machine.isa, sizeof(float));
   const bool ragged = facts.most_queries >= 0;
   const Index queries = ragged ? facts.most_queries : problem.queries;
-  const Index rows = std::max<Index>(bounded_volume(queries, group_size(problem)), 1);
+  const Index rows = rows_per_kv_head(problem, queries);
   const bool all_decode = schedule.decodes(problem, queries);
   if (all_decode || ragged) {
     const Index most = std::max(schedule.most_decoded_rows(0), group_size(problem));
@@ -110,7 +109,7 @@ constexpr void schedule_sdpa(const Config& config, const SdpaProblem& problem, S
 
   const Index groups = std::max<Index>(bounded_volume(problem.batch, problem.kv_heads), 1);
   const Index keys = std::min(keys_in_window(problem), facts.longest);
-  const double bytes = volume(groups) * (volume(problem.head_dim) + volume(problem.value_dim)) *
+  const double bytes = volume(groups) * both_dims(problem) *
                        (volume(problem.queries, group_size(problem), sizeof(float)) +
                         volume(keys, bits_of(facts.cache) / 8));
   const Index percent = all_decode ? schedule.tuning->decode_prefetch_l2_percent

@@ -44,10 +44,20 @@ constexpr Index group_size(const SdpaProblem& problem) {
   return problem.heads / std::max<Index>(problem.kv_heads, 1);
 }
 
+/// The rows that so many queries make for each KV head, and at least 1.
+constexpr Index rows_per_kv_head(const SdpaProblem& problem, Index queries) {
+  return std::max<Index>(bounded_volume(queries, group_size(problem)), 1);
+}
+
+/// The elements of one key and its value, or of one query and its output.
+constexpr double both_dims(const SdpaProblem& problem) {
+  return volume(problem.head_dim) + volume(problem.value_dim);
+}
+
 /// In element equivalents: 16 multiply-adds, 4 elements of an operand, or a score count as one.
 /// Each query sees `seen` of the `keys`.
 constexpr double sequence_work(const SdpaProblem& problem, Index queries, Index keys, Index seen) {
-  const double width = volume(problem.head_dim) + volume(problem.value_dim);
+  const double width = both_dims(problem);
   const double rows = volume(problem.heads, queries) + volume(problem.kv_heads, keys);
   return volume(problem.heads, queries, seen) * (width / 16 + 1) + rows * width / 4;
 }
@@ -114,7 +124,7 @@ struct SdpaSchedule {
   /// For a sequence that has that `share` of the call's work.
   constexpr SequencePlan plan_sequence(const SdpaProblem& problem, Index queries, Index keys,
                                        double share) const {
-    const Index rows = std::max<Index>(bounded_volume(queries, group_size(problem)), 1);
+    const Index rows = rows_per_kv_head(problem, queries);
     // The call is as much work as so many of this sequence's KV heads.
     const Index groups =
         std::max<Index>(bounded_volume((volume(problem.kv_heads) + share / 2) / share), 1);

@@ -9,6 +9,7 @@
 
 #include "kdispatch/base/matrix.hpp"
 #include "kdispatch/detail/attention/sequences.hpp"
+#include "kdispatch/detail/runtime/scratch.hpp"
 #include "kdispatch/plan/sdpa_plan.hpp"
 
 namespace kdispatch::detail {
@@ -28,6 +29,13 @@ inline void hide_outside(Range visible, Range keys, float* scores) {
   };
   if (visible.begin > keys.begin) std::fill(scores, place(visible.begin), hidden);
   if (visible.end < keys.end) std::fill(place(visible.end), place(keys.end), hidden);
+}
+
+/// Takes a dense array from the scratch.
+template <class T, std::size_t Rank>
+View<T, Rank> carve_dense(Carver& carver, const Indices<Rank>& extents) {
+  T* const data = carver.take<T>(checked_count(extents));
+  return with_plain_strides(View<T, Rank>(Unchecked{}, data, extents, dense_strides(extents)));
 }
 
 /// K or V, of any type: [pages, kv_heads, slots, dim]. A page may be a whole sequence.
@@ -145,7 +153,7 @@ struct Attention {
   void clear_padding(const Sequence& sequence, Range heads) const {
     for (Index head = heads.begin; head < heads.end; ++head) {
       for (Index query = sequence.queries; query < sequence.padded_queries; ++query) {
-        if (log_sum_exp.data() != nullptr) log_sum_exp(sequence.batch, head, query) = hidden;
+        if (float* const to = log_sum_exp_of(sequence, {head, query})) *to = hidden;
         const Matrix<float> row = row_of(out, sequence, {head, query});
         if (row.col == 1) std::fill_n(row.data, problem.value_dim, 0.0F);
         for (Index i = 0; i < problem.value_dim && row.col != 1; ++i) row(0, i) = 0;

@@ -121,8 +121,7 @@ class CompositeSteps {
   static View<float, 4> carve_results(Carver& carver, const Attention& attention) {
     Indices<4> extents = attention.out.extents();
     extents[3] += 2;
-    float* const data = carver.take<float>(checked_count(extents));
-    return with_plain_strides(View<float, 4>(Unchecked{}, data, extents, dense_strides(extents)));
+    return carve_dense<float, 4>(carver, extents);
   }
 
   void copy_head(const HeadGroup& group, const Cached& cached, float* copy) const {

@@ -36,12 +36,9 @@ inline Index leading_flags(const bool* flags, Index count, bool value) {
 /// Room for `attention.runs`. Heads share theirs unless they differ in their mask or their bias.
 inline View<VisibleKeys, 3> carve_visible_keys(Carver& carver, const Attention& attention) {
   if (!attention.has_addends()) return {};
-  const Indices<3> extents{attention.q.extent(0),
-                           attention.masks_differ_by_head() ? attention.problem.heads : 1,
-                           attention.sequences.tokens};
-  VisibleKeys* const data = carver.take<VisibleKeys>(checked_count(extents));
-  return with_plain_strides(
-      View<VisibleKeys, 3>(Unchecked{}, data, extents, dense_strides(extents)));
+  const Index heads = attention.masks_differ_by_head() ? attention.problem.heads : 1;
+  return carve_dense<VisibleKeys, 3>(carver,
+                                     {attention.q.extent(0), heads, attention.sequences.tokens});
 }
 
 inline VisibleKeys scan_query(const Attention& attention, const Sequence& sequence, QueryRow row,
