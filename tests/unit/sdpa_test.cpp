@@ -223,6 +223,25 @@ TYPED_TEST(Sdpa, PaddingAsAMaskGivesTheBitsOfKvLengths) {
   }
 }
 
+// A sequence reuses the scan of the one before it only if their lengths are the same.
+TYPED_TEST(Sdpa, SequencesShareABroadcastMask) {
+  Random random{19};
+  constexpr Index queries = 40;
+  constexpr Index keys = 600;
+  Attention<TypeParam> attention(random, {6, 2, 1, queries, keys, 4});
+  const Tensor<bool, 4> mask(random, {1, 2, queries, keys}, Storage::Dense, Fill::Poison);
+  for (Index row = 0; row < 2 * queries; ++row) {
+    for (Index key = 0; key < keys; ++key)
+      mask.view()(0, row / queries, row % queries, key) = key >= row && key < 30 + 2 * row;
+  }
+  const std::vector<std::int64_t> kv_lengths{50, 50, keys, keys, keys, 70};
+  const std::vector<std::int64_t> q_lengths{queries, queries, 9, queries, queries, queries};
+  attention.options.mask = mask.input();
+  attention.options.kv_lengths = kd::view(kv_lengths, {6});
+  attention.options.q_lengths = kd::view(q_lengths, {6});
+  EXPECT_TRUE(attention.is_right());
+}
+
 TYPED_TEST(Sdpa, AnyHeadWidth) {
   Random random{6};
   for (const Index dim : {2, 7, 24, 31, 64, 65, 80, 96, 128, 200, 256, 577}) {

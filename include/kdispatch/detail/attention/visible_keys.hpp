@@ -61,16 +61,24 @@ inline void scan_masks(const Attention& attention, const SdpaSchedule& schedule,
   const View<VisibleKeys, 3>& table = attention.visible;
   const Index tasks =
       schedule.mask_scan_tasks(bounded_volume(table.size(), attention.problem.keys), workers.count);
+  const bool shared = attention.mask.strides()[0] == 0 && attention.bias.strides()[0] == 0;
   workers.for_each(tasks, [&](Index task, int /*worker*/) {
+    Sequence last{.queries = -1};
+    Range mine;
     for (Index batch = 0; batch < attention.sequences.count; ++batch) {
       const Sequence sequence = attention.sequences[batch];
-      const Range mine =
-          even_part(table.extent(1) * sequence.queries, tasks, (task + batch) % tasks);
+      const bool repeats = shared && sequence.queries == last.queries &&
+                           sequence.keys == last.keys && sequence.first_query == last.first_query;
+      // A task keeps its rows for a repeat, so it copies only what it wrote itself.
+      if (!repeats)
+        mine = even_part(table.extent(1) * sequence.queries, tasks, (task + batch) % tasks);
       for (Index line = mine.begin; line < mine.end; ++line) {
         const QueryRow row{line / sequence.queries, line % sequence.queries};
-        table(batch, row.head, sequence.first_query + row.query) =
-            scan_query(attention, sequence, row, kernels);
+        const Index token = sequence.first_query + row.query;
+        table(batch, row.head, token) = repeats ? table(batch - 1, row.head, token)
+                                                : scan_query(attention, sequence, row, kernels);
       }
+      last = sequence;
     }
   });
 }
