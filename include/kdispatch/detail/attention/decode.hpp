@@ -4,6 +4,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 
 #include "kdispatch/detail/attention/cache_block.hpp"
 #include "kdispatch/detail/attention/kv_splits.hpp"
@@ -61,6 +62,8 @@ class Decode {
   }
 
   void load_queries(const QueryBlock& query_block) const {
+    assert(query_block.rows.size() <= schedule_.decode_rows);
+    assert(query_block.all_rows() <= schedule_.decode_total_rows);
     const float scale = attention_.scale;
     query_block.for_each([&](Index i, QueryRow row) {
       const Matrix<const float> q =

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 #include <limits>
 #include <optional>
 #include <utility>
@@ -47,6 +48,7 @@ class Prefill {
 
   /// Its units have one KV head.
   void run(const QueryBlock& query_block) const {
+    assert(query_block.heads_at_once == 1 && width_ <= Index{widest_panel});
     accumulate(query_block.first, query_block.rows,
                query_block.first.key_bounds(query_block.rows).any);
     for_each_panel(query_block.rows, [&](const Panel& panel) { finish(query_block.first, panel); });
@@ -54,6 +56,7 @@ class Prefill {
 
   /// Some keys of one panel of rows, into the `PartialSoftmax` at `memory`.
   void run_split(const QueryBlock& query_block, Range keys, float* memory) const {
+    assert(query_block.heads_at_once == 1 && query_block.rows.size() <= width_);
     const Range rows = query_block.rows;
     accumulate(query_block.first, rows, keys);
     const PartialSoftmax partial(memory, rows.size(), value_dim_);

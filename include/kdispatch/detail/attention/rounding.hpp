@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <cstdint>
 #include <limits>
 
@@ -55,6 +56,7 @@ class RoundedProducts {
 
   /// Both have contiguous rows.
   void take_block(Matrix<const float> k, Matrix<const float> v, Index keys) const {
+    assert(keys <= 2 * key_words_ && keys <= 128);
     kernels_.scores.round_a(k, keys, dim_, in_bytes_ ? 127 : key_limit, {keys_, words_, 1},
                             key_scales_);
     kernels_.values.round_a(v, keys, value_dim_, value_limit, values_, value_scales_);
@@ -74,6 +76,7 @@ class RoundedProducts {
   }
 
   void add_values(const float* weights, Index cols, Range keys, float* output, bool adds) const {
+    assert(keys.begin % 2 == 0);
     kernels_.values.round_b(weights, keys.size(), cols, value_scales_ + keys.begin, weight_limit,
                             weights_);
     kernels_.values.multiply({value_dim_, cols, ceil_div(keys.size(), 2),

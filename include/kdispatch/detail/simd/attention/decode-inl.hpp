@@ -2,6 +2,8 @@
 #ifndef KDISPATCH_DECODE_INL
 #define KDISPATCH_DECODE_INL
 
+#include <cassert>
+
 #include "kdispatch/detail/kernels/attention.hpp"
 #include "kdispatch/detail/simd/rows/convert-inl.hpp"
 
@@ -76,6 +78,8 @@ inline constexpr int decode_tile_cols = 4;
 /// Calls `Pass::run<Rows>(block, row, pacer)` for tiles of nearly equal heights.
 template <class Pass>
 void run_decode_tiles(const DecodeBlock& block) {
+  assert(block.a.col == 1 && block.result.col == 1);
+  assert(block.ahead.count == 0 || !block.ahead.pages.empty());
   const Index tiles = ceil_div(block.rows, decode_tile_rows);
   PrefetchPacer pacer(block.ahead, std::max<Index>(tiles * Pass::steps(block), 1));
   for (Index tile = 0; tile < tiles; ++tile) {

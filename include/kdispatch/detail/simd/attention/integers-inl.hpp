@@ -3,6 +3,8 @@
 #ifndef KDISPATCH_INTEGERS_INL
 #define KDISPATCH_INTEGERS_INL
 
+#include <cassert>
+
 #include "kdispatch/detail/simd/attention/decode-inl.hpp"
 #include "kdispatch/detail/simd/attention/round-inl.hpp"
 #include "kdispatch/detail/simd/matmul/lowp_tile-inl.hpp"
@@ -66,6 +68,7 @@ HWY_NOINLINE void multiply_word_tiles(const WordBlock& shared, Range rows, Index
 /// The last rows, and any columns short of a panel, take tiles that may reach past the last row.
 template <class Codec>
 void multiply_words(const WordBlock& block) {
+  assert(block.cols <= width<float> && block.cols % lanes<float> == 0);
   if (block.cols < width<float>) {
     for (Index col = 0; col < block.cols; col += lanes<float>)
       multiply_word_tiles<Codec, narrow_tile_rows, 1>(block, {0, block.rows}, col);
@@ -95,6 +98,7 @@ struct ValuePairTile {
   template <int Rows, int Vectors>
   static HWY_NOINLINE void run(const DecodeBlock& block, Index row, Index col,
                                PrefetchPacer& shared) {
+    assert(block.dim % (2 * lanes<Sum>) == 0 && block.a_scales != nullptr);
     PrefetchPacer pacer = shared;
     static constexpr std::array<std::byte, Vectors * lanes<Sum>> zeros{};
     Registers<Vecs<Sum, Vectors>, Rows> sums;

@@ -3,6 +3,7 @@
 #define KDISPATCH_ROUND_INL
 
 #include <bit>
+#include <cassert>
 #include <limits>
 
 #include "kdispatch/detail/kernels/attention.hpp"
@@ -58,6 +59,7 @@ HWY_INLINE Rounding rounding_of(const T* row, Index count, T limit, T& scale) {
 template <class Code, class T>
 void round_rows(Matrix<const T> x, Index rows, Index cols, T limit, Matrix<std::int32_t> words,
                 T* scales) {
+  assert(x.col == 1 || cols <= 1);
   const Vec<T> middle = splat<T>(std::is_signed_v<Code> ? 0 : 128);
   for (Index row = 0; row < rows; ++row) {
     const T* const from = x.data + row * x.row;
@@ -73,6 +75,7 @@ void round_rows(Matrix<const T> x, Index rows, Index cols, T limit, Matrix<std::
 template <class T>
 void round_row_pairs(Matrix<const T> x, Index rows, Index cols, T limit, Matrix<std::int32_t> words,
                      T* scales) {
+  assert(x.col == 1 || cols <= 1);
   for (Index row = 0; row < rows; row += 2) {
     const Index next = std::min(row + 1, rows - 1);
     const T* const low = x.data + row * x.row;
@@ -124,6 +127,7 @@ HWY_INLINE void round_columns(const Element& element, Index depth, T limit, cons
 template <int Codes, class T>
 void round_panel(const T* panel, Index depth, Index cols, const T* factors, T limit,
                  const WordPanel& to) {
+  assert(depth > 0 && cols <= width<T> && cols % lanes<T> == 0);
   for (Index col = 0; col < cols; col += lanes<T>) {
     const auto plain = [&](Index i) KDISPATCH_LAMBDA {
       return hn::LoadU(Tag<T>(), panel + i * width<T> + col);

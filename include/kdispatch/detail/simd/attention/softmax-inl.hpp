@@ -2,6 +2,7 @@
 #ifndef KDISPATCH_SOFTMAX_INL
 #define KDISPATCH_SOFTMAX_INL
 
+#include <cassert>
 #include <utility>
 
 #include "kdispatch/detail/kernels/attention.hpp"
@@ -37,6 +38,7 @@ HWY_INLINE Vec<T> scale_columns(T* columns, Index depth, Vec<T> factors) {
 
 template <class T>
 void rows_to_panel(const T* const* rows, Index count, Index depth, T scale, T* panel) {
+  assert(count > 0 && count <= width<T>);
   // Spare lanes repeat the last row: they stay finite, and the transpose has no edge.
   const Index cols = round_up(count, lanes<T>);
   std::array<const T*, width<T>> padded;  // NOLINT(*-member-init): filled as far as it is read
@@ -48,6 +50,7 @@ void rows_to_panel(const T* const* rows, Index count, Index depth, T scale, T* p
 
 template <class T>
 bool panel_to_rows(const OnlineSoftmax<T>& state, T* const* rows, Index count) {
+  assert(count <= width<T>);
   const Tag<T> d;
   bool all_positive = true;
   for (Index col = 0; col < count; col += lanes<T>) {
@@ -66,6 +69,7 @@ bool panel_to_rows(const OnlineSoftmax<T>& state, T* const* rows, Index count) {
 /// Nearly all scores are finite, and are then only read.
 template <class T>
 void mark_overflows(T* scores, Index rows, Index cols) {
+  assert(rows <= 1 || cols <= width<T>);
   if (cols == width<T>) cols *= std::exchange(rows, 1);
   const Vec<T> zero = splat<T>(0);
   Chains<T> marks(0);
@@ -84,6 +88,7 @@ void mark_overflows(T* scores, Index rows, Index cols) {
 
 template <class T>
 void softcap(T* scores, Index rows, Index cols, T cap) {
+  assert(cap > 0 && (rows <= 1 || cols <= width<T>));
   for (Index at = 0; at < rows * width<T>; at += width<T>) {
     map_row(scores + at, scores + at, cols, [&](Vec<T> score) KDISPATCH_LAMBDA {
       return hn::Mul(splat(cap), tanh<T>(hn::Div(score, splat(cap))));
@@ -93,6 +98,7 @@ void softcap(T* scores, Index rows, Index cols, T cap) {
 
 template <class T>
 void add_or_hide(T* scores, const T* addends, Index rows, Index cols) {
+  assert(rows <= 1 || cols <= width<T>);
   for (Index at = 0; at < rows * width<T>; at += width<T>) {
     for_each_span<T>(cols, [&](auto span) KDISPATCH_LAMBDA {
       const Vec<T> addend = span.load(addends + at);
@@ -116,6 +122,7 @@ Index count_leading(const T* x, Index count, T value) {
 
 template <class T>
 void hide_outside(T* scores, Index keys, Index cols, const T* first, const T* end) {
+  assert(cols <= width<T> && cols % lanes<T> == 0);
   const Tag<T> d;
   for (Index col = 0; col < cols; col += lanes<T>) {
     const Vec<T> from = hn::LoadU(d, first + col);
@@ -144,6 +151,7 @@ HWY_INLINE void exp_keys(T* scores, Vec<T> max, Vec<T>& sum) {
 /// With a query in each lane, nothing is reduced across lanes.
 template <class T>
 void online_softmax_panel(T* scores, Index keys, Index cols, const OnlineSoftmax<T>& state) {
+  assert(cols <= width<T> && cols % lanes<T> == 0);
   const Tag<T> d;
   for (Index col = 0; col < cols; col += lanes<T>) {
     T* const column = scores + col;
