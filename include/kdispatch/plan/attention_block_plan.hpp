@@ -1,3 +1,5 @@
+// Plans `attention_block`: whether its steps share one fork and join, and in how many slices it
+// takes a long batch. The projections and the attention have plans of their own.
 #pragma once
 
 #include <algorithm>
@@ -52,9 +54,13 @@ constexpr void check_problem(const AttentionBlockProblem& problem) {
 
 /// What a call knows beyond its problem.
 struct BlockFacts {
-  bool has_cache = false;  ///< through which a sequence may read what another writes
+  /// True if there is a KV cache. One sequence may then read what another writes, so the batch
+  /// cannot run in slices.
+  bool has_cache = false;
 };
 
+/// The slices of whole sequences that keep Q, K, V and the attention's output within the scratch
+/// that a thread keeps between calls.
 constexpr Index block_slices(const AttentionBlockProblem& problem, BlockFacts facts) {
   if (facts.has_cache || problem.keys != problem.seq || problem.batch <= 1) return 1;
   const Index most_rows = most_kept_rows(

@@ -23,7 +23,8 @@ struct AttentionTuning {
   Index decoded_lanes_percent = 75;
 
   /// The bytes of K in a key block of the decode kernel, which is also how far ahead it prefetches.
-  /// A block of K and one of V must fit in L1 together. Measured on Zen 5.
+  /// A block of K and one of V must fit in L1 together. On Zen 5, prefetching beside each load,
+  /// into L2, or as several streams was up to 20% slower.
   Index decode_block_bytes = Index{16} << 10;
   /// The limits of that block, in keys.
   Index least_decode_keys = 16;

@@ -1,3 +1,5 @@
+// Plans `sdpa`: its path, its threads and, for the native paths, the limits in its `SdpaSchedule`.
+// sdpa_schedule.hpp defines the terms.
 #pragma once
 
 #include <algorithm>
@@ -20,8 +22,9 @@ struct SdpaPlan : Plan {
 
 namespace detail {
 
+/// The most rows in a query block of the decode kernel, which share one reading of K and V.
 inline constexpr Index most_decode_rows = 128;
-/// Beyond it, 32-bit sums would leave the queries too few bits.
+/// Wider heads stay in floats, since 32-bit sums would leave the rounded queries too few bits.
 inline constexpr Index widest_rounded_head = 1024;
 
 constexpr void check_problem(const SdpaProblem& problem) {
@@ -38,7 +41,7 @@ constexpr double element_equivalents(const SdpaProblem& problem) {
   return volume(problem.batch) * sequence_work(problem, problem.queries, keys, keys);
 }
 
-/// One product of a block prefetches the other's operand, and both must fit in L1.
+/// Sizes the decode kernel's blocks, for up to `rows` rows of each KV head.
 constexpr void schedule_decode(const SdpaProblem& problem, const SdpaFacts& facts, Index rows,
                                SdpaSchedule& schedule) {
   schedule.decode_rows = std::min(rows, most_decode_rows);
@@ -49,13 +52,15 @@ constexpr void schedule_decode(const SdpaProblem& problem, const SdpaFacts& fact
   const Index keys = std::clamp(tuning.decode_block_bytes / std::max<Index>(row_bytes, 1),
                                 tuning.least_decode_keys, tuning.most_decode_keys);
   schedule.decode_keys = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(keys)));
+  // The integer kernels take only whole vectors of 16-bit integers.
   const Index shorts = 2 * schedule.lanes;
   schedule.rounds_decode = facts.may_round && facts.cache == ElementType::I8 &&
                            problem.head_dim % shorts == 0 && problem.value_dim % shorts == 0;
 }
 
-/// `Tiled` shares each block of K and V among several panels of queries, which stay in L2 with
-/// their outputs. `Simd` takes one panel, unless that would copy a block again for each.
+/// Sizes the prefill kernel's blocks. `Tiled` shares each key block among several panels of
+/// queries, which stay in L2 with their outputs. `Simd` takes one panel at a time, unless it would
+/// then copy each key block again for every panel.
 constexpr void schedule_prefill(const SdpaProblem& problem, const SdpaFacts& facts, Index rows,
                                 const Machine& machine, Path path, SdpaSchedule& schedule) {
   const AttentionTuning& tuning = *schedule.tuning;
@@ -72,7 +77,8 @@ constexpr void schedule_prefill(const SdpaProblem& problem, const SdpaFacts& fac
                                               : tuning.narrow_prefill_keys;
 }
 
-/// The sums of chunks take at most 16 MB and 1 MB a thread. Sequences without room are not cut.
+/// The floats of scratch for the results of KV splits: at most 16 MB, plus 1 MB for each thread. A
+/// sequence that finds no room left is not split.
 constexpr Index room_for_splits(const SdpaProblem& problem, const SdpaSchedule& schedule,
                                 Index query_blocks, int threads) {
   const bool few_panels = query_blocks < bounded_volume(problem.batch, least_pieces, threads);
@@ -87,7 +93,7 @@ constexpr Index room_for_splits(const SdpaProblem& problem, const SdpaSchedule& 
                   (16 + threads) * floats_per_megabyte);
 }
 
-/// All that sizes the scratch follows from the shapes alone, and not from the real lengths.
+/// Every field that sizes the scratch follows from the shapes alone, and not from the real lengths.
 constexpr void schedule_sdpa(const Config& config, const SdpaProblem& problem, SdpaFacts facts,
                              const Machine& machine, SdpaPlan& plan) {
   SdpaSchedule& schedule = plan.schedule;
@@ -123,6 +129,7 @@ constexpr void schedule_sdpa(const Config& config, const SdpaProblem& problem, S
   plan.threads = static_cast<int>(std::min(volume(plan.threads), volume(query_blocks, kv_splits)));
   schedule.partial_elements = room_for_splits(problem, schedule, query_blocks, plan.threads);
 
+  // The real lengths may be worth fewer threads and tasks than the shapes are.
   Plan real = plan;
   if (facts.work >= 0) share_work(config, machine, facts.work, real);
   schedule.threads = std::min(real.threads, plan.threads);

@@ -1,5 +1,11 @@
-// What the planner decides for native attention. The sequences of a batch may differ in their
-// queries and keys, so the schedule holds limits, within which `cut` plans each of them.
+// The schedule that the native attention driver follows. The sequences of a batch may differ in
+// their queries and keys, so the schedule holds limits, and `plan_sequence` plans each sequence
+// within them.
+//
+// A row is one query of one head. A query block is the rows that a kernel takes together, and a key
+// block is the keys that it scores at once. Where query blocks are too few to occupy the threads,
+// their keys are divided into KV splits, as in flash-decoding. A work item is one query block
+// against all of its keys, or against one split.
 #pragma once
 
 #include <algorithm>
@@ -11,6 +17,7 @@
 
 namespace kdispatch::detail {
 
+/// The measured numbers for this machine.
 constexpr const AttentionTuning& attention_tuning(const Machine& /*machine*/) {
   return default_attention_tuning;
 }
@@ -19,15 +26,21 @@ constexpr const AttentionTuning& attention_tuning(const Machine& /*machine*/) {
 struct SdpaFacts {
   ElementType cache = ElementType::F32;
   bool paged = false;
-  /// Whether the heads see the same keys, and those lie beside each other's: in a page, or by
-  /// token.
+  /// True if all heads see the same keys, and the KV heads lie side by side in memory: within a
+  /// page, or within a token.
   bool interleaved = false;
+  /// True if the caller set `quantize_activations`.
   bool may_round = false;
-  Index most_queries = -1;    ///< if not negative, a sequence may have any number up to this
-  Index longest = max_index;  ///< of the sequences in the cache
-  double work = -1;           ///< if not negative, the `sequence_work` of them all
+  /// If not negative, the sequences differ, and each may have up to this many queries.
+  Index most_queries = -1;
+  /// The most keys that any sequence reads.
+  Index longest = max_index;
+  /// If not negative, the sum of `sequence_work` over the batch.
+  double work = -1;
 };
 
+/// The KV splits depend on the number of keys alone, so that decode gives the same bits on any
+/// number of threads.
 inline constexpr Index most_kv_splits = 64;
 inline constexpr Index least_split_keys = 512;
 
@@ -35,11 +48,12 @@ constexpr Index kv_splits_for(Index keys) {
   return std::clamp<Index>(ceil_div(keys, least_split_keys), 1, most_kv_splits);
 }
 
-/// Of the running softmax of some rows over one chunk.
+/// The floats in the online softmax of `rows` rows over one KV split, in whole cache lines.
 constexpr Index partial_elements(Index rows, Index value_dim) {
   return round_up(bounded_volume(rows, value_dim) + 2 * rows, 16);
 }
 
+/// The query heads that share one KV head.
 constexpr Index group_size(const SdpaProblem& problem) {
   return problem.heads / std::max<Index>(problem.kv_heads, 1);
 }
@@ -54,26 +68,30 @@ constexpr double both_dims(const SdpaProblem& problem) {
   return volume(problem.head_dim) + volume(problem.value_dim);
 }
 
-/// In element equivalents: 16 multiply-adds, 4 elements of an operand, or a score count as one.
-/// Each query sees `seen` of the `keys`.
+/// The work of one sequence, in the elements that `par_threshold` counts: 16 multiply-adds, 4
+/// elements of an operand, or one score count as one. Each query sees `seen` of the `keys`.
 constexpr double sequence_work(const SdpaProblem& problem, Index queries, Index keys, Index seen) {
   const double width = both_dims(problem);
   const double rows = volume(problem.heads, queries) + volume(problem.kv_heads, keys);
   return volume(problem.heads, queries, seen) * (width / 16 + 1) + rows * width / 4;
 }
 
-/// A sequence's queries meet each KV head in `blocks` of `block_rows`. A unit is a block for each
-/// head of a `band`. It is one piece of work, or one for each of the `chunks` of its keys.
+/// How one sequence is divided into work items.
 struct SequencePlan {
+  /// True for the decode kernel, and false for the prefill kernel.
   bool decodes = false;
+  /// The rows of one KV head in a query block.
   Index block_rows = 1;
+  /// The query blocks that cover the rows of one KV head.
   Index blocks_per_head = 1;
+  /// The KV heads in a query block. Only the decode kernel takes more than one.
   Index heads_at_once = 1;
   Index kv_splits = 1;
 
   constexpr Index query_blocks(const SdpaProblem& problem) const {
     return bounded_volume(ceil_div(problem.kv_heads, heads_at_once), blocks_per_head);
   }
+  /// The floats that hold the result of one query block over one KV split.
   constexpr Index split_elements(const SdpaProblem& problem) const {
     return partial_elements(heads_at_once * block_rows, problem.value_dim);
   }
@@ -81,29 +99,35 @@ struct SequencePlan {
 
 struct SdpaSchedule {
   const AttentionTuning* tuning = &default_attention_tuning;
-  /// The most rows in a block of each kernel; 0 if no sequence takes it.
+  /// The most rows of one KV head in a query block of each kernel; 0 if no sequence takes it.
   Index decode_rows = 0;
   Index prefill_rows = 0;
-  /// Of the decode kernel. Where heads lie beside each other, it takes several in turn for each
-  /// block of keys, and so reads in the order of memory.
+  /// The most rows in a query block of the decode kernel, over all of its KV heads. Where heads lie
+  /// side by side, it takes several in turn for each key block, and so reads in the order of
+  /// memory.
   Index decode_total_rows = 0;
+  /// The floats in a vector, and the rows of queries in a panel of the prefill kernel.
   Index lanes = 1;
-  Index width = 1;        ///< of a panel
-  Index decode_keys = 1;  ///< in a block of each kernel
+  Index width = 1;
+  /// The keys in a key block of each kernel. `decode_keys_for` may raise the first.
+  Index decode_keys = 1;
   Index prefill_keys = 1;
-  /// Whether each kernel multiplies integers.
+  /// True if that kernel rounds its operands and multiplies integers.
   bool rounds_decode = false;
   bool rounds_prefill = false;
   bool prefetches = false;
-  bool splits_prefill = false;  ///< whether its keys may be cut too, which changes how it rounds
-  /// The room for the sums of chunks. It is for a full cache, so it does not grow as that fills.
+  /// True if prefill may use KV splits too, which changes the last bits of its results.
+  bool splits_prefill = false;
+  /// The floats of scratch for the results of KV splits. They are counted for a full cache, so the
+  /// scratch does not grow as the cache fills.
   Index partial_elements = 0;
-  int threads = 1;         ///< that the real lengths are worth
-  Index wanted_items = 1;  ///< pieces
-  SequencePlan usual{};    ///< of a sequence with the problem's queries
+  /// The threads, and the number of work items, that the real lengths are worth.
+  int threads = 1;
+  Index wanted_items = 1;
+  /// The plan of a sequence with the problem's number of queries. It is the one that prints.
+  SequencePlan usual{};
 
-  /// The prefill kernel has a query in each vector lane, so it needs enough of them. A few queries
-  /// usually meet a long cache, which only the decode kernel reads while it computes.
+  /// The crossover: with more rows for each KV head, a sequence takes the prefill kernel.
   constexpr Index most_decoded_rows(Index queries) const {
     const Index rows = queries <= tuning->few_queries ? tuning->few_queries_vectors * lanes
                                                       : tuning->decoded_lanes_percent * lanes / 100;
@@ -114,18 +138,18 @@ struct SdpaSchedule {
            volume(queries, group_size(problem)) <= volume(most_decoded_rows(queries));
   }
 
-  /// More rows take longer blocks, since each row's softmax has a set-up.
+  /// The keys in a key block of the decode kernel, for so many rows.
   constexpr Index decode_keys_for(Index rows) const {
     if (rows <= 4) return decode_keys;
     return std::max(decode_keys,
                     rows > 8 ? tuning->decode_keys_above_8_rows : tuning->decode_keys_above_4_rows);
   }
 
-  /// For a sequence that has that `share` of the call's work.
+  /// Plans a sequence that has the fraction `share` of the call's work.
   constexpr SequencePlan plan_sequence(const SdpaProblem& problem, Index queries, Index keys,
                                        double share) const {
     const Index rows = rows_per_kv_head(problem, queries);
-    // The call is as much work as so many of this sequence's KV heads.
+    // The whole call is as much work as this many KV heads of this sequence.
     const Index groups =
         std::max<Index>(bounded_volume((volume(problem.kv_heads) + share / 2) / share), 1);
     SequencePlan plan{.decodes = decodes(problem, queries)};
@@ -139,6 +163,7 @@ struct SdpaSchedule {
     }
     plan.blocks_per_head = ceil_div(rows, plan.block_rows);
     if (plan.decodes && plan.blocks_per_head == 1) {
+      // Heads are joined only as far as that leaves the wanted number of work items.
       const Index spare = bounded_volume(groups, kv_splits_for(keys)) / wanted_items;
       const Index most = std::max<Index>(std::min(decode_total_rows / rows, spare), 1);
       const Index heads = std::max<Index>(problem.kv_heads, 1);
@@ -162,7 +187,7 @@ struct SdpaSchedule {
   }
 
  private:
-  /// Chunks become pieces of their own where whole units would be too few.
+  /// True if the call's `query_blocks` are too few to share evenly among the threads.
   constexpr bool splits_keys(const SequencePlan& plan, Index query_blocks) const {
     if (!plan.decodes)
       return splits_prefill && threads > 1 && plan.block_rows == width &&

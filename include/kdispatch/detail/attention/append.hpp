@@ -1,4 +1,5 @@
-// Writes new keys and values to a cache of any type, page by page.
+// The driver of `append_to_cache`, which `attention_block` also uses. It converts or quantizes new
+// rows of K and V to the cache's type, and writes them after each sequence's tokens, page by page.
 #pragma once
 
 #include "kdispatch/detail/attention/attention.hpp"
@@ -9,7 +10,7 @@
 
 namespace kdispatch::detail {
 
-/// The new rows of K or of V, and their place.
+/// Writes the new rows of either K or V to the cache.
 template <class T>
 class CacheWriter {
  public:
@@ -25,7 +26,7 @@ class CacheWriter {
     }
   }
 
-  /// The tokens of a sequence from `first.query` on, which go to one page.
+  /// Writes `count` tokens of one head, from `first.query` on, to consecutive slots of one page.
   void write(const Sequence& sequence, QueryRow first, Index count, Slot place) const {
     const Matrix<const float> from = Attention::row_of(from_, sequence, first);
     const Matrix<T> to = Attention::row_of(to_, {.batch = place.page}, {first.head, place.slot});
@@ -48,7 +49,8 @@ class CacheWriter {
   ConvertKernel<T> convert_ = nullptr;
 };
 
-/// For arguments that have been checked. A task is an even share of all the heads' real tokens.
+/// Appends arguments that have been checked. Each task takes an even share of the real tokens of
+/// all heads.
 template <class D, class T>
 void append(const Call<D>& call, const Sequences& sequences, const View<const float, 4>& k,
             const View<const float, 4>& v, const KvCacheOf<T>& cache) {

@@ -1,4 +1,6 @@
-// An SDPA call once it has been checked: the form that every path takes.
+// `Attention` is an `sdpa` call once it has been checked, and the form that every path takes. K and
+// V have no element type in it and always lie in pages, so the drivers compile once for every kind
+// of cache.
 #pragma once
 
 #include <algorithm>
@@ -14,6 +16,7 @@
 
 namespace kdispatch::detail {
 
+/// The score of a key that a query may not see.
 inline constexpr float hidden = -std::numeric_limits<float>::infinity();
 
 /// log(exp(a) + exp(b))
@@ -22,7 +25,7 @@ inline float log_add(float a, float b) {
   return std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
 }
 
-/// Hides those of one query's `scores` for `keys` that are not `visible`.
+/// `scores` holds one query's scores for `keys`. Hides those outside `visible`.
 inline void hide_outside(Range visible, Range keys, float* scores) {
   const auto place = [&](Index key) {
     return scores + (std::clamp(key, keys.begin, keys.end) - keys.begin);
@@ -41,6 +44,7 @@ View<T, Rank> carve_dense(Carver& carver, const Indices<Rank>& extents) {
 /// K or V, of any type: [pages, kv_heads, slots, dim]. A page may be a whole sequence.
 struct Cached {
   AnyMatrix rows;  ///< of the first page and head
+  /// The strides between pages and between heads, in elements.
   Index page = 0;
   Index head = 0;
   Index dim = 0;
@@ -52,8 +56,10 @@ struct Cached {
     return rows.after(first.page * page + kv_head * head + first.slot * rows.row);
   }
 
+  /// Copies the scales of consecutive slots. They are too few to repay a call of the library's
+  /// memcpy, so it copies whole cache lines inline.
   void copy_scales(const float* from, Index count, float* to) const {
-    constexpr Index line = cache_line / sizeof(float);  // too short to repay a call
+    constexpr Index line = cache_line / sizeof(float);
     const Index step = scales.strides()[2];
     Index at = 0;
     for (; step == 1 && at + line <= count; at += line) std::memcpy(to + at, from + at, cache_line);
@@ -61,10 +67,12 @@ struct Cached {
   }
 };
 
-/// What `mask` and `bias` leave to one query.
+/// The smallest range that holds every key that one query may see.
 struct VisibleKeys {
   Range keys;
-  bool no_addends;  ///< whether it sees all of those, with nothing added to their scores
+  /// True if the query sees all of `keys` and nothing is added to their scores, so that the kernels
+  /// need not read the mask or the bias.
+  bool no_addends;
 };
 
 /// A query by its head and its place in its sequence.
@@ -73,7 +81,8 @@ struct QueryRow {
   Index query;
 };
 
-/// Every view has an axis of sequences first, with a stride of 0 where they share it.
+/// The first axis of every view counts sequences, and has a stride of 0 where they share the data.
+/// An addend is what the mask and the bias together add to one score.
 struct Attention {
   SdpaProblem problem;
   Sequences sequences;
@@ -89,7 +98,7 @@ struct Attention {
   View<const float, 4> bias{};
   View<const float, 1> sinks{};
   View<float, 3> log_sum_exp{};
-  /// [batch, heads, tokens]. The native paths set it if there are addends.
+  /// [batch, heads, tokens]. The native paths fill it in if there is a mask or a bias.
   View<VisibleKeys, 3> visible{};
 
   bool has_addends() const { return mask.data() != nullptr || bias.data() != nullptr; }
@@ -134,14 +143,15 @@ struct Attention {
 
   float sink_of(Index head) const { return sinks.data() != nullptr ? sinks(head) : hidden; }
 
-  /// Null if it is not wanted.
+  /// Where a query's log-sum-exp goes, or null if the caller did not ask for it.
   float* log_sum_exp_of(const Sequence& sequence, QueryRow row) const {
     if (log_sum_exp.data() == nullptr) return nullptr;
     return &log_sum_exp(sequence.batch, row.head, sequence.first_query + row.query);
   }
 
-  /// Takes a query's largest score, and the sum of exp(score - max). Writes its log-sum-exp, and
-  /// returns that sum with the sink's term: infinite if the sink takes all, and 0 if it was 0.
+  /// Ends a query's online softmax and writes its log-sum-exp. Returns the divisor of its output,
+  /// which is `sum` plus the sink's weight. That is infinite if the sink outweighs every key, and 0
+  /// if `sum` is 0.
   float conclude(const Sequence& sequence, QueryRow row, float max, float sum) const {
     const float sink = sink_of(row.head);
     if (float* const to = log_sum_exp_of(sequence, row))
@@ -150,6 +160,7 @@ struct Attention {
     return sum + (sink - max > 80 ? -hidden : std::exp(sink - max));
   }
 
+  /// Gives each padded query an output of zeros and a log-sum-exp of -inf.
   void clear_padding(const Sequence& sequence, Range heads) const {
     for (Index head = heads.begin; head < heads.end; ++head) {
       for (Index query = sequence.queries; query < sequence.padded_queries; ++query) {

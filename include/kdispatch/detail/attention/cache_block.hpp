@@ -1,4 +1,6 @@
-// Lists a block of a head's keys or values for the decode kernel, page by page.
+// Finds one key block of K or of V for the decode kernel, which reads the cache in place. Finding a
+// block is separate from reading it, so that the kernel can prefetch one block while it computes on
+// another.
 #pragma once
 
 #include <utility>
@@ -12,7 +14,7 @@ namespace kdispatch::detail {
 
 class CacheBlock {
  public:
-  /// For up to so many `keys` of K or of V.
+  /// Takes scratch for blocks of up to `keys` keys.
   CacheBlock(Carver& carver, const Cached& cached, Index keys)
       : cached_(&cached),
         pages_(carver.take<PageRows>(keys)),
@@ -21,8 +23,8 @@ class CacheBlock {
         copy_(carver.take<std::byte>(
             cached.is_contiguous() ? 0 : keys * cached.dim * cached.rows.element_bytes)) {}
 
-  /// It reads nothing yet. Its prefetches start the look-ups of the addresses side by side, which
-  /// would hold up the kernel's own one by one.
+  /// Looks up the pages that hold `keys`, without reading their rows. It prefetches the start of
+  /// each, so that their TLB misses overlap instead of stalling the kernel one by one.
   void list(const HeadGroup& group, Range keys) {
     const Cached cached = *cached_;
     Index count = 0;
@@ -39,14 +41,15 @@ class CacheBlock {
     keys_ = keys.size();
   }
 
-  /// Where the rows lie; nothing if their elements are not contiguous.
+  /// The listed rows where they lie in the cache, or no rows if their elements are not contiguous.
   CacheRows in_place() const {
     if (!cached_->is_contiguous()) return {};
     const Index bytes = cached_->rows.element_bytes;
     return {{pages_, pages_ + page_count_}, keys_, cached_->rows.row * bytes, cached_->dim * bytes};
   }
 
-  /// The rows, or a copy of them whose elements are contiguous. It is taken once for each list.
+  /// The listed rows, copied first if their elements are not contiguous. Call it only once after
+  /// each `list`.
   CacheRows take_rows(const CacheKernels& kernels) const {
     if (cached_->is_contiguous()) return in_place();
     const Index bytes = cached_->dim * cached_->rows.element_bytes;
@@ -60,7 +63,7 @@ class CacheBlock {
     return {{pages_, pages_ + page_count_}, keys_, bytes, bytes};
   }
 
-  /// Null unless the cache has scales.
+  /// The contiguous scales of the listed rows, or null if the cache has none.
   const float* scales() const {
     if (!cached_->is_scaled()) return nullptr;
     if (page_count_ == 1 && cached_->scales.strides()[2] == 1) return page_scales_[0];
@@ -76,7 +79,7 @@ class CacheBlock {
   const float** page_scales_;
   float* scales_;
   std::byte* copy_;
-  Index page_count_ = 0;  ///< of the runs
+  Index page_count_ = 0;
   Index keys_ = 0;
 };
 

@@ -55,7 +55,7 @@ void for_each_output(const KvCacheOf<T>& cache, const Visit& visit) {
   if (cache.v_scales) visit("cache.v_scales", *cache.v_scales);
 }
 
-/// Completes `sequences` with the cache, to which it adds their tokens.
+/// Checks the cache and records it in `sequences`, whose keys then include the new tokens.
 template <class T>
 void set_cache(const char* op, const KvCacheOf<T>& cache, Index kv_heads, Index dim,
                Index value_dim, Sequences& sequences) {

@@ -1,7 +1,8 @@
-// A second pass over a query whose result is in doubt. The kernels weigh hidden values by 0, which
-// turns an infinity into NaN, and their floats may overflow. A score that does is made NaN too,
-// since a partial sum may have reached an infinity of either sign. This pass skips what is hidden,
-// and works in double precision.
+// Recomputes a query whose fast result cannot be trusted, so that the kernels need no guards of
+// their own. The kernels give a hidden value a weight of 0, which turns an infinity there into NaN,
+// and their floats may overflow. They also turn an overflowed score into NaN, since a partial sum
+// may have reached an infinity of either sign. This slow pass skips hidden keys, and works in
+// double precision.
 #pragma once
 
 #include <algorithm>
@@ -54,7 +55,8 @@ class CarefulQuery {
   }
 
  private:
-  static constexpr Index segment = 256;  ///< of a row at a time, so that it needs no scratch
+  /// A row is read this many elements at a time, on the stack, so the pass needs no scratch.
+  static constexpr Index segment = 256;
   using Segment = std::array<float, segment>;
 
   /// Calls `body(key, score)` for each key that is not hidden, for as long as that returns true.
@@ -91,7 +93,7 @@ class CarefulQuery {
     for (Index i = 0; i < cols.size(); ++i) values[i] += weight * v[i];
   }
 
-  /// Returns the row's scale.
+  /// Widens `cols` of one row of K or V into `to`, and returns the row's scale.
   double read(const Cached& cached, Slot key, Range cols, Segment& to) const {
     widen_(cached.from(key, kv_head_).from(0, cols.begin), {to.data(), 0, 1}, 1, cols.size());
     return cached.is_scaled() ? cached.scales(key.page, kv_head_, key.slot) : 1;
@@ -107,8 +109,9 @@ class CarefulQuery {
 
 inline constexpr float in_doubt = std::numeric_limits<float>::quiet_NaN();
 
-/// Takes a query's sum of weights, or `in_doubt` if its output is not finite. A sum of 0 means that
-/// all is hidden, or that the scores overflowed.
+/// Recomputes a query unless its result is sound. `sum` is its sum of weights, or `in_doubt` if its
+/// output is not finite. A sum of 0 means either that every key is hidden or that the scores
+/// overflowed.
 inline void redo_if_in_doubt(float sum, const Attention& attention, ConvertKernel<float> widen,
                              const Sequence& sequence, QueryRow row) {
   if (sum > 0 || (sum == 0 && attention.visible_keys(sequence, row).keys.empty())) [[likely]]

@@ -1,4 +1,4 @@
-// From sdpa's views to a checked Attention.
+// Checks the arguments of `sdpa`, and turns them into an `Attention`.
 #pragma once
 
 #include <cmath>
@@ -68,7 +68,7 @@ void for_each_input(const SdpaOptions& options, const Visit& visit) {
   visit("sinks", options.sinks);
 }
 
-/// `name` is that of the scales.
+/// Erases the element type of K or V. `name` names its scales in an error message.
 template <class B, class Scale>
 Cached cached_of(const char* op, const char* name, const View<B, 4>& view,
                  const std::optional<View<Scale, 3>>& scales, Index pages) {
@@ -80,7 +80,8 @@ Cached cached_of(const char* op, const char* name, const View<B, 4>& view,
   return cached;
 }
 
-/// For arguments that have been checked. Inlined, GCC 12 takes absent options for uninitialised.
+/// Builds an `Attention` from arguments that have been checked. It is out of line because GCC 12
+/// otherwise warns that absent options are uninitialised.
 [[gnu::noinline]] inline Attention attention_of(const Sequences& sequences,
                                                 const View<const float, 4>& q, Index kv_heads,
                                                 const Cached& k, const Cached& v,

@@ -1,5 +1,5 @@
-// Attention as matmul, softmax and matmul, each dispatched in turn. This is Path::Common, and with
-// its products forced to the BLAS, Path::Blas.
+// Attention as three ordinary ops: a matmul, a softmax and another matmul. It has no kernel of its
+// own, so it serves as `Path::Common` and, with its products forced to the BLAS, as `Path::Blas`.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +16,7 @@
 
 namespace kdispatch::detail {
 
-/// What the composite holds between its parts, and its steps in plain C++.
+/// The composite's scratch, and the steps between its three ops, in plain C++.
 class CompositeSteps {
  public:
   CompositeSteps(Carver& carver, const Attention& attention, ConvertKernel<float> widen)
@@ -53,7 +53,7 @@ class CompositeSteps {
     return floats_of(group, attention_.v, values_);
   }
 
-  /// Where the weighted values of those queries wait.
+  /// The scratch that holds the weighted values of those queries until `write_outputs`.
   View<float, 2> results(const Sequence& sequence, Index head, Range queries) const {
     return rows_of(results_, sequence, head, queries).slice(1, 0, attention_.v.dim);
   }
@@ -65,8 +65,8 @@ class CompositeSteps {
     return {Unchecked{}, first.data, {queries.size(), all.extent(3)}, {first.row, first.col}};
   }
 
-  /// Marks one query's scores that overflowed, and applies softcap, bias and masks. Its max and its
-  /// sum wait after its result.
+  /// Turns one query's overflowed scores into NaN, and applies the softcap, the bias and the masks.
+  /// It stores the query's max and sum in the two floats that follow its row of `results`.
   void adjust(const Sequence& sequence, QueryRow row, Range keys, float* scores) const {
     std::replace_if(
         scores, scores + keys.size(), [](float score) { return std::isinf(score); }, in_doubt);
@@ -140,7 +140,7 @@ class CompositeSteps {
                                  const float* copy) const {
     const Range keys = group.sequence.read();
     Matrix<const float> floats{copy, cached.dim, 1};
-    if (!copies_) {  // then there is one run
+    if (!copies_) {  // then all the keys lie in one page
       group.for_each_page_of(cached, keys, [&](AnyMatrix page, Index /*at*/, Index /*count*/) {
         floats = page.as<float>();
       });

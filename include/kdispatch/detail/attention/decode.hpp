@@ -1,6 +1,8 @@
-// Attention for few queries. The query heads that share a KV head are stacked as the rows of one
-// small product, so K and V are read once for all of them. It always goes by chunks, so the
-// threads never change a result.
+// The decode kernel's driver: attention for a few queries, whose time goes to reading K and V. The
+// query heads that share a KV head are stacked as the rows of one small product, so the cache is
+// read once for all of them, in place. For each key block the driver computes the scores, takes a
+// step of the online softmax, and adds the weighted values. It goes by KV splits even on one
+// thread, so the number of threads never changes a result.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +15,7 @@
 
 namespace kdispatch::detail {
 
-/// One worker's share of the decode kernel.
+/// One worker's scratch and loops for the decode kernel.
 class Decode {
  public:
   Decode(Carver& carver, const Attention& attention, const SdpaSchedule& schedule,
@@ -40,7 +42,7 @@ class Decode {
         total_(carver.take<float>(partial_elements(schedule.decode_total_rows, value_dim_))),
         part_(carver.take<float>(partial_elements(schedule.decode_total_rows, value_dim_))) {}
 
-  /// All the keys on this worker.
+  /// Takes every KV split of the query block in turn, and writes its output.
   void run(const QueryBlock& query_block) const {
     load_queries(query_block);
     const Range all = query_block.first.key_bounds(query_block.rows).any;
@@ -49,7 +51,7 @@ class Decode {
     });
   }
 
-  /// Some keys, into the `PartialSoftmax` at `memory`.
+  /// Takes the `keys` of one KV split, and leaves a `PartialSoftmax` at `memory`.
   void run_split(const QueryBlock& query_block, Range keys, float* memory) const {
     load_queries(query_block);
     attend(query_block, keys, query_block.first.sequence.read().end, memory);
@@ -77,8 +79,9 @@ class Decode {
     }
   }
 
-  /// While it reads K it prefetches V, and then the keys that follow: the next head's, or those of
-  /// the next block short of `last`.
+  /// Runs the online softmax over one KV split. While it reads a block of K it prefetches that of
+  /// V. While it reads V it prefetches the next K: that of the next head, or of the next key block
+  /// before key `last`.
   PartialSoftmax attend(const QueryBlock& query_block, Range split, Index last,
                         float* memory) const {
     const PartialSoftmax state(memory, query_block.all_rows(), value_dim_);
@@ -114,7 +117,8 @@ class Decode {
     return state;
   }
 
-  /// From the scores of K's codes to the weights of V's. The rows start at `top` in their unit.
+  /// Turns the scores of one key block into weights, and applies the scales of an 8-bit K and V.
+  /// `top` is the place of this head's first row in the query block.
   void softmax_step(const HeadGroup& group, Range rows, Range keys, const float* k_scales,
                     const float* v_scales, const PartialSoftmax& state, Index top) const {
     const AttentionKernels<float>& kernels = tools_.softmax;
@@ -125,8 +129,8 @@ class Decode {
       if (scaled)
         kernels.scale(scores, k_scales, rounds_ ? query_scales_[top + i] : 1, scores, count);
       const VisibleKeys visible = group.visible_keys(row);
-      // Where nothing changes the scores, `weigh_row` finds their overflows itself, which saves a
-      // pass.
+      // If no mask, bias or cap changes the scores, `online_softmax_row` finds their overflows
+      // itself, which saves a pass.
       const bool raw = attention_.softcap == 0 && visible.no_addends &&
                        visible.keys.begin <= keys.begin && visible.keys.end >= keys.end;
       if (!raw) kernels.mark_overflows(scores, 1, count);
@@ -148,7 +152,8 @@ class Decode {
   const AttentionToolbox& tools_;
   bool rounds_;
   const DecodeKernels& products_;
-  Index key_block_;  ///< at most
+  /// The most keys in a key block.
+  Index key_block_;
   Index dim_;
   Index value_dim_;
 
@@ -161,6 +166,7 @@ class Decode {
   float* addends_;
   CacheBlock keys_;
   CacheBlock values_;
+  /// The `PartialSoftmax` of the splits so far, and that of the current one.
   float* total_;
   float* part_;
 };

@@ -1,4 +1,6 @@
-// The queries of a sequence that meet one KV head.
+// How the drivers number queries. In grouped-query attention several query heads share one KV head.
+// A `HeadGroup` treats all their queries as the rows of one matrix, so that one reading of K and V
+// serves them all, and a `QueryBlock` is the part of those rows that a kernel takes at once.
 #pragma once
 
 #include <algorithm>
@@ -7,15 +9,18 @@
 
 namespace kdispatch::detail {
 
-/// The keys that some queries may see, under all of the masks.
+/// Bounds on the keys that a set of rows may see, under all of the masks.
 struct KeyBounds {
-  Range any;        ///< none of them sees a key outside these
-  Range all;        ///< if `plain`, each sees all of these
-  bool no_addends;  ///< whether each sees one run of keys, with nothing added to their scores
+  /// No row sees a key outside this range.
+  Range any;
+  /// If `no_addends`, every row sees all of this range.
+  Range all;
+  /// True if `VisibleKeys::no_addends` holds for every row.
+  bool no_addends;
 };
 
-/// Its rows run over the real tokens and, within each, over the heads of the group, so that the
-/// rows of a block see nearly the same keys.
+/// The queries of one sequence that share one KV head. The rows go token by token, and head by head
+/// within a token, so that neighbouring rows see nearly the same keys.
 class HeadGroup {
  public:
   HeadGroup(const Attention& attention, const Sequence& of_sequence, Index of_kv_head, Index size)
@@ -24,7 +29,7 @@ class HeadGroup {
         heads{of_kv_head * size, (of_kv_head + 1) * size},
         attention_(attention) {}
 
-  /// That of the KV head so many further on.
+  /// The group of the KV head that is `count` further on.
   HeadGroup after(Index count) const {
     HeadGroup other = *this;
     other.kv_head += count;
@@ -36,7 +41,7 @@ class HeadGroup {
 
   VisibleKeys visible_keys(QueryRow row) const { return attention_.visible_keys(sequence, row); }
 
-  /// Of `some` rows, which are not empty.
+  /// The bounds for `some` rows, of which there must be at least one.
   KeyBounds key_bounds(Range some) const {
     if (attention_.visible.data() == nullptr) {
       const Range first = sequence.visible(some.begin / heads.size());
@@ -68,8 +73,8 @@ class HeadGroup {
     }
   }
 
-  /// Calls `body(rows, at, count)` for each run of K's or V's rows within a page. It holds `count`
-  /// of the `keys`, from the one at place `at` among them.
+  /// Calls `body(rows, at, count)` for each page that holds some of `keys`. `rows` are its `count`
+  /// rows of K or V, and `at` is the place of the first among `keys`.
   template <class Body>
   void for_each_page_of(const Cached& cached, Range keys, const Body& body) const {
     for_each_page(sequence.pages, keys, [&](Slot first, Range part) {
@@ -92,7 +97,8 @@ class HeadGroup {
   const Attention& attention_;
 };
 
-/// The same rows of `band` groups, from `first` on. They all see the same keys.
+/// The same `rows` of `heads_at_once` head groups, from `first` on. All of these groups see the
+/// same keys.
 struct QueryBlock {
   HeadGroup first;
   Index heads_at_once;

@@ -1,4 +1,6 @@
-// Brings a block of K and V to prefill's tiles as two matrices of floats.
+// Presents a key block to the prefill kernel as two matrices of floats, which is what matmul's
+// micro-kernel takes. A cache of floats without pages is usually read in place. Any other is copied
+// to scratch, once for all the panels of a query block.
 #pragma once
 
 #include "kdispatch/base/prefetch.hpp"
@@ -8,7 +10,7 @@
 
 namespace kdispatch::detail {
 
-/// K and V from the first of `keys` on.
+/// Row 0 of `k` and of `v` is the first of `keys`.
 struct KeyBlock {
   Range keys;
   Matrix<const float> k;
@@ -28,9 +30,11 @@ class KeyBlockLoader {
                       must_copy(attention.v) || schedule.prefill_rows > schedule.width)),
         scales_(carver.take<float>(schedule.prefill_keys)) {}
 
-  /// For so many rows of queries.
+  /// Loads `keys` for a query block of `rows` rows.
   KeyBlock load(const HeadGroup& group, Range keys, Index rows) const {
     if (schedule_.prefetches) prefetch(group, keys);
+    // Rows of V that lie far apart evict each other from L1. A copy pays if over two panels read
+    // it.
     const bool v_conflicts = magnitude(attention_.v.rows.row) * Index{sizeof(float)} > 512 &&
                              rows > 2 * schedule_.width && !schedule_.rounds_prefill;
     return {keys, floats_of(group, attention_.k, keys, keys_, false),
@@ -47,7 +51,8 @@ class KeyBlockLoader {
     return {carver.take<float>(needed ? schedule_.prefill_keys * stride : 0), stride, 1};
   }
 
-  /// The tiles read in an order that the hardware does not prefetch.
+  /// Prefetches the block, since the micro-kernel reads it in an order that the hardware does not
+  /// foresee.
   void prefetch(const HeadGroup& group, Range keys) const {
     const Cached& k = attention_.k;
     const Cached& v = attention_.v;

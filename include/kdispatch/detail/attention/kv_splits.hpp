@@ -1,4 +1,7 @@
-// Long caches are cut into chunks whose size depends on the length alone, and merged in order.
+// KV splits, as in flash-decoding. A long range of keys is divided into splits, each with an online
+// softmax of its own, so that several threads can work on the same queries. The splits depend on
+// the number of keys alone and are merged in order, so the result does not depend on which thread
+// took which.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +14,7 @@
 
 namespace kdispatch::detail {
 
-/// Chunk `index` of `keys`; empty past the last.
+/// The keys in split `index` of `keys`. The range is empty past the last split.
 constexpr Range keys_of_split(Range keys, Index index) {
   constexpr Index step = 64;
   const Index size =
@@ -19,7 +22,8 @@ constexpr Range keys_of_split(Range keys, Index index) {
   return {keys.begin + index * size, std::min(keys.begin + (index + 1) * size, keys.end)};
 }
 
-/// The running softmax of some rows over some keys, in `partial_elements` of memory.
+/// The online softmax of some rows over one KV split. It lies in `partial_elements` floats: the
+/// weighted values, then the maxima, then the sums.
 class PartialSoftmax {
  public:
   PartialSoftmax(float* memory, Index rows, Index value_dim)
@@ -36,7 +40,7 @@ class PartialSoftmax {
     std::fill_n(row(0).max, rows_, std::numeric_limits<float>::lowest());
   }
 
-  /// Takes in the keys of `other`. Out of line, so that every caller rounds alike.
+  /// Adds the keys of `other` to this state. It is out of line so that every caller rounds alike.
   [[gnu::noinline]] void merge(const PartialSoftmax& other,
                                const AttentionKernels<float>& kernels) const {
     for (Index i = 0; i < rows_; ++i) {
@@ -57,7 +61,8 @@ class PartialSoftmax {
   Index value_dim_;
 };
 
-/// Merges each `partial(chunk, keys)` into the first, and writes the output of the unit's rows.
+/// Merges the states that `partial(split, keys)` returns, in order, and writes the output of the
+/// query block.
 template <class Partial>
 void merge_splits(const Attention& attention, const AttentionToolbox& tools,
                   const QueryBlock& query_block, Range keys, const Partial& partial) {

@@ -1,4 +1,6 @@
-// merge_attention: its checks and its driver.
+// The checks and the driver of `merge_attention`. Given attention over two sets of keys, it
+// computes attention over both: the mean of the two outputs, each weighted by its softmax's
+// denominator.
 #pragma once
 
 #include "kdispatch/base/checks.hpp"
@@ -65,7 +67,8 @@ void run_merge(const Call<D>& call, const PartialAttention<const float>& a,
       const float of_a = a.log_sum_exp(batch, head, query);
       const float of_b = b.log_sum_exp(batch, head, query);
       all.log_sum_exp(batch, head, query) = log_add(of_a, of_b);
-      // Not from their sum, which at a large magnitude would round away the smaller part.
+      // The shares come from the difference of the two. Their merged log-sum-exp, if it is large,
+      // would have rounded the smaller part away.
       const float a_share = of_a == hidden ? 0 : sigmoid(of_a - of_b);
       const float b_share = of_b == hidden ? 0 : sigmoid(of_b - of_a);
       const Matrix<const float> x = a.row(batch, head, query);

@@ -1,4 +1,6 @@
-// The driver of `Path::Simd` and `Path::Tiled`.
+// The driver of `Path::Simd` and `Path::Tiled`. It takes all the scratch, scans any mask, lists the
+// work items of every sequence, and shares them among the threads. Each item runs on the decode
+// kernel or the prefill kernel, so prompts and single tokens share one fork and join.
 #pragma once
 
 #include <optional>
@@ -12,6 +14,7 @@
 
 namespace kdispatch::detail {
 
+/// One thread's scratch for whichever of the two kernels the schedule uses.
 class AttentionWorker {
  public:
   AttentionWorker(Carver& carver, const Attention& attention, const SdpaSchedule& schedule,
@@ -21,7 +24,8 @@ class AttentionWorker {
     if (schedule.decode_rows > 0) decode_.emplace(carver, attention, schedule, tools);
   }
 
-  /// Runs `some` of a sequence's work.
+  /// Runs `some` of a sequence's work items. They are numbered by KV head, then by query block,
+  /// then by KV split.
   void run(const Sequence& sequence, const SequenceWork& work, Range some) const {
     const SequencePlan& plan = work.plan;
     const SdpaProblem& problem = attention_.problem;
@@ -54,7 +58,8 @@ class AttentionWorker {
     if (!plan.decodes && prefill_) body(*prefill_);
   }
 
-  /// Whoever ends a unit's last chunk merges them all.
+  /// Runs one KV split of query block `index`. The worker that finishes the block's last split
+  /// merges them all, so no second fork is needed.
   void run_split(const QueryBlock& query_block, const SequenceWork& work, Index index,
                  Index split) const {
     const SequencePlan& plan = work.plan;
@@ -78,7 +83,8 @@ class AttentionWorker {
   std::optional<Decode> decode_;
 };
 
-/// `work` is that of all the sequences. It is a template so that it compiles only if called.
+/// `work` is the sum of `work_of` over the batch. The function is a template so that it compiles
+/// only if it is called.
 template <class T>
 [[gnu::noinline]] void sdpa_native(Attention attention, const SdpaSchedule& schedule, double work,
                                    const AttentionToolbox& tools, Workers workers) {

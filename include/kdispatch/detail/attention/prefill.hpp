@@ -1,6 +1,8 @@
-// Attention for many queries, by online softmax over blocks of keys. Queries lie in the vector
-// lanes, so both products broadcast K and V from where they lie, and the softmax reduces nothing
-// across lanes:
+// The prefill kernel's driver: attention for many queries, in the manner of FlashAttention. It
+// takes one key block at a time through an online softmax, so the matrix of all scores is never
+// stored. The queries are transposed into panels, with one in each vector lane. Both products can
+// then run on matmul's micro-kernel without packing K or V, and the softmax reduces nothing across
+// lanes:
 //
 //   scores [keys, queries]   = K [keys, dim] * Q' [dim, queries]
 //   output' [dim, queries]  += V' [dim, keys] * weights [keys, queries]
@@ -19,7 +21,7 @@
 
 namespace kdispatch::detail {
 
-/// One worker's share of the prefill kernel.
+/// One worker's scratch and loops for the prefill kernel.
 class Prefill {
  public:
   Prefill(Carver& carver, const Attention& attention, const SdpaSchedule& schedule,
@@ -46,7 +48,7 @@ class Prefill {
       rounded_.emplace(carver, attention.problem, schedule, tools.integers);
   }
 
-  /// Its units have one KV head.
+  /// Takes all the keys of a query block, and writes its output.
   void run(const QueryBlock& query_block) const {
     assert(query_block.heads_at_once == 1 && width_ <= Index{widest_panel});
     accumulate(query_block.first, query_block.rows,
@@ -54,7 +56,8 @@ class Prefill {
     for_each_panel(query_block.rows, [&](const Panel& panel) { finish(query_block.first, panel); });
   }
 
-  /// Some keys of one panel of rows, into the `PartialSoftmax` at `memory`.
+  /// Takes the `keys` of one KV split for a query block of one panel, and leaves a `PartialSoftmax`
+  /// at `memory`.
   void run_split(const QueryBlock& query_block, Range keys, float* memory) const {
     assert(query_block.heads_at_once == 1 && query_block.rows.size() <= width_);
     const Range rows = query_block.rows;
@@ -70,13 +73,16 @@ class Prefill {
 
   struct Progress {
     KeyBounds bounds;
+    // True once a key block has written the panel's output.
     bool started;
   };
 
   struct Panel {
     Range rows;
-    Index at;    ///< its first row, within the block
-    Index cols;  ///< its rows as whole vectors
+    // The place of the panel's first row in the query block.
+    Index at;
+    // The number of rows, rounded up to whole vectors.
+    Index cols;
     float* queries;
     OnlineSoftmax<float> state;
     Progress* progress;
@@ -96,6 +102,7 @@ class Prefill {
     }
   }
 
+  /// Runs the online softmax of `rows` over `keys`.
   void accumulate(const HeadGroup& group, Range rows, Range keys) const {
     for_each_panel(rows, [&](const Panel& panel) { begin(group, panel); });
     // Blocks start at fixed multiples, so a query's result does not depend on its neighbours.
@@ -111,6 +118,7 @@ class Prefill {
     });
   }
 
+  /// Transposes and scales a panel's queries, and resets its online softmax.
   void begin(const HeadGroup& group, const Panel& panel) const {
     std::array<const float*, widest_panel> rows;  // NOLINT(*-member-init): filled as far as read
     if (dim_ > 0) {
@@ -128,10 +136,12 @@ class Prefill {
     std::fill_n(panel.state.sum, width_, 0.0F);
   }
 
+  /// Adds one key block to one panel, unless all of its keys are hidden from the panel.
   void attend(const HeadGroup& group, const Panel& panel, const KeyBlock& block) const {
     const auto& [any, all, no_addends] = panel.progress->bounds;
     Range keys{std::max(block.keys.begin, any.begin), std::min(block.keys.end, any.end)};
     if (keys.empty()) return;
+    // The integer product takes V's rows in pairs, so it must start at an even one.
     if (rounded_) keys.begin -= (keys.begin - block.keys.begin) % 2;
     if (!no_addends && !gather_addends(group, panel, keys)) return;
     const Range within{keys.begin - block.keys.begin, keys.end - block.keys.begin};
@@ -154,7 +164,7 @@ class Prefill {
     add_values(panel, block, within, started);
   }
 
-  // In these two, `keys` count from the block's first.
+  // In `score` and `add_values`, `keys` count from the start of the key block.
 
   void score(const Panel& panel, const KeyBlock& block, Range keys) const {
     if (rounded_) return rounded_->score(panel.at, panel.cols, keys, scores_);
@@ -178,7 +188,8 @@ class Prefill {
                       .epilogue = {.beta = adds ? 1.0F : 0.0F, .residual = output}});
   }
 
-  /// Returns whether the mask and the bias leave any of the keys to any of the queries.
+  /// Writes the panel's addends. Returns false if the mask and the bias hide all of `keys` from all
+  /// of its queries.
   bool gather_addends(const HeadGroup& group, const Panel& panel, Range keys) const {
     std::array<const float*, widest_panel> rows{};
     bool any_visible = false;
@@ -192,7 +203,7 @@ class Prefill {
     return any_visible;
   }
 
-  /// Hides the keys from `from` on that are outside each query's run.
+  /// Hides the keys, from key `from` on, that lie outside each query's visible range.
   void hide(const HeadGroup& group, const Panel& panel, Range keys, Index from) const {
     std::array<float, widest_panel> first{};
     std::array<float, widest_panel> end{};
@@ -205,6 +216,7 @@ class Prefill {
                           first.data(), end.data());
   }
 
+  /// Divides the panel's output by its sums, and transposes it into `out`.
   void finish(const HeadGroup& group, const Panel& panel) const {
     std::array<float*, widest_panel> rows;  // NOLINT(*-member-init): filled as far as it is read
     const auto out = [&](QueryRow row) {
@@ -245,7 +257,8 @@ class Prefill {
   Progress* progress_;  ///< of each panel
   float* scores_;
   float* addends_;
-  float* loose_rows_;  ///< contiguous stand-ins for rows on their way into or out of a panel
+  /// Contiguous copies of rows on their way into or out of a panel.
+  float* loose_rows_;
 };
 
 }  // namespace kdispatch::detail

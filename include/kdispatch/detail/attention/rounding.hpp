@@ -1,4 +1,6 @@
-// Prefill's two products in integers, and the limits that keep all such sums within 32 bits.
+// Prefill's two products in integers, for `quantize_activations`. Queries, keys, softmax weights
+// and values are each rounded just before they are multiplied. The limits here are the largest
+// magnitudes of those integers, chosen so that no sum overflows 32 bits. Decode uses them too.
 #pragma once
 
 #include <algorithm>
@@ -12,10 +14,11 @@
 
 namespace kdispatch::detail {
 
-// Those of K and V are multiples of 127, which leaves the codes of `quantize_rows` exact.
+/// The limits of K and V are multiples of 127, so the codes of an 8-bit cache stay exact.
 inline constexpr float key_limit = 16 * 127;
 inline constexpr float value_limit = 8 * 127;
-inline constexpr float weight_limit = 16383;  ///< for 128 keys at once, or 1,024 of 8 bits
+/// This allows sums over 128 values of up to `value_limit`, or over 1,024 values of 8 bits.
+inline constexpr float weight_limit = 16383;
 
 constexpr float query_limit(Index head_dim) {
   const Index most =
@@ -48,13 +51,13 @@ class RoundedProducts {
         weights_{carver.take<std::int32_t>(key_words_ * width_), key_words_ * lowp_width,
                  carver.take<float>(width_), nullptr} {}
 
-  /// The panel whose first row is `at` in its block.
+  /// Rounds the panel that starts at row `at` of the query block.
   void take_queries(const float* panel, Index at, Index cols) const {
     kernels_.scores.round_b(panel, dim_, cols, nullptr, in_bytes_ ? 127 : query_limit(dim_),
                             queries_at(at));
   }
 
-  /// Both have contiguous rows.
+  /// Rounds a key block. The rows of `k` and `v` must be contiguous.
   void take_block(Matrix<const float> k, Matrix<const float> v, Index keys) const {
     assert(keys <= 2 * key_words_ && keys <= 128);
     kernels_.scores.round_a(k, keys, dim_, in_bytes_ ? 127 : key_limit, {keys_, words_, 1},
@@ -62,7 +65,8 @@ class RoundedProducts {
     kernels_.values.round_a(v, keys, value_dim_, value_limit, values_, value_scales_);
   }
 
-  // In these two, `keys` count from the block's first, and start at an even one.
+  // In `score` and `add_values`, `keys` count from the start of the key block, and the first is
+  // even.
 
   void score(Index at, Index cols, Range keys, float* scores) const {
     kernels_.scores.multiply({keys.size(),
@@ -93,9 +97,12 @@ class RoundedProducts {
   Index width_;
   Index dim_;
   Index value_dim_;
-  bool in_bytes_;    ///< for the scores
-  Index words_;      ///< of a query or a key
-  Index key_words_;  ///< of the weights of a query
+  /// True if the queries and the keys are rounded to 8 bits, and not to 16.
+  bool in_bytes_;
+  /// The 32-bit words in one query or key.
+  Index words_;
+  /// The words in one query's weights for a key block.
+  Index key_words_;
   std::int32_t* queries_;
   float* query_scales_;
   std::int32_t* query_starts_;

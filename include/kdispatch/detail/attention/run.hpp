@@ -1,4 +1,5 @@
-// Plans a checked SDPA call and hands it to its path.
+// The entry to `sdpa`. It gathers what the planner needs to know of a checked call, plans the call,
+// and hands it to the native driver or to the composite.
 #pragma once
 
 #include "kdispatch/detail/attention/checks.hpp"
@@ -9,7 +10,8 @@
 
 namespace kdispatch::detail {
 
-/// Without a BLAS it is never used, but must still be a good config.
+/// The config of the composite's products on `Path::Blas`. A build without a BLAS never uses it,
+/// but it must still be valid there.
 inline constexpr Config on_blas{.path = has_blas ? Path::Blas : Path::Common};
 
 inline SdpaFacts facts_of(const Attention& attention, ElementType cache) {

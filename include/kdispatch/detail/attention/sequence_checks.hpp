@@ -1,4 +1,5 @@
-// From lengths, offsets and page tables to checked `Sequences`.
+// Checks the lengths, offsets and page tables that attention's ops take, and builds `Sequences`
+// from them.
 #pragma once
 
 #include <cstdint>
@@ -37,7 +38,8 @@ inline void check_offsets(const char* op, const Lengths& offsets, Index tokens) 
     fail(op, ": q_offsets ends at ", last, ", expected the ", tokens, " tokens");
 }
 
-/// For the argument `name`, which has those extents on its axes of sequences and of tokens.
+/// Checks where the queries lie. `batch` and `tokens` are the extents of the argument called
+/// `name`.
 inline Sequences checked_queries(const char* op, const char* name, Index batch, Index tokens,
                                  const std::optional<Lengths>& q_lengths,
                                  const std::optional<Lengths>& q_offsets) {
@@ -52,7 +54,8 @@ inline Sequences checked_queries(const char* op, const char* name, Index batch, 
   return {.count = q_offsets->size() - 1, .tokens = tokens, .q_offsets = *q_offsets};
 }
 
-/// Sets the capacity, for keys whose third extent is `slots`.
+/// Records the page table, if any, and the most keys that a sequence can hold. `slots` is K's third
+/// extent.
 inline void set_pages(const char* op, const char* name, const std::optional<PageTable>& table,
                       Index slots, Sequences& sequences) {
   sequences.capacity = slots;
@@ -70,7 +73,8 @@ inline void set_kv_lengths(const char* op, const char* name, const Lengths& leng
   sequences.kv_lengths = lengths;
 }
 
-/// Only the entries that `used` names need be pages.
+/// Checks that the table names a real page for each of the keys that `used` returns. Its other
+/// entries may hold anything.
 inline void check_pages(const char* op, const char* name, const Sequences& sequences, Index pages,
                         Range (Sequence::*used)() const) {
   for (Index batch = 0; batch < sequences.count && sequences.is_paged(); ++batch) {

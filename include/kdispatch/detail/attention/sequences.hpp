@@ -1,4 +1,6 @@
-// Where the queries and the keys of each sequence in a batch lie.
+// Says where the queries and the keys of each sequence in a batch lie. Padded and ragged batches,
+// and paged and contiguous caches, all reduce to a `Sequence`, so the drivers need no case for
+// each.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +14,8 @@ namespace kdispatch::detail {
 using Lengths = View<const std::int64_t, 1>;
 using PageTable = View<const std::int64_t, 2>;
 
-/// The pages of one sequence. Without a table, it has one that holds all of its keys.
+/// The pages of one sequence. `table` is its row of the page table, with entries `step` apart, and
+/// a page has `size` slots. Without a table, all the keys lie in page `only`, from `first_slot` on.
 struct Pages {
   const std::int64_t* table = nullptr;
   Index step = 0;
@@ -41,8 +44,10 @@ void for_each_page(Pages pages, Range keys, const Body& body) {
 
 struct Sequence {
   Index batch = 0;
-  Index first_query = 0;  ///< on the axis of tokens
-  Index queries = 0;      ///< that are real
+  /// The place of the sequence's first query on the axis of tokens.
+  Index first_query = 0;
+  /// The number of queries, without and with padding.
+  Index queries = 0;
   Index padded_queries = 0;
   Index keys = 0;
   Causal causal = Causal::None;
@@ -57,25 +62,28 @@ struct Sequence {
             std::clamp<Index>(past, 0, keys)};
   }
 
-  /// No key outside these is read, nor is its page looked up.
+  /// The keys that any query may see. No other key is read, nor is its page looked up.
   Range read() const {
     return queries > 0 ? Range{visible(0).begin, visible(queries - 1).end} : Range{};
   }
 
-  /// The keys of the queries themselves, where those were added to a cache.
+  /// The keys that the call appends to a cache, one for each query.
   Range added() const { return {keys - queries, keys}; }
 };
 
-/// The views are null when absent.
+/// All the sequences of a batch. A view is null if the caller did not give it.
 struct Sequences {
   Index count = 0;
-  Index tokens = 0;  ///< the extent of that axis
+  /// The extent of Q's axis of tokens.
+  Index tokens = 0;
   Lengths q_lengths{};
   Lengths q_offsets{};
   Index capacity = 0;
   Lengths kv_lengths{};
-  bool adds_queries = false;  ///< whether a sequence has a key for each query, after `kv_lengths`
-  bool packs_keys = false;    ///< whether its keys lie where its queries do, by `q_offsets`
+  /// True if each sequence has one new key for each query, after its `kv_lengths`.
+  bool adds_queries = false;
+  /// True if the keys are ragged too, and lie at the same `q_offsets` as the queries.
+  bool packs_keys = false;
   PageTable page_table{};
   Index page_size = 0;
   Causal causal = Causal::None;
@@ -85,7 +93,7 @@ struct Sequences {
   bool is_paged() const { return page_table.data() != nullptr; }
   /// The queries of all sequences, padding included.
   Index all_tokens() const { return bounded_volume(tokens, is_ragged() ? 1 : count); }
-  /// What scratch for the whole batch grows with.
+  /// The count that `Scratch` takes for memory that grows with the whole batch.
   Index batch_rows() const { return std::max(all_tokens(), count); }
 
   Sequence operator[](Index batch) const {
@@ -104,8 +112,8 @@ struct Sequences {
   }
 };
 
-/// A view whose first axis may have an extent of 1 for all sequences. An empty one has no strides
-/// to follow, and one along an extent of 1 means nothing.
+/// Gives each axis of extent 1 a stride of 0, so that it broadcasts, except for the fourth, which
+/// becomes contiguous. All the strides of an empty view become 0.
 template <class T, std::size_t Rank>
 View<T, Rank> with_plain_strides(const View<T, Rank>& view) {
   Indices<Rank> strides{};

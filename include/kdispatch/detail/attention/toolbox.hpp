@@ -1,4 +1,5 @@
-// All the kernels that native attention calls. With them its drivers serve every type of cache.
+// Gathers the tables of micro-kernels that native attention calls. Only these tables know the type
+// of the cache and the instruction set, so the drivers compile once.
 #pragma once
 
 #include "kdispatch/detail/kernels/attention.hpp"

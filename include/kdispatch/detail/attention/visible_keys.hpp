@@ -1,5 +1,7 @@
-// Finds what a mask or a bias leaves to each query. Most that people pass are padding, causality or
-// a band: one run of keys, which the kernels then take as they take the options.
+// Scans the mask and the bias before the kernels run, to find the range of keys that each query may
+// see. Most masks express padding, causality or a sliding window, and so leave one unbroken range.
+// The kernels then skip the other keys and never read the mask, just as they do for `causal`,
+// `window` and `kv_lengths`.
 #pragma once
 
 #include <cstring>
@@ -11,7 +13,9 @@
 
 namespace kdispatch::detail {
 
-/// `leading(first, count, value)` counts the contiguous elements at the start that equal `value`.
+/// Narrows `visible` by one query's `row` of a mask or a bias. An element equal to `hides` hides
+/// its key, and one equal to `shows` leaves the score as it is. `leading(first, count, value)`
+/// counts the contiguous elements at the start that equal `value`.
 template <class T, class Leading>
 VisibleKeys narrow_by_row(VisibleKeys visible, const T* row, Index step, T hides, T shows,
                           const Leading& leading) {
@@ -33,7 +37,8 @@ inline Index leading_flags(const bool* flags, Index count, bool value) {
   return other != nullptr ? static_cast<const bool*>(other) - flags : count;
 }
 
-/// Room for `attention.runs`. Heads share theirs unless they differ in their mask or their bias.
+/// Takes the scratch for `attention.visible`. All heads share one entry for each query, unless
+/// their masks or biases differ.
 inline View<VisibleKeys, 3> carve_visible_keys(Carver& carver, const Attention& attention) {
   if (!attention.has_addends()) return {};
   const Index heads = attention.masks_differ_by_head() ? attention.problem.heads : 1;
@@ -55,7 +60,8 @@ inline VisibleKeys scan_query(const Attention& attention, const Sequence& sequen
   return visible;
 }
 
-/// Fills in `attention.runs`, but for the padding. Each task takes its share of every sequence.
+/// Fills in `attention.visible` for every real query. Each task takes a share of every sequence. A
+/// sequence with the same mask, bias and lengths as the one before it copies that one's entries.
 inline void scan_masks(const Attention& attention, const SdpaSchedule& schedule,
                        const AttentionKernels<float>& kernels, Workers workers) {
   const View<VisibleKeys, 3>& table = attention.visible;

@@ -1,4 +1,6 @@
-// The pieces of work of all sequences in one list, and their division into tasks of equal work.
+// Lists the work items of all sequences, and divides the list into tasks of equal work. An item is
+// one query block against its keys, or against one KV split of them. The sequences of a batch can
+// differ widely in length, so equal numbers of items would not balance the threads.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +12,7 @@
 
 namespace kdispatch::detail {
 
-/// It is positive if the sequence has any output, padding included.
+/// The work of one sequence. It is positive if the sequence has any output, padding included.
 inline double work_of(const SdpaProblem& problem, const Sequence& sequence) {
   const Index last = std::max<Index>(sequence.queries - 1, 0);
   const Index seen = (sequence.visible(0).size() + sequence.visible(last).size()) / 2;
@@ -18,11 +20,14 @@ inline double work_of(const SdpaProblem& problem, const Sequence& sequence) {
          volume(sequence.padded_queries);
 }
 
+/// One sequence's entry in the list.
 struct SequenceWork {
   SequencePlan plan;
-  Index first;  ///< among all pieces
+  /// The number of items, and the work, of all the sequences before this one.
+  Index first;
   double work_before;
-  /// If its keys are cut: the sums of each unit's chunks, and how many of those are yet to run.
+  /// If the sequence has KV splits: their results, and for each query block the number of splits
+  /// that have yet to finish.
   float* partials;
   std::atomic<Index>* pending;
 };
@@ -37,6 +42,7 @@ class WorkList {
         pending_(carver.take<std::atomic<Index>>(schedule.partial_elements /
                                                  partial_elements(1, problem.value_dim))) {}
 
+  /// Plans each sequence. One whose splits do not fit in the remaining scratch is not split.
   void fill(const Sequences& sequences, double all_work) const {
     SequenceWork next{{}, 0, 0, partials_, pending_};
     for (Index batch = 0; batch < problem_.batch; ++batch) {
@@ -62,7 +68,7 @@ class WorkList {
 
   Index count() const { return list_[problem_.batch].first; }
 
-  /// Calls `body(batch, its_pieces, some)` for each sequence that has `some` in that task.
+  /// Calls `body(batch, entry, some)` for each sequence that has `some` of its items in `task`.
   template <class Body>
   void for_each(Index task, Index tasks, const Body& body) const {
     const Range mine{boundary(task, tasks), boundary(task + 1, tasks)};
@@ -75,6 +81,7 @@ class WorkList {
   }
 
  private:
+  /// The last entry whose `field` is at most `key`.
   template <class Key>
   const SequenceWork* last_at(Key key, Key SequenceWork::*field) const {
     return std::upper_bound(list_, list_ + problem_.batch + 1, key,
@@ -82,7 +89,8 @@ class WorkList {
            1;
   }
 
-  /// The piece that starts nearest to that share of the work. Those of a sequence count as equal.
+  /// The first item of `task`: the one that starts nearest to `task / tasks` of the work. The items
+  /// of one sequence count as equal.
   Index boundary(Index task, Index tasks) const {
     if (task == 0 || task == tasks) return task == 0 ? 0 : count();
     const double work = list_[problem_.batch].work_before * volume(task) / volume(tasks);

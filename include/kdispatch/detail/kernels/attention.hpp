@@ -1,4 +1,5 @@
-// The contracts of attention's kernels, under the rules of matmul.hpp.
+// The contracts of attention's micro-kernels: the tables of function pointers through which the
+// drivers call the code for one instruction set. The rules in matmul.hpp hold here too.
 #pragma once
 
 #include <cstddef>
@@ -10,8 +11,9 @@
 
 namespace kdispatch::detail {
 
-/// Online softmax: for each query, the largest score so far, the sum of exp(score - max), and the
-/// values weighted likewise. `max` starts at the lowest finite number.
+/// The state of an online softmax. For each query it holds the largest score so far, the sum of
+/// exp(score - max), and the sum of the values under those weights. `max` starts at the lowest
+/// finite number.
 template <class T>
 struct OnlineSoftmax {
   T* max;
@@ -20,26 +22,30 @@ struct OnlineSoftmax {
   Index value_dim;
 };
 
-/// A panel here is [depth, panel_width], with a query in each column; `cols` is whole vectors.
+/// The steps around attention's two products. A panel here is [depth, panel_width], with one query
+/// in each column. Its `cols` are a whole number of vectors.
 template <class T>
 struct AttentionKernels {
   /// Makes column j of the panel `scale` times the contiguous `rows[j]`.
   void (*rows_to_panel)(const T* const* rows, Index count, Index depth, T scale, T* panel);
-  /// Writes each column of the panel, divided by its sum, to `rows[j]`; zeros for a sum of 0. The
-  /// sum of a column that is not finite becomes NaN. Returns whether all the sums are positive.
+  /// Writes column j of `state.values`, divided by its sum, to `rows[j]`, or zeros if that sum is
+  /// 0. The sum of a column that is not finite becomes NaN. Returns true if all the sums are
+  /// positive.
   bool (*panel_to_rows)(const OnlineSoftmax<T>& state, T* const* rows, Index count);
-  /// These three take a panel, or one row of any length. The first turns each infinity into NaN.
-  /// An addend of -inf hides any score.
+  /// Turns each infinite score into NaN. This kernel and the next two take either a panel or a
+  /// single row of any length.
   void (*mark_overflows)(T* scores, Index rows, Index cols);
+  /// score = cap * tanh(score / cap)
   void (*softcap)(T* scores, Index rows, Index cols, T cap);
+  /// score += addend, except that an addend of -inf gives -inf even for a score of NaN.
   void (*add_or_hide)(T* scores, const T* addends, Index rows, Index cols);
   /// How many elements at the start equal `value`.
   Index (*leading)(const T* x, Index count, T value);
-  /// Hides the keys of column j that are outside [first[j], end[j]).
+  /// Sets the scores of column j to -inf for the keys outside [first[j], end[j]).
   void (*hide_outside)(T* scores, Index keys, Index cols, const T* first, const T* end);
-  /// Turn scores into weights, and rescale the state to the new max: for a panel, and for a row.
-  /// If a row is `raw`, with no mask, bias or cap, a score of -inf can only have overflowed, and
-  /// makes the sum NaN.
+  /// One step of the online softmax, for a panel or for one row: replaces each score by its weight,
+  /// exp(score - max), and rescales the state to the new max. `raw` says that no mask, bias or cap
+  /// touched the row. A score of -inf can then only be an overflow, and makes the sum NaN.
   void (*online_softmax_panel)(T* scores, Index keys, Index cols, const OnlineSoftmax<T>& state);
   void (*online_softmax_row)(T* scores, Index keys, bool raw, const OnlineSoftmax<T>& state);
   /// y = x * factor, and times `factors` too unless that is null. `y` may be `x`.
@@ -54,17 +60,22 @@ struct PageRows {
   Index count;
 };
 
+/// The rows of K or of V in one key block, page by page.
 struct CacheRows {
   std::span<const PageRows> pages{};
-  Index count = 0;   ///< in all the runs
-  Index stride = 0;  ///< between the rows of a run, in bytes
-  Index bytes = 0;   ///< of a row, which is contiguous
+  /// The rows in all the pages together.
+  Index count = 0;
+  /// The distance between two rows of a page, in bytes.
+  Index stride = 0;
+  /// The size of a row, whose elements are contiguous.
+  Index bytes = 0;
 };
 
 /// A score kernel may write this many scores past the last.
 inline constexpr Index spare_scores = 3;
 
-/// A few rows of queries or of weights against some rows of K or V.
+/// The operands of one of decode's products. A is a few rows of queries if `cached` is K, and of
+/// softmax weights if it is V.
 struct DecodeBlock {
   Index rows;
   Index dim;
@@ -75,40 +86,46 @@ struct DecodeBlock {
   CacheRows ahead;       ///< what is needed next, and so prefetched
 };
 
-/// No result depends on how the keys are cut into runs.
+/// Decode's two products. No result depends on where the pages begin and end.
 struct DecodeKernels {
-  /// result = A * K'. It leaves the scales to the caller.
+  /// result = A * K'. The caller applies the scales of A and of K.
   void (*score)(const DecodeBlock& block);
   /// result += A * V
   void (*add_values)(const DecodeBlock& block);
 };
 
-/// Rounding gives each row or column a scale, so that its largest magnitude becomes `limit`. That
-/// scale is NaN unless all of its elements are finite.
+/// Quantizes the rows of `x` to integers, packed in 32-bit words. Each row gets a scale that maps
+/// its largest magnitude to `limit`. That scale is NaN unless all of the row is finite.
 using RowRounder = void (*)(Matrix<const float> x, Index rows, Index cols, float limit,
                             Matrix<std::int32_t> words, float* scales);
 
-/// For one type of K and V.
+/// The kernels that depend on the element type of K and V.
 struct CacheKernels {
   DecodeKernels floats;
-  /// These two take any strides. The first keeps the type, and writes dense rows.
+  /// These two copy rows with any strides. `gather` keeps the type and writes dense rows, and
+  /// `widen` converts to floats.
   void (*gather)(AnyMatrix from, std::byte* to, Index rows, Index cols);
   void (*widen)(AnyMatrix from, Matrix<float> to, Index rows, Index cols);
-  /// For 8 bits, if `multiplies_pairs`: against rows of 16-bit integers that fill whole vectors.
+  /// The products of an 8-bit cache with an A of 16-bit integers, and the kernel that rounds A.
+  /// They are null unless `multiplies_pairs(isa)`, and the rows must fill whole vectors.
   DecodeKernels integers{};
   RowRounder round = nullptr;
 };
 
-/// A panel of words that each hold a column's next few integers, 16 columns at a time.
+/// A quantized panel, in groups of 16 columns. Each 32-bit word holds two or four consecutive
+/// integers of one column.
 struct WordPanel {
   std::int32_t* words;
-  Index stride;          ///< between those groups of columns
-  float* scales;         ///< of each column
-  std::int32_t* starts;  ///< with bytes, what takes the offset of A's codes off each column's sums
+  /// The distance between two groups of columns, in words.
+  Index stride;
+  float* scales;  ///< of each column
+  /// For 8-bit codes, the first value of each column's sums. It cancels the 128 that is added to
+  /// A's codes to make them unsigned.
+  std::int32_t* starts;
 };
 
-/// C = A * B, or C += that, for words of integers along K. It may read `spare_rows` rows of A past
-/// the last.
+/// The operands of C = A * B, or of C += A * B if `adds`, where A and B hold words of integers
+/// along k. The kernel may read `spare_rows` rows past the end of A.
 struct WordBlock {
   static constexpr Index spare_rows = 7;
 
@@ -122,11 +139,13 @@ struct WordBlock {
   bool adds;
 };
 
-/// One of prefill's products.
+/// One of prefill's two products in integers, with the kernels that quantize its operands.
 struct WordKernels {
-  Index codes;  ///< in a word: two of 16 bits, or four of 8
+  /// The integers in a word: two of 16 bits, or four of 8.
+  Index codes;
   RowRounder round_a;
-  /// Row i of the panel counts `factors[i]` times, unless that is null.
+  /// Quantizes each column of a panel. Row i is first multiplied by `factors[i]`, unless `factors`
+  /// is null.
   void (*round_b)(const float* panel, Index depth, Index cols, const float* factors, float limit,
                   const WordPanel& to);
   void (*multiply)(const WordBlock& block);

@@ -1,4 +1,6 @@
-// The two products of decode, straight from the pages of a cache of any type.
+// The micro-kernels of decode: scores = Q * K', and output += weights * V, for a few rows. They
+// wait on memory, so they read the pages of the cache in place, widen its elements in registers,
+// and prefetch the operand of the next product as they go.
 #ifndef KDISPATCH_DECODE_INL
 #define KDISPATCH_DECODE_INL
 
@@ -10,8 +12,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// Prefetches some rows in the order of memory, spread over the steps of a kernel. No hardware can
-/// foresee the next page, and a burst would stall the arithmetic.
+/// Prefetches rows in the order of memory, spread evenly over the steps of a kernel. The hardware
+/// cannot foresee the next page, and prefetching everything at once would stall the arithmetic. A
+/// span is a stretch of contiguous bytes: a page's rows if they have no gaps, and otherwise one
+/// row.
 class PrefetchPacer {
  public:
   HWY_INLINE PrefetchPacer(const CacheRows& rows, Index steps)
@@ -32,10 +36,13 @@ class PrefetchPacer {
   }
 
  private:
+  /// The bytes that are prefetched together.
   static constexpr Index burst = 4 * cache_line;
+  /// `rate_` and `credit_` count bursts in fixed point, with this as 1.
   static constexpr Index one = 1 << 16;
 
-  /// If the first span starts within a line, so will the others.
+  /// Estimates the bursts that cover `rows`. It assumes that if the first span starts inside a
+  /// cache line, so do the others.
   static HWY_INLINE Index bursts(const CacheRows& rows) {
     if (rows.count == 0) return 0;
     const bool dense = rows.stride == rows.bytes;
@@ -44,7 +51,7 @@ class PrefetchPacer {
     return std::max(ceil_div(rows.count * rows.bytes, burst) + (aligned ? 0 : spans), spans);
   }
 
-  /// A span is a whole run if its rows have no gaps, and else one row.
+  /// Starts on the next span.
   HWY_INLINE void enter() {
     const bool dense = rows_->stride == rows_->bytes;
     const auto start = reinterpret_cast<std::uintptr_t>(page_->first) + row_ * rows_->stride;
@@ -66,12 +73,13 @@ class PrefetchPacer {
   const PageRows* page_;
   Index row_ = 0;
   std::uintptr_t at_ = 0;
-  std::uintptr_t last_ = 0;  ///< piece of the span, which steps back so as not to pass its end
+  /// The address of the span's last burst, which overlaps the one before so as not to pass the end.
+  std::uintptr_t last_ = 0;
   Index rate_;
   Index credit_ = 0;
 };
 
-/// 3 x 4 sums and 4 operands fill 16 registers.
+/// The register tile. With 16 registers, 3 x 4 sums and 4 operands fill them all.
 inline constexpr int decode_tile_rows = is_fallback ? 1 : registers == 16 ? 3 : 4;
 inline constexpr int decode_tile_cols = 4;
 
@@ -93,7 +101,8 @@ void run_decode_tiles(const DecodeBlock& block) {
   }
 }
 
-/// Dot products with four keys at a time, whose lanes are `Sum`.
+/// Computes scores as the dot products of `Rows` queries with four keys at a time. `Sum` is the
+/// type of the sums, and `B` that of the cache.
 template <class Sum, class B>
 struct ScorePass {
   static constexpr int Cols = decode_tile_cols;
@@ -137,7 +146,8 @@ struct ScorePass {
   }
 };
 
-/// Walks along V's rows in tiles of 4, 2 and 1 vectors. `Tile::run<Rows, Vectors>` adds one.
+/// Adds the weighted values, in tiles that are 4, 2 or 1 vectors of V's columns wide.
+/// `Tile::run<Rows, Vectors>` computes one tile.
 template <class Tile>
 struct ValuePass {
   static Index steps(const DecodeBlock& block) {
@@ -160,7 +170,8 @@ struct ValuePass {
   }
 };
 
-/// The sums stay in registers from page to page, each one chain by ascending key.
+/// Adds weights * V for one tile, in floats. The sums stay in registers from page to page and take
+/// the keys in ascending order, so the size of a page does not change the result.
 template <class B>
 struct ValueTile {
   static constexpr Index keys_in_step = 1;

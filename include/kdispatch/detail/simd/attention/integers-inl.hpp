@@ -1,5 +1,8 @@
-// Attention's products in integers. x86 multiplies two of 16 bits in each lane. With `Dot`, one
-// instruction also adds them to the sums, and another does so for four bytes.
+// The micro-kernels of attention's products in integers, for `quantize_activations` on x86. They
+// rest on the instruction that multiplies two pairs of 16-bit integers in each 32-bit lane. `Dot`
+// means that the CPU has VNNI, which also accumulates in the same instruction, and can multiply
+// four pairs of bytes instead. Prefill runs on matmul's low-precision tile, and decode on the
+// passes of decode-inl.hpp.
 #ifndef KDISPATCH_INTEGERS_INL
 #define KDISPATCH_INTEGERS_INL
 
@@ -12,6 +15,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
+/// Tells the low-precision tile how to multiply words of two 16-bit integers.
 template <bool Dot>
 struct PairCodec {
   using Sum = std::int32_t;
@@ -28,7 +32,7 @@ struct PairCodec {
   static HWY_INLINE V mul_add(V sum, V a, V b) { return add_short_pairs<Dot>(sum, a, b); }
 };
 
-/// A's bytes are the unsigned ones.
+/// The same for words of four bytes. VNNI needs one unsigned operand, which here is A.
 struct QuadCodec : PairCodec<true> {
   static constexpr bool has_starts = true;
 
@@ -38,6 +42,7 @@ struct QuadCodec : PairCodec<true> {
   }
 };
 
+/// Computes `rows` of C, in `Vectors` vectors from column `col` on, and scales the sums to floats.
 template <class Codec, int Rows, int Vectors>
 HWY_NOINLINE void multiply_word_tiles(const WordBlock& shared, Range rows, Index col) {
   constexpr Index bytes = sizeof(std::int32_t);
@@ -65,7 +70,8 @@ HWY_NOINLINE void multiply_word_tiles(const WordBlock& shared, Range rows, Index
   }
 }
 
-/// The last rows, and any columns short of a panel, take tiles that may reach past the last row.
+/// Computes a `WordBlock`. The last rows, and a block narrower than a panel, use tiles that may
+/// read past A's last row.
 template <class Codec>
 void multiply_words(const WordBlock& block) {
   assert(block.cols <= width<float> && block.cols % lanes<float> == 0);
@@ -87,8 +93,9 @@ struct BytePair : PairCodec<Dot> {
   std::array<std::int8_t, 2> codes;
 };
 
-/// A lane holds one element of two keys' values. Interleaving them leaves each two vectors of sums
-/// shuffled by blocks, which is undone once, at the end.
+/// Adds weights * V for one tile of an 8-bit cache, two keys at a time. Each lane holds the same
+/// element of both keys' values. Interleaving works within 128-bit blocks, so it shuffles the
+/// columns of each two vectors of sums; `add_row` puts them back in order once, at the end.
 template <bool Dot>
 struct ValuePairTile {
   using Sum = std::int32_t;

@@ -1,4 +1,6 @@
-// Rounds attention's operands to integers of 8 or 16 bits, with a scale for each query or key.
+// Quantizes attention's operands to integers of 8 or 16 bits, in the layouts that the kernels of
+// integers-inl.hpp read. Each query, key and value has a scale of its own, so a large one costs the
+// others no precision.
 #ifndef KDISPATCH_ROUND_INL
 #define KDISPATCH_ROUND_INL
 
@@ -12,18 +14,19 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// A row spans at least this, so that any 16-bit limit over its range is finite.
+/// A row's largest magnitude counts as at least this, so that a 16-bit limit divided by it is
+/// finite.
 inline constexpr float least_rounded_range = 0x1p-112F;
 
-/// For each lane's range. The factor falls just short, so that in no rounding mode does a code pass
-/// the limit and wrap around.
+/// Maps magnitudes up to `range` to codes up to `limit`, in each lane. The factor is slightly too
+/// small, so that no rounding mode lets a code pass the limit and wrap around.
 struct Rounding {
   HWY_INLINE Rounding(Vec<float> range, float limit)
       : factor(hn::Div(splat(limit * (1 - 0x1p-21F)), range)),
         // The sum is NaN for an infinite range.
         scale(hn::MulAdd(range, splat(1 / limit), hn::Sub(range, range))) {}
 
-  /// The low bits of each lane are its code.
+  /// Adding 1.5 * 2^23 rounds to an integer, and leaves the code in the low bits of each lane.
   HWY_INLINE Vec<std::uint32_t> codes(Vec<float> x) const {
     return cast_to<std::uint32_t>(hn::MulAdd(x, factor, splat(0x1.8p23F)));
   }
@@ -55,7 +58,7 @@ HWY_INLINE Rounding rounding_of(const T* row, Index count, T limit, T& scale) {
   return rounding;
 }
 
-/// Bytes are unsigned, with 0 at 128.
+/// Quantizes each row to `Code`. 8-bit codes are unsigned, with 128 standing for 0.
 template <class Code, class T>
 void round_rows(Matrix<const T> x, Index rows, Index cols, T limit, Matrix<std::int32_t> words,
                 T* scales) {
@@ -71,7 +74,8 @@ void round_rows(Matrix<const T> x, Index rows, Index cols, T limit, Matrix<std::
   }
 }
 
-/// An odd last row is paired with itself.
+/// Quantizes each row to 16 bits and interleaves them in pairs, so that a word holds the same
+/// column of two rows. An odd last row is paired with itself.
 template <class T>
 void round_row_pairs(Matrix<const T> x, Index rows, Index cols, T limit, Matrix<std::int32_t> words,
                      T* scales) {
@@ -92,7 +96,7 @@ void round_row_pairs(Matrix<const T> x, Index rows, Index cols, T limit, Matrix<
   }
 }
 
-/// The vector of columns from `col` on, whose rows `element(i)` gives.
+/// Quantizes one vector of a panel's columns, from `col` on. `element(i)` loads their row i.
 template <int Codes, class T, class Element>
 HWY_INLINE void round_columns(const Element& element, Index depth, T limit, const WordPanel& to,
                               Index col) {
@@ -118,7 +122,8 @@ HWY_INLINE void round_columns(const Element& element, Index depth, T limit, cons
   Index first = 0;
   for (; first + Codes <= depth; first += Codes) write(first, Codes);
   if (first < depth) write(first, depth - first);
-  if constexpr (Codes == 4) {  // the codes' own bits end at 22, and their sum fits there
+  if constexpr (Codes == 4) {
+    // The low 22 bits of `sum` hold the sum of the codes. Each column starts at -128 times that.
     const auto total = hn::ShiftRight<10>(cast_to<std::int32_t>(hn::ShiftLeft<10>(sum)));
     hn::StoreU(hn::Neg(hn::ShiftLeft<7>(total)), Tag<std::int32_t>(), to.starts + col);
   }

@@ -1,4 +1,6 @@
-// What attention needs between its two products.
+// The micro-kernels around attention's two products: masking, the softcap, the online softmax, and
+// the transposes into and out of a panel. Prefill calls them on panels, with one query in each
+// lane, and decode on the scores of one query. kernels/attention.hpp has their contracts.
 #ifndef KDISPATCH_SOFTMAX_INL
 #define KDISPATCH_SOFTMAX_INL
 
@@ -17,8 +19,8 @@ HWY_INLINE Vec<T> hidden_score() {
   return splat(-std::numeric_limits<T>::infinity());
 }
 
-/// Multiplies one vector's columns of a panel. If it `Checks`, it returns NaN for each column that
-/// is not finite, and else 0.
+/// Multiplies one vector of a panel's columns by `factors`. With `Checks`, it returns NaN for each
+/// column that is not finite, and 0 for the others.
 template <bool Checks = false, class T>
 HWY_INLINE Vec<T> scale_columns(T* columns, Index depth, Vec<T> factors) {
   const Tag<T> d;
@@ -66,7 +68,8 @@ bool panel_to_rows(const OnlineSoftmax<T>& state, T* const* rows, Index count) {
   return all_positive;
 }
 
-/// Nearly all scores are finite, and are then only read.
+/// x * 0 is NaN only if x is not finite. Nearly all scores are finite, so a first pass only reads
+/// them.
 template <class T>
 void mark_overflows(T* scores, Index rows, Index cols) {
   assert(rows <= 1 || cols <= width<T>);
@@ -136,7 +139,8 @@ void hide_outside(T* scores, Index keys, Index cols, const T* first, const T* en
   }
 }
 
-/// The sum runs key by key, so hidden keys at either end do not change how it rounds.
+/// Replaces the scores of `Count` keys by exp(score - max). It adds them to `sum` one key at a
+/// time, so hidden keys at either end do not change how the sum rounds.
 template <std::size_t Count, class T>
 HWY_INLINE void exp_keys(T* scores, Vec<T> max, Vec<T>& sum) {
   const auto weights =
