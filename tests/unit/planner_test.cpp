@@ -260,12 +260,12 @@ TEST(Planner, EachSequenceOfARaggedBatchGetsItsOwnKernelAndCut) {
       .batch = 32, .heads = 8, .kv_heads = 2, .queries = 17, .keys = 32768, .head_dim = 64};
   const auto plan = kd::detail::plan_op({}, problem, server, {.most_queries = 543});
   EXPECT_TRUE(mentions(printed(plan), {"kernel_by_sequence"}));
-  const auto prompt = plan.schedule.cut(problem, 512, 512, 0.5);
-  const auto long_answer = plan.schedule.cut(problem, 1, 32768, 0.4);
-  const auto short_answer = plan.schedule.cut(problem, 1, 1024, 0.001);
-  EXPECT_TRUE(!prompt.decodes && prompt.blocks >= 16);
-  EXPECT_TRUE(long_answer.decodes && long_answer.chunks >= 16);
-  EXPECT_TRUE(short_answer.decodes && short_answer.chunks == 1);
+  const auto prompt = plan.schedule.plan_sequence(problem, 512, 512, 0.5);
+  const auto long_answer = plan.schedule.plan_sequence(problem, 1, 32768, 0.4);
+  const auto short_answer = plan.schedule.plan_sequence(problem, 1, 1024, 0.001);
+  EXPECT_TRUE(!prompt.decodes && prompt.blocks_per_head >= 16);
+  EXPECT_TRUE(long_answer.decodes && long_answer.kv_splits >= 16);
+  EXPECT_TRUE(short_answer.decodes && short_answer.kv_splits == 1);
 }
 
 TEST(Planner, AttentionRoundsOnlyWithPermissionAndWhereItPays) {
