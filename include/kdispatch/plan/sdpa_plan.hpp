@@ -1,3 +1,5 @@
+// Plans `sdpa`: its path, its threads and, for the native paths, the limits in its `SdpaSchedule`.
+// sdpa_schedule.hpp defines the terms.
 #pragma once
 
 #include <algorithm>
@@ -20,8 +22,9 @@ struct SdpaPlan : Plan {
 
 namespace detail {
 
+/// The most rows in a query block of the decode kernel, which share one reading of K and V.
 inline constexpr Index most_decode_rows = 128;
-/// Beyond it, 32-bit sums would leave the queries too few bits.
+/// Wider heads stay in floats, since 32-bit sums would leave the rounded queries too few bits.
 inline constexpr Index widest_rounded_head = 1024;
 
 constexpr void check_problem(const SdpaProblem& problem) {
@@ -38,53 +41,63 @@ constexpr double element_equivalents(const SdpaProblem& problem) {
   return volume(problem.batch) * sequence_work(problem, problem.queries, keys, keys);
 }
 
-/// One product of a block prefetches the other's operand, and both must fit in L1.
+/// Sizes the decode kernel's blocks, for up to `rows` rows of each KV head.
 constexpr void schedule_decode(const SdpaProblem& problem, const SdpaFacts& facts, Index rows,
                                SdpaSchedule& schedule) {
   schedule.decode_rows = std::min(rows, most_decode_rows);
-  schedule.band_rows =
+  schedule.decode_total_rows =
       std::min(bounded_volume(rows, facts.interleaved ? problem.kv_heads : 1), most_decode_rows);
   const Index row_bytes = bounded_volume(problem.head_dim, bits_of(facts.cache) / 8);
-  const Index keys = std::clamp<Index>((16 << 10) / std::max<Index>(row_bytes, 1), 16, 256);
+  const AttentionTuning& tuning = *schedule.tuning;
+  const Index keys = std::clamp(tuning.decode_block_bytes / std::max<Index>(row_bytes, 1),
+                                tuning.least_decode_keys, tuning.most_decode_keys);
   schedule.decode_keys = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(keys)));
+  // The integer kernels take only whole vectors of 16-bit integers.
   const Index shorts = 2 * schedule.lanes;
   schedule.rounds_decode = facts.may_round && facts.cache == ElementType::I8 &&
                            problem.head_dim % shorts == 0 && problem.value_dim % shorts == 0;
 }
 
-/// `Tiled` shares each block of K and V among several panels of queries, which stay in L2 with
-/// their outputs. `Simd` takes one panel, unless that would copy a block again for each.
+/// Sizes the prefill kernel's blocks. `Tiled` shares each key block among several panels of
+/// queries, which stay in L2 with their outputs. `Simd` takes one panel at a time, unless it would
+/// then copy each key block again for every panel.
 constexpr void schedule_prefill(const SdpaProblem& problem, const SdpaFacts& facts, Index rows,
                                 const Machine& machine, Path path, SdpaSchedule& schedule) {
-  const double panel_bytes = volume(schedule.width, sizeof(float)) *
-                             (volume(problem.head_dim) + volume(problem.value_dim));
-  const auto fitting =
-      static_cast<Index>(volume(machine.l2_bytes / 2) / std::max(panel_bytes, 1.0));
+  const AttentionTuning& tuning = *schedule.tuning;
+  const Index room = bounded_volume(volume(machine.l2_bytes, tuning.prefill_l2_percent) / 100);
+  const double panel_bytes = volume(schedule.width, sizeof(float)) * both_dims(problem);
+  const auto fitting = static_cast<Index>(volume(room) / std::max(panel_bytes, 1.0));
   const bool copies = facts.cache != ElementType::F32 || facts.paged || facts.may_round;
-  const Index panels = path == Path::Simd && !copies ? 1 : std::clamp<Index>(fitting, 1, 64);
+  const Index panels =
+      path == Path::Simd && !copies ? 1 : std::clamp<Index>(fitting, 1, tuning.most_prefill_panels);
   schedule.prefill_rows = std::min(ceil_div(rows, schedule.width), panels) * schedule.width;
   schedule.rounds_prefill = facts.may_round;
-  // Whole register tiles, few enough for their scores to stay in L1, and if rounded at most 128.
-  schedule.prefill_keys = schedule.width > 16 ? 96 : facts.may_round ? 120 : 132;
+  schedule.prefill_keys = schedule.width > 16 ? tuning.wide_prefill_keys
+                          : facts.may_round   ? tuning.narrow_integer_prefill_keys
+                                              : tuning.narrow_prefill_keys;
 }
 
-/// The sums of chunks take at most 16 MB and 1 MB a thread. Sequences without room are not cut.
-constexpr Index room_for_chunks(const SdpaProblem& problem, const SdpaSchedule& schedule,
-                                Index units, int threads) {
-  const bool few_panels = units < bounded_volume(problem.batch, least_pieces, threads);
-  const bool may_cut = threads > 1 && (schedule.decode_rows > 0 || few_panels);
-  units = may_cut ? std::min(units, tasks_per_thread * threads) : 0;
-  const Index rows = std::max(schedule.band_rows, schedule.cuts_prefill ? schedule.width : 0);
-  const Index chunks = chunks_in(problem.keys);
-  return std::min(
-      bounded_volume(units, chunks > 1 ? chunks : 0, partial_elements(rows, problem.value_dim)),
-      Index{16 + threads} << 18);
+/// The floats of scratch for the results of KV splits: at most 16 MB, plus 1 MB for each thread. A
+/// sequence that finds no room left is not split.
+constexpr Index room_for_splits(const SdpaProblem& problem, const SdpaSchedule& schedule,
+                                Index query_blocks, int threads) {
+  const bool few_panels = query_blocks < bounded_volume(problem.batch, least_pieces, threads);
+  const bool may_split = threads > 1 && (schedule.decode_rows > 0 || few_panels);
+  query_blocks = may_split ? std::min(query_blocks, tasks_per_thread * threads) : 0;
+  const Index rows =
+      std::max(schedule.decode_total_rows, schedule.splits_prefill ? schedule.width : 0);
+  const Index kv_splits = kv_splits_for(problem.keys);
+  constexpr Index floats_per_megabyte = Index{1} << 18;
+  return std::min(bounded_volume(query_blocks, kv_splits > 1 ? kv_splits : 0,
+                                 partial_elements(rows, problem.value_dim)),
+                  (16 + threads) * floats_per_megabyte);
 }
 
-/// All that sizes the scratch follows from the shapes alone, and not from the real lengths.
+/// Every field that sizes the scratch follows from the shapes alone, and not from the real lengths.
 constexpr void schedule_sdpa(const Config& config, const SdpaProblem& problem, SdpaFacts facts,
                              const Machine& machine, SdpaPlan& plan) {
   SdpaSchedule& schedule = plan.schedule;
+  schedule.tuning = &attention_tuning(machine);
   facts.may_round &= multiplies_pairs(machine.isa) && problem.head_dim > 0 &&
                      problem.head_dim <= widest_rounded_head;
   schedule.integers = integer_kernel(machine.isa, machine.features);
@@ -92,37 +105,42 @@ constexpr void schedule_sdpa(const Config& config, const SdpaProblem& problem, S
   schedule.lanes = lanes_of(machine.isa, sizeof(float));
   const bool ragged = facts.most_queries >= 0;
   const Index queries = ragged ? facts.most_queries : problem.queries;
-  const Index rows = std::max<Index>(bounded_volume(queries, group_size(problem)), 1);
+  const Index rows = rows_per_kv_head(problem, queries);
   const bool all_decode = schedule.decodes(problem, queries);
   if (all_decode || ragged) {
     const Index most = std::max(schedule.most_decoded_rows(0), group_size(problem));
     schedule_decode(problem, facts, std::min(rows, most), schedule);
   }
   if (!all_decode) schedule_prefill(problem, facts, rows, machine, plan.path, schedule);
-  schedule.cuts_prefill = !all_decode && !config.reproducible;
+  schedule.splits_prefill = !all_decode && !config.reproducible;
 
   const Index groups = std::max<Index>(bounded_volume(problem.batch, problem.kv_heads), 1);
   const Index keys = std::min(keys_in_window(problem), facts.longest);
-  const double bytes = volume(groups) * (volume(problem.head_dim) + volume(problem.value_dim)) *
+  const double bytes = volume(groups) * both_dims(problem) *
                        (volume(problem.queries, group_size(problem), sizeof(float)) +
                         volume(keys, bits_of(facts.cache) / 8));
-  schedule.prefetches = bytes > volume(machine.l2_bytes, plan.threads) / (all_decode ? 4 : 1);
+  const Index percent = all_decode ? schedule.tuning->decode_prefetch_l2_percent
+                                   : schedule.tuning->prefill_prefetch_l2_percent;
+  schedule.prefetches = bytes > volume(machine.l2_bytes, plan.threads, percent) / 100;
 
-  const Index units =
+  const Index query_blocks =
       bounded_volume(groups, ceil_div(rows, all_decode ? most_decode_rows : schedule.width));
-  const Index chunks = all_decode || ragged || schedule.cuts_prefill ? chunks_in(problem.keys) : 1;
-  plan.threads = static_cast<int>(std::min(volume(plan.threads), volume(units, chunks)));
-  schedule.partial_elements = room_for_chunks(problem, schedule, units, plan.threads);
+  const Index kv_splits =
+      all_decode || ragged || schedule.splits_prefill ? kv_splits_for(problem.keys) : 1;
+  plan.threads = static_cast<int>(std::min(volume(plan.threads), volume(query_blocks, kv_splits)));
+  schedule.partial_elements = room_for_splits(problem, schedule, query_blocks, plan.threads);
 
+  // The real lengths may be worth fewer threads and tasks than the shapes are.
   Plan real = plan;
   if (facts.work >= 0) share_work(config, machine, facts.work, real);
   schedule.threads = std::min(real.threads, plan.threads);
-  schedule.wanted = schedule.threads > 1 ? std::min(real.tasks, plan.tasks) : 1;
-  schedule.usual =
-      schedule.cut(problem, problem.queries, keys, 1 / volume(std::max<Index>(problem.batch, 1)));
+  schedule.wanted_items = schedule.threads > 1 ? std::min(real.tasks, plan.tasks) : 1;
+  schedule.usual = schedule.plan_sequence(problem, problem.queries, keys,
+                                          1 / volume(std::max<Index>(problem.batch, 1)));
   plan.decode = schedule.usual.decodes;
   plan.tasks = std::max<Index>(
-      bounded_volume(problem.batch, schedule.usual.units(problem), schedule.usual.chunks), 1);
+      bounded_volume(problem.batch, schedule.usual.query_blocks(problem), schedule.usual.kv_splits),
+      1);
 }
 
 constexpr SdpaPlan plan_op(const Config& config, const SdpaProblem& problem, const Machine& machine,
@@ -158,8 +176,8 @@ inline std::ostream& operator<<(std::ostream& out, const SdpaPlan& plan) {
         << " queries_at_once=" << schedule.usual.block_rows << (both ? " kernel_by_sequence" : "")
         << (rounds ? " integers" : "") << (schedule.prefetches ? " prefetches" : "");
     if (rounds) out << " on=" << schedule.integers;
-    if (schedule.usual.band > 1) out << " heads_at_once=" << schedule.usual.band;
-    if (schedule.usual.chunks > 1) out << " key_chunks=" << schedule.usual.chunks;
+    if (schedule.usual.heads_at_once > 1) out << " heads_at_once=" << schedule.usual.heads_at_once;
+    if (schedule.usual.kv_splits > 1) out << " key_chunks=" << schedule.usual.kv_splits;
   }
   return detail::print_reason(out, plan);
 }

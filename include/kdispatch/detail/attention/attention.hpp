@@ -1,4 +1,6 @@
-// An SDPA call once it has been checked: the form that every path takes.
+// `Attention` is an `sdpa` call once it has been checked, and the form that every path takes. K and
+// V have no element type in it and always lie in pages, so the drivers compile once for every kind
+// of cache.
 #pragma once
 
 #include <algorithm>
@@ -9,10 +11,12 @@
 
 #include "kdispatch/base/matrix.hpp"
 #include "kdispatch/detail/attention/sequences.hpp"
+#include "kdispatch/detail/runtime/scratch.hpp"
 #include "kdispatch/plan/sdpa_plan.hpp"
 
 namespace kdispatch::detail {
 
+/// The score of a key that a query may not see.
 inline constexpr float hidden = -std::numeric_limits<float>::infinity();
 
 /// log(exp(a) + exp(b))
@@ -21,7 +25,7 @@ inline float log_add(float a, float b) {
   return std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
 }
 
-/// Hides those of one query's `scores` for `keys` that are not `visible`.
+/// `scores` holds one query's scores for `keys`. Hides those outside `visible`.
 inline void hide_outside(Range visible, Range keys, float* scores) {
   const auto place = [&](Index key) {
     return scores + (std::clamp(key, keys.begin, keys.end) - keys.begin);
@@ -30,9 +34,17 @@ inline void hide_outside(Range visible, Range keys, float* scores) {
   if (visible.end < keys.end) std::fill(place(visible.end), place(keys.end), hidden);
 }
 
+/// Takes a dense array from the scratch.
+template <class T, std::size_t Rank>
+View<T, Rank> carve_dense(Carver& carver, const Indices<Rank>& extents) {
+  T* const data = carver.take<T>(checked_count(extents));
+  return with_plain_strides(View<T, Rank>(Unchecked{}, data, extents, dense_strides(extents)));
+}
+
 /// K or V, of any type: [pages, kv_heads, slots, dim]. A page may be a whole sequence.
 struct Cached {
   AnyMatrix rows;  ///< of the first page and head
+  /// The strides between pages and between heads, in elements.
   Index page = 0;
   Index head = 0;
   Index dim = 0;
@@ -44,8 +56,10 @@ struct Cached {
     return rows.after(first.page * page + kv_head * head + first.slot * rows.row);
   }
 
+  /// Copies the scales of consecutive slots. They are too few to repay a call of the library's
+  /// memcpy, so it copies whole cache lines inline.
   void copy_scales(const float* from, Index count, float* to) const {
-    constexpr Index line = cache_line / sizeof(float);  // too short to repay a call
+    constexpr Index line = cache_line / sizeof(float);
     const Index step = scales.strides()[2];
     Index at = 0;
     for (; step == 1 && at + line <= count; at += line) std::memcpy(to + at, from + at, cache_line);
@@ -53,10 +67,12 @@ struct Cached {
   }
 };
 
-/// What `mask` and `bias` leave to one query.
-struct KeyRun {
+/// The smallest range that holds every key that one query may see.
+struct VisibleKeys {
   Range keys;
-  bool plain;  ///< whether it sees all of those, with nothing added to their scores
+  /// True if the query sees all of `keys` and nothing is added to their scores, so that the kernels
+  /// need not read the mask or the bias.
+  bool no_addends;
 };
 
 /// A query by its head and its place in its sequence.
@@ -65,7 +81,8 @@ struct QueryRow {
   Index query;
 };
 
-/// Every view has an axis of sequences first, with a stride of 0 where they share it.
+/// The first axis of every view counts sequences, and has a stride of 0 where they share the data.
+/// An addend is what the mask and the bias together add to one score.
 struct Attention {
   SdpaProblem problem;
   Sequences sequences;
@@ -81,8 +98,8 @@ struct Attention {
   View<const float, 4> bias{};
   View<const float, 1> sinks{};
   View<float, 3> log_sum_exp{};
-  /// [batch, heads, tokens]. The native paths set it if there are addends.
-  View<KeyRun, 3> runs{};
+  /// [batch, heads, tokens]. The native paths fill it in if there is a mask or a bias.
+  View<VisibleKeys, 3> visible{};
 
   bool has_addends() const { return mask.data() != nullptr || bias.data() != nullptr; }
   bool masks_differ_by_head() const { return mask.strides()[1] != 0 || bias.strides()[1] != 0; }
@@ -119,21 +136,22 @@ struct Attention {
     return std::any_of(addends, addends + count, [](float addend) { return addend != hidden; });
   }
 
-  KeyRun run_of(const Sequence& sequence, QueryRow row) const {
-    if (runs.data() == nullptr) return {sequence.visible(row.query), true};
-    return runs(sequence.batch, row.head, sequence.first_query + row.query);
+  VisibleKeys visible_keys(const Sequence& sequence, QueryRow row) const {
+    if (visible.data() == nullptr) return {sequence.visible(row.query), true};
+    return visible(sequence.batch, row.head, sequence.first_query + row.query);
   }
 
   float sink_of(Index head) const { return sinks.data() != nullptr ? sinks(head) : hidden; }
 
-  /// Null if it is not wanted.
+  /// Where a query's log-sum-exp goes, or null if the caller did not ask for it.
   float* log_sum_exp_of(const Sequence& sequence, QueryRow row) const {
     if (log_sum_exp.data() == nullptr) return nullptr;
     return &log_sum_exp(sequence.batch, row.head, sequence.first_query + row.query);
   }
 
-  /// Takes a query's largest score, and the sum of exp(score - max). Writes its log-sum-exp, and
-  /// returns that sum with the sink's term: infinite if the sink takes all, and 0 if it was 0.
+  /// Ends a query's online softmax and writes its log-sum-exp. Returns the divisor of its output,
+  /// which is `sum` plus the sink's weight. That is infinite if the sink outweighs every key, and 0
+  /// if `sum` is 0.
   float conclude(const Sequence& sequence, QueryRow row, float max, float sum) const {
     const float sink = sink_of(row.head);
     if (float* const to = log_sum_exp_of(sequence, row))
@@ -142,10 +160,11 @@ struct Attention {
     return sum + (sink - max > 80 ? -hidden : std::exp(sink - max));
   }
 
+  /// Gives each padded query an output of zeros and a log-sum-exp of -inf.
   void clear_padding(const Sequence& sequence, Range heads) const {
     for (Index head = heads.begin; head < heads.end; ++head) {
       for (Index query = sequence.queries; query < sequence.padded_queries; ++query) {
-        if (log_sum_exp.data() != nullptr) log_sum_exp(sequence.batch, head, query) = hidden;
+        if (float* const to = log_sum_exp_of(sequence, {head, query})) *to = hidden;
         const Matrix<float> row = row_of(out, sequence, {head, query});
         if (row.col == 1) std::fill_n(row.data, problem.value_dim, 0.0F);
         for (Index i = 0; i < problem.value_dim && row.col != 1; ++i) row(0, i) = 0;

@@ -1,5 +1,5 @@
-// Attention as matmul, softmax and matmul, each dispatched in turn. This is Path::Common, and with
-// its products forced to the BLAS, Path::Blas.
+// Attention as three ordinary ops: a matmul, a softmax and another matmul. It has no kernel of its
+// own, so it serves as `Path::Common` and, with its products forced to the BLAS, as `Path::Blas`.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +16,7 @@
 
 namespace kdispatch::detail {
 
-/// What the composite holds between its parts, and its steps in plain C++.
+/// The composite's scratch, and the steps between its three ops, in plain C++.
 class CompositeSteps {
  public:
   CompositeSteps(Carver& carver, const Attention& attention, ConvertKernel<float> widen)
@@ -25,8 +25,8 @@ class CompositeSteps {
         copies_(attention.k.rows.element_bytes != sizeof(float) || attention.sequences.is_paged()),
         // A few rows of scores at a time, so that the scratch does not grow with queries times
         // keys.
-        block_(std::clamp<Index>((Index{1} << 19) / std::max<Index>(attention.problem.keys, 1), 1,
-                                 std::min<Index>(attention.sequences.tokens, 128))),
+        block_(std::clamp<Index>(most_scores / std::max<Index>(attention.problem.keys, 1), 1,
+                                 std::min<Index>(attention.sequences.tokens, most_queries))),
         line_(carver.take<float>(attention.problem.keys)),
         scores_(carver.take<float>(checked_count<2>({block_, attention.problem.keys}))),
         keys_(carve_head(carver, attention.k)),
@@ -53,7 +53,7 @@ class CompositeSteps {
     return floats_of(group, attention_.v, values_);
   }
 
-  /// Where the weighted values of those queries wait.
+  /// The scratch that holds the weighted values of those queries until `write_outputs`.
   View<float, 2> results(const Sequence& sequence, Index head, Range queries) const {
     return rows_of(results_, sequence, head, queries).slice(1, 0, attention_.v.dim);
   }
@@ -65,8 +65,8 @@ class CompositeSteps {
     return {Unchecked{}, first.data, {queries.size(), all.extent(3)}, {first.row, first.col}};
   }
 
-  /// Marks one query's scores that overflowed, and applies softcap, bias and masks. Its max and its
-  /// sum wait after its result.
+  /// Turns one query's overflowed scores into NaN, and applies the softcap, the bias and the masks.
+  /// It stores the query's max and sum in the two floats that follow its row of `results`.
   void adjust(const Sequence& sequence, QueryRow row, Range keys, float* scores) const {
     std::replace_if(
         scores, scores + keys.size(), [](float score) { return std::isinf(score); }, in_doubt);
@@ -109,6 +109,10 @@ class CompositeSteps {
   }
 
  private:
+  /// The limits of a block of scores.
+  static constexpr Index most_scores = Index{1} << 19;
+  static constexpr Index most_queries = 128;
+
   float* carve_head(Carver& carver, const Cached& cached) const {
     return carver.take<float>(copies_ ? checked_count<2>({attention_.problem.keys, cached.dim})
                                       : 0);
@@ -117,14 +121,13 @@ class CompositeSteps {
   static View<float, 4> carve_results(Carver& carver, const Attention& attention) {
     Indices<4> extents = attention.out.extents();
     extents[3] += 2;
-    float* const data = carver.take<float>(checked_count(extents));
-    return with_plain_strides(View<float, 4>(Unchecked{}, data, extents, dense_strides(extents)));
+    return carve_dense<float, 4>(carver, extents);
   }
 
   void copy_head(const HeadGroup& group, const Cached& cached, float* copy) const {
     const Range keys = group.sequence.read();
-    group.for_each_run(cached, keys, [&](AnyMatrix run, Index at, Index count) {
-      widen_(run, {copy + at * cached.dim, cached.dim, 1}, count, cached.dim);
+    group.for_each_page_of(cached, keys, [&](AnyMatrix page, Index at, Index count) {
+      widen_(page, {copy + at * cached.dim, cached.dim, 1}, count, cached.dim);
     });
     if (!cached.is_scaled()) return;
     group.gather_scales(cached, keys, line_);
@@ -137,9 +140,9 @@ class CompositeSteps {
                                  const float* copy) const {
     const Range keys = group.sequence.read();
     Matrix<const float> floats{copy, cached.dim, 1};
-    if (!copies_) {  // then there is one run
-      group.for_each_run(cached, keys, [&](AnyMatrix run, Index /*at*/, Index /*count*/) {
-        floats = run.as<float>();
+    if (!copies_) {  // then all the keys lie in one page
+      group.for_each_page_of(cached, keys, [&](AnyMatrix page, Index /*at*/, Index /*count*/) {
+        floats = page.as<float>();
       });
     }
     return {Unchecked{}, floats.data, {keys.size(), cached.dim}, {floats.row, floats.col}};

@@ -1,4 +1,6 @@
-// The queries of a sequence that meet one KV head.
+// How the drivers number queries. In grouped-query attention several query heads share one KV head.
+// A `HeadGroup` treats all their queries as the rows of one matrix, so that one reading of K and V
+// serves them all, and a `QueryBlock` is the part of those rows that a kernel takes at once.
 #pragma once
 
 #include <algorithm>
@@ -7,15 +9,18 @@
 
 namespace kdispatch::detail {
 
-/// The keys that some queries may see, under all of the masks.
-struct Sight {
-  Range any;   ///< none of them sees a key outside these
-  Range all;   ///< if `plain`, each sees all of these
-  bool plain;  ///< whether each sees one run of keys, with nothing added to their scores
+/// Bounds on the keys that a set of rows may see, under all of the masks.
+struct KeyBounds {
+  /// No row sees a key outside this range.
+  Range any;
+  /// If `no_addends`, every row sees all of this range.
+  Range all;
+  /// True if `VisibleKeys::no_addends` holds for every row.
+  bool no_addends;
 };
 
-/// Its rows run over the real tokens and, within each, over the heads of the group, so that the
-/// rows of a block see nearly the same keys.
+/// The queries of one sequence that share one KV head. The rows go token by token, and head by head
+/// within a token, so that neighbouring rows see nearly the same keys.
 class HeadGroup {
  public:
   HeadGroup(const Attention& attention, const Sequence& of_sequence, Index of_kv_head, Index size)
@@ -24,7 +29,7 @@ class HeadGroup {
         heads{of_kv_head * size, (of_kv_head + 1) * size},
         attention_(attention) {}
 
-  /// That of the KV head so many further on.
+  /// The group of the KV head that is `count` further on.
   HeadGroup after(Index count) const {
     HeadGroup other = *this;
     other.kv_head += count;
@@ -34,27 +39,27 @@ class HeadGroup {
 
   Range rows() const { return {0, sequence.queries * heads.size()}; }
 
-  KeyRun run_of(QueryRow row) const { return attention_.run_of(sequence, row); }
+  VisibleKeys visible_keys(QueryRow row) const { return attention_.visible_keys(sequence, row); }
 
-  /// Of `some` rows, which are not empty.
-  Sight sight(Range some) const {
-    if (attention_.runs.data() == nullptr) {
+  /// The bounds for `some` rows, of which there must be at least one.
+  KeyBounds key_bounds(Range some) const {
+    if (attention_.visible.data() == nullptr) {
       const Range first = sequence.visible(some.begin / heads.size());
       const Range last = sequence.visible((some.end - 1) / heads.size());
       return {{first.begin, last.end}, {last.begin, first.end}, true};
     }
-    Sight sight{{max_index, 0}, {0, max_index}, true};
+    KeyBounds bounds{{max_index, 0}, {0, max_index}, true};
     for_each(some, [&](Index /*i*/, QueryRow row) {
-      const KeyRun run = run_of(row);
-      sight.all = {std::max(sight.all.begin, run.keys.begin),
-                   std::min(sight.all.end, run.keys.end)};
-      sight.plain &= run.plain;
-      if (run.keys.empty()) return;
-      sight.any = {std::min(sight.any.begin, run.keys.begin),
-                   std::max(sight.any.end, run.keys.end)};
+      const VisibleKeys visible = visible_keys(row);
+      bounds.all = {std::max(bounds.all.begin, visible.keys.begin),
+                    std::min(bounds.all.end, visible.keys.end)};
+      bounds.no_addends &= visible.no_addends;
+      if (visible.keys.empty()) return;
+      bounds.any = {std::min(bounds.any.begin, visible.keys.begin),
+                    std::max(bounds.any.end, visible.keys.end)};
     });
-    if (sight.any.empty()) sight.any = {};
-    return sight;
+    if (bounds.any.empty()) bounds.any = {};
+    return bounds;
   }
 
   /// Calls `body(i, row)` for each of `some` rows; `i` counts from 0.
@@ -68,10 +73,10 @@ class HeadGroup {
     }
   }
 
-  /// Calls `body(rows, at, count)` for each run of K's or V's rows within a page. It holds `count`
-  /// of the `keys`, from the one at place `at` among them.
+  /// Calls `body(rows, at, count)` for each page that holds some of `keys`. `rows` are its `count`
+  /// rows of K or V, and `at` is the place of the first among `keys`.
   template <class Body>
-  void for_each_run(const Cached& cached, Range keys, const Body& body) const {
+  void for_each_page_of(const Cached& cached, Range keys, const Body& body) const {
     for_each_page(sequence.pages, keys, [&](Slot first, Range part) {
       body(cached.from(first, kv_head), part.begin - keys.begin, part.size());
     });
@@ -92,18 +97,19 @@ class HeadGroup {
   const Attention& attention_;
 };
 
-/// The same rows of `band` groups, from `first` on. They all see the same keys.
-struct Unit {
+/// The same `rows` of `heads_at_once` head groups, from `first` on. All of these groups see the
+/// same keys.
+struct QueryBlock {
   HeadGroup first;
-  Index band;
+  Index heads_at_once;
   Range rows;
 
-  Index all_rows() const { return band * rows.size(); }
+  Index all_rows() const { return heads_at_once * rows.size(); }
 
   /// Calls `body(i, row)` for each row, group by group.
   template <class Body>
   void for_each(const Body& body) const {
-    for (Index at = 0; at < band; ++at)
+    for (Index at = 0; at < heads_at_once; ++at)
       first.after(at).for_each(rows,
                                [&](Index i, QueryRow row) { body(at * rows.size() + i, row); });
   }

@@ -1,4 +1,6 @@
-// Brings a block of K and V to prefill's tiles as two matrices of floats.
+// Presents a key block to the prefill kernel as two matrices of floats, which is what matmul's
+// micro-kernel takes. A cache of floats without pages is usually read in place. Any other is copied
+// to scratch, once for all the panels of a query block.
 #pragma once
 
 #include "kdispatch/base/prefetch.hpp"
@@ -8,7 +10,7 @@
 
 namespace kdispatch::detail {
 
-/// K and V from the first of `keys` on.
+/// Row 0 of `k` and of `v` is the first of `keys`.
 struct KeyBlock {
   Range keys;
   Matrix<const float> k;
@@ -28,13 +30,15 @@ class KeyBlockLoader {
                       must_copy(attention.v) || schedule.prefill_rows > schedule.width)),
         scales_(carver.take<float>(schedule.prefill_keys)) {}
 
-  /// For so many rows of queries.
+  /// Loads `keys` for a query block of `rows` rows.
   KeyBlock load(const HeadGroup& group, Range keys, Index rows) const {
     if (schedule_.prefetches) prefetch(group, keys);
-    const bool crowds = magnitude(attention_.v.rows.row) * Index{sizeof(float)} > 512 &&
-                        rows > 2 * schedule_.width && !schedule_.rounds_prefill;
+    // Rows of V that lie far apart evict each other from L1. A copy pays if over two panels read
+    // it.
+    const bool v_conflicts = magnitude(attention_.v.rows.row) * Index{sizeof(float)} > 512 &&
+                             rows > 2 * schedule_.width && !schedule_.rounds_prefill;
     return {keys, floats_of(group, attention_.k, keys, keys_, false),
-            floats_of(group, attention_.v, keys, values_, crowds)};
+            floats_of(group, attention_.v, keys, values_, v_conflicts)};
   }
 
  private:
@@ -47,7 +51,8 @@ class KeyBlockLoader {
     return {carver.take<float>(needed ? schedule_.prefill_keys * stride : 0), stride, 1};
   }
 
-  /// The tiles read in an order that the hardware does not prefetch.
+  /// Prefetches the block, since the micro-kernel reads it in an order that the hardware does not
+  /// foresee.
   void prefetch(const HeadGroup& group, Range keys) const {
     const Cached& k = attention_.k;
     const Cached& v = attention_.v;
@@ -65,9 +70,9 @@ class KeyBlockLoader {
   Matrix<const float> floats_of(const HeadGroup& group, const Cached& cached, Range keys,
                                 Matrix<float> copy, bool wants_copy) const {
     Matrix<const float> floats = copy;
-    group.for_each_run(cached, keys, [&](AnyMatrix run, Index at, Index count) {
-      if (!wants_copy && !must_copy(cached)) return void(floats = run.as<float>());
-      tools_.cache.widen(run, copy.from(at, 0), count, cached.dim);
+    group.for_each_page_of(cached, keys, [&](AnyMatrix page, Index at, Index count) {
+      if (!wants_copy && !must_copy(cached)) return void(floats = page.as<float>());
+      tools_.cache.widen(page, copy.from(at, 0), count, cached.dim);
     });
     if (!cached.is_scaled()) return floats;
     group.gather_scales(cached, keys, scales_);

@@ -1,7 +1,10 @@
-// What attention needs between its two products.
+// The micro-kernels around attention's two products: masking, the softcap, the online softmax, and
+// the transposes into and out of a panel. Prefill calls them on panels, with one query in each
+// lane, and decode on the scores of one query. kernels/attention.hpp has their contracts.
 #ifndef KDISPATCH_SOFTMAX_INL
 #define KDISPATCH_SOFTMAX_INL
 
+#include <cassert>
 #include <utility>
 
 #include "kdispatch/detail/kernels/attention.hpp"
@@ -16,8 +19,8 @@ HWY_INLINE Vec<T> hidden_score() {
   return splat(-std::numeric_limits<T>::infinity());
 }
 
-/// Multiplies one vector's columns of a panel. If it `Checks`, it returns NaN for each column that
-/// is not finite, and else 0.
+/// Multiplies one vector of a panel's columns by `factors`. With `Checks`, it returns NaN for each
+/// column that is not finite, and 0 for the others.
 template <bool Checks = false, class T>
 HWY_INLINE Vec<T> scale_columns(T* columns, Index depth, Vec<T> factors) {
   const Tag<T> d;
@@ -37,6 +40,7 @@ HWY_INLINE Vec<T> scale_columns(T* columns, Index depth, Vec<T> factors) {
 
 template <class T>
 void rows_to_panel(const T* const* rows, Index count, Index depth, T scale, T* panel) {
+  assert(count > 0 && count <= width<T>);
   // Spare lanes repeat the last row: they stay finite, and the transpose has no edge.
   const Index cols = round_up(count, lanes<T>);
   std::array<const T*, width<T>> padded;  // NOLINT(*-member-init): filled as far as it is read
@@ -47,7 +51,8 @@ void rows_to_panel(const T* const* rows, Index count, Index depth, T scale, T* p
 }
 
 template <class T>
-bool panel_to_rows(const RunningSoftmax<T>& state, T* const* rows, Index count) {
+bool panel_to_rows(const OnlineSoftmax<T>& state, T* const* rows, Index count) {
+  assert(count <= width<T>);
   const Tag<T> d;
   bool all_positive = true;
   for (Index col = 0; col < count; col += lanes<T>) {
@@ -63,9 +68,11 @@ bool panel_to_rows(const RunningSoftmax<T>& state, T* const* rows, Index count) 
   return all_positive;
 }
 
-/// Nearly all scores are finite, and are then only read.
+/// x * 0 is NaN only if x is not finite. Nearly all scores are finite, so a first pass only reads
+/// them.
 template <class T>
 void mark_overflows(T* scores, Index rows, Index cols) {
+  assert(rows <= 1 || cols <= width<T>);
   if (cols == width<T>) cols *= std::exchange(rows, 1);
   const Vec<T> zero = splat<T>(0);
   Chains<T> marks(0);
@@ -84,6 +91,7 @@ void mark_overflows(T* scores, Index rows, Index cols) {
 
 template <class T>
 void softcap(T* scores, Index rows, Index cols, T cap) {
+  assert(cap > 0 && (rows <= 1 || cols <= width<T>));
   for (Index at = 0; at < rows * width<T>; at += width<T>) {
     map_row(scores + at, scores + at, cols, [&](Vec<T> score) KDISPATCH_LAMBDA {
       return hn::Mul(splat(cap), tanh<T>(hn::Div(score, splat(cap))));
@@ -93,6 +101,7 @@ void softcap(T* scores, Index rows, Index cols, T cap) {
 
 template <class T>
 void add_or_hide(T* scores, const T* addends, Index rows, Index cols) {
+  assert(rows <= 1 || cols <= width<T>);
   for (Index at = 0; at < rows * width<T>; at += width<T>) {
     for_each_span<T>(cols, [&](auto span) KDISPATCH_LAMBDA {
       const Vec<T> addend = span.load(addends + at);
@@ -116,6 +125,7 @@ Index count_leading(const T* x, Index count, T value) {
 
 template <class T>
 void hide_outside(T* scores, Index keys, Index cols, const T* first, const T* end) {
+  assert(cols <= width<T> && cols % lanes<T> == 0);
   const Tag<T> d;
   for (Index col = 0; col < cols; col += lanes<T>) {
     const Vec<T> from = hn::LoadU(d, first + col);
@@ -129,9 +139,10 @@ void hide_outside(T* scores, Index keys, Index cols, const T* first, const T* en
   }
 }
 
-/// The sum runs key by key, so hidden keys at either end do not change how it rounds.
+/// Replaces the scores of `Count` keys by exp(score - max). It adds them to `sum` one key at a
+/// time, so hidden keys at either end do not change how the sum rounds.
 template <std::size_t Count, class T>
-HWY_INLINE void weigh_keys(T* scores, Vec<T> max, Vec<T>& sum) {
+HWY_INLINE void exp_keys(T* scores, Vec<T> max, Vec<T>& sum) {
   const auto weights =
       exp_below<T>(KDISPATCH_EACH(hn::LoadU(Tag<T>(), scores + i * width<T>)), max);
   KDISPATCH_UNROLL
@@ -143,7 +154,8 @@ HWY_INLINE void weigh_keys(T* scores, Vec<T> max, Vec<T>& sum) {
 
 /// With a query in each lane, nothing is reduced across lanes.
 template <class T>
-void weigh_panel(T* scores, Index keys, Index cols, const RunningSoftmax<T>& state) {
+void online_softmax_panel(T* scores, Index keys, Index cols, const OnlineSoftmax<T>& state) {
+  assert(cols <= width<T> && cols % lanes<T> == 0);
   const Tag<T> d;
   for (Index col = 0; col < cols; col += lanes<T>) {
     T* const column = scores + col;
@@ -161,9 +173,9 @@ void weigh_panel(T* scores, Index keys, Index cols, const RunningSoftmax<T>& sta
 
     Vec<T> sum = hn::Zero(d);
     for (key = 0; key + Index{side_count} <= keys; key += side_count) {
-      weigh_keys<side_count>(column + key * width<T>, max, sum);
+      exp_keys<side_count>(column + key * width<T>, max, sum);
     }
-    for (; key < keys; ++key) weigh_keys<1>(column + key * width<T>, max, sum);
+    for (; key < keys; ++key) exp_keys<1>(column + key * width<T>, max, sum);
 
     const Vec<T> decay = exp_nonpositive<T>(hn::Sub(old_max, max));
     hn::StoreU(max, d, state.max + col);
@@ -175,7 +187,7 @@ void weigh_panel(T* scores, Index keys, Index cols, const RunningSoftmax<T>& sta
 }
 
 template <class T>
-void weigh_row(T* scores, Index keys, bool raw, const RunningSoftmax<T>& state) {
+void online_softmax_row(T* scores, Index keys, bool raw, const OnlineSoftmax<T>& state) {
   Vec<T> least = splat<T>(0);
   const T max = row_max(scores, keys, *state.max,
                         [&](Vec<T> score) KDISPATCH_LAMBDA { least = hn::Min(least, score); });
@@ -208,9 +220,9 @@ void blend(const T* a, T a_share, const T* b, T b_share, T* y, Index count) {
 
 template <class T>
 inline constexpr AttentionKernels<T> attention_table{
-    rows_to_panel<T>, panel_to_rows<T>, mark_overflows<T>, softcap<T>,
-    add_or_hide<T>,   count_leading<T>, hide_outside<T>,   weigh_panel<T>,
-    weigh_row<T>,     scale_by<T>,      blend<T>};
+    rows_to_panel<T>,      panel_to_rows<T>, mark_overflows<T>, softcap<T>,
+    add_or_hide<T>,        count_leading<T>, hide_outside<T>,   online_softmax_panel<T>,
+    online_softmax_row<T>, scale_by<T>,      blend<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
