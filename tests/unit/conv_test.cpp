@@ -146,9 +146,9 @@ TEST(Conv, ReproduciblePlanesTakeOneKernelOnAnyThreads) {
                                 .layout = kd::ImageLayout::ChannelsFirst};
   for (const int threads : {1, 3}) {
     const kd::ConvPlan plan = kd::plan({.reproducible = true}, problem, {.threads = threads});
-    EXPECT_EQ(plan.schedule.plane_band, 0) << plan;
+    EXPECT_EQ(plan.schedule.plane_rows, 0) << plan;
   }
-  EXPECT_GT(kd::plan({}, problem, {}).schedule.plane_band, 0);
+  EXPECT_GT(kd::plan({}, problem, {}).schedule.plane_rows, 0);
 }
 
 TEST(Pooling, AnAverageOverALargeWindowDoesNotOverflow) {

@@ -111,7 +111,7 @@ constexpr Index filter_depth(const ConvProblem& problem) {
 constexpr MatmulProblem lowered(const ConvProblem& problem, const Sliding& sliding) {
   return {.m = bounded_volume(problem.batch, sliding.rows.output, sliding.cols.output),
           .n = problem.out_channels / problem.groups,
-          .k = bounded_volume(sliding.rows.most_real_taps(), sliding.cols.most_real_taps(),
+          .k = bounded_volume(sliding.rows.most_valid_taps(), sliding.cols.most_valid_taps(),
                               problem.in_channels / problem.groups),
           .batch = problem.groups,
           .b = Layout::Packed};

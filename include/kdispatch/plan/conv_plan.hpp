@@ -39,7 +39,7 @@ constexpr bool suits_dots(const ConvProblem& problem, const MatmulProblem& produ
 
 /// The output rows of a planar depthwise task, whose input stays in L1; or 0 for another kernel.
 /// Narrow images are better transposed to channels-last, a patch at a time.
-constexpr Index plane_band(const ConvProblem& problem, const Sliding& sliding,
+constexpr Index plane_rows(const ConvProblem& problem, const Sliding& sliding,
                            const Machine& machine, int threads) {
   if (problem.in_channels != problem.groups || problem.out_channels != problem.groups ||
       problem.groups < threads || problem.dilation != 1 || problem.stride.width > 2 ||
@@ -61,7 +61,7 @@ constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem
   if (facts.integers) {
     plan.kernel = ConvKernel::Integer;
     plan.tiling = integer_tiling(unit, lowered(problem, sliding), machine);
-  } else if (sliding.spread_phases() > 1 && !config.reproducible && !unit.is_fixed &&
+  } else if (sliding.polyphases() > 1 && !config.reproducible && !unit.is_fixed &&
              suits_overlap_add(problem, machine.isa) &&
              overlap_add_wins(problem, sliding, machine.isa)) {
     plan.kernel = ConvKernel::OverlapAdd;
@@ -94,46 +94,46 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
   const bool winograd = plan.kernel == ConvKernel::Winograd;
   const MatmulProblem group = lowered(problem, sliding);
   const Index inputs = problem.in_channels / problem.groups;
-  const bool spreads = sliding.spread_phases() > 1;
+  const bool upsamples = sliding.polyphases() > 1;
   ConvSchedule& schedule = plan.schedule;
   schedule.share_step =
       tile_width(machine.isa, facts.integers ? ElementType::Q8 : ElementType::F32);
 
   if (channelwise && facts.planar && !facts.needs_patches && !config.reproducible)
-    schedule.plane_band = plane_band(problem, sliding, machine, plan.threads);
-  if (schedule.plane_band > 0) return set_tasks(std::min(plan.tasks, schedule.chunk_groups), plan);
+    schedule.plane_rows = plane_rows(problem, sliding, machine, plan.threads);
+  if (schedule.plane_rows > 0) return set_tasks(std::min(plan.tasks, schedule.pack_groups), plan);
 
   PatchGrid& grid = schedule.grid;
-  const Index in_ways = channelwise ? std::max<Index>(inputs, 1) : 1;
-  const Index out_ways = channelwise ? group.n : 1;
+  const Index in_interleave = channelwise ? std::max<Index>(inputs, 1) : 1;
+  const Index out_interleave = channelwise ? group.n : 1;
   grid = {sliding,
           problem.batch,
-          {schedule.chunk_groups * inputs, in_ways, !facts.dense_input || in_ways > 1},
-          {schedule.chunk_groups * schedule.chunk_outputs, out_ways,
-           !facts.dense_output || out_ways > 1 || blas},
+          {schedule.pack_groups * inputs, in_interleave, !facts.dense_input || in_interleave > 1},
+          {schedule.pack_groups * schedule.pack_outputs, out_interleave,
+           !facts.dense_output || out_interleave > 1 || blas},
           winograd      ? 4
           : channelwise ? 2
                         : 1};  // the window kernel takes two rows at a time
   grid.rounds_input = facts.integers;
   grid.holds_residual = facts.late_residual;
-  grid.by_phases = (grid.in.staged || grid.rounds_input) && sliding.rows.dilation > 1 &&
-                   sliding.rows.spread == 1;
+  grid.by_dilation_phase = (grid.in.staged || grid.rounds_input) && sliding.rows.dilation > 1 &&
+                           sliding.rows.upsampling == 1;
   // Each phase of a patch should have the pixels of a block.
-  const double phases = std::min(sliding.spread_phases(), 256.0);
+  const double phases = std::min(sliding.polyphases(), 256.0);
   grid.cut(bounded_volume(blas ? blas_conv_tiling.pixels : plan.tiling.pixels, phases),
-           bounded_volume(12, grid.unit, grid.unit, phases));
+           bounded_volume(12, grid.output_tile, grid.output_tile, phases));
   if (blas) return;
 
   const double pixels = std::max(volume(group.m), 1.0);
   const double sources = volume(problem.batch, problem.image.height, problem.image.width);
-  const bool grouped = schedule.chunk_groups > 1;
+  const bool grouped = schedule.pack_groups > 1;
   // In pixels. Winograd's tiles have 16 each, and a channelwise kernel has few weights.
   const double patch_cost = phases * (channelwise ? 8 : 28 * (winograd ? 16 : 1));
   share_channels({.most_shares = channelwise ? 1
-                                 : grouped   ? schedule.chunk_groups
-                                           : ceil_div(schedule.chunk_outputs, schedule.share_step),
+                                 : grouped   ? schedule.pack_groups
+                                             : ceil_div(schedule.pack_outputs, schedule.share_step),
                   .multiply_adds = pixels * volume(grid.out.count, group.k),
-                  .weights = volume(schedule.chunk_outputs) *
+                  .weights = volume(schedule.pack_outputs) *
                              (winograd ? volume(36, inputs) : volume(filter_depth(problem))),
                   .image = sources * volume(inputs),
                   .per_patch = patch_cost / pixels,
@@ -145,8 +145,8 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
 
   if (channelwise) {
     schedule.window = inputs == 1 && problem.filter == 3 && problem.dilation == 1 &&
-                      (problem.stride == 1 || problem.stride == 2) && !spreads;
-    schedule.shares_inputs = 2 * group.n > tile_vectors(machine.isa);
+                      (problem.stride == 1 || problem.stride == 2) && !upsamples;
+    schedule.reuses_inputs = 2 * group.n > tile_vectors(machine.isa);
     // If the 25 inputs of a tile overflow L1, its neighbour loads again what they share.
     schedule.wide_window = schedule.window && machine.isa == Isa::Avx512 &&
                            volume(25, sizeof(float), grid.in.count) > volume(machine.l1_bytes);
@@ -156,7 +156,7 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
     schedule.prefetches_pixels =
         inputs == 1 && group.n == 1 && !grid.in.staged && sources > 0 &&
         volume(sizeof(float), grid.in.count) * (sources + pixels) > volume(cached);
-  } else if (spreads) {
+  } else if (upsamples) {
     schedule.prefetches_pixels = !grid.in.staged && filter_depth(problem) <= 1024 &&
                                  volume(sizeof(float)) * (sources * volume(grid.in.count) +
                                                           pixels * volume(grid.out.count)) >
@@ -176,10 +176,10 @@ constexpr ConvPlan plan_conv(const Config& config, const ConvProblem& problem,
     plan.path = Path::Tiled;
     plan.reason = "it needs no im2col buffer";
   }
-  plan.schedule.chunk_groups = problem.groups;
-  plan.schedule.chunk_outputs = problem.out_channels / problem.groups;
+  plan.schedule.pack_groups = problem.groups;
+  plan.schedule.pack_outputs = problem.out_channels / problem.groups;
   if (problem.weights == ConvWeightsForm::Raw)
-    chunk_raw_weights(problem, machine.isa, plan.schedule);
+    block_raw_weights(problem, machine.isa, plan.schedule);
   if (plan.path == Path::Common) return plan;
   if (plan.path == Path::Blas) {
     plan.threads = blas_pool(machine);
@@ -293,8 +293,8 @@ inline std::ostream& operator<<(std::ostream& out, const ConvPlan& plan) {
   const detail::ConvSchedule& schedule = plan.schedule;
   if (plan.kernel == ConvKernel::Matmul) {
     out << " [" << schedule.product << ']';
-  } else if (schedule.plane_band > 0) {
-    out << " planar_rows=" << schedule.plane_band;
+  } else if (schedule.plane_rows > 0) {
+    out << " planar_rows=" << schedule.plane_rows;
   } else if (plan.path != Path::Common) {
     out << " patches=" << schedule.grid.count() << " channel_shares=" << schedule.shares
         << " channels_at_once=" << schedule.grid.out.count << (schedule.window ? " window" : "")

@@ -79,7 +79,7 @@ constexpr Sliding sliding_of(const ConvProblem& problem) {
 /// For the filter with its taps reversed.
 constexpr Sliding sliding_of(const ConvTransposeProblem& problem) {
   const auto along = [](SlidingAxis axis, Index before, Index after) {
-    axis.output = (axis.input - 1) * axis.spread + axis.reach() - before - after;
+    axis.output = (axis.input - 1) * axis.upsampling + axis.reach() - before - after;
     axis.before = axis.reach() - 1 - before;
     return axis;
   };

@@ -28,18 +28,18 @@ struct ConvFacts : ImageFacts {
 
 struct ConvSchedule {
   /// Raw weights are packed this many groups, or outputs of one group, at a time.
-  Index chunk_groups = 1;
-  Index chunk_outputs = 0;
+  Index pack_groups = 1;
+  Index pack_outputs = 0;
   bool channelwise_weights = false;  ///< the order that they are packed in
   /// A task is a patch, and one of the `shares` of a chunk's groups or outputs.
   PatchGrid grid{};
   Index shares = 1;
-  Index share_step = 1;       ///< a share of outputs starts at a multiple of it
-  bool shares_first = false;  ///< whether neighbouring tasks have the same share, or the same patch
-  bool window = false;        ///< whether the depthwise 3x3 kernel runs
-  bool shares_inputs = false;  ///< whether a channelwise tile takes several outputs of each group
+  Index share_step = 1;      ///< a share of outputs starts at a multiple of it
+  bool share_major = false;  ///< whether neighbouring tasks have the same share, or the same patch
+  bool window = false;       ///< whether the depthwise 3x3 kernel runs
+  bool reuses_inputs = false;  ///< whether a channelwise tile takes several outputs of each group
   bool dots = false;           ///< whether the implicit kernel takes dot products
-  Index plane_band = 0;  ///< if positive, the planar depthwise kernel takes so many rows at a time
+  Index plane_rows = 0;  ///< if positive, the planar depthwise kernel takes so many rows at a time
   bool wide_window = false;  ///< whether a window at stride 2 takes four columns, and not two
   bool prefetches = false;   ///< the next weights
   bool prefetches_pixels = false;
@@ -49,7 +49,7 @@ struct ConvSchedule {
 };
 
 /// About 2 MiB of packed weights.
-constexpr void chunk_raw_weights(const ConvProblem& problem, Isa isa, ConvSchedule& schedule) {
+constexpr void block_raw_weights(const ConvProblem& problem, Isa isa, ConvSchedule& schedule) {
   const Index width = panel_width(isa, sizeof(float));
   const Index outputs = problem.out_channels / problem.groups;
   const Index fitting =
@@ -57,8 +57,8 @@ constexpr void chunk_raw_weights(const ConvProblem& problem, Isa isa, ConvSchedu
   schedule.channelwise_weights = is_channelwise(problem.out_channels, problem.groups, isa);
   const Index columns =
       std::max<Index>(schedule.channelwise_weights ? outputs : round_up(outputs, width), 1);
-  schedule.chunk_groups = std::clamp<Index>(fitting / columns, 1, problem.groups);
-  schedule.chunk_outputs = std::min(fitting, outputs);
+  schedule.pack_groups = std::clamp<Index>(fitting / columns, 1, problem.groups);
+  schedule.pack_outputs = std::min(fitting, outputs);
 }
 
 /// The size of the whole, and the share of its work that each further task repeats.
@@ -82,7 +82,7 @@ constexpr void share_channels(const ConvOverheads& costs, Plan& plan, ConvSchedu
     if (even && costs.weights * volume(threads) > 4 * costs.image * volume(cut, cut - 1))
       shares = cut;
   }
-  schedule.shares_first = shares > 1;
+  schedule.share_major = shares > 1;
   const Index balance = threads / shares;
   PatchGrid& grid = schedule.grid;
   grid.refine(1, balance);

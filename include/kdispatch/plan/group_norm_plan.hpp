@@ -25,13 +25,14 @@ namespace detail {
 /// on the shape alone, so that no result depends on the threads.
 struct GroupNormSchedule {
   bool planar = false;  ///< whether the lanes run along the pixels, or along the channels
-  Index unit_groups = 1;
-  Index units = 0;
+  Index slice_groups = 1;
+  Index slices = 0;
   Index chunk_channels = 1;
   Index chunk_pixels = 1;
   Index channel_chunks = 0;  ///< of a unit, as is the next
   Index pixel_chunks = 0;
-  bool shares_units = false;  ///< whether the threads share each unit's chunks, or take whole units
+  bool splits_slices =
+      false;  ///< whether the threads share each unit's chunks, or take whole units
 };
 
 }  // namespace detail
@@ -51,7 +52,7 @@ inline std::ostream& operator<<(std::ostream& out, const GroupNormPlan& plan) {
   detail::print_choice(out, plan);
   if (const detail::GroupNormSchedule& schedule = plan.schedule; plan.path == Path::Simd) {
     out << " chunk=" << schedule.chunk_channels << 'x' << schedule.chunk_pixels
-        << (schedule.planar ? " planar" : "") << (schedule.shares_units ? " shared" : "");
+        << (schedule.planar ? " planar" : "") << (schedule.splits_slices ? " shared" : "");
   }
   return detail::print_reason(out, plan);
 }
@@ -81,9 +82,10 @@ constexpr GroupNormPlan plan_op(const Config& config, const GroupNormProblem& pr
 
   GroupNormSchedule& schedule = plan.schedule;
   schedule.planar = problem.layout == ImageLayout::ChannelsFirst;
-  schedule.unit_groups = schedule.planar ? planar_groups_together(problem, pixels) : problem.groups;
-  schedule.units = bounded_volume(problem.batch, problem.groups / schedule.unit_groups);
-  const Index channels = problem.channels / problem.groups * schedule.unit_groups;
+  schedule.slice_groups =
+      schedule.planar ? planar_groups_together(problem, pixels) : problem.groups;
+  schedule.slices = bounded_volume(problem.batch, problem.groups / schedule.slice_groups);
+  const Index channels = problem.channels / problem.groups * schedule.slice_groups;
   // A longer chunk of pixels repays adding up its sums better, but rounds more.
   constexpr Index most = 8192;
   schedule.chunk_pixels =
@@ -95,9 +97,9 @@ constexpr GroupNormPlan plan_op(const Config& config, const GroupNormProblem& pr
 
   share_work(config, machine, elements / 2, plan);
   const Index chunks = bounded_volume(schedule.channel_chunks, schedule.pixel_chunks);
-  schedule.shares_units = schedule.units % plan.threads != 0 &&
-                          schedule.units < 4 * Index{plan.threads} && chunks > schedule.units;
-  set_tasks(std::min(schedule.shares_units ? chunks : schedule.units, plan.tasks), plan);
+  schedule.splits_slices = schedule.slices % plan.threads != 0 &&
+                           schedule.slices < 4 * Index{plan.threads} && chunks > schedule.slices;
+  set_tasks(std::min(schedule.splits_slices ? chunks : schedule.slices, plan.tasks), plan);
   return plan;
 }
 

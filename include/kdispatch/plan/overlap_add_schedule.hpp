@@ -25,8 +25,8 @@ constexpr Sliding along_rows(const Sliding& sliding) {
 /// For a filter that suits it, at a stride above 1. With narrow vectors, the implicit kernel is as
 /// fast where a small stride leaves its dot products many channels.
 constexpr bool overlap_add_wins(const ConvProblem& problem, const Sliding& sliding, Isa isa) {
-  const bool dots_suffice = isa != Isa::Avx512 && sliding.spread_phases() <= 4 &&
-                            problem.in_channels / problem.groups >= 64;
+  const bool dots_suffice =
+      isa != Isa::Avx512 && sliding.polyphases() <= 4 && problem.in_channels / problem.groups >= 64;
   return !dots_suffice && along_rows(sliding).cols.dilation == 1;
 }
 
@@ -41,8 +41,8 @@ constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Slid
                    volume(problem.batch, problem.image.height, problem.image.width) <=
                        most_pixels_on_raw_weights;
   schedule.reads_raw_weights = raw;
-  schedule.chunk_groups = raw ? 1 : problem.groups;  // raw taps are contiguous for one output only
-  schedule.chunk_outputs = raw ? 1 : outputs;
+  schedule.pack_groups = raw ? 1 : problem.groups;  // raw taps are contiguous for one output only
+  schedule.pack_outputs = raw ? 1 : outputs;
 
   const bool reads_planes =
       !facts.dense_input &&
@@ -50,20 +50,20 @@ constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Slid
   PatchGrid& grid = schedule.grid;
   grid = {sliding,
           problem.batch,
-          {schedule.chunk_groups * (problem.in_channels / problem.groups), 1,
+          {schedule.pack_groups * (problem.in_channels / problem.groups), 1,
            !facts.dense_input && !reads_planes},
-          {schedule.chunk_groups * schedule.chunk_outputs, 1, !facts.dense_output}};
+          {schedule.pack_groups * schedule.pack_outputs, 1, !facts.dense_output}};
   grid.holds_residual = facts.late_residual;
 
   // While the weights pass, a patch's inputs stay in half of L2, and its sums in an eighth. A row
   // of it has the pixels for 2 to 32 register tiles.
   const double floats_in_l2 = volume(machine.l2_bytes / Index{sizeof(float)});
   const double patch_outputs =
-      std::min(floats_in_l2 / 2 / volume(grid.in.count) * sliding.spread_phases(),
+      std::min(floats_in_l2 / 2 / volume(grid.in.count) * sliding.polyphases(),
                floats_in_l2 / 8 / volume(grid.out.count));
   const double row_pixels =
-      std::clamp(patch_outputs / sliding.spread_phases(), 2.0 * tile_rows, 32.0 * tile_rows);
-  const Index cols = std::min(bounded_volume(row_pixels, sliding.cols.spread), Index{1} << 15);
+      std::clamp(patch_outputs / sliding.polyphases(), 2.0 * tile_rows, 32.0 * tile_rows);
+  const Index cols = std::min(bounded_volume(row_pixels, sliding.cols.upsampling), Index{1} << 15);
   // Raw rows are read in runs that the hardware prefetches. A narrower tile uses less of a cache
   // line at a time, so it takes longer runs of fewer rows.
   const bool wide_tile = machine.isa == Isa::Avx512;

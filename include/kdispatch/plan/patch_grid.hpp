@@ -9,10 +9,11 @@
 namespace kdispatch::detail {
 
 /// The channels of one side, and the order that the kernel wants them in: as they are, or with
-/// `ways` above 1, dealt out so that member i of every group comes before member i + 1 of any.
+/// `interleave` above 1, dealt out so that member i of every group comes before member i + 1 of
+/// any.
 struct ChannelOrder {
   Index count = 0;
-  Index ways = 1;
+  Index interleave = 1;
   bool staged = false;  ///< whether a patch of this side goes through scratch
 };
 
@@ -22,10 +23,10 @@ struct PatchGrid {
   Index images = 0;
   ChannelOrder in{};
   ChannelOrder out{};
-  Index unit = 1;  ///< patches are made of squares with this side
+  Index output_tile = 1;  ///< patches are made of squares with this side
   /// Whether the rows under a dilated filter go a phase at a time, so that a patch's copy of the
   /// input holds no rows that it skips.
-  bool by_phases = false;
+  bool by_dilation_phase = false;
   Index phases = 1;
   /// How many squares an image has, and into how many parts each axis is cut.
   Index down = 1;
@@ -40,18 +41,18 @@ struct PatchGrid {
   /// A patch gets at most `pixels`, and fewer if its copies would be much larger than L2.
   constexpr void cut(Index pixels, Index least_pixels) {
     const double copies = volume(in.count, sliding.rows.stride, sliding.cols.stride) /
-                              sliding.spread_phases() *
+                              sliding.polyphases() *
                               ((in.staged ? 1 : 0) + (rounds_input ? 0.5 : 0)) +
                           volume(out.count) * ((out.staged ? 1 : 0) + (holds_residual ? 1 : 0));
     if (copies > 0)
       pixels = std::min(pixels, std::max(static_cast<Index>(0x1p17 / copies), least_pixels));
-    if (by_phases) phases = std::min(sliding.rows.phases(), sliding.rows.output);
-    down = ceil_div(tallest().output, unit);
-    across = ceil_div(sliding.cols.output, unit);
-    const Index squares = std::max<Index>(pixels / (unit * unit), 1);
-    col_parts = ceil_div(across, squares);
-    row_parts = ceil_div(down, std::max<Index>(squares / across, 1));
-    image_parts = ceil_div(std::max<Index>(images, 1), std::max<Index>(squares / down / across, 1));
+    if (by_dilation_phase) phases = std::min(sliding.rows.phases(), sliding.rows.output);
+    down = ceil_div(tallest().output, output_tile);
+    across = ceil_div(sliding.cols.output, output_tile);
+    const Index tiles = std::max<Index>(pixels / (output_tile * output_tile), 1);
+    col_parts = ceil_div(across, tiles);
+    row_parts = ceil_div(down, std::max<Index>(tiles / across, 1));
+    image_parts = ceil_div(std::max<Index>(images, 1), std::max<Index>(tiles / down / across, 1));
   }
 
   /// A patch gets at most so many `rows` and `cols`, and more images only if it has all of those.
@@ -85,19 +86,19 @@ struct PatchGrid {
   }
 
   constexpr Index most_images() const { return ceil_div(images, image_parts); }
-  constexpr Index most_rows() const { return ceil_div(down, row_parts) * unit; }
-  constexpr Index most_cols() const { return ceil_div(across, col_parts) * unit; }
+  constexpr Index most_rows() const { return ceil_div(down, row_parts) * output_tile; }
+  constexpr Index most_cols() const { return ceil_div(across, col_parts) * output_tile; }
   constexpr Index most_input_cols() const { return window(sliding.cols, most_cols()); }
 
  private:
   /// The most inputs that so many outputs read.
   static constexpr Index window(const SlidingAxis& axis, Index outputs) {
     const Index span = (std::min(outputs, axis.output) - 1) * axis.stride + axis.reach();
-    return std::min(ceil_div(span, axis.spread), axis.input);
+    return std::min(ceil_div(span, axis.upsampling), axis.input);
   }
 
   constexpr SlidingAxis tallest() const {
-    if (!by_phases) return sliding.rows;
+    if (!by_dilation_phase) return sliding.rows;
     SlidingAxis axis = sliding.rows.phase(0);
     axis.input = ceil_div(sliding.rows.input, sliding.rows.dilation);
     return axis;

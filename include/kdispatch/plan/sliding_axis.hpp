@@ -18,8 +18,8 @@ struct SlidingAxis {
   Index dilation = 1;
   Index before = 0;  ///< the padding in front; if negative, a crop
   /// A transposed convolution is one at stride 1 over inputs that lie this far apart, and `before`
-  /// and `source` count the gaps too. Kernels take it a `SpreadPhase` at a time.
-  Index spread = 1;
+  /// and `source` count the gaps too. Kernels take it a `Polyphase` at a time.
+  Index upsampling = 1;
 
   constexpr Index reach() const { return (taps - 1) * dilation + 1; }
 
@@ -28,11 +28,11 @@ struct SlidingAxis {
     return at * stride + tap * dilation - before;
   }
 
-  /// With a `spread`: the first output that input `at` adds to. It may be outside the output.
-  constexpr Index first_reached(Index at) const { return at * spread + before - (reach() - 1); }
+  /// With a `upsampling`: the first output that input `at` adds to. It may be outside the output.
+  constexpr Index first_reached(Index at) const { return at * upsampling + before - (reach() - 1); }
 
   /// The taps of output `at` that miss the padding.
-  constexpr Range real_taps(Index at) const {
+  constexpr Range valid_taps(Index at) const {
     const Index start = source(at, 0);
     const Index first = start < 0 ? ceil_div(-start, dilation) : 0;
     const Index end = start + reach() <= input ? taps
@@ -41,15 +41,15 @@ struct SlidingAxis {
     return first < end ? Range{first, end} : Range{};
   }
 
-  /// Calls `body(outputs, real_taps)` for runs of outputs that have the same real taps.
+  /// Calls `body(outputs, valid_taps)` for runs of outputs that have the same real taps.
   template <class Body>
-  constexpr void for_each_run(const Body& body) const {
+  constexpr void for_each_region(const Body& body) const {
     for (Index at = 0; at < output;) {
-      const Range real = real_taps(at);
+      const Range valid = valid_taps(at);
       Index end = at + 1;
-      if (real.size() == taps) end = std::min((input + before - reach()) / stride + 1, output);
-      while (end < output && real_taps(end) == real) ++end;
-      body(Range{at, end}, real);
+      if (valid.size() == taps) end = std::min((input + before - reach()) / stride + 1, output);
+      while (end < output && valid_taps(end) == valid) ++end;
+      body(Range{at, end}, valid);
       at = end;
     }
   }
@@ -57,7 +57,7 @@ struct SlidingAxis {
   /// The inputs that `outputs` read.
   constexpr Range window(Range outputs) const {
     const auto first_from = [&](Index place) {
-      return std::min(ceil_div(std::max<Index>(place, 0), spread), input);
+      return std::min(ceil_div(std::max<Index>(place, 0), upsampling), input);
     };
     return {first_from(source(outputs.begin, 0)), first_from(source(outputs.end - 1, 0) + reach())};
   }
@@ -86,28 +86,28 @@ struct SlidingAxis {
   constexpr SlidingAxis part(Range outputs) const {
     const Range inputs = window(outputs);
     return {inputs.size(), outputs.size(), taps,
-            stride,        dilation,       inputs.begin * spread - source(outputs.begin, 0),
-            spread};
+            stride,        dilation,       inputs.begin * upsampling - source(outputs.begin, 0),
+            upsampling};
   }
 
   /// The taps of one output that meet inputs, and not gaps, lie this far apart.
-  constexpr Index tap_step() const { return spread / std::gcd(spread, dilation); }
-  constexpr Index most_real_taps() const { return ceil_div(taps, tap_step()); }
+  constexpr Index tap_step() const { return upsampling / std::gcd(upsampling, dilation); }
+  constexpr Index most_valid_taps() const { return ceil_div(taps, tap_step()); }
 };
 
-/// The outputs `at`, `at + spread`, and so on, as an axis with no gaps, under some of the taps.
-struct SpreadPhase {
-  constexpr SpreadPhase(const SlidingAxis& whole, Index at)
-      : axis{.output = ceil_div(whole.output - at, whole.spread)}, tap_step(whole.tap_step()) {
+/// The outputs `at`, `at + upsampling`, and so on, as an axis with no gaps, under some of the taps.
+struct Polyphase {
+  constexpr Polyphase(const SlidingAxis& whole, Index at)
+      : axis{.output = ceil_div(whole.output - at, whole.upsampling)}, tap_step(whole.tap_step()) {
     for (Index tap = 0; tap < std::min(tap_step, whole.taps); ++tap) {
-      if (whole.source(at, tap) % whole.spread != 0) continue;
+      if (whole.source(at, tap) % whole.upsampling != 0) continue;
       first_tap = tap;
       axis = {whole.input,
               axis.output,
               ceil_div(whole.taps - tap, tap_step),
               whole.stride,
-              whole.dilation * tap_step / whole.spread,
-              -whole.source(at, tap) / whole.spread};
+              whole.dilation * tap_step / whole.upsampling,
+              -whole.source(at, tap) / whole.upsampling};
     }
   }
 
@@ -120,7 +120,7 @@ struct Sliding {
   SlidingAxis rows;
   SlidingAxis cols;
 
-  constexpr double spread_phases() const { return volume(rows.spread, cols.spread); }
+  constexpr double polyphases() const { return volume(rows.upsampling, cols.upsampling); }
 };
 
 /// For arguments that have passed `check_sliding` and `check_fits`.

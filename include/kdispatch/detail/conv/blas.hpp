@@ -19,7 +19,7 @@ class BlasConvWorker {
         weights_(
             carver.take<T>(stride_ * std::min(call.conv.filter.outputs, call.tiling.channels))) {}
 
-  void run(const Frames& patch, ChannelShare /*all*/) const {
+  void run(const ImageIo& patch, ChannelShare /*all*/) const {
     const FilterShape& filter = call_.conv.filter;
     const MatmulKernels<T>& kernels = matmul_kernels<T>(call_.isa);
     const Matrix<T> y{patch.y.data, patch.y.col, 1};
@@ -41,7 +41,7 @@ class BlasConvWorker {
   }
 
  private:
-  void lower(const Frames& patch, Index group, Range ks) const {
+  void lower(const ImageIo& patch, Index group, Range ks) const {
     const FilterShape& filter = call_.conv.filter;
     for (Index tap = ks.begin / filter.inputs; tap * filter.inputs < ks.end; ++tap) {
       const Range part{std::max(tap * filter.inputs, ks.begin),

@@ -22,7 +22,7 @@ struct ChannelShare {
 };
 
 template <class T>
-GatherBlock<T> output_block(const ConvCall& call, const Frames& patch, Index patch_channel,
+GatherBlock<T> output_block(const ConvCall& call, const ImageIo& patch, Index patch_channel,
                             Index channel, Index cols) {
   GatherBlock<T> block;
   block.cols = cols;

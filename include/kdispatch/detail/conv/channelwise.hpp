@@ -17,13 +17,13 @@ class ChannelwiseWorker {
         lists_(carver, grid),
         segments_(carver.take<Segment>(call.conv.filter.depth())) {}
 
-  void run(const Frames& patch, ChannelShare /*all*/) const {
+  void run(const ImageIo& patch, ChannelShare /*all*/) const {
     const FilterShape& filter = call_.conv.filter;
     const Matrix<const T> weights = call_.conv.packed.first;
     if (call_.schedule.window) return slide_window(patch);
-    lists_.for_each(patch, [&](const PixelLists::Class& real) {
+    lists_.for_each(patch, [&](const PixelLists::Region& region) {
       Index count = 0;
-      PixelLists::for_each_tap(patch, real, [&](Index offset, Index row, Index col) {
+      PixelLists::for_each_tap(patch, region, [&](Index offset, Index row, Index col) {
         const Index tap = patch.filter_tap(row, col);
         for (Index i = 0; i < filter.inputs; ++i)
           segments_[count++] = {offset + i * filter.groups, tap * filter.inputs + i, 1};
@@ -31,15 +31,15 @@ class ChannelwiseWorker {
       for (Index output = 0; output < filter.outputs; ++output) {
         auto block = output_block<T>(call_, patch, output * filter.groups, output * filter.groups,
                                      filter.groups);
-        static_cast<Gather<T>&>(block) = {std::ssize(real.pixels),
+        static_cast<Gather<T>&>(block) = {std::ssize(region.pixels),
                                           block.cols,
-                                          real.pixels.data(),
+                                          region.pixels.data(),
                                           segments_,
                                           count,
                                           patch.x.data,
                                           block.y};
         block.b = {weights.from(0, output).data, weights.row, panel_width(call_.isa, sizeof(T))};
-        if (call_.schedule.shares_inputs)
+        if (call_.schedule.reuses_inputs)
           return kernels_.grouped(block, filter.outputs, weights.col);
         kernels_.channelwise(block);
       }
@@ -47,7 +47,7 @@ class ChannelwiseWorker {
   }
 
  private:
-  void slide_window(const Frames& patch) const {
+  void slide_window(const ImageIo& patch) const {
     const FilterShape& filter = call_.conv.filter;
     const Matrix<const T> weights = call_.conv.packed.first;
     for (Index task = 0; task < patch.images * filter.outputs; ++task) {

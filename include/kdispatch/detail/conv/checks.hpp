@@ -8,8 +8,8 @@
 
 namespace kdispatch::detail {
 
-inline Frames checked_frames(const char* op, const Sliding& sliding, const View<const float, 4>& x,
-                             Index channels, const View<float, 4>& y) {
+inline ImageIo checked_images(const char* op, const Sliding& sliding, const View<const float, 4>& x,
+                              Index channels, const View<float, 4>& y) {
   check_extents(op, "y", y, {x.extent(0), channels, sliding.rows.output, sliding.cols.output});
   check_writable(op, "y", y);
   check_apart(op, "y", y, "x", x);
@@ -51,13 +51,13 @@ inline void check_packed_groups(const char* op, const FilterShape& packed, Index
     fail(op, ": groups is ", groups, ", but the weights were packed for ", packed.groups);
 }
 
-inline ImageLayout layout_of(const Frames& frames) {
+inline ImageLayout layout_of(const ImageIo& io) {
   const auto even = [](const auto& image, Index cols) { return image.row == cols * image.col; };
-  if (!even(frames.x, frames.cols.input) || !even(frames.y, frames.cols.output) ||
-      !even(frames.residual, frames.cols.output)) {
+  if (!even(io.x, io.cols.input) || !even(io.y, io.cols.output) ||
+      !even(io.residual, io.cols.output)) {
     return ImageLayout::Strided;
   }
-  return frames.x.channel == 1 ? ImageLayout::ChannelsLast : ImageLayout::ChannelsFirst;
+  return io.x.channel == 1 ? ImageLayout::ChannelsLast : ImageLayout::ChannelsFirst;
 }
 
 /// All but the weights. It sets the problem's layout.
@@ -65,7 +65,7 @@ inline Convolution checked_convolution(const char* op, ConvProblem& problem, con
                                        const View<const float, 4>& x, const View<float, 4>& y,
                                        const ConvOptions& options) {
   const Index groups = problem.groups;
-  Convolution conv{.frames = checked_frames(op, sliding, x, problem.out_channels, y),
+  Convolution conv{.io = checked_images(op, sliding, x, problem.out_channels, y),
                    .filter = {groups, problem.out_channels / groups, problem.in_channels / groups,
                               problem.filter.height, problem.filter.width},
                    .activation = checked_activator(op, activator_of<float>(options))};
@@ -73,11 +73,11 @@ inline Convolution checked_convolution(const char* op, ConvProblem& problem, con
   if (options.residual) {
     check_extents(op, "residual", *options.residual, y.extents());
     check_apart_or_same(op, "y", y, "residual", *options.residual);
-    conv.frames.residual = image_of(*options.residual);
+    conv.io.residual = image_of(*options.residual);
     conv.late_residual =
         options.residual_after_activation && options.activation != Activation::None;
   }
-  problem.layout = layout_of(conv.frames);
+  problem.layout = layout_of(conv.io);
   return conv;
 }
 

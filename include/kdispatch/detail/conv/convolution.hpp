@@ -13,7 +13,7 @@
 namespace kdispatch::detail {
 
 /// The images of a sliding-window op.
-struct Frames {
+struct ImageIo {
   Index images = 0;
   SlidingAxis rows;
   SlidingAxis cols;
@@ -28,8 +28,8 @@ struct Frames {
   Index pixels() const { return images * rows.output * cols.output; }
 
   /// The rows of `rows.phase(at)`.
-  Frames phase(Index at) const {
-    Frames part{images, rows.phase(at), cols, x, y.from(0, at, 0, 0), residual.from(0, at, 0, 0)};
+  ImageIo phase(Index at) const {
+    ImageIo part{images, rows.phase(at), cols, x, y.from(0, at, 0, 0), residual.from(0, at, 0, 0)};
     if (part.rows.input > 0) part.x = x.from(0, rows.phase_start(at), 0, 0);
     if (part.rows.input > 1) part.x.row *= rows.dilation;
     if (part.rows.output > 1) {
@@ -41,28 +41,28 @@ struct Frames {
 
   Index filter_tap(Index row, Index col) const { return first_tap + row * tap_row + col * tap_col; }
 
-  /// Calls `body(frames)` for each `SpreadPhase` of both axes. Without gaps that is the whole.
+  /// Calls `body(io)` for each `Polyphase` of both axes. Without gaps that is the whole.
   template <class Body>
-  void for_each_spread_phase(const Body& body) const {
-    for (Index top = 0; top < std::min(rows.spread, rows.output); ++top) {
-      const SpreadPhase down(rows, top);
-      for (Index left = 0; left < std::min(cols.spread, cols.output); ++left) {
-        const SpreadPhase across(cols, left);
+  void for_each_polyphase(const Body& body) const {
+    for (Index top = 0; top < std::min(rows.upsampling, rows.output); ++top) {
+      const Polyphase down(rows, top);
+      for (Index left = 0; left < std::min(cols.upsampling, cols.output); ++left) {
+        const Polyphase across(cols, left);
         const auto outputs = [&](auto image) {
           image = image.from(0, top, left, 0);
-          if (down.axis.output > 1) image.row *= rows.spread;
-          if (across.axis.output > 1) image.col *= cols.spread;
+          if (down.axis.output > 1) image.row *= rows.upsampling;
+          if (across.axis.output > 1) image.col *= cols.upsampling;
           return image;
         };
-        body(Frames{images, down.axis, across.axis, x, outputs(y), outputs(residual),
-                    filter_tap(down.first_tap, across.first_tap), down.tap_step * tap_row,
-                    across.tap_step});
+        body(ImageIo{images, down.axis, across.axis, x, outputs(y), outputs(residual),
+                     filter_tap(down.first_tap, across.first_tap), down.tap_step * tap_row,
+                     across.tap_step});
       }
     }
   }
 
-  Frames channels_from(Index input, Index output) const {
-    Frames part = *this;
+  ImageIo channels_from(Index input, Index output) const {
+    ImageIo part = *this;
     if (x.data != nullptr) part.x = x.from(0, 0, 0, input);
     part.y = y.from(0, 0, 0, output);
     part.residual = residual.from(0, 0, 0, output);
@@ -71,7 +71,7 @@ struct Frames {
 };
 
 struct Convolution {
-  Frames frames;
+  ImageIo io;
   FilterShape filter;
   RawFilter raw{};  ///< the weights, unless they are packed or quantized
   FilterMatrices packed{};
@@ -104,10 +104,10 @@ struct Convolution {
 
   /// Rows become columns. Packed weights stay valid only for a filter of one row or one column.
   void swap_axes() {
-    std::swap(frames.rows, frames.cols);
+    std::swap(io.rows, io.cols);
     std::swap(filter.height, filter.width);
-    [](auto&... images) { (std::swap(images.row, images.col), ...); }(frames.x, frames.y,
-                                                                      frames.residual, raw.first);
+    [](auto&... images) { (std::swap(images.row, images.col), ...); }(io.x, io.y, io.residual,
+                                                                      raw.first);
   }
 
   /// Some groups, or some outputs of one group, of a convolution with raw weights.
@@ -116,7 +116,7 @@ struct Convolution {
     Convolution result = *this;
     result.filter.groups = groups.size();
     result.filter.outputs = outputs.size();
-    result.frames = frames.channels_from(groups.begin * filter.inputs, first);
+    result.io = io.channels_from(groups.begin * filter.inputs, first);
     result.raw = {raw.from(groups.begin, outputs.begin), raw.group};
     result.bias = bias.from(0, first);
     return result;

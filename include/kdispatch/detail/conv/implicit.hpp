@@ -19,7 +19,7 @@ class ImplicitWorker {
         columns_(carver.take<T>(
             call.schedule.dots ? call.conv.filter.outputs * call.conv.filter.depth() : 0)) {}
 
-  void run(const Frames& patch, ChannelShare share) const {
+  void run(const ImageIo& patch, ChannelShare share) const {
     const FilterShape& filter = call_.conv.filter;
     const Index width = panel_width(call_.isa, sizeof(T));
     const Index step = round_up(call_.tiling.channels, width);
@@ -55,7 +55,7 @@ class ImplicitWorker {
 
  private:
   /// Transposes the weights of the patch's taps.
-  Panels<T> as_columns(const Frames& patch, const GatherBlock<T>& block) const {
+  Panels<T> as_columns(const ImageIo& patch, const GatherBlock<T>& block) const {
     const FilterShape& filter = call_.conv.filter;
     for (Index tap = 0; tap < patch.rows.taps * patch.cols.taps; ++tap) {
       const Index k =
@@ -67,20 +67,20 @@ class ImplicitWorker {
     return {columns_, filter.depth()};
   }
 
-  void multiply(const Frames& patch, GatherBlock<T> block, Range ks) const {
+  void multiply(const ImageIo& patch, GatherBlock<T> block, Range ks) const {
     const Index inputs = call_.conv.filter.inputs;
     block.segments = segments_;
-    lists_.for_each(patch, [&](const PixelLists::Class& real) {
+    lists_.for_each(patch, [&](const PixelLists::Region& region) {
       block.segment_count = block.depth = 0;
-      PixelLists::for_each_tap(patch, real, [&](Index offset, Index row, Index col) {
+      PixelLists::for_each_tap(patch, region, [&](Index offset, Index row, Index col) {
         const Index first = (row * patch.cols.taps + col) * inputs;
         const Range part{std::max<Index>(ks.begin - first, 0), std::min(ks.end - first, inputs)};
         if (!part.empty())
           append(block, {offset + part.begin, patch.filter_tap(row, col) * inputs + part.begin,
                          part.size()});
       });
-      block.pixels = real.pixels.data();
-      block.rows = std::ssize(real.pixels);
+      block.pixels = region.pixels.data();
+      block.rows = std::ssize(region.pixels);
       call_.schedule.dots ? kernels_.dots(block) : kernels_.implicit(block, call_.tiling.tile_rows);
       block.next.panels += block.rows * block.next.share;
     });

@@ -19,11 +19,11 @@ class IntegerWorker {
         pixel_bytes_(rounded_pixel_bytes(call.conv.filter.inputs, kernels_.code_bytes)),
         rounded_(carver.take<std::byte>(grid.most_inputs() * pixel_bytes_)) {}
 
-  void run(const Frames& patch, ChannelShare share) const {
+  void run(const ImageIo& patch, ChannelShare share) const {
     const FilterShape& filter = call_.conv.filter;
     const PackedMatrix& weights = *call_.conv.quantized;
     // Its input has strides in bytes of the rounded pixels.
-    Frames listed = patch;
+    ImageIo listed = patch;
     const Index row_bytes = patch.cols.input * pixel_bytes_;
     listed.x = {nullptr, patch.rows.input * row_bytes, row_bytes, pixel_bytes_};
     for (Index group = share.groups.begin; group < share.groups.end; ++group) {
@@ -46,9 +46,9 @@ class IntegerWorker {
   }
 
  private:
-  void multiply(const Frames& patch, IntegerGatherBlock<T> block) const {
+  void multiply(const ImageIo& patch, IntegerGatherBlock<T> block) const {
     block.segments = segments_;
-    lists_.for_each(patch, [&](const PixelLists::Class& real) {
+    lists_.for_each(patch, [&](const PixelLists::Region& real) {
       block.segment_count = 0;
       PixelLists::for_each_tap(patch, real, [&](Index offset, Index row, Index col) {
         segments_[block.segment_count++] = {offset, patch.filter_tap(row, col) * block.inputs,

@@ -20,7 +20,7 @@ template <class T>
 class OverlapAddWorker {
  public:
   /// A frame adds to every phase of the output, so `convolve` must not split a patch into phases.
-  static constexpr bool takes_all_phases = true;
+  static constexpr bool takes_all_polyphases = true;
 
   OverlapAddWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
       : call_(call),
@@ -32,11 +32,11 @@ class OverlapAddWorker {
         sums_(carver.take<T>(grid.most_images() * grid.most_rows() * line_stride_)),
         frames_(carver.take<T>(grid.most_input_cols() * block_)) {}
 
-  void run(const Frames& patch, ChannelShare share) const {
+  void run(const ImageIo& patch, ChannelShare share) const {
     const Index frame = filter_.height * filter_.width * filter_.outputs;
     for (Index group = share.groups.begin; group < share.groups.end; ++group) {
       const Index local = group - share.groups.begin;
-      const Frames own = patch.channels_from(local * filter_.inputs, local * filter_.outputs);
+      const ImageIo own = patch.channels_from(local * filter_.inputs, local * filter_.outputs);
       start(own, group);
       for_each_range(frame, block_, [&](Range block) {
         for (Index image = 0; image < own.images; ++image) {
@@ -48,12 +48,12 @@ class OverlapAddWorker {
   }
 
  private:
-  T* line(const Frames& patch, Index image, Index y) const {
+  T* line(const ImageIo& patch, Index image, Index y) const {
     return sums_ + (image * patch.rows.output + y) * line_stride_ + block_;
   }
 
   /// The sums start as the bias.
-  void start(const Frames& patch, Index group) const {
+  void start(const ImageIo& patch, Index group) const {
     const Index outputs = filter_.outputs;
     const Index length = patch.cols.output * outputs;
     T* const first = line(patch, 0, 0);
@@ -70,28 +70,30 @@ class OverlapAddWorker {
   /// Adds what row `y` of the input gives under a `block` of the frame's columns: one matmul for
   /// the frames, and then one overlap-add for each row of the filter. Filter rows and pixels that
   /// miss the patch are left out of both.
-  void add_row(const Frames& patch, Index group, Range block, Index image, Index y) const {
-    const Index run = filter_.width * filter_.outputs;      // the columns of one filter row
-    const Index hop = patch.cols.spread * filter_.outputs;  // from one pixel's frame to the next
+  void add_row(const ImageIo& patch, Index group, Range block, Index image, Index y) const {
+    const Index row_cols = filter_.width * filter_.outputs;  // the columns of one filter row
+    const Index hop =
+        patch.cols.upsampling * filter_.outputs;  // from one pixel's frame to the next
     const Index origin = patch.cols.first_reached(0) * filter_.outputs;  // of the first, in a line
     const Index top = patch.rows.first_reached(y);  // the line under the first filter row
-    const Range filter_rows = landing(top, patch.rows.dilation, 1, patch.rows.output,
-                                      {block.begin / run, ceil_div(block.end, run)});
+    const Range filter_rows = overlapping(top, patch.rows.dilation, 1, patch.rows.output,
+                                          {block.begin / row_cols, ceil_div(block.end, row_cols)});
     if (filter_rows.empty()) return;
-    const Range cols{std::max(filter_rows.begin * run, block.begin),
-                     std::min(filter_rows.end * run, block.end)};
+    const Range cols{std::max(filter_rows.begin * row_cols, block.begin),
+                     std::min(filter_rows.end * row_cols, block.end)};
     // The pixels for which that `part` of a filter row reaches the patch. What overhangs the patch
     // falls in the line's margins.
     const auto pixels_for = [&](Range part) {
-      return landing(origin + part.begin, hop, part.size(), patch.cols.output * filter_.outputs,
-                     {0, patch.cols.input});
+      return overlapping(origin + part.begin, hop, part.size(), patch.cols.output * filter_.outputs,
+                         {0, patch.cols.input});
     };
     // What the block holds of a filter row, counted from that row's start.
     const auto part_of = [&](Index row) {
-      return Range{std::max<Index>(cols.begin - row * run, 0), std::min(cols.end - row * run, run)};
+      return Range{std::max<Index>(cols.begin - row * row_cols, 0),
+                   std::min(cols.end - row * row_cols, row_cols)};
     };
     const Range pixels =
-        pixels_for(filter_rows.size() == 1 ? part_of(filter_rows.begin) : Range{0, run});
+        pixels_for(filter_rows.size() == 1 ? part_of(filter_rows.begin) : Range{0, row_cols});
     if (pixels.empty()) return;
 
     const Index skipped = round_down(cols.begin - block.begin, matmul_.lanes);
@@ -103,12 +105,12 @@ class OverlapAddWorker {
       const Range part = part_of(row);
       const Range some = filter_rows.size() == 1 ? pixels : pixels_for(part);
       if (some.empty()) continue;
-      kernels_.overlap_add(
-          {frames_ + (some.begin - pixels.begin) * block_ + (row * run + part.begin - block.begin),
-           block_, 1},
-          some.size(), part.size(), hop,
-          line(patch, image, top + row * patch.rows.dilation) +
-              (origin + some.begin * hop + part.begin));
+      kernels_.overlap_add({frames_ + (some.begin - pixels.begin) * block_ +
+                                (row * row_cols + part.begin - block.begin),
+                            block_, 1},
+                           some.size(), part.size(), hop,
+                           line(patch, image, top + row * patch.rows.dilation) +
+                               (origin + some.begin * hop + part.begin));
     }
   }
 
@@ -127,14 +129,14 @@ class OverlapAddWorker {
 
   /// Item i covers `length` places from `first + i * step` on. Returns those of `items` that cover
   /// any place in [0, limit).
-  static Range landing(Index first, Index step, Index length, Index limit, Range items) {
+  static Range overlapping(Index first, Index step, Index length, Index limit, Range items) {
     const Index last = first + length - 1;
     const Index begin = last < 0 ? ceil_div(-last, step) : 0;
     const Index end = first < limit ? ceil_div(limit - first, step) : 0;
     return {std::max(begin, items.begin), std::min(end, items.end)};
   }
 
-  void finish(const Frames& patch) const {
+  void finish(const ImageIo& patch) const {
     const Index outputs = filter_.outputs;
     // Pixels with no gaps between them are one long row, which fills the vectors.
     const bool dense = patch.y.col == outputs;

@@ -14,12 +14,12 @@
 namespace kdispatch::detail {
 
 /// The last patch of a short phase may have no pixels.
-inline Frames patch_of(const Frames& frames, const PatchGrid& grid, Index index) {
-  const auto pixels = [&](Range squares, Index limit) {
-    return Range{squares.begin * grid.unit, std::min(squares.end * grid.unit, limit)};
+inline ImageIo patch_of(const ImageIo& io, const PatchGrid& grid, Index index) {
+  const auto pixels = [&](Range tiles, Index limit) {
+    return Range{tiles.begin * grid.output_tile, std::min(tiles.end * grid.output_tile, limit)};
   };
   const Index in_phase = grid.row_parts * grid.col_parts;
-  const Frames whole = grid.by_phases ? frames.phase(index / in_phase % grid.phases) : frames;
+  const ImageIo whole = grid.by_dilation_phase ? io.phase(index / in_phase % grid.phases) : io;
   const Range images = even_part(whole.images, grid.image_parts, index / (grid.phases * in_phase));
   const Range rows =
       pixels(even_part(grid.down, grid.row_parts, index / grid.col_parts % grid.row_parts),
@@ -38,9 +38,7 @@ inline Frames patch_of(const Frames& frames, const PatchGrid& grid, Index index)
           whole.residual.from(images.begin, rows.begin, cols.begin, 0)};
 }
 
-inline ImageFacts facts_of(const Frames& frames) {
-  return {frames.x.channel == 1, frames.y.channel == 1};
-}
+inline ImageFacts facts_of(const ImageIo& io) { return {io.x.channel == 1, io.y.channel == 1}; }
 
 class PatchStage {
  public:
@@ -57,30 +55,32 @@ class PatchStage {
   /// One that follows the activation is kept from it. `inputs` and `outputs` are the channels in
   /// use.
   template <class Body>
-  void run(Frames patch, Index inputs, Index outputs, const Body& body) const {
+  void run(ImageIo patch, Index inputs, Index outputs, const Body& body) const {
     const Size in{patch.images, patch.rows.input, patch.cols.input, inputs};
     const Size out{patch.images, patch.rows.output, patch.cols.output, outputs};
     const Image<float> destination = patch.y;
     if (x_ != nullptr) {
-      copy(patch.x, in.dense(x_), in, in_.ways);
+      copy(patch.x, in.dense(x_), in, in_.interleave);
       patch.x = in.dense(x_);
     }
     if (y_ != nullptr) patch.y = out.dense(y_);
     Image<const float> late =
         late_ != nullptr ? std::exchange(patch.residual, {}) : Image<const float>{};
-    if (late_ != nullptr && (late.data == patch.y.data || late.channel != 1 || out_.ways > 1)) {
-      copy(late, out.dense(late_), out, out_.ways);
+    if (late_ != nullptr &&
+        (late.data == patch.y.data || late.channel != 1 || out_.interleave > 1)) {
+      copy(late, out.dense(late_), out, out_.interleave);
       late = out.dense(late_);
     }
     if (patch.residual.data != nullptr &&
         (y_ != nullptr || !patch.residual.has_strides_of(patch.y))) {
-      copy(patch.residual, patch.y, out, out_.ways);
+      copy(patch.residual, patch.y, out, out_.interleave);
       patch.residual = patch.y;
     }
     body(patch);
     if (late_ != nullptr) add(late, patch.y, out);
     // Dealing the other way round undoes it.
-    if (y_ != nullptr) copy(patch.y, destination, out, out_.ways > 1 ? outputs / out_.ways : 1);
+    if (y_ != nullptr)
+      copy(patch.y, destination, out, out_.interleave > 1 ? outputs / out_.interleave : 1);
   }
 
  private:
@@ -103,23 +103,23 @@ class PatchStage {
   }
 
   /// Channel g * ways + i becomes channel i * groups + g.
-  void copy(Image<const float> from, Image<float> to, Size size, Index ways) const {
+  void copy(Image<const float> from, Image<float> to, Size size, Index interleave) const {
     if (size.rows * size.cols * size.channels == 0) return;
     if (from.row == size.cols * from.col && to.row == size.cols * to.col)
       size = {size.images, 1, size.rows * size.cols, size.channels};
-    const Index groups = size.channels / ways;
+    const Index groups = size.channels / interleave;
     for (Index line = 0; line < size.images * size.rows; ++line) {
       const Image<const float> source = from.from(line / size.rows, line % size.rows, 0, 0);
       const Image<float> target = to.from(line / size.rows, line % size.rows, 0, 0);
-      if (ways > 1 && from.channel == 1 && to.channel == 1) {
+      if (interleave > 1 && from.channel == 1 && to.channel == 1) {
         for (Index x = 0; x < size.cols; ++x) {
-          kernels_.copy({&source(0, 0, x, 0), 1, ways}, {&target(0, 0, x, 0), groups, 1}, ways,
-                        groups);
+          kernels_.copy({&source(0, 0, x, 0), 1, interleave}, {&target(0, 0, x, 0), groups, 1},
+                        interleave, groups);
         }
         continue;
       }
-      for (Index i = 0; i < ways; ++i) {
-        kernels_.copy({&source(0, 0, 0, i), from.col, ways * from.channel},
+      for (Index i = 0; i < interleave; ++i) {
+        kernels_.copy({&source(0, 0, 0, i), from.col, interleave * from.channel},
                       {&target(0, 0, 0, i * groups), to.col, to.channel}, size.cols, groups);
       }
     }
@@ -137,7 +137,7 @@ class PatchStage {
 class PixelLists {
  public:
   /// One list, and the rows and columns of the filter that are real for it.
-  struct Class {
+  struct Region {
     std::span<const Pixel> pixels;
     Range rows;
     Range cols;
@@ -147,9 +147,9 @@ class PixelLists {
       : pixels_(carver.take<Pixel>(grid.most_outputs())) {}
 
   template <class Body>
-  void for_each(const Frames& patch, const Body& body) const {
-    patch.rows.for_each_run([&](Range ys, Range tap_rows) {
-      patch.cols.for_each_run([&](Range xs, Range tap_cols) {
+  void for_each(const ImageIo& patch, const Body& body) const {
+    patch.rows.for_each_region([&](Range ys, Range tap_rows) {
+      patch.cols.for_each_region([&](Range xs, Range tap_cols) {
         const bool reads = !tap_rows.empty() && !tap_cols.empty();
         const Image<const float> x = reads ? patch.x : Image<const float>{};
         const Pixel step{patch.cols.stride * x.col, patch.y.col};
@@ -164,18 +164,18 @@ class PixelLists {
               *next++ = pixel;
           }
         }
-        body(Class{{pixels_, next}, reads ? tap_rows : Range{}, tap_cols});
+        body(Region{{pixels_, next}, reads ? tap_rows : Range{}, tap_cols});
       });
     });
   }
 
   /// Calls `body(offset, row, col)` for each real tap; `offset` is from a pixel's first.
   template <class Body>
-  static void for_each_tap(const Frames& patch, const Class& real, const Body& body) {
-    for (Index row = real.rows.begin; row < real.rows.end; ++row) {
-      for (Index col = real.cols.begin; col < real.cols.end; ++col) {
-        body(patch.x.offset(0, (row - real.rows.begin) * patch.rows.dilation,
-                            (col - real.cols.begin) * patch.cols.dilation),
+  static void for_each_tap(const ImageIo& patch, const Region& region, const Body& body) {
+    for (Index row = region.rows.begin; row < region.rows.end; ++row) {
+      for (Index col = region.cols.begin; col < region.cols.end; ++col) {
+        body(patch.x.offset(0, (row - region.rows.begin) * patch.rows.dilation,
+                            (col - region.cols.begin) * patch.cols.dilation),
              row, col);
       }
     }

@@ -18,7 +18,7 @@ inline bool convolve_plainly_unless_finite(const Convolution& conv, Index channe
   if (finite) return false;
   Convolution one = conv;
   one.filter.groups = 1;
-  one.frames = conv.frames.channels_from(channel, channel);
+  one.io = conv.io.channels_from(channel, channel);
   one.packed.first = taps;
   one.bias = conv.bias.from(0, channel);
   common::conv2d(one);
@@ -28,12 +28,12 @@ inline bool convolve_plainly_unless_finite(const Convolution& conv, Index channe
 template <class T>
 [[gnu::noinline]] void convolve_planes(const ConvCall& call, Index tasks, Workers workers) {
   const Convolution& conv = call.conv;
-  const Frames& frames = conv.frames;
+  const ImageIo& io = conv.io;
   const auto kernel = conv_kernels<T>(call.isa).plane;
-  const Index band = call.schedule.plane_band;
-  SlidingAxis tallest = frames.rows;
-  tallest.output = band;
-  const Index elements = PaddedPlane(tallest, frames.cols).elements();
+  const Index block_rows = call.schedule.plane_rows;
+  SlidingAxis tallest = io.rows;
+  tallest.output = block_rows;
+  const Index elements = PaddedPlane(tallest, io.cols).elements();
   const Scratch scratch(workers.count, [&](Carver& carver) { return carver.take<T>(elements); });
   workers.for_each(tasks, [&](Index task, int worker) {
     T* const padded = scratch[worker];
@@ -42,20 +42,20 @@ template <class T>
     for (Index channel = channels.begin; channel < channels.end; ++channel) {
       if (convolve_plainly_unless_finite(conv, channel)) continue;
       const Matrix<const T> taps = conv.packed.from(channel, 0, 0);
-      for (Index image = 0; image < frames.images; ++image) {
-        for_each_range(frames.rows.output, band, [&](Range rows) {
+      for (Index image = 0; image < io.images; ++image) {
+        for_each_range(io.rows.output, block_rows, [&](Range rows) {
           const auto plane = [&]<class U>(Image<U> of, Index top) {
             return Matrix<U>{of.from(image, top, 0, channel).data, of.row, 1};
           };
-          const Range inputs = frames.rows.window(rows);
-          kernel({plane(frames.x, inputs.empty() ? 0 : inputs.begin),
-                  frames.rows.part(rows),
-                  frames.cols,
+          const Range inputs = io.rows.window(rows);
+          kernel({plane(io.x, inputs.empty() ? 0 : inputs.begin),
+                  io.rows.part(rows),
+                  io.cols,
                   {taps.data, conv.filter.width * taps.row, taps.row},
-                  plane(frames.y, rows.begin),
+                  plane(io.y, rows.begin),
                   {1,
-                   frames.residual.data != nullptr ? T{1} : T{0},
-                   plane(frames.residual, rows.begin),
+                   io.residual.data != nullptr ? T{1} : T{0},
+                   plane(io.residual, rows.begin),
                    {conv.bias.from(0, channel).data, 0, 0},
                    conv.activation},
                   padded});

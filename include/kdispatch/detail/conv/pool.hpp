@@ -15,12 +15,11 @@
 namespace kdispatch::detail {
 
 template <class T>
-[[gnu::noinline]] void pool_patches(const PoolProblem& problem, const Frames& frames,
+[[gnu::noinline]] void pool_patches(const PoolProblem& problem, const ImageIo& io,
                                     bool count_padding, const PatchGrid& grid, Isa isa,
                                     Workers workers) {
   const PoolKernels<T>& kernels = pool_kernels<T>(isa);
-  const Index taps =
-      std::min(frames.rows.taps, frames.rows.input) * std::min(frames.cols.taps, frames.cols.input);
+  const Index taps = std::min(io.rows.taps, io.rows.input) * std::min(io.cols.taps, io.cols.input);
 
   const Scratch scratch(workers.count, [&](Carver& carver) {
     return std::tuple{PatchStage(carver, grid, matmul_kernels<T>(isa)), PixelLists(carver, grid),
@@ -30,42 +29,43 @@ template <class T>
     const auto state = scratch[worker];
     Segment* const segments = std::get<Segment*>(state);
     std::get<PatchStage>(state).run(
-        patch_of(frames, grid, task), problem.channels, problem.channels, [&](const Frames& patch) {
-          std::get<PixelLists>(state).for_each(patch, [&](const PixelLists::Class& real) {
+        patch_of(io, grid, task), problem.channels, problem.channels, [&](const ImageIo& patch) {
+          std::get<PixelLists>(state).for_each(patch, [&](const PixelLists::Region& region) {
             Index count = 0;
-            PixelLists::for_each_tap(patch, real, [&](Index offset, Index /*row*/, Index /*col*/) {
-              segments[count++] = {offset, 0, 1};
-            });
-            const Gather<T> block{std::ssize(real.pixels),
+            PixelLists::for_each_tap(patch, region,
+                                     [&](Index offset, Index /*row*/, Index /*col*/) {
+                                       segments[count++] = {offset, 0, 1};
+                                     });
+            const Gather<T> block{std::ssize(region.pixels),
                                   problem.channels,
-                                  real.pixels.data(),
+                                  region.pixels.data(),
                                   segments,
                                   count,
                                   patch.x.data,
                                   patch.y.data};
             if (problem.op == OpKind::MaxPool) return kernels.max(block);
-            kernels.average(
-                block, static_cast<T>(pool_divisor(problem, count_padding, real.rows, real.cols)));
+            kernels.average(block, static_cast<T>(pool_divisor(problem, count_padding, region.rows,
+                                                               region.cols)));
           });
         });
   });
 }
 
 template <OpKind Kind, class D, class T = float>
-void execute_pool(const Call<D>& call, const PoolProblem& problem, const Frames& frames,
+void execute_pool(const Call<D>& call, const PoolProblem& problem, const ImageIo& io,
                   bool count_padding, const PoolPlan& plan) {
   constexpr PathSet paths = Call<D>::paths(Kind, row_paths);
   if constexpr (paths.simd) {
     if (plan.run_channels > 0)
-      return pool_by_runs<T>(problem, frames, count_padding, plan.run_channels, call.machine.isa,
+      return pool_by_runs<T>(problem, io, count_padding, plan.run_channels, call.machine.isa,
                              call.workers(plan));
     if (plan.path == Path::Simd) {
-      return pool_patches<T>(problem, frames, count_padding, plan.grid, call.machine.isa,
+      return pool_patches<T>(problem, io, count_padding, plan.grid, call.machine.isa,
                              call.workers(plan));
     }
   }
-  if constexpr (Kind == OpKind::MaxPool) common::max_pool2d(frames, problem.channels);
-  if constexpr (Kind != OpKind::MaxPool) common::average_pool2d(frames, problem, count_padding);
+  if constexpr (Kind == OpKind::MaxPool) common::max_pool2d(io, problem.channels);
+  if constexpr (Kind != OpKind::MaxPool) common::average_pool2d(io, problem, count_padding);
 }
 
 inline PoolProblem checked_pool_problem(OpKind op, const Indices<4>& x,
@@ -89,10 +89,9 @@ void run_pool(const Call<D>& call, const View<const float, 4>& x, const View<flo
               const PoolOptions& options) {
   const CallLog log(call);
   const PoolProblem problem = checked_pool_problem(Kind, x.extents(), options);
-  const Frames frames =
-      checked_frames(pool_name(Kind), sliding_of(problem), x, problem.channels, y);
-  const PoolPlan plan = call.plan(problem, facts_of(frames));
-  if (!y.empty()) execute_pool<Kind>(call, problem, frames, options.count_padding, plan);
+  const ImageIo io = checked_images(pool_name(Kind), sliding_of(problem), x, problem.channels, y);
+  const PoolPlan plan = call.plan(problem, facts_of(io));
+  if (!y.empty()) execute_pool<Kind>(call, problem, io, options.count_padding, plan);
   log.finish(problem, plan);
 }
 

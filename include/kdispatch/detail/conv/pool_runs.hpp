@@ -22,7 +22,7 @@ class WindowFolder {
       : maximum_(maximum),
         kernels_(pool_kernels<T>(isa)),
         copy_(matmul_kernels<T>(isa).copy),
-        staged_(carver.take<T>(run * pool_run_channels)) {}
+        staged_(carver.take<T>(run_pixels * pool_run_channels)) {}
 
   using Totals = std::array<double, pool_run_channels>;
 
@@ -30,22 +30,23 @@ class WindowFolder {
   Totals fold(Image<const T> x, Index rows, Index cols, Index channels) const {
     if (x.row == cols * x.col) cols *= std::exchange(rows, 1);
     const Index step = x.channel == 1 ? x.col : channels;
-    std::array<Segment, run> taps;  // NOLINT(*-member-init): filled next
-    for (Index i = 0; i < run; ++i) taps[i] = {i * step, i, 1};
+    std::array<Segment, run_pixels> taps;  // NOLINT(*-member-init): filled next
+    for (Index i = 0; i < run_pixels; ++i) taps[i] = {i * step, i, 1};
     Totals totals;
     totals.fill(maximum_ ? -std::numeric_limits<double>::infinity() : 0);
     std::array<T, pool_run_channels> folded{};
     const Pixel origin{0, 0};
     for (Index row = 0; row < rows; ++row) {
-      for_each_range(cols, run, [&](Range part) {
+      for_each_range(cols, run_pixels, [&](Range part) {
         const T* from = &x(0, row, part.begin, 0);
         if (x.channel != 1) {
           copy_({from, x.col, x.channel}, {staged_, step, 1}, part.size(), channels);
           from = staged_;
         }
         const Gather<T> block{1, channels, &origin, taps.data(), part.size(), from, folded.data()};
-        maximum_ ? kernels_.max(block) : kernels_.average(block, run);
-        for (Index i = 0; i < channels && !maximum_; ++i) totals[i] += double{run} * folded[i];
+        maximum_ ? kernels_.max(block) : kernels_.average(block, run_pixels);
+        for (Index i = 0; i < channels && !maximum_; ++i)
+          totals[i] += double{run_pixels} * folded[i];
         for (Index i = 0; i < channels && maximum_; ++i)
           totals[i] = folded[i] > totals[i] || std::isnan(folded[i]) ? folded[i] : totals[i];
       });
@@ -54,7 +55,7 @@ class WindowFolder {
   }
 
  private:
-  static constexpr Index run = 128;
+  static constexpr Index run_pixels = 128;
 
   bool maximum_;
   const PoolKernels<T>& kernels_;
@@ -63,27 +64,28 @@ class WindowFolder {
 };
 
 template <class T>
-[[gnu::noinline]] void pool_by_runs(const PoolProblem& problem, const Frames& frames,
+[[gnu::noinline]] void pool_by_runs(const PoolProblem& problem, const ImageIo& io,
                                     bool count_padding, Index at_once, Isa isa, Workers workers) {
   const bool maximum = problem.op == OpKind::MaxPool;
   const Scratch scratch(workers.count,
                         [&](Carver& carver) { return WindowFolder<T>(carver, maximum, isa); });
-  const Index shares = ceil_div(problem.channels, at_once);
-  const Index pixels = frames.rows.output * frames.cols.output;
-  workers.for_each(frames.images * pixels * shares, [&](Index task, int worker) {
-    const Range channels = Range{0, problem.channels}.from(task % shares * at_once, at_once);
-    const Index image = task / shares / pixels;
-    const Index row = task / shares % pixels / frames.cols.output;
-    const Index col = task / shares % frames.cols.output;
-    const Range rows = frames.rows.window({row, row + 1});
-    const Range cols = frames.cols.window({col, col + 1});
+  const Index channel_blocks = ceil_div(problem.channels, at_once);
+  const Index pixels = io.rows.output * io.cols.output;
+  workers.for_each(io.images * pixels * channel_blocks, [&](Index task, int worker) {
+    const Range channels =
+        Range{0, problem.channels}.from(task % channel_blocks * at_once, at_once);
+    const Index image = task / channel_blocks / pixels;
+    const Index row = task / channel_blocks % pixels / io.cols.output;
+    const Index col = task / channel_blocks % io.cols.output;
+    const Range rows = io.rows.window({row, row + 1});
+    const Range cols = io.cols.window({col, col + 1});
     const auto totals =
-        scratch[worker].fold(frames.x.from(image, rows.begin, cols.begin, channels.begin),
-                             rows.size(), cols.size(), channels.size());
-    const double count = pool_divisor(problem, count_padding, frames.rows.real_taps(row),
-                                      frames.cols.real_taps(col));
+        scratch[worker].fold(io.x.from(image, rows.begin, cols.begin, channels.begin), rows.size(),
+                             cols.size(), channels.size());
+    const double count =
+        pool_divisor(problem, count_padding, io.rows.valid_taps(row), io.cols.valid_taps(col));
     for (Index i = 0; i < channels.size(); ++i)
-      frames.y(image, row, col, channels.begin + i) =
+      io.y(image, row, col, channels.begin + i) =
           static_cast<T>(maximum ? totals[i] : totals[i] / count);
   });
 }

@@ -22,9 +22,9 @@ void execute_quantized(const Call<D>& call, Convolution conv, const QuantizedFil
     }
   }
   const FilterShape& filter = conv.filter;
-  const Frames& frames = conv.frames;
-  const Index inputs = rounds ? checked_count<4>({frames.images, frames.rows.input,
-                                                  frames.cols.input, filter.groups * filter.inputs})
+  const ImageIo& io = conv.io;
+  const Index inputs = rounds ? checked_count<4>({io.images, io.rows.input, io.cols.input,
+                                                  filter.groups * filter.inputs})
                               : 0;
   const Scratch scratch(
       1,
@@ -32,11 +32,11 @@ void execute_quantized(const Call<D>& call, Convolution conv, const QuantizedFil
         T* const rounded = carver.take<T>(inputs);
         return std::pair{rounded,
                          carver.take<T>(decoded_elements(
-                             weights.matrix, schedule.chunk_groups * schedule.chunk_outputs))};
+                             weights.matrix, schedule.pack_groups * schedule.pack_outputs))};
       },
-      rounds ? bounded_volume(frames.images, frames.rows.input, frames.cols.input) : 0);
-  if (rounds) conv.frames.x = common::rounded_input(conv, scratch[0].first);
-  for_each_chunk(filter, schedule, [&](Range groups, Range outputs) {
+      rounds ? bounded_volume(io.images, io.rows.input, io.cols.input) : 0);
+  if (rounds) conv.io.x = common::rounded_input(conv, scratch[0].first);
+  for_each_weight_block(filter, schedule, [&](Range groups, Range outputs) {
     Convolution part = conv.part(groups, outputs);
     const Index first = groups.begin * filter.outputs + outputs.begin;
     part.raw = decode_filter(weights, {first, first + groups.size() * outputs.size()},

@@ -15,23 +15,23 @@ namespace kdispatch::detail {
 
 /// A 1x1 convolution whose pixels are evenly spaced.
 inline Product<float> as_matmul(const Convolution& conv) {
-  const Frames& frames = conv.frames;
+  const ImageIo& io = conv.io;
   const Image<const float> raw = conv.raw.first;
-  Product<float> product{.m = frames.rows.output * frames.cols.output,
+  Product<float> product{.m = io.rows.output * io.cols.output,
                          .n = conv.filter.outputs,
                          .k = conv.filter.inputs,
-                         .a = Matrix<const float>{frames.x.data, frames.x.col, frames.x.channel},
+                         .a = Matrix<const float>{io.x.data, io.x.col, io.x.channel},
                          .b = conv.is_packed()
                                   ? conv.packed.first
                                   : Matrix<const float>{raw.data, raw.channel,
                                                         conv.filter.outputs > 1 ? raw.image : 1},
                          .b_panel = conv.packed.panel,
-                         .c = {frames.y.data, frames.y.col, frames.y.channel},
-                         .epilogue = conv.epilogue(frames.residual),
-                         .count = frames.images,
-                         .a_step = frames.x.image,
-                         .c_step = frames.y.image,
-                         .residual_step = frames.residual.image};
+                         .c = {io.y.data, io.y.col, io.y.channel},
+                         .epilogue = conv.epilogue(io.residual),
+                         .count = io.images,
+                         .a_step = io.x.image,
+                         .c_step = io.y.image,
+                         .residual_step = io.residual.image};
   // Channels-first, the image is the B of weights times image, and nothing needs transposing.
   if (product.c.col != 1 && product.c.row == 1 && product.a.row == 1 && !conv.is_packed())
     product.transpose();

@@ -14,10 +14,10 @@
 namespace kdispatch::detail {
 
 inline ConvFacts facts_of(const Convolution& conv) {
-  const Frames& frames = conv.frames;
-  const bool planar = frames.x.col == 1 && frames.x.channel != 1 && frames.y.col == 1 &&
-                      (frames.residual.data == nullptr || frames.residual.has_strides_of(frames.y));
-  ConvFacts facts{facts_of(frames), planar};
+  const ImageIo& io = conv.io;
+  const bool planar = io.x.col == 1 && io.x.channel != 1 && io.y.col == 1 &&
+                      (io.residual.data == nullptr || io.residual.has_strides_of(io.y));
+  ConvFacts facts{facts_of(io), planar};
   facts.late_residual = conv.late_residual;
   return facts;
 }
@@ -32,12 +32,12 @@ template <class Worker>
   const SumKernels<float> copies = output_kernels<float>(call.isa);
 
   const Index channels = filter.groups * filter.outputs;
-  const Index ways = grid.out.ways;
-  const bool orders_bias = conv.bias.data != nullptr && (conv.bias.col != 1 || ways > 1);
+  const Index interleave = grid.out.interleave;
+  const bool orders_bias = conv.bias.data != nullptr && (conv.bias.col != 1 || interleave > 1);
   const Lease ordered(orders_bias ? channels * Index{sizeof(float)} : 0);
   auto* const bias = reinterpret_cast<float*>(ordered.data());
   for (Index i = 0; i < channels && orders_bias; ++i)
-    bias[i % ways * (channels / ways) + i / ways] = conv.bias(0, i);
+    bias[i % interleave * (channels / interleave) + i / interleave] = conv.bias(0, i);
   call.bias = orders_bias ? bias : conv.bias.data;
 
   const Scratch scratch(workers.count, [&](Carver& carver) {
@@ -46,8 +46,8 @@ template <class Worker>
   });
   const Index patches = grid.count();
   workers.for_each(patches * schedule.shares, [&](Index task, int worker) {
-    const Index part = schedule.shares_first ? task / patches : task % schedule.shares;
-    const Index place = schedule.shares_first ? task % patches : task / schedule.shares;
+    const Index part = schedule.share_major ? task / patches : task % schedule.shares;
+    const Index place = schedule.share_major ? task % patches : task / schedule.shares;
     ChannelShare share{{0, filter.groups}, {0, filter.outputs}};
     if (filter.groups > 1) {
       share.groups = even_part(filter.groups, schedule.shares, part);
@@ -55,20 +55,20 @@ template <class Worker>
       share.outputs = even_part(filter.outputs, schedule.shares, part, schedule.share_step);
     }
     if (share.groups.empty() || share.outputs.empty()) return;
-    const Frames patch =
-        patch_of(conv.frames, grid, place)
+    const ImageIo patch =
+        patch_of(conv.io, grid, place)
             .channels_from(share.groups.begin * filter.inputs,
                            share.groups.begin * filter.outputs + share.outputs.begin);
     if (patch.pixels() == 0) return;
     const auto state = scratch[worker];
     state.first.run(patch, share.groups.size() * filter.inputs,
-                    share.groups.size() * share.outputs.size(), [&](const Frames& staged) {
-                      const auto run = [&](const Frames& part) { state.second.run(part, share); };
+                    share.groups.size() * share.outputs.size(), [&](const ImageIo& staged) {
+                      const auto run = [&](const ImageIo& part) { state.second.run(part, share); };
                       // Most kernels take a transposed convolution one phase at a time.
-                      if constexpr (requires { Worker::takes_all_phases; }) {
+                      if constexpr (requires { Worker::takes_all_polyphases; }) {
                         run(staged);
                       } else {
-                        staged.for_each_spread_phase(run);
+                        staged.for_each_polyphase(run);
                       }
                     });
   });
@@ -77,9 +77,10 @@ template <class Worker>
 /// Calls `body(groups, outputs)` for each chunk of the weights. The first is the largest, so no
 /// later one allocates.
 template <class Body>
-void for_each_chunk(const FilterShape& filter, const ConvSchedule& schedule, const Body& body) {
-  for_each_range(filter.groups, schedule.chunk_groups, [&](Range groups) {
-    for_each_range(filter.outputs, schedule.chunk_outputs,
+void for_each_weight_block(const FilterShape& filter, const ConvSchedule& schedule,
+                           const Body& body) {
+  for_each_range(filter.groups, schedule.pack_groups, [&](Range groups) {
+    for_each_range(filter.outputs, schedule.pack_outputs,
                    [&](Range outputs) { body(groups, outputs); });
   });
 }
@@ -91,10 +92,10 @@ void with_packed_weights(const Convolution& conv, const ConvSchedule& schedule, 
   if (conv.is_packed()) return body(conv);
   const MatmulKernels<float>& kernels = matmul_kernels<float>(isa);
   FilterLayout layout{conv.filter, kernels.panel_width, schedule.channelwise_weights};
-  layout.filter.groups = schedule.chunk_groups;
-  layout.filter.outputs = schedule.chunk_outputs;
+  layout.filter.groups = schedule.pack_groups;
+  layout.filter.outputs = schedule.pack_outputs;
   const Lease lease(layout.elements() * Index{sizeof(float)});
-  for_each_chunk(conv.filter, schedule, [&](Range groups, Range outputs) {
+  for_each_weight_block(conv.filter, schedule, [&](Range groups, Range outputs) {
     Convolution part = conv.part(groups, outputs);
     layout.filter = part.filter;
     part.packed =
@@ -107,11 +108,11 @@ void with_packed_weights(const Convolution& conv, const ConvSchedule& schedule, 
 template <class T>
 void convolve_tiled(const Convolution& conv, const ConvPlan& plan, Isa isa, Workers workers) {
   with_packed_weights(conv, plan.schedule, isa, workers, [&](const Convolution& packed) {
-    const ConvCall chunk{packed, nullptr, plan.tiling, plan.schedule, isa};
-    if (plan.schedule.plane_band > 0) return convolve_planes<T>(chunk, plan.tasks, workers);
-    if (plan.kernel == ConvKernel::Winograd) return convolve<WinogradWorker<T>>(chunk, workers);
-    if (plan.kernel == ConvKernel::Implicit) return convolve<ImplicitWorker<T>>(chunk, workers);
-    convolve<ChannelwiseWorker<T>>(chunk, workers);
+    const ConvCall call{packed, nullptr, plan.tiling, plan.schedule, isa};
+    if (plan.schedule.plane_rows > 0) return convolve_planes<T>(call, plan.tasks, workers);
+    if (plan.kernel == ConvKernel::Winograd) return convolve<WinogradWorker<T>>(call, workers);
+    if (plan.kernel == ConvKernel::Implicit) return convolve<ImplicitWorker<T>>(call, workers);
+    convolve<ChannelwiseWorker<T>>(call, workers);
   });
 }
 

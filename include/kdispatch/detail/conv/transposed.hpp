@@ -58,7 +58,7 @@ void convolve_by_overlap_add(Convolution conv, const ConvPlan& plan, Isa isa, Wo
   };
   if (conv.is_packed()) return run(conv);
   if (plan.schedule.reads_raw_weights) {
-    return for_each_chunk(conv.filter, plan.schedule, [&](Range group, Range output) {
+    return for_each_weight_block(conv.filter, plan.schedule, [&](Range group, Range output) {
       Convolution part = conv.part(group, output);
       const Image<const float> forwards =
           part.raw.first.from(0, conv.filter.height - 1, conv.filter.width - 1, 0);

@@ -13,8 +13,6 @@ namespace kdispatch::detail {
 template <class T>
 class WinogradWorker {
  public:
-  static constexpr Index unit = winograd_out;
-
   WinogradWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
       : call_(call),
         implicit_(carver, call, grid),
@@ -24,12 +22,12 @@ class WinogradWorker {
         inputs_(call.conv.filter.inputs),
         step_(round_up(call.tiling.channels, matmul_.panel_width)),
         in_row_(round_up(inputs_, matmul_.lanes)),
-        in_point_(padded_stride<T>(grid.most_outputs() / (unit * unit) * in_row_)),
-        out_point_(padded_stride<T>(grid.most_outputs() / (unit * unit) * step_)),
+        in_point_(padded_stride<T>(grid.most_outputs() / winograd_pixels * in_row_)),
+        out_point_(padded_stride<T>(grid.most_outputs() / winograd_pixels * step_)),
         in_(carver.take<T>(winograd_points * in_point_)),
         out_(carver.take<T>(winograd_points * out_point_)) {}
 
-  void run(const Frames& patch, ChannelShare share) const {
+  void run(const ImageIo& patch, ChannelShare share) const {
     if (!guard_.accepts(patch)) return implicit_.run(patch, share);
     const Index tiles = for_each_tile(patch, [&](Index tile, Index image, Index y, Index x) {
       const Index top = patch.rows.source(y, 0);
@@ -45,8 +43,8 @@ class WinogradWorker {
       const auto output = output_block<T>(call_, patch, cols.begin, first, cols.size());
       for_each_tile(patch, [&](Index tile, Index image, Index y, Index x) {
         const TilePlace place{patch.y.offset(image, y, x), patch.y.row, patch.y.col,
-                              inside(y, unit, patch.rows.output),
-                              inside(x, unit, patch.cols.output)};
+                              inside(y, winograd_out, patch.rows.output),
+                              inside(x, winograd_out, patch.cols.output)};
         kernels_.from_winograd(out_ + tile * step_, out_point_, place, output);
       });
     });
@@ -59,11 +57,11 @@ class WinogradWorker {
   }
 
   template <class Body>
-  static Index for_each_tile(const Frames& patch, const Body& body) {
+  static Index for_each_tile(const ImageIo& patch, const Body& body) {
     Index tile = 0;
     for (Index image = 0; image < patch.images; ++image) {
-      for (Index y = 0; y < patch.rows.output; y += unit) {
-        for (Index x = 0; x < patch.cols.output; x += unit) body(tile++, image, y, x);
+      for (Index y = 0; y < patch.rows.output; y += winograd_out) {
+        for (Index x = 0; x < patch.cols.output; x += winograd_out) body(tile++, image, y, x);
       }
     }
     return tile;

@@ -22,7 +22,7 @@ class WinogradGuard {
         kernels_(conv_kernels<T>(call.isa)),
         magnitudes_(carver.take<T>(grid.most_inputs() + spare_magnitudes)) {}
 
-  bool accepts(const Frames& patch) const {
+  bool accepts(const ImageIo& patch) const {
     const Index pixels = patch.rows.input * patch.cols.input;
     if (pixels == 0) return true;
     const WinogradGains& gains = *conv_.winograd_gains;
@@ -54,11 +54,11 @@ class WinogradGuard {
 
   /// Whether no window lies wholly in the padding.
   static bool covers_inputs(const SlidingAxis& axis) {
-    return !axis.real_taps(0).empty() && !axis.real_taps(axis.output - 1).empty();
+    return !axis.valid_taps(0).empty() && !axis.valid_taps(axis.output - 1).empty();
   }
 
   /// `ignored` is the most that the channels which are not in `magnitudes_` add to any pixel.
-  bool tiles_pass(const Frames& patch, T ignored) const {
+  bool tiles_pass(const ImageIo& patch, T ignored) const {
     for (Index y = 0; y < patch.rows.output; y += winograd_out) {
       for (Index x = 0; x < patch.cols.output; x += winograd_out) {
         if (!tile_passes(patch, ignored, Range{0, patch.rows.output}.from(y, winograd_out),
@@ -70,7 +70,7 @@ class WinogradGuard {
   }
 
   /// For the tile with those outputs.
-  bool tile_passes(const Frames& patch, T ignored, Range rows, Range cols) const {
+  bool tile_passes(const ImageIo& patch, T ignored, Range rows, Range cols) const {
     std::array<std::array<T, winograd_in>, winograd_in> tile{};
     const Range ys = patch.rows.window(rows);
     const Range xs = patch.cols.window(cols);

@@ -23,22 +23,22 @@ class Normaliser {
       : norm_(norm),
         schedule_(schedule),
         kernels_(kernels),
-        channels_(schedule.unit_groups * norm.group_channels()),
+        channels_(schedule.slice_groups * norm.group_channels()),
         stride_(padded_stride<T>(channels_)),
         pivots_(carver.take<T>(stride_)),
         scales_(carver.take<T>(stride_)),
         shifts_(carver.take<T>(stride_)),
         totals_(carver.take<double>(schedule.planar ? 0 : 2 * stride_)),
         channel_sums_(carver.take<T>(schedule.planar ? 0 : 2 * stride_ * schedule.pixel_chunks)),
-        chunk_sums_(carver.take<Moments>(schedule.planar ? chunks() * schedule.unit_groups : 0)) {}
+        chunk_sums_(carver.take<Moments>(schedule.planar ? chunks() * schedule.slice_groups : 0)) {}
 
   Index chunks() const { return schedule_.channel_chunks * schedule_.pixel_chunks; }
 
   /// `for_each_chunk(body)` calls `body(chunk, stage)` for each, with the stage of its worker.
   template <class ForEachChunk>
-  void run(Index unit, const ForEachChunk& for_each_chunk) {
-    const Index first_group = unit * schedule_.unit_groups % norm_.groups;
-    image_ = unit * schedule_.unit_groups / norm_.groups;
+  void run(Index slice, const ForEachChunk& for_each_chunk) {
+    const Index first_group = slice * schedule_.slice_groups % norm_.groups;
+    image_ = slice * schedule_.slice_groups / norm_.groups;
     first_ = first_group * norm_.group_channels();
     std::fill_n(pivots_, channels_, T{0});
     Verdict verdict = Verdict::Again;
@@ -48,7 +48,7 @@ class Normaliser {
     }
     if (verdict == Verdict::Settled)
       return for_each_chunk([&](Index chunk, T* stage) { scale(chunk, stage); });
-    for (Index group = 0; group < schedule_.unit_groups; ++group)
+    for (Index group = 0; group < schedule_.slice_groups; ++group)
       common::group_norm(norm_, image_, first_group + group);
   }
 
@@ -109,8 +109,8 @@ class Normaliser {
 
   /// Either a group has several chunks, or a chunk has several groups.
   void sum_planes(NormBlock<T> block, Moments* sums) const {
-    block.rows /= schedule_.unit_groups;
-    for (Index group = 0; group < schedule_.unit_groups; ++group) {
+    block.rows /= schedule_.slice_groups;
+    for (Index group = 0; group < schedule_.slice_groups; ++group) {
       NormBlock<T> own = block;
       own.x = block.x.from(group * block.rows, 0);
       own.pivots += group * block.rows;
@@ -163,23 +163,24 @@ class Normaliser {
   Verdict settle(bool may_sum_again) const {
     if (!schedule_.planar) total_channels();
     const Index size = norm_.group_channels();
-    const double share = 1 / volume(size, norm_.pixels());
+    const double per_element = 1 / volume(size, norm_.pixels());
     Verdict verdict = Verdict::Settled;
-    for (Index group = 0; group < schedule_.unit_groups; ++group) {
+    for (Index group = 0; group < schedule_.slice_groups; ++group) {
       const Index first = group * size;
       const Moments sums = moments_of(group, size);
       if (!std::isfinite(sums.squares)) return Verdict::Extreme;
-      const double drift = sums.drift * share;
-      const double spread = std::max(sums.squares * share - drift * drift, 0.0) + norm_.epsilon;
-      if (drift * drift > 8 * spread) {
+      const double drift = sums.drift * per_element;
+      const double variance =
+          std::max(sums.squares * per_element - drift * drift, 0.0) + norm_.epsilon;
+      if (drift * drift > 8 * variance) {
         if (!may_sum_again) return Verdict::Extreme;
         std::fill_n(pivots_ + first, size, static_cast<T>(pivots_[first] + drift));
         verdict = Verdict::Again;
         continue;
       }
-      if (spread < least_spread<T> || spread > std::numeric_limits<T>::max())
+      if (variance < least_spread<T> || variance > std::numeric_limits<T>::max())
         return Verdict::Extreme;
-      const double inverse_root = 1 / std::sqrt(spread);
+      const double inverse_root = 1 / std::sqrt(variance);
       for (Index i = first; i < first + size; ++i) {
         const double scale = inverse_root * norm_.gamma(0, first_ + i);
         if (scale != 0 && (std::abs(scale) < std::numeric_limits<T>::min() ||
@@ -211,28 +212,28 @@ template <class T>
 [[gnu::noinline]] void normalise_groups(const GroupNorm& norm, const GroupNormPlan& plan, Isa isa,
                                         Workers workers) {
   const GroupNormSchedule& schedule = plan.schedule;
-  const Scratch scratch(schedule.shares_units ? 1 : workers.count, [&](Carver& carver) {
+  const Scratch scratch(schedule.splits_slices ? 1 : workers.count, [&](Carver& carver) {
     return Normaliser<T>(carver, norm, schedule, group_norm_kernels<T>(isa));
   });
   const bool staged = norm.layout == ImageLayout::Strided;
   const Scratch stages(staged ? workers.count : 1, [&](Carver& carver) {
     return carver.take<T>(staged ? schedule.chunk_channels * schedule.chunk_pixels : 0);
   });
-  if (!schedule.shares_units) {
+  if (!schedule.splits_slices) {
     return workers.for_each(plan.tasks, [&](Index task, int worker) {
       Normaliser<T> own = scratch[worker];
       T* const stage = staged ? stages[worker] : nullptr;
-      const Range units = even_part(schedule.units, plan.tasks, task);
-      for (Index unit = units.begin; unit < units.end; ++unit) {
-        own.run(unit, [&](const auto& body) {
+      const Range slices = even_part(schedule.slices, plan.tasks, task);
+      for (Index slice = slices.begin; slice < slices.end; ++slice) {
+        own.run(slice, [&](const auto& body) {
           for (Index chunk = 0; chunk < own.chunks(); ++chunk) body(chunk, stage);
         });
       }
     });
   }
   Normaliser<T> shared = scratch[0];
-  for (Index unit = 0; unit < schedule.units; ++unit) {
-    shared.run(unit, [&](const auto& body) {
+  for (Index slice = 0; slice < schedule.slices; ++slice) {
+    shared.run(slice, [&](const auto& body) {
       workers.for_each(plan.tasks, [&](Index task, int worker) {
         const Range chunks = even_part(shared.chunks(), plan.tasks, task);
         T* const stage = staged ? stages[worker] : nullptr;

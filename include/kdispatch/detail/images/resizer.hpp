@@ -23,7 +23,7 @@ class ResizeWorker {
         channels_(plan.line_channels),
         pixels_(plan.line_pixels),
         by_pixels_(resize.x.channel == 1 && channels_ >= std::max<Index>(lanes_, 2)),
-        rows_(carver.take<Sample>(std::min(band, resize.output.height))),
+        rows_(carver.take<Sample>(std::min(row_block, resize.output.height))),
         cols_(carver.take<Sample>(pixels_)) {
     const Index count = round_up(pixels_ * channels_, lanes_);
     for (T*& line : lines_) line = carver.take<T>(padded_stride<T>(count));
@@ -36,7 +36,7 @@ class ResizeWorker {
 
   void run(Range planes, Range all_rows, Range all_cols) {
     const Index in_image = resize_.channels / channels_;
-    for_each_range(all_rows, band, [&](Range rows) {
+    for_each_range(all_rows, row_block, [&](Range rows) {
       for (Index i = 0; i < rows.size(); ++i) rows_[i] = resize_.row_sample(rows.begin + i);
       for_each_range(all_cols, pixels_, [&](Range cols) {
         for (Index i = 0; i < cols.size(); ++i) cols_[i] = resize_.col_sample(cols.begin + i);
@@ -58,7 +58,7 @@ class ResizeWorker {
   }
 
  private:
-  static constexpr Index band = 1024;
+  static constexpr Index row_block = 1024;
 
   void list_elements(Index pixels) {
     const Image<const T>& x = resize_.x;

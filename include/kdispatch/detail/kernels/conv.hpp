@@ -6,6 +6,7 @@
 #include "kdispatch/base/image.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/plan/padded_plane.hpp"
+#include "kdispatch/plan/winograd_tile.hpp"
 
 namespace kdispatch::detail {
 
@@ -102,9 +103,6 @@ struct PlaneBlock {
 /// less than the usual +-1 and +-2.
 inline constexpr double winograd_near = 0.625;
 inline constexpr double winograd_far = 1.5;
-inline constexpr int winograd_in = 6;
-inline constexpr int winograd_out = 4;
-inline constexpr Index winograd_points = Index{winograd_in} * winograd_in;
 
 /// Pixel (i, j) of a tile is at `offset + i * row + j * col`, for i in `rows` and j in `cols`.
 struct TilePlace {

@@ -76,8 +76,8 @@ class WindowTile {
       : block_(block),
         in_((row * Stride - block.top) * block.x_row + (col * Stride - block.left) * block.x_col),
         out_(row * block.y_row + col * block.y_col),
-        real_rows_(real(row * Stride - block.top, block.in_rows, in_rows)),
-        real_cols_(real(col * Stride - block.left, block.in_cols, in_cols)),
+        valid_rows_(valid_mask(row * Stride - block.top, block.in_rows, in_rows)),
+        valid_cols_(valid_mask(col * Stride - block.left, block.in_cols, in_cols)),
         out_rows_(std::min<Index>(block.rows - row, rows)),
         out_cols_(std::min<Index>(block.cols - col, cols)) {
     // The next tile, or two, which may be the first of the next rows.
@@ -88,7 +88,7 @@ class WindowTile {
   }
 
   HWY_INLINE void run() const {
-    const bool inside = real_rows_ + 1 == 1U << in_rows && real_cols_ + 1 == 1U << in_cols &&
+    const bool inside = valid_rows_ + 1 == 1U << in_rows && valid_cols_ + 1 == 1U << in_cols &&
                         out_rows_ == rows && out_cols_ == cols;
     const Index channels = block_.output.cols;
     Index at = 0;
@@ -104,7 +104,7 @@ class WindowTile {
   static constexpr int in_cols = (cols - 1) * Stride + taps;
 
   /// A bit for each of `count` inputs from `first` on that is not padding.
-  static HWY_INLINE unsigned real(Index first, Index extent, Index count) {
+  static HWY_INLINE unsigned valid_mask(Index first, Index extent, Index count) {
     const auto below = [&](Index end) { return (1U << std::clamp<Index>(end, 0, count)) - 1; };
     return below(extent - first) & ~below(-first);
   }
@@ -139,11 +139,11 @@ class WindowTile {
       for (int j = 0; j < taps; ++j, weight_at += output.b.row) {
         if (i < taps) weights[i * taps + j] = span.load(output.b.data + opaque(weight_at));
       }
-      if (Guarded && (real_rows_ >> i & 1) == 0) continue;
+      if (Guarded && (valid_rows_ >> i & 1) == 0) continue;
       Index at = opaque(row_at);
       KDISPATCH_UNROLL
       for (int j = 0; j < in_cols; ++j, at += block_.x_col) {
-        if (Guarded && (real_cols_ >> j & 1) == 0) continue;
+        if (Guarded && (valid_cols_ >> j & 1) == 0) continue;
         const Vec<T> input = in_register(span.load(output.x + opaque(at)));
         KDISPATCH_UNROLL
         for (int pixel = 0; pixel < count; ++pixel) {
@@ -161,8 +161,8 @@ class WindowTile {
   const WindowBlock<T>& block_;
   Index in_;
   Index out_;
-  unsigned real_rows_;
-  unsigned real_cols_;
+  unsigned valid_rows_;
+  unsigned valid_cols_;
   Index out_rows_;
   Index out_cols_;
   Index next_in_;

@@ -28,8 +28,8 @@ HWY_INLINE void prefetch_inputs(const GatherBlock<T>& block, const Pixel* next, 
                                 Index span) {
   if (block.segment_count == 0) return;
   const Segment& last = block.segments[block.segment_count - 1];
-  const Index share = ceil_div(last.depth, block.cols);
-  KDISPATCH_FOR_ROWS prefetch_run(block.x + next[r].in + last.in + col * share, span * share);
+  const Index per_col = ceil_div(last.depth, block.cols);
+  KDISPATCH_FOR_ROWS prefetch_run(block.x + next[r].in + last.in + col * per_col, span * per_col);
 }
 
 /// The pixels of a tile. With `Clamps`, those past `last` repeat it.

@@ -11,17 +11,17 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// Writes the elements at even places of `from` to `even`, and the others to `odd`.
 template <class T>
-HWY_INLINE void deal_row(const T* from, Index count, T* even, T* odd) {
+HWY_INLINE void deinterleave_row(const T* from, Index count, T* even, T* odd) {
   Index at = 0;
   if constexpr (!is_fallback) {
     constexpr Index piece = 2 * lanes<T>;
     const Index paired = count >= piece ? count / 2 * 2 : 0;
     for (; at < paired; at += piece) {
       const Index first = std::min(at, paired - piece);  // the last overlaps the one before
-      Vecs<T, 2> dealt;
-      hn::LoadInterleaved2(Tag<T>(), from + first, dealt[0], dealt[1]);
-      hn::StoreU(dealt[0], Tag<T>(), even + first / 2);
-      hn::StoreU(dealt[1], Tag<T>(), odd + first / 2);
+      Vecs<T, 2> halves;
+      hn::LoadInterleaved2(Tag<T>(), from + first, halves[0], halves[1]);
+      hn::StoreU(halves[0], Tag<T>(), even + first / 2);
+      hn::StoreU(halves[1], Tag<T>(), odd + first / 2);
     }
     at = paired;
   }
@@ -41,8 +41,8 @@ HWY_INLINE void pad_plane(const PlaneBlock<T>& block, const PaddedPlane& plane) 
     } else if (block.cols.stride == 1) {
       map_row(&block.x(source, 0), to + left, count, [](Vec<T> v) KDISPATCH_LAMBDA { return v; });
     } else {
-      deal_row(&block.x(source, 0), count, to + left % 2 * plane.span + left / 2,
-               to + (left + 1) % 2 * plane.span + (left + 1) / 2);
+      deinterleave_row(&block.x(source, 0), count, to + left % 2 * plane.span + left / 2,
+                       to + (left + 1) % 2 * plane.span + (left + 1) / 2);
     }
   }
 }

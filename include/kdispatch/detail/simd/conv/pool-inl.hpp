@@ -40,12 +40,13 @@ void pool_max(const Gather<T>& block) {
 /// The terms shrink by a power of two, so that no sum overflows. Fused, they would add more slowly.
 template <class T>
 void pool_average(const Gather<T>& block, T divisor) {
-  const T unit = 1 / static_cast<T>(std::bit_ceil(static_cast<std::uint64_t>(block.segment_count)));
+  const T scale =
+      1 / static_cast<T>(std::bit_ceil(static_cast<std::uint64_t>(block.segment_count)));
   fold_taps(
       block,
-      [&](Vec<T> value) KDISPATCH_LAMBDA { return in_register(hn::Mul(value, splat(unit))); },
+      [&](Vec<T> value) KDISPATCH_LAMBDA { return in_register(hn::Mul(value, splat(scale))); },
       [](Vec<T> sum, Vec<T> term) KDISPATCH_LAMBDA { return hn::Add(sum, term); },
-      [&](Vec<T> sum) KDISPATCH_LAMBDA { return hn::Div(sum, splat(divisor * unit)); });
+      [&](Vec<T> sum) KDISPATCH_LAMBDA { return hn::Div(sum, splat(divisor * scale)); });
 }
 
 template <class T>

@@ -12,21 +12,22 @@ HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// An activation follows each run of so many elements, while that is in L1.
-inline constexpr Index activation_run = 1024;
+inline constexpr Index activation_block = 1024;
 
 template <class T>
 Moments sum_planes(const NormBlock<T>& block) {
-  constexpr Index run = 32 * chains * lanes<T>;  // summed apart, so that a long row rounds little
+  constexpr Index sum_length =
+      32 * chains * lanes<T>;  // summed apart, so that a long row rounds little
   const bool dense = block.x.row == block.cols;
   const Index cols = dense ? block.rows * block.cols : block.cols;
   const Vec<T> pivot = splat(block.pivots[0]);
   Moments total;
   for (Index row = 0; row < (dense ? 1 : block.rows); ++row) {
-    for (Index first = 0; first < cols; first += run) {
+    for (Index first = 0; first < cols; first += sum_length) {
       const T* const x = &block.x(row, first);
       Chains<T> drift(0);
       Chains<T> squares(0);
-      for_each_chained<T>(std::min(run, cols - first),
+      for_each_chained<T>(std::min(sum_length, cols - first),
                           [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
                             const Vec<T> deviation = span.padded(hn::Sub(span.load(x), pivot), 0);
                             drift[chain] = hn::Add(drift[chain], deviation);
@@ -43,7 +44,7 @@ Moments sum_planes(const NormBlock<T>& block) {
 template <class T, class Scale>
 HWY_INLINE void scale_and_activate(const NormBlock<T>& block, const Scale& scale) {
   const bool activates = block.activation.kind != Activation::None;
-  const Index step = activates ? activation_run : block.cols;
+  const Index step = activates ? activation_block : block.cols;
   Index waiting = 0;  // short rows that follow each other go together
   for (Index row = 0; row < block.rows; ++row) {
     for (Index first = 0; first < block.cols; first += step) {
@@ -51,7 +52,7 @@ HWY_INLINE void scale_and_activate(const NormBlock<T>& block, const Scale& scale
       scale(row, cols);
       if (!activates) continue;
       waiting += cols.size();
-      if (waiting < activation_run / 2 && block.y.row == block.cols && row + 1 < block.rows)
+      if (waiting < activation_block / 2 && block.y.row == block.cols && row + 1 < block.rows)
         continue;
       T* const y = block.y.data + (row * block.y.row + cols.end - waiting);
       activate_row<T>(y, y, std::exchange(waiting, 0), block.activation);

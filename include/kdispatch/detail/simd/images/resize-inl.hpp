@@ -147,9 +147,9 @@ class Resizer {
     const Index ahead = ahead_;
     // Pixels with gaps between them are written one by one.
     const Index step = block_.y.col;
-    const Index run = step == block_.channels ? count_ : block_.channels;
-    for (Index at = 0, count = count_; at < count; at += run, y += step) {
-      for_each_chained<T>(run, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
+    const Index length = step == block_.channels ? count_ : block_.channels;
+    for (Index at = 0, count = count_; at < count; at += length, y += step) {
+      for_each_chained<T>(length, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
         if (chain * lanes<T> * sizeof(T) % cache_line == 0)
           __builtin_prefetch(y + ahead + span.offset);
         const Vec<T> value = span.load(first + at);
