@@ -7,7 +7,9 @@
 #include <string_view>
 
 #include "kdispatch/plan/conv_problem.hpp"
+#include "kdispatch/plan/conv_tuning.hpp"
 #include "kdispatch/plan/tile_model.hpp"
+#include "kdispatch/plan/winograd_tile.hpp"
 
 namespace kdispatch {
 
@@ -32,6 +34,11 @@ struct ConvTiling {
 };
 
 namespace detail {
+
+inline constexpr ConvTuning default_conv_tuning{};
+
+/// The planner's measured numbers for a machine.
+constexpr const ConvTuning& conv_tuning(const Machine& /*machine*/) { return default_conv_tuning; }
 
 inline constexpr PathSet conv_paths{.blas = true, .tiled = true};
 /// For a transposed convolution, and for 8-bit weights.
@@ -71,15 +78,16 @@ constexpr bool suits_winograd(const ConvProblem& problem) {
 
 /// Compares costs in multiply-adds. Winograd needs 36 for a tile of 16 pixels where the implicit
 /// kernel needs 144, but transforms each tile twice, and reads four times the weights.
-constexpr bool winograd_wins(const ConvProblem& problem, const Sliding& sliding) {
+constexpr bool winograd_wins(const ConvProblem& problem, const Sliding& sliding,
+                             const ConvTuning& tuning) {
   const double pairs = volume(problem.in_channels, problem.out_channels);
-  const double tiles =
-      volume(problem.batch, ceil_div(sliding.rows.output, 4), ceil_div(sliding.cols.output, 4));
-  constexpr double transform = 350;   // for each tile and channel
-  constexpr double weight_read = 18;  // from memory
+  const double tiles = volume(problem.batch, ceil_div(sliding.rows.output, winograd_out),
+                              ceil_div(sliding.cols.output, winograd_out));
   const double winograd =
-      36 * pairs * std::max(1.2 * tiles, weight_read) +
-      transform * tiles * (volume(problem.in_channels) + volume(problem.out_channels));
+      volume(winograd_points) * pairs *
+          std::max(tuning.winograd_product_cost * tiles, tuning.winograd_weight_read_cost) +
+      tuning.winograd_transform_cost * tiles *
+          (volume(problem.in_channels) + volume(problem.out_channels));
   return winograd < 9 * pairs * volume(problem.batch, sliding.rows.output, sliding.cols.output);
 }
 
@@ -145,11 +153,17 @@ constexpr ConvTiling integer_tiling(const UnitStrategy& unit, const MatmulProble
 /// The transformed tiles of a task stay in L2 if they can, but are enough to reuse the weights.
 constexpr ConvTiling winograd_tiling(TileSizeSelection selection, const ConvProblem& problem,
                                      const Machine& machine) {
-  const Index tile_bytes = 36 * problem.in_channels * Index{sizeof(float)};
+  const ConvTuning& tuning = conv_tuning(machine);
+  constexpr Index most_bytes = Index{4} << 20;
+  const Index tile_bytes = winograd_points * problem.in_channels * Index{sizeof(float)};
   const Index least =
-      std::min<Index>(problem.in_channels >= 128 ? 32 : 12, (Index{4} << 20) / tile_bytes);
-  const Index tiles = std::clamp<Index>(machine.l2_bytes / 2 / tile_bytes, least, 96);
-  return {tile_rows, 16 * (selection == TileSizeSelection::MaxTileSize ? tiles : tiles / 2), 64,
+      std::min(problem.in_channels >= tuning.winograd_deep_inputs ? tuning.winograd_least_deep_tiles
+                                                                  : tuning.winograd_least_tiles,
+               most_bytes / tile_bytes);
+  const Index tiles =
+      std::clamp<Index>(machine.l2_bytes / 2 / tile_bytes, least, tuning.winograd_most_tiles);
+  return {tile_rows,
+          winograd_pixels * (selection == TileSizeSelection::MaxTileSize ? tiles : tiles / 2), 64,
           problem.in_channels};
 }
 

@@ -43,7 +43,9 @@ constexpr Index plane_rows(const ConvProblem& problem, const Sliding& sliding,
                            const Machine& machine, int threads) {
   if (problem.in_channels != problem.groups || problem.out_channels != problem.groups ||
       problem.groups < threads || problem.dilation != 1 || problem.stride.width > 2 ||
-      problem.image.height == 0 || problem.image.width < 3 * lanes_of(machine.isa, sizeof(float)))
+      problem.image.height == 0 ||
+      problem.image.width <
+          conv_tuning(machine).plane_least_vectors * lanes_of(machine.isa, sizeof(float)))
     return 0;
   const double row_bytes = volume(sizeof(float)) *
                            (volume(sliding.cols.output) + volume(sliding.cols.taps) + 32) *
@@ -63,10 +65,10 @@ constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem
     plan.tiling = integer_tiling(unit, lowered(problem, sliding), machine);
   } else if (sliding.polyphases() > 1 && !config.reproducible && !unit.is_fixed &&
              suits_overlap_add(problem, machine.isa) &&
-             overlap_add_wins(problem, sliding, machine.isa)) {
+             overlap_add_wins(problem, sliding, machine)) {
     plan.kernel = ConvKernel::OverlapAdd;
   } else if (problem.weights == ConvWeightsForm::PackedWithWinograd && allows_winograd(config) &&
-             suits_winograd(problem) && winograd_wins(problem, sliding)) {
+             suits_winograd(problem) && winograd_wins(problem, sliding, conv_tuning(machine))) {
     plan.kernel = ConvKernel::Winograd;
     plan.tiling = winograd_tiling(unit.selection, problem, machine);
   } else {
@@ -89,6 +91,7 @@ constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem
 constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
                              const Sliding& sliding, const ConvFacts& facts, const Machine& machine,
                              ConvPlan& plan) {
+  const ConvTuning& tuning = conv_tuning(machine);
   const bool blas = plan.path == Path::Blas;
   const bool channelwise = plan.kernel == ConvKernel::Channelwise;
   const bool winograd = plan.kernel == ConvKernel::Winograd;
@@ -111,7 +114,7 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
           {schedule.pack_groups * inputs, in_interleave, !facts.dense_input || in_interleave > 1},
           {schedule.pack_groups * schedule.pack_outputs, out_interleave,
            !facts.dense_output || out_interleave > 1 || blas},
-          winograd      ? 4
+          winograd      ? winograd_out
           : channelwise ? 2
                         : 1};  // the window kernel takes two rows at a time
   grid.rounds_input = facts.integers;
@@ -127,21 +130,23 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
   const double pixels = std::max(volume(group.m), 1.0);
   const double sources = volume(problem.batch, problem.image.height, problem.image.width);
   const bool grouped = schedule.pack_groups > 1;
-  // In pixels. Winograd's tiles have 16 each, and a channelwise kernel has few weights.
-  const double patch_cost = phases * (channelwise ? 8 : 28 * (winograd ? 16 : 1));
-  share_channels({.most_shares = channelwise ? 1
-                                 : grouped   ? schedule.pack_groups
-                                             : ceil_div(schedule.pack_outputs, schedule.share_step),
-                  .multiply_adds = pixels * volume(grid.out.count, group.k),
-                  .weights = volume(schedule.pack_outputs) *
-                             (winograd ? volume(36, inputs) : volume(filter_depth(problem))),
-                  .image = sources * volume(inputs),
-                  .per_patch = patch_cost / pixels,
-                  .per_share = (winograd                              ? 48
-                                : grid.in.staged || grid.rounds_input ? 16
-                                                                      : 4) /
-                               std::max(volume(grid.out.count), 1.0)},
-                 plan, schedule);
+  const double patch_cost =
+      phases * (channelwise ? tuning.channelwise_patch_cost
+                            : tuning.patch_cost * volume(winograd ? winograd_pixels : 1));
+  const double share_cost = winograd                              ? tuning.winograd_share_cost
+                            : grid.in.staged || grid.rounds_input ? tuning.staged_share_cost
+                                                                  : tuning.share_cost;
+  share_channels(
+      {.most_shares = channelwise ? 1
+                      : grouped   ? schedule.pack_groups
+                                  : ceil_div(schedule.pack_outputs, schedule.share_step),
+       .multiply_adds = pixels * volume(grid.out.count, group.k),
+       .weights = volume(schedule.pack_outputs) *
+                  (winograd ? volume(winograd_points, inputs) : volume(filter_depth(problem))),
+       .image = sources * volume(inputs),
+       .per_patch = patch_cost / pixels,
+       .per_share = share_cost / std::max(volume(grid.out.count), 1.0)},
+      plan, schedule);
 
   if (channelwise) {
     schedule.window = inputs == 1 && problem.filter == 3 && problem.dilation == 1 &&
@@ -150,20 +155,22 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
     // If the 25 inputs of a tile overflow L1, its neighbour loads again what they share.
     schedule.wide_window = schedule.window && machine.isa == Isa::Avx512 &&
                            volume(25, sizeof(float), grid.in.count) > volume(machine.l1_bytes);
-    // Wide pixels are long runs, which the hardware prefetches well enough from the caches.
-    const Index cached =
-        schedule.window && grid.in.count <= 256 ? 2 * machine.l2_bytes : machine.l3_bytes / 4;
+    const Index cached = schedule.window && grid.in.count <= tuning.window_prefetch_most_channels
+                             ? tuning.window_prefetch_l2_multiple * machine.l2_bytes
+                             : machine.l3_bytes / tuning.depthwise_prefetch_l3_divisor;
     schedule.prefetches_pixels =
         inputs == 1 && group.n == 1 && !grid.in.staged && sources > 0 &&
         volume(sizeof(float), grid.in.count) * (sources + pixels) > volume(cached);
   } else if (upsamples) {
-    schedule.prefetches_pixels = !grid.in.staged && filter_depth(problem) <= 1024 &&
-                                 volume(sizeof(float)) * (sources * volume(grid.in.count) +
-                                                          pixels * volume(grid.out.count)) >
-                                     volume(machine.l3_bytes);
+    schedule.prefetches_pixels =
+        !grid.in.staged && filter_depth(problem) <= tuning.transposed_prefetch_most_depth &&
+        volume(sizeof(float)) *
+                (sources * volume(grid.in.count) + pixels * volume(grid.out.count)) >
+            volume(machine.l3_bytes);
   } else if (!facts.integers) {
-    // A small patch leaves the memory little time. Small Winograd weights stay in the caches.
-    schedule.prefetches = winograd ? inputs >= 256 : grid.most_outputs() <= 256 && !schedule.dots;
+    schedule.prefetches =
+        winograd ? inputs >= tuning.winograd_prefetch_least_inputs
+                 : grid.most_outputs() <= tuning.weight_prefetch_most_pixels && !schedule.dots;
   }
 }
 

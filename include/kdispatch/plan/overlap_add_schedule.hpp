@@ -7,11 +7,6 @@
 
 namespace kdispatch::detail {
 
-/// Up to so many input pixels, packing raw weights takes longer than it saves.
-inline constexpr double most_pixels_on_raw_weights = 128;
-/// Up to so many taps of all outputs, transposing a planar image takes longer than it saves.
-inline constexpr double most_taps_on_planes = 64;
-
 /// Whether the images are single columns. The kernel runs along rows, so it turns them on their
 /// side.
 constexpr bool is_one_column(const Sliding& sliding) {
@@ -24,9 +19,12 @@ constexpr Sliding along_rows(const Sliding& sliding) {
 
 /// For a filter that suits it, at a stride above 1. With narrow vectors, the implicit kernel is as
 /// fast where a small stride leaves its dot products many channels.
-constexpr bool overlap_add_wins(const ConvProblem& problem, const Sliding& sliding, Isa isa) {
-  const bool dots_suffice =
-      isa != Isa::Avx512 && sliding.polyphases() <= 4 && problem.in_channels / problem.groups >= 64;
+constexpr bool overlap_add_wins(const ConvProblem& problem, const Sliding& sliding,
+                                const Machine& machine) {
+  const ConvTuning& tuning = conv_tuning(machine);
+  const bool dots_suffice = machine.isa != Isa::Avx512 &&
+                            sliding.polyphases() <= tuning.dots_most_polyphases &&
+                            problem.in_channels / problem.groups >= tuning.dots_least_inputs;
   return !dots_suffice && along_rows(sliding).cols.dilation == 1;
 }
 
@@ -34,19 +32,20 @@ constexpr bool overlap_add_wins(const ConvProblem& problem, const Sliding& slidi
 constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Sliding& upright,
                                           const ConvFacts& facts, const Machine& machine,
                                           int threads, ConvSchedule& schedule) {
+  const ConvTuning& tuning = conv_tuning(machine);
   const Sliding sliding = along_rows(upright);
   schedule.swaps_axes = is_one_column(upright);
   const Index outputs = problem.out_channels / problem.groups;
   const bool raw = problem.weights == ConvWeightsForm::Raw && facts.contiguous_taps &&
                    volume(problem.batch, problem.image.height, problem.image.width) <=
-                       most_pixels_on_raw_weights;
+                       tuning.most_pixels_on_raw_weights;
   schedule.reads_raw_weights = raw;
   schedule.pack_groups = raw ? 1 : problem.groups;  // raw taps are contiguous for one output only
   schedule.pack_outputs = raw ? 1 : outputs;
 
   const bool reads_planes =
       !facts.dense_input &&
-      volume(problem.filter.height, problem.filter.width, outputs) <= most_taps_on_planes;
+      volume(problem.filter.height, problem.filter.width, outputs) <= tuning.most_taps_on_planes;
   PatchGrid& grid = schedule.grid;
   grid = {sliding,
           problem.batch,
@@ -64,11 +63,10 @@ constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Slid
   const double row_pixels =
       std::clamp(patch_outputs / sliding.polyphases(), 2.0 * tile_rows, 32.0 * tile_rows);
   const Index cols = std::min(bounded_volume(row_pixels, sliding.cols.upsampling), Index{1} << 15);
-  // Raw rows are read in runs that the hardware prefetches. A narrower tile uses less of a cache
-  // line at a time, so it takes longer runs of fewer rows.
+  // Rows of raw weights are read in runs that are long enough for the hardware to prefetch.
   const bool wide_tile = machine.isa == Isa::Avx512;
-  const Index raw_block = wide_tile ? 128 : 1024;
-  const Index raw_depth = wide_tile ? 128 : 16;
+  const Index raw_block = wide_tile ? tuning.wide_raw_block : tuning.narrow_raw_cols;
+  const Index raw_depth = wide_tile ? tuning.wide_raw_block : tuning.narrow_raw_depth;
   const Index block = raw ? raw_block : panel_width(machine.isa, sizeof(float));
   const Index margins = ceil_div(2 * block, grid.out.count);
   const Index rows =
@@ -78,7 +76,9 @@ constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Slid
   grid.refine(1, threads);
 
   // Rows of raw weights, and planes, lie far apart, and many of them would crowd a few cache sets.
-  const Index depth = std::min<Index>(reads_planes ? 64 : 2048, raw ? raw_depth : 2048);
+  constexpr Index most_depth = 2048;
+  const Index depth = std::min(reads_planes ? tuning.most_planes_at_once : most_depth,
+                               raw ? raw_depth : most_depth);
   return {tile_rows, grid.most_outputs(), block, depth};
 }
 
