@@ -24,6 +24,14 @@ struct ConvPlan : Plan {
 
 namespace detail {
 
+/// What the call computes, which limits the kernels that can take it.
+enum class ConvKind : std::uint8_t {
+  Float,
+  Decoded,  ///< 8-bit weights, which are decoded to floats one weight block at a time
+  Integer,  ///< 8-bit weights and an image that is rounded to 8 bits
+  Transposed,
+};
+
 constexpr bool is_plain_matmul(const ConvProblem& problem) {
   return problem.filter == 1 && problem.stride == 1 && problem.padding == Padding{} &&
          problem.groups == 1 && problem.layout != ImageLayout::Strided;
@@ -57,10 +65,10 @@ constexpr Index plane_rows(const ConvProblem& problem, const Sliding& sliding,
 }
 
 constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem,
-                                const Sliding& sliding, const ConvFacts& facts,
-                                const Machine& machine, ConvPlan& plan) {
+                                const Sliding& sliding, ConvKind kind, const Machine& machine,
+                                ConvPlan& plan) {
   const UnitStrategy& unit = config.unit;
-  if (facts.integers) {
+  if (kind == ConvKind::Integer) {
     plan.kernel = ConvKernel::Integer;
     plan.tiling = integer_tiling(unit, lowered(problem, sliding), machine);
   } else if (sliding.polyphases() > 1 && !config.reproducible && !unit.is_fixed &&
@@ -89,20 +97,21 @@ constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem
 }
 
 constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
-                             const Sliding& sliding, const ConvFacts& facts, const Machine& machine,
-                             ConvPlan& plan) {
+                             const Sliding& sliding, const ConvFacts& facts, ConvKind kind,
+                             const Machine& machine, ConvPlan& plan) {
   const ConvTuning& tuning = conv_tuning(machine);
   const bool blas = plan.path == Path::Blas;
   const bool channelwise = plan.kernel == ConvKernel::Channelwise;
   const bool winograd = plan.kernel == ConvKernel::Winograd;
+  const bool integers = kind == ConvKind::Integer;
   const MatmulProblem group = lowered(problem, sliding);
   const Index inputs = problem.in_channels / problem.groups;
   const bool upsamples = sliding.polyphases() > 1;
   ConvSchedule& schedule = plan.schedule;
-  schedule.share_step =
-      tile_width(machine.isa, facts.integers ? ElementType::Q8 : ElementType::F32);
+  schedule.share_step = tile_width(machine.isa, integers ? ElementType::Q8 : ElementType::F32);
 
-  if (channelwise && facts.planar && !facts.needs_patches && !config.reproducible)
+  if (channelwise && facts.planar && !facts.late_residual && kind != ConvKind::Transposed &&
+      !config.reproducible)
     schedule.plane_rows = plane_rows(problem, sliding, machine, plan.threads);
   if (schedule.plane_rows > 0) return set_tasks(std::min(plan.tasks, schedule.pack_groups), plan);
 
@@ -117,7 +126,7 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
           winograd      ? winograd_out
           : channelwise ? 2
                         : 1};  // the window kernel takes two rows at a time
-  grid.rounds_input = facts.integers;
+  grid.rounds_input = integers;
   grid.holds_residual = facts.late_residual;
   grid.by_dilation_phase = (grid.in.staged || grid.rounds_input) && sliding.rows.dilation > 1 &&
                            sliding.rows.upsampling == 1;
@@ -167,7 +176,7 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
         volume(sizeof(float)) *
                 (sources * volume(grid.in.count) + pixels * volume(grid.out.count)) >
             volume(machine.l3_bytes);
-  } else if (!facts.integers) {
+  } else if (!integers) {
     schedule.prefetches =
         winograd ? inputs >= tuning.winograd_prefetch_least_inputs
                  : grid.most_outputs() <= tuning.weight_prefetch_most_pixels && !schedule.dots;
@@ -177,7 +186,7 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
 /// `settled` is what the config says of the op's path.
 constexpr ConvPlan plan_conv(const Config& config, const ConvProblem& problem,
                              const Sliding& sliding, const Machine& machine, const ConvFacts& facts,
-                             const Plan& settled) {
+                             ConvKind kind, const Plan& settled) {
   ConvPlan plan{settled};
   if (plan.path == Path::Auto) {
     plan.path = Path::Tiled;
@@ -198,7 +207,7 @@ constexpr ConvPlan plan_conv(const Config& config, const ConvProblem& problem,
         volume(problem.out_channels) * (volume(product.m) + volume(product.k));
     share_work(config, machine,
                volume(product.m, product.k, problem.out_channels) / 16 + elements / 4, plan);
-    if (is_plain_matmul(problem) && !facts.needs_patches) {
+    if (is_plain_matmul(problem) && kind == ConvKind::Float && !facts.late_residual) {
       Config for_product = config;
       for_product.path =
           facts.product.m < config.kernel.neon_seq_threshold ? Path::Simd : Path::Tiled;
@@ -209,48 +218,45 @@ constexpr ConvPlan plan_conv(const Config& config, const ConvProblem& problem,
       plan.tasks = plan.schedule.product.tasks;
       return plan;
     }
-    plan_conv_kernel(config, problem, sliding, facts, machine, plan);
+    plan_conv_kernel(config, problem, sliding, kind, machine, plan);
   }
   if (plan.kernel == ConvKernel::OverlapAdd) {
     plan.tiling =
         schedule_overlap_add(problem, sliding, facts, machine, plan.threads, plan.schedule);
     set_tasks(plan.schedule.grid.count(), plan);
   } else {
-    schedule_conv(config, problem, sliding, facts, machine, plan);
+    schedule_conv(config, problem, sliding, facts, kind, machine, plan);
   }
   return plan;
 }
 
 constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem, const Machine& machine,
-                           ConvFacts facts) {
+                           const ConvFacts& facts) {
   Plan settled = settled_plan(config, OpKind::Conv2d, conv_paths);
   if (settled.path == Path::Auto && prefers_blas(config, machine) &&
       !is_channelwise(problem.out_channels, problem.groups, machine.isa)) {
     settled.path = Path::Blas;
     settled.reason = "no vector target";
   }
-  facts.needs_patches = facts.late_residual;
-  return plan_conv(config, problem, sliding_of(problem), machine, facts, settled);
+  return plan_conv(config, problem, sliding_of(problem), machine, facts, ConvKind::Float, settled);
 }
 
 /// Unless the image is rounded, the weights are decoded a chunk at a time, and are then raw ones.
 constexpr ConvPlan plan_op(const Config& config, const QuantizedConvProblem& problem,
-                           const Machine& machine, ConvFacts facts) {
+                           const Machine& machine, const ConvFacts& facts) {
   const Plan settled = settled_plan(config, OpKind::Conv2d, tiled_conv_paths);
   ConvProblem conv = problem.conv;
-  facts.integers = rounds_image(problem) && settled.path != Path::Common;
-  // The matmul kernel takes neither a rounded image nor a chunk of the weights.
-  facts.needs_patches = facts.late_residual || is_plain_matmul(conv);
-  conv.weights = facts.integers ? ConvWeightsForm::Packed : ConvWeightsForm::Raw;
-  return plan_conv(config, conv, sliding_of(conv), machine, facts, settled);
+  const bool integers = rounds_image(problem) && settled.path != Path::Common;
+  conv.weights = integers ? ConvWeightsForm::Packed : ConvWeightsForm::Raw;
+  return plan_conv(config, conv, sliding_of(conv), machine, facts,
+                   integers ? ConvKind::Integer : ConvKind::Decoded, settled);
 }
 
 constexpr ConvPlan plan_op(const Config& config, const ConvTransposeProblem& problem,
-                           const Machine& machine, ConvFacts facts) {
+                           const Machine& machine, const ConvFacts& facts) {
   ConvProblem conv = problem.conv;
   if (conv.weights == ConvWeightsForm::PackedWithWinograd) conv.weights = ConvWeightsForm::Packed;
-  facts.needs_patches = true;
-  return plan_conv(config, conv, sliding_of(problem), machine, facts,
+  return plan_conv(config, conv, sliding_of(problem), machine, facts, ConvKind::Transposed,
                    settled_plan(config, OpKind::ConvTranspose2d, tiled_conv_paths));
 }
 

@@ -19,11 +19,6 @@ struct ConvFacts : ImageFacts {
   bool late_residual = false;
   /// Whether the taps of each pair of channels in a raw, transposed filter are one run of memory.
   bool contiguous_taps = true;
-  // The planner sets the rest.
-  /// Whether 8-bit weights meet a rounded image.
-  bool integers = false;
-  /// Whether only the kernels that list their pixels and taps can take it.
-  bool needs_patches = false;
 };
 
 struct ConvSchedule {

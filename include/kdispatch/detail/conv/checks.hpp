@@ -1,8 +1,11 @@
 // From the views of a convolution to a checked Convolution.
 #pragma once
 
+#include <concepts>
+
 #include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/conv/convolution.hpp"
+#include "kdispatch/detail/weights/other_copies.hpp"
 #include "kdispatch/plan/conv_problem.hpp"
 #include "kdispatch/types/conv_options.hpp"
 
@@ -49,6 +52,33 @@ inline Indices<4> convolved_extents(const Indices<4>& x, const Indices<4>& weigh
 inline void check_packed_groups(const char* op, const FilterShape& packed, Index groups) {
   if (packed.groups != groups)
     fail(op, ": groups is ", groups, ", but the weights were packed for ", packed.groups);
+}
+
+/// Refuses float weights that were packed for another instruction set or for other groups.
+template <class Weights>
+void check_if_packed(const char* op, const Weights& weights, Index groups) {
+  if constexpr (std::derived_from<Weights, PackedFilter>) {
+    check_packed_here(op, weights);
+    check_packed_groups(op, weights.shape, groups);
+  }
+}
+
+/// Points `conv` at packed weights, or at a view of raw ones, and returns their form.
+template <bool Transposed, class Weights>
+ConvWeightsForm bind_weights(const char* op, const Weights& weights, const View<float, 4>& y,
+                             Convolution& conv) {
+  if constexpr (std::derived_from<Weights, PackedFilter>) {
+    conv.packed = weights.direct;
+    conv.winograd = weights.winograd;
+    conv.winograd_gains = weights.winograd_gains.get();
+    if constexpr (Transposed) conv.by_taps = weights.by_taps;
+    return Transposed || conv.winograd.data == nullptr ? ConvWeightsForm::Packed
+                                                       : ConvWeightsForm::PackedWithWinograd;
+  } else {
+    check_apart(op, "y", y, "weights", weights);
+    conv.raw = (Transposed ? transposed_filter_of : filter_of)(weights, conv.filter.groups).raw;
+    return ConvWeightsForm::Raw;
+  }
 }
 
 inline ImageLayout layout_of(const ImageIo& io) {

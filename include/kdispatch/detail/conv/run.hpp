@@ -1,15 +1,12 @@
 // Plans a checked convolution with weights of floats, and hands it to its path.
 #pragma once
 
-#include <type_traits>
-
 #include "kdispatch/detail/conv/blas.hpp"
 #include "kdispatch/detail/conv/checks.hpp"
 #include "kdispatch/detail/conv/common.hpp"
 #include "kdispatch/detail/conv/tiled.hpp"
 #include "kdispatch/detail/matmul/run.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
-#include "kdispatch/detail/weights/other_copies.hpp"
 
 namespace kdispatch::detail {
 
@@ -65,23 +62,10 @@ void run_conv(const Call<D>& call, const View<const float, 4>& x, const Weights&
               const View<float, 4>& y, const ConvOptions& options) {
   constexpr const char* op = "conv2d";
   const CallLog log(call);
-  constexpr bool packed = std::same_as<Weights, PackedFilter>;
-  if constexpr (packed) {
-    check_packed_here(op, weights);
-    check_packed_groups(op, weights.shape, options.groups);
-  }
+  check_if_packed(op, weights, options.groups);
   ConvProblem problem = checked_conv_problem(x.extents(), weights.extents(), options);
   Convolution conv = checked_convolution(op, problem, sliding_of(problem), x, y, options);
-  if constexpr (packed) {
-    conv.packed = weights.direct;
-    conv.winograd = weights.winograd;
-    conv.winograd_gains = weights.winograd_gains.get();
-    if (conv.winograd.data == nullptr) problem.weights = ConvWeightsForm::Packed;
-  } else {
-    check_apart(op, "y", y, "weights", weights);
-    conv.raw = filter_of(weights, options.groups).raw;
-    problem.weights = ConvWeightsForm::Raw;
-  }
+  problem.weights = bind_weights<false>(op, weights, y, conv);
   Product<float> product = is_plain_matmul(problem) ? as_matmul(conv) : Product<float>{};
   ConvFacts facts = facts_of(conv);
   facts.product = product.problem();

@@ -2,12 +2,9 @@
 // drivers and all but one of the kernels.
 #pragma once
 
-#include <concepts>
-
 #include "kdispatch/detail/conv/checks.hpp"
 #include "kdispatch/detail/conv/overlap_add.hpp"
 #include "kdispatch/detail/conv/tiled.hpp"
-#include "kdispatch/detail/weights/other_copies.hpp"
 #include "kdispatch/detail/weights/pack_transposed.hpp"
 
 namespace kdispatch::detail {
@@ -87,23 +84,12 @@ void run_conv_transpose(const Call<D>& call, const View<const float, 4>& x, cons
                         const View<float, 4>& y, const ConvOptions& options) {
   constexpr const char* op = "conv_transpose2d";
   const CallLog log(call);
-  constexpr bool packed = std::same_as<Weights, PackedTransposedFilter>;
-  if constexpr (packed) {
-    check_packed_here(op, weights);
-    check_packed_groups(op, weights.shape, options.groups);
-  }
+  check_if_packed(op, weights, options.groups);
   ConvTransposeProblem problem{checked_transposed_ranges(x.extents(), weights.extents(), options)};
   problem.output_padding = checked_output_padding(problem.conv, y.extents());
   check_problem(problem);
   Convolution conv = checked_convolution(op, problem.conv, sliding_of(problem), x, y, options);
-  problem.conv.weights = packed ? ConvWeightsForm::Packed : ConvWeightsForm::Raw;
-  if constexpr (packed) {
-    conv.packed = weights.direct;
-    conv.by_taps = weights.by_taps;
-  } else {
-    check_apart(op, "y", y, "weights", weights);
-    conv.raw = transposed_filter_of(weights, options.groups).raw;
-  }
+  problem.conv.weights = bind_weights<true>(op, weights, y, conv);
   ConvFacts facts = facts_of(conv);
   facts.contiguous_taps = conv.raw.first.col == -1 && conv.raw.first.row == -conv.filter.width;
   const ConvPlan plan = call.plan(problem, facts);

@@ -216,13 +216,13 @@ template <class T>
     return Normaliser<T>(carver, norm, schedule, group_norm_kernels<T>(isa));
   });
   const bool staged = norm.layout == ImageLayout::Strided;
-  const Scratch stages(staged ? workers.count : 1, [&](Carver& carver) {
+  const Scratch stages(workers.count, [&](Carver& carver) {
     return carver.take<T>(staged ? schedule.chunk_channels * schedule.chunk_pixels : 0);
   });
   if (!schedule.splits_slices) {
     return workers.for_each(plan.tasks, [&](Index task, int worker) {
       Normaliser<T> own = scratch[worker];
-      T* const stage = staged ? stages[worker] : nullptr;
+      T* const stage = stages[worker];
       const Range slices = even_part(schedule.slices, plan.tasks, task);
       for (Index slice = slices.begin; slice < slices.end; ++slice) {
         own.run(slice, [&](const auto& body) {
@@ -236,7 +236,7 @@ template <class T>
     shared.run(slice, [&](const auto& body) {
       workers.for_each(plan.tasks, [&](Index task, int worker) {
         const Range chunks = even_part(shared.chunks(), plan.tasks, task);
-        T* const stage = staged ? stages[worker] : nullptr;
+        T* const stage = stages[worker];
         for (Index chunk = chunks.begin; chunk < chunks.end; ++chunk) body(chunk, stage);
       });
     });
