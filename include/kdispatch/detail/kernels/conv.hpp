@@ -1,6 +1,7 @@
 // The contract of the convolution and pooling kernels. All but `plane` take channels-last pixels.
 #pragma once
 
+#include <cassert>
 #include <cstddef>
 
 #include "kdispatch/base/image.hpp"

@@ -11,6 +11,7 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 
 template <class T>
 void convolve_channelwise(const GatherBlock<T>& block) {
+  assert(block.segment_count == 0 || block.segments[0].depth == 1);
   run_tiles<PixelLoop<true>, T>(block);
   activate_pixels(block);
 }
@@ -53,6 +54,7 @@ HWY_NOINLINE void run_grouped_tile(const GatherBlock<T>& block, Index row, Span 
 
 template <class T>
 void convolve_grouped(const GatherBlock<T>& block, Index outputs, Index b_step) {
+  assert(outputs > 0);
   for (Index row = 0; row < block.rows; row += tile_rows) {
     for_each_span<T>(block.cols, [&](auto span) KDISPATCH_LAMBDA {
       for (Index first = 0; first < outputs; first += panel_vectors)
@@ -186,6 +188,7 @@ HWY_NOINLINE void slide_window(const WindowBlock<T>& shared) {
 
 template <class T>
 void convolve_window(const WindowBlock<T>& block) {
+  assert(block.stride == 1 || block.stride == 2);
   if (block.stride == 1) return slide_window<1, 4>(block);
   if constexpr (target_isa == Isa::Avx512) {
     if (block.wide_tiles) return slide_window<2, 4>(block);

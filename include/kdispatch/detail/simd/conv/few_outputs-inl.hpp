@@ -42,6 +42,7 @@ HWY_NOINLINE void dot_pixels(const GatherBlock<T>& shared) {
 /// The shapes and the registers are those of matmul's dot tile.
 template <class T>
 void convolve_by_dots(const GatherBlock<T>& block) {
+  assert(block.cols > 0 && block.cols <= most_dot_outputs);
   void (*kernel)(const GatherBlock<T>&) = dot_pixels<3 * registers / 16, most_dot_outputs>;
   if constexpr (!is_fallback) {
     if (block.cols == 1) kernel = dot_pixels<8, 1>;

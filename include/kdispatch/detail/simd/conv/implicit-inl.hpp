@@ -139,6 +139,8 @@ HWY_INLINE void activate_pixels(const GatherBlock<T>& block) {
 
 template <class T>
 void convolve_implicit(const GatherBlock<T>& block, int rows_in_tile) {
+  assert(rows_in_tile == tile_rows || rows_in_tile == narrow_tile_rows ||
+         rows_in_tile == wide_tile_rows);
   using Loop = PixelLoop<false>;
   const Range rows{0, block.rows};
   Index whole = round_down(block.cols, width<T>);

@@ -12,6 +12,7 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 /// each of which takes frames that lie too far apart to share a vector.
 template <class T>
 void overlap_add(Matrix<const T> frames, Index count, Index length, Index hop, T* line) {
+  assert(hop > 0 && frames.col == 1);
   const Index passes = std::min(ceil_div(round_up(length, lanes<T>), hop), count);
   for (Index pass = 0; pass < passes; ++pass) {
     for (Index frame = pass; frame < count; frame += passes) {

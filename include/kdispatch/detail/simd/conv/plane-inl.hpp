@@ -49,6 +49,7 @@ HWY_INLINE void pad_plane(const PlaneBlock<T>& block, const PaddedPlane& plane) 
 
 template <class T>
 void convolve_plane(const PlaneBlock<T>& shared) {
+  assert(shared.rows.dilation == 1 && shared.cols.dilation == 1 && shared.cols.stride <= 2);
   constexpr int Rows = plane_tile_rows;
   const PlaneBlock<T> block = shared;
   const PaddedPlane plane(block.rows, block.cols);

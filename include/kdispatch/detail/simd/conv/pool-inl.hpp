@@ -15,6 +15,7 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 template <class T, class Term, class Fold, class Finish>
 HWY_INLINE void fold_taps(const Gather<T>& shared, const Term& term, const Fold& fold,
                           const Finish& finish) {
+  assert(shared.segment_count > 0);
   const Gather<T> block = shared;
   for (Index row = 0; row < block.rows; ++row) {
     const T* const x = block.x + block.pixels[row].in;

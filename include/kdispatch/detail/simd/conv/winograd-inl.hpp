@@ -59,6 +59,7 @@ HWY_INLINE bool holds(Range range, Index index) {
 template <class T>
 MagnitudeRange<T> weigh_pixels(Image<const T> x, Index rows, Index cols, const T* gains,
                                Index channels, T* magnitudes) {
+  assert(rows > 0 && cols > 0 && x.channel == 1);
   constexpr int Rows = block_lanes<T>;
   const hn::RebindToSigned<BlockTag<T>> bits;  // as integers, NaN comes last on every target
   auto least = hn::Set(bits, std::numeric_limits<std::int32_t>::max());
@@ -87,6 +88,7 @@ MagnitudeRange<T> weigh_pixels(Image<const T> x, Index rows, Index cols, const T
 template <class T>
 void to_winograd(const T* x, const TilePlace& shared, Index channels, T* points,
                  Index point_stride) {
+  assert(shared.rows.end <= winograd_in && shared.cols.end <= winograd_in);
   const TilePlace place = shared;
   for_each_span<T>(channels, [&](auto span) KDISPATCH_LAMBDA {
     Registers<Line<T>, winograd_in> half;
@@ -120,6 +122,7 @@ void to_winograd(const T* x, const TilePlace& shared, Index channels, T* points,
 template <class T>
 void from_winograd(const T* points, Index point_stride, const TilePlace& shared_place,
                    const GatherBlock<T>& shared_output) {
+  assert(shared_place.rows.begin == 0 && shared_place.cols.begin == 0);
   const TilePlace place = shared_place;
   const GatherBlock<T> output = shared_output;
   for_each_span<T>(output.cols, [&](auto span) KDISPATCH_LAMBDA {

@@ -16,6 +16,7 @@ inline constexpr Index activation_block = 1024;
 
 template <class T>
 Moments sum_planes(const NormBlock<T>& block) {
+  assert(block.x.col == 1);
   constexpr Index sum_length =
       32 * chains * lanes<T>;  // summed apart, so that a long row rounds little
   const bool dense = block.x.row == block.cols;
@@ -43,6 +44,7 @@ Moments sum_planes(const NormBlock<T>& block) {
 /// Calls `scale(row, cols)` for all of the block, and applies the activation to what that wrote.
 template <class T, class Scale>
 HWY_INLINE void scale_and_activate(const NormBlock<T>& block, const Scale& scale) {
+  assert(block.x.col == 1 && block.y.col == 1);
   const bool activates = block.activation.kind != Activation::None;
   const Index step = activates ? activation_block : block.cols;
   Index waiting = 0;  // short rows that follow each other go together
@@ -99,6 +101,7 @@ HWY_INLINE void add_pixels(const NormBlock<T>& block, Index row, T* drifts, T* s
 
 template <class T>
 void sum_pixels(const NormBlock<T>& shared, T* drifts, T* squares) {
+  assert(shared.x.col == 1);
   constexpr int together = 8;
   const NormBlock<T> block = shared;
   std::fill_n(drifts, block.cols, T{0});

@@ -197,6 +197,8 @@ class Resizer {
 
 template <class T>
 void resize_block(const ResizeBlock<T>& block) {
+  assert(block.channels == 1 || block.y.channel == 1);
+  assert(block.table != nullptr || block.x.channel == 1);
   block.blends ? Resizer<T, true>(block).run() : Resizer<T, false>(block).run();
 }
 
