@@ -1,4 +1,7 @@
-// The kernels for convolution, and the cost model that picks one and its blocks.
+// The kernels for convolution, the tests of which shapes each one suits, and the cost models that
+// choose a kernel and its cache blocks. The `suits_*` tests that packing calls, and
+// `is_channelwise`, also decide the layout of packed and saved weights, so their numbers are
+// constants. The numbers that may differ between CPUs are in conv_tuning.hpp.
 #pragma once
 
 #include <algorithm>
@@ -41,7 +44,7 @@ inline constexpr ConvTuning default_conv_tuning{};
 constexpr const ConvTuning& conv_tuning(const Machine& /*machine*/) { return default_conv_tuning; }
 
 inline constexpr PathSet conv_paths{.blas = true, .tiled = true};
-/// For a transposed convolution, and for 8-bit weights.
+/// The paths of a transposed convolution and of 8-bit weights, which have no BLAS form.
 inline constexpr PathSet tiled_conv_paths{.tiled = true};
 inline constexpr std::array<std::string_view, 6> conv_kernel_names{
     "implicit", "matmul", "channelwise", "winograd", "integer", "overlap_add"};
@@ -58,7 +61,7 @@ constexpr ConvTiling preset_tiling(UnitTiling preset) {
   }
 }
 
-/// Whether the groups fill more vector lanes than one group's output channels would.
+/// True if a vector fills better with one group in each lane than with the outputs of one group.
 constexpr bool is_channelwise(Index out_channels, Index groups, Isa isa) {
   const Index outputs = out_channels / groups;
   return groups > outputs && 2 * outputs <= std::max<Index>(lanes_of(isa, sizeof(float)), 2);
@@ -69,15 +72,17 @@ constexpr bool allows_winograd(const Config& config) {
          may_take(config, OpKind::Conv2d, conv_paths, Path::Tiled);
 }
 
-/// Under 8 channels the transforms cost more than they save; over 2048 their scratch is too large.
+/// True if Winograd can take the filter. Under 8 channels its transforms cost more than they save,
+/// and over 2048 input channels their scratch is too large.
 constexpr bool suits_winograd(const ConvProblem& problem) {
   return problem.filter == 3 && problem.stride == 1 && problem.dilation == 1 &&
          problem.groups == 1 && std::min(problem.in_channels, problem.out_channels) >= 8 &&
          problem.in_channels <= 2048;
 }
 
-/// Compares costs in multiply-adds. Winograd needs 36 for a tile of 16 pixels where the implicit
-/// kernel needs 144, but transforms each tile twice, and reads four times the weights.
+/// True if Winograd is expected to beat the implicit GEMM. For a tile of 16 pixels and one pair of
+/// channels it needs 36 multiply-adds in place of 144, but it transforms each input and output
+/// tile, and reads four times the weights.
 constexpr bool winograd_wins(const ConvProblem& problem, const Sliding& sliding,
                              const ConvTuning& tuning) {
   const double pairs = volume(problem.in_channels, problem.out_channels);
@@ -99,8 +104,9 @@ constexpr bool suits_overlap_add(const ConvProblem& problem, Isa isa) {
          volume(problem.filter.height, problem.filter.width, outputs) >= 8;
 }
 
-/// To meet integers, a group must fill whole words and panels of the weights, have the channels to
-/// repay a scale for each tap, and too few to overflow a sum.
+/// True if the image is rounded to 8 bits, so that the integer kernel runs. A group must fill whole
+/// 32-bit words and whole panels of the weights. It needs enough input channels to repay one
+/// scaling for each tap, and few enough that no 32-bit sum overflows.
 constexpr bool rounds_image(const QuantizedConvProblem& quantized) {
   const ConvProblem& problem = quantized.conv;
   const Index inputs = problem.in_channels / problem.groups;
@@ -109,13 +115,13 @@ constexpr bool rounds_image(const QuantizedConvProblem& quantized) {
          (problem.groups == 1 || problem.out_channels / problem.groups % lowp_width == 0);
 }
 
-/// The rows of a group's weights.
+/// The length of one output's reduction: the taps times the input channels of a group.
 constexpr Index filter_depth(const ConvProblem& problem) {
   return bounded_volume(problem.filter.height, problem.filter.width,
                         problem.in_channels / problem.groups);
 }
 
-/// One group's convolution as a matmul.
+/// The matmul that im2col would make of one group: pixels by outputs, over taps and inputs.
 constexpr MatmulProblem lowered(const ConvProblem& problem, const Sliding& sliding) {
   return {.m = bounded_volume(problem.batch, sliding.rows.output, sliding.cols.output),
           .n = problem.out_channels / problem.groups,
@@ -125,6 +131,7 @@ constexpr MatmulProblem lowered(const ConvProblem& problem, const Sliding& slidi
           .b = Layout::Packed};
 }
 
+/// Takes the blocks of the implicit GEMM from matmul's cost model, for one thread.
 constexpr ConvTiling inferred_tiling(TileSizeSelection selection, const MatmulProblem& product,
                                      Machine machine) {
   machine.threads = 1;
@@ -137,7 +144,8 @@ constexpr ConvTiling inferred_tiling(TileSizeSelection selection, const MatmulPr
           tile.in0_block_w * tile_side};
 }
 
-/// A block of the weights, which is whole in depth, stays in a quarter of L2.
+/// The blocks of the integer kernel. It does not block the reduction, so it takes as many output
+/// channels as keep their weights in a quarter of L2.
 constexpr ConvTiling integer_tiling(const UnitStrategy& unit, const MatmulProblem& product,
                                     const Machine& machine) {
   const bool large = unit.selection == TileSizeSelection::MaxTileSize;
@@ -150,7 +158,8 @@ constexpr ConvTiling integer_tiling(const UnitStrategy& unit, const MatmulProble
           std::max(round_down(blocks.channels, width), width), product.k};
 }
 
-/// The transformed tiles of a task stay in L2 if they can, but are enough to reuse the weights.
+/// The blocks of Winograd. A task's transformed tiles stay in half of L2 if they can, but there are
+/// always enough of them to repay reading the weights.
 constexpr ConvTiling winograd_tiling(TileSizeSelection selection, const ConvProblem& problem,
                                      const Machine& machine) {
   const ConvTuning& tuning = conv_tuning(machine);

@@ -1,3 +1,6 @@
+// Plans every kind of convolution. `plan_op` settles the path, `plan_conv_kernel` picks the kernel
+// and its cache blocks, and `schedule_conv` cuts the output into tasks and decides what to
+// prefetch.
 #pragma once
 
 #include <algorithm>
@@ -32,12 +35,14 @@ enum class ConvKind : std::uint8_t {
   Transposed,
 };
 
+/// True if the image, as it lies, is an operand of a matmul.
 constexpr bool is_plain_matmul(const ConvProblem& problem) {
   return problem.filter == 1 && problem.stride == 1 && problem.padding == Padding{} &&
          problem.groups == 1 && problem.layout != ImageLayout::Strided;
 }
 
-/// Whether a row of taps fills more lanes than the outputs would, even with those added up.
+/// True if there are so few outputs that dot products along the input channels fill the vectors
+/// better, even though each must then add up its lanes.
 constexpr bool suits_dots(const ConvProblem& problem, const MatmulProblem& product, Isa isa) {
   const Index lanes = lanes_of(isa, sizeof(float));
   return product.n > 0 && product.n <= std::min(most_dot_outputs, lanes / 4 + 1) &&
@@ -45,8 +50,9 @@ constexpr bool suits_dots(const ConvProblem& problem, const MatmulProblem& produ
          filter_depth(problem) <= Index{1} << 15;
 }
 
-/// The output rows of a planar depthwise task, whose input stays in L1; or 0 for another kernel.
-/// Narrow images are better transposed to channels-last, a patch at a time.
+/// The output rows that the planar depthwise kernel takes at a time, so that their input stays in
+/// L1. Returns 0 if that kernel does not suit: a narrow image is better transposed to
+/// channels-last, a patch at a time.
 constexpr Index plane_rows(const ConvProblem& problem, const Sliding& sliding,
                            const Machine& machine, int threads) {
   if (problem.in_channels != problem.groups || problem.out_channels != problem.groups ||
@@ -125,12 +131,12 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
            !facts.dense_output || out_interleave > 1 || blas},
           winograd      ? winograd_out
           : channelwise ? 2
-                        : 1};  // the window kernel takes two rows at a time
+                        : 1};  // the 3x3 depthwise kernel takes two rows at a time
   grid.rounds_input = integers;
   grid.holds_residual = facts.late_residual;
   grid.by_dilation_phase = (grid.in.staged || grid.rounds_input) && sliding.rows.dilation > 1 &&
                            sliding.rows.upsampling == 1;
-  // Each phase of a patch should have the pixels of a block.
+  // The kernel takes one polyphase at a time, so each should have a whole block of pixels.
   const double phases = std::min(sliding.polyphases(), 256.0);
   grid.cut(bounded_volume(blas ? blas_conv_tiling.pixels : plan.tiling.pixels, phases),
            bounded_volume(12, grid.output_tile, grid.output_tile, phases));
@@ -161,7 +167,8 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
     schedule.window = inputs == 1 && problem.filter == 3 && problem.dilation == 1 &&
                       (problem.stride == 1 || problem.stride == 2) && !upsamples;
     schedule.reuses_inputs = 2 * group.n > tile_vectors(machine.isa);
-    // If the 25 inputs of a tile overflow L1, its neighbour loads again what they share.
+    // At stride 2, a 2x2 output tile reads 25 pixels. If those overflow L1, the next tile loads the
+    // common ones again, so a wider tile pays.
     schedule.wide_window = schedule.window && machine.isa == Isa::Avx512 &&
                            volume(25, sizeof(float), grid.in.count) > volume(machine.l1_bytes);
     const Index cached = schedule.window && grid.in.count <= tuning.window_prefetch_most_channels
@@ -183,7 +190,7 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
   }
 }
 
-/// `settled` is what the config says of the op's path.
+/// `settled` holds the path if the config forces one, and `Path::Auto` otherwise.
 constexpr ConvPlan plan_conv(const Config& config, const ConvProblem& problem,
                              const Sliding& sliding, const Machine& machine, const ConvFacts& facts,
                              ConvKind kind, const Plan& settled) {
@@ -200,7 +207,7 @@ constexpr ConvPlan plan_conv(const Config& config, const ConvProblem& problem,
   if (plan.path == Path::Blas) {
     plan.threads = blas_pool(machine);
   } else {
-    // As matmul counts its work on AVX-512, with the image's own elements for A.
+    // The work is counted as matmul counts it on AVX-512, with the image in place of im2col's A.
     const MatmulProblem product = lowered(problem, sliding);
     const double elements =
         volume(problem.batch, problem.in_channels, problem.image.height, problem.image.width) +
@@ -241,7 +248,7 @@ constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem, con
   return plan_conv(config, problem, sliding_of(problem), machine, facts, ConvKind::Float, settled);
 }
 
-/// Unless the image is rounded, the weights are decoded a chunk at a time, and are then raw ones.
+/// Unless the image is rounded, the weights are decoded to floats, and are planned as raw ones.
 constexpr ConvPlan plan_op(const Config& config, const QuantizedConvProblem& problem,
                            const Machine& machine, const ConvFacts& facts) {
   const Plan settled = settled_plan(config, OpKind::Conv2d, tiled_conv_paths);
@@ -276,7 +283,7 @@ constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem,
   MatmulProblem product = lowered(problem, sliding_of(problem));
   const bool raw = problem.weights == ConvWeightsForm::Raw;
   if (raw) product.b = Layout::ColumnMajor;
-  if (!dense) {  // each image is a product; with raw weights, it is the B
+  if (!dense) {  // each image is one matmul, and with raw weights it is that matmul's B
     const Index pixels = bounded_volume(problem.image.height, problem.image.width);
     product =
         raw ? MatmulProblem{product.n, pixels, product.k, problem.batch}

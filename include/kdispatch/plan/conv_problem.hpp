@@ -1,3 +1,4 @@
+// The shapes of the convolutions, as a caller can state them without operands, and their checks.
 #pragma once
 
 #include <algorithm>
@@ -76,7 +77,8 @@ constexpr Sliding sliding_of(const ConvProblem& problem) {
   return sliding(problem.image, problem.filter, problem.stride, problem.padding, problem.dilation);
 }
 
-/// For the filter with its taps reversed.
+/// The geometry of the ordinary convolution that a transposed one equals: it has stride 1, an
+/// upsampled input, and the filter's taps in reverse.
 constexpr Sliding sliding_of(const ConvTransposeProblem& problem) {
   const auto along = [](SlidingAxis axis, Index before, Index after) {
     axis.output = (axis.input - 1) * axis.upsampling + axis.reach() - before - after;
@@ -90,7 +92,7 @@ constexpr Sliding sliding_of(const ConvTransposeProblem& problem) {
                 p.padding.left, p.padding.right - problem.output_padding.width)};
 }
 
-/// As in PyTorch, it is less than the stride or less than the dilation.
+/// As in PyTorch, the output padding must be less than the stride or less than the dilation.
 constexpr HeightWidth most_output_padding(const ConvProblem& problem) {
   return {std::max(problem.stride.height, problem.dilation.height) - 1,
           std::max(problem.stride.width, problem.dilation.width) - 1};
@@ -134,7 +136,7 @@ inline std::ostream& operator<<(std::ostream& out, const ConvTransposeProblem& p
 
 namespace detail {
 
-/// What holds in both directions.
+/// The checks that ordinary and transposed convolutions have in common.
 constexpr void check_ranges(const char* op, const ConvProblem& problem) {
   check_not_negative(problem, {problem.batch, problem.in_channels, problem.out_channels});
   check_groups(op, "input", problem.in_channels, problem.groups);
@@ -150,7 +152,7 @@ constexpr void check_problem(const ConvProblem& problem) {
 
 constexpr void check_problem(const QuantizedConvProblem& problem) { check_problem(problem.conv); }
 
-/// All but the output's extents, which `sliding_of` can then work out.
+/// Checks everything but the output's extents, so that `sliding_of` cannot overflow.
 constexpr void check_transposed_ranges(const ConvProblem& p) {
   constexpr const char* op = "conv_transpose2d";
   check_ranges(op, p);

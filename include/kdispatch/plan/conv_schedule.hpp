@@ -1,4 +1,6 @@
-// How a convolution's work is cut into tasks. The drivers only follow it.
+// How a convolution's work is cut into tasks. A task is one patch of output pixels and one channel
+// share: a range of the groups, or of the outputs if there is one group. The drivers follow the
+// schedule and decide nothing.
 #pragma once
 
 #include <algorithm>
@@ -9,41 +11,43 @@
 
 namespace kdispatch::detail {
 
+/// What a call knows about its operands beyond the problem.
 struct ConvFacts : ImageFacts {
-  /// Whether rows are contiguous, in and out, and the residual lies as the output does.
+  /// True if the rows of x and y are contiguous, and any residual has the strides of y.
   bool planar = false;
-  /// For a 1x1 filter.
+  /// The matmul that a 1x1 convolution equals.
   MatmulProblem product{};
   MatmulFacts product_facts{};
-  /// Whether a residual follows an activation.
+  /// True if a residual is added after an activation.
   bool late_residual = false;
-  /// Whether the taps of each pair of channels in a raw, transposed filter are one run of memory.
+  /// True if, in a raw transposed filter, the taps of each pair of channels are contiguous.
   bool contiguous_taps = true;
 };
 
 struct ConvSchedule {
-  /// Raw weights are packed this many groups, or outputs of one group, at a time.
+  /// Raw weights are packed one weight block at a time: this many groups, with this many outputs of
+  /// each.
   Index pack_groups = 1;
   Index pack_outputs = 0;
-  bool channelwise_weights = false;  ///< the order that they are packed in
-  /// A task is a patch, and one of the `shares` of a chunk's groups or outputs.
+  bool channelwise_weights = false;  ///< true if they are packed with the groups innermost
+  /// There is a task for each patch of `grid` and each of the channel `shares` of a weight block.
   PatchGrid grid{};
   Index shares = 1;
-  Index share_step = 1;      ///< a share of outputs starts at a multiple of it
-  bool share_major = false;  ///< whether neighbouring tasks have the same share, or the same patch
-  bool window = false;       ///< whether the depthwise 3x3 kernel runs
-  bool reuses_inputs = false;  ///< whether a channelwise tile takes several outputs of each group
-  bool dots = false;           ///< whether the implicit kernel takes dot products
-  Index plane_rows = 0;  ///< if positive, the planar depthwise kernel takes so many rows at a time
-  bool wide_window = false;  ///< whether a window at stride 2 takes four columns, and not two
-  bool prefetches = false;   ///< the next weights
+  Index share_step = 1;        ///< a share of outputs starts at a multiple of this
+  bool share_major = false;    ///< true if consecutive tasks have one share, false if one patch
+  bool window = false;         ///< true if the 3x3 depthwise kernel runs
+  bool reuses_inputs = false;  ///< true if a channelwise tile has several outputs of a group
+  bool dots = false;           ///< true if the implicit GEMM runs as dot products
+  Index plane_rows = 0;      ///< the planar depthwise kernel's rows at a time; 0 for other kernels
+  bool wide_window = false;  ///< true if the 3x3 tile at stride 2 has four columns, not two
+  bool prefetches = false;   ///< true if the kernel prefetches the next block of weights
   bool prefetches_pixels = false;
-  bool reads_raw_weights = false;  ///< whether the overlap-add kernel takes them unpacked
-  bool swaps_axes = false;         ///< whether it takes columns for rows
-  MatmulPlan product{};            ///< for a 1x1 filter, in place of all the rest
+  bool reads_raw_weights = false;  ///< true if overlap-add reads the weights without packing
+  bool swaps_axes = false;         ///< true if overlap-add exchanges height and width
+  MatmulPlan product{};            ///< the plan of `ConvKernel::Matmul`, which uses no other field
 };
 
-/// About 2 MiB of packed weights.
+/// Sizes the weight block to about 2 MiB when packed, which bounds a call's scratch.
 constexpr void block_raw_weights(const ConvProblem& problem, Isa isa, ConvSchedule& schedule) {
   const Index width = panel_width(isa, sizeof(float));
   const Index outputs = problem.out_channels / problem.groups;
@@ -56,19 +60,20 @@ constexpr void block_raw_weights(const ConvProblem& problem, Isa isa, ConvSchedu
   schedule.pack_outputs = std::min(fitting, outputs);
 }
 
-/// The size of the whole, and the share of its work that each further task repeats.
+/// The size of a convolution, and the fraction of its work that each further task repeats.
 struct ConvOverheads {
   Index most_shares;
   double multiply_adds;
-  double weights;  ///< elements, as is the next
+  double weights;  ///< in elements, as is `image`
   double image;
-  double per_patch;  ///< reading the weights again, and ragged tiles
-  double per_share;  ///< reading or transforming the image again
+  double per_patch;  ///< for reading the weights again, and for partial register tiles
+  double per_share;  ///< for reading or transforming the image again
 };
 
+/// Chooses the number of channel shares, and refines the patches to match.
 constexpr void share_channels(const ConvOverheads& costs, Plan& plan, ConvSchedule& schedule) {
-  // Threads that share pixels each read the image, and those that share channels each read the
-  // weights, so the larger of the two is the one to cut.
+  // Threads that split the channels each read the whole image, and threads that split the pixels
+  // each read all the weights. So the channels are split only if the weights are the larger.
   const Index threads = plan.threads;
   Index& shares = schedule.shares;
   for (Index cut = 2; cut <= std::min(costs.most_shares, threads); ++cut) {
@@ -82,7 +87,7 @@ constexpr void share_channels(const ConvOverheads& costs, Plan& plan, ConvSchedu
   PatchGrid& grid = schedule.grid;
   grid.refine(1, balance);
 
-  // Then each thread's part is halved for as long as that pays.
+  // The tasks are then halved, by pixels or by channels, for as long as the better balance pays.
   const auto cost = [&](Index patches, Index cuts) {
     return cost_of_pieces(1 + costs.per_patch * volume(patches) + costs.per_share * volume(cuts),
                           volume(patches, cuts) / volume(threads), threads,

@@ -1,3 +1,4 @@
+// Plans group norm, which reads its input once for the statistics and once more to scale it.
 #pragma once
 
 #include <algorithm>
@@ -21,18 +22,18 @@ struct GroupNormProblem {
 
 namespace detail {
 
-/// A unit is summed, and then scaled while it is still in a cache. Both go by chunks, which depend
-/// on the shape alone, so that no result depends on the threads.
+/// A slice is the groups of one image that are normalised together: they are summed, and then
+/// scaled while they are still in a cache. Both passes cut the slice into chunks of channels by
+/// pixels. The chunks depend on the shape alone, so that no result depends on the threads.
 struct GroupNormSchedule {
-  bool planar = false;  ///< whether the lanes run along the pixels, or along the channels
+  bool planar = false;  ///< true if vectors run along the pixels, false if along the channels
   Index slice_groups = 1;
   Index slices = 0;
   Index chunk_channels = 1;
   Index chunk_pixels = 1;
-  Index channel_chunks = 0;  ///< of a unit, as is the next
+  Index channel_chunks = 0;  ///< in one slice, as is `pixel_chunks`
   Index pixel_chunks = 0;
-  bool splits_slices =
-      false;  ///< whether the threads share each unit's chunks, or take whole units
+  bool splits_slices = false;  ///< true if threads split each slice, false if they take whole ones
 };
 
 }  // namespace detail
@@ -65,7 +66,8 @@ constexpr void check_problem(const GroupNormProblem& problem) {
   check_groups("group_norm", "input", problem.channels, problem.groups);
 }
 
-/// Small groups share a chunk, so that their roots and divisions overlap.
+/// The groups in a planar slice. Small groups go together, so that the latencies of their square
+/// roots and divisions overlap.
 constexpr Index planar_groups_together(const GroupNormProblem& problem, Index pixels) {
   const Index fitting = 4096 / bounded_volume(problem.channels / problem.groups, pixels);
   Index together = std::clamp<Index>(fitting, 1, std::min<Index>(problem.groups, 32));
@@ -86,7 +88,7 @@ constexpr GroupNormPlan plan_op(const Config& config, const GroupNormProblem& pr
       schedule.planar ? planar_groups_together(problem, pixels) : problem.groups;
   schedule.slices = bounded_volume(problem.batch, problem.groups / schedule.slice_groups);
   const Index channels = problem.channels / problem.groups * schedule.slice_groups;
-  // A longer chunk of pixels repays adding up its sums better, but rounds more.
+  // A chunk of more pixels spends less time on adding up its sums, but has more rounding error.
   constexpr Index most = 8192;
   schedule.chunk_pixels =
       std::min(pixels, schedule.planar ? most : std::clamp<Index>(pixels / 128 * 16, 32, 512));

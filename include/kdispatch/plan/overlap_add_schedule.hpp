@@ -1,4 +1,5 @@
 // The blocks and patches of a transposed convolution that runs as a matmul and an overlap-add.
+// detail/conv/overlap_add.hpp explains the method and its frames.
 #pragma once
 
 #include <algorithm>
@@ -7,8 +8,8 @@
 
 namespace kdispatch::detail {
 
-/// Whether the images are single columns. The kernel runs along rows, so it turns them on their
-/// side.
+/// True if the images are one column wide. The kernel runs along rows, so it then exchanges the
+/// axes.
 constexpr bool is_one_column(const Sliding& sliding) {
   return sliding.cols.input == 1 && sliding.cols.output == 1 && sliding.cols.taps == 1;
 }
@@ -17,8 +18,8 @@ constexpr Sliding along_rows(const Sliding& sliding) {
   return is_one_column(sliding) ? Sliding{sliding.cols, sliding.rows} : sliding;
 }
 
-/// For a filter that suits it, at a stride above 1. With narrow vectors, the implicit kernel is as
-/// fast where a small stride leaves its dot products many channels.
+/// True if overlap-add is expected to win, given a filter that suits it and a stride above 1. With
+/// narrow vectors, a small stride and many channels, the implicit GEMM's dot products are as fast.
 constexpr bool overlap_add_wins(const ConvProblem& problem, const Sliding& sliding,
                                 const Machine& machine) {
   const ConvTuning& tuning = conv_tuning(machine);
@@ -28,7 +29,7 @@ constexpr bool overlap_add_wins(const ConvProblem& problem, const Sliding& slidi
   return !dots_suffice && along_rows(sliding).cols.dilation == 1;
 }
 
-/// Fills in `schedule`, and returns the blocks. Their `channels` are columns of the frames.
+/// Fills in `schedule`, and returns the blocks, whose `channels` count columns of the frames.
 constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Sliding& upright,
                                           const ConvFacts& facts, const Machine& machine,
                                           int threads, ConvSchedule& schedule) {

@@ -5,10 +5,11 @@
 
 namespace kdispatch::detail {
 
-/// The rows of the tile, whose lanes run along a row. Images are often multiples of 7 high.
+/// The rows of the kernel's register tile. The heights of images are often multiples of 7.
 inline constexpr int plane_tile_rows = 7;
 
-/// All that whole tiles read. At a stride of 2, a row holds its even columns and then its odd ones.
+/// The extents of the zero-padded copy, which holds everything that whole register tiles read. At
+/// stride 2, a row holds its even columns and then its odd ones, so that every load is contiguous.
 struct PaddedPlane {
   constexpr PaddedPlane(const SlidingAxis& down, const SlidingAxis& across)
       : rows((round_up(down.output, plane_tile_rows) - 1) * down.stride + down.taps),
@@ -18,7 +19,7 @@ struct PaddedPlane {
   constexpr Index elements() const { return rows * pitch; }
 
   Index rows;
-  Index span;  ///< of the columns of one parity
+  Index span;  ///< the elements of a row, or at stride 2 of its even half
   Index pitch;
 };
 

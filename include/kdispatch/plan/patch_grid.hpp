@@ -1,4 +1,6 @@
-// Cuts the output of a convolution or a pooling into patches, each a task.
+// Cuts the output of a convolution or a pooling into patches. A patch is the output pixels of one
+// task. The kernels need contiguous channels, so other layouts are staged: copied through scratch a
+// patch at a time. Small patches keep those copies in the cache and bound the scratch.
 #pragma once
 
 #include <algorithm>
@@ -8,37 +10,39 @@
 
 namespace kdispatch::detail {
 
-/// The channels of one side, and the order that the kernel wants them in: as they are, or with
-/// `interleave` above 1, dealt out so that member i of every group comes before member i + 1 of
+/// The channels of the input or the output, and the order that the kernel needs. If `interleave` is
+/// above 1, it is the size of a group, and channel i of every group comes before channel i + 1 of
 /// any.
 struct ChannelOrder {
   Index count = 0;
   Index interleave = 1;
-  bool staged = false;  ///< whether a patch of this side goes through scratch
+  bool staged = false;  ///< true if each patch is copied through scratch
 };
 
-/// Patches of about equal size: several images, a band of rows, or part of a band.
+/// Patches of about equal size. Each is several images, some rows of one, or a part of such rows.
 struct PatchGrid {
   Sliding sliding{};
   Index images = 0;
   ChannelOrder in{};
   ChannelOrder out{};
-  Index output_tile = 1;  ///< patches are made of squares with this side
-  /// Whether the rows under a dilated filter go a phase at a time, so that a patch's copy of the
-  /// input holds no rows that it skips.
+  Index output_tile = 1;  ///< a patch is made of square output tiles with this side
+  /// True if a patch takes its rows from one of the dilation `phases`, so that its copy of the
+  /// input holds no rows that the filter skips.
   bool by_dilation_phase = false;
   Index phases = 1;
-  /// How many squares an image has, and into how many parts each axis is cut.
+  /// The output tiles of an image on each axis, and the parts that each axis is cut into.
   Index down = 1;
   Index across = 1;
   Index image_parts = 1;
   Index row_parts = 1;
   Index col_parts = 1;
-  /// Two more copies of a patch: its input as integers, and a residual that follows the activation.
+  /// Each of these costs one more copy of a patch: its input rounded to integers, or a residual
+  /// that is added after the activation.
   bool rounds_input = false;
   bool holds_residual = false;
 
-  /// A patch gets at most `pixels`, and fewer if its copies would be much larger than L2.
+  /// Gives a patch at most `pixels`. If its copies would exceed 512 KiB it gets fewer, down to
+  /// `least_pixels`.
   constexpr void cut(Index pixels, Index least_pixels) {
     const double copies = volume(in.count, sliding.rows.stride, sliding.cols.stride) /
                               sliding.polyphases() *
@@ -55,7 +59,8 @@ struct PatchGrid {
     image_parts = ceil_div(std::max<Index>(images, 1), std::max<Index>(tiles / down / across, 1));
   }
 
-  /// A patch gets at most so many `rows` and `cols`, and more images only if it has all of those.
+  /// Gives a patch at most `rows` by `cols` pixels. Images that fit whole may go into one patch
+  /// together.
   constexpr void cut_into(Index rows, Index cols) {
     down = sliding.rows.output;
     across = sliding.cols.output;
@@ -65,7 +70,8 @@ struct PatchGrid {
     image_parts = ceil_div(std::max<Index>(images, 1), together);
   }
 
-  /// Cuts further, as far as the image allows: into `least` patches, and a multiple of `balance`.
+  /// Cuts further, as far as the image allows, until there are at least `least` patches and they
+  /// divide evenly among `balance` threads.
   constexpr void refine(Index least, Index balance) {
     for (const auto& [parts, most] :
          {std::pair{&image_parts, images}, {&row_parts, down}, {&col_parts, across}}) {
@@ -105,7 +111,7 @@ struct PatchGrid {
   }
 };
 
-/// What a call knows beyond its problem: whether each side's channels are contiguous.
+/// What a call knows beyond its problem. An image is dense if its channels are contiguous.
 struct ImageFacts {
   bool dense_input = true;
   bool dense_output = true;

@@ -1,3 +1,5 @@
+// Plans max and average pooling. Small windows go through the patches of convolution. A large
+// window is reduced one run of consecutive pixels at a time, which a plan prints as "by_runs".
 #pragma once
 
 #include <ostream>
@@ -43,7 +45,7 @@ inline std::ostream& operator<<(std::ostream& out, const PoolProblem& problem) {
 
 namespace detail {
 
-/// The most channels that are folded by runs at once.
+/// The most channels that one task takes when it pools by runs.
 inline constexpr Index pool_run_channels = 64;
 
 /// How far the last window may reach past the padding.
@@ -64,7 +66,7 @@ constexpr Sliding sliding_of(const PoolProblem& problem) {
   return sliding(problem.image, problem.window, problem.stride, padding, 1);
 }
 
-/// What an average divides by, for a window whose real taps are `rows` by `cols`. Taps past the
+/// What an average divides by, for a window whose valid taps are `rows` by `cols`. Taps past the
 /// padding never count.
 constexpr double pool_divisor(const PoolProblem& problem, bool count_padding, Range rows,
                               Range cols) {

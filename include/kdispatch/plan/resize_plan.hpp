@@ -1,3 +1,4 @@
+// Plans resizing. The kernel works on lines: a line is a part of one output row.
 #pragma once
 
 #include <algorithm>
@@ -63,7 +64,8 @@ constexpr ResizePlan plan_op(const Config& config, const ResizeProblem& problem,
       volume(problem.batch, problem.channels, problem.output.height, problem.output.width);
   if (plan.path != Path::Simd || elements == 0) return plan;
   if (problem.layout == ImageLayout::ChannelsLast) plan.line_channels = problem.channels;
-  // Two lines and their tables stay in L1. Copies of whole pixels need neither, and run best long.
+  // Two lines and their index tables must stay in L1. Nearest resizing of wide pixels only copies
+  // them, so it needs neither, and is fastest on long lines.
   const bool copies = problem.mode == Interpolation::Nearest && plan.line_channels >= 16;
   const Index line = copies ? 32768 : 2048;
   plan.line_pixels = std::clamp<Index>(line / plan.line_channels, 1, problem.output.width);

@@ -1,4 +1,9 @@
-// The geometry of a convolution or a pooling, one axis at a time.
+// The geometry of a convolution or a pooling, one axis at a time. A tap is one position of the
+// filter. It is valid for an output if it reads the image and not the padding.
+//
+// Two decompositions reduce the hard cases to a plain axis. A dilated axis splits into dilation
+// phases, each of which reads every `dilation`-th input. A transposed axis splits into polyphases,
+// each of which writes every `upsampling`-th output and uses some of the taps.
 #pragma once
 
 #include <algorithm>
@@ -17,18 +22,20 @@ struct SlidingAxis {
   Index stride = 1;
   Index dilation = 1;
   Index before = 0;  ///< the padding in front; if negative, a crop
-  /// A transposed convolution is one at stride 1 over inputs that lie this far apart, and `before`
-  /// and `source` count the gaps too. Kernels take it a `Polyphase` at a time.
+  /// A transposed convolution is an ordinary one at stride 1 whose inputs lie this far apart, with
+  /// zeros between them. `before` and `source` count those gaps too. Kernels take one `Polyphase`
+  /// at a time, and so never multiply the zeros.
   Index upsampling = 1;
 
+  /// The distance that the dilated filter spans.
   constexpr Index reach() const { return (taps - 1) * dilation + 1; }
 
-  /// Where `tap` of output `at` reads. It may be in the padding.
+  /// The input position that `tap` of output `at` reads. It may be in the padding.
   constexpr Index source(Index at, Index tap) const {
     return at * stride + tap * dilation - before;
   }
 
-  /// With a `upsampling`: the first output that input `at` adds to. It may be outside the output.
+  /// The first output that input `at` of a transposed axis adds to. It may be out of range.
   constexpr Index first_reached(Index at) const { return at * upsampling + before - (reach() - 1); }
 
   /// The taps of output `at` that miss the padding.
@@ -41,7 +48,7 @@ struct SlidingAxis {
     return first < end ? Range{first, end} : Range{};
   }
 
-  /// Calls `body(outputs, valid_taps)` for runs of outputs that have the same real taps.
+  /// Calls `body(outputs, valid_taps)` for each range of outputs that have the same valid taps.
   template <class Body>
   constexpr void for_each_region(const Body& body) const {
     for (Index at = 0; at < output;) {
@@ -62,7 +69,7 @@ struct SlidingAxis {
     return {first_from(source(outputs.begin, 0)), first_from(source(outputs.end - 1, 0) + reach())};
   }
 
-  /// Outputs that lie this far apart read the same phase of the input: every `dilation`-th element.
+  /// The number of dilation phases. Outputs that lie this far apart read the same phase.
   constexpr Index phases() const { return dilation / std::gcd(dilation, stride); }
 
   /// The first input of the phase that output `at` reads.
@@ -71,7 +78,8 @@ struct SlidingAxis {
     return start < 0 ? start + round_up(-start, dilation) : start;
   }
 
-  /// The undilated axis from that phase to the outputs `at`, `at + phases()`, and so on.
+  /// The undilated axis from the phase that output `at` reads to the outputs `at`, `at + phases()`,
+  /// and so on.
   constexpr SlidingAxis phase(Index at) const {
     const Index start = phase_start(at);
     return {start < input ? ceil_div(input - start, dilation) : 0,
@@ -90,12 +98,13 @@ struct SlidingAxis {
             upsampling};
   }
 
-  /// The taps of one output that meet inputs, and not gaps, lie this far apart.
+  /// On a transposed axis, the taps of one output that read inputs and not gaps lie this far apart.
   constexpr Index tap_step() const { return upsampling / std::gcd(upsampling, dilation); }
   constexpr Index most_valid_taps() const { return ceil_div(taps, tap_step()); }
 };
 
-/// The outputs `at`, `at + upsampling`, and so on, as an axis with no gaps, under some of the taps.
+/// The outputs `at`, `at + upsampling`, and so on, of a transposed axis. They form an ordinary axis
+/// with no gaps, whose filter is every `tap_step`-th tap from `first_tap` on.
 struct Polyphase {
   constexpr Polyphase(const SlidingAxis& whole, Index at)
       : axis{.output = ceil_div(whole.output - at, whole.upsampling)}, tap_step(whole.tap_step()) {
@@ -111,7 +120,7 @@ struct Polyphase {
     }
   }
 
-  SlidingAxis axis;  ///< with no inputs, if every tap meets a gap
+  SlidingAxis axis;  ///< has no inputs if every tap falls on a gap
   Index tap_step;
   Index first_tap = 0;
 };
@@ -123,7 +132,7 @@ struct Sliding {
   constexpr double polyphases() const { return volume(rows.upsampling, cols.upsampling); }
 };
 
-/// For arguments that have passed `check_sliding` and `check_fits`.
+/// The geometry of a window whose arguments have passed `check_sliding` and `check_fits`.
 constexpr Sliding sliding(HeightWidth image, HeightWidth taps, HeightWidth stride,
                           const Padding& padding, HeightWidth dilation) {
   Sliding result{{image.height, 0, taps.height, stride.height, dilation.height, padding.top},
@@ -157,7 +166,7 @@ constexpr void check_sliding(const char* op, const char* what, HeightWidth image
   }
 }
 
-/// Whether there is room for one window, which may `overhang` the padding.
+/// Fails unless one window fits in the padded image, which it may exceed by `overhang`.
 constexpr void check_fits(const char* op, const char* what, HeightWidth image, HeightWidth taps,
                           const Padding& padding, HeightWidth dilation, HeightWidth overhang = 0) {
   const HeightWidth padded{image.height + padding.top + padding.bottom,

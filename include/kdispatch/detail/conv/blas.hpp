@@ -1,4 +1,6 @@
-// Path::Blas for convolution: each patch is lowered to a matrix, a bounded block of K at a time.
+// `Path::Blas` for convolution: explicit im2col. Each patch is copied into a matrix with a row for
+// each pixel, which the BLAS multiplies by the weights. The copy holds one block of the reduction
+// at a time, so that the scratch is bounded.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +10,7 @@
 
 namespace kdispatch::detail {
 
-/// Takes patches whose output is dense.
+/// The output of each patch must be contiguous, which the planner ensures by staging it.
 template <class T>
 class BlasConvWorker {
  public:
@@ -41,6 +43,7 @@ class BlasConvWorker {
   }
 
  private:
+  /// Writes columns `ks` of the patch's im2col matrix, with zeros for the padding.
   void lower(const ImageIo& patch, Index group, Range ks) const {
     const FilterShape& filter = call_.conv.filter;
     for (Index tap = ks.begin / filter.inputs; tap * filter.inputs < ks.end; ++tap) {

@@ -1,4 +1,6 @@
-// What a convolution's workers are given. Each runs one patch and a share of its channels.
+// The interface between the loop over tasks, in tiled.hpp, and the workers. There is one worker
+// class for each kernel. Its constructor takes scratch for one thread, and its `run` computes one
+// patch for one channel share.
 #pragma once
 
 #include "kdispatch/detail/conv/patches.hpp"
@@ -6,7 +8,7 @@
 
 namespace kdispatch::detail {
 
-/// What the workers of one call share. The bias is contiguous, and in the kernel's order.
+/// The state that all workers of a call read. The bias is contiguous, and in the kernel's order.
 struct ConvCall {
   const Convolution& conv;
   const float* bias;
@@ -15,12 +17,14 @@ struct ConvCall {
   Isa isa;
 };
 
-/// The patch's first channels are those of this share.
+/// The output channels of one task. The patch that comes with it starts at those channels.
 struct ChannelShare {
   Range groups;
   Range outputs;  ///< within a group
 };
 
+/// The output and epilogue of a kernel call. It has `cols` channels, which start at `patch_channel`
+/// in the patch and at `channel` in the whole output.
 template <class T>
 GatherBlock<T> output_block(const ConvCall& call, const ImageIo& patch, Index patch_channel,
                             Index channel, Index cols) {

@@ -1,4 +1,6 @@
-// Depthwise convolution and narrow groups, with a group in each vector lane.
+// The driver of depthwise convolution and of groups with few outputs. The implicit GEMM puts the
+// outputs of one group in the lanes of a vector, which would leave most of them idle here. These
+// kernels put one group in each lane instead, and staging interleaves the channels to match.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +9,7 @@
 
 namespace kdispatch::detail {
 
-/// Each output of a group is a depthwise convolution across the groups, over its taps and inputs.
+/// Computes output i of every group as one depthwise convolution, summed over taps and inputs.
 template <class T>
 class ChannelwiseWorker {
  public:
@@ -47,6 +49,7 @@ class ChannelwiseWorker {
   }
 
  private:
+  /// Runs the 3x3 depthwise kernel, which needs no lists of pixels.
   void slide_window(const ImageIo& patch) const {
     const FilterShape& filter = call_.conv.filter;
     const Matrix<const T> weights = call_.conv.packed.first;

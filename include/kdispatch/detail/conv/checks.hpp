@@ -1,4 +1,5 @@
-// From the views of a convolution to a checked Convolution.
+// Checks the views and options of a convolution, and turns them into a `Convolution`. Every check
+// comes before any output is written.
 #pragma once
 
 #include <concepts>
@@ -90,7 +91,7 @@ inline ImageLayout layout_of(const ImageIo& io) {
   return io.x.channel == 1 ? ImageLayout::ChannelsLast : ImageLayout::ChannelsFirst;
 }
 
-/// All but the weights. It sets the problem's layout.
+/// Checks and binds everything but the weights, and sets `problem.layout`.
 inline Convolution checked_convolution(const char* op, ConvProblem& problem, const Sliding& sliding,
                                        const View<const float, 4>& x, const View<float, 4>& y,
                                        const ConvOptions& options) {

@@ -1,4 +1,4 @@
-// Convolution and pooling in plain C++.
+// `Path::Common` for convolution and pooling: direct loops in plain C++, for any strides.
 #pragma once
 
 #include <cmath>
@@ -57,7 +57,8 @@ inline void conv2d(const Convolution& conv) {
   });
 }
 
-/// The values that `quantize_activations` gives the input, written channels-last.
+/// Writes the input to `to`, channels-last, with the values that `quantize_activations` rounds it
+/// to.
 inline Image<const float> rounded_input(const Convolution& conv, float* to) {
   const ImageIo& io = conv.io;
   const Index inputs = conv.filter.inputs;

@@ -1,4 +1,5 @@
-// A convolution once it has been checked: the form that every path takes.
+// A convolution once it has been checked. Ordinary, transposed and 8-bit convolutions all come down
+// to this form, so they run on the same drivers.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +13,7 @@
 
 namespace kdispatch::detail {
 
-/// The images of a sliding-window op.
+/// The input and output images of a sliding-window op and their geometry, or a patch of them.
 struct ImageIo {
   Index images = 0;
   SlidingAxis rows;
@@ -27,7 +28,7 @@ struct ImageIo {
 
   Index pixels() const { return images * rows.output * cols.output; }
 
-  /// The rows of `rows.phase(at)`.
+  /// The output rows of one dilation phase, and the input rows that they read.
   ImageIo phase(Index at) const {
     ImageIo part{images, rows.phase(at), cols, x, y.from(0, at, 0, 0), residual.from(0, at, 0, 0)};
     if (part.rows.input > 0) part.x = x.from(0, rows.phase_start(at), 0, 0);
@@ -41,7 +42,8 @@ struct ImageIo {
 
   Index filter_tap(Index row, Index col) const { return first_tap + row * tap_row + col * tap_col; }
 
-  /// Calls `body(io)` for each `Polyphase` of both axes. Without gaps that is the whole.
+  /// Calls `body(io)` for each pair of a row and a column `Polyphase`. An ordinary convolution has
+  /// one, which is the whole.
   template <class Body>
   void for_each_polyphase(const Body& body) const {
     for (Index top = 0; top < std::min(rows.upsampling, rows.output); ++top) {
@@ -81,11 +83,11 @@ struct Convolution {
   const PackedMatrix* quantized = nullptr;
   Matrix<const float> bias{};
   Activator<float> activation{};
-  bool late_residual = false;  ///< whether there is one, and it follows an activation
+  bool late_residual = false;  ///< true if a residual is added after an activation
 
   bool is_packed() const { return packed.first.row != 0; }
 
-  /// With a row for each pixel of `residual`, which is optional.
+  /// The epilogue for a matrix whose rows are the pixels of `residual`, which may be null.
   Epilogue<float> epilogue(Image<const float> residual) const {
     return {1,
             residual.data != nullptr ? 1.0F : 0.0F,
@@ -102,7 +104,8 @@ struct Convolution {
     return packed.from(group, k, first)(0, output - first);
   }
 
-  /// Rows become columns. Packed weights stay valid only for a filter of one row or one column.
+  /// Exchanges height and width. Packed weights stay valid only for a filter of one row or one
+  /// column.
   void swap_axes() {
     std::swap(io.rows, io.cols);
     std::swap(filter.height, filter.width);

@@ -1,4 +1,6 @@
-// Convolution as a matmul whose rows are read from the image where they lie.
+// The driver of the implicit GEMM, which takes any convolution. It computes the matmul that im2col
+// would give, with a row for each output pixel and a column for each output channel, but never
+// builds that matrix: the micro-kernel reads each row from the image, through lists of offsets.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +9,8 @@
 
 namespace kdispatch::detail {
 
-/// group > block of channels > block of K > class of pixels > register tile
+/// The loops, from the outside in: group, block of output channels (nc), block of the reduction
+/// (kc), region of pixels, register tile.
 template <class T>
 class ImplicitWorker {
  public:
@@ -54,7 +57,8 @@ class ImplicitWorker {
   }
 
  private:
-  /// Transposes the weights of the patch's taps.
+  /// Transposes the weights of the patch's taps, since a dot product needs each output's weights to
+  /// be contiguous.
   Panels<T> as_columns(const ImageIo& patch, const GatherBlock<T>& block) const {
     const FilterShape& filter = call_.conv.filter;
     for (Index tap = 0; tap < patch.rows.taps * patch.cols.taps; ++tap) {
@@ -86,7 +90,7 @@ class ImplicitWorker {
     });
   }
 
-  /// The taps of a row are often one run of memory.
+  /// Adds a segment, or extends the last one: the taps of a filter row are often contiguous.
   void append(GatherBlock<T>& block, Segment segment) const {
     block.depth += segment.depth;
     if (block.segment_count > 0) {

@@ -1,4 +1,6 @@
-// Convolution with 8-bit weights on a rounded image.
+// The driver of the implicit GEMM in int8. It rounds each patch of the float image to 8 bits once,
+// with a scale for each pixel and group, and multiplies that by 8-bit weights. The scales come from
+// the data, so no calibration is needed.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +9,8 @@
 
 namespace kdispatch::detail {
 
-/// group > rounding the patch > block of channels > class of pixels > register tile
+/// For each group, rounds the patch and then loops, from the outside in, over blocks of output
+/// channels, regions of pixels and register tiles.
 template <class T>
 class IntegerWorker {
  public:
@@ -22,7 +25,7 @@ class IntegerWorker {
   void run(const ImageIo& patch, ChannelShare share) const {
     const FilterShape& filter = call_.conv.filter;
     const PackedMatrix& weights = *call_.conv.quantized;
-    // Its input has strides in bytes of the rounded pixels.
+    // The kernel reads the rounded copy, so the lists of offsets count bytes of that.
     ImageIo listed = patch;
     const Index row_bytes = patch.cols.input * pixel_bytes_;
     listed.x = {nullptr, patch.rows.input * row_bytes, row_bytes, pixel_bytes_};

@@ -12,14 +12,14 @@
 
 namespace kdispatch::detail {
 
-/// group > block of taps > image > row of the input > register tile
+/// The loops, from the outside in: group, block of frame columns, image, input row, register tile.
 ///
-/// The sums of a row of the patch are one line of [columns, outputs]. A frame's columns are
-/// [filter row, filter column, output], so each filter row of it is a run of such a line.
+/// Each output row of the patch is summed in a line of [columns, outputs]. A frame's columns are
+/// [filter row, filter column, output], so each filter row adds to a contiguous part of one line.
 template <class T>
 class OverlapAddWorker {
  public:
-  /// A frame adds to every phase of the output, so `convolve` must not split a patch into phases.
+  /// A frame adds to every polyphase of the output, so `convolve` must not split the patch.
   static constexpr bool takes_all_polyphases = true;
 
   OverlapAddWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
@@ -74,15 +74,15 @@ class OverlapAddWorker {
     const Index row_cols = filter_.width * filter_.outputs;  // the columns of one filter row
     const Index hop =
         patch.cols.upsampling * filter_.outputs;  // from one pixel's frame to the next
-    const Index origin = patch.cols.first_reached(0) * filter_.outputs;  // of the first, in a line
+    const Index origin = patch.cols.first_reached(0) * filter_.outputs;  // where frame 0 starts
     const Index top = patch.rows.first_reached(y);  // the line under the first filter row
     const Range filter_rows = overlapping(top, patch.rows.dilation, 1, patch.rows.output,
                                           {block.begin / row_cols, ceil_div(block.end, row_cols)});
     if (filter_rows.empty()) return;
     const Range cols{std::max(filter_rows.begin * row_cols, block.begin),
                      std::min(filter_rows.end * row_cols, block.end)};
-    // The pixels for which that `part` of a filter row reaches the patch. What overhangs the patch
-    // falls in the line's margins.
+    // The input pixels for which `part` of a filter row reaches the patch. Whatever overhangs the
+    // patch falls in the line's margins.
     const auto pixels_for = [&](Range part) {
       return overlapping(origin + part.begin, hop, part.size(), patch.cols.output * filter_.outputs,
                          {0, patch.cols.input});
@@ -114,7 +114,7 @@ class OverlapAddWorker {
     }
   }
 
-  /// Sets those columns of the frames.
+  /// Computes columns `cols` of the frames of the pixels in `x`.
   void multiply(Matrix<const T> x, Index pixels, Matrix<const T> weights, Range cols) const {
     for_each_range(filter_.inputs, call_.tiling.depth, [&](Range ks) {
       matmul_.multiply({.rows = pixels,
@@ -161,7 +161,7 @@ class OverlapAddWorker {
   Index block_;
   Index line_stride_;
   T* sums_;
-  T* frames_;  ///< a block of their columns, for one row of the input
+  T* frames_;  ///< one block of columns of the frames of one input row
 };
 
 }  // namespace kdispatch::detail

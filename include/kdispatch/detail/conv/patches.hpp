@@ -1,5 +1,7 @@
-// Gives the kernels each patch of a sliding-window op as channels-last pixels: where it lies if it
-// can, through scratch if not.
+// Prepares patches for the kernels of convolution and pooling. The kernels know one layout,
+// channels-last, and never test for padding. `PatchStage` gives them that layout, and copies a
+// patch through scratch if the image has another. `PixelLists` sorts a patch's pixels into regions
+// that have the same valid taps.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +15,7 @@
 
 namespace kdispatch::detail {
 
-/// The last patch of a short phase may have no pixels.
+/// Returns patch `index` of the grid. The last patch of a short dilation phase may have no pixels.
 inline ImageIo patch_of(const ImageIo& io, const PatchGrid& grid, Index index) {
   const auto pixels = [&](Range tiles, Index limit) {
     return Range{tiles.begin * grid.output_tile, std::min(tiles.end * grid.output_tile, limit)};
@@ -51,9 +53,9 @@ class PatchStage {
         late_(grid.holds_residual ? carver.take<float>(grid.most_outputs() * out_.count)
                                   : nullptr) {}
 
-  /// Calls `body(patch)` with contiguous channels, and a residual that is laid out like the output.
-  /// One that follows the activation is kept from it. `inputs` and `outputs` are the channels in
-  /// use.
+  /// Calls `body(patch)` with contiguous channels, and with a residual that has the output's
+  /// strides. A residual that follows the activation is hidden from `body`, and added afterwards.
+  /// `inputs` and `outputs` are the numbers of channels in use.
   template <class Body>
   void run(ImageIo patch, Index inputs, Index outputs, const Body& body) const {
     const Size in{patch.images, patch.rows.input, patch.cols.input, inputs};
@@ -78,7 +80,7 @@ class PatchStage {
     }
     body(patch);
     if (late_ != nullptr) add(late, patch.y, out);
-    // Dealing the other way round undoes it.
+    // Interleaving by the number of groups restores the order of the channels.
     if (y_ != nullptr)
       copy(patch.y, destination, out, out_.interleave > 1 ? outputs / out_.interleave : 1);
   }
@@ -102,7 +104,7 @@ class PatchStage {
     }
   }
 
-  /// Channel g * ways + i becomes channel i * groups + g.
+  /// Copies the pixels, and moves channel g * interleave + i to channel i * groups + g.
   void copy(Image<const float> from, Image<float> to, Size size, Index interleave) const {
     if (size.rows * size.cols * size.channels == 0) return;
     if (from.row == size.cols * from.col && to.row == size.cols * to.col)
@@ -133,10 +135,10 @@ class PatchStage {
   float* late_;
 };
 
-/// Lists a patch's pixels by their real taps: the interior, each edge, each corner.
+/// Lists a patch's pixels one region at a time: the interior, and the parts of the border.
 class PixelLists {
  public:
-  /// One list, and the rows and columns of the filter that are real for it.
+  /// Output pixels with the same valid taps, which are `rows` by `cols` of the filter.
   struct Region {
     std::span<const Pixel> pixels;
     Range rows;
@@ -169,7 +171,8 @@ class PixelLists {
     });
   }
 
-  /// Calls `body(offset, row, col)` for each real tap; `offset` is from a pixel's first.
+  /// Calls `body(offset, row, col)` for each valid tap. `offset` counts from a pixel's first valid
+  /// tap.
   template <class Body>
   static void for_each_tap(const ImageIo& patch, const Region& region, const Body& body) {
     for (Index row = region.rows.begin; row < region.rows.end; ++row) {

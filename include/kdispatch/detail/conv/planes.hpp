@@ -1,4 +1,6 @@
-// Depthwise convolution of planar images, a channel at a time.
+// The driver of depthwise convolution on planar (channels-first) images. Such a layer does so
+// little arithmetic that transposing it to channels-last would be much of the cost. So if the rows
+// are wide enough to fill vectors, each task takes whole channels as they lie.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +12,8 @@
 
 namespace kdispatch::detail {
 
-/// The kernel multiplies the padding, where a weight that is not finite would make NaN.
+/// The kernel multiplies the padding, where a weight that is not finite would give NaN. This
+/// computes a channel with such a weight in plain C++, and returns true if it did.
 inline bool convolve_plainly_unless_finite(const Convolution& conv, Index channel) {
   const Matrix<const float> taps = conv.packed.from(channel, 0, 0);
   bool finite = true;

@@ -1,4 +1,6 @@
-// Plans a checked pooling and hands it to its path.
+// Checks, plans and runs max and average pooling. Pooling has the geometry of a depthwise
+// convolution, so its driver uses the same patches and lists of pixels. Large windows go to
+// pool_runs.hpp instead.
 #pragma once
 
 #include <algorithm>

@@ -1,5 +1,7 @@
-// Pooling over large windows. The kernels fold a run of pixels at a time, which stays in L1, and
-// the runs are folded in double precision.
+// The driver of pooling over large windows, such as a whole image. The kernels pass over a window
+// once for each vector of channels, so a large one would leave L1 in between. Here they reduce one
+// run of consecutive pixels at a time. The results of the runs are combined in double precision,
+// which keeps a long sum accurate.
 #pragma once
 
 #include <array>
@@ -26,7 +28,7 @@ class WindowFolder {
 
   using Totals = std::array<double, pool_run_channels>;
 
-  /// The largest or the sum of each channel, over `rows` by `cols` pixels from the start of `x`.
+  /// Returns each channel's maximum or sum, over `rows` by `cols` pixels from the start of `x`.
   Totals fold(Image<const T> x, Index rows, Index cols, Index channels) const {
     if (x.row == cols * x.col) cols *= std::exchange(rows, 1);
     const Index step = x.channel == 1 ? x.col : channels;

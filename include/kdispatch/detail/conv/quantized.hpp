@@ -1,4 +1,6 @@
-// Plans a convolution with 8-bit weights, and hands it to its path.
+// Checks, plans and runs a convolution with 8-bit weights. The integer kernel multiplies them as
+// they are. For any other plan they are decoded to floats, one weight block at a time so that the
+// scratch is bounded, and the float kernels run.
 #pragma once
 
 #include "kdispatch/detail/conv/checks.hpp"
@@ -8,7 +10,7 @@
 
 namespace kdispatch::detail {
 
-/// `rounds` is whether the image is rounded to 8 bits.
+/// `rounds` is true if the image is to be rounded to 8 bits.
 template <class D, class T = float>
 void execute_quantized(const Call<D>& call, Convolution conv, const QuantizedFilter& weights,
                        bool rounds, const ConvPlan& plan) {

@@ -1,4 +1,5 @@
-// Plans a checked convolution with weights of floats, and hands it to its path.
+// Checks, plans and runs `conv2d` with float weights. A 1x1 filter goes to matmul, and any other to
+// the drivers in tiled.hpp, to the BLAS or to plain C++.
 #pragma once
 
 #include "kdispatch/detail/conv/blas.hpp"
@@ -10,7 +11,7 @@
 
 namespace kdispatch::detail {
 
-/// A 1x1 convolution whose pixels are evenly spaced.
+/// The matmul that a 1x1 convolution equals. Its pixels must be evenly spaced.
 inline Product<float> as_matmul(const Convolution& conv) {
   const ImageIo& io = conv.io;
   const Image<const float> raw = conv.raw.first;
@@ -29,7 +30,7 @@ inline Product<float> as_matmul(const Convolution& conv) {
                          .a_step = io.x.image,
                          .c_step = io.y.image,
                          .residual_step = io.residual.image};
-  // Channels-first, the image is the B of weights times image, and nothing needs transposing.
+  // For a channels-first image, weights times image has contiguous rows, and needs no copy.
   if (product.c.col != 1 && product.c.row == 1 && product.a.row == 1 && !conv.is_packed())
     product.transpose();
   product.normalise();

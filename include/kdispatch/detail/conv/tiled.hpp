@@ -1,4 +1,6 @@
-// The drivers that every kind of convolution shares.
+// The outer loops of every kind of convolution. Raw weights are packed one weight block at a time.
+// For each block, `convolve` gives the threads their tasks, stages each task's patch, and passes it
+// to the worker of the plan's kernel.
 #pragma once
 
 #include <utility>
@@ -22,7 +24,7 @@ inline ConvFacts facts_of(const Convolution& conv) {
   return facts;
 }
 
-/// Runs `Worker` over the patches and the shares of the channels, for packed weights.
+/// Runs `Worker` on every patch and channel share. The weights must be in the form that it reads.
 template <class Worker>
 [[gnu::noinline]] void convolve(ConvCall call, Workers workers) {
   const Convolution& conv = call.conv;
@@ -64,7 +66,7 @@ template <class Worker>
     state.first.run(patch, share.groups.size() * filter.inputs,
                     share.groups.size() * share.outputs.size(), [&](const ImageIo& staged) {
                       const auto run = [&](const ImageIo& part) { state.second.run(part, share); };
-                      // Most kernels take a transposed convolution one phase at a time.
+                      // Most kernels take a transposed convolution one polyphase at a time.
                       if constexpr (requires { Worker::takes_all_polyphases; }) {
                         run(staged);
                       } else {
@@ -74,8 +76,8 @@ template <class Worker>
   });
 }
 
-/// Calls `body(groups, outputs)` for each chunk of the weights. The first is the largest, so no
-/// later one allocates.
+/// Calls `body(groups, outputs)` for each weight block. The first is the largest, so no later one
+/// allocates.
 template <class Body>
 void for_each_weight_block(const FilterShape& filter, const ConvSchedule& schedule,
                            const Body& body) {
@@ -85,7 +87,8 @@ void for_each_weight_block(const FilterShape& filter, const ConvSchedule& schedu
   });
 }
 
-/// Calls `body(packed)` for the whole, or for each chunk of raw weights.
+/// Calls `body(packed)` once if the weights are packed. Otherwise it packs each weight block in
+/// turn, and calls `body` for that part of the convolution.
 template <class Body>
 void with_packed_weights(const Convolution& conv, const ConvSchedule& schedule, Isa isa,
                          Workers workers, const Body& body) {
@@ -104,7 +107,7 @@ void with_packed_weights(const Convolution& conv, const ConvSchedule& schedule, 
   });
 }
 
-/// For weights of floats, and any kernel but `Matmul`.
+/// Runs a plan on float weights with the implicit, channelwise or Winograd kernel.
 template <class T>
 void convolve_tiled(const Convolution& conv, const ConvPlan& plan, Isa isa, Workers workers) {
   with_packed_weights(conv, plan.schedule, isa, workers, [&](const Convolution& packed) {

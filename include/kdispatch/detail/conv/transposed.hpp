@@ -1,5 +1,7 @@
-// A transposed convolution is an ordinary one for each phase of its output, so it shares the
-// drivers and all but one of the kernels.
+// Checks, plans and runs `conv_transpose2d`. By the polyphase decomposition, the outputs that use
+// the same taps form an ordinary convolution at stride 1. So the ordinary drivers and kernels run
+// it, no inserted zero is multiplied, and one packing serves any stride. Only the overlap-add
+// kernel, for few output channels, is its own.
 #pragma once
 
 #include "kdispatch/detail/conv/checks.hpp"
@@ -31,6 +33,7 @@ inline Indices<4> transposed_extents(const Indices<4>& x, const Indices<4>& weig
   return {x[0], problem.conv.out_channels, sliding.rows.output, sliding.cols.output};
 }
 
+/// Infers the output padding from the extents of y.
 inline HeightWidth checked_output_padding(const ConvProblem& problem, const Indices<4>& y) {
   const Sliding plain = sliding_of(ConvTransposeProblem{problem});
   const HeightWidth least{plain.rows.output, plain.cols.output};

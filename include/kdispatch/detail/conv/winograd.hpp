@@ -1,4 +1,7 @@
-// Winograd's F(4x4, 3x3).
+// The driver of Winograd's F(4x4, 3x3). Each 6x6 input tile is transformed into 36 points. At each
+// point, one matmul of tiles by channels multiplies them by the transformed weights, and the
+// products are transformed back into 4x4 output tiles. That takes 36 multiplications where the
+// direct form takes 144, but has more rounding error.
 #pragma once
 
 #include <algorithm>
@@ -8,8 +11,7 @@
 
 namespace kdispatch::detail {
 
-/// Transforms the patch's tiles, multiplies at each of the 36 points, and transforms back. A patch
-/// that the guard refuses goes to the implicit kernel.
+/// A patch that `WinogradGuard` refuses goes to the implicit GEMM instead.
 template <class T>
 class WinogradWorker {
  public:
@@ -51,7 +53,7 @@ class WinogradWorker {
   }
 
  private:
-  /// Which of `count` pixels from `first` on are among the `limit` that exist.
+  /// Of `count` pixels from `first` on, returns those that lie in [0, limit), counted from `first`.
   static Range inside(Index first, Index count, Index limit) {
     return {std::clamp<Index>(-first, 0, count), std::clamp<Index>(limit - first, 0, count)};
   }

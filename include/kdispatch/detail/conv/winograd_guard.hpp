@@ -45,14 +45,15 @@ class WinogradGuard {
   }
 
  private:
-  /// Of a tile's largest pixel to the sum over a window. Among equal pixels, a mark may be 72 times
-  /// as large, and then costs its neighbours about 4e-5 of their size.
+  /// The limit on a tile's largest magnitude divided by the sum over any of its 3x3 windows. Among
+  /// equal pixels an outlier may thus be 72 times as large, and then gives its neighbours a
+  /// relative error of about 4e-5.
   static constexpr T largest_ratio = 8;
   /// Between these magnitudes, the transforms neither overflow nor round to denormals.
   static constexpr T vanishing = 0x1p-110;
   static constexpr T overflowing = 0x1p64;
 
-  /// Whether no window lies wholly in the padding.
+  /// True if no window lies wholly in the padding.
   static bool covers_inputs(const SlidingAxis& axis) {
     return !axis.valid_taps(0).empty() && !axis.valid_taps(axis.output - 1).empty();
   }
@@ -69,7 +70,7 @@ class WinogradGuard {
     return true;
   }
 
-  /// For the tile with those outputs.
+  /// Tests the tile whose outputs are `rows` by `cols`.
   bool tile_passes(const ImageIo& patch, T ignored, Range rows, Range cols) const {
     std::array<std::array<T, winograd_in>, winograd_in> tile{};
     const Range ys = patch.rows.window(rows);

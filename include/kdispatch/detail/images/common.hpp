@@ -1,4 +1,4 @@
-// Group norm and resizing once they have been checked, and in plain C++.
+// The checked operands of group norm and resizing, and `Path::Common` for both, in plain C++.
 #pragma once
 
 #include <algorithm>
@@ -32,7 +32,7 @@ struct Resize : ResizeProblem {
   Sample col_sample(Index at) const { return sample(image.width, output.width, at); }
 
  private:
-  /// The place is a fraction of integers, so that no long axis drifts.
+  /// The source position is kept as a fraction of integers, so no error grows along the axis.
   Sample sample(Index inputs, Index outputs, Index at) const {
     if (mode == Interpolation::Nearest) return {at * inputs / outputs, at * inputs / outputs, 0};
     const Index steps = align_corners ? std::max<Index>(outputs - 1, 1) : 2 * outputs;
@@ -48,7 +48,7 @@ struct Resize : ResizeProblem {
 
 namespace common {
 
-/// In double precision, which holds the square of any float.
+/// Normalises one group in double precision, which holds the square of any float.
 inline void group_norm(const GroupNorm& norm, Index image, Index group) {
   const auto for_each_element = [&](const auto& body) {
     const Index first = group * norm.group_channels();

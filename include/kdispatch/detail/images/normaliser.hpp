@@ -1,4 +1,7 @@
-// The driver of group norm.
+// The driver of group norm. One pass sums x and its square, and a second scales x. A variance from
+// those two sums cancels if the mean is much larger than the standard deviation. So the sums are of
+// x - pivot, where the pivot starts at 0, and a slice that would cancel is summed again with its
+// mean as the pivot. Values near the limits of floats fall back on double precision.
 #pragma once
 
 #include <algorithm>
@@ -13,8 +16,7 @@
 
 namespace kdispatch::detail {
 
-/// Normalises one unit at a time. Its sums are of the deviations from a pivot, at first 0. Where
-/// the mean dwarfs the spread that cancels, so it sums again with that mean as the pivot.
+/// Normalises one slice at a time. `GroupNormSchedule` defines slices and chunks.
 template <class T>
 class Normaliser {
  public:
@@ -34,7 +36,8 @@ class Normaliser {
 
   Index chunks() const { return schedule_.channel_chunks * schedule_.pixel_chunks; }
 
-  /// `for_each_chunk(body)` calls `body(chunk, stage)` for each, with the stage of its worker.
+  /// `for_each_chunk(body)` must call `body(chunk, stage)` for every chunk, where `stage` is the
+  /// calling thread's scratch for a strided image.
   template <class ForEachChunk>
   void run(Index slice, const ForEachChunk& for_each_chunk) {
     const Index first_group = slice * schedule_.slice_groups % norm_.groups;
@@ -53,11 +56,12 @@ class Normaliser {
   }
 
  private:
-  /// With `Extreme`, a group's squares or a scale overflow or vanish.
+  /// `Again` asks for another sum about a new pivot. `Extreme` means that floats will not do: a
+  /// group's squares or a scale overflow or underflow, or the pivot does not settle.
   enum class Verdict : std::uint8_t { Settled, Again, Extreme };
 
   struct Chunk {
-    Range channels;  ///< of the unit
+    Range channels;  ///< counted from the slice's first channel
     Range pixels;
   };
 
@@ -159,7 +163,7 @@ class Normaliser {
     return total;
   }
 
-  /// From the sums to each channel's scale and shift, or to a better pivot.
+  /// Turns the sums into each channel's scale and shift, or into a better pivot.
   Verdict settle(bool may_sum_again) const {
     if (!schedule_.planar) total_channels();
     const Index size = norm_.group_channels();
@@ -196,16 +200,16 @@ class Normaliser {
   const GroupNorm& norm_;
   const GroupNormSchedule& schedule_;
   const GroupNormKernels<T>& kernels_;
-  Index channels_;  ///< of a unit
+  Index channels_;  ///< in one slice
   Index stride_;
   T* pivots_;
   T* scales_;
   T* shifts_;
-  double* totals_;   ///< the drift of each channel, and a stride on its squares
+  double* totals_;   ///< each channel's drift, and `stride_` later its sum of squares
   T* channel_sums_;  ///< the same for each chunk of pixels
   Moments* chunk_sums_;
   Index image_ = 0;
-  Index first_ = 0;  ///< the unit's first channel
+  Index first_ = 0;  ///< the slice's first channel
 };
 
 template <class T>

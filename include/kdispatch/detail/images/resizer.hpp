@@ -1,4 +1,7 @@
-// The driver of resizing.
+// The driver of resizing. Resizing is separable: the kernel resizes an input row along its width
+// into a line, and blends two lines into each output row. The driver works out which inputs each
+// output samples. Those tables are the same for every image and channel, so it builds them once for
+// a block of rows and columns and then runs all the planes through them.
 #pragma once
 
 #include <algorithm>
@@ -11,8 +14,8 @@
 
 namespace kdispatch::detail {
 
-/// band of rows > line of columns > plane. A plane is an image's channels that share a line, and
-/// all of them share the tables.
+/// The loops, from the outside in: block of rows, block of columns, plane. A plane is a whole
+/// channels-last image, or one channel of any other.
 template <class T>
 class ResizeWorker {
  public:
@@ -60,6 +63,7 @@ class ResizeWorker {
  private:
   static constexpr Index row_block = 1024;
 
+  /// Fills the table with the samples of each element of a line.
   void list_elements(Index pixels) {
     const Image<const T>& x = resize_.x;
     Index at = 0;
@@ -76,7 +80,9 @@ class ResizeWorker {
     if (x.col == channels_ && (channels_ == 1 || x.channel == 1)) place_windows(at);
   }
 
-  /// A window stays within its row. Only one that is longer runs on, into rows that follow at once.
+  /// Finds the window of the input row that each vector of the line reads. A window stays within
+  /// its row. One that is longer than a row may extend into the next rows, if no gap lies between
+  /// them.
   void place_windows(Index count) {
     const auto [firsts, seconds] = table_.offsets;
     Index widest = 1;

@@ -1,4 +1,6 @@
-// The contract of the convolution and pooling kernels. All but `plane` take channels-last pixels.
+// The contract between the drivers of convolution and pooling and their micro-kernels. All kernels
+// but `plane` take channels-last pixels. Most take an indirection list in place of an im2col
+// matrix: the address of an input is a pixel's offset plus a segment's offset.
 #pragma once
 
 #include <cassert>
@@ -11,20 +13,22 @@
 
 namespace kdispatch::detail {
 
-/// Where one output pixel's first real tap and its result lie.
+/// The offsets of one output pixel's first valid tap in x, and of its result in y.
 struct Pixel {
   Index in;
   Index out;
 };
 
-/// `depth` contiguous inputs, `in` from a pixel's first, that meet the weights' rows from `k` on.
+/// A part of the reduction: `depth` contiguous inputs, which start at `in` past a pixel's offset
+/// and multiply the rows of the weights from `k` on.
 struct Segment {
   Index in;
   Index k;
   Index depth;
 };
 
-/// Pixels that all have the same real taps, so that the padding is never multiplied.
+/// `rows` output pixels of `cols` channels. They all have the same valid taps, so one list of
+/// segments serves them, and the padding is never multiplied.
 template <class T>
 struct Gather {
   Index rows = 0;
@@ -36,14 +40,14 @@ struct Gather {
   T* y = nullptr;
 };
 
-/// y = activation(sum over the segments + residual + bias), each sum as one chain.
+/// y = activation(sum over the segments + residual + bias). Each sum is one chain of multiply-adds.
 template <class T>
 struct GatherBlock : Gather<T> {
   Panels<T> b{};
   const T* residual = nullptr;  ///< optional; laid out like y, and may be y
   const T* bias = nullptr;      ///< optional
   Activator<T> activation{};
-  Index depth = 0;  ///< of all the segments
+  Index depth = 0;  ///< the total over the segments
   Upcoming<T> next{};
   bool prefetches_pixels = false;
 
@@ -59,7 +63,8 @@ constexpr Index rounded_pixel_bytes(Index channels, Index code_bytes) {
   return pixel_summary_bytes + round_up(channels, lowp_width) * code_bytes;
 }
 
-/// For 8-bit weights. A segment is one pixel, and places in the input count bytes of `rounded`.
+/// A block for 8-bit weights. Each segment is one pixel, and input offsets count bytes of
+/// `rounded`.
 template <class T>
 struct IntegerGatherBlock : GatherBlock<T> {
   const std::byte* rounded;
@@ -71,12 +76,12 @@ struct IntegerGatherBlock : GatherBlock<T> {
 /// One image under a depthwise 3x3 filter.
 template <class T>
 struct WindowBlock {
-  GatherBlock<T> output;  ///< its `cols` are the channels; it lists no pixels or segments
+  GatherBlock<T> output;  ///< its `cols` are the channels, and it lists no pixels or segments
   Index rows;
   Index cols;
   Index in_rows;
   Index in_cols;
-  Index top;  ///< these two are the padding
+  Index top;  ///< the padding above the image; `left` is the padding to its left
   Index left;
   Index stride;  ///< 1 or 2
   Index x_row;
@@ -84,7 +89,7 @@ struct WindowBlock {
   Index y_row;
   Index y_col;
   bool prefetches;
-  bool wide_tiles;  ///< whether stride 2 takes as many columns at once as stride 1
+  bool wide_tiles;  ///< true if stride 2 takes as many columns at once as stride 1
 };
 
 /// Some output rows of one channel of a depthwise convolution, whose rows are contiguous. The
@@ -100,8 +105,8 @@ struct PlaneBlock {
   T* padded;  ///< a `PaddedPlane`, which is 0 outside the columns of x
 };
 
-/// Winograd's F(4x4, 3x3) at the points 0, +-near, +-far and infinity. These round several times
-/// less than the usual +-1 and +-2.
+/// Winograd's F(4x4, 3x3) interpolates at 0, +-near, +-far and infinity. These points have several
+/// times less rounding error than the usual +-1 and +-2.
 inline constexpr double winograd_near = 0.625;
 inline constexpr double winograd_far = 1.5;
 
@@ -120,22 +125,22 @@ inline constexpr Index spare_magnitudes = 3;
 template <class T>
 struct MagnitudeRange {
   T least;
-  T most;  ///< NaN if any is
+  T most;  ///< NaN if any magnitude is NaN
 };
 
 template <class T>
 struct ConvKernels {
-  /// `tile_rows` picks the register tile.
+  /// The implicit GEMM. `tile_rows` is the mr of its register tile.
   void (*implicit)(const GatherBlock<T>& block, int tile_rows);
-  /// Column j of the output takes column j of the input. Segments are one deep.
+  /// Depthwise convolution: output channel j reads input channel j. Every segment has depth 1.
   void (*channelwise)(const GatherBlock<T>& block);
-  /// The same for several `outputs` of each group at once. Those of y and the bias follow each
-  /// other, and their weights lie `b_step` apart.
+  /// As `channelwise`, for all the `outputs` of each group. In y and the bias they lie `cols`
+  /// apart, and in the weights `b_step` apart.
   void (*grouped)(const GatherBlock<T>& block, Index outputs, Index b_step);
   void (*window)(const WindowBlock<T>& block);
   void (*plane)(const PlaneBlock<T>& block);
-  /// For up to `most_dot_outputs` columns, with the lanes along the segments. Each row of `b` is
-  /// one column's weights.
+  /// The implicit GEMM as dot products, for at most `most_dot_outputs` output channels. Each row of
+  /// `b` holds the weights of one output channel.
   void (*dots)(const GatherBlock<T>& block);
   /// Adds row i of `frames`, which is `length` long, to `line` from `i * hop` on.
   void (*overlap_add)(Matrix<const T> frames, Index count, Index length, Index hop, T* line);
@@ -143,7 +148,8 @@ struct ConvKernels {
   /// It may write `spare_magnitudes` more.
   MagnitudeRange<T> (*weigh_pixels)(Image<const T> x, Index rows, Index cols, const T* gains,
                                     Index channels, T* magnitudes);
-  /// Between a tile and its 36 points, which lie `point_stride` apart. Absent inputs are 0.
+  /// Winograd's input and output transforms. The 36 points of a transformed tile lie `point_stride`
+  /// apart. Pixels outside the image count as 0.
   void (*to_winograd)(const T* x, const TilePlace& place, Index channels, T* points,
                       Index point_stride);
   void (*from_winograd)(const T* points, Index point_stride, const TilePlace& place,
@@ -153,9 +159,10 @@ struct ConvKernels {
 template <class T>
 struct IntegerConvKernels {
   Index code_bytes;
-  /// Rounds so many pixels, the rows of `x`. One that is not finite gets a scale of NaN.
+  /// Rounds the pixels, which are the rows of `x`, to 8 bits. A pixel that is not finite gets a
+  /// scale of NaN.
   void (*round)(Matrix<const T> x, Index pixels, Index channels, std::byte* rounded);
-  /// Each tap is summed in integers, and the scaled taps as one chain.
+  /// Sums each tap in integers, and then adds the scaled taps in order as floats.
   void (*multiply)(const IntegerGatherBlock<T>& block);
 };
 

@@ -1,4 +1,4 @@
-// The contract of the kernels for group norm and resizing.
+// The contract between the drivers of group norm and resizing and their micro-kernels.
 #pragma once
 
 #include <array>
@@ -13,7 +13,7 @@
 
 namespace kdispatch::detail {
 
-/// Of the deviations from a pivot, and of their squares.
+/// The sums of x - pivot (`drift`) and of its square. The pivot is an estimate of the mean.
 struct Moments {
   double drift = 0;
   double squares = 0;
@@ -33,20 +33,21 @@ struct NormBlock {
   Activator<T> activation;
 };
 
-/// A channel is a row for the first two, and a column for the others.
+/// For the `*_planes` kernels each row of a block is a channel, and for `*_pixels` each column is.
 template <class T>
 struct GroupNormKernels {
-  /// Over the whole block, which has one pivot.
+  /// Returns the moments of the whole block, about its first pivot.
   Moments (*sum_planes)(const NormBlock<T>& block);
   void (*scale_planes)(const NormBlock<T>& block);
-  /// For each channel.
+  /// Writes the moments of each channel.
   void (*sum_pixels)(const NormBlock<T>& block, T* drifts, T* squares);
   void (*scale_pixels)(const NormBlock<T>& block);
   void (*copy)(Matrix<const T> from, Matrix<T> to, Index rows, Index cols);
 };
 
-/// The two inputs of an output along one axis. The second has `weight`, and the first the rest.
-/// Where one is enough, both are that one, so that a neighbour's NaN stays out.
+/// The two inputs that an output blends along one axis: `weight` times the second, plus 1 -
+/// `weight` times the first. If one input is enough, both name it, so that a neighbour's NaN stays
+/// out.
 struct Sample {
   Index first;
   Index second;
@@ -56,12 +57,14 @@ struct Sample {
 /// The most vectors of an input row that one vector of a line picks its elements from.
 inline constexpr Index most_window_vectors = 4;
 
-/// The columns' samples for each element of a line, up to whole vectors.
+/// The horizontal sample of each element of a line, padded to whole vectors.
 template <class T>
 struct LineTable {
   std::array<Index*, 2> offsets;  ///< from the start of an input row
   T* weights;
-  /// The same for contiguous rows: each vector has a window, and its elements lie within that.
+  /// If input rows are contiguous, each vector of the line shuffles its elements out of a window of
+  /// `window_vectors` input vectors. `starts` locates the windows, and `places` the elements in
+  /// them.
   Index* starts;
   std::array<std::int32_t*, 2> places;
   Index window_vectors = 0;
@@ -73,12 +76,12 @@ struct LineTable {
 template <class T>
 struct ResizeBlock {
   Image<const T> x;
-  Image<T> y;  ///< from the first of those rows and columns; its channels are contiguous
+  Image<T> y;  ///< starts at the first of `rows` and `cols`; its channels are contiguous
   Index channels;
   std::span<const Sample> rows;
   std::span<const Sample> cols;
   bool blends;
-  /// Null if the channels of x are contiguous too, and go a vector at a time.
+  /// Null if the channels of x are contiguous too, and fill a vector, so that no table is needed.
   const LineTable<T>* table;
   std::array<T*, 3> lines;  ///< scratch, of whole vectors
 };

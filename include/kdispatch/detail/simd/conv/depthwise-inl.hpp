@@ -1,4 +1,7 @@
-// Depthwise convolution and narrow groups. All the kernels make the same chains.
+// The micro-kernels of depthwise convolution and narrow groups, on channels-last pixels with one
+// group in each lane. The channelwise kernel takes any filter. The grouped kernel loads each input
+// once for several outputs of its group, and the 3x3 kernel once for several neighbouring pixels.
+// All three add the taps in the same order, so their results are identical.
 #ifndef KDISPATCH_DEPTHWISE_INL
 #define KDISPATCH_DEPTHWISE_INL
 
@@ -16,7 +19,8 @@ void convolve_channelwise(const GatherBlock<T>& block) {
   activate_pixels(block);
 }
 
-/// The outputs of a group share each load of its inputs: 6 pixels by 4 outputs on 32 registers.
+/// Computes several outputs of each group from one load of its inputs. With 32 registers, the tile
+/// is 6 pixels by 4 outputs.
 template <class T, class Span>
 HWY_NOINLINE void run_grouped_tile(const GatherBlock<T>& block, Index row, Span span, Range outputs,
                                    Index b_step) {
@@ -66,8 +70,8 @@ void convolve_grouped(const GatherBlock<T>& block, Index outputs, Index b_step) 
   activate_pixels(all);
 }
 
-/// Two rows of outputs under a 3x3 filter. They share their inputs, so each is loaded once. Up to 8
-/// sums, two rows of the filter and an input fill 15 registers.
+/// An output tile of 2 by `Cols` pixels under a 3x3 filter. Their windows overlap, and each input
+/// is loaded once. Up to 8 sums, two rows of the filter and an input fill 15 registers.
 template <class T, int Stride, int Cols>
 class WindowTile {
  public:
@@ -82,7 +86,7 @@ class WindowTile {
         valid_cols_(valid_mask(col * Stride - block.left, block.in_cols, in_cols)),
         out_rows_(std::min<Index>(block.rows - row, rows)),
         out_cols_(std::min<Index>(block.cols - col, cols)) {
-    // The next tile, or two, which may be the first of the next rows.
+    // The prefetches aim one or two tiles ahead, which may be at the start of the next rows.
     const Index ahead = std::max(cols * block.x_col * Stride, Index{256});
     const bool wraps = col * Stride * block.x_col + ahead >= block.x_row;
     next_in_ = in_ + (taps - Stride + (wraps ? rows * Stride - 1 : 0)) * block.x_row + ahead;
@@ -105,14 +109,14 @@ class WindowTile {
   static constexpr int in_rows = (rows - 1) * Stride + taps;
   static constexpr int in_cols = (cols - 1) * Stride + taps;
 
-  /// A bit for each of `count` inputs from `first` on that is not padding.
+  /// Returns a bit for each of `count` inputs from `first` on, which is set unless it is padding.
   static HWY_INLINE unsigned valid_mask(Index first, Index extent, Index count) {
     const auto below = [&](Index end) { return (1U << std::clamp<Index>(end, 0, count)) - 1; };
     return below(extent - first) & ~below(-first);
   }
 
-  /// A tile's pixels are read a vector of each at a time, which the hardware prefetcher cannot
-  /// follow. So each step asks for as much as it uses, further on and in the order of memory.
+  /// The tile reads one vector of each pixel in turn, which the hardware prefetcher cannot follow.
+  /// So each step prefetches as many bytes as it uses, from a later tile and in address order.
   HWY_INLINE void prefetch(Index channel) const {
     const T* from = block_.output.x + next_in_ + channel * cols * Stride;
     const T* to = block_.output.y + next_out_ + channel * cols;

@@ -1,5 +1,6 @@
-// Convolution to so few channels that they would leave most lanes idle. The dot-product tile runs
-// along the input channels instead.
+// The implicit GEMM for so few output channels that they would leave most lanes idle. Its vectors
+// run along the input channels instead, in matmul's dot-product tile, and the lanes of each sum are
+// added up at the end.
 #ifndef KDISPATCH_FEW_OUTPUTS_INL
 #define KDISPATCH_FEW_OUTPUTS_INL
 
@@ -9,7 +10,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// At the edges a tile repeats pixels or channels, and drops their totals.
+/// A partial tile repeats its last pixel or channel, and drops the extra totals.
 template <int Rows, int Cols, class T>
 HWY_NOINLINE void dot_pixels(const GatherBlock<T>& shared) {
   const GatherBlock<T> block = shared;
@@ -39,7 +40,7 @@ HWY_NOINLINE void dot_pixels(const GatherBlock<T>& shared) {
   }
 }
 
-/// The shapes and the registers are those of matmul's dot tile.
+/// Picks the register tile by the number of output channels, with the shapes of matmul's dot tile.
 template <class T>
 void convolve_by_dots(const GatherBlock<T>& block) {
   assert(block.cols > 0 && block.cols <= most_dot_outputs);

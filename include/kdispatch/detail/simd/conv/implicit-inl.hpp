@@ -1,5 +1,7 @@
-// The register tile over pixels: its rows are gathered from an image, and its K is a list of
-// segments. It has the shapes and the registers of matmul's, and each sum is one chain.
+// The micro-kernel of the implicit GEMM. It is matmul's register tile, of mr pixels by nr output
+// channels, with two changes that make im2col needless. Each row of A starts at a pixel's own
+// offset in the image, and the loop over k walks a list of contiguous segments, at most one for
+// each valid tap. Each sum is one chain of multiply-adds.
 #ifndef KDISPATCH_IMPLICIT_INL
 #define KDISPATCH_IMPLICIT_INL
 
@@ -10,8 +12,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// A tile's pixels are read a cache line of each at a time, which the hardware prefetcher cannot
-/// follow. So each tile asks for as much as it uses, further on and in the order of memory.
+/// A channelwise tile reads one cache line of each pixel in turn, which the hardware prefetcher
+/// cannot follow. So each tile prefetches as many bytes as it uses, further on and in address
+/// order.
 template <class T>
 HWY_INLINE void prefetch_pixels(const GatherBlock<T>& block, Pixel first, Index col, Index span) {
   if (!block.prefetches_pixels || block.segment_count == 0) return;
@@ -21,8 +24,8 @@ HWY_INLINE void prefetch_pixels(const GatherBlock<T>& block, Pixel first, Index 
   prefetch_run(block.y + first.out + ahead, tile_rows * span);
 }
 
-/// The same for a shallow filter on a large image. Each tile of a row of them asks for its share of
-/// what the next row of tiles will read.
+/// Prefetches the inputs of the next `Rows` pixels, for a shallow filter on a large image. The
+/// tiles across the output channels each prefetch an equal part.
 template <int Rows, class T>
 HWY_INLINE void prefetch_inputs(const GatherBlock<T>& block, const Pixel* next, Index col,
                                 Index span) {
@@ -32,7 +35,7 @@ HWY_INLINE void prefetch_inputs(const GatherBlock<T>& block, const Pixel* next, 
   KDISPATCH_FOR_ROWS prefetch_run(block.x + next[r].in + last.in + col * per_col, span * per_col);
 }
 
-/// The pixels of a tile. With `Clamps`, those past `last` repeat it.
+/// The pixels of a register tile. With `Clamps`, rows past `last` repeat that pixel.
 template <bool Clamps>
 struct PixelPlaces {
   const Pixel* first;
@@ -45,7 +48,8 @@ struct PixelPlaces {
   HWY_INLINE static bool has(int /*r*/) { return true; }
 };
 
-/// Pixels in rows of `Cols`. With `Guarded`, only `rows` by `cols` of them exist.
+/// The pixels of a rectangular output tile, `Cols` to a row. With `Guarded`, only `rows` by `cols`
+/// of them exist.
 template <int Cols, bool Guarded>
 struct GridPlaces {
   Index first;
@@ -60,7 +64,8 @@ struct GridPlaces {
   HWY_INLINE bool has(int r) const { return !Guarded || (r / Cols < rows && r % Cols < cols); }
 };
 
-/// With `Channelwise`, each column has an input of its own.
+/// The loop over register tiles, in the form that matmul's macro-kernel calls. With `Channelwise`,
+/// each output channel reads its own input channel.
 template <bool Channelwise>
 struct PixelLoop {
   static constexpr bool has_all_heights = !Channelwise;

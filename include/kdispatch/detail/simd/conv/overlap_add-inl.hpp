@@ -1,4 +1,6 @@
-// Adds overlapping frames into a line, for a transposed convolution to few channels.
+// The overlap-add of a transposed convolution to few channels: it adds each input pixel's frame
+// into a line of output sums, one hop after the frame before. detail/conv/overlap_add.hpp explains
+// the method.
 #ifndef KDISPATCH_OVERLAP_ADD_INL
 #define KDISPATCH_OVERLAP_ADD_INL
 
@@ -8,8 +10,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// A load that partly overlaps a recent store waits for it. So the frames go in several passes,
-/// each of which takes frames that lie too far apart to share a vector.
+/// A load that partly overlaps a recent store stalls, because the store cannot be forwarded. So the
+/// frames go in several passes, each of which takes frames that are too far apart to touch the same
+/// vector.
 template <class T>
 void overlap_add(Matrix<const T> frames, Index count, Index length, Index hop, T* line) {
   assert(hop > 0 && frames.col == 1);

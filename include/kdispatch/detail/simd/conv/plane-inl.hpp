@@ -1,5 +1,7 @@
-// Depthwise convolution of a planar image, with the lanes along a row. Unlike the other depthwise
-// kernels it multiplies the padding. 7 sums, a weight and an input fill 9 registers.
+// The micro-kernel of depthwise convolution on one channel of a planar image. Its vectors run along
+// a row, so a tap can be padding in some lanes and not in others. It therefore copies the input
+// into a zero-padded plane first, and unlike the other depthwise kernels it multiplies the padding.
+// The 7 sums, a weight and an input fill 9 registers.
 #ifndef KDISPATCH_PLANE_INL
 #define KDISPATCH_PLANE_INL
 

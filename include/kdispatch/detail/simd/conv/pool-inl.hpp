@@ -1,4 +1,6 @@
-// Pooling, with a channel in each lane. It holds two vectors, and takes the taps in their order.
+// The micro-kernels of max and average pooling, with one channel in each lane. They reduce the
+// valid taps of one output pixel in order, so the padding is never read, and they need only two
+// vector registers.
 #ifndef KDISPATCH_POOL_INL
 #define KDISPATCH_POOL_INL
 
@@ -11,7 +13,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// Folds each pixel's taps, of which there is at least one.
+/// Reduces each pixel's taps: `term` maps an input, `fold` combines two, and `finish` maps the
+/// result.
 template <class T, class Term, class Fold, class Finish>
 HWY_INLINE void fold_taps(const Gather<T>& shared, const Term& term, const Fold& fold,
                           const Finish& finish) {
@@ -38,7 +41,8 @@ void pool_max(const Gather<T>& block) {
   fold_taps(block, same, larger, same);
 }
 
-/// The terms shrink by a power of two, so that no sum overflows. Fused, they would add more slowly.
+/// Each term is scaled down by a power of two, so that no sum overflows. `in_register` keeps that
+/// multiplication out of an FMA, whose latency would slow the chain of additions.
 template <class T>
 void pool_average(const Gather<T>& block, T divisor) {
   const T scale =

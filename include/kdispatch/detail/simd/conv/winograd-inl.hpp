@@ -1,5 +1,7 @@
-// The input and output transforms of Winograd's F(4x4, 3x3), with a channel in each lane.
-// A line's 6 inputs and 6 points fill 12 registers; between the two passes a tile waits in L1.
+// The input and output transforms of Winograd's F(4x4, 3x3), with one channel in each lane. The
+// multiplications between them run on matmul's micro-kernel. Each transform is separable, so it is
+// a 1-D pass along each axis. The 6 inputs and 6 points of one pass fill 12 registers, and the tile
+// waits in L1 between the passes. The file ends with the table of convolution kernels.
 #ifndef KDISPATCH_WINOGRAD_INL
 #define KDISPATCH_WINOGRAD_INL
 
@@ -55,7 +57,8 @@ HWY_INLINE bool holds(Range range, Index index) {
   return index >= range.begin && index < range.end;
 }
 
-/// It takes a few pixels at a time, whose lanes are added up together.
+/// Computes the magnitudes for `WinogradGuard`. It takes a few pixels at a time, so that one
+/// transpose adds up the lanes of all of them.
 template <class T>
 MagnitudeRange<T> weigh_pixels(Image<const T> x, Index rows, Index cols, const T* gains,
                                Index channels, T* magnitudes) {

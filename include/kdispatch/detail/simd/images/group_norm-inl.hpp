@@ -1,4 +1,7 @@
-// The two passes of group norm, over planes and over pixels.
+// The micro-kernels of group norm. The `sum_*` kernels add up x - pivot and its square, and the
+// `scale_*` kernels write the result. Each comes in two forms, so that neither common layout is
+// transposed: `*_planes` has its vectors along the pixels of a channel, and `*_pixels` along the
+// channels of a pixel.
 #ifndef KDISPATCH_GROUP_NORM_INL
 #define KDISPATCH_GROUP_NORM_INL
 
@@ -11,14 +14,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// An activation follows each run of so many elements, while that is in L1.
+/// The activation is applied to this many elements at a time, while they are still in L1.
 inline constexpr Index activation_block = 1024;
 
 template <class T>
 Moments sum_planes(const NormBlock<T>& block) {
   assert(block.x.col == 1);
-  constexpr Index sum_length =
-      32 * chains * lanes<T>;  // summed apart, so that a long row rounds little
+  constexpr Index sum_length = 32 * chains * lanes<T>;  // short float sums limit the rounding error
   const bool dense = block.x.row == block.cols;
   const Index cols = dense ? block.rows * block.cols : block.cols;
   const Vec<T> pivot = splat(block.pivots[0]);
@@ -47,7 +49,7 @@ HWY_INLINE void scale_and_activate(const NormBlock<T>& block, const Scale& scale
   assert(block.x.col == 1 && block.y.col == 1);
   const bool activates = block.activation.kind != Activation::None;
   const Index step = activates ? activation_block : block.cols;
-  Index waiting = 0;  // short rows that follow each other go together
+  Index waiting = 0;  // elements not yet activated; short adjacent rows go together
   for (Index row = 0; row < block.rows; ++row) {
     for (Index first = 0; first < block.cols; first += step) {
       const Range cols = Range{0, block.cols}.from(first, step);
@@ -77,8 +79,8 @@ void scale_planes(const NormBlock<T>& shared) {
   });
 }
 
-/// A vector of `Rows` pixels at a time. The hardware does not prefetch that, so it asks for the
-/// next ones in the order of memory.
+/// Adds `Rows` pixels to the sums, one vector of each in turn. The hardware prefetcher cannot
+/// follow that, so this prefetches later pixels in address order.
 template <int Rows, class T>
 HWY_INLINE void add_pixels(const NormBlock<T>& block, Index row, T* drifts, T* squares) {
   const T* const x = &block.x(row, 0);

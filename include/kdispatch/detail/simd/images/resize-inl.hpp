@@ -1,4 +1,7 @@
-// Resizing, along the rows and then between them. Every way to fill a line rounds alike.
+// The micro-kernel of resizing. It resizes each input row that it needs along the width, into a
+// line, and keeps the last two lines to blend the output rows from. A line is filled by whole
+// vectors of channels (`ByPixels`), by shuffles within a window of the row (`ByWindows`), or one
+// element at a time. All three round alike.
 #ifndef KDISPATCH_RESIZE_INL
 #define KDISPATCH_RESIZE_INL
 
@@ -13,7 +16,7 @@ HWY_INLINE Vec<T> blended(Vec<T> first, Vec<T> second, Vec<T> weight) {
   return hn::MulAdd(second, weight, hn::Mul(first, hn::Sub(splat<T>(1), weight)));
 }
 
-/// The elements at `places` in the `Vectors` vectors from `window` on.
+/// Gathers the elements at `places` from the `Vectors` vectors that start at `window`.
 template <int Vectors, class T>
 HWY_INLINE Vec<T> picked(const T* window, const std::int32_t* places) {
   const Tag<T> d;
@@ -30,8 +33,8 @@ HWY_INLINE Vec<T> picked(const T* window, const std::int32_t* places) {
   return result;
 }
 
-// Two ways to resize an input row, a vector at a time. Each calls `store(span, at, value)`, for a
-// span that counts from `at`. `Blends` is whether an output has two inputs along each axis.
+// The two pickers, each of which resizes an input row a vector at a time. Each calls `store(span,
+// at, value)`, for a span that counts from `at`. `Blends` is true for bilinear.
 
 template <class T, bool Blends>
 struct ByPixels {
@@ -59,7 +62,7 @@ struct ByPixels {
 
 template <class T, bool Blends, int Vectors>
 struct ByWindows {
-  /// Two of them, written together, are no stream that the hardware would prefetch.
+  /// Two short rows that are written together are not a stream that the hardware prefetches.
   static constexpr bool has_short_rows = true;
 
   template <class Store>
@@ -117,7 +120,8 @@ class Resizer {
     return block_.table != nullptr ? block_.table->window_rows : max_index;
   }
 
-  /// Nearest needs no line, and writes two rows of one source together. Returns the rows done.
+  /// Nearest resizing needs no line: this writes the output directly, and two rows at once if they
+  /// have the same source. Returns the number of rows written.
   template <class Picker>
   HWY_NOINLINE Index pick_rows(Picker pick) const {
     const Image<const T> x = block_.x;
@@ -158,7 +162,8 @@ class Resizer {
     }
   }
 
-  /// The rows come in order, so the earlier of the two lines is no longer needed.
+  /// Returns the line of an input row. Rows come in order, so a new one replaces the earlier of the
+  /// two that are held.
   HWY_INLINE const T* line(Index row) {
     if (held_[0] == row) return block_.lines[0];
     if (held_[1] == row) return block_.lines[1];
@@ -191,7 +196,7 @@ class Resizer {
 
   const ResizeBlock<T>& block_;
   Index count_;
-  Index ahead_;  ///< of the prefetches: to the same columns, at least 1 KB of output later
+  Index ahead_;  ///< the prefetch distance: to the same columns, at least 1 KB of output later
   std::array<Index, 2> held_{-1, -1};
 };
 
