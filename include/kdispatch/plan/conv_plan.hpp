@@ -1,3 +1,6 @@
+// Plans every kind of convolution. `plan_op` settles the path, `plan_conv_kernel` picks the kernel
+// and its cache blocks, and `schedule_conv` cuts the output into tasks and decides what to
+// prefetch.
 #pragma once
 
 #include <algorithm>
@@ -24,12 +27,22 @@ struct ConvPlan : Plan {
 
 namespace detail {
 
+/// What the call computes, which limits the kernels that can take it.
+enum class ConvKind : std::uint8_t {
+  Float,
+  Decoded,  ///< 8-bit weights, which are decoded to floats one weight block at a time
+  Integer,  ///< 8-bit weights and an image that is rounded to 8 bits
+  Transposed,
+};
+
+/// True if the image, as it lies, is an operand of a matmul.
 constexpr bool is_plain_matmul(const ConvProblem& problem) {
   return problem.filter == 1 && problem.stride == 1 && problem.padding == Padding{} &&
          problem.groups == 1 && problem.layout != ImageLayout::Strided;
 }
 
-/// Whether a row of taps fills more lanes than the outputs would, even with those added up.
+/// True if there are so few outputs that dot products along the input channels fill the vectors
+/// better, even though each must then add up its lanes.
 constexpr bool suits_dots(const ConvProblem& problem, const MatmulProblem& product, Isa isa) {
   const Index lanes = lanes_of(isa, sizeof(float));
   return product.n > 0 && product.n <= std::min(most_dot_outputs, lanes / 4 + 1) &&
@@ -37,13 +50,16 @@ constexpr bool suits_dots(const ConvProblem& problem, const MatmulProblem& produ
          filter_depth(problem) <= Index{1} << 15;
 }
 
-/// The output rows of a planar depthwise task, whose input stays in L1; or 0 for another kernel.
-/// Narrow images are better transposed to channels-last, a patch at a time.
-constexpr Index plane_band(const ConvProblem& problem, const Sliding& sliding,
+/// The output rows that the planar depthwise kernel takes at a time, so that their input stays in
+/// L1. Returns 0 if that kernel does not suit: a narrow image is better transposed to
+/// channels-last, a patch at a time.
+constexpr Index plane_rows(const ConvProblem& problem, const Sliding& sliding,
                            const Machine& machine, int threads) {
   if (problem.in_channels != problem.groups || problem.out_channels != problem.groups ||
       problem.groups < threads || problem.dilation != 1 || problem.stride.width > 2 ||
-      problem.image.height == 0 || problem.image.width < 3 * lanes_of(machine.isa, sizeof(float)))
+      problem.image.height == 0 ||
+      problem.image.width <
+          conv_tuning(machine).plane_least_vectors * lanes_of(machine.isa, sizeof(float)))
     return 0;
   const double row_bytes = volume(sizeof(float)) *
                            (volume(sliding.cols.output) + volume(sliding.cols.taps) + 32) *
@@ -55,19 +71,19 @@ constexpr Index plane_band(const ConvProblem& problem, const Sliding& sliding,
 }
 
 constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem,
-                                const Sliding& sliding, const ConvFacts& facts,
-                                const Machine& machine, ConvPlan& plan) {
+                                const Sliding& sliding, ConvKind kind, const Machine& machine,
+                                ConvPlan& plan) {
   const UnitStrategy& unit = config.unit;
-  if (facts.integers) {
+  if (kind == ConvKind::Integer) {
     plan.kernel = ConvKernel::Integer;
     plan.schedule.micro_kernel = integer_kernel(machine.isa, machine.features);
     plan.tiling = integer_tiling(unit, lowered(problem, sliding), machine);
-  } else if (sliding.spread_phases() > 1 && !config.reproducible && !unit.is_fixed &&
+  } else if (sliding.polyphases() > 1 && !config.reproducible && !unit.is_fixed &&
              suits_overlap_add(problem, machine.isa) &&
-             overlap_add_wins(problem, sliding, machine.isa)) {
+             overlap_add_wins(problem, sliding, machine)) {
     plan.kernel = ConvKernel::OverlapAdd;
   } else if (problem.weights == ConvWeightsForm::PackedWithWinograd && allows_winograd(config) &&
-             suits_winograd(problem) && winograd_wins(problem, sliding)) {
+             suits_winograd(problem) && winograd_wins(problem, sliding, conv_tuning(machine))) {
     plan.kernel = ConvKernel::Winograd;
     plan.tiling = winograd_tiling(unit.selection, problem, machine);
   } else {
@@ -88,111 +104,118 @@ constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem
 }
 
 constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
-                             const Sliding& sliding, const ConvFacts& facts, const Machine& machine,
-                             ConvPlan& plan) {
+                             const Sliding& sliding, const ConvFacts& facts, ConvKind kind,
+                             const Machine& machine, ConvPlan& plan) {
+  const ConvTuning& tuning = conv_tuning(machine);
   const bool blas = plan.path == Path::Blas;
   const bool channelwise = plan.kernel == ConvKernel::Channelwise;
   const bool winograd = plan.kernel == ConvKernel::Winograd;
+  const bool integers = kind == ConvKind::Integer;
   const MatmulProblem group = lowered(problem, sliding);
   const Index inputs = problem.in_channels / problem.groups;
-  const bool spreads = sliding.spread_phases() > 1;
+  const bool upsamples = sliding.polyphases() > 1;
   ConvSchedule& schedule = plan.schedule;
-  schedule.share_step =
-      tile_width(machine.isa, facts.integers ? ElementType::Q8 : ElementType::F32);
+  schedule.share_step = tile_width(machine.isa, integers ? ElementType::Q8 : ElementType::F32);
 
-  if (channelwise && facts.planar && !facts.needs_patches && !config.reproducible)
-    schedule.plane_band = plane_band(problem, sliding, machine, plan.threads);
-  if (schedule.plane_band > 0) return set_tasks(std::min(plan.tasks, schedule.chunk_groups), plan);
+  if (channelwise && facts.planar && !facts.late_residual && kind != ConvKind::Transposed &&
+      !config.reproducible)
+    schedule.plane_rows = plane_rows(problem, sliding, machine, plan.threads);
+  if (schedule.plane_rows > 0) return set_tasks(std::min(plan.tasks, schedule.pack_groups), plan);
 
   PatchGrid& grid = schedule.grid;
-  const Index in_ways = channelwise ? std::max<Index>(inputs, 1) : 1;
-  const Index out_ways = channelwise ? group.n : 1;
+  const Index in_interleave = channelwise ? std::max<Index>(inputs, 1) : 1;
+  const Index out_interleave = channelwise ? group.n : 1;
   grid = {sliding,
           problem.batch,
-          {schedule.chunk_groups * inputs, in_ways, !facts.dense_input || in_ways > 1},
-          {schedule.chunk_groups * schedule.chunk_outputs, out_ways,
-           !facts.dense_output || out_ways > 1 || blas},
-          winograd      ? 4
+          {schedule.pack_groups * inputs, in_interleave, !facts.dense_input || in_interleave > 1},
+          {schedule.pack_groups * schedule.pack_outputs, out_interleave,
+           !facts.dense_output || out_interleave > 1 || blas},
+          winograd      ? winograd_out
           : channelwise ? 2
-                        : 1};  // the window kernel takes two rows at a time
-  grid.rounds_input = facts.integers;
+                        : 1};  // the 3x3 depthwise kernel takes two rows at a time
+  grid.rounds_input = integers;
   grid.holds_residual = facts.late_residual;
-  grid.by_phases = (grid.in.staged || grid.rounds_input) && sliding.rows.dilation > 1 &&
-                   sliding.rows.spread == 1;
-  // Each phase of a patch should have the pixels of a block.
-  const double phases = std::min(sliding.spread_phases(), 256.0);
+  grid.by_dilation_phase = (grid.in.staged || grid.rounds_input) && sliding.rows.dilation > 1 &&
+                           sliding.rows.upsampling == 1;
+  // The kernel takes one polyphase at a time, so each should have a whole block of pixels.
+  const double phases = std::min(sliding.polyphases(), 256.0);
   grid.cut(bounded_volume(blas ? blas_conv_tiling.pixels : plan.tiling.pixels, phases),
-           bounded_volume(12, grid.unit, grid.unit, phases));
+           bounded_volume(12, grid.output_tile, grid.output_tile, phases));
   if (blas) return;
 
   const double pixels = std::max(volume(group.m), 1.0);
   const double sources = volume(problem.batch, problem.image.height, problem.image.width);
-  const bool grouped = schedule.chunk_groups > 1;
-  // In pixels. Winograd's tiles have 16 each, and a channelwise kernel has few weights.
-  const double patch_cost = phases * (channelwise ? 8 : 28 * (winograd ? 16 : 1));
-  share_channels({.most_shares = channelwise ? 1
-                                 : grouped   ? schedule.chunk_groups
-                                           : ceil_div(schedule.chunk_outputs, schedule.share_step),
-                  .multiply_adds = pixels * volume(grid.out.count, group.k),
-                  .weights = volume(schedule.chunk_outputs) *
-                             (winograd ? volume(36, inputs) : volume(filter_depth(problem))),
-                  .image = sources * volume(inputs),
-                  .per_patch = patch_cost / pixels,
-                  .per_share = (winograd                              ? 48
-                                : grid.in.staged || grid.rounds_input ? 16
-                                                                      : 4) /
-                               std::max(volume(grid.out.count), 1.0)},
-                 plan, schedule);
+  const bool grouped = schedule.pack_groups > 1;
+  const double patch_cost =
+      phases * (channelwise ? tuning.channelwise_patch_cost
+                            : tuning.patch_cost * volume(winograd ? winograd_pixels : 1));
+  const double share_cost = winograd                              ? tuning.winograd_share_cost
+                            : grid.in.staged || grid.rounds_input ? tuning.staged_share_cost
+                                                                  : tuning.share_cost;
+  share_channels(
+      {.most_shares = channelwise ? 1
+                      : grouped   ? schedule.pack_groups
+                                  : ceil_div(schedule.pack_outputs, schedule.share_step),
+       .multiply_adds = pixels * volume(grid.out.count, group.k),
+       .weights = volume(schedule.pack_outputs) *
+                  (winograd ? volume(winograd_points, inputs) : volume(filter_depth(problem))),
+       .image = sources * volume(inputs),
+       .per_patch = patch_cost / pixels,
+       .per_share = share_cost / std::max(volume(grid.out.count), 1.0)},
+      plan, schedule);
 
   if (channelwise) {
     schedule.window = inputs == 1 && problem.filter == 3 && problem.dilation == 1 &&
-                      (problem.stride == 1 || problem.stride == 2) && !spreads;
-    schedule.shares_inputs = 2 * group.n > tile_vectors(machine.isa);
-    // If the 25 inputs of a tile overflow L1, its neighbour loads again what they share.
+                      (problem.stride == 1 || problem.stride == 2) && !upsamples;
+    schedule.reuses_inputs = 2 * group.n > tile_vectors(machine.isa);
+    // At stride 2, a 2x2 output tile reads 25 pixels. If those overflow L1, the next tile loads the
+    // common ones again, so a wider tile pays.
     schedule.wide_window = schedule.window && machine.isa == Isa::Avx512 &&
                            volume(25, sizeof(float), grid.in.count) > volume(machine.l1_bytes);
-    // Wide pixels are long runs, which the hardware prefetches well enough from the caches.
-    const Index cached =
-        schedule.window && grid.in.count <= 256 ? 2 * machine.l2_bytes : machine.l3_bytes / 4;
+    const Index cached = schedule.window && grid.in.count <= tuning.window_prefetch_most_channels
+                             ? tuning.window_prefetch_l2_multiple * machine.l2_bytes
+                             : machine.l3_bytes / tuning.depthwise_prefetch_l3_divisor;
     schedule.prefetches_pixels =
         inputs == 1 && group.n == 1 && !grid.in.staged && sources > 0 &&
         volume(sizeof(float), grid.in.count) * (sources + pixels) > volume(cached);
-  } else if (spreads) {
-    schedule.prefetches_pixels = !grid.in.staged && filter_depth(problem) <= 1024 &&
-                                 volume(sizeof(float)) * (sources * volume(grid.in.count) +
-                                                          pixels * volume(grid.out.count)) >
-                                     volume(machine.l3_bytes);
-  } else if (!facts.integers) {
-    // A small patch leaves the memory little time. Small Winograd weights stay in the caches.
-    schedule.prefetches = winograd ? inputs >= 256 : grid.most_outputs() <= 256 && !schedule.dots;
+  } else if (upsamples) {
+    schedule.prefetches_pixels =
+        !grid.in.staged && filter_depth(problem) <= tuning.transposed_prefetch_most_depth &&
+        volume(sizeof(float)) *
+                (sources * volume(grid.in.count) + pixels * volume(grid.out.count)) >
+            volume(machine.l3_bytes);
+  } else if (!integers) {
+    schedule.prefetches =
+        winograd ? inputs >= tuning.winograd_prefetch_least_inputs
+                 : grid.most_outputs() <= tuning.weight_prefetch_most_pixels && !schedule.dots;
   }
 }
 
-/// `settled` is what the config says of the op's path.
+/// `settled` holds the path if the config forces one, and `Path::Auto` otherwise.
 constexpr ConvPlan plan_conv(const Config& config, const ConvProblem& problem,
                              const Sliding& sliding, const Machine& machine, const ConvFacts& facts,
-                             const Plan& settled) {
+                             ConvKind kind, const Plan& settled) {
   ConvPlan plan{settled};
   if (plan.path == Path::Auto) {
     plan.path = Path::Tiled;
     plan.reason = "it needs no im2col buffer";
   }
-  plan.schedule.chunk_groups = problem.groups;
-  plan.schedule.chunk_outputs = problem.out_channels / problem.groups;
+  plan.schedule.pack_groups = problem.groups;
+  plan.schedule.pack_outputs = problem.out_channels / problem.groups;
   if (problem.weights == ConvWeightsForm::Raw)
-    chunk_raw_weights(problem, machine.isa, plan.schedule);
+    block_raw_weights(problem, machine.isa, plan.schedule);
   if (plan.path == Path::Common) return plan;
   if (plan.path == Path::Blas) {
     plan.threads = blas_pool(machine);
   } else {
-    // As matmul counts its work on AVX-512, with the image's own elements for A.
+    // The work is counted as matmul counts it on AVX-512, with the image in place of im2col's A.
     const MatmulProblem product = lowered(problem, sliding);
     const double elements =
         volume(problem.batch, problem.in_channels, problem.image.height, problem.image.width) +
         volume(problem.out_channels) * (volume(product.m) + volume(product.k));
     share_work(config, machine,
                volume(product.m, product.k, problem.out_channels) / 16 + elements / 4, plan);
-    if (is_plain_matmul(problem) && !facts.needs_patches) {
+    if (is_plain_matmul(problem) && kind == ConvKind::Float && !facts.late_residual) {
       Config for_product = config;
       for_product.path =
           facts.product.m < config.kernel.neon_seq_threshold ? Path::Simd : Path::Tiled;
@@ -203,48 +226,45 @@ constexpr ConvPlan plan_conv(const Config& config, const ConvProblem& problem,
       plan.tasks = plan.schedule.product.tasks;
       return plan;
     }
-    plan_conv_kernel(config, problem, sliding, facts, machine, plan);
+    plan_conv_kernel(config, problem, sliding, kind, machine, plan);
   }
   if (plan.kernel == ConvKernel::OverlapAdd) {
     plan.tiling =
         schedule_overlap_add(problem, sliding, facts, machine, plan.threads, plan.schedule);
     set_tasks(plan.schedule.grid.count(), plan);
   } else {
-    schedule_conv(config, problem, sliding, facts, machine, plan);
+    schedule_conv(config, problem, sliding, facts, kind, machine, plan);
   }
   return plan;
 }
 
 constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem, const Machine& machine,
-                           ConvFacts facts) {
+                           const ConvFacts& facts) {
   Plan settled = settled_plan(config, OpKind::Conv2d, conv_paths);
   if (settled.path == Path::Auto && prefers_blas(config, machine) &&
       !is_channelwise(problem.out_channels, problem.groups, machine.isa)) {
     settled.path = Path::Blas;
     settled.reason = "no vector target";
   }
-  facts.needs_patches = facts.late_residual;
-  return plan_conv(config, problem, sliding_of(problem), machine, facts, settled);
+  return plan_conv(config, problem, sliding_of(problem), machine, facts, ConvKind::Float, settled);
 }
 
-/// Unless the image is rounded, the weights are decoded a chunk at a time, and are then raw ones.
+/// Unless the image is rounded, the weights are decoded to floats, and are planned as raw ones.
 constexpr ConvPlan plan_op(const Config& config, const QuantizedConvProblem& problem,
-                           const Machine& machine, ConvFacts facts) {
+                           const Machine& machine, const ConvFacts& facts) {
   const Plan settled = settled_plan(config, OpKind::Conv2d, tiled_conv_paths);
   ConvProblem conv = problem.conv;
-  facts.integers = rounds_image(problem) && settled.path != Path::Common;
-  // The matmul kernel takes neither a rounded image nor a chunk of the weights.
-  facts.needs_patches = facts.late_residual || is_plain_matmul(conv);
-  conv.weights = facts.integers ? ConvWeightsForm::Packed : ConvWeightsForm::Raw;
-  return plan_conv(config, conv, sliding_of(conv), machine, facts, settled);
+  const bool integers = rounds_image(problem) && settled.path != Path::Common;
+  conv.weights = integers ? ConvWeightsForm::Packed : ConvWeightsForm::Raw;
+  return plan_conv(config, conv, sliding_of(conv), machine, facts,
+                   integers ? ConvKind::Integer : ConvKind::Decoded, settled);
 }
 
 constexpr ConvPlan plan_op(const Config& config, const ConvTransposeProblem& problem,
-                           const Machine& machine, ConvFacts facts) {
+                           const Machine& machine, const ConvFacts& facts) {
   ConvProblem conv = problem.conv;
   if (conv.weights == ConvWeightsForm::PackedWithWinograd) conv.weights = ConvWeightsForm::Packed;
-  facts.needs_patches = true;
-  return plan_conv(config, conv, sliding_of(problem), machine, facts,
+  return plan_conv(config, conv, sliding_of(problem), machine, facts, ConvKind::Transposed,
                    settled_plan(config, OpKind::ConvTranspose2d, tiled_conv_paths));
 }
 
@@ -264,7 +284,7 @@ constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem,
   MatmulProblem product = lowered(problem, sliding_of(problem));
   const bool raw = problem.weights == ConvWeightsForm::Raw;
   if (raw) product.b = Layout::ColumnMajor;
-  if (!dense) {  // each image is a product; with raw weights, it is the B
+  if (!dense) {  // each image is one matmul, and with raw weights it is that matmul's B
     const Index pixels = bounded_volume(problem.image.height, problem.image.width);
     product =
         raw ? MatmulProblem{product.n, pixels, product.k, problem.batch}
@@ -295,8 +315,8 @@ inline std::ostream& operator<<(std::ostream& out, const ConvPlan& plan) {
   const detail::ConvSchedule& schedule = plan.schedule;
   if (plan.kernel == ConvKernel::Matmul) {
     out << " [" << schedule.product << ']';
-  } else if (schedule.plane_band > 0) {
-    out << " planar_rows=" << schedule.plane_band;
+  } else if (schedule.plane_rows > 0) {
+    out << " planar_rows=" << schedule.plane_rows;
   } else if (plan.path != Path::Common) {
     out << " patches=" << schedule.grid.count() << " channel_shares=" << schedule.shares
         << " channels_at_once=" << schedule.grid.out.count << (schedule.window ? " window" : "")

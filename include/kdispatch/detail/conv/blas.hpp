@@ -1,4 +1,6 @@
-// Path::Blas for convolution: each patch is lowered to a matrix, a bounded block of K at a time.
+// `Path::Blas` for convolution: explicit im2col. Each patch is copied into a matrix with a row for
+// each pixel, which the BLAS multiplies by the weights. The copy holds one block of the reduction
+// at a time, so that the scratch is bounded.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +10,7 @@
 
 namespace kdispatch::detail {
 
-/// Takes patches whose output is dense.
+/// The output of each patch must be contiguous, which the planner ensures by staging it.
 template <class T>
 class BlasConvWorker {
  public:
@@ -19,7 +21,7 @@ class BlasConvWorker {
         weights_(
             carver.take<T>(stride_ * std::min(call.conv.filter.outputs, call.tiling.channels))) {}
 
-  void run(const Frames& patch, ChannelShare /*all*/) const {
+  void run(const ImageIo& patch, ChannelShare /*all*/) const {
     const FilterShape& filter = call_.conv.filter;
     const MatmulKernels<T>& kernels = matmul_kernels<T>(call_.isa);
     const Matrix<T> y{patch.y.data, patch.y.col, 1};
@@ -42,7 +44,8 @@ class BlasConvWorker {
   }
 
  private:
-  void lower(const Frames& patch, Index group, Range ks) const {
+  /// Writes columns `ks` of the patch's im2col matrix, with zeros for the padding.
+  void lower(const ImageIo& patch, Index group, Range ks) const {
     const FilterShape& filter = call_.conv.filter;
     for (Index tap = ks.begin / filter.inputs; tap * filter.inputs < ks.end; ++tap) {
       const Range part{std::max(tap * filter.inputs, ks.begin),

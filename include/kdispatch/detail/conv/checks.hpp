@@ -1,15 +1,19 @@
-// From the views of a convolution to a checked Convolution.
+// Checks the views and options of a convolution, and turns them into a `Convolution`. Every check
+// comes before any output is written.
 #pragma once
+
+#include <concepts>
 
 #include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/conv/convolution.hpp"
+#include "kdispatch/detail/weights/other_copies.hpp"
 #include "kdispatch/plan/conv_problem.hpp"
 #include "kdispatch/types/conv_options.hpp"
 
 namespace kdispatch::detail {
 
-inline Frames checked_frames(const char* op, const Sliding& sliding, const View<const float, 4>& x,
-                             Index channels, const View<float, 4>& y) {
+inline ImageIo checked_images(const char* op, const Sliding& sliding, const View<const float, 4>& x,
+                              Index channels, const View<float, 4>& y) {
   check_extents(op, "y", y, {x.extent(0), channels, sliding.rows.output, sliding.cols.output});
   check_writable(op, "y", y);
   check_apart(op, "y", y, "x", x);
@@ -51,21 +55,48 @@ inline void check_packed_groups(const char* op, const FilterShape& packed, Index
     fail(op, ": groups is ", groups, ", but the weights were packed for ", packed.groups);
 }
 
-inline ImageLayout layout_of(const Frames& frames) {
-  const auto even = [](const auto& image, Index cols) { return image.row == cols * image.col; };
-  if (!even(frames.x, frames.cols.input) || !even(frames.y, frames.cols.output) ||
-      !even(frames.residual, frames.cols.output)) {
-    return ImageLayout::Strided;
+/// Refuses float weights that were packed for another instruction set or for other groups.
+template <class Weights>
+void check_if_packed(const char* op, const Weights& weights, Index groups) {
+  if constexpr (std::derived_from<Weights, PackedFilter>) {
+    check_packed_here(op, weights);
+    check_packed_groups(op, weights.shape, groups);
   }
-  return frames.x.channel == 1 ? ImageLayout::ChannelsLast : ImageLayout::ChannelsFirst;
 }
 
-/// All but the weights. It sets the problem's layout.
+/// Points `conv` at packed weights, or at a view of raw ones, and returns their form.
+template <bool Transposed, class Weights>
+ConvWeightsForm bind_weights(const char* op, const Weights& weights, const View<float, 4>& y,
+                             Convolution& conv) {
+  if constexpr (std::derived_from<Weights, PackedFilter>) {
+    conv.packed = weights.direct;
+    conv.winograd = weights.winograd;
+    conv.winograd_gains = weights.winograd_gains.get();
+    if constexpr (Transposed) conv.by_taps = weights.by_taps;
+    return Transposed || conv.winograd.data == nullptr ? ConvWeightsForm::Packed
+                                                       : ConvWeightsForm::PackedWithWinograd;
+  } else {
+    check_apart(op, "y", y, "weights", weights);
+    conv.raw = (Transposed ? transposed_filter_of : filter_of)(weights, conv.filter.groups).raw;
+    return ConvWeightsForm::Raw;
+  }
+}
+
+inline ImageLayout layout_of(const ImageIo& io) {
+  const auto even = [](const auto& image, Index cols) { return image.row == cols * image.col; };
+  if (!even(io.x, io.cols.input) || !even(io.y, io.cols.output) ||
+      !even(io.residual, io.cols.output)) {
+    return ImageLayout::Strided;
+  }
+  return io.x.channel == 1 ? ImageLayout::ChannelsLast : ImageLayout::ChannelsFirst;
+}
+
+/// Checks and binds everything but the weights, and sets `problem.layout`.
 inline Convolution checked_convolution(const char* op, ConvProblem& problem, const Sliding& sliding,
                                        const View<const float, 4>& x, const View<float, 4>& y,
                                        const ConvOptions& options) {
   const Index groups = problem.groups;
-  Convolution conv{.frames = checked_frames(op, sliding, x, problem.out_channels, y),
+  Convolution conv{.io = checked_images(op, sliding, x, problem.out_channels, y),
                    .filter = {groups, problem.out_channels / groups, problem.in_channels / groups,
                               problem.filter.height, problem.filter.width},
                    .activation = checked_activator(op, activator_of<float>(options))};
@@ -73,11 +104,11 @@ inline Convolution checked_convolution(const char* op, ConvProblem& problem, con
   if (options.residual) {
     check_extents(op, "residual", *options.residual, y.extents());
     check_apart_or_same(op, "y", y, "residual", *options.residual);
-    conv.frames.residual = image_of(*options.residual);
+    conv.io.residual = image_of(*options.residual);
     conv.late_residual =
         options.residual_after_activation && options.activation != Activation::None;
   }
-  problem.layout = layout_of(conv.frames);
+  problem.layout = layout_of(conv.io);
   return conv;
 }
 

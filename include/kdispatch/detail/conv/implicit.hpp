@@ -1,4 +1,6 @@
-// Convolution as a matmul whose rows are read from the image where they lie.
+// The driver of the implicit GEMM, which takes any convolution. It computes the matmul that im2col
+// would give, with a row for each output pixel and a column for each output channel, but never
+// builds that matrix: the micro-kernel reads each row from the image, through lists of offsets.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +9,8 @@
 
 namespace kdispatch::detail {
 
-/// group > block of channels > block of K > class of pixels > register tile
+/// The loops, from the outside in: group, block of output channels (nc), block of the reduction
+/// (kc), region of pixels, register tile.
 template <class T>
 class ImplicitWorker {
  public:
@@ -19,7 +22,7 @@ class ImplicitWorker {
         columns_(carver.take<T>(
             call.schedule.dots ? call.conv.filter.outputs * call.conv.filter.depth() : 0)) {}
 
-  void run(const Frames& patch, ChannelShare share) const {
+  void run(const ImageIo& patch, ChannelShare share) const {
     const FilterShape& filter = call_.conv.filter;
     const Index width = panel_width(call_.isa, sizeof(T));
     const Index step = round_up(call_.tiling.channels, width);
@@ -54,8 +57,9 @@ class ImplicitWorker {
   }
 
  private:
-  /// Transposes the weights of the patch's taps.
-  Panels<T> as_columns(const Frames& patch, const GatherBlock<T>& block) const {
+  /// Transposes the weights of the patch's taps, since a dot product needs each output's weights to
+  /// be contiguous.
+  Panels<T> as_columns(const ImageIo& patch, const GatherBlock<T>& block) const {
     const FilterShape& filter = call_.conv.filter;
     for (Index tap = 0; tap < patch.rows.taps * patch.cols.taps; ++tap) {
       const Index k =
@@ -67,26 +71,26 @@ class ImplicitWorker {
     return {columns_, filter.depth()};
   }
 
-  void multiply(const Frames& patch, GatherBlock<T> block, Range ks) const {
+  void multiply(const ImageIo& patch, GatherBlock<T> block, Range ks) const {
     const Index inputs = call_.conv.filter.inputs;
     block.segments = segments_;
-    lists_.for_each(patch, [&](const PixelLists::Class& real) {
+    lists_.for_each(patch, [&](const PixelLists::Region& region) {
       block.segment_count = block.depth = 0;
-      PixelLists::for_each_tap(patch, real, [&](Index offset, Index row, Index col) {
+      PixelLists::for_each_tap(patch, region, [&](Index offset, Index row, Index col) {
         const Index first = (row * patch.cols.taps + col) * inputs;
         const Range part{std::max<Index>(ks.begin - first, 0), std::min(ks.end - first, inputs)};
         if (!part.empty())
           append(block, {offset + part.begin, patch.filter_tap(row, col) * inputs + part.begin,
                          part.size()});
       });
-      block.pixels = real.pixels.data();
-      block.rows = std::ssize(real.pixels);
+      block.pixels = region.pixels.data();
+      block.rows = std::ssize(region.pixels);
       call_.schedule.dots ? kernels_.dots(block) : kernels_.implicit(block, call_.tiling.tile_rows);
       block.next.panels += block.rows * block.next.share;
     });
   }
 
-  /// The taps of a row are often one run of memory.
+  /// Adds a segment, or extends the last one: the taps of a filter row are often contiguous.
   void append(GatherBlock<T>& block, Segment segment) const {
     block.depth += segment.depth;
     if (block.segment_count > 0) {

@@ -1,7 +1,6 @@
-// Plans a checked convolution with weights of floats, and hands it to its path.
+// Checks, plans and runs `conv2d` with float weights. A 1x1 filter goes to matmul, and any other to
+// the drivers in tiled.hpp, to the BLAS or to plain C++.
 #pragma once
-
-#include <type_traits>
 
 #include "kdispatch/detail/conv/blas.hpp"
 #include "kdispatch/detail/conv/checks.hpp"
@@ -9,30 +8,29 @@
 #include "kdispatch/detail/conv/tiled.hpp"
 #include "kdispatch/detail/matmul/run.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
-#include "kdispatch/detail/weights/other_copies.hpp"
 
 namespace kdispatch::detail {
 
-/// A 1x1 convolution whose pixels are evenly spaced.
+/// The matmul that a 1x1 convolution equals. Its pixels must be evenly spaced.
 inline Product<float> as_matmul(const Convolution& conv) {
-  const Frames& frames = conv.frames;
+  const ImageIo& io = conv.io;
   const Image<const float> raw = conv.raw.first;
-  Product<float> product{.m = frames.rows.output * frames.cols.output,
+  Product<float> product{.m = io.rows.output * io.cols.output,
                          .n = conv.filter.outputs,
                          .k = conv.filter.inputs,
-                         .a = Matrix<const float>{frames.x.data, frames.x.col, frames.x.channel},
+                         .a = Matrix<const float>{io.x.data, io.x.col, io.x.channel},
                          .b = conv.is_packed()
                                   ? conv.packed.first
                                   : Matrix<const float>{raw.data, raw.channel,
                                                         conv.filter.outputs > 1 ? raw.image : 1},
                          .b_panel = conv.packed.panel,
-                         .c = {frames.y.data, frames.y.col, frames.y.channel},
-                         .epilogue = conv.epilogue(frames.residual),
-                         .count = frames.images,
-                         .a_step = frames.x.image,
-                         .c_step = frames.y.image,
-                         .residual_step = frames.residual.image};
-  // Channels-first, the image is the B of weights times image, and nothing needs transposing.
+                         .c = {io.y.data, io.y.col, io.y.channel},
+                         .epilogue = conv.epilogue(io.residual),
+                         .count = io.images,
+                         .a_step = io.x.image,
+                         .c_step = io.y.image,
+                         .residual_step = io.residual.image};
+  // For a channels-first image, weights times image has contiguous rows, and needs no copy.
   if (product.c.col != 1 && product.c.row == 1 && product.a.row == 1 && !conv.is_packed())
     product.transpose();
   product.normalise();
@@ -66,23 +64,10 @@ void run_conv(const Call<D>& call, const View<const float, 4>& x, const Weights&
               const View<float, 4>& y, const ConvOptions& options) {
   constexpr const char* op = "conv2d";
   const CallLog log(call);
-  constexpr bool packed = std::same_as<Weights, PackedFilter>;
-  if constexpr (packed) {
-    check_packed_here(op, weights);
-    check_packed_groups(op, weights.shape, options.groups);
-  }
+  check_if_packed(op, weights, options.groups);
   ConvProblem problem = checked_conv_problem(x.extents(), weights.extents(), options);
   Convolution conv = checked_convolution(op, problem, sliding_of(problem), x, y, options);
-  if constexpr (packed) {
-    conv.packed = weights.direct;
-    conv.winograd = weights.winograd;
-    conv.winograd_gains = weights.winograd_gains.get();
-    if (conv.winograd.data == nullptr) problem.weights = ConvWeightsForm::Packed;
-  } else {
-    check_apart(op, "y", y, "weights", weights);
-    conv.raw = filter_of(weights, options.groups).raw;
-    problem.weights = ConvWeightsForm::Raw;
-  }
+  problem.weights = bind_weights<false>(op, weights, y, conv);
   Product<float> product = is_plain_matmul(problem) ? as_matmul(conv) : Product<float>{};
   ConvFacts facts = facts_of(conv);
   facts.product = product.problem();

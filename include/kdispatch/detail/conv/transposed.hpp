@@ -1,13 +1,12 @@
-// A transposed convolution is an ordinary one for each phase of its output, so it shares the
-// drivers and all but one of the kernels.
+// Checks, plans and runs `conv_transpose2d`. By the polyphase decomposition, the outputs that use
+// the same taps form an ordinary convolution at stride 1. So the ordinary drivers and kernels run
+// it, no inserted zero is multiplied, and one packing serves any stride. Only the overlap-add
+// kernel, for few output channels, is its own.
 #pragma once
-
-#include <concepts>
 
 #include "kdispatch/detail/conv/checks.hpp"
 #include "kdispatch/detail/conv/overlap_add.hpp"
 #include "kdispatch/detail/conv/tiled.hpp"
-#include "kdispatch/detail/weights/other_copies.hpp"
 #include "kdispatch/detail/weights/pack_transposed.hpp"
 
 namespace kdispatch::detail {
@@ -34,6 +33,7 @@ inline Indices<4> transposed_extents(const Indices<4>& x, const Indices<4>& weig
   return {x[0], problem.conv.out_channels, sliding.rows.output, sliding.cols.output};
 }
 
+/// Infers the output padding from the extents of y.
 inline HeightWidth checked_output_padding(const ConvProblem& problem, const Indices<4>& y) {
   const Sliding plain = sliding_of(ConvTransposeProblem{problem});
   const HeightWidth least{plain.rows.output, plain.cols.output};
@@ -58,7 +58,7 @@ void convolve_by_overlap_add(Convolution conv, const ConvPlan& plan, Isa isa, Wo
   };
   if (conv.is_packed()) return run(conv);
   if (plan.schedule.reads_raw_weights) {
-    return for_each_chunk(conv.filter, plan.schedule, [&](Range group, Range output) {
+    return for_each_weight_block(conv.filter, plan.schedule, [&](Range group, Range output) {
       Convolution part = conv.part(group, output);
       const Image<const float> forwards =
           part.raw.first.from(0, conv.filter.height - 1, conv.filter.width - 1, 0);
@@ -87,23 +87,12 @@ void run_conv_transpose(const Call<D>& call, const View<const float, 4>& x, cons
                         const View<float, 4>& y, const ConvOptions& options) {
   constexpr const char* op = "conv_transpose2d";
   const CallLog log(call);
-  constexpr bool packed = std::same_as<Weights, PackedTransposedFilter>;
-  if constexpr (packed) {
-    check_packed_here(op, weights);
-    check_packed_groups(op, weights.shape, options.groups);
-  }
+  check_if_packed(op, weights, options.groups);
   ConvTransposeProblem problem{checked_transposed_ranges(x.extents(), weights.extents(), options)};
   problem.output_padding = checked_output_padding(problem.conv, y.extents());
   check_problem(problem);
   Convolution conv = checked_convolution(op, problem.conv, sliding_of(problem), x, y, options);
-  problem.conv.weights = packed ? ConvWeightsForm::Packed : ConvWeightsForm::Raw;
-  if constexpr (packed) {
-    conv.packed = weights.direct;
-    conv.by_taps = weights.by_taps;
-  } else {
-    check_apart(op, "y", y, "weights", weights);
-    conv.raw = transposed_filter_of(weights, options.groups).raw;
-  }
+  problem.conv.weights = bind_weights<true>(op, weights, y, conv);
   ConvFacts facts = facts_of(conv);
   facts.contiguous_taps = conv.raw.first.col == -1 && conv.raw.first.row == -conv.filter.width;
   const ConvPlan plan = call.plan(problem, facts);

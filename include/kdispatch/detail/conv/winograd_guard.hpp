@@ -22,7 +22,7 @@ class WinogradGuard {
         kernels_(conv_kernels<T>(call.isa)),
         magnitudes_(carver.take<T>(grid.most_inputs() + spare_magnitudes)) {}
 
-  bool accepts(const Frames& patch) const {
+  bool accepts(const ImageIo& patch) const {
     const Index pixels = patch.rows.input * patch.cols.input;
     if (pixels == 0) return true;
     const WinogradGains& gains = *conv_.winograd_gains;
@@ -45,20 +45,21 @@ class WinogradGuard {
   }
 
  private:
-  /// Of a tile's largest pixel to the sum over a window. Among equal pixels, a mark may be 72 times
-  /// as large, and then costs its neighbours about 4e-5 of their size.
+  /// The limit on a tile's largest magnitude divided by the sum over any of its 3x3 windows. Among
+  /// equal pixels an outlier may thus be 72 times as large, and then gives its neighbours a
+  /// relative error of about 4e-5.
   static constexpr T largest_ratio = 8;
   /// Between these magnitudes, the transforms neither overflow nor round to denormals.
   static constexpr T vanishing = 0x1p-110;
   static constexpr T overflowing = 0x1p64;
 
-  /// Whether no window lies wholly in the padding.
+  /// True if no window lies wholly in the padding.
   static bool covers_inputs(const SlidingAxis& axis) {
-    return !axis.real_taps(0).empty() && !axis.real_taps(axis.output - 1).empty();
+    return !axis.valid_taps(0).empty() && !axis.valid_taps(axis.output - 1).empty();
   }
 
   /// `ignored` is the most that the channels which are not in `magnitudes_` add to any pixel.
-  bool tiles_pass(const Frames& patch, T ignored) const {
+  bool tiles_pass(const ImageIo& patch, T ignored) const {
     for (Index y = 0; y < patch.rows.output; y += winograd_out) {
       for (Index x = 0; x < patch.cols.output; x += winograd_out) {
         if (!tile_passes(patch, ignored, Range{0, patch.rows.output}.from(y, winograd_out),
@@ -69,8 +70,8 @@ class WinogradGuard {
     return true;
   }
 
-  /// For the tile with those outputs.
-  bool tile_passes(const Frames& patch, T ignored, Range rows, Range cols) const {
+  /// Tests the tile whose outputs are `rows` by `cols`.
+  bool tile_passes(const ImageIo& patch, T ignored, Range rows, Range cols) const {
     std::array<std::array<T, winograd_in>, winograd_in> tile{};
     const Range ys = patch.rows.window(rows);
     const Range xs = patch.cols.window(cols);

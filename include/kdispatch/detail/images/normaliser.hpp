@@ -1,4 +1,7 @@
-// The driver of group norm.
+// The driver of group norm. One pass sums x and its square, and a second scales x. A variance from
+// those two sums cancels if the mean is much larger than the standard deviation. So the sums are of
+// x - pivot, where the pivot starts at 0, and a slice that would cancel is summed again with its
+// mean as the pivot. Values near the limits of floats fall back on double precision.
 #pragma once
 
 #include <algorithm>
@@ -13,8 +16,7 @@
 
 namespace kdispatch::detail {
 
-/// Normalises one unit at a time. Its sums are of the deviations from a pivot, at first 0. Where
-/// the mean dwarfs the spread that cancels, so it sums again with that mean as the pivot.
+/// Normalises one slice at a time. `GroupNormSchedule` defines slices and chunks.
 template <class T>
 class Normaliser {
  public:
@@ -23,22 +25,23 @@ class Normaliser {
       : norm_(norm),
         schedule_(schedule),
         kernels_(kernels),
-        channels_(schedule.unit_groups * norm.group_channels()),
+        channels_(schedule.slice_groups * norm.group_channels()),
         stride_(padded_stride<T>(channels_)),
         pivots_(carver.take<T>(stride_)),
         scales_(carver.take<T>(stride_)),
         shifts_(carver.take<T>(stride_)),
         totals_(carver.take<double>(schedule.planar ? 0 : 2 * stride_)),
         channel_sums_(carver.take<T>(schedule.planar ? 0 : 2 * stride_ * schedule.pixel_chunks)),
-        chunk_sums_(carver.take<Moments>(schedule.planar ? chunks() * schedule.unit_groups : 0)) {}
+        chunk_sums_(carver.take<Moments>(schedule.planar ? chunks() * schedule.slice_groups : 0)) {}
 
   Index chunks() const { return schedule_.channel_chunks * schedule_.pixel_chunks; }
 
-  /// `for_each_chunk(body)` calls `body(chunk, stage)` for each, with the stage of its worker.
+  /// `for_each_chunk(body)` must call `body(chunk, stage)` for every chunk, where `stage` is the
+  /// calling thread's scratch for a strided image.
   template <class ForEachChunk>
-  void run(Index unit, const ForEachChunk& for_each_chunk) {
-    const Index first_group = unit * schedule_.unit_groups % norm_.groups;
-    image_ = unit * schedule_.unit_groups / norm_.groups;
+  void run(Index slice, const ForEachChunk& for_each_chunk) {
+    const Index first_group = slice * schedule_.slice_groups % norm_.groups;
+    image_ = slice * schedule_.slice_groups / norm_.groups;
     first_ = first_group * norm_.group_channels();
     std::fill_n(pivots_, channels_, T{0});
     Verdict verdict = Verdict::Again;
@@ -48,16 +51,17 @@ class Normaliser {
     }
     if (verdict == Verdict::Settled)
       return for_each_chunk([&](Index chunk, T* stage) { scale(chunk, stage); });
-    for (Index group = 0; group < schedule_.unit_groups; ++group)
+    for (Index group = 0; group < schedule_.slice_groups; ++group)
       common::group_norm(norm_, image_, first_group + group);
   }
 
  private:
-  /// With `Extreme`, a group's squares or a scale overflow or vanish.
+  /// `Again` asks for another sum about a new pivot. `Extreme` means that floats will not do: a
+  /// group's squares or a scale overflow or underflow, or the pivot does not settle.
   enum class Verdict : std::uint8_t { Settled, Again, Extreme };
 
   struct Chunk {
-    Range channels;  ///< of the unit
+    Range channels;  ///< counted from the slice's first channel
     Range pixels;
   };
 
@@ -109,8 +113,8 @@ class Normaliser {
 
   /// Either a group has several chunks, or a chunk has several groups.
   void sum_planes(NormBlock<T> block, Moments* sums) const {
-    block.rows /= schedule_.unit_groups;
-    for (Index group = 0; group < schedule_.unit_groups; ++group) {
+    block.rows /= schedule_.slice_groups;
+    for (Index group = 0; group < schedule_.slice_groups; ++group) {
       NormBlock<T> own = block;
       own.x = block.x.from(group * block.rows, 0);
       own.pivots += group * block.rows;
@@ -159,27 +163,28 @@ class Normaliser {
     return total;
   }
 
-  /// From the sums to each channel's scale and shift, or to a better pivot.
+  /// Turns the sums into each channel's scale and shift, or into a better pivot.
   Verdict settle(bool may_sum_again) const {
     if (!schedule_.planar) total_channels();
     const Index size = norm_.group_channels();
-    const double share = 1 / volume(size, norm_.pixels());
+    const double per_element = 1 / volume(size, norm_.pixels());
     Verdict verdict = Verdict::Settled;
-    for (Index group = 0; group < schedule_.unit_groups; ++group) {
+    for (Index group = 0; group < schedule_.slice_groups; ++group) {
       const Index first = group * size;
       const Moments sums = moments_of(group, size);
       if (!std::isfinite(sums.squares)) return Verdict::Extreme;
-      const double drift = sums.drift * share;
-      const double spread = std::max(sums.squares * share - drift * drift, 0.0) + norm_.epsilon;
-      if (drift * drift > 8 * spread) {
+      const double drift = sums.drift * per_element;
+      const double variance =
+          std::max(sums.squares * per_element - drift * drift, 0.0) + norm_.epsilon;
+      if (drift * drift > 8 * variance) {
         if (!may_sum_again) return Verdict::Extreme;
         std::fill_n(pivots_ + first, size, static_cast<T>(pivots_[first] + drift));
         verdict = Verdict::Again;
         continue;
       }
-      if (spread < min_safe_variance<T> || spread > std::numeric_limits<T>::max())
+      if (variance < min_safe_variance<T> || variance > std::numeric_limits<T>::max())
         return Verdict::Extreme;
-      const double inverse_root = 1 / std::sqrt(spread);
+      const double inverse_root = 1 / std::sqrt(variance);
       for (Index i = first; i < first + size; ++i) {
         const double scale = inverse_root * norm_.gamma(0, first_ + i);
         if (scale != 0 && (std::abs(scale) < std::numeric_limits<T>::min() ||
@@ -195,47 +200,47 @@ class Normaliser {
   const GroupNorm& norm_;
   const GroupNormSchedule& schedule_;
   const GroupNormKernels<T>& kernels_;
-  Index channels_;  ///< of a unit
+  Index channels_;  ///< in one slice
   Index stride_;
   T* pivots_;
   T* scales_;
   T* shifts_;
-  double* totals_;   ///< the drift of each channel, and a stride on its squares
+  double* totals_;   ///< each channel's drift, and `stride_` later its sum of squares
   T* channel_sums_;  ///< the same for each chunk of pixels
   Moments* chunk_sums_;
   Index image_ = 0;
-  Index first_ = 0;  ///< the unit's first channel
+  Index first_ = 0;  ///< the slice's first channel
 };
 
 template <class T>
 [[gnu::noinline]] void normalise_groups(const GroupNorm& norm, const GroupNormPlan& plan, Isa isa,
                                         Workers workers) {
   const GroupNormSchedule& schedule = plan.schedule;
-  const Scratch scratch(schedule.shares_units ? 1 : workers.count, [&](Carver& carver) {
+  const Scratch scratch(schedule.splits_slices ? 1 : workers.count, [&](Carver& carver) {
     return Normaliser<T>(carver, norm, schedule, group_norm_kernels<T>(isa));
   });
   const bool staged = norm.layout == ImageLayout::Strided;
-  const Scratch stages(staged ? workers.count : 1, [&](Carver& carver) {
+  const Scratch stages(workers.count, [&](Carver& carver) {
     return carver.take<T>(staged ? schedule.chunk_channels * schedule.chunk_pixels : 0);
   });
-  if (!schedule.shares_units) {
+  if (!schedule.splits_slices) {
     return workers.for_each(plan.tasks, [&](Index task, int worker) {
       Normaliser<T> own = scratch[worker];
-      T* const stage = staged ? stages[worker] : nullptr;
-      const Range units = even_part(schedule.units, plan.tasks, task);
-      for (Index unit = units.begin; unit < units.end; ++unit) {
-        own.run(unit, [&](const auto& body) {
+      T* const stage = stages[worker];
+      const Range slices = even_part(schedule.slices, plan.tasks, task);
+      for (Index slice = slices.begin; slice < slices.end; ++slice) {
+        own.run(slice, [&](const auto& body) {
           for (Index chunk = 0; chunk < own.chunks(); ++chunk) body(chunk, stage);
         });
       }
     });
   }
   Normaliser<T> shared = scratch[0];
-  for (Index unit = 0; unit < schedule.units; ++unit) {
-    shared.run(unit, [&](const auto& body) {
+  for (Index slice = 0; slice < schedule.slices; ++slice) {
+    shared.run(slice, [&](const auto& body) {
       workers.for_each(plan.tasks, [&](Index task, int worker) {
         const Range chunks = even_part(shared.chunks(), plan.tasks, task);
-        T* const stage = staged ? stages[worker] : nullptr;
+        T* const stage = stages[worker];
         for (Index chunk = chunks.begin; chunk < chunks.end; ++chunk) body(chunk, stage);
       });
     });

@@ -1,4 +1,7 @@
-// Depthwise convolution and narrow groups. All the kernels make the same chains.
+// The micro-kernels of depthwise convolution and narrow groups, on channels-last pixels with one
+// group in each lane. The channelwise kernel takes any filter. The grouped kernel loads each input
+// once for several outputs of its group, and the 3x3 kernel once for several neighbouring pixels.
+// All three add the taps in the same order, so their results are identical.
 #ifndef KDISPATCH_DEPTHWISE_INL
 #define KDISPATCH_DEPTHWISE_INL
 
@@ -11,11 +14,13 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 
 template <class T>
 void convolve_channelwise(const GatherBlock<T>& block) {
+  assert(block.segment_count == 0 || block.segments[0].depth == 1);
   run_tiles<PixelLoop<true>, T>(block);
   activate_pixels(block);
 }
 
-/// The outputs of a group share each load of its inputs: 6 pixels by 4 outputs on 32 registers.
+/// Computes several outputs of each group from one load of its inputs. With 32 registers, the tile
+/// is 6 pixels by 4 outputs.
 template <class T, class Span>
 HWY_NOINLINE void run_grouped_tile(const GatherBlock<T>& block, Index row, Span span, Range outputs,
                                    Index b_step) {
@@ -53,6 +58,7 @@ HWY_NOINLINE void run_grouped_tile(const GatherBlock<T>& block, Index row, Span 
 
 template <class T>
 void convolve_grouped(const GatherBlock<T>& block, Index outputs, Index b_step) {
+  assert(outputs > 0);
   for (Index row = 0; row < block.rows; row += tile_rows) {
     for_each_span<T>(block.cols, [&](auto span) KDISPATCH_LAMBDA {
       for (Index first = 0; first < outputs; first += panel_vectors)
@@ -64,8 +70,8 @@ void convolve_grouped(const GatherBlock<T>& block, Index outputs, Index b_step) 
   activate_pixels(all);
 }
 
-/// Two rows of outputs under a 3x3 filter. They share their inputs, so each is loaded once. Up to 8
-/// sums, two rows of the filter and an input fill 15 registers.
+/// An output tile of 2 by `Cols` pixels under a 3x3 filter. Their windows overlap, and each input
+/// is loaded once. Up to 8 sums, two rows of the filter and an input fill 15 registers.
 template <class T, int Stride, int Cols>
 class WindowTile {
  public:
@@ -76,11 +82,11 @@ class WindowTile {
       : block_(block),
         in_((row * Stride - block.top) * block.x_row + (col * Stride - block.left) * block.x_col),
         out_(row * block.y_row + col * block.y_col),
-        real_rows_(real(row * Stride - block.top, block.in_rows, in_rows)),
-        real_cols_(real(col * Stride - block.left, block.in_cols, in_cols)),
+        valid_rows_(valid_mask(row * Stride - block.top, block.in_rows, in_rows)),
+        valid_cols_(valid_mask(col * Stride - block.left, block.in_cols, in_cols)),
         out_rows_(std::min<Index>(block.rows - row, rows)),
         out_cols_(std::min<Index>(block.cols - col, cols)) {
-    // The next tile, or two, which may be the first of the next rows.
+    // The prefetches aim one or two tiles ahead, which may be at the start of the next rows.
     const Index ahead = std::max(cols * block.x_col * Stride, Index{256});
     const bool wraps = col * Stride * block.x_col + ahead >= block.x_row;
     next_in_ = in_ + (taps - Stride + (wraps ? rows * Stride - 1 : 0)) * block.x_row + ahead;
@@ -88,7 +94,7 @@ class WindowTile {
   }
 
   HWY_INLINE void run() const {
-    const bool inside = real_rows_ + 1 == 1U << in_rows && real_cols_ + 1 == 1U << in_cols &&
+    const bool inside = valid_rows_ + 1 == 1U << in_rows && valid_cols_ + 1 == 1U << in_cols &&
                         out_rows_ == rows && out_cols_ == cols;
     const Index channels = block_.output.cols;
     Index at = 0;
@@ -103,14 +109,14 @@ class WindowTile {
   static constexpr int in_rows = (rows - 1) * Stride + taps;
   static constexpr int in_cols = (cols - 1) * Stride + taps;
 
-  /// A bit for each of `count` inputs from `first` on that is not padding.
-  static HWY_INLINE unsigned real(Index first, Index extent, Index count) {
+  /// Returns a bit for each of `count` inputs from `first` on, which is set unless it is padding.
+  static HWY_INLINE unsigned valid_mask(Index first, Index extent, Index count) {
     const auto below = [&](Index end) { return (1U << std::clamp<Index>(end, 0, count)) - 1; };
     return below(extent - first) & ~below(-first);
   }
 
-  /// A tile's pixels are read a vector of each at a time, which the hardware prefetcher cannot
-  /// follow. So each step asks for as much as it uses, further on and in the order of memory.
+  /// The tile reads one vector of each pixel in turn, which the hardware prefetcher cannot follow.
+  /// So each step prefetches as many bytes as it uses, from a later tile and in address order.
   HWY_INLINE void prefetch(Index channel) const {
     const T* from = block_.output.x + next_in_ + channel * cols * Stride;
     const T* to = block_.output.y + next_out_ + channel * cols;
@@ -139,11 +145,11 @@ class WindowTile {
       for (int j = 0; j < taps; ++j, weight_at += output.b.row) {
         if (i < taps) weights[i * taps + j] = span.load(output.b.data + opaque(weight_at));
       }
-      if (Guarded && (real_rows_ >> i & 1) == 0) continue;
+      if (Guarded && (valid_rows_ >> i & 1) == 0) continue;
       Index at = opaque(row_at);
       KDISPATCH_UNROLL
       for (int j = 0; j < in_cols; ++j, at += block_.x_col) {
-        if (Guarded && (real_cols_ >> j & 1) == 0) continue;
+        if (Guarded && (valid_cols_ >> j & 1) == 0) continue;
         const Vec<T> input = in_register(span.load(output.x + opaque(at)));
         KDISPATCH_UNROLL
         for (int pixel = 0; pixel < count; ++pixel) {
@@ -161,8 +167,8 @@ class WindowTile {
   const WindowBlock<T>& block_;
   Index in_;
   Index out_;
-  unsigned real_rows_;
-  unsigned real_cols_;
+  unsigned valid_rows_;
+  unsigned valid_cols_;
   Index out_rows_;
   Index out_cols_;
   Index next_in_;
@@ -186,6 +192,7 @@ HWY_NOINLINE void slide_window(const WindowBlock<T>& shared) {
 
 template <class T>
 void convolve_window(const WindowBlock<T>& block) {
+  assert(block.stride == 1 || block.stride == 2);
   if (block.stride == 1) return slide_window<1, 4>(block);
   if constexpr (target_isa == Isa::Avx512) {
     if (block.wide_tiles) return slide_window<2, 4>(block);

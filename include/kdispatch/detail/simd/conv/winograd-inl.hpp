@@ -1,5 +1,7 @@
-// The input and output transforms of Winograd's F(4x4, 3x3), with a channel in each lane.
-// A line's 6 inputs and 6 points fill 12 registers; between the two passes a tile waits in L1.
+// The input and output transforms of Winograd's F(4x4, 3x3), with one channel in each lane. The
+// multiplications between them run on matmul's micro-kernel. Each transform is separable, so it is
+// a 1-D pass along each axis. The 6 inputs and 6 points of one pass fill 12 registers, and the tile
+// waits in L1 between the passes. The file ends with the table of convolution kernels.
 #ifndef KDISPATCH_WINOGRAD_INL
 #define KDISPATCH_WINOGRAD_INL
 
@@ -55,10 +57,12 @@ HWY_INLINE bool holds(Range range, Index index) {
   return index >= range.begin && index < range.end;
 }
 
-/// It takes a few pixels at a time, whose lanes are added up together.
+/// Computes the magnitudes for `WinogradGuard`. It takes a few pixels at a time, so that one
+/// transpose adds up the lanes of all of them.
 template <class T>
 MagnitudeRange<T> weigh_pixels(Image<const T> x, Index rows, Index cols, const T* gains,
                                Index channels, T* magnitudes) {
+  assert(rows > 0 && cols > 0 && x.channel == 1);
   constexpr int Rows = block_lanes<T>;
   const hn::RebindToSigned<BlockTag<T>> bits;  // as integers, NaN comes last on every target
   auto least = hn::Set(bits, std::numeric_limits<std::int32_t>::max());
@@ -87,6 +91,7 @@ MagnitudeRange<T> weigh_pixels(Image<const T> x, Index rows, Index cols, const T
 template <class T>
 void to_winograd(const T* x, const TilePlace& shared, Index channels, T* points,
                  Index point_stride) {
+  assert(shared.rows.end <= winograd_in && shared.cols.end <= winograd_in);
   const TilePlace place = shared;
   for_each_span<T>(channels, [&](auto span) KDISPATCH_LAMBDA {
     Registers<Line<T>, winograd_in> half;
@@ -120,6 +125,7 @@ void to_winograd(const T* x, const TilePlace& shared, Index channels, T* points,
 template <class T>
 void from_winograd(const T* points, Index point_stride, const TilePlace& shared_place,
                    const GatherBlock<T>& shared_output) {
+  assert(shared_place.rows.begin == 0 && shared_place.cols.begin == 0);
   const TilePlace place = shared_place;
   const GatherBlock<T> output = shared_output;
   for_each_span<T>(output.cols, [&](auto span) KDISPATCH_LAMBDA {
