@@ -130,7 +130,7 @@ TEST(MatmulOnManyThreads, ASmallOutputSharesItsDepth) {
     const Values expected = operands.expected();
     const kd::Config config{.kernel = {.neon_seq_threshold = 1}};
     const kd::MatmulPlan plan = run_as_if(3, config, operands, fork_on_threads).plan;
-    EXPECT_GT(plan.schedule.depth_parts, 1) << plan;
+    EXPECT_GT(plan.schedule.k_parts, 1) << plan;
     EXPECT_TRUE(holds(operands.c, expected, operands.tolerance())) << operands.spec << '\n' << plan;
   }
 }
@@ -198,7 +198,7 @@ TEST(MatmulBeyondTheCaches, EveryWayToStreamGivesTheProduct) {
     if (plan.schedule.streams > 1)
       seen.insert(printed(problem.b, plan.schedule.prefetches_b ? " prefetched" : " read"));
     if (plan.schedule.distance > 0) seen.insert(printed(problem.b, " at a distance"));
-    if (plan.schedule.has_tile() && plan.schedule.depth_parts > 1) seen.insert("parts");
+    if (plan.schedule.has_tile() && plan.schedule.k_parts > 1) seen.insert("parts");
     ASSERT_TRUE(holds(operands.c, expected, operands.tolerance())) << spec << '\n' << plan;
   }
   for (const char* way : {"packed prefetched", "row_major prefetched", "packed read", "parts"})

@@ -137,7 +137,7 @@ TEST(Knobs, EveryTileFieldChangesTheBlocking) {
     const kd::MatmulPlan plan = kd::plan({.tile = tile}, large, server);
     EXPECT_EQ(plan.tile, tile);
     const auto blocking = kd::detail::blocking_for(plan.tile, large, server);
-    std::string text = printed(blocking.depth, ' ', blocking.sub_rows, ' ', blocking.sub_cols);
+    std::string text = printed(blocking.kc, ' ', blocking.mc, ' ', blocking.nc);
     for (Index site = 0; site < blocking.sites(); ++site) {
       text += printed(' ', blocking.site(site)[0].begin, ',', blocking.site(site)[1].begin);
     }
@@ -355,7 +355,7 @@ TEST(MatmulSchedules, CutKOnlyWhenOneStripHoldsAllTheRows) {
   for (const Index k : {1024, 16384, 131072, 1 << 20}) {
     const kd::MatmulProblem problem{.m = 15, .n = 64, .k = k, .type = kd::ElementType::BF16};
     const auto schedule = kd::plan({}, problem, two_cores).schedule;
-    EXPECT_TRUE(schedule.depth_parts == 1 || schedule.stage_rows >= problem.m) << problem;
+    EXPECT_TRUE(schedule.k_parts == 1 || schedule.stage_rows >= problem.m) << problem;
   }
 }
 
@@ -415,7 +415,7 @@ TEST(Strips, LeaveNoStubOfRows) {
   for (Index m = 40; m < 600; ++m) {
     const auto plan =
         kd::plan({}, kd::MatmulProblem{.m = m, .n = 768, .k = 768, .b = kd::Layout::Packed}, {});
-    EXPECT_GT(2 * ((m - 1) % plan.schedule.sub_rows + 1), plan.schedule.sub_rows) << m;
+    EXPECT_GT(2 * ((m - 1) % plan.schedule.mc + 1), plan.schedule.mc) << m;
   }
 }
 

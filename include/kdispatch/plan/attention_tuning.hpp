@@ -58,6 +58,4 @@ struct AttentionTuning {
   Index mask_elements_per_task = Index{1} << 17;
 };
 
-inline constexpr AttentionTuning default_attention_tuning{};
-
 }  // namespace kdispatch::detail

@@ -1,4 +1,8 @@
-// A TileConfig turned into elements, for one problem on one machine.
+// Turns a TileConfig, which counts tiles of 32 x 32, into the blocks of one problem on one machine.
+//
+// C is cut into sites, the rectangles that TileConfig gives to cores. Within a site the loops are
+// those of any blocked GEMM: `kc` rows by `nc` columns of B stay in L2 while blocks of `mc` rows of
+// A pass.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +18,7 @@ struct SiteAxis {
   Index extent = 0;
   Index step = 1;   ///< the nominal size of a site
   Index align = 1;  ///< inner boundaries are multiples of this
-  Index grid = 1;
+  Index grid = 1;   ///< the sites along this axis that run at the same time
 
   constexpr Index count() const { return extent <= step ? 1 : ceil_div(extent, step); }
   constexpr Index boundary(Index site) const {
@@ -30,10 +34,10 @@ struct SiteAxis {
 struct Blocking {
   SiteAxis rows;
   SiteAxis cols;
-  Index depth = 1;  ///< of a K block
-  Index sub_rows = 1;
-  Index sub_cols = 1;
-  Index panel_cols = 1;  ///< of B that are packed together: whole sub-blocks
+  Index kc = 1;
+  Index mc = 1;
+  Index nc = 1;
+  Index panel_cols = 1;  ///< the columns of B that are packed at once, a multiple of `nc`
 
   constexpr Index sites() const { return bounded_volume(rows.count(), cols.count()); }
 
@@ -44,15 +48,15 @@ struct Blocking {
     const Index across = cols.count();
     const Index top = round_down(index / across, rows.grid);
     const Index height = std::min(rows.grid, rows.count() - top);
-    const Index in_band = index - top * across;
-    const Index left = round_down(in_band / height, cols.grid);
+    const Index in_row = index - top * across;
+    const Index left = round_down(in_row / height, cols.grid);
     const Index breadth = std::min(cols.grid, across - left);
-    const Index in_grid = in_band - left * height;
+    const Index in_grid = in_row - left * height;
     return {rows.site(top + in_grid / breadth), cols.site(left + in_grid % breadth)};
   }
 
   constexpr LoadTaskCounts load_tasks() const {
-    return {ceil_div(rows.extent, sub_rows), ceil_div(cols.extent, panel_cols)};
+    return {ceil_div(rows.extent, mc), ceil_div(cols.extent, panel_cols)};
   }
 };
 
@@ -67,22 +71,21 @@ constexpr Blocking blocking_for(const TileConfig& tile, const MatmulProblem& pro
                     {problem.n, tile.per_core_n * tile_side, width, tile.grid_x}};
 
   const Index limit = max_panel_bytes / bytes;
-  blocking.depth = std::clamp<Index>(std::min(tile.in0_block_w * tile_side, problem.k), 1,
-                                     limit / std::max<Index>(width, tile_side));
-  const Index widest = limit / blocking.depth;
-  // A site's strips are even: a short last one would be slow, and have no time to prefetch.
+  blocking.kc = std::clamp<Index>(std::min(tile.in0_block_w * tile_side, problem.k), 1,
+                                  limit / std::max<Index>(width, tile_side));
+  const Index widest = limit / blocking.kc;
+  // A site's rows are cut evenly: a short last block would be slow, and have no time to prefetch.
   const Index tallest =
       std::min(round_up(tile.out_subblock_h * tile_side, tile_rows), round_down(widest, tile_rows));
   const Index site_rows = round_up(bounded_volume(blocking.rows.usual_size()), tile_rows);
-  blocking.sub_rows = round_up(ceil_div(site_rows, ceil_div(site_rows, tallest)), tile_rows);
-  blocking.sub_cols =
+  blocking.mc = round_up(ceil_div(site_rows, ceil_div(site_rows, tallest)), tile_rows);
+  blocking.nc =
       std::max(round_down(std::min(tile.out_subblock_w * tile_side, widest), width), width);
-  // A tall site would read its A from memory again for each panel, so it takes wide ones, from L3.
-  // Loaders need several panels to get ahead on.
-  const bool tall = std::min(blocking.rows.step, problem.m) > blocking.sub_rows &&
+  // A tall site reads its A again for each block of B that is packed, so it packs wide blocks,
+  // which stay in L3. But loaders can only get ahead if there are several blocks.
+  const bool tall = std::min(blocking.rows.step, problem.m) > blocking.mc &&
                     load.rhs != SpecializationTensorConfig::LoadFlowOnly;
-  blocking.panel_cols =
-      tall ? std::max(round_down(widest, blocking.sub_cols), blocking.sub_cols) : blocking.sub_cols;
+  blocking.panel_cols = tall ? std::max(round_down(widest, blocking.nc), blocking.nc) : blocking.nc;
   return blocking;
 }
 

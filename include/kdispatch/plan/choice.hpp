@@ -1,4 +1,6 @@
-// What every op's planner decides first: whether the config settles the path, and the threads.
+// What the planner of every op decides first: whether the config settles the path, how many threads
+// the work is worth, and how many tasks they should share. Work is counted in "elements", the unit
+// of `KernelConfig::par_threshold`.
 #pragma once
 
 #include <algorithm>
@@ -74,7 +76,7 @@ constexpr KernelDispatchPolicy policy_for(const KernelDispatchConfig& dispatch, 
   return plan;
 }
 
-/// Whether any problem on any machine can take `path` under `config`.
+/// True if any problem on any machine can take `path` under `config`.
 constexpr bool may_take(const Config& config, OpKind kind, PathSet paths, Path path) {
   const Path settled = settled_plan(config, kind, paths).path;
   if (settled != Path::Auto) return path == settled;
@@ -100,7 +102,8 @@ constexpr int threads_for(const Config& config, const Machine& machine, double e
 /// With this many tasks for each thread, one that starts late or stalls holds little back.
 inline constexpr Index tasks_per_thread = 8;
 
-/// The wait for a slow thread, in tasks. Among many threads, some are sure to be slow.
+/// How long a call expects to wait for its slowest thread, as a share of one task. The more threads
+/// there are, the likelier a slow one.
 constexpr double expected_wait(Index threads) { return std::min(0.1 * volume(threads - 1), 0.7); }
 
 /// Sets the threads for so much work, and the tasks that it is worth: a whole number for each
@@ -117,17 +120,18 @@ constexpr void share_work(const Config& config, const Machine& machine, double e
   plan.tasks = plan.threads * static_cast<Index>(std::clamp(each, 1.0, volume(tasks_per_thread)));
 }
 
-/// A large call has at least this many for each thread, even at a cost: none is a fifth of the
-/// whole.
+/// A large call has at least this many tasks for each thread, even if they repeat some work. On two
+/// threads, no task is then as much as a fifth of the whole.
 inline constexpr Index least_pieces = 3;
 
-/// Smaller pieces repeat more work, which is weighed against the wait for a slow thread's last one.
+/// The time of `work`, with the wait for a slow thread's last task. Smaller tasks shorten that
+/// wait, but repeat more work.
 constexpr double cost_of_pieces(double work, double pieces_per_thread, Index threads, bool large) {
   const double wait = large && pieces_per_thread < least_pieces ? 1 : expected_wait(threads);
   return work * (1 + wait / pieces_per_thread);
 }
 
-/// Once the work has been cut.
+/// Records the tasks that the work was cut into. There are never more threads than tasks.
 constexpr void set_tasks(Index tasks, Plan& plan) {
   plan.tasks = std::max<Index>(tasks, 1);
   plan.threads = static_cast<int>(std::min<Index>(plan.threads, plan.tasks));

@@ -38,11 +38,6 @@ struct ConvTiling {
 
 namespace detail {
 
-inline constexpr ConvTuning default_conv_tuning{};
-
-/// The planner's measured numbers for a machine.
-constexpr const ConvTuning& conv_tuning(const Machine& /*machine*/) { return default_conv_tuning; }
-
 inline constexpr PathSet conv_paths{.blas = true, .tiled = true};
 /// The paths of a transposed convolution and of 8-bit weights, which have no BLAS form.
 inline constexpr PathSet tiled_conv_paths{.tiled = true};
@@ -162,7 +157,7 @@ constexpr ConvTiling integer_tiling(const UnitStrategy& unit, const MatmulProble
 /// always enough of them to repay reading the weights.
 constexpr ConvTiling winograd_tiling(TileSizeSelection selection, const ConvProblem& problem,
                                      const Machine& machine) {
-  const ConvTuning& tuning = conv_tuning(machine);
+  const ConvTuning& tuning = machine.cpu->conv;
   constexpr Index most_bytes = Index{4} << 20;
   const Index tile_bytes = winograd_points * problem.in_channels * Index{sizeof(float)};
   const Index least =

@@ -59,7 +59,7 @@ constexpr Index plane_rows(const ConvProblem& problem, const Sliding& sliding,
       problem.groups < threads || problem.dilation != 1 || problem.stride.width > 2 ||
       problem.image.height == 0 ||
       problem.image.width <
-          conv_tuning(machine).plane_least_vectors * lanes_of(machine.isa, sizeof(float)))
+          machine.cpu->conv.plane_least_vectors * lanes_of(machine.isa, sizeof(float)))
     return 0;
   const double row_bytes = volume(sizeof(float)) *
                            (volume(sliding.cols.output) + volume(sliding.cols.taps) + 32) *
@@ -83,7 +83,7 @@ constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem
              overlap_add_wins(problem, sliding, machine)) {
     plan.kernel = ConvKernel::OverlapAdd;
   } else if (problem.weights == ConvWeightsForm::PackedWithWinograd && allows_winograd(config) &&
-             suits_winograd(problem) && winograd_wins(problem, sliding, conv_tuning(machine))) {
+             suits_winograd(problem) && winograd_wins(problem, sliding, machine.cpu->conv)) {
     plan.kernel = ConvKernel::Winograd;
     plan.tiling = winograd_tiling(unit.selection, problem, machine);
   } else {
@@ -106,7 +106,7 @@ constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem
 constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
                              const Sliding& sliding, const ConvFacts& facts, ConvKind kind,
                              const Machine& machine, ConvPlan& plan) {
-  const ConvTuning& tuning = conv_tuning(machine);
+  const ConvTuning& tuning = machine.cpu->conv;
   const bool blas = plan.path == Path::Blas;
   const bool channelwise = plan.kernel == ConvKernel::Channelwise;
   const bool winograd = plan.kernel == ConvKernel::Winograd;
@@ -244,7 +244,7 @@ constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem, con
   if (settled.path == Path::Auto && prefers_blas(config, machine) &&
       !is_channelwise(problem.out_channels, problem.groups, machine.isa)) {
     settled.path = Path::Blas;
-    settled.reason = "no vector target";
+    settled.reason = "this CPU's BLAS is faster";
   }
   return plan_conv(config, problem, sliding_of(problem), machine, facts, ConvKind::Float, settled);
 }

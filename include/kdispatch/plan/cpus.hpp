@@ -2,8 +2,8 @@
 //
 // The planner derives its blocks from the sizes of the caches, which the system reports. But how
 // far ahead to prefetch, or where one kernel overtakes another, can only be measured. Those numbers
-// live here, with a row for each microarchitecture that differs from the defaults. To support a new
-// CPU, add its row.
+// have their defaults in the three `*_tuning.hpp` files, and there is a row here for each
+// microarchitecture that differs from the defaults. To support a new CPU, add its row.
 #pragma once
 
 #include <array>
@@ -11,56 +11,11 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "kdispatch/base/index.hpp"
+#include "kdispatch/plan/attention_tuning.hpp"
+#include "kdispatch/plan/conv_tuning.hpp"
+#include "kdispatch/plan/matmul_tuning.hpp"
 
 namespace kdispatch::detail {
-
-/// The defaults were measured on a Zen 3, unless a field says otherwise.
-struct MatmulTuning {
-  /// True if the BLAS multiplies raw floats and doubles faster than our kernels do.
-  bool blas_is_faster = false;
-  /// True if a core is slow to reach L3, so that packing B costs more than it saves for few rows.
-  bool slow_l3 = false;
-  /// True if the AVX-512 kernels outrun the hardware's prefetchers, and so prefetch all of B.
-  bool prefetches_all_of_b = false;
-
-  /// B is read as so many streams side by side, since one stream gets half of the bandwidth.
-  int streams = 8;
-  /// The usual kc. Each block of K passes over C once more, and each nc over its rows of A.
-  Index kc = 1024;
-  /// The bytes of a packed panel that few rows read from memory in one block of K.
-  Index streamed_panel_bytes = Index{192} << 10;
-  /// No more rows than this read a raw B without packing it.
-  Index most_rows_on_raw_b = 192;
-
-  /// In multiply-adds: what a task pays for each element of B and of A that it reads or packs.
-  double packed_b_cost = 3;
-  double raw_b_cost = 10;
-  double row_major_a_cost = 2;
-  double strided_a_cost = 8;
-  /// In multiply-adds: the wait for the first cache lines of each row of a raw B or of C.
-  double row_start_cost = 1500;
-
-  /// A task that streams B reads at least so many bytes of it, since its streams start anew.
-  double float_task_bytes = 0x1p19;
-  double narrow_task_bytes = 0x1p20;  ///< for weights of 16 bits or fewer
-  double gemv_task_bytes = 0x1p23;    ///< for one row of dot products, which reads eight streams
-
-  // The rest were measured on a Zen 5, and apply with `prefetches_all_of_b`.
-
-  /// Up to so many rows of A prefetch all of a raw or of a packed B.
-  Index most_prefetching_rows_raw = 128;
-  Index most_prefetching_rows_packed = 18;
-  /// The kc of those rows on a raw B, and on a packed one that several tiles read.
-  Index prefetching_kc_raw = 256;
-  Index prefetching_kc_packed = 128;
-  /// How far ahead each kernel prefetches B.
-  Index raw_panels_ahead = 3;
-  Index packed_rows_ahead = 48;
-  Index dot_bytes_ahead = 1024;
-  Index narrow_bytes_ahead = 2048;
-  Index gguf_bytes_ahead = 8192;
-};
 
 enum class CpuVendor : std::uint8_t {
   Unknown,
@@ -81,6 +36,8 @@ struct CpuRow {
   std::string_view name;
   bool (*matches)(CpuId id);
   MatmulTuning matmul{};
+  AttentionTuning attention{};
+  ConvTuning conv{};
   /// True if attention and convolution are faster on the BLAS too.
   bool blas_for_all_ops = false;
 };
@@ -125,6 +82,8 @@ inline constexpr std::array cpus{
     CpuRow{"no_vectors",
            [](CpuId id) { return id.vendor == CpuVendor::Unsupported; },
            {.blas_is_faster = true},
+           {},
+           {},
            true},
 };
 

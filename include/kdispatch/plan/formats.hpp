@@ -126,7 +126,7 @@ constexpr bool is_low_precision(ElementType type) { return format_of(type).code 
 constexpr bool is_gguf(ElementType type) { return format_of(type).blocks.size > 0; }
 constexpr bool is_quantized(ElementType type) { return format_of(type).scale != ScaleKind::None; }
 
-/// Whether `quantize_activations` does anything for such weights.
+/// True if `quantize_activations` does anything for such weights.
 constexpr bool may_round_activations(ElementType type) {
   return is_quantized(type) || type == ElementType::BF16;
 }

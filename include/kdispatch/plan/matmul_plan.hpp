@@ -1,3 +1,6 @@
+// Plans a matmul. It picks the path, then whether to compute the transpose or to cut K among the
+// threads, and leaves the rest to one of two schedulers: `BlockScheduler` for blocks that are
+// reused from the caches, and `StreamScheduler` for operands that are read once.
 #pragma once
 
 #include <ostream>
@@ -59,8 +62,9 @@ constexpr double element_equivalents(const MatmulProblem& problem, Isa isa) {
           operand_elements(problem) / 4);
 }
 
-/// A register tile would be mostly idle, so dot products are faster. Half a tile of AVX2 takes as
-/// long as a whole one, since it waits on its broadcasts. AVX-512's wins from 6 columns on.
+/// True if C has so few columns that a register tile would be mostly idle, and dot products are
+/// faster. On AVX2, half a tile takes as long as a whole one, since it waits on its broadcasts. On
+/// AVX-512 the tile wins from 6 columns on.
 constexpr bool is_narrow(const MatmulProblem& problem, const Machine& machine) {
   const Index lanes = lanes_of(machine.isa, accumulator_bytes(problem.type));
   Index limit = machine.isa == Isa::Avx512 ? 6 : lanes;
@@ -69,8 +73,9 @@ constexpr bool is_narrow(const MatmulProblem& problem, const Machine& machine) {
          !is_low_precision(problem.type);
 }
 
-/// A has too many rows for dot products, and too few to repay transposing B. So A is transposed.
-/// Without AVX-512 that pays only if its rows nearly fill their panels.
+/// True if B is column-major, and A has too many rows for dot products but too few to repay
+/// transposing B. Then A is transposed instead. Without AVX-512 that pays only if A's rows nearly
+/// fill their panels.
 constexpr bool is_flat(const MatmulProblem& problem, const Machine& machine) {
   if (problem.b != Layout::ColumnMajor || is_low_precision(problem.type) ||
       machine.isa == Isa::Scalar || problem.m < 9 || problem.m > 64)
@@ -80,7 +85,7 @@ constexpr bool is_flat(const MatmulProblem& problem, const Machine& machine) {
          problem.n >= 4 * problem.m && problem.k >= 64 && !fits_l1(problem, machine);
 }
 
-/// C is too small to share among the threads, and K is long enough to share.
+/// True if C is too small to share among the threads, and K is long enough to share.
 constexpr bool is_deep(const MatmulProblem& problem, int threads) {
   return threads > 1 && problem.batch == 1 && !is_low_precision(problem.type) &&
          problem.a == Layout::RowMajor && problem.b == Layout::RowMajor &&

@@ -1,4 +1,5 @@
-// What the two schedulers of a native matmul share, for every weight format.
+// The base of the two schedulers, `BlockScheduler` and `StreamScheduler`. It picks the micro-kernel
+// for the weights' format, and afterwards adjusts the blocks to what that kernel needs.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +9,7 @@
 
 namespace kdispatch::detail {
 
-/// Whether quantized weights are decoded to floats a block at a time, for many rows to share.
+/// True if quantized weights are decoded to floats a block at a time, for many rows to share.
 /// Scaled weights round differently from scaled sums, so a fixed order rules that out, unless
 /// it is the only way, as for GGUF's formats.
 constexpr bool expands_weights(const MatmulProblem& problem, bool fixed_order) {
@@ -53,12 +54,12 @@ class MatmulScheduler {
   constexpr Index b_row() const { return facts_.b_strides[0]; }
   constexpr Index b_col() const { return facts_.b_strides[1]; }
   constexpr bool b_fits_l1() const { return bytes_of_b(p_) <= volume(machine_.l1_bytes); }
-  /// Whether the tile unpacks B a chunk at a time, and so needs no block of it to stay in L2.
+  /// True if the tile unpacks B one super-block at a time, and so needs none of it to stay in L2.
   constexpr bool unpacks() const { return is_gguf(p_.type) && !expands_; }
   constexpr bool quantizes() const { return is_quantized(p_.type) && p_.quantize_activations; }
 
-  /// A low-precision strip is prepared for all of K, and stays within a few megabytes.
-  constexpr Index most_strip_rows() const {
+  /// In low precision, `mc` rows of A are prepared for all of K at once. They may take 3 MB.
+  constexpr Index most_prepared_rows() const {
     const Index row_bytes = (p_.k + cache_line) * (quantizes() ? 2 : 4);
     return std::clamp<Index>((Index{3} << 20) / row_bytes, 1, Index{96} * tile_rows);
   }
@@ -81,34 +82,34 @@ class MatmulScheduler {
                 facts_.real_a || s_.in_order ? LhsForm::Floats : LhsForm::Bfloat16);
   }
 
-  /// Only the tile for floats and doubles has an epilogue of its own. Other sums are staged.
+  /// Ends every schedule. Only the tile for floats and doubles has an epilogue of its own, so the
+  /// sums of all other kernels are staged.
   constexpr void finish() {
     if (lowp_) {
-      s_.sub_rows = std::min({s_.sub_rows, s_.rows.usual_size() + tile_rows, most_strip_rows()});
+      s_.mc = std::min({s_.mc, s_.rows.usual_size() + tile_rows, most_prepared_rows()});
     }
     if (lowp_ && s_.has_tile()) {
       s_.packs_a |= s_.kernel->lhs != LhsForm::Floats || !facts_.real_a || a_col() != 1 ||
                     p_.k % facts_.run != 0;
       s_.packs_b = raw_ || expands_;
       s_.prefetches_b = !raw_;
-      s_.depth =
-          round_up(s_.depth, is_gguf(p_.type) || quantizes() ? round_down(super_block, facts_.run)
-                                                             : std::max(longest_run, facts_.run));
-      s_.band_step = s_.sub_rows % s_.kernel.mr() == 0 ? s_.kernel.mr() : 1;
+      s_.kc = round_up(s_.kc, is_gguf(p_.type) || quantizes() ? round_down(super_block, facts_.run)
+                                                              : std::max(longest_run, facts_.run));
+      s_.stage_step = s_.mc % s_.kernel.mr() == 0 ? s_.kernel.mr() : 1;
     }
     s_.packs_a |= facts_.gathers_a;
     s_.reserves_b |= s_.packs_b;
     if (p_.k == 0) s_.packs_a = s_.packs_b = s_.prefetches_b = false;
     if (lowp_ || s_.is_streamed()) {
       const Index cols = round_up(ceil_div(s_.cols.usual_size(), s_.across), s_.cols.align);
-      const Index widest = std::min(s_.sub_cols, max_panel_bytes / (bytes_ * s_.sub_rows));
-      const Index chunks = s_.depth_parts > 1 ? 1 : ceil_div(cols, std::max(widest, width_));
-      s_.stage_rows = s_.sub_rows;
-      s_.sub_cols = s_.panel_cols = round_up(ceil_div(cols, chunks), std::max(width_, lowp_width));
+      const Index widest = std::min(s_.nc, max_panel_bytes / (bytes_ * s_.mc));
+      const Index blocks = s_.k_parts > 1 ? 1 : ceil_div(cols, std::max(widest, width_));
+      s_.stage_rows = s_.mc;
+      s_.nc = s_.panel_cols = round_up(ceil_div(cols, blocks), std::max(width_, lowp_width));
     } else if (!facts_.direct) {
       s_.stage_rows = std::min<Index>(s_.rows.usual_size(), 32 * tile_rows);
       s_.panel_cols = std::min<Index>(s_.panel_cols, s_.stage_rows < 32 ? 2048 : 512);
-      s_.sub_cols = std::min(s_.sub_cols, s_.panel_cols);
+      s_.nc = std::min(s_.nc, s_.panel_cols);
     }
   }
 
@@ -118,13 +119,13 @@ class MatmulScheduler {
   const MatmulTuning& tuning_;
   MatmulSchedule& s_;
   Index threads_;
-  Index wanted_;
+  Index wanted_;  ///< the tasks that the work is worth
   const Format& format_;
-  bool lowp_;
+  bool lowp_;  ///< true for weights of 16 bits or fewer
   bool raw_;
   bool expands_;
   Index bytes_;  ///< of a sum
-  Index width_;
+  Index width_;  ///< blocks of columns are multiples of this
 };
 
 }  // namespace kdispatch::detail

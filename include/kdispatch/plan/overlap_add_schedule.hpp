@@ -22,7 +22,7 @@ constexpr Sliding along_rows(const Sliding& sliding) {
 /// narrow vectors, a small stride and many channels, the implicit GEMM's dot products are as fast.
 constexpr bool overlap_add_wins(const ConvProblem& problem, const Sliding& sliding,
                                 const Machine& machine) {
-  const ConvTuning& tuning = conv_tuning(machine);
+  const ConvTuning& tuning = machine.cpu->conv;
   const bool dots_suffice = machine.isa != Isa::Avx512 &&
                             sliding.polyphases() <= tuning.dots_most_polyphases &&
                             problem.in_channels / problem.groups >= tuning.dots_least_inputs;
@@ -33,7 +33,7 @@ constexpr bool overlap_add_wins(const ConvProblem& problem, const Sliding& slidi
 constexpr ConvTiling schedule_overlap_add(const ConvProblem& problem, const Sliding& upright,
                                           const ConvFacts& facts, const Machine& machine,
                                           int threads, ConvSchedule& schedule) {
-  const ConvTuning& tuning = conv_tuning(machine);
+  const ConvTuning& tuning = machine.cpu->conv;
   const Sliding sliding = along_rows(upright);
   schedule.swaps_axes = is_one_column(upright);
   const Index outputs = problem.out_channels / problem.groups;

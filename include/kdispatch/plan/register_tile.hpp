@@ -48,7 +48,7 @@ inline constexpr Index most_stream_rows = 48;
 inline constexpr int sweep_depth =
     find_kernel(KernelKind::Sweep, ElementType::F32, Isa::Scalar, {})->kr;
 
-/// Whether 16-bit integers multiply faster than floats, two in each lane.
+/// True if 16-bit integers multiply faster than floats, two in each lane.
 constexpr bool multiplies_pairs(Isa isa) { return isa == Isa::Avx2 || isa == Isa::Avx512; }
 
 /// The most output channels that a convolution takes as dot products.

@@ -97,7 +97,7 @@ constexpr Index room_for_splits(const SdpaProblem& problem, const SdpaSchedule& 
 constexpr void schedule_sdpa(const Config& config, const SdpaProblem& problem, SdpaFacts facts,
                              const Machine& machine, SdpaPlan& plan) {
   SdpaSchedule& schedule = plan.schedule;
-  schedule.tuning = &attention_tuning(machine);
+  schedule.tuning = &machine.cpu->attention;
   facts.may_round &= multiplies_pairs(machine.isa) && problem.head_dim > 0 &&
                      problem.head_dim <= widest_rounded_head;
   schedule.integers = integer_kernel(machine.isa, machine.features);
@@ -152,7 +152,7 @@ constexpr SdpaPlan plan_op(const Config& config, const SdpaProblem& problem, con
     const bool blas = !few && prefers_blas(config, machine);
     plan.path = few ? Path::Simd : blas ? Path::Blas : Path::Tiled;
     plan.reason = few    ? "fewer rows than neon_seq_threshold"
-                  : blas ? "no vector target"
+                  : blas ? "this CPU's BLAS is faster"
                          : "enough rows to reuse blocks of K and V";
   }
   if (plan.path == Path::Blas) {

@@ -18,11 +18,6 @@
 
 namespace kdispatch::detail {
 
-/// The measured numbers for this machine.
-constexpr const AttentionTuning& attention_tuning(const Machine& /*machine*/) {
-  return default_attention_tuning;
-}
-
 /// What a call knows beyond its problem.
 struct SdpaFacts {
   ElementType cache = ElementType::F32;
@@ -99,7 +94,7 @@ struct SequencePlan {
 };
 
 struct SdpaSchedule {
-  const AttentionTuning* tuning = &default_attention_tuning;
+  const AttentionTuning* tuning = &cpus[0].attention;
   /// The most rows of one KV head in a query block of each kernel; 0 if no sequence takes it.
   Index decode_rows = 0;
   Index prefill_rows = 0;

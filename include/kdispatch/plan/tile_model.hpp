@@ -1,4 +1,5 @@
-// The cost model behind the tiled matmul.
+// The cost model behind `best_tile_config`. It picks the grid of sites whose busiest thread
+// finishes first, and then the `kc` and `nc` at which a block of B fills half of L2.
 #pragma once
 
 #include <algorithm>
@@ -57,15 +58,17 @@ constexpr bool b_stays_in_l2(const MatmulProblem& problem, Index threads, const 
   return bytes_of_b(problem) <= volume(machine.l2_bytes, threads) * 3 / 4;
 }
 
-/// Whether a kernel that streams B asks for each of its lines.
+/// True if a kernel that streams B should prefetch each of its cache lines.
 constexpr bool fetches_all_of_b(const MatmulProblem& problem, Index threads,
                                 const Machine& machine) {
   return prefetches_all_of_b(machine) && !b_stays_in_l2(problem, threads, machine);
 }
 
-/// Whether the tile for floats does. More rows repay packing a raw B, and have enough steps to
-/// fetch a packed one a line at a time. The sweep is faster for one or two.
-constexpr bool has_few_rows(const MatmulProblem& problem, Index threads, const Machine& machine) {
+/// True if the float tile should prefetch all of B. More rows than this repay packing a raw B, and
+/// compute for long enough that one prefetch in each step suffices. On a raw B, the sweep is faster
+/// for one or two rows.
+constexpr bool prefetches_for_few_rows(const MatmulProblem& problem, Index threads,
+                                       const Machine& machine) {
   const bool raw = problem.b == Layout::RowMajor && problem.n >= 256 && problem.m > 2;
   const MatmulTuning& tuning = machine.cpu->matmul;
   const Index most_rows = problem.b == Layout::Packed ? tuning.most_prefetching_rows_packed
@@ -135,7 +138,7 @@ constexpr TileConfig best_tiles(const MatmulProblem& problem, const Machine& mac
   tile.out_subblock_h = std::min(6, tile.per_core_m);
   tile.out_subblock_w = as_field(std::clamp<Index>(panel_tiles, 1, tile.per_core_n));
   if (!loaders && problem.b == Layout::RowMajor &&
-      has_few_rows(problem, machine.threads, machine)) {
+      prefetches_for_few_rows(problem, machine.threads, machine)) {
     tile.in0_block_w = as_field(
         ceil_div(k_tiles, ceil_div(k_tiles, machine.cpu->matmul.prefetching_kc_raw / tile_side)));
     tile.out_subblock_w = std::min(24, tile.per_core_n);

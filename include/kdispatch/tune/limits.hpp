@@ -99,7 +99,7 @@ inline void check_storable(const TunableProblem& problem) {
 
 /// The number that k must be a multiple of. GGUF's formats have no partial blocks.
 constexpr Index k_multiple(ElementType type) {
-  return is_gguf(type) ? format_of(type).scaling.block : 1;
+  return is_gguf(type) ? format_of(type).blocks.size : 1;
 }
 
 /// `check_storable`, and also throws if no weights of the problem's shape can exist. A tuning file

@@ -78,7 +78,7 @@ inline Weights random_gguf_weights(const MatmulProblem& p) {
       scale[0] = 127 - 8;  // a bare exponent
     } else {
       scale[1] = 0x1C;  // the sign and exponent of a little-endian float16
-      if (format_of(p.type).scaling.has_minimums) scale[3] = 0x1C;
+      if (format_of(p.type).blocks.has_minimums) scale[3] = 0x1C;
     }
   }
   return import_gguf_weights(block.file_type,

@@ -1,5 +1,6 @@
-// The steps of the attention block. Fused, they share one fork and join. The kernels are the same
-// either way, and so are the bits.
+// The attention block: the QKV projection, optional norms and rotary embedding, the append to the
+// cache, attention, and the output projection. Each step is the ordinary op. Fused, they share one
+// fork and join, which saves time on few tokens, and gives the same bits.
 #pragma once
 
 #include <cstdint>

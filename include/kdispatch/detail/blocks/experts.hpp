@@ -1,5 +1,9 @@
-// The steps of a mixture of experts. Each slot of each token becomes a row, and the rows are sorted
-// by expert. Their results wait in scratch until each token adds up its own.
+// The mixture of experts.
+//
+// Each slot of each token becomes a row, and the rows are sorted by expert, so that an expert's
+// weights are read once for all of its tokens. The gates and ups of all experts are one grouped
+// GEMM, and their downs another. The results wait in scratch, and each token then adds up its own
+// in the order of its slots.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,8 @@
-// The steps of the gated MLP. A row of x has been read before its row of y is written.
+// The gated MLP: hidden = activation(x * gate) .* (x * up), and then y = hidden * down.
+//
+// Where gate and up have one format, they are paired: they share one prepared A, and the gating
+// happens in the epilogue, so the two results are never stored apart. Each row of x is read before
+// its row of y is written, so y may be x.
 #pragma once
 
 #include "kdispatch/detail/blocks/mlp_checks.hpp"

@@ -29,7 +29,7 @@ struct MlpLayers {
   Index inner() const { return gate.weights.n; }
   ElementType type() const { return inner() > 0 ? gate.weights.parts[0].type : ElementType::F32; }
 
-  /// Whether one schedule and one form of A serve gate and up.
+  /// True if one schedule and one form of A serve gate and up.
   bool are_alike() const {
     return gate.weights.parts.size() == 1 && up.weights.parts.size() == 1 &&
            static_cast<const PackedLayout&>(gate.weights.parts[0]) == up.weights.parts[0];

@@ -1,4 +1,5 @@
-// What the composite ops share.
+// What the composite ops share: cutting a long batch into slices, and running their steps in one
+// fork.
 #pragma once
 
 #include <type_traits>

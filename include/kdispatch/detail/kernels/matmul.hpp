@@ -44,7 +44,7 @@ struct Block {
   Matrix<T> c{};  ///< column stride 1
   Epilogue<T> epilogue{};
   Upcoming<T> next{};
-  bool continues = false;  ///< whether the chains start from C, and not from 0
+  bool continues = false;  ///< true if the chains start from C, and not from 0
   /// In whole panels the chains may take k = 0, apart, 2 * apart, ..., then 1, apart + 1, and so
   /// on. The hardware fetches those streams of B faster than one. Not with `next`.
   Index apart = 1;
@@ -55,7 +55,7 @@ struct TinyShape {
   Index m, n, k, a_row, a_col, b_row, c_row;
 };
 
-/// Whether `multiply_tiny` takes it, and is the faster.
+/// True if `multiply_tiny` takes it, and is the faster.
 constexpr bool is_tiny(Index m, Index n, Index lanes) {
   return n == lanes || (n > 0 && n < lanes && m <= 16);
 }
@@ -69,7 +69,7 @@ struct StreamBlock {
   Matrix<const T> a{};
   AnyMatrix b{};
   Matrix<T> sums{};       ///< column stride 1
-  bool in_order = false;  ///< whether a sweep must take the rows of B in order
+  bool in_order = false;  ///< true if a sweep must take the rows of B in order
   Index distance = 0;     ///< for dot products, as in `Upcoming`
 };
 

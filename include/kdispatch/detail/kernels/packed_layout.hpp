@@ -5,9 +5,9 @@
 //   matrix  panels, `panel_bytes` apart, of 16 columns; floats and doubles take the tile's width
 //   panel   blocks along k; unless the weights are quantized, there is just one
 //   block   a header, and then groups
-//   header  Scales: 16 scales, and then 16 zero points of a byte each, if there are any
-//           ColumnSums: for each column, the sum of its k codes, as int32
-//           Gguf: as gguf_layout.hpp says
+//   header  QuantizedWeights: 16 scales, and then 16 zero points of a byte each, if there are any
+//           int8: for each column, the sum of its k codes, as int32
+//           GGUF's formats: as gguf_layout.hpp says
 //   group   a 32-bit word for each column, which holds its next elements; or one double. Codes of
 //           3, 5 or 6 bits take several such rows of words.
 //
@@ -61,7 +61,8 @@ struct PackedLayout {
     return 32 >> std::countr_zero(static_cast<unsigned>(bits_of(type) | 32));
   }
   constexpr Index group_size() const { return width * group_depth() * bits_of(type) / 8; }
-  /// k is padded to a multiple of this.
+  /// A run is the codes along k that are summed before a scale or a factor applies. k is padded to
+  /// whole runs.
   constexpr Index run() const {
     if (!is_quantized(type)) return group_depth();
     return coarse ? block : std::min(block, longest_run);

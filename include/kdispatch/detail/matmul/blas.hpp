@@ -1,4 +1,6 @@
-// Path::Blas for matmul. What a BLAS cannot read or write goes through blocks of scratch.
+// `Path::Blas` for matmul. A BLAS needs one stride of 1 in each operand, and has no bias or
+// activation. So other layouts go through blocks of scratch, and our own kernel applies the
+// epilogue afterwards.
 #pragma once
 
 #include <algorithm>

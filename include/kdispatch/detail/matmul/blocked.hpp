@@ -1,8 +1,13 @@
-// The blocked driver. A sub-block's columns of B stay in L2 while the rows of A pass over them:
+// The blocked driver: the loops around a register tile, for operands that are reused from the
+// caches.
 //
-//   task > band of rows > panel of B > block of K > strip of A > sub-block > register tile
+// A block of B, `kc` by `nc`, stays in L2 while blocks of `mc` rows of A pass over it. From the
+// outside in:
 //
-// There is one band, unless the sums are staged.
+//   task > staged rows > packed columns of B > kc > mc > nc > register tile
+//
+// Unless the sums are staged, the second loop runs once. What depends on the format of the weights
+// comes from `Steps` (worker.hpp).
 #pragma once
 
 #include <atomic>
@@ -13,44 +18,45 @@
 
 namespace kdispatch::detail {
 
-/// `next_band` and `cols`, which are the task's, are for the loaders.
+/// Multiplies the `staged` rows by the columns of `panel`, over all of K. `next_staged` and the
+/// task's `cols` only tell the loaders what to pack next.
 template <class Steps, class T>
 void multiply_panel(MatmulWorker<Steps>& worker, const Product<T>& product,
                     const MatmulSchedule& schedule, const typename Steps::Kernels& kernels,
-                    Range band, Range next_band, Range panel, Range cols) {
+                    Range staged, Range next_staged, Range panel, Range cols) {
   const Range all_k{0, worker.steps.depth()};
-  const Range first_ks = all_k.from(0, schedule.depth);
+  const Range first_ks = all_k.from(0, schedule.kc);
   const auto a_job = [&](Range rows, Index first, Range ks) {
-    return PackJob{product.a.data, rows.from(first, schedule.sub_rows),
+    return PackJob{product.a.data, rows.from(first, schedule.mc),
                    Steps::whole_rows ? Range{0, product.k} : ks};
   };
   std::byte* a = nullptr;
-  for_each_range(all_k, schedule.depth, [&](Range ks) {
+  for_each_range(all_k, schedule.kc, [&](Range ks) {
     const PackJob next_b =
         ks.end < all_k.end
-            ? PackJob{product.b.data, all_k.from(ks.end, schedule.depth), panel}
+            ? PackJob{product.b.data, all_k.from(ks.end, schedule.kc), panel}
             : PackJob{product.b.data, first_ks, cols.from(panel.end, schedule.panel_cols)};
     std::byte* const b =
         schedule.packs_b ? worker.take_b({product.b.data, ks, panel}, next_b) : nullptr;
-    for_each_range(band, schedule.sub_rows, [&](Range strip) {
-      const bool last = strip.end == band.end;
+    for_each_range(staged, schedule.mc, [&](Range rows_of_a) {
+      const bool last = rows_of_a.end == staged.end;
       if (schedule.packs_a) {
-        const Range later = Steps::whole_rows || next_b.cols.empty() ? next_band : band;
-        a = worker.take_a(a_job(band, strip.begin, ks), last
-                                                            ? a_job(later, later.begin, next_b.rows)
-                                                            : a_job(band, strip.end, ks));
+        const Range later = Steps::whole_rows || next_b.cols.empty() ? next_staged : staged;
+        a = worker.take_a(
+            a_job(staged, rows_of_a.begin, ks),
+            last ? a_job(later, later.begin, next_b.rows) : a_job(staged, rows_of_a.end, ks));
       }
-      for_each_range(panel, schedule.sub_cols, [&](Range sub) {
+      for_each_range(panel, schedule.nc, [&](Range sub) {
         const Matrix<T> sums =
-            worker.stage.sums().from(strip.begin - band.begin, sub.begin - panel.begin);
-        worker.steps.multiply(product, {strip, sub, ks, panel, a, b, sums, last});
+            worker.stage.sums().from(rows_of_a.begin - staged.begin, sub.begin - panel.begin);
+        worker.steps.multiply(product, {rows_of_a, sub, ks, panel, a, b, sums, last});
       });
     });
   });
   if (schedule.stage_rows == 0) return;
   const Matrix<T> sums = worker.stage.sums();
-  if (!worker.steps.correct(product, {band, panel, all_k, panel, a, nullptr, sums, true}))
-    worker.stage.finish(kernels, sums, product, band, panel);
+  if (!worker.steps.correct(product, {staged, panel, all_k, panel, a, nullptr, sums, true}))
+    worker.stage.finish(kernels, sums, product, staged, panel);
 }
 
 template <class Steps, class T>
@@ -59,17 +65,18 @@ void multiply_task(MatmulWorker<Steps>& worker, const Product<T>& product,
                    Index index) {
   const MatmulTask task = schedule.task(index);
   if (task.rows.empty() || task.cols.empty()) return;
-  const Index bands = schedule.stage_rows > 0 ? ceil_div(task.rows.size(), schedule.stage_rows) : 1;
-  const auto band = [&](Index at) {
-    return at < bands ? even_part(task.rows, bands, at, schedule.band_step) : Range{};
+  const Index stages =
+      schedule.stage_rows > 0 ? ceil_div(task.rows.size(), schedule.stage_rows) : 1;
+  const auto staged = [&](Index at) {
+    return at < stages ? even_part(task.rows, stages, at, schedule.stage_step) : Range{};
   };
   for (Index item = task.items.begin; item < task.items.end; ++item) {
     const Product<T> one = product.item(item);
-    for (Index at = 0; at < bands; ++at) {
+    for (Index at = 0; at < stages; ++at) {
       for_each_range(task.cols, schedule.panel_cols, [&](Range panel) {
         for (const Product<T>* half : {one.gate != nullptr ? &one.gate->product : nullptr, &one}) {
           if (half != nullptr)
-            multiply_panel(worker, *half, schedule, kernels, band(at), band(at + 1), panel,
+            multiply_panel(worker, *half, schedule, kernels, staged(at), staged(at + 1), panel,
                            task.cols);
         }
       });

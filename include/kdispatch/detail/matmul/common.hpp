@@ -1,4 +1,5 @@
-// Matmul in plain C++, for every weight format.
+// `Path::Common` for matmul: plain C++ for every weight format, on one thread. It uses no vector
+// kernel, so it runs anywhere, and shows what the kernels must compute.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,6 @@
-// Takes the arguments of matmul apart by their types.
+// The entry to matmul. It tells the kinds of product apart by the types of the arguments, refuses
+// other mixes when compiling, and tries the fast path for small products (small.hpp) before the
+// general one.
 #pragma once
 
 #include <cstddef>

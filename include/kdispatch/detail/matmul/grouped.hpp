@@ -1,4 +1,6 @@
-// Several products with packed weights, whose tasks the threads share as those of one.
+// A grouped GEMM: several products with packed weights, such as those of the experts in a mixture.
+// Each is planned for one thread and cut by its share of the work. The tasks of all go in one
+// queue, so uneven products still keep every thread busy.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// Matmul with `Weights`: a product for each of their parts.
+// Matmul with `Weights`, which may hold several matrices of different formats side by side. Each of
+// those parts is a product of its own, into its columns of C.
 #pragma once
 
 #include "kdispatch/detail/matmul/run.hpp"

@@ -1,4 +1,6 @@
-// The packed blocks of one side for one compute worker, with or without loaders.
+// Double buffering for the packed blocks of one side, for one compute worker. Under load
+// specialization, a loader thread packs the next block while the worker computes from this one.
+// Without loaders there is one buffer, which saves packing the same block twice in a row.
 #pragma once
 
 #include <array>

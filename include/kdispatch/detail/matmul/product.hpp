@@ -1,4 +1,5 @@
-// A matmul once it has been checked: the form that every weight format and every path takes.
+// `Product` is a matmul once it has been checked, with its types erased. Every weight format and
+// every path takes this one form, so the drivers are compiled once for each type of sum.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +19,7 @@ struct IntegerScaling {
   int a_zero_point = 0;
   Matrix<const std::int8_t> b_zero_points{};  ///< optional; one row
   Matrix<const float> scales{};               ///< optional; one row
-  bool integer_c = false;                     ///< whether C's elements are really int32
+  bool integer_c = false;                     ///< true if C's elements are really int32
 };
 
 template <class T>
@@ -48,7 +49,7 @@ struct Product {
   IntegerScaling scaling{};
   bool quantizes_a = false;
 
-  /// These two are for a single product with packed weights.
+  /// These two apply only if `count` is 1 and the weights are packed.
   const Index* a_rows = nullptr;  ///< if set, the row of `a` for each of C
   const Gate<T>* gate = nullptr;
 
@@ -67,7 +68,7 @@ struct Product {
     return b_panel == 0 ? b.from(depth, col) : b.after(col / b.row * b_panel + depth * b.row);
   }
 
-  /// Whether floats in A are rounded to bfloat16.
+  /// True if floats in A are rounded to bfloat16.
   bool rounds_a() const { return quantizes_a && type == ElementType::BF16; }
 
   Product item(Index index) const {
@@ -137,7 +138,7 @@ struct Product {
   }
 
  private:
-  /// A and B are then never read.
+  /// For a product without terms, which must not read A or B.
   void drop_operands() {
     k = b_panel = a_step = b_step = 0;
     epilogue.alpha = 1;
@@ -146,7 +147,8 @@ struct Product {
     scaling.scales = {};
   }
 
-  /// One tall product, where the rows of all items are evenly spaced.
+  /// Turns a batch that shares its B into one tall product, where the rows of all items are evenly
+  /// spaced.
   void merge_rows() {
     Matrix<const T>& residual = epilogue.residual;
     if (m == 1) {
@@ -161,8 +163,9 @@ struct Product {
   }
 };
 
-/// Makes a product the up of a gated MLP. The gate's own has the same A and C, and weights of the
-/// same layout. Each piece of C takes the gate first, and `kernel` then joins the up to it.
+/// Fuses a gated MLP's gate into the epilogue of its up projection. The gate's `product` has the
+/// same A and C, and weights of the same layout. For each block of C the driver computes the gate
+/// first, and `kernel` then multiplies its activation by the up projection's sums.
 template <class T>
 struct Gate {
   Product<T> product;

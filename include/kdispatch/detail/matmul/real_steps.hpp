@@ -1,4 +1,6 @@
-// The drivers' steps for weights of type float or double.
+// What the drivers do for weights of type float or double: pack either side where the plan says so,
+// and call the float tile with what it should prefetch. That tile has an epilogue of its own, so it
+// writes straight to C unless C is strided.
 #pragma once
 
 #include <cstddef>
@@ -14,7 +16,7 @@ class RealSteps {
  public:
   using Sum = T;
   using Kernels = MatmulKernels<T>;
-  /// Whether a strip of A is prepared for all of K at once.
+  /// True if rows of A are prepared for all of K at once.
   static constexpr bool whole_rows = false;
 
   RealSteps(Carver& /*carver*/, const Product<T>& whole, const MatmulSchedule& schedule,
@@ -22,21 +24,20 @@ class RealSteps {
       : whole_(whole),
         schedule_(schedule),
         kernels_(kernels),
-        a_row_(padded_stride<T>(schedule.depth)) {}
+        a_row_(padded_stride<T>(schedule.kc)) {}
 
   Index depth() const { return whole_.k; }
 
   Index lhs_bytes() const {
-    return schedule_.packs_a ? std::min(schedule_.sub_rows, whole_.m) * a_row_ * Index{sizeof(T)}
-                             : 0;
+    return schedule_.packs_a ? std::min(schedule_.mc, whole_.m) * a_row_ * Index{sizeof(T)} : 0;
   }
 
   Index rhs_bytes() const {
     const Index cols = std::min(schedule_.panel_cols, whole_.n + kernels_.panel_width);
-    return schedule_.reserves_b ? cols * schedule_.depth * Index{sizeof(T)} : 0;
+    return schedule_.reserves_b ? cols * schedule_.kc * Index{sizeof(T)} : 0;
   }
 
-  Matrix<T> packed_a(std::byte* strip) const { return {reinterpret_cast<T*>(strip), a_row_, 1}; }
+  Matrix<T> packed_a(std::byte* buffer) const { return {reinterpret_cast<T*>(buffer), a_row_, 1}; }
 
   void pack_a(const PackJob& job, std::byte* to) const {
     for_each_range(job.rows, whole_.a_rows != nullptr ? 1 : job.rows.size(), [&](Range rows) {
@@ -94,12 +95,12 @@ class RealSteps {
     }
 
     part.next.rows_of_a = schedule_.prefetches_a && step.cols.begin == step.panel.begin;
-    // The last strip fetches the next panel, if that will stay in L2 until it is needed. It may be
-    // the next task's, which this thread is likely to take.
+    // The last rows of A prefetch the next panel, if that will stay in L2 until it is needed. It
+    // may be the next task's, which this thread is likely to take.
     const bool last = ks.end == product.k;
-    if (schedule_.prefetches_b && step.last_strip && step.cols == step.panel &&
+    if (schedule_.prefetches_b && step.last_rows && step.cols == step.panel &&
         (!last || step.cols.end + part.cols <= product.n)) {
-      const Range next = Range{0, product.k}.from(last ? 0 : ks.end, schedule_.depth);
+      const Range next = Range{0, product.k}.from(last ? 0 : ks.end, schedule_.kc);
       part.next = {
           product.b_from(next.begin, last ? step.cols.end : step.cols.begin).template as<T>().data,
           next.size() * product.b.row / part.rows, false, schedule_.streams};
@@ -110,7 +111,7 @@ class RealSteps {
     kernels_.multiply(part);
   }
 
-  bool correct(const Product<T>& /*product*/, const Step<T>& /*band*/) const { return false; }
+  bool correct(const Product<T>& /*product*/, const Step<T>& /*staged*/) const { return false; }
 
  private:
   static Matrix<const T> block_of(AnyMatrix operand, const std::byte* source, Index row,

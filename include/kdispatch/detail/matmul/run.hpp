@@ -1,4 +1,5 @@
-// Plans a checked matmul and hands it to its path.
+// Plans a checked matmul, and hands it to its path. Only the paths that the dispatcher's type
+// allows are instantiated.
 #pragma once
 
 #include "kdispatch/detail/matmul/blas.hpp"

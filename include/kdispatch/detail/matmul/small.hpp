@@ -11,7 +11,7 @@
 
 namespace kdispatch::detail {
 
-/// Whether two runs of elements are disjoint.
+/// True if two runs of elements are disjoint.
 template <class T>
 [[gnu::always_inline]] inline bool runs_apart(const T* input, Index inputs, const T* output,
                                               Index outputs) {
@@ -20,7 +20,7 @@ template <class T>
   return distance + (outputs - 1) * sizeof(T) >= (inputs + outputs - 1) * sizeof(T);
 }
 
-/// Whether the kernels take the options as they are, for an output of `n` columns in `span`
+/// True if the kernels take the options as they are, for an output of `n` columns in `span`
 /// elements.
 template <class T, class Options>
 [[gnu::always_inline]] inline bool is_direct(const Options& options, const T* c, Index n,

@@ -1,4 +1,5 @@
-// Sums that gather in scratch, and their way from there to a C of any strides.
+// Staging: sums gather in scratch, and the epilogue then writes them to C. That lets a kernel
+// without an epilogue, or one that needs contiguous rows, serve a C of any strides.
 #pragma once
 
 #include <cstring>

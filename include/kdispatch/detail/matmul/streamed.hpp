@@ -1,7 +1,9 @@
-// The streaming driver, for a raw B that few rows meet or whose K is shared. B is read once, as it
-// lies, by the sweep or the dot tile, or in parts of K by the register tile:
+// The streaming driver, for a raw B that is read once, where it lies.
 //
-//   task > strip of A > chunk of columns
+// Few rows of A do not repay packing B. The sweep takes a row-major B, and the dot products a
+// column-major one. Where C is too small to share among the threads, each takes a part of K
+// instead, on those kernels or on the register tile. The sums are always staged. From the outside
+// in: task > mc > nc.
 #pragma once
 
 #include <algorithm>
@@ -22,7 +24,7 @@ template <class Steps, class T>
       part.k = ks.size();
       part.a = item.a.from(0, ks.begin);
       part.b = item.b.from(ks.begin, 0);
-      return for_each_range(part.k, schedule.depth, [&](Range block) {
+      return for_each_range(part.k, schedule.kc, [&](Range block) {
         crew[worker].steps.multiply(part, {rows, cols, block, cols, nullptr, nullptr, sums, true});
       });
     }
@@ -37,14 +39,14 @@ template <class Steps, class T>
                                             schedule.in_order, schedule.distance});
   };
 
-  if (schedule.depth_parts == 1) {
+  if (schedule.k_parts == 1) {
     return workers.for_each(plan.tasks, [&](Index index, int worker) {
       const MatmulTask task = schedule.task(index);
       const Stage<T>& stage = crew[worker].stage;
       for (Index at = task.items.begin; at < task.items.end; ++at) {
         const Product<T> item = product.item(at);
-        for_each_range(task.rows, schedule.sub_rows, [&](Range rows) {
-          for_each_range(task.cols, schedule.sub_cols, [&](Range cols) {
+        for_each_range(task.rows, schedule.mc, [&](Range rows) {
+          for_each_range(task.cols, schedule.nc, [&](Range cols) {
             sum(worker, item, rows, cols, {0, item.k}, stage.sums());
             stage.finish(kernels, stage.sums(), item, rows, cols);
           });
@@ -57,15 +59,15 @@ template <class Steps, class T>
   const Range rows{0, product.m};
   const Range cols{0, product.n};
   const Index stride = padded_stride<T>(product.n);
-  const Scratch parts(static_cast<int>(schedule.depth_parts), [&](Carver& carver) {
+  const Scratch parts(static_cast<int>(schedule.k_parts), [&](Carver& carver) {
     return Matrix<T>{carver.take<T>(product.m * stride), stride, 1};
   });
   if (workers.dry_run) return;
-  workers.for_each(schedule.depth_parts, [&](Index part, int worker) {
-    sum(worker, product, rows, cols, even_part(product.k, schedule.depth_parts, part, sweep_depth),
+  workers.for_each(schedule.k_parts, [&](Index part, int worker) {
+    sum(worker, product, rows, cols, even_part(product.k, schedule.k_parts, part, sweep_depth),
         parts[part]);
   });
-  for (int part = 1; part < schedule.depth_parts; ++part)
+  for (int part = 1; part < schedule.k_parts; ++part)
     kernels.finish(parts[part], {.beta = 1, .residual = parts[0]}, parts[0], product.m, product.n);
   crew[0].stage.finish(kernels, parts[0], product, rows, cols);
 }

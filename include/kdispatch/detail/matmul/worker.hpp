@@ -1,7 +1,7 @@
 // What a thread of either matmul driver holds. The drivers take all that depends on the weight
 // format from its `Steps`, which are `RealSteps` or `LowpSteps`:
 //
-//   lhs_bytes, pack_a   the scratch for a strip of A, and how it is filled
+//   lhs_bytes, pack_a   the scratch for a block of A, and how it is filled
 //   rhs_bytes, pack_b   the same for a block of B
 //   multiply            one `Step` on the register tile
 //   correct             what the staged sums need before the epilogue
@@ -18,17 +18,17 @@
 
 namespace kdispatch::detail {
 
-/// A sub-block of C, over one block of K.
+/// A block of C, `mc` by `nc`, over one block of K.
 template <class T>
 struct Step {
   Range rows;
   Range cols;
   Range ks;
-  Range panel;      ///< the columns that are packed together
-  std::byte* a;     ///< the packed strip, or null
-  std::byte* b;     ///< the packed panel, or null
-  Matrix<T> sums;   ///< where they are staged, or null
-  bool last_strip;  ///< whether no further rows will pass over this panel
+  Range panel;     ///< the columns that are packed together
+  std::byte* a;    ///< A's rows, if the schedule packs them
+  std::byte* b;    ///< the panel's columns, if the schedule packs them
+  Matrix<T> sums;  ///< where they gather, if the schedule stages them
+  bool last_rows;  ///< true if no further rows will pass over this panel
 };
 
 template <class Steps, class T = typename Steps::Sum>

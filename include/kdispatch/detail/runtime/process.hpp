@@ -19,7 +19,7 @@ bool wants_log();
 double steady_microseconds();
 
 [[gnu::always_inline]] inline const Process& this_process() {
-  static const Process process{Machine::detect(), wants_log()};
+  static Process process{Machine::detect(), wants_log()};
   return process;
 }
 

@@ -1,4 +1,5 @@
-// The epilogue for vectors. Every matmul and convolution kernel ends in `finish_tile`.
+// The epilogue, activation(alpha * sum + beta * residual + bias), on the sums of a register tile.
+// Every matmul and convolution kernel ends in `finish_tile`, so that the sums are stored only once.
 #ifndef KDISPATCH_EPILOGUE_INL
 #define KDISPATCH_EPILOGUE_INL
 
@@ -136,6 +137,13 @@ HWY_INLINE void finish_span(const Vecs<T, Count>& sums, const Epilogue<T>& epilo
 template <class T>
 HWY_INLINE void activate_stored(T* row, Index count, Activator<T> activation) {
   if (!is_fused(activation)) activate_row(row, row, count, activation);
+}
+
+/// The same for each row of a block.
+template <class T>
+HWY_INLINE void activate_stored_rows(Matrix<T> c, Index rows, Index cols, Activator<T> activation) {
+  for (Index row = 0; row < rows && !is_fused(activation); ++row)
+    activate_stored(&c(row, 0), cols, activation);
 }
 
 /// For sums that gathered in memory.

@@ -1,5 +1,6 @@
-// Picks each table of kernels by instruction set. HWY_EXPORT is not used: its tables have internal
-// linkage, which breaks the one-definition rule in a header.
+// Looks up the kernels of an instruction set, which Highway has compiled into a namespace for each.
+// Each look-up is a template, so a kernel is compiled only if something asks for it. HWY_EXPORT is
+// not used: its tables have internal linkage, which breaks the one-definition rule in a header.
 #pragma once
 
 #include "kdispatch/detail/kernels/attention.hpp"

@@ -90,8 +90,7 @@ inline void write_scales(const PackedLayout& layout, const PerColumn<float>& sca
 template <class Codes>
 void write_codes(const PackedLayout& layout, Range depths, std::byte* panel,
                  const Codes& codes_of) {
-  static_assert(std::endian::native == std::endian::little || sizeof(Codes) == 0,
-                "kdispatch: quantized weights need a little-endian machine");
+  check_little_endian<Codes>();
   const Index bits = bits_of(layout.type);
   const Index group_depth = layout.group_depth();
   const Index rows = round_up(depths.size(), layout.run());

@@ -8,6 +8,7 @@
 #include <span>
 #include <sstream>
 
+#include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/weights/extent_limit.hpp"
 #include "kdispatch/detail/weights/gguf_repacker.hpp"
 #include "kdispatch/detail/weights/pack.hpp"
@@ -88,8 +89,7 @@ PackedMatrix import_blocks(const Call<D>& call, const GgufBlock& block,
 template <class D>
 PackedMatrix import_gguf(const Call<D>& call, GgufType type, std::span<const std::byte> bytes,
                          GgufExtents extents) {
-  static_assert(std::endian::native == std::endian::little || sizeof(D) == 0,
-                "kdispatch: GGUF's weights need a little-endian machine");
+  check_little_endian<D>();
   const GgufBlock& block = checked_gguf_block(type);
   check_gguf_extents(block, bytes.size(), extents);
   switch (block.type) {

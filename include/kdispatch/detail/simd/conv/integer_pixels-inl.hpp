@@ -49,7 +49,8 @@ HWY_NOINLINE void run_integer_tiles(const IntegerGatherBlock<T>& block, const Pi
   std::array<const std::byte*, Rows> a;
   KDISPATCH_FOR_ROWS a[r] = block.rounded + pixels[r].in;
   for (Index col = 0; col < block.cols; col += width<T>) {
-    Sums tile({.cols = block.cols, .b = block.panels}, block.panel_bytes, 0, col, Sums::strip_cols);
+    Sums tile({.cols = block.cols, .b = block.panels}, block.panel_bytes, 0, col,
+              Sums::stream_cols);
     tile.gather_rows(a);
     Registers<Vecs<T, Rows>, panel_vectors> totals;
     for (int v = 0; v < panel_vectors; ++v) {

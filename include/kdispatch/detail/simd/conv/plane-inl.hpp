@@ -79,8 +79,7 @@ void convolve_plane(const PlaneBlock<T>& shared) {
       finish_span(sums, block.epilogue, block.y.data, places, span);
     });
   }
-  for (Index row = 0; row < block.rows.output && !is_fused(block.epilogue.activation); ++row)
-    activate_stored(&block.y(row, 0), cols, block.epilogue.activation);
+  activate_stored_rows(block.y, block.rows.output, cols, block.epilogue.activation);
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -69,16 +69,17 @@ struct PackedColumns {
   using V = Vec<std::int32_t>;
   static constexpr Format format = format_of(Type);
   static constexpr GgufHeader header{format};
-  static constexpr Index unit_bytes = format.bits * group_bytes * S.sub_block() / 32;
-  static constexpr Index block_bytes = header.bytes + S.block / S.sub_block() * unit_bytes;
+  static constexpr Index sub_block_bytes = format.bits * group_bytes * S.sub_block() / 32;
+  static constexpr Index block_bytes = header.bytes + S.block / S.sub_block() * sub_block_bytes;
 
   /// Four weights of each column, a byte for each. `place` is the number of a sub-block, or where
   /// blocks are chosen, the distance in bytes to its codes.
   template <int Step>
   HWY_INLINE V codes(Index place) const {
-    const V bytes = gathered<Step, 0>(
-        S.block == 0 ? data + place
-                     : block(place) + header.bytes + (S.has_factors() ? place * unit_bytes : 0));
+    const V bytes =
+        gathered<Step, 0>(S.block == 0 ? data + place
+                                       : block(place) + header.bytes +
+                                             (S.has_factors() ? place * sub_block_bytes : 0));
     if constexpr (has_table(format.code)) return looked_up(bytes);
     return hn::Xor(bytes, splat(bias_flip(format)));
   }
@@ -109,13 +110,13 @@ struct PackedColumns {
     return hn::Mul(hn::ConvertTo(Tag<float>(), minimums), scale);
   }
 
-  HWY_INLINE Vec<float> scale(Index unit) const {
+  HWY_INLINE Vec<float> scale(Index sub_block) const {
     if constexpr (format.scale == ScaleKind::PowerOfTwo) {  // the two least powers are denormal
-      const V power = small<std::uint8_t>(block(unit));
+      const V power = small<std::uint8_t>(block(sub_block));
       return cast_to<float>(hn::Max(hn::ShiftLeft<23>(hn::Sub(power, splat(1))),
                                     hn::ShiftLeft<21>(hn::Add(power, splat(1)))));
     } else {
-      return halves(block(unit));
+      return halves(block(sub_block));
     }
   }
 
@@ -123,8 +124,8 @@ struct PackedColumns {
   Index col;              ///< in the panel
 
  private:
-  HWY_INLINE const std::byte* block(Index unit) const {
-    return data + (S.has_factors() ? 0 : unit * block_bytes);
+  HWY_INLINE const std::byte* block(Index sub_block) const {
+    return data + (S.has_factors() ? 0 : sub_block * block_bytes);
   }
 
   template <int Step, int Field>
@@ -201,16 +202,17 @@ struct alignas(cache_line) UnpackedColumns {
   }
   HWY_INLINE Vec<std::int32_t> factor(Index run) const { return load(factors[run]); }
   HWY_INLINE Vec<float> offset(Index run) const { return load(offsets[run]); }
-  HWY_INLINE Vec<float> scale(Index unit) const { return load(scales[unit]); }
+  HWY_INLINE Vec<float> scale(Index sub_block) const { return load(scales[sub_block]); }
 };
 
 template <Scheme S, class Packed, int... Step>
-HWY_INLINE void unpack_codes(const Packed& from, Index unit, UnpackedColumns& to,
+HWY_INLINE void unpack_codes(const Packed& from, Index sub_block, UnpackedColumns& to,
                              std::integer_sequence<int, Step...> /*steps*/) {
-  const Vecs<std::int32_t, sizeof...(Step)> codes{(
-      S.instruction == Instruction::ByteMatrix ? from.template squares<Step / 2 * 2>(unit)[Step % 2]
-                                               : from.template codes<Step>(unit))...};
-  (hn::Store(codes[Step], Tag<std::int32_t>(), to.bytes[unit * sizeof...(Step) + Step].data()),
+  const Vecs<std::int32_t, sizeof...(Step)> codes{
+      (S.instruction == Instruction::ByteMatrix
+           ? from.template squares<Step / 2 * 2>(sub_block)[Step % 2]
+           : from.template codes<Step>(sub_block))...};
+  (hn::Store(codes[Step], Tag<std::int32_t>(), to.bytes[sub_block * sizeof...(Step) + Step].data()),
    ...);
 }
 
@@ -221,11 +223,11 @@ template <ElementType Type, Scheme S>
 void unpack_columns(const std::byte* data, Index col, Index depth, UnpackedColumns& to) {
   const PackedColumns<Type, S> from{data, col};
   const Tag<float> d;
-  const Index units = depth / S.sub_block();
-  for (Index unit = 0; unit < units; ++unit)
-    unpack_codes<S>(from, unit, to, std::make_integer_sequence<int, S.sub_block() / 4>());
-  for (Index unit = 0; unit < units; unit += S.block / S.sub_block())
-    hn::Store(from.scale(unit), d, to.scales[unit].data());
+  const Index sub_blocks = depth / S.sub_block();
+  for (Index sub_block = 0; sub_block < sub_blocks; ++sub_block)
+    unpack_codes<S>(from, sub_block, to, std::make_integer_sequence<int, S.sub_block() / 4>());
+  for (Index sub_block = 0; sub_block < sub_blocks; sub_block += S.block / S.sub_block())
+    hn::Store(from.scale(sub_block), d, to.scales[sub_block].data());
   for (Index run = 0; run < depth / S.run; ++run) {
     if constexpr (S.has_factors())
       hn::Store(from.factor(run), Tag<std::int32_t>(), to.factors[run].data());

@@ -61,7 +61,7 @@ HWY_NOINLINE void multiply_in_registers(const LowpBlock& shared, const Walk& sha
       point_to(0);
       PrefetchShare ahead(block, walk, row, Rows);
       const auto prefetch = [&]() KDISPATCH_LAMBDA {
-        constexpr int groups = Columns::unit_bytes / group_bytes;
+        constexpr int groups = Columns::sub_block_bytes / group_bytes;
         KDISPATCH_UNROLL
         for (int group = 0; group < groups; ++group, ahead.first += ahead.step) {
           KDISPATCH_UNROLL
@@ -202,8 +202,8 @@ HWY_NOINLINE void expand_unpacked(const LowpBlock& block, const PackedLayout& fl
         T* to = reinterpret_cast<T*>(panels + col / lowp_width * float_panel) +
                 index * super_block * lowp_width + lane;
         for (Index run = 0, step = 0; step < depth / 4; ++run) {
-          const Index unit = blocks.has_factors() ? 0 : run;
-          Vec<T> scale = b.scale(unit);
+          const Index sub_block = blocks.has_factors() ? 0 : run;
+          Vec<T> scale = b.scale(sub_block);
           if (blocks.has_factors()) scale = hn::Mul(scale, hn::ConvertTo(d, b.factor(run)));
           const Vec<T> offset = blocks.has_minimums ? b.offset(run) : splat<T>(0);
           for (const Index end = step + blocks.run / 4; step < end; ++step) {

@@ -41,12 +41,13 @@ class BlockTile {
   /// Adds `depth` rows of one super-block. `prefetch()` is called once for each sub-block.
   template <class Prefetch>
   HWY_INLINE void add_fixed_blocks(Index depth, const Prefetch& prefetch) {
-    constexpr Index block_units = S.block / S.sub_block();
-    for (Index first = 0; first * S.sub_block() < depth; first += block_units) {
+    constexpr Index sub_blocks = S.block / S.sub_block();
+    for (Index first = 0; first * S.sub_block() < depth; first += sub_blocks) {
       KDISPATCH_FOR_ROWS KDISPATCH_FOR_VECTORS sums_[r][v] = splat(0);
-      _Pragma("GCC unroll 1") for (Index unit = first; unit < first + block_units; ++unit) {
+      _Pragma("GCC unroll 1") for (Index sub_block = first; sub_block < first + sub_blocks;
+                                   ++sub_block) {
         prefetch();
-        add_passes<0>(unit);
+        add_passes<0>(sub_block);
       }
       scale_fixed_block(first);
       if (S.has_factors()) break;
@@ -56,21 +57,21 @@ class BlockTile {
   /// Adds all the runs of `walk`. A's super-blocks lie `a_step` apart.
   template <class Prefetch>
   HWY_INLINE void add_chosen_blocks(const BlockWalk& walk, Index a_step, const Prefetch& prefetch) {
-    const Index run_units = walk.run_groups * group_bytes / Columns::unit_bytes;
-    Index unit = 0;
+    const Index sub_blocks = walk.run_groups * group_bytes / Columns::sub_block_bytes;
+    Index sub_block = 0;
     Index b_at = walk.first_group;
     for_each_run(walk, b_at, [&](Index /*run*/, Index header) KDISPATCH_LAMBDA {
-      if (unit + run_units > super_block / short_run) {
-        unit = 0;
+      if (sub_block + sub_blocks > super_block / short_run) {
+        sub_block = 0;
         a_ += a_step;
       }
-      const Index first = unit;
+      const Index first = sub_block;
       Parts parts = started(first);
       do {
         prefetch();
-        add_steps<0, unit_steps, false>(parts, unit, opaque(b_at));
-        b_at += Columns::unit_bytes;
-      } while (++unit < first + run_units);
+        add_steps<0, sub_block_steps, false>(parts, sub_block, opaque(b_at));
+        b_at += Columns::sub_block_bytes;
+      } while (++sub_block < first + sub_blocks);
       // Or else GCC keeps a second copy of each sum through the loop, for the code after it.
       KDISPATCH_FOR_PARTS KDISPATCH_FOR_VECTORS parts[r][v] = in_register(parts[r][v]);
       KDISPATCH_FOR_ROWS KDISPATCH_FOR_VECTORS sums_[r][v] = splat(0);
@@ -87,7 +88,7 @@ class BlockTile {
   /// The sums of one pass, for each digit of each row. With i8mm, an odd last row is repeated.
   static constexpr int part_rows = by_squares ? round_up(Rows, 2) : Rows * digits;
   using Parts = IntegerSums<Vectors, part_rows>;
-  static constexpr int unit_steps = S.sub_block() / 4;
+  static constexpr int sub_block_steps = S.sub_block() / 4;
   static constexpr int panel_vectors = lowp_width / lanes<float>;
 
   HWY_INLINE const RoundedSuperBlock& row_of_a(int r) const {
@@ -96,14 +97,15 @@ class BlockTile {
 
   /// The passes over a sub-block, from step `First` on: one for each run, or for each half of one.
   template <int First>
-  HWY_INLINE void add_passes(Index unit) {
+  HWY_INLINE void add_passes(Index sub_block) {
     constexpr int end = First + S.run / (S.two_passes ? 8 : 4);
-    const Index run = unit * (S.sub_block() / S.run) + First * 4 / S.run;
+    const Index run = sub_block * (S.sub_block() / S.run) + First * 4 / S.run;
     Parts parts = started(run * (S.run / short_run));
     const bool unpacked = std::same_as<Columns, UnpackedColumns>;
-    add_steps<First, end, !S.biased>(parts, unit, unpacked ? unit * unit_steps : unit);
+    add_steps<First, end, !S.biased>(parts, sub_block,
+                                     unpacked ? sub_block * sub_block_steps : sub_block);
     add_parts(parts, run);
-    if constexpr (end < unit_steps) add_passes<end>(unit);
+    if constexpr (end < sub_block_steps) add_passes<end>(sub_block);
   }
 
   HWY_INLINE Parts started(Index at) const {
@@ -139,9 +141,10 @@ class BlockTile {
 
   /// A step takes four weights of each column. `place` is the sub-block's, as `Columns` counts.
   template <int Step, int End, bool FromZero>
-  HWY_INLINE void add_steps(Parts& parts, Index unit, Index place) const {
-    const auto a_at = [&](int r)
-                          KDISPATCH_LAMBDA { return &row_of_a(r).words[unit * unit_steps + Step]; };
+  HWY_INLINE void add_steps(Parts& parts, Index sub_block, Index place) const {
+    const auto a_at = [&](int r) KDISPATCH_LAMBDA {
+      return &row_of_a(r).words[sub_block * sub_block_steps + Step];
+    };
     const auto from_b = [&](int v) KDISPATCH_LAMBDA {
       return in_register(b_[v].template codes<Step>(place));
     };
@@ -167,7 +170,7 @@ class BlockTile {
       }
     }
     constexpr int next = Step + (by_squares ? 2 : 1);
-    if constexpr (next < End) add_steps<next, End, false>(parts, unit, place);
+    if constexpr (next < End) add_steps<next, End, false>(parts, sub_block, place);
   }
 
   template <bool FromZero>
@@ -183,11 +186,11 @@ class BlockTile {
   }
 
   /// For the block that starts at that sub-block.
-  HWY_INLINE void scale_fixed_block(Index unit) const {
-    const Index at = unit * (S.sub_block() / short_run);
+  HWY_INLINE void scale_fixed_block(Index sub_block) const {
+    const Index at = sub_block * (S.sub_block() / short_run);
     Values values;
     KDISPATCH_FOR_VECTORS {
-      const Vec<float> scale = b_[v].scale(unit);
+      const Vec<float> scale = b_[v].scale(sub_block);
       KDISPATCH_FOR_ROWS values[r][v] =
           in_register(hn::Mul(hn::ConvertTo(Tag<float>(), sums_[r][v]), scale));
     }
@@ -197,7 +200,7 @@ class BlockTile {
       for (int run = 0; run < runs; ++run) {
         limit_hoisting();
         add_offsets(values, at + run * (S.run / short_run),
-                    [&](int v) KDISPATCH_LAMBDA { return b_[v].offset(unit + run); });
+                    [&](int v) KDISPATCH_LAMBDA { return b_[v].offset(sub_block + run); });
       }
     }
     KDISPATCH_FOR_ROWS {

@@ -1,5 +1,9 @@
-// The dot-product tile, for few rows against a column-major B: the vector lanes run along K.
-// It sets the sums, each from as many chains as a vector has lanes.
+// Dot products, for few rows against a column-major B.
+//
+// Each column is contiguous, so the vector lanes run along K, and B needs no transposing. A tile
+// keeps a vector of partial sums for each of its rows and columns, and adds up the lanes at the
+// end. So a sum is as many chains as a vector has lanes, and rounds differently from the float
+// tile's.
 #ifndef KDISPATCH_DOT_INL
 #define KDISPATCH_DOT_INL
 

@@ -1,6 +1,8 @@
-// The loops around the register tile for few rows against a B that is too large for L2. They need
-// more than the one line in a step that `Lookahead` fetches. So all rows pass over some columns
-// before the next, and share the prefetches of every line that is `block.next.distance` further on.
+// The loops around the float tile for few rows against a B that is too large for L2, on AVX-512.
+//
+// Few rows use B up faster than one prefetch in each step (lookahead-inl.hpp) can bring it. So all
+// rows pass over some columns before the next, and together prefetch every cache line that lies
+// `block.next.distance` further on.
 #ifndef KDISPATCH_FEW_ROWS_INL
 #define KDISPATCH_FEW_ROWS_INL
 

@@ -1,4 +1,6 @@
-// Shares what a block prefetches among its tiles. Each fetches at most a line in a step of K.
+// Spreads the prefetching of the next block over the tiles of this one. A burst of prefetches would
+// stall the loads of the tile, so each tile fetches at most one cache line in a step of K, and the
+// tiles together cover the next panels of B, or the next rows of A.
 #ifndef KDISPATCH_LOOKAHEAD_INL
 #define KDISPATCH_LOOKAHEAD_INL
 
@@ -7,7 +9,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// The walk of each tile. Distances are in bytes.
+/// Where each tile starts to prefetch, and how it moves on. Distances are in bytes.
 template <class T>
 struct Lookahead {
   bool in_each_step = false;  ///< or else in each turn of the unrolled loop

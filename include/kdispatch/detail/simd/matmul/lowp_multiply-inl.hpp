@@ -57,8 +57,8 @@ HWY_NOINLINE void run_lowp_tiles(const LowpBlock& shared, const BlockWalk& share
   const BlockWalk walk = shared_walk;
   const PrefetchShare ahead(block, walk, row, Rows);
   const typename Sums::Cursor start{0, walk.first_group, ahead.first, ahead.step};
-  const Index apart = ceil_div(block.cols, Sums::strips * Sums::strip_cols) * Sums::strip_cols;
-  for (Index col = 0; col < apart; col += Sums::strip_cols) {
+  const Index apart = ceil_div(block.cols, Sums::streams * Sums::stream_cols) * Sums::stream_cols;
+  for (Index col = 0; col < apart; col += Sums::stream_cols) {
     Sums tile(block, walk.panel_bytes, row, col, apart);
     if constexpr (decodes_exactly<Codec>) {
       tile.sum_exact(block, walk, start);

@@ -1,4 +1,6 @@
-// Lays 16-bit floats and int8 out as packed_layout.hpp says.
+// Packs 16-bit floats and int8 into the layout of packed_layout.hpp, in which each 32-bit word
+// holds the next two or four elements of one column. A row-major B is interleaved, and a
+// column-major one transposed.
 #ifndef KDISPATCH_LOWP_PACK_INL
 #define KDISPATCH_LOWP_PACK_INL
 

@@ -22,26 +22,26 @@ HWY_INLINE void prefetch_weights(const std::byte* line) {
   __builtin_prefetch(line, 0, Rows < 3 || target_isa == Isa::Avx512 ? 3 : 2);
 }
 
-/// Its vectors come in strips, each within one panel. The strips lie far apart, so that each walks
-/// a long stream through B.
+/// The vectors of a tile that lie in one panel form a stream. The streams lie far apart, so that
+/// each reads a long stretch of B in order.
 template <class Codec, int Rows, int Vectors>
 class LowpTile {
  public:
   using Sum = typename Codec::Sum;
-  static constexpr int strip_vectors = std::min<int>(Vectors, lowp_width / lanes<Sum>);
-  static constexpr int strips = Vectors / strip_vectors;
-  static constexpr Index strip_cols = strip_vectors * lanes<Sum>;
+  static constexpr int stream_vectors = std::min<int>(Vectors, lowp_width / lanes<Sum>);
+  static constexpr int streams = Vectors / stream_vectors;
+  static constexpr Index stream_cols = stream_vectors * lanes<Sum>;
 
-  /// Strip s starts at column `col + s * apart`. Those past the edge read the last one again.
+  /// Stream s starts at column `col + s * apart`. Those past the edge read the last one again.
   HWY_INLINE LowpTile(const LowpBlock& block, Index panel_bytes, Index row, Index col, Index apart)
       : sums_at_(block.sums.from(row, col)), apart_(apart) {
     KDISPATCH_UNROLL
     for (int r = 0; r < Rows; ++r) a_[r] = block.a.data + (row + r) * block.a.row;
     KDISPATCH_UNROLL
-    for (int s = 0; s < strips; ++s) {
+    for (int s = 0; s < streams; ++s) {
       const auto first = static_cast<std::size_t>(std::min(col + s * apart, block.cols - 1));
       b_[s] = block.b + static_cast<Index>(first / lowp_width) * panel_bytes;
-      within_[s] = round_down(static_cast<Index>(first % lowp_width), strip_cols);
+      within_[s] = round_down(static_cast<Index>(first % lowp_width), stream_cols);
     }
   }
 
@@ -141,23 +141,23 @@ class LowpTile {
   }
 
   HWY_INLINE Index column_in_panel(int v) const {
-    return (strip_cols < lowp_width ? within_[v / strip_vectors] : 0) +
-           v % strip_vectors * lanes<Sum>;
+    return (stream_cols < lowp_width ? within_[v / stream_vectors] : 0) +
+           v % stream_vectors * lanes<Sum>;
   }
 
   HWY_INLINE float* total(int r, int v) const {
-    return sums_at_.data + r * sums_at_.row + v / strip_vectors * apart_ +
-           v % strip_vectors * lanes<Sum>;
+    return sums_at_.data + r * sums_at_.row + v / stream_vectors * apart_ +
+           v % stream_vectors * lanes<Sum>;
   }
 
   HWY_INLINE const std::byte* header_of(int v, Index at) const {
-    return b_[v / strip_vectors] + at;
+    return b_[v / stream_vectors] + at;
   }
 
   HWY_INLINE void prefetch(Index at) const {
     if constexpr (requires { Codec::in_cache; }) return;
     KDISPATCH_UNROLL
-    for (int s = 0; s < strips; ++s) prefetch_weights<Rows>(b_[s] + at);
+    for (int s = 0; s < streams; ++s) prefetch_weights<Rows>(b_[s] + at);
   }
 
   HWY_INLINE void accumulate(Cursor& at, Index groups, const Origins& origins) {
@@ -186,7 +186,7 @@ class LowpTile {
       prefetch(std::exchange(at.next, at.next + 2 * at.next_step));
       const auto a_at = [&](int r) KDISPATCH_LAMBDA { return a_[std::min(r, Rows - 1)] + at.a; };
       add_squares(sums_, a_at, [&](int v) KDISPATCH_LAMBDA {
-        const std::byte* const group = b_[v / strip_vectors] + at.b;
+        const std::byte* const group = b_[v / stream_vectors] + at.b;
         return interleaved(Codec::decode(group, column_in_panel(v), 0, {}),
                            Codec::decode(group + group_bytes, column_in_panel(v), 0, {}));
       });
@@ -207,7 +207,7 @@ class LowpTile {
       return splat(word);
     };
     const auto from_b = [&](int v) KDISPATCH_LAMBDA {
-      return Codec::decode(b_[v / strip_vectors] + at.b, column_in_panel(v), part, origins[v]);
+      return Codec::decode(b_[v / stream_vectors] + at.b, column_in_panel(v), part, origins[v]);
     };
     constexpr bool holds_b = Vectors <= Rows;
     constexpr int held_count = std::min(Rows, Vectors);
@@ -244,8 +244,8 @@ class LowpTile {
 
   Registers<Vecs<Sum, Vectors>, sum_rows> sums_;
   std::array<const std::byte*, Rows> a_;
-  std::array<const std::byte*, strips> b_;
-  std::array<Index, strips> within_;
+  std::array<const std::byte*, streams> b_;
+  std::array<Index, streams> within_;
   Matrix<float> sums_at_;
   Index apart_;
 };

@@ -1,6 +1,9 @@
-// Picks the register tiles for a block. Each shape costs compile time in every file that calls it,
-// so there are few. `Loop::run<Rows, Vectors, Edge>(block, rows, cols)` runs tiles of one shape;
-// with `Edge`, one column of them.
+// The macro-kernel: covers a block of any size with register tiles.
+//
+// Most of a block takes the full tile. Other shapes take the last rows and columns, and products of
+// few rows. Each shape costs compile time in every file that calls it, so there are few. The caller
+// gives a `Loop`, whose `run<Rows, Vectors, Edge>(block, rows, cols)` runs tiles of one shape. With
+// `Edge`, there is one column of them, and its last vector may be partial.
 #ifndef KDISPATCH_MACRO_KERNEL_INL
 #define KDISPATCH_MACRO_KERNEL_INL
 
@@ -12,12 +15,12 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 /// Tiles of 4 and 8 rows take fewer too, by repeating the last. Others need a multiple of theirs.
 constexpr bool clamps_rows(int rows) { return rows % 4 == 0; }
 
-/// Whether a tile has a second loop, which prefetches.
+/// True if a tile has a second loop, which prefetches.
 constexpr bool may_prefetch(int rows, int vectors) {
   return !is_fallback && rows > wide_tile_rows && vectors == panel_vectors;
 }
 
-/// Whether it has a third, which is unrolled.
+/// True if it has a third, which is unrolled.
 template <class T>
 constexpr bool unrolls(int rows, int vectors) {
   return adds_in_place && sizeof(T) == 4 && may_prefetch(rows, vectors) && rows > 4;

@@ -1,4 +1,9 @@
-// The loops around the register tile for a `Block`, and the table of matmul's kernels.
+// The loops around the float tile (tile-inl.hpp), and the table of matmul's kernels for floats and
+// doubles.
+//
+// There are three entries. `multiply` takes any block, with an epilogue and prefetching.
+// `multiply_tiny` takes a product at most one vector wide, with no set-up. `multiply_static` takes
+// extents known when compiling.
 #ifndef KDISPATCH_MULTIPLY_INL
 #define KDISPATCH_MULTIPLY_INL
 
@@ -89,12 +94,12 @@ struct BlockLoop {
 
 template <class T>
 HWY_INLINE void activate_block(const Block<T>& block) {
-  for (Index row = 0; row < block.rows && !is_fused(block.epilogue.activation); ++row)
-    activate_stored(&block.c(row, 0), block.cols, block.epilogue.activation);
+  activate_stored_rows(block.c, block.rows, block.cols, block.epilogue.activation);
 }
 
 template <class T>
 void multiply(const Block<T>& block) {
+  assert(block.cols <= 1 || block.c.col == 1);
   if constexpr (target_isa == Isa::Avx512) {
     if (block.next.distance > 0) {
       const Index whole = round_down(block.cols, width<T>);
@@ -125,6 +130,7 @@ HWY_NOINLINE void run_tiny_tiles(const T* a, const T* b, T* c, const TinyShape& 
 /// A width that is a whole vector of some size needs no mask.
 template <class T, std::size_t Cols = lanes<T>>
 void multiply_tiny(const T* a, const T* b, T* c, const TinyShape& shape) {
+  assert(shape.n <= lanes<T>);
   if constexpr (Cols >= 4 && !is_fallback) {
     constexpr int rows = std::min<int>(Cols, narrow_tile_rows);
     if (shape.n != Cols || shape.m < rows) return multiply_tiny<T, Cols / 2>(a, b, c, shape);

@@ -1,6 +1,7 @@
-// For up to four rows against a column-major B, when each sum must be one chain: squares of B are
-// transposed in registers, so that the lanes run across columns as in the register tile. 4 x 2
-// sums, a square of 4 vectors and a broadcast of A fill 13 registers.
+// Dot products whose sums are each one chain by ascending k, as `reproducible` needs, for up to
+// four rows against a column-major B. Squares of B are transposed in registers, so that the lanes
+// run across columns as in the float tile. 4 x 2 sums, a square of 4 vectors and a broadcast of A
+// fill 13 registers.
 #ifndef KDISPATCH_ORDERED_DOT_INL
 #define KDISPATCH_ORDERED_DOT_INL
 

@@ -1,4 +1,6 @@
-// Picks a block's scales and rounds its weights to codes, with a column in each lane.
+// The kernel of `quantize_weights`. It picks the scale of each block and rounds the weights to
+// codes, with a column in each lane. With 4 bits it tries several scales, and keeps the one of
+// least squared error.
 #ifndef KDISPATCH_QUANTIZE_INL
 #define KDISPATCH_QUANTIZE_INL
 

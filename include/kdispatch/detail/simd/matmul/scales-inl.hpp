@@ -1,4 +1,6 @@
-// Reads the headers of quantized weights, and decodes such weights to floats.
+// Reads the scales and zero points of `QuantizedWeights`, whose block and type of scale are known
+// only when running. It also decodes a block of such weights to floats, so that many rows of A can
+// share that work.
 #ifndef KDISPATCH_SCALES_INL
 #define KDISPATCH_SCALES_INL
 

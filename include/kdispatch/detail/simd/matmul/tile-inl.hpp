@@ -1,6 +1,9 @@
-// The register tile: `Rows` broadcasts of A against `Vectors` vectors of B. Each sum is one chain
-// of multiply-adds, whatever the shape. It holds its sums, the shorter side, and one
-// vector of the longer:
+// The register tile for floats and doubles, at the heart of matmul, attention and convolution.
+//
+// It holds `Rows` by `Vectors` vectors of sums in registers. Each step of K loads a row of B,
+// broadcasts an element from each row of A, and adds their outer product. Each sum is one chain of
+// multiply-adds, so tiles of any shape give the same bits. Beside the sums, the registers hold the
+// shorter side of a step, and one vector of the longer:
 //
 //   Rows x Vectors   6 x 2   3 x 4   8 x 1   1 x 8   |   6 x 4   3 x 8   8 x 3   8 x 2
 //   registers        15      16      10      10      |   29      28      28      19

@@ -1,4 +1,8 @@
-// A strip of A's rows in the form that the low-precision kernels multiply.
+// Prepares rows of A for the low-precision kernels.
+//
+// Those kernels broadcast 32-bit words from contiguous rows, in the form that their row of the
+// table of micro-kernels names. So a block of rows is first rounded, shifted, widened or just
+// copied into scratch. It is prepared for all of K at once, and then serves every column of B.
 #pragma once
 
 #include <cstddef>
@@ -33,15 +37,15 @@ inline bool has_seven_bits(const Product<float>& product) {
 
 /// A block of A's rows in scratch, in the form that the plan's kernel takes. It knows where the
 /// parts lie in a buffer, and how to fill them.
-class LowpStrip {
+class PreparedRows {
  public:
-  LowpStrip(const Product<float>& whole, const MatmulSchedule& schedule, const LowpKernels& kernels,
-            const PackedLayout& layout)
+  PreparedRows(const Product<float>& whole, const MatmulSchedule& schedule,
+               const LowpKernels& kernels, const PackedLayout& layout)
       : whole_(whole),
         kernels_(kernels),
         kind_(schedule.kernel->kind),
         form_(schedule.kernel->lhs),
-        rows_(schedule.sub_rows),
+        rows_(schedule.mc),
         run_(layout.run()) {
     if (!schedule.packs_a) return;
     const bool integers = kind_ == KernelKind::Integer;
@@ -65,28 +69,28 @@ class LowpStrip {
 
   Index bytes() const { return bytes_; }
 
-  /// What a prepared element of an integer A lacks of its value.
-  int lead() const { return shift_ - whole_.scaling.a_zero_point; }
+  /// What must be added to a prepared element of an integer A to give its value.
+  int offset() const { return shift_ - whole_.scaling.a_zero_point; }
 
   /// Raw weights have no headers to give their columns' sums, so a row of ones makes them.
-  bool appends_ones() const { return lead() != 0 && whole_.weights == nullptr; }
+  bool appends_ones() const { return offset() != 0 && whole_.weights == nullptr; }
 
-  Matrix<const std::byte> words(const std::byte* strip) const {
-    return {strip, row_bytes_, element_bytes(form_)};
+  Matrix<const std::byte> words(const std::byte* buffer) const {
+    return {buffer, row_bytes_, element_bytes(form_)};
   }
 
   /// For an integer A, the sum of each prepared row.
-  std::uint32_t* row_sums(std::byte* strip) const {
-    return reinterpret_cast<std::uint32_t*>(strip + sums_at_);
+  std::uint32_t* row_sums(std::byte* buffer) const {
+    return reinterpret_cast<std::uint32_t*>(buffer + sums_at_);
   }
 
   /// In place of the words, for the block-scaled tile: a row for each digit of each row of A, and a
   /// column for each super-block.
-  Matrix<RoundedSuperBlock> rounded(std::byte* strip) const {
-    return {reinterpret_cast<RoundedSuperBlock*>(strip), 1, rows_ * digits_of(form_)};
+  Matrix<RoundedSuperBlock> rounded(std::byte* buffer) const {
+    return {reinterpret_cast<RoundedSuperBlock*>(buffer), 1, rows_ * digits_of(form_)};
   }
 
-  void fill(AnyMatrix a, Range wanted, Index k, std::byte* strip) const {
+  void fill(AnyMatrix a, Range wanted, Index k, std::byte* buffer) const {
     const Index rows = wanted.size();
     const Index size = whole_.rounds_a() ? 2 : a.element_bytes;
     const Index prepared_size = element_bytes(form_);
@@ -96,20 +100,20 @@ class LowpStrip {
         prefetch_run(a.from(whole_.row_of_a(wanted.begin + row + 1), 0).data, k * a.element_bytes);
       const std::byte* from = source.data;
       if (whole_.rounds_a()) {
-        from = strip + line_at_;
-        kernels_.narrow(source, {reinterpret_cast<bfloat16*>(strip + line_at_), 0, 1}, 1, k);
+        from = buffer + line_at_;
+        kernels_.narrow(source, {reinterpret_cast<bfloat16*>(buffer + line_at_), 0, 1}, 1, k);
       } else if (a.col != 1) {
-        from = gather(from, a.col * size, k, size, strip + line_at_);
+        from = gather(from, a.col * size, k, size, buffer + line_at_);
       }
       if (kind_ == KernelKind::BlockScaled) {
         kernels_.round(reinterpret_cast<const float*>(from), k, run_, kernels_.code_offset,
-                       rounded(strip).from(row * digits_of(form_), 0));
+                       rounded(buffer).from(row * digits_of(form_), 0));
         continue;
       }
-      std::byte* const to = strip + row * row_bytes_;
+      std::byte* const to = buffer + row * row_bytes_;
       if (kind_ == KernelKind::Integer) {
         const int flip = whole_.scaling.signed_a ? 128 : 0;
-        row_sums(strip)[row] =
+        row_sums(buffer)[row] =
             kernels_.shift(reinterpret_cast<const std::uint8_t*>(from), k, flip, flip + shift_, to);
         continue;
       }
@@ -122,7 +126,7 @@ class LowpStrip {
       std::memset(to + k * prepared_size, 0, (round_up(k, run_) - k) * prepared_size);
     }
     if (!appends_ones()) return;
-    std::byte* const ones = strip + rows * row_bytes_;
+    std::byte* const ones = buffer + rows * row_bytes_;
     std::memset(ones, 0, row_bytes_);
     for (Index i = 0; i < k; ++i) ones[i * prepared_size] = std::byte{1};
   }
