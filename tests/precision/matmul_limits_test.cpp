@@ -163,13 +163,7 @@ std::vector<Multiply> float_products(const kd::View<const float, 2>& b) {
   return products;
 }
 
-TEST(NarrowWeights, TheOptionsOfFloatsKeepQuantizeActivations) {
-  for (const bool quantizes : {false, true}) {
-    const kd::QuantizedMatmulOptions options =
-        kd::MatmulOptions<float>{.quantize_activations = quantizes};
-    EXPECT_EQ(options.quantize_activations, quantizes);
-  }
-}
+static_assert(std::same_as<kd::QuantizedMatmulOptions, kd::MatmulOptions<float>>);
 
 TEST(NarrowWeights, ANanOrInfinitySpoilsItsOwnRowAndNoOther) {
   Random random(1);

@@ -86,9 +86,8 @@ class NarrowOperands : public NarrowProduct {
   static constexpr bool has_options = std::same_as<C, float>;
   using Element = std::conditional_t<quantized, float, B>;
   using Weights = std::conditional_t<quantized, B, kdispatch::PackedWeights<Element>>;
-  using Options = std::conditional_t<quantized, kdispatch::QuantizedMatmulOptions,
-                                     std::conditional_t<integer, kdispatch::IntegerMatmulOptions,
-                                                        kdispatch::MatmulOptions<float>>>;
+  using Options = std::conditional_t<integer && !quantized, kdispatch::IntegerMatmulOptions,
+                                     kdispatch::MatmulOptions<float>>;
 
  public:
   NarrowOperands(Random& random, const MatmulCase& wanted)

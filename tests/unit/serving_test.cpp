@@ -204,6 +204,37 @@ TEST(ServingBlock, WithoutACacheOffsetsGiveEachSequenceItsOwnKeys) {
   }
 }
 
+TEST(ServingBlock, TheCacheInTheOptionsMayHavePages) {
+  Random random{21};
+  const Tensor<float, 3> x(random, {2, 3, 8});
+  const Tensor<float, 2> qkv(random, {8, 24});
+  const Tensor<float, 2> out(random, {8, 8});
+  const auto run = [&](bool in_options) {
+    Random source{5};
+    PagedCache<float> cache{source, 2, 1, 12, 4, 8};
+    cache.table = {5, 2, 0, 3, 1, 4};
+    cache.lengths = {0, 0};
+    const Tensor<float, 3> y(source, x.view().extents());
+    kd::AttentionBlockOptions options{.heads = 1, .sdpa = {.causal = causal}};
+    // The second step crosses into each sequence's second page.
+    for (int step = 0; step < 2; ++step) {
+      if (in_options) {
+        options.cache = cache.view();
+        kd::attention_block(usual, x.view(), qkv.view(), out.view(), y.view(), options);
+      } else {
+        kd::attention_block(usual, x.view(), qkv.view(), out.view(), cache.view(), y.view(),
+                            options);
+      }
+      cache.lengths = {3, 3};
+    }
+    return std::pair{y.values(), cache.contents()};
+  };
+  const auto [y, contents] = run(true);
+  const auto [expected_y, expected_contents] = run(false);
+  EXPECT_TRUE(same_bits(y, expected_y));
+  EXPECT_TRUE(same_bits(contents, expected_contents));
+}
+
 TEST(ServingRounding, ElementsOfOneMagnitudeLoseNothing) {
   Random random{21};
   for (const Index dim : {1, 3, 18, 64, 127, 1024}) {

@@ -144,7 +144,8 @@ template <detail::AnyDispatcher D, detail::BlockWeights QkvWeights, detail::Bloc
 void attention_block(const D& dispatcher, const View<const float, 3>& x,
                      const QkvWeights& qkv_weights, const OutWeights& out_weights,
                      const View<float, 3>& y, const AttentionBlockOptions& options) {
-  detail::run_attention_block(detail::Call(dispatcher), x, qkv_weights, out_weights, y, options);
+  detail::run_attention_block(detail::Call(dispatcher), x, qkv_weights, out_weights,
+                              options.cache ? &*options.cache : nullptr, y, options);
 }
 
 template <detail::BlockWeights QkvWeights, detail::BlockWeights OutWeights>

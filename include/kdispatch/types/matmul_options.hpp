@@ -1,6 +1,5 @@
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <optional>
 
@@ -9,20 +8,6 @@
 
 namespace kdispatch {
 
-/// For `QuantizedWeights` and `Weights`.
-struct QuantizedMatmulOptions {
-  float alpha = 1;
-  float beta = 0;
-  std::optional<View<const float, 1>> bias{};
-  Activation activation = Activation::None;
-  /// Rounds A to 8 bits, with a scale for each 32 elements of a row, and multiplies integers.
-  /// Against GGUF's blocks of 256 there is one for each 256, and likewise with
-  /// `coarse_activations`. Any `Weights` that are not quantized
-  /// treat it as `MatmulOptions` says.
-  bool quantize_activations = false;
-  float negative_slope = detail::usual_negative_slope<float>;
-};
-
 template <class T>
 struct MatmulOptions {
   T alpha = 1;
@@ -30,17 +15,16 @@ struct MatmulOptions {
   /// One value for each column of C.
   std::optional<View<const T, 1>> bias{};
   Activation activation = Activation::None;
-  /// Against bfloat16 weights, rounds a float A to bfloat16. Against `QuantizedWeights` it means
-  /// what it does in their options. Other weights leave A as it is.
+  /// Lets the product round A, to run faster. Against quantized weights, A is rounded to 8 bits and
+  /// integers are multiplied. A then has a scale for each 32 elements of a row, or for each 256
+  /// against GGUF's blocks of 256, or for each block under `QuantizeOptions::coarse_activations`.
+  /// Against bfloat16 weights, a float A is rounded to bfloat16. Other weights leave A as it is.
   bool quantize_activations = false;
   T negative_slope = detail::usual_negative_slope<T>;
-
-  /// Quantized weights take the options of float weights too, so that one layer can serve both.
-  constexpr operator QuantizedMatmulOptions() const  // NOLINT(google-explicit-constructor)
-      requires std::same_as<T, float> {
-    return {alpha, beta, bias, activation, quantize_activations, negative_slope};
-  }
 };
+
+/// The options of `matmul` with `QuantizedWeights` or `Weights`.
+using QuantizedMatmulOptions = MatmulOptions<float>;
 
 /// For 8-bit integers into int32: the exact product of A - a_zero_point and B - b_zero_points.
 struct ZeroPointOptions {

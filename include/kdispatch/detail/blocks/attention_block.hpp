@@ -164,15 +164,4 @@ void run_attention_block(const Call<D>& call, const View<const float, 3>& x,
   log.finish(block.problem, plan);
 }
 
-/// With the cache in the options, if any.
-template <class D, class QkvWeights, class OutWeights>
-void run_attention_block(const Call<D>& call, const View<const float, 3>& x,
-                         const QkvWeights& qkv_weights, const OutWeights& out_weights,
-                         const View<float, 3>& y, AttentionBlockOptions options) {
-  const KvCache given = options.cache.value_or(KvCache{});
-  const KvCacheOf<float> cache{given.k, given.v, given.lengths};
-  const bool has_cache = std::exchange(options.cache, {}).has_value();
-  run_attention_block(call, x, qkv_weights, out_weights, has_cache ? &cache : nullptr, y, options);
-}
-
 }  // namespace kdispatch::detail

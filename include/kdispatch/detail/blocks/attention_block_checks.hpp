@@ -131,7 +131,8 @@ CheckedBlock checked_block(const View<const float, 3>& x, const QkvWeights& qkv_
   if (options.quantize_activations && !MayBeQuantized<QkvWeights> && !MayBeQuantized<OutWeights>) {
     fail(block_op, ": quantize_activations is set, but neither of the weights is quantized");
   }
-  if (options.cache) fail(block_op, ": a cache is given both as an argument and in the options");
+  if (options.cache && static_cast<const void*>(cache) != &*options.cache)
+    fail(block_op, ": a cache is given both as an argument and in the options");
   check_head_options(problem, options);
   const Sequences sequences = checked_block_sequences(problem, cache, options.sdpa);
   problem.keys = sequences.capacity;

@@ -28,8 +28,7 @@ using ElementOf =
 template <class B, class T>
 using MatmulOptionsFor = std::conditional_t<
     InputOf<B, std::int8_t>, std::conditional_t<Real<T>, IntegerMatmulOptions, ZeroPointOptions>,
-    std::conditional_t<InputOf<B, std::byte>, QuantizedMatmulOptions,
-                       MatmulOptions<std::conditional_t<InputOf<T, double>, double, float>>>>;
+    MatmulOptions<std::conditional_t<InputOf<T, double> && !InputOf<B, std::byte>, double, float>>>;
 
 template <class Rhs>
 concept AnyRhs = requires {
