@@ -1,13 +1,24 @@
 cmake_minimum_required(VERSION 3.25)
-project(kdispatch VERSION 0.1.0 LANGUAGES CXX
+
+file(STRINGS include/kdispatch/version.hpp kdispatch_numbers REGEX "^#define KDISPATCH_VERSION_")
+list(TRANSFORM kdispatch_numbers REPLACE "[^0-9]" "")
+list(JOIN kdispatch_numbers "." kdispatch_numbers)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/kdispatch/version.hpp)
+project(kdispatch VERSION ${kdispatch_numbers} LANGUAGES CXX
   DESCRIPTION "Header-only C++20 CPU kernels for inference")
 
 include(GNUInstallDirs)
-include(cmake/cblas.cmake)
 include(cmake/compiled.cmake)
+include(cmake/dependencies.cmake)
 
 option(KDISPATCH_WITH_TBB "Run calls that are given no pool on oneTBB" ON)
 option(KDISPATCH_WITH_BLAS "Build the Blas path, which needs a CBLAS" ON)
+option(KDISPATCH_INSTALL "Install kdispatch's headers and CMake package" ${PROJECT_IS_TOP_LEVEL})
+
+kdispatch_find_dependencies(missing "${KDISPATCH_WITH_TBB}" "${KDISPATCH_WITH_BLAS}")
+if(missing)
+  message(FATAL_ERROR "${missing}")
+endif()
 
 add_library(kdispatch INTERFACE)
 add_library(kdispatch::kdispatch ALIAS kdispatch)
@@ -16,21 +27,15 @@ target_include_directories(kdispatch INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
-find_package(hwy 1.0.3 CONFIG REQUIRED)
 target_link_libraries(kdispatch INTERFACE hwy::hwy)
 
 if(KDISPATCH_WITH_TBB)
-  find_package(TBB 2021.8 CONFIG REQUIRED COMPONENTS tbb)
   target_link_libraries(kdispatch INTERFACE TBB::tbb)
 else()
   target_compile_definitions(kdispatch INTERFACE KDISPATCH_WITH_TBB=0)
 endif()
 
 if(KDISPATCH_WITH_BLAS)
-  kdispatch_find_cblas(cblas_error)
-  if(cblas_error)
-    message(FATAL_ERROR "${cblas_error} To go without, set KDISPATCH_WITH_BLAS=OFF.")
-  endif()
   target_link_libraries(kdispatch INTERFACE kdispatch::cblas)
 else()
   target_compile_definitions(kdispatch INTERFACE KDISPATCH_WITH_BLAS=0)
@@ -43,7 +48,9 @@ endif()
 kdispatch_add_compiled_library("${PROJECT_SOURCE_DIR}/cmake/compiled")
 add_library(kdispatch::compiled ALIAS kdispatch_compiled)
 
-include(cmake/install.cmake)
+if(KDISPATCH_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
 # Each part is on by default only in our own build, and only if the package it needs is there.
 function(kdispatch_part_option name package description)

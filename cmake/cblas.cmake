@@ -32,8 +32,8 @@ function(kdispatch_find_cblas_header libraries)
   mark_as_advanced(KDISPATCH_CBLAS_INCLUDE_DIR)
 endfunction()
 
-# Defines the target kdispatch::cblas: the BLAS that BLA_VENDOR names, or else the first of OpenBLAS,
-# Accelerate, MKL and BLIS. Sets `error_variable` to what is missing, or to nothing.
+# Defines the target kdispatch::cblas: the BLAS that BLA_VENDOR names, or else the first of Accelerate
+# (on Apple's systems), OpenBLAS, MKL and BLIS. Sets `error_variable` to what is missing, or to nothing.
 function(kdispatch_find_cblas error_variable)
   set(${error_variable} "" PARENT_SCOPE)
   if(TARGET kdispatch::cblas)
@@ -46,7 +46,11 @@ function(kdispatch_find_cblas error_variable)
   elseif(BLA_VENDOR)
     set(vendors "${BLA_VENDOR}")
   else()
-    set(vendors OpenBLAS Apple Intel10_64_dyn FLAME)
+    set(vendors OpenBLAS Intel10_64_dyn FLAME)
+    if(APPLE)
+      # Accelerate runs on the matrix unit of Apple's CPUs.
+      list(PREPEND vendors Apple)
+    endif()
   endif()
   list(JOIN vendors ", " names)
   set(error "kdispatch found no BLAS (${names}). Install OpenBLAS, or name another in BLA_VENDOR.")

@@ -17,6 +17,7 @@ write_basic_package_version_file(package/kdispatch-config-version.cmake
 install(FILES
   cmake/cblas.cmake
   cmake/compiled.cmake
+  cmake/dependencies.cmake
   "${PROJECT_BINARY_DIR}/package/kdispatch-config.cmake"
   "${PROJECT_BINARY_DIR}/package/kdispatch-config-version.cmake"
   DESTINATION "${package_dir}")

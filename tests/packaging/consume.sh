@@ -60,6 +60,12 @@ configure_with_libraries_in_root() {
     -DCMAKE_FIND_ROOT_PATH="$scratch/root" -DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY
 }
 
+# Takes a pattern and a command. The command must fail and print the pattern, on one line or several.
+fails_saying() {
+  if "${@:2}" >message 2>&1; then exit 1; fi
+  tr -s ' \n' ' ' <message | grep -E "$1"
+}
+
 rm -rf "${scratch:?}"
 mkdir -p "$scratch"
 cd "$scratch"
@@ -74,6 +80,58 @@ case $way in
     else
       build_and_run compiled
     fi
+    ;;
+  version)
+    install_and_move
+    version=$("$CXX" -std=c++20 -E -P -x c++ -I"$checkout/include" -include kdispatch/version.hpp - \
+      <<<'KDISPATCH_VERSION_MAJOR KDISPATCH_VERSION_MINOR KDISPATCH_VERSION_PATCH' | xargs | tr ' ' .)
+    grep -F "set(PACKAGE_VERSION \"$version\")" moved/share/cmake/kdispatch/*-version.cmake
+    grep -Fx "Version: $version" moved/share/pkgconfig/kdispatch.pc
+    grep -Fx "## $version" "$checkout/CHANGELOG.md"
+    ;;
+  subproject_install)
+    configure=(cmake -S "$here/consumer" -B . -DKDISPATCH_CHECKOUT="$checkout"
+      -DKDISPATCH_WITH_TBB=OFF -DKDISPATCH_WITH_BLAS=OFF)
+    "${configure[@]}"
+    cmake --install . --prefix unasked
+    [[ ! -e unasked ]]
+    # A library that links kdispatch can be exported only if kdispatch is installed with it.
+    fails_saying 'requires target "kdispatch"' "${configure[@]}" -DEXPORT_LIBRARY=ON
+    "${configure[@]}" -DEXPORT_LIBRARY=ON -DKDISPATCH_INSTALL=ON
+    cmake --install . --prefix asked >installed
+    grep -F kdispatch::kdispatch asked/share/cmake/consumer/consumer.cmake
+    cmake -S "$here/consumer" -B downstream -DCMAKE_PREFIX_PATH="$scratch/asked"
+    grep -F "kdispatch_DIR:PATH=$scratch/asked/" downstream/CMakeCache.txt
+    ;;
+  missing_dependencies)
+    install_and_move
+    for source in -DKDISPATCH_CHECKOUT="$checkout" -DCMAKE_PREFIX_PATH="$scratch/moved"; do
+      configure=(cmake -S "$here/consumer" -B . -UKDISPATCH_CHECKOUT "$source")
+      fails_saying 'needs Highway .* Install libhwy-dev' "${configure[@]}" \
+        -DCMAKE_DISABLE_FIND_PACKAGE_{hwy=ON,TBB=OFF}
+      fails_saying 'needs oneTBB .* Install libtbb-dev .*KDISPATCH_WITH_TBB=OFF' "${configure[@]}" \
+        -DCMAKE_DISABLE_FIND_PACKAGE_{hwy=OFF,TBB=ON}
+    done
+    ;;
+  accelerate_first)
+    # This stand-in for CMake's FindBLAS prints each vendor that it is asked for.
+    # shellcheck disable=SC2016 # CMake expands the variable.
+    echo 'message("${BLA_VENDOR}")' >FindBLAS.cmake
+    printf '%s\n' 'cmake_minimum_required(VERSION 3.25)' "include(\"$checkout/cmake/cblas.cmake\")" \
+      'kdispatch_find_cblas(error)' >ask.cmake
+    env -u BLA_VENDOR cmake -DAPPLE=ON -DCMAKE_MODULE_PATH="$scratch" -P ask.cmake 2>asked
+    [[ $(xargs <asked) == "Apple OpenBLAS "* ]]
+    ;;
+  undocumented_names)
+    command -v doxygen >/dev/null || exit 77
+    cp -R "$checkout"/{.ci,include} .
+    echo 'namespace kdispatch::detail { void internal(); }' >include/kdispatch/ops/added.hpp
+    python3 .ci/reference.py
+    for declaration in 'void bare();' 'struct bare {};' 'using bare = int;' '#define bare 1' \
+      $'/// A type.\nstruct Added { int bare; };' $'/// A type.\nenum class Added { bare };'; do
+      printf 'namespace kdispatch {\n%s\n}\n' "$declaration" >include/kdispatch/ops/added.hpp
+      fails_saying 'bare.* is not documented' python3 .ci/reference.py
+    done
     ;;
   archive)
     cpack --config "$build/CPackConfig.cmake" -B packed

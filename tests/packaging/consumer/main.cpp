@@ -5,6 +5,10 @@
 
 #include "layer.hpp"
 
+#if KDISPATCH_VERSION_MAJOR == 0 && KDISPATCH_VERSION_MINOR < 2
+#error "kdispatch.hpp must define the version"
+#endif
+
 namespace kd = kdispatch;
 
 int main() {
