@@ -1,4 +1,4 @@
-// expect: deleted.*named::x|calling 'conv2d<void>' with .*RanksOrTypesOfTheArgumentsDisagree
+// expect: deleted.*named::x,|named::x,.*deleted
 // lines: 16
 #include <kdispatch/kdispatch.hpp>
 

@@ -1,4 +1,4 @@
-// expect: deleted.*named::b|calling 'matmul<void>' with .*RanksOrTypesOfTheArgumentsDisagree
+// expect: deleted.*named::b,|named::b,.*deleted
 // lines: 16
 #include <kdispatch/kdispatch.hpp>
 #include <vector>

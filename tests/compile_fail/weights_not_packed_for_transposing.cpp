@@ -1,4 +1,4 @@
-// expect: deleted.*named::weights|conv_transpose2d<void>.*RanksOrTypesOfTheArgumentsDisagree
+// expect: deleted.*named::weights,|named::weights,.*deleted
 // lines: 16
 #include <kdispatch/kdispatch.hpp>
 

@@ -1,4 +1,4 @@
-// expect: deleted.*named::weights|calling 'conv2d<void>' with .*RanksOrTypesOfTheArgumentsDisagree
+// expect: deleted.*named::weights,|named::weights,.*deleted
 // lines: 16
 #include <kdispatch/kdispatch.hpp>
 

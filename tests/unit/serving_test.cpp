@@ -212,8 +212,6 @@ TEST(ServingBlock, TheCacheInTheOptionsMayHavePages) {
   const auto run = [&](bool in_options) {
     Random source{5};
     PagedCache<float> cache{source, 2, 1, 12, 4, 8};
-    cache.table = {5, 2, 0, 3, 1, 4};
-    cache.lengths = {0, 0};
     const Tensor<float, 3> y(source, x.view().extents());
     kd::AttentionBlockOptions options{.heads = 1, .sdpa = {.causal = causal}};
     // The second step crosses into each sequence's second page.

@@ -34,16 +34,15 @@ void check_writable(const char* op, const char* name, const View<T, Rank>& outpu
   }
 }
 
+/// `input` is a view or an optional one.
 template <class Output, class Input>
 void check_apart(const char* op, const char* output_name, const Output& output,
                  const char* input_name, const Input& input) {
-  if (overlap(output, input)) fail(op, ": ", output_name, " overlaps ", input_name);
-}
-
-template <class Output, class Input>
-void check_apart(const char* op, const char* output_name, const Output& output,
-                 const char* input_name, const std::optional<Input>& input) {
-  if (input) check_apart(op, output_name, output, input_name, *input);
+  if constexpr (requires { input.has_value(); }) {
+    if (input) check_apart(op, output_name, output, input_name, *input);
+  } else if (overlap(output, input)) {
+    fail(op, ": ", output_name, " overlaps ", input_name);
+  }
 }
 
 /// An optional value for each of the output's `count` columns or channels, as one row.

@@ -1,7 +1,7 @@
 // Turns "no matching function", with its list of candidates, into a few lines that name the
 // argument. Each call has a fallback overload whose parameters take anything, so any overload that
-// fits wins. It never compiles: the constructor for a wrong argument is deleted, and the result is
-// incomplete.
+// fits wins. It never compiles: the constructor for a wrong argument is deleted, and so is the
+// destructor of the result.
 #pragma once
 
 #include <concepts>
@@ -17,11 +17,16 @@ namespace named {
 // clang-format off
 struct a; struct b; struct c; struct x; struct y; struct q; struct k; struct v; struct out;
 struct gamma; struct beta; struct weights; struct qkv_weights; struct out_weights;
-struct positions; struct frequencies;
+struct positions; struct frequencies; struct mask; struct bias; struct residual; struct scales;
+struct lengths_or_offsets; struct page_table; struct sinks; struct log_sum_exp;
+struct q_norm_or_k_norm; struct b_zero_points;
 // clang-format on
 }  // namespace named
 
-struct RanksOrTypesOfTheArgumentsDisagree;
+/// Clang would stop at an incomplete result, before it looks at the arguments.
+struct RanksOrTypesOfTheArgumentsDisagree {  // NOLINT(*-special-member-functions)
+  ~RanksOrTypesOfTheArgumentsDisagree() = delete;
+};
 
 /// Of any rank, if `Rank` is 0.
 template <std::size_t Rank = 0>

@@ -2,13 +2,13 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 
 #include "kdispatch/detail/blocks/experts.hpp"
 #include "kdispatch/ops/dispatcher.hpp"
 #include "kdispatch/ops/weights.hpp"
 #include "kdispatch/types/mlp_options.hpp"
+#include "kdispatch/types/optional_view.hpp"
 #include "kdispatch/types/view.hpp"
 
 namespace kdispatch {
@@ -18,9 +18,9 @@ struct GatedMlp {
   Weights up;    ///< [inputs, inner]
   Weights down;  ///< [inner, outputs]
   /// The caller's own memory, with a value for each output of those weights.
-  std::optional<View<const float, 1>> gate_bias{};
-  std::optional<View<const float, 1>> up_bias{};
-  std::optional<View<const float, 1>> down_bias{};
+  OptionalView<const float, 1, detail::named::bias> gate_bias{};
+  OptionalView<const float, 1, detail::named::bias> up_bias{};
+  OptionalView<const float, 1, detail::named::bias> down_bias{};
 };
 
 /// y = (activation(x * gate) .* (x * up)) * down + beta * y, for x [rows, inputs] and y [rows,

@@ -7,6 +7,7 @@
 
 #include "kdispatch/types/causal.hpp"
 #include "kdispatch/types/kv_cache.hpp"
+#include "kdispatch/types/optional_view.hpp"
 #include "kdispatch/types/view.hpp"
 
 namespace kdispatch {
@@ -19,36 +20,36 @@ struct SdpaOptions {
   /// The keys that a query sees, its own position included; 0 for all. It needs `causal`.
   Index window = 0;
   /// [batch, heads, queries, keys], where an extent of 1 broadcasts. True lets a query see a key.
-  std::optional<View<const bool, 4>> mask{};
+  OptionalView<const bool, 4, detail::named::mask> mask{};
   /// Added to the scores; shaped like `mask`.
-  std::optional<View<const float, 4>> bias{};
+  OptionalView<const float, 4, detail::named::bias> bias{};
   /// Makes the scores softcap * tanh(score / softcap); 0 for none.
   float softcap = 0;
   /// The real keys and queries of each item of the batch. The rest are never read.
-  std::optional<View<const std::int64_t, 1>> kv_lengths{};
-  std::optional<View<const std::int64_t, 1>> q_lengths{};
+  OptionalView<const std::int64_t, 1, detail::named::lengths_or_offsets> kv_lengths{};
+  OptionalView<const std::int64_t, 1, detail::named::lengths_or_offsets> q_lengths{};
   /// [batch, entries]. K and V are then [pages, kv_heads, page_size, dim], and key t of sequence b
   /// is slot t % page_size of page page_table[b, t / page_size]. It needs `kv_lengths`.
-  std::optional<View<const std::int64_t, 2>> page_table{};
+  OptionalView<const std::int64_t, 2, detail::named::page_table> page_table{};
   /// [batch + 1]. Q and the output are then [1, heads, all tokens, dim], and sequence b has the
   /// queries from q_offsets[b] up to q_offsets[b + 1].
-  std::optional<View<const std::int64_t, 1>> q_offsets{};
+  OptionalView<const std::int64_t, 1, detail::named::lengths_or_offsets> q_offsets{};
   /// For `int8_t` K and V, and shaped like them without `dim`. An extent of 1 broadcasts.
-  std::optional<View<const float, 3>> k_scales{};
-  std::optional<View<const float, 3>> v_scales{};
+  OptionalView<const float, 3, detail::named::scales> k_scales{};
+  OptionalView<const float, 3, detail::named::scales> v_scales{};
   /// [heads]: one more score for each query, with no value. It is not scaled, capped or biased.
-  std::optional<View<const float, 1>> sinks{};
+  OptionalView<const float, 1, detail::named::sinks> sinks{};
   /// An output, shaped like Q without `dim`: the log of the sum of exp(score), for
   /// `merge_attention`.
-  std::optional<View<float, 3>> log_sum_exp{};
+  OptionalView<float, 3, detail::named::log_sum_exp> log_sum_exp{};
   /// Lets both products round their operands, where that is faster.
   bool quantize_activations = false;
 };
 
 /// Which of the new tokens belong to each sequence, as in `SdpaOptions`. By default all do.
 struct AppendOptions {
-  std::optional<View<const std::int64_t, 1>> q_lengths{};
-  std::optional<View<const std::int64_t, 1>> q_offsets{};
+  OptionalView<const std::int64_t, 1, detail::named::lengths_or_offsets> q_lengths{};
+  OptionalView<const std::int64_t, 1, detail::named::lengths_or_offsets> q_offsets{};
 };
 
 /// Which two elements of a head form pair i of n.
@@ -92,12 +93,12 @@ struct AttentionBlockOptions {
   Index heads = 0;
   /// 0 means `heads`.
   Index kv_heads = 0;
-  std::optional<View<const float, 1>> qkv_bias{};
-  std::optional<View<const float, 1>> out_bias{};
+  OptionalView<const float, 1, detail::named::bias> qkv_bias{};
+  OptionalView<const float, 1, detail::named::bias> out_bias{};
   /// Turns on the rotary embedding of Q and K, as in `rope`.
-  std::optional<View<const float, 1>> frequencies{};
+  OptionalView<const float, 1, detail::named::frequencies> frequencies{};
   /// [batch, seq]. Unless given, a token's place in its sequence, the cached tokens included.
-  std::optional<View<const std::int64_t, 2>> positions{};
+  OptionalView<const std::int64_t, 2, detail::named::positions> positions{};
   RopeOptions rope{};
   /// The new keys and values are appended to it, and attention runs over all that it then holds.
   /// A decoder also sets `sdpa.causal` to `BottomRight`.
@@ -113,8 +114,8 @@ struct AttentionBlockOptions {
   bool quantize_activations = false;
   /// [head_dim]: the gammas of an `rms_norm` of each head of Q and of K, before the rotary
   /// embedding.
-  std::optional<View<const float, 1>> q_norm{};
-  std::optional<View<const float, 1>> k_norm{};
+  OptionalView<const float, 1, detail::named::q_norm_or_k_norm> q_norm{};
+  OptionalView<const float, 1, detail::named::q_norm_or_k_norm> k_norm{};
   double norm_epsilon = 1e-5;
 };
 

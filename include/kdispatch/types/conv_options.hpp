@@ -1,8 +1,7 @@
 #pragma once
 
-#include <optional>
-
 #include "kdispatch/types/activation.hpp"
+#include "kdispatch/types/optional_view.hpp"
 #include "kdispatch/types/view.hpp"
 #include "kdispatch/types/window.hpp"
 
@@ -14,9 +13,9 @@ struct ConvOptions {
   HeightWidth dilation = 1;
   Index groups = 1;
   /// One value for each output channel.
-  std::optional<View<const float, 1>> bias{};
+  OptionalView<const float, 1, detail::named::bias> bias{};
   /// Shaped like the output, which it may be exactly.
-  std::optional<View<const float, 4>> residual{};
+  OptionalView<const float, 4, detail::named::residual> residual{};
   Activation activation = Activation::None;
   float negative_slope = detail::usual_negative_slope<float>;
   /// The residual is added before the activation, unless this is set.

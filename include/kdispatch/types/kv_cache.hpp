@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
+#include "kdispatch/types/optional_view.hpp"
 #include "kdispatch/types/view.hpp"
 
 namespace kdispatch {
@@ -18,10 +18,10 @@ struct KvCacheOf {
   /// The tokens that each sequence holds before the call. The caller advances them afterwards.
   View<const std::int64_t, 1> lengths{};
   /// As in `SdpaOptions`.
-  std::optional<View<const std::int64_t, 2>> page_table{};
+  OptionalView<const std::int64_t, 2, detail::named::page_table> page_table{};
   /// For `int8_t`: shaped like `k` and `v` without `dim`.
-  std::optional<View<float, 3>> k_scales{};
-  std::optional<View<float, 3>> v_scales{};
+  OptionalView<float, 3, detail::named::scales> k_scales{};
+  OptionalView<float, 3, detail::named::scales> v_scales{};
 };
 
 /// A cache of floats, which `AttentionBlockOptions::cache` takes.

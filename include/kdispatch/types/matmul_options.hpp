@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include "kdispatch/types/activation.hpp"
+#include "kdispatch/types/optional_view.hpp"
 #include "kdispatch/types/view.hpp"
 
 namespace kdispatch {
@@ -13,7 +13,7 @@ struct MatmulOptions {
   T alpha = 1;
   T beta = 0;
   /// One value for each column of C.
-  std::optional<View<const T, 1>> bias{};
+  OptionalView<const T, 1, detail::named::bias> bias{};
   Activation activation = Activation::None;
   /// Lets the product round A, to run faster. Against quantized weights, A is rounded to 8 bits and
   /// integers are multiplied. A then has a scale for each 32 elements of a row, or for each 256
@@ -30,7 +30,7 @@ using QuantizedMatmulOptions = MatmulOptions<float>;
 struct ZeroPointOptions {
   int a_zero_point = 0;
   /// One value for each column.
-  std::optional<View<const std::int8_t, 1>> b_zero_points{};
+  OptionalView<const std::int8_t, 1, detail::named::b_zero_points> b_zero_points{};
 };
 
 /// For 8-bit integers into float. The product is that of A - a_zero_point and
@@ -38,12 +38,12 @@ struct ZeroPointOptions {
 struct IntegerMatmulOptions {
   float alpha = 1;
   float beta = 0;
-  std::optional<View<const float, 1>> bias{};
+  OptionalView<const float, 1, detail::named::bias> bias{};
   Activation activation = Activation::None;
   int a_zero_point = 0;
   /// These two have one value for each column.
-  std::optional<View<const std::int8_t, 1>> b_zero_points{};
-  std::optional<View<const float, 1>> scales{};
+  OptionalView<const std::int8_t, 1, detail::named::b_zero_points> b_zero_points{};
+  OptionalView<const float, 1, detail::named::scales> scales{};
   float negative_slope = detail::usual_negative_slope<float>;
 };
 
