@@ -1,4 +1,4 @@
-// expect: deleted.*named::x,|named::x,.*deleted
+// expect: deleted.*named::x.? Expected|named::x,.*deleted
 // lines: 16
 #include <kdispatch/kdispatch.hpp>
 

@@ -1,4 +1,4 @@
-// expect: deleted.*named::b,|named::b,.*deleted
+// expect: deleted.*named::b.? Expected|named::b,.*deleted
 // lines: 16
 #include <kdispatch/kdispatch.hpp>
 #include <vector>

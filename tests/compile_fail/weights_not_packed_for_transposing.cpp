@@ -1,4 +1,4 @@
-// expect: deleted.*named::weights,|named::weights,.*deleted
+// expect: deleted.*named::weights.? Expected|named::weights,.*deleted
 // lines: 16
 #include <kdispatch/kdispatch.hpp>
 

@@ -39,6 +39,9 @@ struct SomeView {
 template <class Given, class... Expected>
 concept FitsOneOf = (std::convertible_to<Given, Expected> || ...);
 
+template <class Given, class... Expected>
+concept FitsNoneOf = !FitsOneOf<Given, Expected...>;
+
 template <class Name, class... Expected>
 struct Argument {
   /// An output that needs a conversion of the user's would make this tie with the real overload.
@@ -46,9 +49,8 @@ struct Argument {
   requires(AnyView<std::remove_cvref_t<Given>> ||
            !(std::same_as<Name, named::y> || std::same_as<Name, named::out>))
       Argument(Given&&);  // NOLINT(*-explicit-constructor, *-forwarding-reference-overload)
-  template <class Given>  // NOLINTNEXTLINE(*-forwarding-reference-overload)
-  requires(!FitsOneOf<Given, Expected...>) Argument(Given&&)
-  = delete;
+  template <FitsNoneOf<Expected...> Given>
+  Argument(Given&&) = delete;  // NOLINT(*-forwarding-reference-overload)
 };
 
 }  // namespace kdispatch::detail

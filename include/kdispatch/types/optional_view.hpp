@@ -24,11 +24,9 @@ struct OptionalView : std::optional<View<T, Rank>> {
   constexpr OptionalView(Given&& given)  // NOLINT(*-explicit-constructor, *-reference-overload)
       : std::optional<View<T, Rank>>(std::forward<Given>(given)) {}
 
-  /// Refuses anything else. It is not deleted, because Clang would then list each overload of the
-  /// op.
-  template <class Given>
-  requires(!detail::FitsOneOf<Given, std::optional<View<T, Rank>>>) constexpr OptionalView(
-      Given&& /*given*/) {  // NOLINT(*-explicit-constructor, *-reference-overload)
+  /// Refuses anything else. If it were deleted, Clang would list each overload of the op.
+  template <detail::FitsNoneOf<std::optional<View<T, Rank>>> Given>
+  constexpr OptionalView(Given&& /*given*/) {  // NOLINT(*-explicit-*, *-reference-overload)
     static_assert(std::is_void_v<Given>,
                   "kdispatch: an option is given a view of the wrong type or rank");
   }
