@@ -11,25 +11,29 @@ namespace kdispatch {
 
 /// `batch` sequences of `seq` new tokens, each of which sees up to `keys` keys.
 struct AttentionBlockProblem {
-  Index batch = 1;
-  Index seq = 0;
-  Index model_dim = 0;
-  Index heads = 1;
-  Index kv_heads = heads;
-  Index head_dim = 0;
-  Index keys = seq;
+  Index batch = 1;         ///< the sequences
+  Index seq = 0;           ///< the new tokens of each sequence
+  Index model_dim = 0;     ///< the width of the input
+  Index heads = 1;         ///< the heads of Q
+  Index kv_heads = heads;  ///< the heads of K and of V
+  Index head_dim = 0;      ///< the width of a head
+  Index keys = seq;        ///< with a cache, its capacity
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const AttentionBlockProblem&,
                                    const AttentionBlockProblem&) = default;
 };
 
-/// `path` is that of the projections, or `Common` where the config forces the block into its parts.
+/// How `attention_block` runs. `path` is that of the projections, or `Common` where the config
+/// forces the block into its parts.
 struct AttentionBlockPlan : Plan {
+  /// True if all the steps share one fork and join.
   bool fused = false;
   /// A long batch without a cache runs in so many slices of its sequences, to bound the scratch.
   Index slices = 1;
 };
 
+/// Prints the problem as the log of KDISPATCH_VERBOSE spells it.
 inline std::ostream& operator<<(std::ostream& out, const AttentionBlockProblem& problem) {
   return out << "attention_block batch=" << problem.batch << " seq=" << problem.seq
              << " model_dim=" << problem.model_dim << " heads=" << problem.heads
@@ -37,6 +41,7 @@ inline std::ostream& operator<<(std::ostream& out, const AttentionBlockProblem& 
              << " keys=" << problem.keys;
 }
 
+/// Prints what was picked and why, on one line.
 inline std::ostream& operator<<(std::ostream& out, const AttentionBlockPlan& plan) {
   detail::print_choice(out, plan) << (plan.fused ? " fused" : " separate");
   if (plan.slices > 1) out << " slices=" << plan.slices;
@@ -93,6 +98,7 @@ constexpr AttentionBlockPlan plan_op(const Config& config, const AttentionBlockP
 
 }  // namespace detail
 
+/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
 constexpr AttentionBlockPlan plan(const Config& config, const AttentionBlockProblem& problem,
                                   const Machine& machine) {
   detail::check_config(config);

@@ -16,7 +16,9 @@ namespace kdispatch {
 
 /// What the plan of every op holds.
 struct Plan {
+  /// The family of kernels that runs.
   Path path = Path::Auto;
+  /// The threads that share the work, the caller's included.
   int threads = 1;
   /// Why the path was picked, for people to read.
   const char* reason = "";
@@ -161,6 +163,7 @@ constexpr void check_not_negative(const Problem& problem, std::initializer_list<
 
 }  // namespace detail
 
+/// Prints what was picked and why, on one line.
 inline std::ostream& operator<<(std::ostream& out, const Plan& plan) {
   return detail::print_reason(detail::print_choice(out, plan), plan);
 }

@@ -28,6 +28,7 @@ struct ConvTiling {
   Index channels = 0;  ///< of the output, whose weights are in the cache together
   Index depth = 0;     ///< of the reduction over taps and input channels
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const ConvTiling&, const ConvTiling&) = default;
 };
 

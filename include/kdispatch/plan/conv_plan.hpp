@@ -14,9 +14,11 @@
 
 namespace kdispatch {
 
+/// How `conv2d` or `conv_transpose2d` runs.
 struct ConvPlan : Plan {
-  /// These are set on `Path::Tiled` only.
+  /// The kernel, on `Path::Tiled` only.
   ConvKernel kernel = ConvKernel::Implicit;
+  /// The blocks, on `Path::Tiled` only.
   ConvTiling tiling{};
   /// For the drivers, on `Tiled` and `Blas`. It prints, but its fields may change in any release.
   detail::ConvSchedule schedule{};
@@ -277,15 +279,18 @@ constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem,
 
 }  // namespace detail
 
+/// Prints the enumerator's name.
 inline std::ostream& operator<<(std::ostream& out, ConvKernel kernel) {
   return out << detail::name_of(kernel, detail::conv_kernel_names);
 }
 
+/// Prints the fields on one line.
 inline std::ostream& operator<<(std::ostream& out, const ConvTiling& tiling) {
   return out << "tile_rows=" << tiling.tile_rows << " block=" << tiling.pixels << 'x'
              << tiling.channels << 'x' << tiling.depth;
 }
 
+/// Prints what was picked and why, on one line.
 inline std::ostream& operator<<(std::ostream& out, const ConvPlan& plan) {
   detail::print_choice(out, plan);
   if (plan.path == Path::Tiled) out << " kernel=" << plan.kernel;
@@ -306,6 +311,7 @@ inline std::ostream& operator<<(std::ostream& out, const ConvPlan& plan) {
   return detail::print_reason(out, plan);
 }
 
+/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
 constexpr ConvPlan plan(const Config& config, const ConvProblem& problem, const Machine& machine) {
   detail::check_config(config);
   detail::check_problem(problem);

@@ -13,48 +13,54 @@ namespace kdispatch {
 
 /// How a convolution's images lie in memory.
 enum class ImageLayout : std::uint8_t {
-  ChannelsLast,
-  ChannelsFirst,
-  Strided,  ///< the pixels are not evenly spaced, as in a crop
+  ChannelsLast,   ///< NHWC: a pixel's channels are adjacent
+  ChannelsFirst,  ///< NCHW: each channel is a plane
+  Strided,        ///< the pixels are not evenly spaced, as in a crop
 };
 
 /// What a convolution is given as its weights.
 enum class ConvWeightsForm : std::uint8_t {
-  Raw,
-  Packed,
-  PackedWithWinograd,
+  Raw,                 ///< a view
+  Packed,              ///< `PackedConvWeights` without a Winograd form
+  PackedWithWinograd,  ///< `PackedConvWeights` with one, if the filter allows it
 };
 
+/// The shape of a call of `conv2d`.
 struct ConvProblem {
-  Index batch = 1;
-  Index in_channels = 0;
-  Index out_channels = 0;
-  HeightWidth image = 0;
-  HeightWidth filter = 1;
-  HeightWidth stride = 1;
-  Padding padding{};
-  HeightWidth dilation = 1;
-  Index groups = 1;
+  Index batch = 1;           ///< the images
+  Index in_channels = 0;     ///< of all groups together
+  Index out_channels = 0;    ///< of all groups together
+  HeightWidth image = 0;     ///< the size of the input
+  HeightWidth filter = 1;    ///< the size of the filter
+  HeightWidth stride = 1;    ///< as in `ConvOptions`
+  Padding padding{};         ///< as in `ConvOptions`
+  HeightWidth dilation = 1;  ///< as in `ConvOptions`
+  Index groups = 1;          ///< as in `ConvOptions`
+  /// How the images lie in memory.
   ImageLayout layout = ImageLayout::ChannelsLast;
+  /// The form that the weights are given in.
   ConvWeightsForm weights = ConvWeightsForm::PackedWithWinograd;
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const ConvProblem&, const ConvProblem&) = default;
 };
 
 /// `conv2d` with `QuantizedConvWeights`, whatever `conv.weights` says.
 struct QuantizedConvProblem {
-  ConvProblem conv{};
-  bool quantize_activations = false;
+  ConvProblem conv{};                 ///< the shape of the call
+  bool quantize_activations = false;  ///< as in `ConvOptions`
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const QuantizedConvProblem&,
                                    const QuantizedConvProblem&) = default;
 };
 
-/// `conv` holds the call's own input, filter and options.
+/// The shape of a call of `conv_transpose2d`.
 struct ConvTransposeProblem {
-  ConvProblem conv{};
-  HeightWidth output_padding = 0;
+  ConvProblem conv{};              ///< the call's own input, filter and options
+  HeightWidth output_padding = 0;  ///< extra rows and columns at the end of the output
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const ConvTransposeProblem&,
                                    const ConvTransposeProblem&) = default;
 };
@@ -98,10 +104,12 @@ constexpr HeightWidth most_output_padding(const ConvProblem& problem) {
 
 }  // namespace detail
 
+/// Prints the enumerator's name.
 inline std::ostream& operator<<(std::ostream& out, ImageLayout layout) {
   return out << detail::name_of(layout, detail::image_layout_names);
 }
 
+/// Prints the enumerator's name.
 inline std::ostream& operator<<(std::ostream& out, ConvWeightsForm form) {
   return out << detail::name_of(form, detail::weights_form_names);
 }
@@ -118,15 +126,18 @@ inline std::ostream& print_shape(std::ostream& out, const char* op, const ConvPr
 
 }  // namespace detail
 
+/// Prints the problem as the log of KDISPATCH_VERBOSE spells it.
 inline std::ostream& operator<<(std::ostream& out, const ConvProblem& problem) {
   return detail::print_shape(out, "conv2d", problem) << " weights=" << problem.weights;
 }
 
+/// Prints the problem as the log of KDISPATCH_VERBOSE spells it.
 inline std::ostream& operator<<(std::ostream& out, const QuantizedConvProblem& problem) {
   return detail::print_shape(out, "quantized_conv2d", problem.conv)
          << (problem.quantize_activations ? " quantize_activations=true" : "");
 }
 
+/// Prints the problem as the log of KDISPATCH_VERBOSE spells it.
 inline std::ostream& operator<<(std::ostream& out, const ConvTransposeProblem& problem) {
   return detail::print_shape(out, "conv_transpose2d", problem.conv)
          << " weights=" << problem.conv.weights << " output_padding=" << problem.output_padding;

@@ -13,14 +13,30 @@
 
 namespace kdispatch {
 
-/// Of a matmul, it is the type of B. `Q8` and `Q4` are `QuantizedWeights`, and those after them
-/// come from `import_gguf_weights`.
-// clang-format off
+/// The type of a problem's elements. Of a matmul, it is the type of B. GGUF's types come from
+/// `import_gguf_weights`.
 enum class ElementType : std::uint8_t {
-  F32, F64, BF16, F16, I8, Q8, Q4,
-  Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS, MXFP4,
+  F32,     ///< `float`
+  F64,     ///< `double`
+  BF16,    ///< `bfloat16`
+  F16,     ///< `float16`
+  I8,      ///< `int8_t`
+  Q8,      ///< `QuantizedWeights` of 8 bits
+  Q4,      ///< `QuantizedWeights` of 4 bits
+  Q4_0,    ///< `GgufType::Q4_0`
+  Q4_1,    ///< `GgufType::Q4_1`
+  Q5_0,    ///< `GgufType::Q5_0`
+  Q5_1,    ///< `GgufType::Q5_1`
+  Q8_0,    ///< `GgufType::Q8_0`
+  Q2_K,    ///< `GgufType::Q2_K`
+  Q3_K,    ///< `GgufType::Q3_K`
+  Q4_K,    ///< `GgufType::Q4_K`
+  Q5_K,    ///< `GgufType::Q5_K`
+  Q6_K,    ///< `GgufType::Q6_K`
+  IQ4_NL,  ///< `GgufType::IQ4_NL`
+  IQ4_XS,  ///< `GgufType::IQ4_XS`
+  MXFP4,   ///< `GgufType::MXFP4`
 };
-// clang-format on
 
 class bfloat16;
 class float16;
@@ -142,6 +158,7 @@ void with_constant_type(ElementType type, const Body& body) {
 
 }  // namespace detail
 
+/// Prints the enumerator's name.
 inline std::ostream& operator<<(std::ostream& out, ElementType type) {
   return out << detail::name_of(type, detail::element_type_names);
 }

@@ -8,14 +8,16 @@
 
 namespace kdispatch {
 
+/// The shape of a call of `group_norm`.
 struct GroupNormProblem {
-  Index batch = 1;
-  Index channels = 0;
-  HeightWidth image = 1;
-  Index groups = 1;
+  Index batch = 1;        ///< the images
+  Index channels = 0;     ///< of all groups together
+  HeightWidth image = 1;  ///< the size of an image
+  Index groups = 1;       ///< as in `GroupNormOptions`
   /// `Strided` also stands for an input and an output in different layouts.
   ImageLayout layout = ImageLayout::ChannelsLast;
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const GroupNormProblem&, const GroupNormProblem&) = default;
 };
 
@@ -36,17 +38,20 @@ struct GroupNormSchedule {
 
 }  // namespace detail
 
+/// How `group_norm` runs.
 struct GroupNormPlan : Plan {
   /// For the driver, on `Simd`. It may change in any release.
   detail::GroupNormSchedule schedule{};
 };
 
+/// Prints the problem as the log of KDISPATCH_VERBOSE spells it.
 inline std::ostream& operator<<(std::ostream& out, const GroupNormProblem& problem) {
   return out << "group_norm batch=" << problem.batch << " channels=" << problem.channels
              << " image=" << problem.image << " groups=" << problem.groups
              << " layout=" << problem.layout;
 }
 
+/// Prints what was picked and why, on one line.
 inline std::ostream& operator<<(std::ostream& out, const GroupNormPlan& plan) {
   detail::print_choice(out, plan);
   if (const detail::GroupNormSchedule& schedule = plan.schedule; plan.path == Path::Simd) {
@@ -103,6 +108,7 @@ constexpr GroupNormPlan plan_op(const Config& config, const GroupNormProblem& pr
 
 }  // namespace detail
 
+/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
 constexpr GroupNormPlan plan(const Config& config, const GroupNormProblem& problem,
                              const Machine& machine) {
   detail::check_config(config);

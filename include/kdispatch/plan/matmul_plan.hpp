@@ -11,10 +11,13 @@
 
 namespace kdispatch {
 
+/// How `matmul` runs.
 struct MatmulPlan : Plan {
-  /// These three are set where `Path::Tiled` takes a tiling.
+  /// The tiling. Like `load` and `roles`, it is set only where `Path::Tiled` takes a tiling.
   TileConfig tile{};
+  /// Who packs each side.
   LoadSpecializationConfig load{};
+  /// How many workers compute, and how many only pack.
   PlaneRoles roles{};
   /// Whether it runs as C' = B' * A', with no tiling: for very few columns, or for some dozens of
   /// rows against a column-major B.
@@ -23,6 +26,7 @@ struct MatmulPlan : Plan {
   detail::MatmulSchedule schedule{};
 };
 
+/// Prints what was picked and why, on one line.
 inline std::ostream& operator<<(std::ostream& out, const MatmulPlan& plan) {
   detail::print_choice(out, plan);
   if (plan.transposed) out << " transposed";
@@ -218,6 +222,7 @@ constexpr MatmulPlan plan_op(const Config& config, const MatmulProblem& problem,
 
 }  // namespace detail
 
+/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
 constexpr MatmulPlan plan(const Config& config, const MatmulProblem& problem,
                           const Machine& machine) {
   detail::check_config(config);

@@ -12,7 +12,7 @@ namespace kdispatch {
 
 /// How a matrix lies in memory.
 enum class Layout : std::uint8_t {
-  RowMajor,
+  RowMajor,     ///< the elements of a row are adjacent
   ColumnMajor,  ///< as `transposed()` of a row-major one
   Strided,      ///< neither stride is 1
   Packed,       ///< from `pack_weights`
@@ -20,18 +20,19 @@ enum class Layout : std::uint8_t {
 
 /// `batch` products of [m, k] by [k, n].
 struct MatmulProblem {
-  Index m = 0;
-  Index n = 0;
-  Index k = 0;
-  Index batch = 1;
-  ElementType type = ElementType::F32;
-  Layout a = Layout::RowMajor;
-  Layout b = Layout::RowMajor;
+  Index m = 0;                          ///< the rows of A and C
+  Index n = 0;                          ///< the columns of B and C
+  Index k = 0;                          ///< the columns of A, and the rows of B
+  Index batch = 1;                      ///< the number of products
+  ElementType type = ElementType::F32;  ///< the type of B
+  Layout a = Layout::RowMajor;          ///< how A lies in memory
+  Layout b = Layout::RowMajor;          ///< how B lies in memory
   /// Whether the whole batch meets one B.
   bool shared_b = false;
   /// As in the options of a call with quantized or bfloat16 weights.
   bool quantize_activations = false;
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const MatmulProblem&, const MatmulProblem&) = default;
 };
 
@@ -40,10 +41,12 @@ inline constexpr std::array<std::string_view, 4> layout_names{"row_major", "colu
                                                               "strided", "packed"};
 }  // namespace detail
 
+/// Prints the enumerator's name.
 inline std::ostream& operator<<(std::ostream& out, Layout layout) {
   return out << detail::name_of(layout, detail::layout_names);
 }
 
+/// Prints the problem as the log of KDISPATCH_VERBOSE spells it.
 inline std::ostream& operator<<(std::ostream& out, const MatmulProblem& problem) {
   out << "matmul m=" << problem.m << " n=" << problem.n << " k=" << problem.k
       << " batch=" << problem.batch << " type=" << problem.type << " a=" << problem.a

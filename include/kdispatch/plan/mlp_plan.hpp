@@ -9,30 +9,34 @@
 
 namespace kdispatch {
 
+/// The shape of a call of `gated_mlp`.
 struct GatedMlpProblem {
-  Index rows = 0;
-  Index inputs = 0;
-  Index inner = 0;
-  Index outputs = inputs;
+  Index rows = 0;                       ///< of x and y, over the whole batch
+  Index inputs = 0;                     ///< the width of x
+  Index inner = 0;                      ///< the outputs of gate and of up
+  Index outputs = inputs;               ///< the width of y
   ElementType type = ElementType::F32;  ///< of the gate
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const GatedMlpProblem&, const GatedMlpProblem&) = default;
 };
 
 /// Each of `tokens` goes to `slots` of the experts.
 struct ExpertsProblem {
-  Index tokens = 0;
-  Index slots = 1;
-  Index experts = 1;
-  Index inputs = 0;
-  Index inner = 0;
-  Index outputs = inputs;
+  Index tokens = 0;                     ///< the rows of x and y
+  Index slots = 1;                      ///< the experts that each token goes to
+  Index experts = 1;                    ///< the experts to choose from
+  Index inputs = 0;                     ///< the width of x
+  Index inner = 0;                      ///< the outputs of an expert's gate and up
+  Index outputs = inputs;               ///< the width of y
   ElementType type = ElementType::F32;  ///< of the first expert's gate
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const ExpertsProblem&, const ExpertsProblem&) = default;
 };
 
-/// `path` is that of the products, or `Common` where the config forces the op into its parts.
+/// How `gated_mlp` runs. `path` is that of the products, or `Common` where the config forces the op
+/// into its parts.
 struct GatedMlpPlan : Plan {
   /// Whether gate and up share their A, and are multiplied in the epilogue. For experts, their
   /// products then share the threads too.
@@ -46,14 +50,17 @@ struct GatedMlpPlan : Plan {
   Index slices = 1;
 };
 
+/// How `mixture_of_experts` runs.
 struct ExpertsPlan : GatedMlpPlan {};
 
+/// Prints the problem as the log of KDISPATCH_VERBOSE spells it.
 inline std::ostream& operator<<(std::ostream& out, const GatedMlpProblem& problem) {
   return out << "gated_mlp rows=" << problem.rows << " inputs=" << problem.inputs
              << " inner=" << problem.inner << " outputs=" << problem.outputs
              << " type=" << problem.type;
 }
 
+/// Prints the problem as the log of KDISPATCH_VERBOSE spells it.
 inline std::ostream& operator<<(std::ostream& out, const ExpertsProblem& problem) {
   return out << "mixture_of_experts tokens=" << problem.tokens << " slots=" << problem.slots
              << " experts=" << problem.experts << " inputs=" << problem.inputs
@@ -61,6 +68,7 @@ inline std::ostream& operator<<(std::ostream& out, const ExpertsProblem& problem
              << " type=" << problem.type;
 }
 
+/// Prints what was picked and why, on one line.
 inline std::ostream& operator<<(std::ostream& out, const GatedMlpPlan& plan) {
   detail::print_choice(out, plan) << (plan.native ? " native" : "")
                                   << (plan.paired ? " paired" : "");
@@ -175,6 +183,7 @@ constexpr MatmulPlan plan_member(Config config, const MatmulProblem& problem, Ma
 
 }  // namespace detail
 
+/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
 constexpr GatedMlpPlan plan(const Config& config, const GatedMlpProblem& problem,
                             const Machine& machine) {
   detail::check_config(config);
@@ -182,6 +191,7 @@ constexpr GatedMlpPlan plan(const Config& config, const GatedMlpProblem& problem
   return detail::plan_op(config, problem, machine);
 }
 
+/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
 constexpr ExpertsPlan plan(const Config& config, const ExpertsProblem& problem,
                            const Machine& machine) {
   detail::check_config(config);

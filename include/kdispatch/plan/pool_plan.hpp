@@ -7,20 +7,22 @@
 
 namespace kdispatch {
 
-/// `op` is `OpKind::MaxPool` or `OpKind::AveragePool`.
+/// The shape of a call of `max_pool2d` or `average_pool2d`.
 struct PoolProblem {
-  OpKind op = OpKind::MaxPool;
-  Index batch = 1;
-  Index channels = 0;
-  HeightWidth image = 0;
-  HeightWidth window = 1;
-  HeightWidth stride = window;
-  Padding padding{};
-  bool ceil_mode = false;
+  OpKind op = OpKind::MaxPool;  ///< `MaxPool` or `AveragePool`
+  Index batch = 1;              ///< the images
+  Index channels = 0;           ///< of each image
+  HeightWidth image = 0;        ///< the size of the input
+  HeightWidth window = 1;       ///< as in `PoolOptions`
+  HeightWidth stride = window;  ///< as in `PoolOptions`
+  Padding padding{};            ///< as in `PoolOptions`
+  bool ceil_mode = false;       ///< as in `PoolOptions`
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const PoolProblem&, const PoolProblem&) = default;
 };
 
+/// How `max_pool2d` or `average_pool2d` runs.
 struct PoolPlan : Plan {
   /// For the driver, on `Simd`. These two may change in any release.
   detail::PatchGrid grid{};
@@ -28,12 +30,14 @@ struct PoolPlan : Plan {
   Index run_channels = 0;
 };
 
+/// Prints what was picked and why, on one line.
 inline std::ostream& operator<<(std::ostream& out, const PoolPlan& plan) {
   detail::print_choice(out, plan);
   if (plan.run_channels > 0) out << " by_runs channels_at_once=" << plan.run_channels;
   return detail::print_reason(out, plan);
 }
 
+/// Prints the problem as the log of KDISPATCH_VERBOSE spells it.
 inline std::ostream& operator<<(std::ostream& out, const PoolProblem& problem) {
   return out << problem.op << " batch=" << problem.batch << " channels=" << problem.channels
              << " image=" << problem.image << " window=" << problem.window
@@ -125,6 +129,7 @@ constexpr PoolPlan plan_op(const Config& config, const PoolProblem& problem, con
 
 }  // namespace detail
 
+/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
 constexpr PoolPlan plan(const Config& config, const PoolProblem& problem, const Machine& machine) {
   detail::check_config(config);
   detail::check_problem(problem);

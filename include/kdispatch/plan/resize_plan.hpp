@@ -9,31 +9,36 @@
 
 namespace kdispatch {
 
+/// The shape of a call of `resize2d`.
 struct ResizeProblem {
-  Index batch = 1;
-  Index channels = 0;
-  HeightWidth image = 0;
-  HeightWidth output = 0;
-  Interpolation mode = Interpolation::Nearest;
+  Index batch = 1;                              ///< the images
+  Index channels = 0;                           ///< of each image
+  HeightWidth image = 0;                        ///< the size of the input
+  HeightWidth output = 0;                       ///< the size of the output
+  Interpolation mode = Interpolation::Nearest;  ///< as in `ResizeOptions`
   /// Of the output.
   ImageLayout layout = ImageLayout::ChannelsLast;
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const ResizeProblem&, const ResizeProblem&) = default;
 };
 
+/// How `resize2d` runs.
 struct ResizePlan : Plan {
   /// For the driver, on `Simd`: a line holds so many channels of so many pixels of an output row.
   /// These two may change in any release.
   Index line_channels = 1;
-  Index line_pixels = 1;
+  Index line_pixels = 1;  ///< the pixels of such a line
 };
 
+/// Prints the problem as the log of KDISPATCH_VERBOSE spells it.
 inline std::ostream& operator<<(std::ostream& out, const ResizeProblem& problem) {
   return out << "resize2d batch=" << problem.batch << " channels=" << problem.channels
              << " image=" << problem.image << " output=" << problem.output
              << " mode=" << problem.mode << " layout=" << problem.layout;
 }
 
+/// Prints what was picked and why, on one line.
 inline std::ostream& operator<<(std::ostream& out, const ResizePlan& plan) {
   detail::print_choice(out, plan);
   if (plan.path == Path::Simd) out << " line=" << plan.line_pixels << 'x' << plan.line_channels;
@@ -73,6 +78,7 @@ constexpr ResizePlan plan_op(const Config& config, const ResizeProblem& problem,
 
 }  // namespace detail
 
+/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
 constexpr ResizePlan plan(const Config& config, const ResizeProblem& problem,
                           const Machine& machine) {
   detail::check_config(config);

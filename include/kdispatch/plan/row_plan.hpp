@@ -12,24 +12,28 @@ namespace kdispatch {
 
 /// A row kernel, such as `OpKind::Softmax`, on `rows` rows of `cols` elements.
 struct RowProblem {
-  OpKind op = OpKind::Softmax;
-  Index rows = 0;
-  Index cols = 0;
-  ElementType type = ElementType::F32;
+  OpKind op = OpKind::Softmax;          ///< which row kernel
+  Index rows = 0;                       ///< the product of all axes but the last
+  Index cols = 0;                       ///< the extent of the last axis
+  ElementType type = ElementType::F32;  ///< the type of the elements
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const RowProblem&, const RowProblem&) = default;
 };
 
+/// Prints the problem as the log of KDISPATCH_VERBOSE spells it.
 inline std::ostream& operator<<(std::ostream& out, const RowProblem& problem) {
   return out << problem.op << " rows=" << problem.rows << " cols=" << problem.cols
              << " type=" << problem.type;
 }
 
+/// How a row kernel runs.
 struct RowPlan : Plan {
   /// Whether each vector lane takes a row of its own. It may change in any release.
   bool across = false;
 };
 
+/// Prints what was picked and why, on one line.
 inline std::ostream& operator<<(std::ostream& out, const RowPlan& plan) {
   detail::print_choice(out, plan) << (plan.across ? " across" : "");
   return detail::print_reason(out, plan);
@@ -106,6 +110,7 @@ constexpr RowPlan plan_op(const Config& config, const RowProblem& problem, const
 
 }  // namespace detail
 
+/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
 constexpr RowPlan plan(const Config& config, const RowProblem& problem, const Machine& machine) {
   detail::check_config(config);
   detail::check_problem(problem);

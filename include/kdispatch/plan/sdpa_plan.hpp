@@ -10,6 +10,7 @@
 
 namespace kdispatch {
 
+/// How `sdpa` runs.
 struct SdpaPlan : Plan {
   /// On `Simd` and `Tiled`: whether a sequence with the problem's queries takes the decode kernel,
   /// or the prefill kernel.
@@ -147,6 +148,7 @@ constexpr SdpaPlan plan_op(const Config& config, const SdpaProblem& problem, con
 
 }  // namespace detail
 
+/// Prints what was picked and why, on one line.
 inline std::ostream& operator<<(std::ostream& out, const SdpaPlan& plan) {
   detail::print_choice(out, plan);
   if (plan.path == Path::Simd || plan.path == Path::Tiled) {
@@ -162,6 +164,7 @@ inline std::ostream& operator<<(std::ostream& out, const SdpaPlan& plan) {
   return detail::print_reason(out, plan);
 }
 
+/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
 constexpr SdpaPlan plan(const Config& config, const SdpaProblem& problem, const Machine& machine) {
   detail::check_config(config);
   detail::check_problem(problem);

@@ -7,21 +7,23 @@
 
 namespace kdispatch {
 
-/// With a page table, `keys` is its capacity. With `q_offsets`, `queries` is the mean, rounded up.
+/// The shape of a call of `sdpa`.
 struct SdpaProblem {
-  Index batch = 1;
-  Index heads = 1;
-  Index kv_heads = heads;
-  Index queries = 0;
-  Index keys = queries;
-  Index head_dim = 0;
-  Index value_dim = head_dim;
-  Causal causal = Causal::None;
-  Index window = 0;
+  Index batch = 1;               ///< the sequences
+  Index heads = 1;               ///< the heads of Q
+  Index kv_heads = heads;        ///< the heads of K and of V
+  Index queries = 0;             ///< of each sequence; with `q_offsets`, the mean, rounded up
+  Index keys = queries;          ///< of each sequence; with a page table, its capacity
+  Index head_dim = 0;            ///< the width of a head of Q and of K
+  Index value_dim = head_dim;    ///< the width of a head of V
+  Causal causal = Causal::None;  ///< as in `SdpaOptions`
+  Index window = 0;              ///< as in `SdpaOptions`
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const SdpaProblem&, const SdpaProblem&) = default;
 };
 
+/// Prints the problem as the log of KDISPATCH_VERBOSE spells it.
 inline std::ostream& operator<<(std::ostream& out, const SdpaProblem& problem) {
   out << "sdpa batch=" << problem.batch << " heads=" << problem.heads
       << " kv_heads=" << problem.kv_heads << " queries=" << problem.queries

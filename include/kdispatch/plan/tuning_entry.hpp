@@ -10,24 +10,32 @@
 
 namespace kdispatch {
 
+/// A problem that a tuning table can hold.
 using TunableProblem = std::variant<MatmulProblem, SdpaProblem, ConvProblem>;
 
 /// How to run one problem. With `Path::Auto` it changes nothing.
 struct TunedChoice {
+  /// The path to take.
   Path path = Path::Auto;
   /// 0 leaves the number to the planner.
   int threads = 0;
+  /// For a matmul, as in `Config`.
   TileConfig tile{};
+  /// For a matmul, as in `Config`.
   LoadSpecializationConfig load{};
+  /// For a convolution, as in `Config`.
   UnitStrategy unit{};
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const TunedChoice&, const TunedChoice&) = default;
 };
 
+/// One row of a tuning table.
 struct TuningEntry {
-  TunableProblem problem;
-  TunedChoice choice{};
+  TunableProblem problem;  ///< the calls that it applies to
+  TunedChoice choice{};    ///< how to run them
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const TuningEntry&, const TuningEntry&) = default;
 };
 
@@ -37,6 +45,7 @@ std::ostream& operator<<(std::ostream& out, const Problem& problem) {
   return std::visit([&](const auto& one) -> std::ostream& { return out << one; }, problem);
 }
 
+/// Prints the fields on one line.
 inline std::ostream& operator<<(std::ostream& out, const TunedChoice& choice) {
   if (choice.path == Path::Auto) return out << "the default";
   out << choice.path;

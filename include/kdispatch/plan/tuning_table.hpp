@@ -18,11 +18,13 @@ namespace kdispatch {
 template <std::size_t Count>
 class StaticTuningTable {
  public:
+  /// Copies the entries and indexes them.
   constexpr explicit StaticTuningTable(const std::array<TuningEntry, Count>& entries)
       : entries_(entries) {
     detail::TuningIndex::build(entries_, slots_);
   }
 
+  /// All the entries.
   constexpr std::span<const TuningEntry> entries() const { return entries_; }
 
   /// Null if the problem is not in the table.
@@ -43,6 +45,7 @@ class StaticTuningTable {
 /// copies share its memory.
 class TuningTable {
  public:
+  /// An empty table.
   TuningTable() = default;
 
   /// Throws `Error` for a bad entry. It is a template only so that it is compiled only when called.
@@ -55,6 +58,7 @@ class TuningTable {
     contents_ = contents;
   }
 
+  /// All the entries.
   std::span<const TuningEntry> entries() const { return index().entries; }
 
   /// Null if the problem is not in the table.

@@ -14,11 +14,13 @@
 
 namespace kdispatch {
 
+/// What `tune` found for one problem.
 struct TuneResult {
   /// Its choice is `TunedChoice{}` if nothing beat the default by more than the noise.
   TuningEntry entry;
   /// Of one call; an estimate if the budget was too short for a few calls.
   double default_seconds = 0;
+  /// The time of one call with the entry's choice.
   double tuned_seconds = 0;
   /// How many were timed; 0 if the budget was too short for a verdict.
   int candidates = 0;
