@@ -1,4 +1,20 @@
-// All of kdispatch.
+/// @mainpage
+/// `<kdispatch/kdispatch.hpp>` has every op, and all names are in namespace @ref kdispatch. An op
+/// takes an optional dispatcher, views of the caller's memory, and a struct of options.
+///
+/// | Topic     | Start at |
+/// |-----------|----------|
+/// | Operands  | kdispatch::View, kdispatch::view() |
+/// | Products  | kdispatch::matmul(), kdispatch::gated_mlp(), kdispatch::mixture_of_experts() |
+/// | Weights   | kdispatch::pack_weights(), kdispatch::quantize_weights(), kdispatch::Weights |
+/// | Attention | kdispatch::sdpa(), kdispatch::rope(), kdispatch::attention_block() |
+/// | Rows      | kdispatch::softmax(), kdispatch::rms_norm(), kdispatch::top_k() |
+/// | Images    | kdispatch::conv2d(), kdispatch::max_pool2d(), kdispatch::resize2d() |
+/// | Dispatch  | kdispatch::Config, kdispatch::Dispatcher, kdispatch::RuntimeDispatcher |
+/// | Tuning    | kdispatch::tune() in `<kdispatch/tune.hpp>`, kdispatch::load_tuning() |
+
+/// @namespace kdispatch
+/// Every op and type of the library.
 #pragma once
 
 #include "kdispatch/base/hide_macros.hpp"
@@ -18,5 +34,6 @@
 #include "kdispatch/types/float16.hpp"
 #include "kdispatch/types/interop.hpp"
 #include "kdispatch/types/view.hpp"
+#include "kdispatch/version.hpp"
 
 #include "kdispatch/base/restore_macros.hpp"

@@ -12,6 +12,7 @@
 
 namespace kdispatch {
 
+/// The options of `tune` and `calibrate`.
 struct TuneOptions {
   /// The budget. A problem whose operands and first few calls would outlast it is not run.
   double seconds = 2;

@@ -13,14 +13,15 @@
 
 namespace kdispatch {
 
-/// Throws `Error` for a file that is missing, damaged, of a newer version or of another machine.
+/// Reads a tuning file. Include `<kdispatch/tuning_file.hpp>` for it. Throws `Error` for a file
+/// that is missing, damaged, of a newer version or of another machine.
 inline LoadedTuning load_tuning(const std::filesystem::path& path) {
   const std::string text = detail::read_file(path, detail::most_tuning_mib);
   return detail::naming_place(detail::path_text(path), [&] { return detail::parse_tuning(text); });
 }
 
-/// Merges into the file, if there is one, and replaces it atomically. A file that `load_tuning`
-/// refuses is left as it is.
+/// Writes entries, and thresholds if given, to a tuning file. Merges into the file, if there is
+/// one, and replaces it atomically. A file that `load_tuning` refuses is left as it is.
 inline void save_tuning(const std::filesystem::path& path, std::span<const TuningEntry> entries,
                         const std::optional<KernelConfig>& kernel = std::nullopt) {
   for (const TuningEntry& entry : entries) {

@@ -17,19 +17,19 @@ namespace kdispatch {
 /// Everything that steers a call. No field changes a result beyond rounding, which includes that of
 /// `quantize_activations`.
 struct Config {
-  KernelConfig kernel{};
-  KernelDispatchConfig dispatch{};
-  TileConfig tile{};
-  LoadSpecializationConfig load{};
-  UnitStrategy unit{};
+  KernelConfig kernel{};            ///< the thresholds that pick between kernels
+  KernelDispatchConfig dispatch{};  ///< which ops run their native kernels
+  TileConfig tile{};                ///< how the tiled matmul cuts its work
+  LoadSpecializationConfig load{};  ///< which threads pack a matmul's operands
+  UnitStrategy unit{};              ///< how a convolution is tiled
   /// Forces a path, ahead of `dispatch`, on the ops that have it.
   Path path = Path::Auto;
-  /// 0 means all of the machine's.
+  /// The most threads in one call. 0 means all of the machine's, or of the dispatcher's pool.
   int max_threads = 0;
   /// The same bits on one instruction set, for any thread count, batch size, packing or tiling.
   bool reproducible = false;
 
-  /// `KernelDispatchConfig::from_env`, and KDISPATCH_NUM_THREADS.
+  /// Reads KDISPATCH_NUM_THREADS, and the variables of `KernelDispatchConfig::from_env`.
   template <class... UserOps>
   static Config from_env() {
     Config config{.dispatch = KernelDispatchConfig::from_env<UserOps...>()};
@@ -44,9 +44,11 @@ struct Config {
     return config;
   }
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const Config&, const Config&) = default;
 };
 
+/// Prints the fields on one line.
 inline std::ostream& operator<<(std::ostream& out, const Config& config) {
   return out << "kernel{" << config.kernel << "} dispatch{" << config.dispatch << "} tile{"
              << config.tile << "} load{" << config.load << "} unit=" << config.unit

@@ -7,7 +7,13 @@
 
 namespace kdispatch {
 
-enum class CpuArch : std::uint8_t { AppleSilicon, Arm, X86_64, Other };
+/// The architectures that have default thresholds of their own.
+enum class CpuArch : std::uint8_t {
+  AppleSilicon,  ///< 64-bit Arm on Apple's systems
+  Arm,           ///< any other 64-bit Arm
+  X86_64,        ///< Intel and AMD
+  Other,         ///< all the rest
+};
 
 namespace detail {
 
@@ -48,14 +54,17 @@ struct KernelConfig {
   /// The attention block runs fused up to this many rows.
   Index fuse_attn_threshold = detail::thresholds_for(detail::host_arch).fuse;
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const KernelConfig&, const KernelConfig&) = default;
 };
 
+/// The default thresholds of an architecture.
 constexpr KernelConfig kernel_config_for(CpuArch arch) {
   const detail::Thresholds thresholds = detail::thresholds_for(arch);
   return {thresholds.seq, thresholds.grain, thresholds.parallel, thresholds.fuse};
 }
 
+/// Prints the fields on one line.
 inline std::ostream& operator<<(std::ostream& out, const KernelConfig& config) {
   return out << "neon_seq_threshold=" << config.neon_seq_threshold
              << " par_grain=" << config.par_grain << " par_threshold=" << config.par_threshold

@@ -12,10 +12,11 @@
 
 namespace kdispatch {
 
+/// Picks between an op's native kernel and its common form, which is made of portable primitives.
 enum class KernelDispatchPolicy : std::uint8_t {
   PreferNative,  ///< native where a kernel exists, else common
-  ForceCommon,
-  ForceNative,  ///< an op with no native kernel is an error
+  ForceCommon,   ///< always common
+  ForceNative,   ///< an op with no native kernel is an error
 };
 
 namespace detail {
@@ -42,8 +43,11 @@ OpKindSet kinds_from_env(const char* variable) {
 /// Which ops run their native kernels, and which their form in portable primitives.
 /// `force_native_kinds` beats `force_common_kinds`, which beats `policy`.
 struct KernelDispatchConfig {
+  /// Applies to the ops that are in neither set.
   KernelDispatchPolicy policy = KernelDispatchPolicy::PreferNative;
+  /// These ops run their common form.
   OpKindSet force_common_kinds{};
+  /// These ops run their native kernel. It is an error if they have none.
   OpKindSet force_native_kinds{};
 
   /// Reads KDISPATCH_POLICY, KDISPATCH_FORCE_COMMON and KDISPATCH_FORCE_NATIVE.
@@ -60,14 +64,17 @@ struct KernelDispatchConfig {
     return config;
   }
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const KernelDispatchConfig&,
                                    const KernelDispatchConfig&) = default;
 };
 
+/// Prints the enumerator's name.
 inline std::ostream& operator<<(std::ostream& out, KernelDispatchPolicy policy) {
   return out << detail::name_of(policy, detail::policy_names);
 }
 
+/// Prints the fields on one line.
 inline std::ostream& operator<<(std::ostream& out, const KernelDispatchConfig& config) {
   return out << "policy=" << config.policy << " force_common_kinds=" << config.force_common_kinds
              << " force_native_kinds=" << config.force_native_kinds;

@@ -13,30 +13,30 @@ namespace kdispatch {
 
 /// What the dispatch policy tells apart. `user_op_kind` makes further values.
 enum class OpKind : std::uint8_t {
-  Matmul,
-  Sdpa,
-  Softmax,
-  LayerNorm,
-  RmsNorm,
-  Activate,
-  Add,
-  Multiply,
-  Rope,
-  AttentionBlock,
-  Conv2d,
-  MaxPool,
-  AveragePool,
-  Convert,
-  GatedMlp,
-  MixtureOfExperts,
-  TopK,
-  Copy,
-  QuantizeRows,
-  AppendToCache,
-  MergeAttention,
-  ConvTranspose2d,
-  GroupNorm,
-  Resize2d,
+  Matmul,            ///< `matmul`
+  Sdpa,              ///< `sdpa`
+  Softmax,           ///< `softmax`
+  LayerNorm,         ///< `layer_norm`
+  RmsNorm,           ///< `rms_norm`
+  Activate,          ///< `activate`
+  Add,               ///< `add`
+  Multiply,          ///< `multiply`
+  Rope,              ///< `rope`
+  AttentionBlock,    ///< `attention_block`
+  Conv2d,            ///< `conv2d`
+  MaxPool,           ///< `max_pool2d`
+  AveragePool,       ///< `average_pool2d`
+  Convert,           ///< `convert`
+  GatedMlp,          ///< `gated_mlp`
+  MixtureOfExperts,  ///< `mixture_of_experts`
+  TopK,              ///< `top_k`
+  Copy,              ///< `copy`
+  QuantizeRows,      ///< `quantize_rows`
+  AppendToCache,     ///< `append_to_cache`
+  MergeAttention,    ///< `merge_attention`
+  ConvTranspose2d,   ///< `conv_transpose2d`
+  GroupNorm,         ///< `group_norm`
+  Resize2d,          ///< `resize2d`
 };
 
 namespace detail {
@@ -78,26 +78,34 @@ constexpr OpKind user_op_kind(int number) {
   return static_cast<OpKind>(detail::first_user_kind + number);
 }
 
+/// Prints the enumerator's name.
 inline std::ostream& operator<<(std::ostream& out, OpKind kind) {
   const int number = static_cast<int>(kind) - detail::first_user_kind;
   if (number >= 0) return out << "user_op_" << number;
   return out << detail::name_of(kind, detail::op_kind_names);
 }
 
-/// A set that can be part of a template argument.
+/// A set of op kinds that can be part of a template argument.
 struct OpKindSet {
+  /// The empty set.
   constexpr OpKindSet() = default;
+  /// The set of the listed kinds.
   constexpr OpKindSet(std::initializer_list<OpKind> kinds) {
     for (const OpKind kind : kinds) insert(kind);
   }
 
+  /// Adds `kind` to the set.
   constexpr void insert(OpKind kind) { bits |= bit(kind); }
+  /// True if the set holds `kind`.
   constexpr bool contains(OpKind kind) const { return (bits & bit(kind)) != 0; }
+  /// True if the set holds no kind.
   constexpr bool empty() const { return bits == 0; }
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const OpKindSet&, const OpKindSet&) = default;
 
-  std::uint64_t bits = 0;  // public only because a template argument's members must be
+  /// One bit for each kind. It is public only because a template argument's members must be.
+  std::uint64_t bits = 0;
 
  private:
   static constexpr std::uint64_t bit(OpKind kind) {
@@ -107,6 +115,7 @@ struct OpKindSet {
   }
 };
 
+/// Prints the names of the kinds, in braces.
 inline std::ostream& operator<<(std::ostream& out, const OpKindSet& kinds) {
   out << '{';
   const char* separator = "";

@@ -32,6 +32,7 @@ void sdpa(const D& dispatcher, const View<const float, 4>& q, const View<const f
   detail::run_sdpa(detail::Call(dispatcher), q, k, v, out, options);
 }
 
+/// `sdpa` with the default dispatcher.
 template <detail::DefaultDispatcher D = Dispatcher<>>
 void sdpa(const View<const float, 4>& q, const View<const float, 4>& k,
           const View<const float, 4>& v, const View<float, 4>& out,
@@ -39,7 +40,7 @@ void sdpa(const View<const float, 4>& q, const View<const float, 4>& k,
   sdpa(D{}, q, k, v, out, options);
 }
 
-/// The same, with K and V both `bfloat16`, both `float16`, or both `int8_t` with their scales.
+/// `sdpa` with K and V both `bfloat16`, both `float16`, or both `int8_t` with their scales.
 template <detail::AnyDispatcher D, class Q, class K, class V, class Out>
 requires detail::NotAllFloat<Q, K, V, Out>
 void sdpa(const D& dispatcher, const View<Q, 4>& q, const View<K, 4>& k, const View<V, 4>& v,
@@ -47,6 +48,7 @@ void sdpa(const D& dispatcher, const View<Q, 4>& q, const View<K, 4>& k, const V
   detail::run_sdpa(detail::Call(dispatcher), q, k, v, out, options);
 }
 
+/// `sdpa` with the default dispatcher.
 template <class Q, class K, class V, class Out>
 requires detail::NotAllFloat<Q, K, V, Out>
 void sdpa(const View<Q, 4>& q, const View<K, 4>& k, const View<V, 4>& v, const View<Out, 4>& out,
@@ -70,6 +72,7 @@ void merge_attention(const D& dispatcher, const View<const float, 4>& a,
                     {out, log_sum_exp});
 }
 
+/// `merge_attention` with the default dispatcher.
 template <detail::DefaultDispatcher D = Dispatcher<>>
 void merge_attention(const View<const float, 4>& a, const View<const float, 3>& a_log_sum_exp,
                      const View<const float, 4>& b, const View<const float, 3>& b_log_sum_exp,
@@ -87,6 +90,7 @@ void append_to_cache(const D& dispatcher, const View<const float, 4>& k,
   detail::run_append(detail::Call(dispatcher), k, v, cache, options);
 }
 
+/// `append_to_cache` with the default dispatcher.
 template <class T>
 void append_to_cache(const View<const float, 4>& k, const View<const float, 4>& v,
                      const KvCacheOf<T>& cache, const AppendOptions& options = {}) {
@@ -98,11 +102,12 @@ inline std::vector<float> rope_frequencies(Index dim, double base = 10000) {
   return detail::frequencies_of(dim, base);
 }
 
+/// The frequencies of `rope`, stretched as in Llama 3.
 inline std::vector<float> rope_frequencies(Index dim, double base, const Llama3Scaling& scaling) {
   return detail::frequencies_of(dim, base, scaling);
 }
 
-/// YaRN also sets `RopeOptions::magnitude`.
+/// The frequencies of `rope`, stretched by YaRN. Also set `RopeOptions::magnitude`.
 inline std::vector<float> rope_frequencies(Index dim, double base, const YarnScaling& scaling) {
   return detail::frequencies_of(dim, base, scaling);
 }
@@ -118,6 +123,7 @@ void rope(const D& dispatcher, const View<const float, 4>& x,
   detail::run_rope(detail::Call(dispatcher), x, positions, frequencies, y, options);
 }
 
+/// `rope` with the default dispatcher.
 template <detail::DefaultDispatcher D = Dispatcher<>>
 void rope(const View<const float, 4>& x, const View<const std::int64_t, 2>& positions,
           const View<const float, 1>& frequencies, const View<float, 4>& y,
@@ -133,10 +139,10 @@ KDISPATCH_NAME_WRONG_ARGUMENTS(rope, KDISPATCH_ARGUMENT(x, View<const float, 4>)
 /// A transformer's self-attention: the QKV projection, optional norms, rotary embedding and
 /// append to a KV cache, `sdpa`, and the output projection.
 ///
-///   x            [batch, seq, model_dim]
-///   qkv_weights  [model_dim, (heads + 2 * kv_heads) * head_dim]: Q's heads, then K's, then V's
-///   out_weights  [heads * head_dim, out_dim]
-///   y            [batch, seq, out_dim]; it may be exactly x
+///     x            [batch, seq, model_dim]
+///     qkv_weights  [model_dim, (heads + 2 * kv_heads) * head_dim]: Q's heads, then K's, then V's
+///     out_weights  [heads * head_dim, out_dim]
+///     y            [batch, seq, out_dim]; it may be exactly x
 ///
 /// Each of the weights is a view or `PackedWeights` of float, `bfloat16` or `float16`, or is
 /// `QuantizedWeights` or `Weights`.
@@ -148,6 +154,7 @@ void attention_block(const D& dispatcher, const View<const float, 3>& x,
                               options.cache ? &*options.cache : nullptr, y, options);
 }
 
+/// `attention_block` with the default dispatcher.
 template <detail::BlockWeights QkvWeights, detail::BlockWeights OutWeights>
 void attention_block(const View<const float, 3>& x, const QkvWeights& qkv_weights,
                      const OutWeights& out_weights, const View<float, 3>& y,
@@ -155,7 +162,7 @@ void attention_block(const View<const float, 3>& x, const QkvWeights& qkv_weight
   attention_block(Dispatcher<>{}, x, qkv_weights, out_weights, y, options);
 }
 
-/// The same with a cache of any kind, in place of `options.cache`.
+/// `attention_block` with a cache of any element type, in place of `options.cache`.
 template <detail::AnyDispatcher D, detail::BlockWeights QkvWeights, detail::BlockWeights OutWeights,
           class T>
 void attention_block(const D& dispatcher, const View<const float, 3>& x,
@@ -166,6 +173,7 @@ void attention_block(const D& dispatcher, const View<const float, 3>& x,
                               options);
 }
 
+/// `attention_block` with the default dispatcher.
 template <detail::BlockWeights QkvWeights, detail::BlockWeights OutWeights, class T>
 void attention_block(const View<const float, 3>& x, const QkvWeights& qkv_weights,
                      const OutWeights& out_weights, const KvCacheOf<T>& cache,

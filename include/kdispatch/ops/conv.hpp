@@ -23,21 +23,23 @@ inline std::array<Index, 4> conv2d_output_extents(const std::array<Index, 4>& x,
   return detail::convolved_extents(x, weights, options);
 }
 
-/// y = activation(cross-correlation of x with the weights + bias + residual)
+/// Convolution: y = activation(cross-correlation of x with the weights + bias + residual). Images
+/// are [batch, channels, height, width] with any strides, and channels-last is the fastest. The
+/// weights are [out_channels, in_channels / groups, height, width].
 template <detail::AnyDispatcher D>
 void conv2d(const D& dispatcher, const View<const float, 4>& x, const View<const float, 4>& weights,
             const View<float, 4>& y, const ConvOptions& options = {}) {
   detail::run_conv(detail::Call(dispatcher), x, weights, y, options);
 }
 
-/// The same with packed weights, which saves packing them in each call and allows Winograd.
+/// `conv2d` with packed weights, which saves packing them in each call and allows Winograd.
 template <detail::AnyDispatcher D>
 void conv2d(const D& dispatcher, const View<const float, 4>& x, const PackedConvWeights& weights,
             const View<float, 4>& y, const ConvOptions& options = {}) {
   detail::run_conv(detail::Call(dispatcher), x, detail::Access::contents(weights), y, options);
 }
 
-/// The same with 8-bit weights, which are fast with `quantize_activations`.
+/// `conv2d` with 8-bit weights, which are fast with `quantize_activations`.
 template <detail::AnyDispatcher D>
 void conv2d(const D& dispatcher, const View<const float, 4>& x, const QuantizedConvWeights& weights,
             const View<float, 4>& y, const ConvOptions& options = {}) {
@@ -45,18 +47,21 @@ void conv2d(const D& dispatcher, const View<const float, 4>& x, const QuantizedC
                              options);
 }
 
+/// `conv2d` with the default dispatcher.
 template <detail::DefaultDispatcher D = Dispatcher<>>
 void conv2d(const View<const float, 4>& x, const View<const float, 4>& weights,
             const View<float, 4>& y, const ConvOptions& options = {}) {
   conv2d(D{}, x, weights, y, options);
 }
 
+/// `conv2d` with the default dispatcher.
 template <detail::DefaultDispatcher D = Dispatcher<>>
 void conv2d(const View<const float, 4>& x, const PackedConvWeights& weights,
             const View<float, 4>& y, const ConvOptions& options = {}) {
   conv2d(D{}, x, weights, y, options);
 }
 
+/// `conv2d` with the default dispatcher.
 template <detail::DefaultDispatcher D = Dispatcher<>>
 void conv2d(const View<const float, 4>& x, const QuantizedConvWeights& weights,
             const View<float, 4>& y, const ConvOptions& options = {}) {
@@ -76,7 +81,8 @@ inline std::array<Index, 4> conv_transpose2d_output_extents(const std::array<Ind
   return detail::transposed_extents(x, weights, options, output_padding);
 }
 
-/// Each input pixel adds itself times the filter to the output, a stride on from its neighbour. The
+/// Transposed convolution, with weights [in_channels, out_channels / groups, height, width]. Each
+/// input pixel adds itself times the filter to the output, a stride on from its neighbour. The
 /// padding is cut off the output, whose extents say how much `output_padding` there is. The bias,
 /// the residual and the activation are as in `conv2d`.
 template <detail::AnyDispatcher D>
@@ -86,7 +92,7 @@ void conv_transpose2d(const D& dispatcher, const View<const float, 4>& x,
   detail::run_conv_transpose(detail::Call(dispatcher), x, weights, y, options);
 }
 
-/// The same with packed weights, which saves packing them in each call.
+/// `conv_transpose2d` with packed weights, which saves packing them in each call.
 template <detail::AnyDispatcher D>
 void conv_transpose2d(const D& dispatcher, const View<const float, 4>& x,
                       const PackedConvTransposeWeights& weights, const View<float, 4>& y,
@@ -95,12 +101,14 @@ void conv_transpose2d(const D& dispatcher, const View<const float, 4>& x,
                              options);
 }
 
+/// `conv_transpose2d` with the default dispatcher.
 template <detail::DefaultDispatcher D = Dispatcher<>>
 void conv_transpose2d(const View<const float, 4>& x, const View<const float, 4>& weights,
                       const View<float, 4>& y, const ConvOptions& options = {}) {
   conv_transpose2d(D{}, x, weights, y, options);
 }
 
+/// `conv_transpose2d` with the default dispatcher.
 template <detail::DefaultDispatcher D = Dispatcher<>>
 void conv_transpose2d(const View<const float, 4>& x, const PackedConvTransposeWeights& weights,
                       const View<float, 4>& y, const ConvOptions& options = {}) {

@@ -43,7 +43,8 @@ PackedConvWeights pack_conv_weights(const View<const float, 4>& weights,
   return pack_conv_weights(D{}, weights, options);
 }
 
-/// The same for `conv_transpose2d`, at any stride, padding and dilation.
+/// The weights of `conv_transpose2d`, laid out for the kernels. They serve any stride, padding and
+/// dilation. Copies share the memory, which never changes.
 class PackedConvTransposeWeights {
  public:
   /// [in_channels, out_channels / groups, height, width]

@@ -21,6 +21,7 @@ void convert(const D& dispatcher, const View<From, Rank>& from, const View<To, R
   detail::run_convert(detail::Call(dispatcher), from, to);
 }
 
+/// `convert` with the default dispatcher.
 template <class From, class To, std::size_t Rank>
 requires detail::EitherHalf<From, To>
 void convert(const View<From, Rank>& from, const View<To, Rank>& to) {
@@ -48,6 +49,7 @@ void quantize_rows(const D& dispatcher, const View<X, Rank>& x,
   detail::run_quantize_rows<Rank>(detail::Call(dispatcher), x, codes, scales);
 }
 
+/// `quantize_rows` with the default dispatcher.
 template <detail::InputOf<float> X, std::size_t Rank>
 void quantize_rows(const View<X, Rank>& x, const View<std::int8_t, Rank>& codes,
                    const View<float, Rank - 1>& scales) {

@@ -16,8 +16,9 @@
 
 namespace kdispatch {
 
-/// Decides when compiling: a bad config does not compile, and a path that it rules out is not
-/// instantiated. `table` is the address of a constexpr `StaticTuningTable`.
+/// Goes first in a call, and steers it by a config that is known when compiling. A bad config
+/// does not compile, and a path that it rules out is not instantiated.
+/// `table` is the address of a constexpr `StaticTuningTable`.
 template <Config config_value = Config{}, auto table = nullptr, class Pool = detail::NoPool>
 class Dispatcher : public detail::DispatcherTag {
 #define KDISPATCH_ASSERT(condition, message) static_assert(condition, "kdispatch: " message);
@@ -25,7 +26,9 @@ class Dispatcher : public detail::DispatcherTag {
 #undef KDISPATCH_ASSERT
 
  public:
+  /// The config that steers its calls.
   static constexpr const Config& config() { return detail::stored_config<config_value>; }
+  /// The tuning table, if the dispatcher has one.
   static constexpr const auto& tuning() requires(!std::is_null_pointer_v<decltype(table)>) {
     return *table;
   }
@@ -58,18 +61,21 @@ class Dispatcher : public detail::DispatcherTag {
   Pool pool_{};
 };
 
-/// The same planner, for a config that is known only when running.
+/// Goes first in a call, and steers it by a config that is known only when running.
 class RuntimeDispatcher : public detail::DispatcherTag {
  public:
+  /// Uses `Config{}` and no tuning table.
   RuntimeDispatcher() = default;
 
-  /// Throws `Error` for a bad config.
+  /// Uses `config`, and `table` for the problems that it lists. Throws `Error` for a bad config.
   explicit RuntimeDispatcher(const Config& config, TuningTable table = {})
       : config_(config), table_(std::move(table)) {
     detail::check_config(config);
   }
 
+  /// The config that steers its calls.
   const Config& config() const { return config_; }
+  /// The tuning table, which may be empty.
   const TuningTable& tuning() const { return table_; }
 
   /// What a call would do on this machine.
@@ -79,7 +85,7 @@ class RuntimeDispatcher : public detail::DispatcherTag {
     return detail::Call(*this).plan(problem);
   }
 
-  /// As for `Dispatcher`, but the copy has the same type.
+  /// A copy that runs its calls on `pool`, which it borrows. `Dispatcher::on` says what a pool is.
   template <class ThreadPool>
   RuntimeDispatcher on(ThreadPool& pool) const {
     RuntimeDispatcher copy = *this;

@@ -19,25 +19,29 @@ inline std::array<Index, 4> pool2d_output_extents(const std::array<Index, 4>& x,
   return detail::pooled_extents(x, options);
 }
 
-/// A NaN in a window is its maximum.
+/// The maximum of each window of [batch, channels, height, width]. A NaN in a window is its
+/// maximum.
 template <detail::AnyDispatcher D>
 void max_pool2d(const D& dispatcher, const View<const float, 4>& x, const View<float, 4>& y,
                 const PoolOptions& options = {}) {
   detail::run_pool<OpKind::MaxPool>(detail::Call(dispatcher), x, y, options);
 }
 
+/// The mean of each window of [batch, channels, height, width].
 template <detail::AnyDispatcher D>
 void average_pool2d(const D& dispatcher, const View<const float, 4>& x, const View<float, 4>& y,
                     const PoolOptions& options = {}) {
   detail::run_pool<OpKind::AveragePool>(detail::Call(dispatcher), x, y, options);
 }
 
+/// `max_pool2d` with the default dispatcher.
 template <detail::DefaultDispatcher D = Dispatcher<>>
 void max_pool2d(const View<const float, 4>& x, const View<float, 4>& y,
                 const PoolOptions& options = {}) {
   max_pool2d(D{}, x, y, options);
 }
 
+/// `average_pool2d` with the default dispatcher.
 template <detail::DefaultDispatcher D = Dispatcher<>>
 void average_pool2d(const View<const float, 4>& x, const View<float, 4>& y,
                     const PoolOptions& options = {}) {
@@ -59,6 +63,7 @@ void group_norm(const D& dispatcher, const View<const float, 4>& x,
   detail::run_group_norm(detail::Call(dispatcher), x, gamma, beta, y, options);
 }
 
+/// `group_norm` with the default dispatcher.
 template <detail::DefaultDispatcher D = Dispatcher<>>
 void group_norm(const View<const float, 4>& x, const View<const float, 1>& gamma,
                 const View<const float, 1>& beta, const View<float, 4>& y,
@@ -78,6 +83,7 @@ void resize2d(const D& dispatcher, const View<const float, 4>& x, const View<flo
   detail::run_resize(detail::Call(dispatcher), x, y, options);
 }
 
+/// `resize2d` with the default dispatcher.
 template <detail::DefaultDispatcher D = Dispatcher<>>
 void resize2d(const View<const float, 4>& x, const View<float, 4>& y,
               const ResizeOptions& options = {}) {

@@ -17,17 +17,23 @@
 
 namespace kdispatch {
 
-/// C = activation(alpha * A * B + beta * C + bias), for A [m, k], B [k, n] and C [m, n]. Rank 3 is
-/// a batch, where an extent of 1 or a plain matrix broadcasts. B is a view, `PackedWeights`,
-/// `QuantizedWeights` or `Weights`.
+/// Matrix product: C = activation(alpha * A * B + beta * C + bias). A is [m, k], B is [k, n] and C
+/// is [m, n], with any strides. Rank 3 is a batch, where an extent of 1 or a plain matrix
+/// broadcasts. B is a `View`, `PackedWeights`, `QuantizedWeights` or `Weights`.
 ///
-///   A                   B                    C          options
-///   float, or double    the same             the same   MatmulOptions
-///   float, or B's type  bfloat16 or float16  float      MatmulOptions<float>
-///   uint8_t or int8_t   int8_t               int32_t    ZeroPointOptions
-///   uint8_t or int8_t   int8_t               float      IntegerMatmulOptions
-///   float               QuantizedWeights     float      QuantizedMatmulOptions
-///   float               Weights              float      QuantizedMatmulOptions
+/// | A                 | B                           | C        | options                |
+/// |-------------------|-----------------------------|----------|------------------------|
+/// | float or double   | the same                    | the same | MatmulOptions          |
+/// | float or B's type | bfloat16 or float16         | float    | MatmulOptions<float>   |
+/// | float             | QuantizedWeights or Weights | float    | MatmulOptions<float>   |
+/// | uint8_t or int8_t | int8_t                      | int32_t  | ZeroPointOptions       |
+/// | uint8_t or int8_t | int8_t                      | float    | IntegerMatmulOptions   |
+///
+/// `dispatcher` is a `Dispatcher` or a `RuntimeDispatcher`, and may be left out:
+///
+///     matmul(view(a, {m, k}), view(b, {k, n}), view(c, {m, n}), {.activation = Activation::Relu});
+///
+/// Throws `Error`, before it writes, if the extents disagree or C overlaps an input.
 template <detail::AnyDispatcher D, class A, std::size_t RankA, detail::AnyRhs B, class C,
           std::size_t RankC>
 void matmul(const D& dispatcher, const View<A, RankA>& a, const B& b, const View<C, RankC>& c,
@@ -35,7 +41,8 @@ void matmul(const D& dispatcher, const View<A, RankA>& a, const B& b, const View
   detail::run_matmul(dispatcher, a, b, c, options);
 }
 
-/// With static extents, a tiny product has no loop bounds, strides or plan left to run time.
+/// `matmul` on static extents. A tiny product then has no loop bounds, strides or plan left to run
+/// time.
 template <detail::AnyDispatcher D, class A, class B, class T, Index M, Index N, Index K>
 requires detail::RealOperands<A, B, T>
 [[gnu::always_inline]] inline void matmul(const D& dispatcher, const StaticView<A, M, K>& a,
@@ -44,6 +51,7 @@ requires detail::RealOperands<A, B, T>
   detail::run_static_matmul<M, N, K, T>(dispatcher, a.data(), b.data(), c.data());
 }
 
+/// `matmul` on static extents, with options.
 template <detail::AnyDispatcher D, class A, class B, class T, Index M, Index N, Index K>
 requires detail::RealOperands<A, B, T>
 [[gnu::always_inline]] inline void matmul(const D& dispatcher, const StaticView<A, M, K>& a,
@@ -53,12 +61,13 @@ requires detail::RealOperands<A, B, T>
   detail::run_static_matmul<M, N, K, T>(dispatcher, a.data(), b.data(), c.data(), options);
 }
 
-/// Without a dispatcher, a call uses `Dispatcher<Config{}>`.
+/// `matmul` with the default dispatcher, `Dispatcher<Config{}>`.
 template <detail::AnyView A, detail::AnyRhs B, detail::AnyView C>
 [[gnu::always_inline]] inline void matmul(const A& a, const B& b, const C& c) {
   matmul(Dispatcher<>{}, a, b, c);
 }
 
+/// `matmul` with the default dispatcher, and with options.
 template <detail::AnyView A, detail::AnyRhs B, detail::AnyView C>
 [[gnu::always_inline]] inline void matmul(
     const A& a, const B& b, const C& c,

@@ -13,14 +13,14 @@
 
 namespace kdispatch {
 
+/// The weights and biases of one gated MLP, or of one expert. The biases are the caller's memory.
 struct GatedMlp {
-  Weights gate;  ///< [inputs, inner]
-  Weights up;    ///< [inputs, inner]
-  Weights down;  ///< [inner, outputs]
-  /// The caller's own memory, with a value for each output of those weights.
-  OptionalView<const float, 1, detail::named::bias> gate_bias{};
-  OptionalView<const float, 1, detail::named::bias> up_bias{};
-  OptionalView<const float, 1, detail::named::bias> down_bias{};
+  Weights gate;                                                   ///< [inputs, inner]
+  Weights up;                                                     ///< [inputs, inner]
+  Weights down;                                                   ///< [inner, outputs]
+  OptionalView<const float, 1, detail::named::bias> gate_bias{};  ///< [inner]
+  OptionalView<const float, 1, detail::named::bias> up_bias{};    ///< [inner]
+  OptionalView<const float, 1, detail::named::bias> down_bias{};  ///< [outputs]
 };
 
 /// y = (activation(x * gate) .* (x * up)) * down + beta * y, for x [rows, inputs] and y [rows,
@@ -32,6 +32,7 @@ void gated_mlp(const D& dispatcher, const View<X, Rank>& x, const GatedMlp& mlp,
   detail::run_gated_mlp(detail::Call(dispatcher), View<const float, Rank>(x), mlp, y, options);
 }
 
+/// `gated_mlp` with the default dispatcher.
 template <detail::InputOf<float> X, std::size_t Rank>
 void gated_mlp(const View<X, Rank>& x, const GatedMlp& mlp, const View<float, Rank>& y,
                const GatedMlpOptions& options = {}) {
@@ -41,9 +42,9 @@ void gated_mlp(const View<X, Rank>& x, const GatedMlp& mlp, const View<float, Ra
 /// y[t] = the sum over s, in that order, of shares[t, s] * experts[chosen[t, s]](x[t]), plus
 /// beta * y[t]. The shares are used as they are given. `y` may be exactly `x`.
 ///
-///   x               [tokens, inputs]
-///   chosen, shares  [tokens, slots]
-///   y               [tokens, outputs]
+///     x               [tokens, inputs]
+///     chosen, shares  [tokens, slots]
+///     y               [tokens, outputs]
 template <detail::AnyDispatcher D>
 void mixture_of_experts(const D& dispatcher, const View<const float, 2>& x,
                         std::span<const GatedMlp> experts,
@@ -53,6 +54,7 @@ void mixture_of_experts(const D& dispatcher, const View<const float, 2>& x,
   detail::run_experts(detail::Call(dispatcher), x, experts, {chosen, shares}, y, options);
 }
 
+/// `mixture_of_experts` with the default dispatcher.
 template <detail::DefaultDispatcher D = Dispatcher<>>
 void mixture_of_experts(const View<const float, 2>& x, std::span<const GatedMlp> experts,
                         const View<const std::int64_t, 2>& chosen,

@@ -24,11 +24,13 @@ void par_for(const D& dispatcher, Total total, Grain grain, Body&& body) {
                      0, body);
 }
 
+/// `par_for` with the default dispatcher.
 template <std::integral Total, class Body>
 void par_for(Total total, Body&& body) {
   par_for(Dispatcher<>{}, total, body);
 }
 
+/// `par_for` with the default dispatcher.
 template <std::integral Total, std::integral Grain, class Body>
 void par_for(Total total, Grain grain, Body&& body) {
   par_for(Dispatcher<>{}, total, grain, body);

@@ -13,36 +13,41 @@
 
 namespace kdispatch {
 
+/// The options of `layer_norm` and `rms_norm`.
 struct NormOptions {
   /// Added to the variance, or to the mean square.
   double epsilon = 1e-5;
 };
 
+/// The options of `activate`.
 struct ActivateOptions {
   /// For `LeakyRelu`.
   double negative_slope = detail::usual_negative_slope<double>;
 };
 
-/// An element of -inf gives 0, and a row of them gives zeros.
+/// Softmax along the last axis. An element of -inf gives 0, and a row of them gives zeros. `y` may
+/// be exactly `x`.
 template <detail::AnyDispatcher D, class X, class T, std::size_t Rank>
 void softmax(const D& dispatcher, const View<X, Rank>& x, const View<T, Rank>& y) {
   detail::run_softmax(detail::Call(dispatcher), x, y);
 }
 
-/// y = (x - mean) / sqrt(variance + epsilon) * gamma + beta
+/// y = (x - mean) / sqrt(variance + epsilon) * gamma + beta, along the last axis. `y` may be
+/// exactly `x`.
 template <detail::AnyDispatcher D, class X, class G, class B, class T, std::size_t Rank>
 void layer_norm(const D& dispatcher, const View<X, Rank>& x, const View<G, 1>& gamma,
                 const View<B, 1>& beta, const View<T, Rank>& y, const NormOptions& options = {}) {
   detail::run_norm<OpKind::LayerNorm>(detail::Call(dispatcher), options.epsilon, x, y, gamma, beta);
 }
 
-/// y = x / sqrt(mean(x * x) + epsilon) * gamma
+/// y = x / sqrt(mean(x * x) + epsilon) * gamma, along the last axis. `y` may be exactly `x`.
 template <detail::AnyDispatcher D, class X, class G, class T, std::size_t Rank>
 void rms_norm(const D& dispatcher, const View<X, Rank>& x, const View<G, 1>& gamma,
               const View<T, Rank>& y, const NormOptions& options = {}) {
   detail::run_norm<OpKind::RmsNorm>(detail::Call(dispatcher), options.epsilon, x, y, gamma);
 }
 
+/// y = activation(x), element by element. `y` may be exactly `x`.
 template <detail::AnyDispatcher D, class X, class T, std::size_t Rank>
 void activate(const D& dispatcher, const View<X, Rank>& x, const View<T, Rank>& y,
               Activation activation, const ActivateOptions& options = {}) {
@@ -65,36 +70,40 @@ void multiply(const D& dispatcher, const View<A, RankA>& a, const View<B, RankB>
   detail::run_arithmetic<OpKind::Multiply>(detail::Call(dispatcher), a, b, y);
 }
 
-// Without a dispatcher, a call uses `Dispatcher<Config{}>`.
-
+/// `softmax` with the default dispatcher.
 template <class X, class T, std::size_t Rank>
 void softmax(const View<X, Rank>& x, const View<T, Rank>& y) {
   softmax(Dispatcher<>{}, x, y);
 }
 
+/// `layer_norm` with the default dispatcher.
 template <class X, class G, class B, class T, std::size_t Rank>
 void layer_norm(const View<X, Rank>& x, const View<G, 1>& gamma, const View<B, 1>& beta,
                 const View<T, Rank>& y, const NormOptions& options = {}) {
   layer_norm(Dispatcher<>{}, x, gamma, beta, y, options);
 }
 
+/// `rms_norm` with the default dispatcher.
 template <class X, class G, class T, std::size_t Rank>
 void rms_norm(const View<X, Rank>& x, const View<G, 1>& gamma, const View<T, Rank>& y,
               const NormOptions& options = {}) {
   rms_norm(Dispatcher<>{}, x, gamma, y, options);
 }
 
+/// `activate` with the default dispatcher.
 template <class X, class T, std::size_t Rank>
 void activate(const View<X, Rank>& x, const View<T, Rank>& y, Activation activation,
               const ActivateOptions& options = {}) {
   activate(Dispatcher<>{}, x, y, activation, options);
 }
 
+/// `add` with the default dispatcher.
 template <class A, std::size_t RankA, class B, std::size_t RankB, class T, std::size_t Rank>
 void add(const View<A, RankA>& a, const View<B, RankB>& b, const View<T, Rank>& y) {
   add(Dispatcher<>{}, a, b, y);
 }
 
+/// `multiply` with the default dispatcher.
 template <class A, std::size_t RankA, class B, std::size_t RankB, class T, std::size_t Rank>
 void multiply(const View<A, RankA>& a, const View<B, RankB>& b, const View<T, Rank>& y) {
   multiply(Dispatcher<>{}, a, b, y);
@@ -127,6 +136,7 @@ void top_k(const D& dispatcher, const View<X, Rank>& scores, const View<T, Rank>
   detail::run_top_k(detail::Call(dispatcher), scores, values, indices);
 }
 
+/// `top_k` with the default dispatcher.
 template <class X, class T, std::size_t Rank>
 void top_k(const View<X, Rank>& scores, const View<T, Rank>& values,
            const View<std::int64_t, Rank>& indices) {

@@ -31,7 +31,7 @@ Holder load_weights(std::span<const std::byte> bytes,
   return detail::load_record<Holder>(bytes, owner);
 }
 
-/// The same for a vector that would not outlive the call: the weights keep it.
+/// `load_weights` from a vector that would not outlive the call: the weights keep it.
 template <class Holder>
 Holder load_weights(std::vector<std::byte>&& bytes) {
   const auto owner = std::make_shared<const detail::BytesFor<Holder>>(std::move(bytes));

@@ -16,13 +16,16 @@
 
 namespace kdispatch {
 
-/// `Path::Simd` stands for the op's native form. Throws if the config demands one that it lacks.
+/// Which form of a user's op the config picks. `Path::Simd` stands for the op's native form. Throws
+/// if the config demands one that it lacks.
 template <detail::UserOp Op>
 constexpr Plan plan(const Config& config) {
   return detail::plan_user_op<Op>(config);
 }
 
-/// Calls the form of `Op` that the dispatcher picks, and returns its result.
+/// Calls the form of a user's op that the dispatcher picks, and returns its result. `Op` is a
+/// struct with the static members `kind` (from `user_op_kind`), `name`, `common(arguments...)` and,
+/// optionally, `native(arguments...)`.
 template <detail::UserOp Op, detail::AnyDispatcher D, class... Arguments>
 decltype(auto) invoke(const D& dispatcher, Arguments&&... arguments) {
   const detail::UserOpLog call(Op::name, plan<Op>(dispatcher.config()));
@@ -33,7 +36,7 @@ decltype(auto) invoke(const D& dispatcher, Arguments&&... arguments) {
   return Op::common(std::forward<Arguments>(arguments)...);
 }
 
-/// Without a dispatcher, a call uses `Dispatcher<Config{}>`.
+/// `invoke` with the default dispatcher.
 template <detail::UserOp Op, class... Arguments>
 requires(!detail::starts_with_dispatcher<std::remove_cvref_t<Arguments>...>) decltype(auto)
     invoke(Arguments&&... arguments) {

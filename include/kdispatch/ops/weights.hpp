@@ -59,7 +59,9 @@ class QuantizedWeights {
  public:
   /// k for axis 0, n for axis 1.
   Index extent(Index axis) const { return detail::Access::contents(*this).extent(axis); }
+  /// The bits of a code: 8 or 4.
   int bits() const { return detail::format_of(detail::Access::contents(*this).type).bits; }
+  /// How many weights along k share a scale.
   int block() const { return static_cast<int>(detail::Access::contents(*this).block); }
 
  private:
@@ -106,13 +108,15 @@ QuantizedWeights import_quantized_weights(const View<Code, 2>& codes, const View
 /// changes, so any number of threads can use it, on any path. Copies share the memory.
 class Weights {
  public:
+  /// Holds no weights yet.
   Weights() = default;
 
-  /// These two share the memory of their argument.
+  /// Shares the memory of `packed`.
   template <class T>
   requires std::same_as<T, float> || detail::Half<T> Weights(
       const PackedWeights<T>& packed)  // NOLINT(google-explicit-constructor)
       : Weights(detail::Access::contents(packed)) {}
+  /// Shares the memory of `quantized`.
   Weights(const QuantizedWeights& quantized)  // NOLINT(google-explicit-constructor)
       : Weights(detail::Access::contents(quantized)) {}
 
@@ -139,6 +143,7 @@ inline Weights join_outputs(std::span<const Weights> parts) {
   return detail::Access::make<Weights>(detail::join(parts));
 }
 
+/// `join_outputs` of a list in braces.
 inline Weights join_outputs(std::initializer_list<Weights> parts) {
   return join_outputs(std::span(parts.begin(), parts.size()));
 }
@@ -174,12 +179,14 @@ void gather_rows(const PackedWeights<T>& weights, const View<Integer, 1>& indice
   detail::gather_columns<T>(detail::Access::contents(weights), indices, out);
 }
 
+/// `gather_rows` from quantized weights, which it decodes to float.
 template <class Integer, class Out>
 void gather_rows(const QuantizedWeights& weights, const View<Integer, 1>& indices,
                  const View<Out, 2>& out) {
   detail::gather_columns<std::byte>(detail::Access::contents(weights), indices, out);
 }
 
+/// `gather_rows` from weights of any format, which it decodes to float.
 template <class Integer, class Out>
 void gather_rows(const Weights& weights, const View<Integer, 1>& indices, const View<Out, 2>& out) {
   detail::gather_joined(detail::Access::contents(weights), indices, out);

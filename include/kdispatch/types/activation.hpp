@@ -11,15 +11,16 @@
 
 namespace kdispatch {
 
+/// A function that an op applies to each element of its result.
 enum class Activation : std::uint8_t {
-  None,
-  Relu,
-  Gelu,      ///< the erf form
-  GeluTanh,  ///< its approximation by tanh
-  Silu,
-  Sigmoid,
-  Tanh,
-  Relu6,
+  None,       ///< x
+  Relu,       ///< max(x, 0)
+  Gelu,       ///< the erf form
+  GeluTanh,   ///< its approximation by tanh
+  Silu,       ///< x * sigmoid(x)
+  Sigmoid,    ///< 1 / (1 + exp(-x))
+  Tanh,       ///< tanh(x)
+  Relu6,      ///< min(max(x, 0), 6)
   HardSwish,  ///< x * relu6(x + 3) / 6
   LeakyRelu,  ///< below 0, x times the options' `negative_slope`
 };
@@ -61,6 +62,7 @@ Activator<T> checked_activator(const char* op, Activator<T> activator) {
 
 }  // namespace detail
 
+/// Prints the enumerator's name.
 inline std::ostream& operator<<(std::ostream& out, Activation activation) {
   return out << detail::name_of(activation, detail::activation_names);
 }

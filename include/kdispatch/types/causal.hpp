@@ -11,7 +11,7 @@ namespace kdispatch {
 
 /// Which key a causal mask lines up with which query.
 enum class Causal : std::uint8_t {
-  None,
+  None,         ///< no causal mask
   TopLeft,      ///< the first query on the first key
   BottomRight,  ///< each sequence's last real query on its last real key
 };
@@ -20,6 +20,7 @@ namespace detail {
 inline constexpr std::array<std::string_view, 3> causal_names{"none", "top_left", "bottom_right"};
 }  // namespace detail
 
+/// Prints the enumerator's name.
 inline std::ostream& operator<<(std::ostream& out, Causal causal) {
   return out << detail::name_of(causal, detail::causal_names);
 }

@@ -12,17 +12,20 @@ namespace kdispatch {
 /// The upper half of a float: its range, with 8 significant bits.
 class bfloat16 {
  public:
+  /// Leaves the value uninitialised, as `float` does.
   bfloat16() = default;
-  /// To nearest, with ties to even. Infinities stay, and so does NaN.
+  /// Rounds to nearest, with ties to even. Infinities stay, and so does NaN.
   constexpr explicit bfloat16(float value)
       : bits_(static_cast<std::uint16_t>(narrowed(std::bit_cast<std::uint32_t>(value)))) {}
 
-  /// Exact.
+  /// Converts exactly.
   constexpr operator float() const {  // NOLINT(google-explicit-constructor)
     return std::bit_cast<float>(std::uint32_t{bits_} << 16);
   }
 
+  /// The bit pattern.
   constexpr std::uint16_t bits() const { return bits_; }
+  /// The number with this bit pattern.
   static constexpr bfloat16 from_bits(std::uint16_t bits) {
     bfloat16 number{};
     number.bits_ = bits;
@@ -41,17 +44,20 @@ class bfloat16 {
 /// IEEE 754's binary16: 11 significant bits, and finite up to 65504.
 class float16 {
  public:
+  /// Leaves the value uninitialised, as `float` does.
   float16() = default;
-  /// To nearest, with ties to even; so 65520 and more is infinite. NaN stays.
+  /// Rounds to nearest, with ties to even, so 65520 and more is infinite. NaN stays.
   constexpr explicit float16(float value)
       : bits_(static_cast<std::uint16_t>(narrowed(std::bit_cast<std::uint32_t>(value)))) {}
 
-  /// Exact.
+  /// Converts exactly.
   constexpr operator float() const {  // NOLINT(google-explicit-constructor)
     return std::bit_cast<float>((bits_ & 0x8000U) << 16 | widened_magnitude(bits_ & 0x7FFFU));
   }
 
+  /// The bit pattern.
   constexpr std::uint16_t bits() const { return bits_; }
+  /// The number with this bit pattern.
   static constexpr float16 from_bits(std::uint16_t bits) {
     float16 number{};
     number.bits_ = bits;

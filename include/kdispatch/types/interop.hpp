@@ -32,7 +32,8 @@ concept MdspanLike = requires(Source& source) {
 
 }  // namespace detail
 
-/// Rank 1 for what is a vector when compiling, else rank 2.
+/// A view of an Eigen matrix, array, map or block. It has rank 1 for what is a vector when
+/// compiling, else rank 2.
 template <detail::EigenLike Source>
 auto view(Source&& source) {
   using Plain = std::remove_cvref_t<Source>;
@@ -51,6 +52,7 @@ auto view(Source&& source) {
   }
 }
 
+/// A view of a `std::mdspan`, or of a type with the same members.
 template <detail::MdspanLike Source>
 auto view(const Source& source) {
   constexpr std::size_t rank = Source::rank();

@@ -12,15 +12,18 @@ namespace kdispatch {
 /// `float16` or `int8_t`.
 template <class T>
 struct KvCacheOf {
-  /// [batch, kv_heads, capacity, dim], or with a page table [pages, kv_heads, page_size, dim].
+  /// The keys: [batch, kv_heads, capacity, dim], or with a page table [pages, kv_heads, page_size,
+  /// dim]. Any strides will do.
   View<T, 4> k{};
+  /// The values, in the same form.
   View<T, 4> v{};
   /// The tokens that each sequence holds before the call. The caller advances them afterwards.
   View<const std::int64_t, 1> lengths{};
-  /// As in `SdpaOptions`.
+  /// [batch, entries]: the pages of each sequence, as in `SdpaOptions::page_table`.
   OptionalView<const std::int64_t, 2, detail::named::page_table> page_table{};
-  /// For `int8_t`: shaped like `k` and `v` without `dim`.
+  /// For `int8_t`: the scales of the keys, shaped like `k` without `dim`.
   OptionalView<float, 3, detail::named::scales> k_scales{};
+  /// For `int8_t`: the scales of the values, shaped like `v` without `dim`.
   OptionalView<float, 3, detail::named::scales> v_scales{};
 };
 

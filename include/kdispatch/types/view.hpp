@@ -13,11 +13,15 @@ namespace kdispatch {
 template <class T, std::size_t Rank>
 class View {
  public:
+  /// The type of an element, which is const in a read-only view.
   using element_type = T;
+  /// A `std::array` with an `Index` for each axis.
   using Indices = detail::Indices<Rank>;
 
+  /// A view of nothing: its pointer is null and its extents are 0.
   constexpr View() = default;
 
+  /// Throws `Error` for a negative extent, offsets that overflow, or a null pointer to elements.
   constexpr View(T* data, const Indices& extents, const Indices& strides)
       : data_(data), extents_(extents), strides_(strides) {
     const Index count = detail::checked_count(extents);
@@ -27,26 +31,36 @@ class View {
     }
   }
 
+  /// For the library's own use: it checks nothing.
   constexpr View(detail::Unchecked /*tag*/, T* data, const Indices& extents, const Indices& strides)
       : data_(data), extents_(extents), strides_(strides) {}
 
+  /// A view of mutable elements converts to one of const elements.
   template <class Mutable>
   requires std::same_as<const Mutable, T>
   constexpr View(const View<Mutable, Rank>& other)  // NOLINT(google-explicit-constructor)
       : data_(other.data()), extents_(other.extents()), strides_(other.strides()) {}
 
+  /// The number of axes.
   static constexpr std::size_t rank() { return Rank; }
+  /// The element whose indices are all 0.
   constexpr T* data() const { return data_; }
+  /// The length of each axis.
   constexpr const Indices& extents() const { return extents_; }
+  /// The step along each axis, in elements.
   constexpr const Indices& strides() const { return strides_; }
+  /// The length of one axis.
   constexpr Index extent(Index axis) const { return extents_[checked_axis("extent", axis)]; }
+  /// The step along one axis, in elements.
   constexpr Index stride(Index axis) const { return strides_[checked_axis("stride", axis)]; }
 
+  /// The number of elements.
   constexpr Index size() const {
     Index count = 1;
     for (const Index extent : extents_) count *= extent;
     return count;
   }
+  /// True if an extent is 0.
   constexpr bool empty() const { return size() == 0; }
 
   /// One element. Like `std::vector::operator[]`, it does not check the indices.
@@ -124,6 +138,7 @@ class View {
     return reshaped(detail::to_indices(list));
   }
 
+  /// `reshaped` with the extents in an array.
   template <std::integral Integer, std::size_t NewRank>
   constexpr View<T, NewRank> reshaped(const std::array<Integer, NewRank>& list) const {
     const auto extents = detail::to_indices(list);
@@ -160,6 +175,7 @@ class StaticView : public View<T, sizeof...(Extents)> {
   static_assert(((Extents >= 0) && ...), "kdispatch: extents must not be negative");
 
  public:
+  /// A view of the row-major elements at `data`.
   constexpr explicit StaticView(T* data)
       : View<T, sizeof...(Extents)>(detail::Unchecked{}, data, {Extents...}, strides_when_dense) {
     if (data == nullptr && (Extents * ...) > 0) detail::fail("view: the pointer is null");
@@ -185,13 +201,14 @@ constexpr auto view(Source&& source, const detail::IntegerList<Rank>& extents,
                            detail::to_indices(strides));
 }
 
-/// The same two with arrays, such as another view's extents.
+/// A dense, row-major view with the extents in an array, such as another view's.
 template <detail::Elements Source, std::integral Integer, std::size_t Rank>
 constexpr auto view(Source&& source, const std::array<Integer, Rank>& extents) {
   const auto indices = detail::to_indices(extents);
   return detail::make_view(std::forward<Source>(source), indices, detail::dense_strides(indices));
 }
 
+/// A view with the extents and the strides in arrays.
 template <detail::Elements Source, std::integral Integer, std::integral Stride, std::size_t Rank>
 constexpr auto view(Source&& source, const std::array<Integer, Rank>& extents,
                     const std::array<Stride, Rank>& strides) {

@@ -11,6 +11,7 @@
 
 namespace kdispatch {
 
+/// The format that `quantize_weights` and `import_quantized_weights` make.
 struct QuantizeOptions {
   int bits = 8;    ///< 8 or 4
   int block = 32;  ///< how many weights along k share a scale: 16, or a multiple of 32
@@ -20,17 +21,29 @@ struct QuantizeOptions {
 };
 
 /// The types that `import_gguf_weights` takes. The numbers are GGUF's own, so cast a file's to it.
-// clang-format off
 enum class GgufType : std::uint32_t {  // NOLINT(performance-enum-size): as wide as a file's field
-  F32 = 0, F16 = 1, Q4_0 = 2, Q4_1 = 3, Q5_0 = 6, Q5_1 = 7, Q8_0 = 8, Q2_K = 10, Q3_K = 11,
-  Q4_K = 12, Q5_K = 13, Q6_K = 14, IQ4_NL = 20, IQ4_XS = 23, BF16 = 30, MXFP4 = 39,
+  F32 = 0,                             ///< `float`
+  F16 = 1,                             ///< `float16`
+  Q4_0 = 2,                            ///< 4-bit codes, with a scale for each 32
+  Q4_1 = 3,                            ///< 4-bit codes, with a scale and a minimum for each 32
+  Q5_0 = 6,                            ///< 5-bit codes, with a scale for each 32
+  Q5_1 = 7,                            ///< 5-bit codes, with a scale and a minimum for each 32
+  Q8_0 = 8,                            ///< 8-bit codes, with a scale for each 32
+  Q2_K = 10,                           ///< 2-bit codes, in super-blocks of 256
+  Q3_K = 11,                           ///< 3-bit codes, in super-blocks of 256
+  Q4_K = 12,                           ///< 4-bit codes, in super-blocks of 256
+  Q5_K = 13,                           ///< 5-bit codes, in super-blocks of 256
+  Q6_K = 14,                           ///< 6-bit codes, in super-blocks of 256
+  IQ4_NL = 20,  ///< 4-bit indices into a fixed table, with a scale for each 32
+  IQ4_XS = 23,  ///< the indices of `IQ4_NL`, in super-blocks of 256
+  BF16 = 30,    ///< `bfloat16`
+  MXFP4 = 39,   ///< 4-bit floats, with a power of two for each 32
 };
-// clang-format on
 
 /// A tensor's first two dimensions, in the order in which a file lists them.
 struct GgufExtents {
-  Index inputs = 0;
-  Index outputs = 0;
+  Index inputs = 0;   ///< k, the rows of B
+  Index outputs = 0;  ///< n, the columns of B
 };
 
 namespace detail {
@@ -45,6 +58,7 @@ inline constexpr auto gguf_type_names = std::to_array<std::string_view>(
 
 }  // namespace detail
 
+/// Prints the enumerator's name.
 inline std::ostream& operator<<(std::ostream& out, GgufType type) {
   const auto& names = detail::gguf_type_names;
   if (detail::is_named(type, names) && !detail::name_of(type, names).empty())

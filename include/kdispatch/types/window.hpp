@@ -11,14 +11,17 @@ namespace kdispatch {
 
 /// One value for both axes, or {height, width}.
 struct HeightWidth {
+  /// The same value for both axes.
   constexpr HeightWidth(std::integral auto both) : HeightWidth(both, both) {}
+  /// A height and a width.
   constexpr HeightWidth(std::integral auto down, std::integral auto across)
       : height(static_cast<Index>(down)), width(static_cast<Index>(across)) {}
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const HeightWidth&, const HeightWidth&) = default;
 
-  Index height;
-  Index width;
+  Index height;  ///< down the image
+  Index width;   ///< across the image
 };
 
 namespace detail {
@@ -38,10 +41,14 @@ struct OptionalSize {
 /// One value for all sides, {height, width} for both ends of each axis, or {top, left, bottom,
 /// right}.
 struct Padding {
+  /// No padding.
   constexpr Padding() = default;
+  /// The same padding on all four sides.
   constexpr Padding(std::integral auto all) : Padding(all, all) {}
+  /// `height` at the top and the bottom, and `width` on the left and the right.
   constexpr Padding(std::integral auto height, std::integral auto width)
       : Padding(height, width, height, width) {}
+  /// The padding at the top, the left, the bottom and the right.
   constexpr Padding(std::integral auto above, std::integral auto before, std::integral auto below,
                     std::integral auto after)
       : top(static_cast<Index>(above)),
@@ -49,18 +56,21 @@ struct Padding {
         bottom(static_cast<Index>(below)),
         right(static_cast<Index>(after)) {}
 
+  /// True if all fields are equal.
   friend constexpr bool operator==(const Padding&, const Padding&) = default;
 
-  Index top = 0;
-  Index left = 0;
-  Index bottom = 0;
-  Index right = 0;
+  Index top = 0;     ///< rows above the image
+  Index left = 0;    ///< columns before it
+  Index bottom = 0;  ///< rows below it
+  Index right = 0;   ///< columns after it
 };
 
+/// Prints the height and the width, as in `3x2`.
 inline std::ostream& operator<<(std::ostream& out, const HeightWidth& size) {
   return out << size.height << 'x' << size.width;
 }
 
+/// Prints `top:left:bottom:right`.
 inline std::ostream& operator<<(std::ostream& out, const Padding& padding) {
   return out << padding.top << ':' << padding.left << ':' << padding.bottom << ':' << padding.right;
 }
