@@ -2,34 +2,32 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
+#include "kdispatch/types/optional_view.hpp"
 #include "kdispatch/types/view.hpp"
 
 namespace kdispatch {
 
-/// The simplest kind: floats, with no pages.
-struct KvCache {
-  /// [batch, kv_heads, capacity, head_dim], with any strides.
-  View<float, 4> k{};
-  View<float, 4> v{};
-  /// The tokens that each sequence holds before the call. The caller advances them afterwards.
-  View<const std::int64_t, 1> lengths{};
-};
-
-/// Any kind. `T` is `float`, `bfloat16`, `float16` or `int8_t`.
+/// The keys and values of past tokens, in the caller's memory. `T` is `float`, `bfloat16`,
+/// `float16` or `int8_t`.
 template <class T>
 struct KvCacheOf {
-  /// [batch, kv_heads, capacity, dim], or with a page table [pages, kv_heads, page_size, dim].
+  /// The keys: [batch, kv_heads, capacity, dim], or with a page table [pages, kv_heads, page_size,
+  /// dim]. Any strides will do.
   View<T, 4> k{};
+  /// The values, in the same form.
   View<T, 4> v{};
-  /// As in `KvCache`.
+  /// The tokens that each sequence holds before the call. The caller advances them afterwards.
   View<const std::int64_t, 1> lengths{};
-  /// As in `SdpaOptions`.
-  std::optional<View<const std::int64_t, 2>> page_table{};
-  /// For `int8_t`: shaped like `k` and `v` without `dim`.
-  std::optional<View<float, 3>> k_scales{};
-  std::optional<View<float, 3>> v_scales{};
+  /// [batch, entries]: the pages of each sequence, as in `SdpaOptions::page_table`.
+  OptionalView<const std::int64_t, 2, detail::named::page_table> page_table{};
+  /// For `int8_t`: the scales of the keys, shaped like `k` without `dim`.
+  OptionalView<float, 3, detail::named::scales> k_scales{};
+  /// For `int8_t`: the scales of the values, shaped like `v` without `dim`.
+  OptionalView<float, 3, detail::named::scales> v_scales{};
 };
+
+/// A cache of floats, which `AttentionBlockOptions::cache` takes.
+using KvCache = KvCacheOf<float>;
 
 }  // namespace kdispatch
