@@ -15,7 +15,13 @@ ROOT = Path(__file__).resolve().parent.parent
 OUTPUT = ROOT / "build" / "docs"
 
 # The macros outside base/ and detail/ that are for the library's own use.
-INTERNAL_MACROS = ("KDISPATCH_ASSERT", "KDISPATCH_CONFIG_RULES", "KDISPATCH_THROW_UNLESS")
+INTERNAL_MACROS = (
+    "KDISPATCH_ASSERT",
+    "KDISPATCH_CONFIG_RULES",
+    "KDISPATCH_THROW_UNLESS",
+    "KDISPATCH_EXTERN",
+    "KDISPATCH_PARTS",
+)
 
 
 def is_documented(element: ElementTree.Element) -> bool:

@@ -173,7 +173,7 @@ bool show_attention(std::string_view title, const kd::SdpaProblem& problem) {
     }
   }
 
-  const kd::RuntimeDispatcher on_blas{kd::Config{.path = kd::Path::Blas}};
+  const kd::Dispatcher<kd::Config{.path = kd::Path::Blas}> on_blas;
   const double blas =
       gflops(flops, [&] { kd::sdpa(on_blas, q, k, v, out, {.causal = problem.causal}); });
   return report(title, problem, error.value(), ours, "our own Blas path", blas);

@@ -39,6 +39,7 @@ endfunction()
 
 kdispatch_add_suite(header_only kdispatch::kdispatch)
 target_sources(kdispatch_header_only_tests PRIVATE support/main.cpp)
+target_compile_definitions(kdispatch_header_only_tests PRIVATE KDISPATCH_WITH_SSE4=1)
 kdispatch_test_each_instruction_set(header_only kdispatch_header_only_tests)
 
 kdispatch_add_suite(precision kdispatch::compiled)
@@ -57,6 +58,9 @@ add_executable(kdispatch_differential differential/main.cpp)
 target_link_libraries(kdispatch_differential PRIVATE kdispatch_problems)
 add_dependencies(kdispatch_tests kdispatch_differential)
 kdispatch_test_each_instruction_set(differential kdispatch_differential 5000 0)
+# The kernels for CPUs without VNNI and its kin, which this CPU might never pick.
+kdispatch_test_each_instruction_set(differential_without_features kdispatch_differential
+  --no-features 1500 200000)
 kdispatch_test_each_instruction_set(long_differential kdispatch_differential 100000 5000
   CONFIGURATIONS Full)
 
@@ -139,7 +143,8 @@ endif()
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include"
   "${PROJECT_SOURCE_DIR}/include/kdispatch/*.hpp"
   "${PROJECT_SOURCE_DIR}/include/kdispatch/plan/plan.hpp")
-list(REMOVE_ITEM headers kdispatch/tuning_file.hpp)  # needs nlohmann-json; see tune/
+# Other tests compile these two, which need nlohmann-json and a macro.
+list(REMOVE_ITEM headers kdispatch/tuning_file.hpp kdispatch/implementation.hpp)
 add_library(kdispatch_headers OBJECT EXCLUDE_FROM_ALL)
 foreach(header IN LISTS headers)
   file(CONFIGURE OUTPUT "${header}.cpp" CONTENT "#include <${header}>\n")

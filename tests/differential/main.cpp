@@ -107,17 +107,25 @@ std::map<std::string, Tally> run_problems(std::uint64_t count, std::uint64_t fir
 }  // namespace
 
 int main(int argc, char** argv) {
-  const bool with_blas = argc < 2 || std::string_view(argv[1]) != "--no-blas";
-  if (!with_blas) --argc, ++argv;
+  const auto take_flag = [&](std::string_view flag) {
+    const bool given = argc > 1 && argv[1] == flag;
+    if (given) --argc, ++argv;
+    return given;
+  };
+  const bool with_blas = !take_flag("--no-blas");
+  auto& machine = const_cast<kdispatch::Machine&>(kdispatch::detail::this_process().machine);
+  if (take_flag("--no-features")) {
+    if (machine.features == kdispatch::CpuFeatures{}) return skipped;
+    machine.features = {};
+  }
   std::uint64_t count = 0;
   std::uint64_t first_seed = 0;
   if (argc < 3 || argc > 5 || !parse(argv[1], count) || !parse(argv[2], first_seed)) {
-    std::cerr << "usage: kdispatch_differential [--no-blas] COUNT FIRST_SEED"
+    std::cerr << "usage: kdispatch_differential [--no-blas] [--no-features] COUNT FIRST_SEED"
                  " [INSTRUCTION_SET [EXTENSIONS]]\n"
                  "It fails if they are named and others run.\n";
     return 2;
   }
-  const kdispatch::Machine machine = kdispatch::Machine::detect();
   std::cout << machine << std::endl;
   const std::string isa = text(machine.isa);
   if (argc >= 4 && isa != argv[3]) {

@@ -55,6 +55,14 @@ target_compile_options(kdispatch_beside_highway PRIVATE -O0)
 add_dependencies(kdispatch_tests kdispatch_beside_highway)
 add_test(NAME packaging.beside_highway COMMAND kdispatch_beside_highway)
 
+add_executable(kdispatch_families families.cpp implementation.cpp)
+target_link_libraries(kdispatch_families PRIVATE kdispatch::kdispatch)
+target_compile_definitions(kdispatch_families PRIVATE KDISPATCH_SEPARATE_COMPILATION)
+target_compile_options(kdispatch_families PRIVATE -O1)
+add_dependencies(kdispatch_tests kdispatch_families)
+add_test(NAME packaging.families COMMAND kdispatch_families)
+kdispatch_add_packaging_test(unoptimised_message)
+
 if(NOT KDISPATCH_WITH_BLAS OR NOT KDISPATCH_WITH_TBB)
   return()
 endif()
@@ -63,15 +71,20 @@ if(NOT BLA_VENDOR OR BLA_VENDOR STREQUAL "OpenBLAS")
   kdispatch_add_packaging_test(compiler_line CONFIGURATIONS Full)
 endif()
 
-# One program, built with a dispatcher fixed to serial Simd and, as a control, with the default.
-# The control need not compile the kernels again.
+# One program, built with a dispatcher fixed to serial Simd, with the default, and with the BLAS
+# forced. The last two need not compile the kernels again.
 add_executable(kdispatch_serial_symbols symbols.cpp)
 target_link_libraries(kdispatch_serial_symbols PRIVATE kdispatch::kdispatch)
 target_compile_definitions(kdispatch_serial_symbols PRIVATE SERIAL_SIMD)
 target_compile_options(kdispatch_serial_symbols PRIVATE -O2)
-add_executable(kdispatch_default_symbols symbols.cpp)
-target_link_libraries(kdispatch_default_symbols PRIVATE kdispatch::compiled)
-target_compile_options(kdispatch_default_symbols PRIVATE -O1)
-add_dependencies(kdispatch_tests kdispatch_serial_symbols kdispatch_default_symbols)
+foreach(kind default blas)
+  add_executable(kdispatch_${kind}_symbols symbols.cpp)
+  target_link_libraries(kdispatch_${kind}_symbols PRIVATE kdispatch::compiled)
+  target_compile_options(kdispatch_${kind}_symbols PRIVATE -O0)
+endforeach()
+target_compile_definitions(kdispatch_blas_symbols PRIVATE FORCED_BLAS)
+add_dependencies(kdispatch_tests
+  kdispatch_serial_symbols kdispatch_default_symbols kdispatch_blas_symbols)
 add_test(NAME packaging.symbols COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/symbols.sh" "${CMAKE_NM}"
-  $<TARGET_FILE:kdispatch_serial_symbols> $<TARGET_FILE:kdispatch_default_symbols>)
+  $<TARGET_FILE:kdispatch_serial_symbols> $<TARGET_FILE:kdispatch_default_symbols>
+  $<TARGET_FILE:kdispatch_blas_symbols>)

@@ -89,6 +89,18 @@ case $way in
     grep -Fx "Version: $version" moved/share/pkgconfig/kdispatch.pc
     grep -Fx "## $version" "$checkout/CHANGELOG.md"
     ;;
+  unoptimised_message)
+    use_prefixes
+    messages() {
+      "$CXX" -std=c++20 -Werror -E -I"$checkout/include" "$@" "${sources[0]}" |
+        grep -F 'kdispatch: without optimisation' >messages.cpp || true
+      "$CXX" -Werror -fsyntax-only messages.cpp
+      wc -l <messages.cpp
+    }
+    [[ $(messages -O0) == 1 && $(messages -O1) == 0 ]]
+    [[ $(messages -O0 -DKDISPATCH_SEPARATE_COMPILATION) == 0 ]]
+    [[ $(messages -O0 -DKDISPATCH_ALLOW_UNOPTIMIZED) == 0 ]]
+    ;;
   subproject_install)
     configure=(cmake -S "$here/consumer" -B . -DKDISPATCH_CHECKOUT="$checkout"
       -DKDISPATCH_WITH_TBB=OFF -DKDISPATCH_WITH_BLAS=OFF)

@@ -1,4 +1,4 @@
-// symbols.sh looks at what this program links, with SERIAL_SIMD defined and without.
+// symbols.sh looks at what this program links, with each of three configs.
 #include <kdispatch/kdispatch.hpp>
 
 #include <cstddef>
@@ -8,6 +8,8 @@ namespace kd = kdispatch;
 
 #ifdef SERIAL_SIMD
 constexpr kd::Config config{.path = kd::Path::Simd, .max_threads = 1};
+#elif defined(FORCED_BLAS)
+constexpr kd::Config config{.path = kd::Path::Blas};
 #else
 constexpr kd::Config config{};
 #endif

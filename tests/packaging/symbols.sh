@@ -1,22 +1,26 @@
 #!/usr/bin/env bash
-# Usage: symbols.sh NM SERIAL_PROGRAM DEFAULT_PROGRAM
-# A dispatcher fixed to serial Simd must leave no BLAS or oneTBB symbol. The default one must leave
-# both, which shows that the patterns can match.
+# Usage: symbols.sh NM SERIAL_PROGRAM DEFAULT_PROGRAM BLAS_PROGRAM
+# A dispatcher fixed to serial Simd must leave no BLAS or oneTBB symbol, and the default one must not
+# load the BLAS. One that forces the BLAS must leave both, which shows that the patterns can match.
 set -euo pipefail
 
-serial_symbols=$("$1" -C "$2")
-default_symbols=$("$1" -C "$3")
+fail() {
+  echo "$1" >&2
+  exit 1
+}
 
+serial_symbols=$("$1" -C "$2")
+blas_symbols=$("$1" -C "$4")
 for pattern in 'cblas_|openblas_' 'tbb::'; do
-  if grep -E "$pattern" <<<"$serial_symbols"; then
-    echo "the serial program has the symbols above" >&2
-    exit 1
-  fi
-  if ! grep -Eq "$pattern" <<<"$default_symbols"; then
-    echo "the default program has no symbol that matches $pattern" >&2
-    exit 1
-  fi
+  if grep -E "$pattern" <<<"$serial_symbols"; then fail "the serial program has the symbols above"; fi
+  grep -Eq "$pattern" <<<"$blas_symbols" || fail "the BLAS program has no symbol that matches $pattern"
 done
+
+# On a Mac, the default takes Accelerate.
+if [[ $(uname) == Linux ]] && ldd "$3" | grep -E 'blas|blis|mkl'; then
+  fail "the default program loads the library above"
+fi
 
 "$2"
 "$3"
+"$4"

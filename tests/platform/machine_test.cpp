@@ -116,6 +116,32 @@ TEST(RecordedMac, HasItsExtensions) {
   EXPECT_EQ(extensions_of({}), (std::array{false, false, false}));
 }
 
+TEST(RecordedMac, TakesAccelerateForRawWeightsFromTheThresholdUp) {
+  const Caches caches = caches_of(m2);
+  const kd::Machine mac{8,
+                        caches[0],
+                        caches[1],
+                        caches[2],
+                        kd::Isa::Neon,
+                        0,
+                        {true, true, true},
+                        kd::Cpu(kd::detail::cpu_row_of({kd::detail::CpuVendor::Apple}).name)};
+  kd::Config config{.kernel = kd::kernel_config_for(kd::CpuArch::AppleSilicon)};
+  const Index rows = config.kernel.neon_seq_threshold;
+  const auto path = [&](const auto& problem) { return kd::plan(config, problem, mac).path; };
+  const kd::Path blas = kd::detail::has_blas ? kd::Path::Blas : kd::Path::Tiled;
+  using Matmul = kd::MatmulProblem;
+  EXPECT_EQ(path(Matmul{rows - 1, 768, 768}), kd::Path::Simd);
+  EXPECT_EQ(path(Matmul{rows, 768, 768}), blas);
+  EXPECT_EQ(path(Matmul{rows, 768, 768, 1, kd::ElementType::F64}), blas);
+  EXPECT_EQ(path(Matmul{rows, 768, 768, 1, kd::ElementType::F16}), kd::Path::Tiled);
+  EXPECT_EQ(path(Matmul{.m = rows, .n = 768, .k = 768, .b = kd::Layout::Packed}), kd::Path::Tiled);
+  EXPECT_EQ(path(kd::SdpaProblem{.queries = 512, .head_dim = 64}), kd::Path::Tiled);
+  EXPECT_FALSE(kd::detail::is_small(config, rows, 16, 16, kd::ElementType::F32, mac));
+  config.reproducible = true;
+  EXPECT_EQ(path(Matmul{rows, 768, 768}), kd::Path::Tiled);
+}
+
 TEST(RecordedMac, HasItsModel) {
   for (const Mac* mac : {&m1, &m2, &intel}) {
     asked = mac;

@@ -19,7 +19,8 @@ using enum kd::KernelDispatchPolicy;
 using kd::Path;
 
 constexpr kd::Machine server{.threads = 16};
-constexpr kd::Machine no_vectors{.threads = 16, .isa = kd::Isa::Scalar};
+constexpr kd::Machine no_vectors{
+    .threads = 16, .isa = kd::Isa::Scalar, .cpu = kd::Cpu("no_vectors")};
 constexpr kd::MatmulProblem large{.m = 1024, .n = 1024, .k = 1024};
 constexpr kd::MatmulProblem one_row{.m = 1, .n = 1024, .k = 1024};
 constexpr kd::SdpaProblem prefill{.heads = 8, .queries = 512, .head_dim = 64};
@@ -36,6 +37,7 @@ TEST(Planner, AutoPicksEachNativePath) {
   EXPECT_EQ(kd::plan({}, decode, server).path, Path::Simd);
   EXPECT_EQ(kd::plan({}, prefill, server).path, Path::Tiled);
   EXPECT_EQ(kd::plan({}, prefill, no_vectors).path, without_vectors);
+  EXPECT_EQ(kd::plan({}, large, {.isa = kd::Isa::Scalar}).path, Path::Tiled);
   EXPECT_EQ(kd::plan({}, softmax, no_vectors).path, Path::Simd);
 }
 
@@ -376,14 +378,14 @@ TEST(PrintedPlans, ShowWhatTheDriversDo) {
     return mentions(printed(kd::plan({}, problem, {.threads = 2})), words);
   };
   using Matmul = kd::MatmulProblem;
-  EXPECT_TRUE(shows(Matmul{1, 1024, 4096}, {"tasks=", "kernel=sweep", "k_parts="}));
-  EXPECT_TRUE(
-      shows(Matmul{.m = 1, .n = 1024, .k = 4096, .b = kd::Layout::ColumnMajor}, {"kernel=dot"}));
+  EXPECT_TRUE(shows(Matmul{1, 1024, 4096}, {"tasks=", "kernel=f32_sweep", "k_parts="}));
+  EXPECT_TRUE(shows(Matmul{.m = 1, .n = 1024, .k = 4096, .b = kd::Layout::ColumnMajor},
+                    {"kernel=f32_dot"}));
   Matmul quantized{
       .m = 64, .n = 1024, .k = 1024, .type = kd::ElementType::Q4, .b = kd::Layout::Packed};
-  EXPECT_TRUE(shows(quantized, {"kernel=tile", "packs_b", "staged"}));
+  EXPECT_TRUE(shows(quantized, {"kernel=q4_expanded", "packs_b", "staged"}));
   quantized.quantize_activations = true;
-  EXPECT_TRUE(shows(quantized, {"a_as=q8", "packs_a"}));
+  EXPECT_TRUE(shows(quantized, {"kernel=q4_pairs", "packs_a"}));
   EXPECT_TRUE(
       shows(kd::ConvProblem{.in_channels = 512, .out_channels = 512, .image = 7, .filter = 3},
             {"patches=", "channel_shares="}));

@@ -44,6 +44,36 @@ TEST_F(Mlp, IsRightInEachFormat) {
   }
 }
 
+TEST_F(Mlp, ThePairTakesTheGatesEntryInATuningTable) {
+  // Every hidden value is silu(64) * 64, which is 4096 in floats.
+  const std::vector<float> ones(64 * 96, 1);
+  const kd::Weights wide = kd::pack_weights(kd::view(ones, {64, 96}));
+  const kd::GatedMlp mlp{wide, wide, kd::pack_weights(kd::view(ones.data(), {96, 1}))};
+  const auto forks_with = [&](const kd::TunedChoice& choice) {
+    struct Pool {
+      static int threads() { return 2; }
+      void run(int count, const std::function<void(int)>& body) {
+        ++forks;
+        for (int i = 0; i < count; ++i) body(i);
+      }
+      int forks = 0;
+    } pool;
+    const std::array entries{kd::TuningEntry{
+        kd::MatmulProblem{.m = 64, .n = 96, .k = 64, .b = kd::Layout::Packed}, choice}};
+    std::vector<float> y(64);
+    const kd::RuntimeDispatcher dispatcher{{.kernel = {.par_threshold = 1 << 30}},
+                                           kd::TuningTable(entries)};
+    const auto x = kd::view(ones.data(), {64, 64});
+    kd::gated_mlp(choice.path == kd::Path::Blas ? dispatcher : dispatcher.on(pool), x, mlp,
+                  kd::view(y, {64, 1}));
+    EXPECT_EQ(y, std::vector<float>(64, 96 * 4096)) << choice;
+    return pool.forks;
+  };
+  EXPECT_EQ(forks_with({}), 0);
+  EXPECT_EQ(forks_with({.path = kd::Path::Tiled, .threads = 2}), 1);
+  forks_with({.path = kd::Path::Blas});  // the BLAS cannot take a pair
+}
+
 // Each of these prepares A in a way of its own.
 TEST_F(Mlp, TakesGateAndUpOfDifferentFormats) {
   const std::vector<WeightsMaker> makers{maker_of(GgufType::F32),  maker_of(GgufType::BF16),

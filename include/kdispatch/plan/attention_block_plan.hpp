@@ -104,12 +104,4 @@ constexpr AttentionBlockPlan plan_op(const Config& config, const AttentionBlockP
 
 }  // namespace detail
 
-/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
-constexpr AttentionBlockPlan plan(const Config& config, const AttentionBlockProblem& problem,
-                                  const Machine& machine) {
-  detail::check_config(config);
-  detail::check_problem(problem);
-  return detail::plan_op(config, problem, machine);
-}
-
 }  // namespace kdispatch

@@ -333,19 +333,4 @@ inline std::ostream& operator<<(std::ostream& out, const ConvPlan& plan) {
   return detail::print_reason(out, plan);
 }
 
-/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
-constexpr ConvPlan plan(const Config& config, const ConvProblem& problem, const Machine& machine) {
-  detail::check_config(config);
-  detail::check_problem(problem);
-  return detail::plan_op(config, problem, machine);
-}
-
-/// For a `ConvTransposeProblem` or a `QuantizedConvProblem`.
-template <detail::ConvVariant Problem>
-constexpr ConvPlan plan(const Config& config, const Problem& problem, const Machine& machine) {
-  detail::check_config(config);
-  detail::check_problem(problem);
-  return detail::plan_op(config, problem, machine);
-}
-
 }  // namespace kdispatch

@@ -112,12 +112,4 @@ constexpr GroupNormPlan plan_op(const Config& config, const GroupNormProblem& pr
 
 }  // namespace detail
 
-/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
-constexpr GroupNormPlan plan(const Config& config, const GroupNormProblem& problem,
-                             const Machine& machine) {
-  detail::check_config(config);
-  detail::check_problem(problem);
-  return detail::plan_op(config, problem, machine);
-}
-
 }  // namespace kdispatch

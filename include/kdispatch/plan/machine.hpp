@@ -93,15 +93,18 @@ constexpr int vector_registers(Isa isa) { return isa == Isa::Avx512 || isa == Is
 
 }  // namespace detail
 
+/// Prints the name that KDISPATCH_TARGET takes.
 inline std::ostream& operator<<(std::ostream& out, Isa isa) {
   return out << detail::name_of(isa, detail::isa_names);
 }
 
+/// Prints each feature after a plus sign.
 inline std::ostream& operator<<(std::ostream& out, CpuFeatures features) {
   return out << (features.byte_dot ? "+dot" : "") << (features.i8mm ? "+i8mm" : "")
              << (features.bfloat16_dot ? "+bf16" : "");
 }
 
+/// Prints all but the threads of the BLAS.
 inline std::ostream& operator<<(std::ostream& out, const Machine& machine) {
   return out << "threads=" << machine.threads << " isa=" << machine.isa << machine.features
              << " l1=" << (machine.l1_bytes >> 10) << "K l2=" << (machine.l2_bytes >> 10)

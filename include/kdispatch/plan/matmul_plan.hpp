@@ -235,12 +235,4 @@ constexpr MatmulPlan plan_op(const Config& config, const MatmulProblem& problem,
 
 }  // namespace detail
 
-/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
-constexpr MatmulPlan plan(const Config& config, const MatmulProblem& problem,
-                          const Machine& machine) {
-  detail::check_config(config);
-  detail::check_problem(problem);
-  return detail::plan_op(config, problem, machine);
-}
-
 }  // namespace kdispatch

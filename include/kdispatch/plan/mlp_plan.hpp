@@ -183,20 +183,4 @@ constexpr MatmulPlan plan_member(Config config, const MatmulProblem& problem, Ma
 
 }  // namespace detail
 
-/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
-constexpr GatedMlpPlan plan(const Config& config, const GatedMlpProblem& problem,
-                            const Machine& machine) {
-  detail::check_config(config);
-  detail::check_problem(problem);
-  return detail::plan_op(config, problem, machine);
-}
-
-/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
-constexpr ExpertsPlan plan(const Config& config, const ExpertsProblem& problem,
-                           const Machine& machine) {
-  detail::check_config(config);
-  detail::check_problem(problem);
-  return detail::plan_op(config, problem, machine);
-}
-
 }  // namespace kdispatch

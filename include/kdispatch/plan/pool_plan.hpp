@@ -131,11 +131,4 @@ constexpr PoolPlan plan_op(const Config& config, const PoolProblem& problem, con
 
 }  // namespace detail
 
-/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
-constexpr PoolPlan plan(const Config& config, const PoolProblem& problem, const Machine& machine) {
-  detail::check_config(config);
-  detail::check_problem(problem);
-  return detail::plan_op(config, problem, machine);
-}
-
 }  // namespace kdispatch

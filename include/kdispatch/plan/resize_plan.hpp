@@ -80,12 +80,4 @@ constexpr ResizePlan plan_op(const Config& config, const ResizeProblem& problem,
 
 }  // namespace detail
 
-/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
-constexpr ResizePlan plan(const Config& config, const ResizeProblem& problem,
-                          const Machine& machine) {
-  detail::check_config(config);
-  detail::check_problem(problem);
-  return detail::plan_op(config, problem, machine);
-}
-
 }  // namespace kdispatch

@@ -115,11 +115,4 @@ constexpr RowPlan plan_op(const Config& config, const RowProblem& problem, const
 
 }  // namespace detail
 
-/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
-constexpr RowPlan plan(const Config& config, const RowProblem& problem, const Machine& machine) {
-  detail::check_config(config);
-  detail::check_problem(problem);
-  return detail::plan_op(config, problem, machine);
-}
-
 }  // namespace kdispatch

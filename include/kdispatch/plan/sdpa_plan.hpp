@@ -184,11 +184,4 @@ inline std::ostream& operator<<(std::ostream& out, const SdpaPlan& plan) {
   return detail::print_reason(out, plan);
 }
 
-/// Plans the problem for `machine`, and runs nothing. Throws `Error` for a bad config or problem.
-constexpr SdpaPlan plan(const Config& config, const SdpaProblem& problem, const Machine& machine) {
-  detail::check_config(config);
-  detail::check_problem(problem);
-  return detail::plan_op(config, problem, machine);
-}
-
 }  // namespace kdispatch
