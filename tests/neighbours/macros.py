@@ -66,8 +66,8 @@ def main():
     hidden = set(re.findall(r"^#undef (\w+)", (ROOT / "base/hide_macros.hpp").read_text(), re.M))
     print(f"{len(theirs)} macros, of which these clash:", *sorted(clashes))
     faults = [f"{name} clashes: rename it, or hide the macro" for name in sorted(clashes - hidden)]
-    if not clashes:
-        faults.append("nothing clashes, so the headers were not read")
+    if "matmul(" not in used or not theirs.keys() - ours.keys():
+        faults.append("the headers were not read")
 
     if not arguments.their_compiler:
         for order, source in ("before", neighbours + OURS), ("after", OURS + neighbours):

@@ -62,6 +62,7 @@ struct BlockFacts {
   /// True if there is a KV cache. One sequence may then read what another writes, so the batch
   /// cannot run in slices.
   bool has_cache = false;
+  bool raw_floats = true;  ///< true if the QKV weights are a view of floats, which a BLAS can take
 };
 
 /// The slices of whole sequences that keep Q, K, V and the attention's output within the scratch
@@ -80,6 +81,7 @@ constexpr AttentionBlockPlan plan_op(const Config& config, const AttentionBlockP
                                  .n = (problem.heads + 2 * problem.kv_heads) * problem.head_dim,
                                  .k = problem.model_dim,
                                  .batch = problem.batch,
+                                 .b = facts.raw_floats ? Layout::RowMajor : Layout::Packed,
                                  .shared_b = true};
   const SdpaProblem attention{problem.batch, problem.heads, problem.kv_heads,
                               problem.seq,   problem.keys,  problem.head_dim};

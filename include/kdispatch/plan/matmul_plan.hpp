@@ -97,14 +97,22 @@ constexpr bool is_deep(const MatmulProblem& problem, int threads) {
          problem.k / 2048 >= threads;
 }
 
+/// Unless the CPU has no vector kernels, packed weights stay with ours. The BLAS would have to
+/// unpack them in each call.
+constexpr bool may_prefer_blas(const Machine& machine, bool packed) {
+  return machine.cpu->matmul.blas_is_faster && (!packed || machine.cpu->blas_for_all_ops);
+}
+
 /// A quick test that implies the plan `Simd` on one thread, not transposed, with B in L1.
 [[gnu::always_inline]] constexpr bool is_small(const Config& config, Index m, Index n, Index k,
-                                               ElementType type, const Machine& machine) {
+                                               ElementType type, const Machine& machine,
+                                               bool packed = false) {
   if (((m - 1) | (n - 1) | (k - 1)) >> 12 != 0) return false;  // each is 1 to 4096
   const Path path = settled_plan(config, OpKind::Matmul, all_paths).path;
   const Index elements = m * k + k * n + m * n;
   const Index each = multiply_adds_per_element(machine.isa);
-  const bool stays = m < config.kernel.neon_seq_threshold || !machine.cpu->matmul.blas_is_faster;
+  const bool stays = m < config.kernel.neon_seq_threshold || !may_prefer_blas(machine, packed) ||
+                     !has_blas || config.reproducible;
   return ((path == Path::Auto && stays) || path == Path::Simd) &&
          elements * accumulator_bytes(type) <= machine.l1_bytes &&
          (config.max_threads == 1 || volume(4 * m * n * k + each * elements) <
@@ -151,13 +159,6 @@ constexpr void plan_tiles(const Config& config, const MatmulProblem& problem, Ma
   plan.threads = plan.roles.main_flow + plan.roles.load_only;
 }
 
-/// The BLAS would have to unpack packed weights in each call.
-constexpr bool blas_wins(const MatmulProblem& problem, const Machine& machine) {
-  return paths_of(problem).blas &&
-         (machine.cpu->blas_for_all_ops ||
-          (machine.cpu->matmul.blas_is_faster && problem.b != Layout::Packed));
-}
-
 constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
                          const Machine& machine) {
   Plan plan = settled_plan(config, OpKind::Matmul, paths_of(problem));
@@ -169,7 +170,8 @@ constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
     if (volume(problem.m, problem.shared_b ? problem.batch : 1) <
         volume(config.kernel.neon_seq_threshold)) {
       pick(Path::Simd, "fewer rows than neon_seq_threshold");
-    } else if (blas_wins(problem, machine) && allows_blas(config, machine)) {
+    } else if (paths_of(problem).blas && may_prefer_blas(machine, problem.b == Layout::Packed) &&
+               allows_blas(config, machine)) {
       pick(Path::Blas, "this CPU's BLAS is faster");
     } else if (fits_l1(problem, machine)) {
       pick(Path::Simd, "it fits in L1");

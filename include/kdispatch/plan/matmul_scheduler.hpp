@@ -60,7 +60,8 @@ class MatmulScheduler {
 
   /// In low precision, `mc` rows of A are prepared for all of K at once. They may take 3 MB.
   constexpr Index most_prepared_rows() const {
-    const Index row_bytes = (p_.k + cache_line) * (quantizes() ? 2 : 4);
+    const Index row_bytes =
+        (p_.k + cache_line) * (quantizes() && s_.kernel->lhs != LhsForm::Digits ? 2 : 4);
     return std::clamp<Index>((Index{3} << 20) / row_bytes, 1, Index{96} * tile_rows);
   }
 

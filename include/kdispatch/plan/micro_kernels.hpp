@@ -55,7 +55,7 @@ enum class LhsForm : std::uint8_t {
 };
 
 /// `mr` is 0 on an instruction set that lacks the kernel. `nr` counts 32-bit sums.
-struct TileShape {
+struct KernelShape {
   int mr = 0;
   int nr = 0;
 };
@@ -68,9 +68,9 @@ struct MicroKernel {
   Instruction instruction;
   CpuFeatures needs;
   int kr;  ///< for `Dot`, in vectors
-  std::array<TileShape, isa_names.size()> shapes;
+  std::array<KernelShape, isa_names.size()> shapes;
 
-  constexpr TileShape on(Isa isa) const { return shapes[static_cast<std::size_t>(isa)]; }
+  constexpr KernelShape on(Isa isa) const { return shapes[static_cast<std::size_t>(isa)]; }
 };
 
 /// Of the rows that can run a product, the first is the fastest.

@@ -35,7 +35,8 @@ inline std::vector<TileConfig> grids_by_cost(const MatmulProblem& problem, Machi
     grids.back().grid_x = threads / down;
   }
   const auto cost = [&](const TileConfig& grid) {
-    return site_cost(problem, grid.per_core_m * tile_side, grid.per_core_n * tile_side);
+    return site_cost(problem, machine.cpu->matmul, grid.per_core_m * tile_side,
+                     grid.per_core_n * tile_side);
   };
   std::stable_sort(grids.begin(), grids.end(),
                    [&](const TileConfig& a, const TileConfig& b) { return cost(a) < cost(b); });

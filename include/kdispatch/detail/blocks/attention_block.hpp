@@ -150,7 +150,8 @@ void run_attention_block(const Call<D>& call, const View<const float, 3>& x,
   const CallLog log(call);
   const CheckedBlock block = checked_block(x, qkv_weights, out_weights, cache, y, options);
   const AttentionBlockProblem& problem = block.problem;
-  const AttentionBlockPlan plan = call.plan(problem, BlockFacts{cache != nullptr});
+  const AttentionBlockPlan plan = call.plan(
+      problem, BlockFacts{cache != nullptr, std::convertible_to<QkvWeights, View<const float, 2>>});
   if (problem.batch > 0 && problem.seq > 0) {
     const auto carve = [&](Carver& carver, Index batch) {
       return BlockScratch(carver, problem, batch, options.frequencies.has_value());

@@ -65,7 +65,8 @@ template <class D, class A, class T, class Options>
     const auto [m, n] = c.extents();
     const Index k = a.extents()[1];
     if (process.verbose ||
-        !is_small(dispatcher.config(), m, n, k, element_type_of<T>, process.machine) ||
+        !is_small(dispatcher.config(), m, n, k, element_type_of<T>, process.machine,
+                  rhs.panel != 0) ||
         a.extents()[0] != m || rhs.extents[0] != k || rhs.extents[1] != n) {
       return false;
     }

@@ -125,11 +125,11 @@ alignas(64) inline constexpr auto pair_picks = [] {
 
 /// Exact products of 8-bit integers. Pairs of whole bytes would saturate in `vpmaddubsw`, so
 /// `BytePairs` needs an A of 7 bits, and `ShortPairs` widens both sides to 16.
-template <Instruction I>
+template <Instruction With>
 struct IntegerCodec {
-  static constexpr bool widens = I == Instruction::ShortPairs;
-  static constexpr bool by_pairs = widens || I == Instruction::BytePairs;
-  static constexpr bool by_squares = I == Instruction::ByteMatrix;
+  static constexpr bool widens = With == Instruction::ShortPairs;
+  static constexpr bool by_pairs = widens || With == Instruction::BytePairs;
+  static constexpr bool by_squares = With == Instruction::ByteMatrix;
 
   using Sum = std::int32_t;
   using Element = std::conditional_t<widens, std::int16_t, std::int8_t>;
@@ -151,7 +151,7 @@ struct IntegerCodec {
   }
 
   static HWY_INLINE V mul_add(V sum, V a, V b) {
-    return add_byte_quads<I != Instruction::Widening>(sum, a, b);
+    return add_byte_quads<With != Instruction::Widening>(sum, a, b);
   }
   static HWY_INLINE V multiply(V a, V b) {
     if constexpr (widens) return multiply_pairs<32>(a, b);

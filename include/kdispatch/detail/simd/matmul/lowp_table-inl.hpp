@@ -22,9 +22,9 @@ Result with_kernel_row(KernelChoice chosen, const Body& body) {
   }
 }
 
-template <ElementType Type, Instruction I>
+template <ElementType Type, Instruction With>
 auto decoding_codec() {
-  if constexpr (I == Instruction::Bfloat16Dot) {
+  if constexpr (With == Instruction::Bfloat16Dot) {
     return Bf16PairCodec<bfloat16>();
   } else if constexpr (Type == ElementType::BF16) {
     return Bf16Codec();
@@ -39,7 +39,7 @@ auto decoding_codec() {
 template <ElementType Type, std::uint8_t Row>
 constexpr LowpKernels lowp_functions() {
   constexpr MicroKernel kernel = micro_kernels[Row];
-  constexpr TileShape tile = kernel.on(target_isa);
+  constexpr KernelShape tile = kernel.on(target_isa);
   LowpKernels table{};
   if constexpr (kernel.kind == KernelKind::Decoding) {
     table.multiply =
