@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
-#include <kdispatch/kdispatch.hpp>
+#include <kdispatch/plan/plan.hpp>
 #include <stdexcept>
 #include <thread>
 

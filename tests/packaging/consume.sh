@@ -246,8 +246,8 @@ case $way in
       "${flags[@]}" >needed
     echo "${flags[@]}" >>needed
     ldd own_pool >>needed
-    # Clang also lists tbb.h, for which libstdc++ only asks whether it exists.
-    if sed 's|/tbb/tbb\.h||' needed | grep -E '(/|-l|lib)tbb'; then exit 1; fi
+    # Clang also lists tbb.h, for which libstdc++ only asks whether it exists. Our own tbb.hpp is empty.
+    if sed 's|/tbb/tbb\.h||; s|/runtime/tbb\.hpp||' needed | grep -E '(/|-l|lib)tbb'; then exit 1; fi
     ;;
   *)
     echo "unknown way: $way" >&2
