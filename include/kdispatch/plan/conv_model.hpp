@@ -10,9 +10,9 @@
 #include <string_view>
 
 #include "kdispatch/plan/conv_problem.hpp"
+#include "kdispatch/plan/conv_tiles.hpp"
 #include "kdispatch/plan/conv_tuning.hpp"
 #include "kdispatch/plan/tile_model.hpp"
-#include "kdispatch/plan/winograd_tile.hpp"
 
 namespace kdispatch {
 

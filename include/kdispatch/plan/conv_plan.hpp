@@ -12,8 +12,8 @@
 
 #include "kdispatch/plan/conv_model.hpp"
 #include "kdispatch/plan/conv_schedule.hpp"
+#include "kdispatch/plan/conv_tiles.hpp"
 #include "kdispatch/plan/overlap_add_schedule.hpp"
-#include "kdispatch/plan/padded_plane.hpp"
 
 namespace kdispatch {
 

@@ -11,7 +11,7 @@
 #include "kdispatch/detail/attention/cache_block.hpp"
 #include "kdispatch/detail/attention/kv_splits.hpp"
 #include "kdispatch/detail/attention/rounding.hpp"
-#include "kdispatch/detail/attention/toolbox.hpp"
+#include "kdispatch/detail/kernels/attention.hpp"
 
 namespace kdispatch::detail {
 

@@ -5,7 +5,7 @@
 
 #include "kdispatch/base/prefetch.hpp"
 #include "kdispatch/detail/attention/head_group.hpp"
-#include "kdispatch/detail/attention/toolbox.hpp"
+#include "kdispatch/detail/kernels/attention.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
 
 namespace kdispatch::detail {

@@ -10,7 +10,7 @@
 
 #include "kdispatch/detail/attention/careful.hpp"
 #include "kdispatch/detail/attention/head_group.hpp"
-#include "kdispatch/detail/attention/toolbox.hpp"
+#include "kdispatch/detail/kernels/attention.hpp"
 
 namespace kdispatch::detail {
 

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "kdispatch/base/matrix.hpp"
+#include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/plan/machine.hpp"
 
 namespace kdispatch::detail {
@@ -166,5 +167,14 @@ CacheKernels cache_kernels(KernelChoice integers);
 /// All null unless `multiplies_pairs(isa)`.
 template <class T>
 IntegerKernels integer_kernels(KernelChoice integers);
+
+/// The tables that native attention calls. Only these know the type of the cache and the
+/// instruction set, so the drivers compile once.
+struct AttentionToolbox {
+  const AttentionKernels<float>& softmax;
+  const MatmulKernels<float>& matmul;
+  CacheKernels cache;
+  IntegerKernels integers;
+};
 
 }  // namespace kdispatch::detail

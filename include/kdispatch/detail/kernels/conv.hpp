@@ -8,8 +8,7 @@
 
 #include "kdispatch/base/image.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
-#include "kdispatch/plan/padded_plane.hpp"
-#include "kdispatch/plan/winograd_tile.hpp"
+#include "kdispatch/plan/conv_tiles.hpp"
 
 namespace kdispatch::detail {
 

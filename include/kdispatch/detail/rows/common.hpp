@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "kdispatch/base/arithmetic.hpp"
 #include "kdispatch/detail/kernels/epilogue.hpp"
@@ -101,6 +102,38 @@ void add(const T* a, const T* b, T* y, Index count) {
 template <class T>
 void multiply(const T* a, const T* b, T* y, Index count) {
   for (Index i = 0; i < count; ++i) y[i] = a[i] * b[i];
+}
+
+// The kernels of the rotary embedding. `RopeKernels` in kernels/rows.hpp is their contract.
+
+template <class T>
+void sin_cos(T* sines, T* cosines, Index count) {
+  for (Index i = 0; i < count; ++i) {
+    const double angle = 2 * std::numbers::pi * sines[i];
+    sines[i] = static_cast<T>(std::sin(angle));
+    cosines[i] = static_cast<T>(std::cos(angle));
+  }
+}
+
+template <class T>
+void rotate_halves(const T* x, T* y, const T* sines, const T* cosines, Index count) {
+  const Index half = count / 2;
+  for (Index i = 0; i < half; ++i) {
+    const T first = x[i];
+    const T second = x[half + i];
+    y[i] = first * cosines[i] - second * sines[i];
+    y[half + i] = second * cosines[i] + first * sines[i];
+  }
+}
+
+template <class T>
+void rotate_interleaved(const T* x, T* y, const T* sines, const T* cosines, Index count) {
+  for (Index i = 0; i < count; i += 2) {
+    const T first = x[i];
+    const T second = x[i + 1];
+    y[i] = first * cosines[i] + second * sines[i];
+    y[i + 1] = second * cosines[i + 1] + first * sines[i + 1];
+  }
 }
 
 }  // namespace kdispatch::detail::common

@@ -11,7 +11,7 @@
 
 #include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/kernels/rows.hpp"
-#include "kdispatch/detail/rows/rope_common.hpp"
+#include "kdispatch/detail/rows/common.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
 #include "kdispatch/detail/simd/kernels.hpp"

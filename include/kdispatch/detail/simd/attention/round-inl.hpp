@@ -9,7 +9,7 @@
 #include <limits>
 
 #include "kdispatch/detail/kernels/attention.hpp"
-#include "kdispatch/detail/simd/rows/quantize_rows-inl.hpp"
+#include "kdispatch/detail/simd/spans-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {

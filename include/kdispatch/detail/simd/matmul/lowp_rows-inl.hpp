@@ -7,7 +7,6 @@
 #include <cmath>
 
 #include "kdispatch/detail/simd/matmul/codecs-inl.hpp"
-#include "kdispatch/detail/simd/rows/quantize_rows-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {

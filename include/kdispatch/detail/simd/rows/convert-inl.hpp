@@ -1,6 +1,6 @@
-// The kernels of `convert` and `copy`, which copy a matrix and may convert between float and a
-// 16-bit type. The conversion itself needs contiguous rows, so a matrix with other strides passes
-// through a small dense tile on the stack.
+// The kernels of `convert`, `copy` and `quantize_rows`, which copy a matrix and may convert between
+// float and a narrower type. The conversion itself needs contiguous rows, so `convert` passes a
+// matrix with other strides through a small dense tile on the stack.
 #ifndef KDISPATCH_CONVERT_INL
 #define KDISPATCH_CONVERT_INL
 
@@ -84,6 +84,24 @@ void copy_any(AnyMatrix from, Matrix<T> to, Index rows, Index cols) {
 template <class B>
 inline constexpr HalfKernels<B> half_table{dot<float, B>, sweep<float, B>, convert_matrix<B, float>,
                                            convert_matrix<float, B>};
+
+/// The kernel of `quantize_rows`. One pass finds a row's largest magnitude, which sets the scale,
+/// and a second rounds the row to int8. It divides by the scale as the scalar form does, so that
+/// both give the same codes.
+template <class T>
+T quantize_one_row(const T* x, std::int8_t* codes, Index count) {
+  const T scale = row_scale(largest_magnitude<T>(x, count, 0));
+  if (!(scale > 0)) {
+    std::fill_n(codes, count, 0);
+    return scale;
+  }
+  for_each_span<T>(count, [&](auto span) KDISPATCH_LAMBDA {
+    // Round ignores the rounding mode. A denormal scale is so coarse that codes may pass 127.
+    const Vec<T> rounded = hn::Round(hn::Div(span.load(x), splat(scale)));
+    span.store(hn::Min(hn::Max(rounded, splat<T>(-127)), splat<T>(127)), codes);
+  });
+  return scale;
+}
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
