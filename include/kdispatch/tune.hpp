@@ -23,7 +23,7 @@ struct TuneOptions {
 
 /// Tunes a matmul, an attention or a convolution. Nothing else should run meanwhile.
 inline TuneResult tune(const TunableProblem& problem, const TuneOptions& options = {}) {
-  return detail::search(problem, options.seconds, options.config);
+  return detail::attempt(problem, options.seconds, options.config).result;
 }
 
 /// Measures the four thresholds, on the config's threads.

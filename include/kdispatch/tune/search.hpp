@@ -185,9 +185,5 @@ inline Attempt attempt(const TunableProblem& problem, double seconds, const Conf
   return std::visit(measure, called);
 }
 
-inline TuneResult search(const TunableProblem& problem, double seconds, const Config& config) {
-  return attempt(problem, seconds, config).result;
-}
-
 }  // namespace detail
 }  // namespace kdispatch

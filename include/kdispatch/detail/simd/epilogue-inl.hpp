@@ -67,11 +67,6 @@ struct TileRow<D, Vectors, Edge, std::index_sequence<v...>> : Registers<hn::Vec<
   }
 };
 
-/// A loop over the `Rows` of a tile as `r`, with no lambda for the compiler to instantiate.
-#define KDISPATCH_FOR_ROWS \
-  KDISPATCH_UNROLL         \
-  for (int r = 0; r < Rows; ++r)
-
 /// Where the rows of a tile lie in the output. With `Clamps`, those past `last` repeat it.
 template <bool Clamps>
 struct StridedPlaces {

@@ -15,6 +15,10 @@
 // Register tiles are arrays, which stay in registers only if their loops are unrolled whole.
 // GCC drops the request if the loop's bound is an expression: give the bound a name.
 #define KDISPATCH_UNROLL _Pragma("GCC unroll 16")
+/// A loop over the `Rows` of a tile as `r`, with no lambda for the compiler to instantiate.
+#define KDISPATCH_FOR_ROWS \
+  KDISPATCH_UNROLL         \
+  for (int r = 0; r < Rows; ++r)
 // A lambda does not inherit the target of the function around it.
 #define KDISPATCH_LAMBDA HWY_ATTR __attribute__((always_inline))
 

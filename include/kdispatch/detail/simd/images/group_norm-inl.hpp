@@ -90,8 +90,7 @@ HWY_INLINE void add_pixels(const NormBlock<T>& block, Index row, T* drifts, T* s
     const Vec<T> pivot = span.load(block.pivots);
     Vec<T> drift = splat<T>(0);
     Vec<T> square = splat<T>(0);
-    KDISPATCH_UNROLL
-    for (int r = 0; r < Rows; ++r) {
+    KDISPATCH_FOR_ROWS {
       const Vec<T> deviation = hn::Sub(span.load(x + r * block.x.row), pivot);
       drift = hn::Add(drift, deviation);
       square = hn::MulAdd(deviation, deviation, square);

@@ -22,8 +22,7 @@ class DotTile {
 
   HWY_INLINE DotTile() {
     // Two loops: `KDISPATCH_UNROLL` stops at 16, and one that is left rolled spills the sums.
-    KDISPATCH_UNROLL
-    for (int r = 0; r < Rows; ++r) {
+    KDISPATCH_FOR_ROWS {
       KDISPATCH_UNROLL
       for (int c = 0; c < Cols; ++c) sums_[r][c] = hn::Zero(Tag<T>());
     }
@@ -112,8 +111,7 @@ HWY_NOINLINE void dot_tiles(const StreamBlock<T>& shared) {
     for (Index top = 0; top < block.rows; top += Rows) {
       const Index row = std::min(top, block.rows - Rows);
       std::array<const T*, Rows> a;
-      KDISPATCH_UNROLL
-      for (int r = 0; r < Rows; ++r) a[r] = block.a.data + (row + r) * block.a.row;
+      KDISPATCH_FOR_ROWS a[r] = block.a.data + (row + r) * block.a.row;
       const auto totals = Sums(a, b, block.depth, top == 0 ? block.distance : 0).totals();
       KDISPATCH_FOR_ROWS {
         KDISPATCH_UNROLL

@@ -35,8 +35,7 @@ class LowpTile {
   /// Stream s starts at column `col + s * apart`. Those past the edge read the last one again.
   HWY_INLINE LowpTile(const LowpBlock& block, Index panel_bytes, Index row, Index col, Index apart)
       : sums_at_(block.sums.from(row, col)), apart_(apart) {
-    KDISPATCH_UNROLL
-    for (int r = 0; r < Rows; ++r) a_[r] = block.a.data + (row + r) * block.a.row;
+    KDISPATCH_FOR_ROWS a_[r] = block.a.data + (row + r) * block.a.row;
     KDISPATCH_UNROLL
     for (int s = 0; s < streams; ++s) {
       const auto first = static_cast<std::size_t>(std::min(col + s * apart, block.cols - 1));
@@ -103,8 +102,7 @@ class LowpTile {
 
   template <class Function>
   static HWY_INLINE void for_each_sum(const Function& function) {
-    KDISPATCH_UNROLL
-    for (int r = 0; r < Rows; ++r) {
+    KDISPATCH_FOR_ROWS {
       KDISPATCH_UNROLL
       for (int v = 0; v < Vectors; ++v) function(r, v);
     }

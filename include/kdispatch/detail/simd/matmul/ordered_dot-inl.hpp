@@ -32,14 +32,12 @@ HWY_NOINLINE void ordered_dot_tiles(const StreamBlock<T>& shared) {
     for (Index top = 0; top < block.rows; top += Rows) {
       std::array<const T*, Rows> a;
       Registers<Vecs<T, vectors>, Rows> sums;
-      KDISPATCH_UNROLL
-      for (int r = 0; r < Rows; ++r) {
+      KDISPATCH_FOR_ROWS {
         a[r] = block.a.data + std::min(top + r, block.rows - 1) * block.a.row;
         sums[r] = {splat<T>(0), splat<T>(0)};
       }
       const auto add = [&](int v, Index k, Vec<T> from_b) KDISPATCH_LAMBDA {
-        KDISPATCH_UNROLL
-        for (int r = 0; r < Rows; ++r) sums[r][v] = hn::MulAdd(splat(a[r][k]), from_b, sums[r][v]);
+        KDISPATCH_FOR_ROWS sums[r][v] = hn::MulAdd(splat(a[r][k]), from_b, sums[r][v]);
       };
       Index k = 0;
       for (; k + line <= block.depth; k += line) {
@@ -59,8 +57,7 @@ HWY_NOINLINE void ordered_dot_tiles(const StreamBlock<T>& shared) {
         add(0, k, hn::LoadU(Tag<T>(), spill.data()));
         add(1, k, hn::LoadU(Tag<T>(), spill.data() + lanes<T>));
       }
-      KDISPATCH_UNROLL
-      for (int r = 0; r < Rows; ++r) {
+      KDISPATCH_FOR_ROWS {
         hn::StoreU(sums[r][0], Tag<T>(), spill.data());
         hn::StoreU(sums[r][1], Tag<T>(), spill.data() + lanes<T>);
         T* const row = block.sums.data + std::min(top + r, block.rows - 1) * block.sums.row;
