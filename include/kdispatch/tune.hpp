@@ -3,9 +3,6 @@
 
 #include "kdispatch/base/hide_macros.hpp"
 
-#include <cmath>
-#include <variant>
-
 #include "kdispatch/kdispatch.hpp"
 #include "kdispatch/tune/calibrate.hpp"
 #include "kdispatch/tune/search.hpp"

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstdint>
-#include <ostream>
 #include <string_view>
 
 #include "kdispatch/base/names.hpp"

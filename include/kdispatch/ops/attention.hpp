@@ -11,12 +11,10 @@
 #include "kdispatch/detail/blocks/attention_block.hpp"
 #include "kdispatch/detail/rows/rope.hpp"
 #include "kdispatch/detail/rows/rope_frequencies.hpp"
-#include "kdispatch/ops/convert.hpp"
 #include "kdispatch/ops/dispatcher.hpp"
 #include "kdispatch/ops/matmul.hpp"
 #include "kdispatch/ops/rows.hpp"
 #include "kdispatch/types/attention_options.hpp"
-#include "kdispatch/types/float16.hpp"
 #include "kdispatch/types/kv_cache.hpp"
 #include "kdispatch/types/view.hpp"
 

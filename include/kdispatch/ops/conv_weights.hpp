@@ -9,7 +9,6 @@
 #include "kdispatch/detail/weights/pack_transposed.hpp"
 #include "kdispatch/detail/weights/quantize_filter.hpp"
 #include "kdispatch/ops/dispatcher.hpp"
-#include "kdispatch/ops/weights.hpp"
 #include "kdispatch/types/conv_options.hpp"
 
 namespace kdispatch {

@@ -8,7 +8,6 @@
 #include "kdispatch/detail/rows/copy.hpp"
 #include "kdispatch/detail/rows/quantize.hpp"
 #include "kdispatch/ops/dispatcher.hpp"
-#include "kdispatch/types/float16.hpp"
 #include "kdispatch/types/view.hpp"
 
 namespace kdispatch {

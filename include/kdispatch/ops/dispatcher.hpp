@@ -11,8 +11,6 @@
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/plan/plan.hpp"
 #include "kdispatch/plan/tuning_table.hpp"
-#include "kdispatch/types/activation.hpp"
-#include "kdispatch/types/float16.hpp"
 
 namespace kdispatch {
 

@@ -5,7 +5,6 @@
 #include "kdispatch/base/wrong_argument.hpp"
 #include "kdispatch/detail/matmul/entry.hpp"
 #include "kdispatch/ops/dispatcher.hpp"
-#include "kdispatch/ops/weights.hpp"
 #include "kdispatch/types/matmul_options.hpp"
 #include "kdispatch/types/view.hpp"
 

@@ -1,17 +1,13 @@
 // Weights as bytes, in a format that opens on every instruction set and in every later release.
 #pragma once
 
-#include <concepts>
 #include <cstddef>
 #include <memory>
 #include <span>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "kdispatch/detail/weights/stored.hpp"
-#include "kdispatch/ops/conv_weights.hpp"
-#include "kdispatch/ops/weights.hpp"
 
 namespace kdispatch {
 

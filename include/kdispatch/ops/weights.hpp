@@ -3,7 +3,6 @@
 
 #include <concepts>
 #include <cstddef>
-#include <cstdint>
 #include <initializer_list>
 #include <memory>
 #include <span>
@@ -20,7 +19,6 @@
 #include "kdispatch/detail/weights/pack.hpp"
 #include "kdispatch/detail/weights/quantize.hpp"
 #include "kdispatch/ops/dispatcher.hpp"
-#include "kdispatch/types/float16.hpp"
 #include "kdispatch/types/view.hpp"
 #include "kdispatch/types/weight_options.hpp"
 

@@ -4,11 +4,9 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <concepts>
 #include <cstdint>
 #include <ostream>
-#include <string_view>
 
 #include "kdispatch/plan/conv_model.hpp"
 #include "kdispatch/plan/conv_schedule.hpp"

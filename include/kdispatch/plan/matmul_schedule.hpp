@@ -3,12 +3,9 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <ostream>
-#include <string_view>
 #include <utility>
 
-#include "kdispatch/base/names.hpp"
 #include "kdispatch/plan/blocking.hpp"
 #include "kdispatch/plan/matmul_problem.hpp"
 

@@ -7,7 +7,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 
 #include "kdispatch/plan/choice.hpp"

@@ -10,7 +10,6 @@
 #include <memory>
 #include <span>
 #include <tuple>
-#include <variant>
 #include <vector>
 
 #include "kdispatch/ops/attention.hpp"

@@ -8,7 +8,6 @@
 #include "kdispatch/types/causal.hpp"
 #include "kdispatch/types/kv_cache.hpp"
 #include "kdispatch/types/optional_view.hpp"
-#include "kdispatch/types/view.hpp"
 
 namespace kdispatch {
 

@@ -2,7 +2,6 @@
 
 #include "kdispatch/types/activation.hpp"
 #include "kdispatch/types/optional_view.hpp"
-#include "kdispatch/types/view.hpp"
 #include "kdispatch/types/window.hpp"
 
 namespace kdispatch {

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstdint>
-#include <ostream>
 #include <string_view>
 
 #include "kdispatch/base/index.hpp"

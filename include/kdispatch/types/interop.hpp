@@ -1,7 +1,6 @@
 // Views of other libraries' arrays, found by their members: kdispatch includes none of them.
 #pragma once
 
-#include <concepts>
 #include <cstddef>
 #include <type_traits>
 

@@ -4,7 +4,6 @@
 
 #include "kdispatch/types/activation.hpp"
 #include "kdispatch/types/optional_view.hpp"
-#include "kdispatch/types/view.hpp"
 
 namespace kdispatch {
 

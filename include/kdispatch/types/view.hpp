@@ -3,7 +3,6 @@
 #include <concepts>
 #include <cstddef>
 
-#include "kdispatch/base/error.hpp"
 #include "kdispatch/base/index.hpp"
 #include "kdispatch/base/view_source.hpp"
 

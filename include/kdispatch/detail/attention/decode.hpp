@@ -5,7 +5,6 @@
 // thread, so the number of threads never changes a result.
 #pragma once
 
-#include <algorithm>
 #include <cassert>
 
 #include "kdispatch/detail/attention/cache_block.hpp"

@@ -1,12 +1,9 @@
 // The block checks all that its parts would, before the first of them writes.
 #pragma once
 
-#include <algorithm>
-
 #include "kdispatch/base/access.hpp"
 #include "kdispatch/detail/attention/cache_checks.hpp"
 #include "kdispatch/detail/attention/checks.hpp"
-#include "kdispatch/detail/rows/ops.hpp"
 #include "kdispatch/detail/rows/rope.hpp"
 #include "kdispatch/detail/weights/other_copies.hpp"
 #include "kdispatch/plan/attention_block_plan.hpp"

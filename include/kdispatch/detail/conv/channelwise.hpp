@@ -3,8 +3,6 @@
 // kernels put one group in each lane instead, and staging interleaves the channels to match.
 #pragma once
 
-#include <algorithm>
-
 #include "kdispatch/detail/conv/call.hpp"
 
 namespace kdispatch::detail {

@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "kdispatch/detail/conv/convolution.hpp"
-#include "kdispatch/detail/kernels/epilogue.hpp"
 #include "kdispatch/detail/kernels/lowp.hpp"
 #include "kdispatch/plan/pool_plan.hpp"
 

@@ -9,7 +9,6 @@
 #include "kdispatch/detail/weights/filter.hpp"
 #include "kdispatch/plan/sliding_axis.hpp"
 #include "kdispatch/types/activation.hpp"
-#include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
 

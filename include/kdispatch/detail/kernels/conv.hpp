@@ -3,7 +3,6 @@
 // matrix: the address of an input is a pixel's offset plus a segment's offset.
 #pragma once
 
-#include <cassert>
 #include <cstddef>
 
 #include "kdispatch/base/image.hpp"

@@ -9,7 +9,6 @@
 
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/plan/formats.hpp"
-#include "kdispatch/types/float16.hpp"
 
 namespace kdispatch::detail {
 

@@ -4,7 +4,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 
 #include "kdispatch/detail/kernels/epilogue.hpp"
 #include "kdispatch/plan/machine.hpp"

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <optional>
 
 #include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/matmul/product.hpp"

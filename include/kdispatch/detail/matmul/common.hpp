@@ -2,9 +2,7 @@
 // kernel, so it runs anywhere, and shows what the kernels must compute.
 #pragma once
 
-#include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstdint>
 #include <numeric>
 #include <type_traits>

@@ -12,7 +12,6 @@
 #include "kdispatch/base/prefetch.hpp"
 #include "kdispatch/detail/kernels/lowp.hpp"
 #include "kdispatch/detail/matmul/product.hpp"
-#include "kdispatch/detail/runtime/scratch.hpp"
 
 namespace kdispatch::detail {
 

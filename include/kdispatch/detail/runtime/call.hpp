@@ -10,7 +10,6 @@
 #include <concepts>
 #include <cstdio>
 #include <sstream>
-#include <type_traits>
 
 #include "kdispatch/base/access.hpp"
 #include "kdispatch/base/exact_math.hpp"

@@ -12,7 +12,6 @@
 #endif
 
 #include "kdispatch/base/arithmetic.hpp"
-#include "kdispatch/base/environment.hpp"
 #include "kdispatch/detail/runtime/affinity.hpp"
 #include "kdispatch/plan/machine.hpp"
 

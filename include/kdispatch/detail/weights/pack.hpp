@@ -1,7 +1,6 @@
 // pack_weights, for every type.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstring>
 

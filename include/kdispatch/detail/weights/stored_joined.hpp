@@ -4,7 +4,6 @@
 #pragma once
 
 #include <algorithm>
-#include <span>
 
 #include "kdispatch/detail/weights/joined.hpp"
 #include "kdispatch/detail/weights/stored_matrix.hpp"

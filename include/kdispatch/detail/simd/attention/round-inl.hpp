@@ -4,9 +4,7 @@
 #ifndef KDISPATCH_ROUND_INL
 #define KDISPATCH_ROUND_INL
 
-#include <bit>
 #include <cassert>
-#include <limits>
 
 #include "kdispatch/detail/kernels/attention.hpp"
 #include "kdispatch/detail/simd/spans-inl.hpp"

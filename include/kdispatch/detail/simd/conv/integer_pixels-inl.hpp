@@ -6,7 +6,6 @@
 #ifndef KDISPATCH_INTEGER_PIXELS_INL
 #define KDISPATCH_INTEGER_PIXELS_INL
 
-#include <cmath>
 #include <cstring>
 #include <span>
 
