@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Times the compiler on a file that calls f32 matmul, and on the planner alone: the least processor
-# time of three runs at -O2. CXX picks the compiler, and any arguments are passed to it.
+# Times the compiler on files that call matmul, attention or only the planner. Each figure is the
+# least processor time of three runs at -O2. CXX picks the compiler, which gets any arguments.
 set -euo pipefail
 
 include=$(cd "$(dirname "$0")/../include" && pwd)
@@ -8,8 +8,13 @@ flags=("$@")
 
 matmul='#include <kdispatch/kdispatch.hpp>
 namespace kd = kdispatch;
-void multiply(const float* a, const float* b, float* c, long n) {
-  kd::matmul(kd::view(a, {n, n}), kd::view(b, {n, n}), kd::view(c, {n, n}));
+void linear(kd::View<const float, 2> x, kd::View<const float, 2> w, kd::View<float, 2> y) {
+  kd::matmul(x, kd::pack_weights(w), y, {.activation = kd::Activation::Gelu});
+}'
+attention='
+void attend(kd::View<const float, 4> q, kd::View<const float, 4> k, kd::View<const float, 4> v,
+            kd::View<float, 4> out) {
+  kd::sdpa(q, k, v, out, {.causal = kd::Causal::BottomRight});
 }'
 planner='#include <kdispatch/plan/plan.hpp>
 namespace kd = kdispatch;
@@ -28,6 +33,8 @@ measure() {
 }
 
 export LC_ALL=C
-measure "matmul, header-only" "$matmul"
-measure "matmul, kdispatch::compiled" "$matmul" -DKDISPATCH_SEPARATE_COMPILATION
+measure "matmul" "$matmul"
+measure "matmul and sdpa" "$matmul$attention"
+measure "both, for AVX2 alone" "$matmul$attention" -march=x86-64-v3 -DKDISPATCH_SINGLE_TARGET=1
+measure "both, kdispatch::compiled" "$matmul$attention" -DKDISPATCH_SEPARATE_COMPILATION
 measure "the planner alone" "$planner"

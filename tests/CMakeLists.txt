@@ -153,6 +153,18 @@ endforeach()
 target_link_libraries(kdispatch_headers PRIVATE kdispatch::kdispatch)
 set_target_properties(kdispatch_headers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
+# The README's program, as it stands there.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/README.md")
+file(READ "${PROJECT_SOURCE_DIR}/README.md" readme)
+string(REGEX MATCH "```cpp([^`]*)```" readme_block "${readme}")
+file(CONFIGURE OUTPUT readme.cpp CONTENT "@CMAKE_MATCH_1@" @ONLY)
+add_executable(kdispatch_readme "${CMAKE_CURRENT_BINARY_DIR}/readme.cpp")
+target_link_libraries(kdispatch_readme PRIVATE kdispatch::compiled)
+set_target_properties(kdispatch_readme PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+add_dependencies(kdispatch_tests kdispatch_readme)
+add_test(NAME readme COMMAND kdispatch_readme)
+set_tests_properties(readme PROPERTIES PASS_REGULAR_EXPRESSION "^384\r?\nTiled threads=.* kernel=f32_")
+
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(neighbours)
   add_subdirectory(packaging)
