@@ -38,7 +38,8 @@ struct CpuRow {
   MatmulTuning matmul{};
   AttentionTuning attention{};
   ConvTuning conv{};
-  /// True if attention and convolution are faster on the BLAS too.
+  /// True if the BLAS is also faster for attention, convolution and matmul with packed weights.
+  /// `matmul.blas_is_faster` alone covers only matmul with raw weights.
   bool blas_for_all_ops = false;
 };
 
@@ -53,7 +54,7 @@ constexpr bool is_intel(CpuId id, std::initializer_list<int> models) {
 inline constexpr std::array cpus{
     // Measured on a Zen 3.
     CpuRow{"generic", [](CpuId /*any*/) { return true; }},
-    // Not measured. It takes Zen 5's numbers, which only matter with AVX-512.
+    // Not measured. It takes Zen 5's `prefetches_all_of_b`, which only the AVX-512 kernels follow.
     CpuRow{"zen4",
            [](CpuId id) {
              const int series = id.model >> 4;
@@ -61,7 +62,7 @@ inline constexpr std::array cpus{
                     (series == 1 || series == 6 || series == 7 || series == 10);
            },
            {.prefetches_all_of_b = true}},
-    // Measured on an EPYC. Later families are taken for it.
+    // Measured on an EPYC. Later AMD families are assumed to behave alike.
     CpuRow{"zen5",
            [](CpuId id) { return id.vendor == CpuVendor::Amd && id.family >= 0x1A; },
            {.prefetches_all_of_b = true}},
@@ -69,13 +70,15 @@ inline constexpr std::array cpus{
     CpuRow{"skylake_server",
            [](CpuId id) { return is_intel(id, {0x55}); },
            {.prefetches_all_of_b = true}},
-    // Measured on a Sapphire Rapids. Ice Lake, Emerald Rapids and Granite Rapids are taken for it.
+    // Measured on a Sapphire Rapids. Ice Lake, Emerald Rapids and Granite Rapids are assumed to
+    // behave alike.
     CpuRow{"sapphire_rapids",
            [](CpuId id) {
              return is_intel(id, {0x8F, 0x6A, 0x6C, 0xCF, 0xAD, 0xAE});
            },
            {.slow_l3 = true}},
-    // Not measured. Accelerate runs on a matrix unit, which is reported at ten times a NEON core.
+    // Not measured. Apple's BLAS, Accelerate, runs on a matrix unit that is reported to be ten
+    // times as fast as a core running NEON.
     CpuRow{
         "apple", [](CpuId id) { return id.vendor == CpuVendor::Apple; }, {.blas_is_faster = true}},
     // Measured with our scalar kernels on x86, which OpenBLAS beats.
@@ -102,8 +105,9 @@ inline constexpr CpuVendor platform_vendor = CpuVendor::Unknown;
 inline constexpr CpuVendor platform_vendor = CpuVendor::Unsupported;
 #endif
 
-/// Only a platform's own row may prefer the BLAS. That is known when compiling, so elsewhere a
-/// default dispatcher does not reference the BLAS.
+/// The row that follows from the build's target alone. A row may set `blas_is_faster` only if it is
+/// selected this way, and not by detecting the CPU at run time. The compiler then knows whether a
+/// default dispatcher can pick the BLAS, and on other platforms leaves out all references to it.
 inline constexpr const CpuRow& platform_cpu = cpu_row_of({platform_vendor});
 
 }  // namespace kdispatch::detail

@@ -23,15 +23,16 @@ enum class KernelKind : std::uint8_t {
   Float,        ///< the outer-product tile, on floats or doubles
   Sweep,        ///< holds rows of a row-major B while the rows of A pass
   Dot,          ///< dot products with the columns of a column-major B
-  OrderedDot,   ///< the same, with each sum as one chain by ascending k
+  OrderedDot,   ///< dot products that add their terms one at a time, in the order of k
   Decoding,     ///< decodes narrow weights to floats in registers
   Expanding,    ///< decodes a block of quantized weights to floats in scratch, for many rows
   Integer,      ///< exact sums of 8-bit integers
   BlockScaled,  ///< integer sums of quantized weights and a rounded A, scaled once a block
 };
 
-/// What multiplies and adds. x86 without VNNI has only instructions for pairs, and the one for
-/// pairs of bytes, `vpmaddubsw`, saturates at 16 bits. The rows that use it keep one side small.
+/// The instruction that multiplies and accumulates. Without VNNI, x86's integer instructions sum
+/// only two products into a lane, and the one for bytes, `vpmaddubsw`, saturates at 16 bits. The
+/// rows that use it keep the values of A or of B small enough to avoid that.
 enum class Instruction : std::uint8_t {
   Fma,
   Bfloat16Dot,  ///< `vdpbf16ps` or `bfdot`
@@ -46,15 +47,16 @@ enum class Instruction : std::uint8_t {
 enum class LhsForm : std::uint8_t {
   Floats,     ///< read in place, or copied or widened where it must be
   Bfloat16,   ///< as it is, or rounded from floats
-  Bytes,      ///< 8-bit integers, shifted into the signed range
+  Bytes,      ///< 8-bit integers, which are offset to be signed if they are unsigned
   SevenBits,  ///< the same, if all of them are within 64 of 0
   Shorts,     ///< 8-bit integers, widened to 16 bits
   Rounded,    ///< floats rounded to 8 bits, with a scale for each block
   Digits,     ///< the same, as two rows that hold the low and the high digit of base 16
-  Coarse,     ///< the same as `Rounded`, with a scale that keeps two neighbours within 128
+  Coarse,     ///< as `Rounded`, but scaled so that each pair of codes sums to within 128 of 0
 };
 
-/// `mr` is 0 on an instruction set that lacks the kernel. `nr` counts 32-bit sums.
+/// `mr` is 0 on an instruction set that lacks the kernel. `nr` is the number of columns when each
+/// sum has 32 bits, and `KernelChoice::nr` adjusts it for doubles.
 struct KernelShape {
   int mr = 0;
   int nr = 0;
@@ -67,7 +69,7 @@ struct MicroKernel {
   LhsForm lhs;
   Instruction instruction;
   CpuFeatures needs;
-  int kr;  ///< for `Dot`, in vectors
+  int kr;  ///< the terms that a step adds to each sum; for `Dot`, the vectors of terms
   std::array<KernelShape, isa_names.size()> shapes;
 
   constexpr KernelShape on(Isa isa) const { return shapes[static_cast<std::size_t>(isa)]; }
@@ -87,8 +89,8 @@ inline constexpr auto micro_kernels = [] {
   constexpr auto bfloats = [](const Format& b) { return b.code == CodeKind::Bfloat16; };
   constexpr auto int8 = [](const Format& b) { return b.bits == 8 && b.scale == ScaleKind::None; };
   constexpr auto scaled = [](const Format& b) { return b.scale != ScaleKind::None; };
-  // Blocks are chosen for each matrix, or fixed by the format. The values of the codes are wide if
-  // they fill a byte.
+  // `QuantizedWeights` choose a block size for each matrix, and GGUF's formats fix theirs. A format
+  // is wide if its decoded codes need all 8 bits of a byte, and thin if they need fewer.
   constexpr auto chosen = [](const Format& b) { return b.scale == ScaleKind::Chosen; };
   constexpr auto fixed = [](const Format& b) { return b.blocks.size > 0; };
   constexpr auto chosen_wide = [](const Format& b) {
@@ -142,7 +144,7 @@ constexpr Index element_bytes(LhsForm form) {
   return form == LhsForm::Floats ? 4 : form == LhsForm::Bfloat16 || form == LhsForm::Shorts ? 2 : 1;
 }
 
-/// The rows that a row of A becomes.
+/// Returns how many prepared rows each row of A becomes, which is one for each digit.
 constexpr int digits_of(LhsForm form) { return form == LhsForm::Digits ? 2 : 1; }
 
 /// A row of the table, on one instruction set, for one type of weights.
@@ -153,7 +155,8 @@ struct KernelChoice {
 
   constexpr const MicroKernel* operator->() const { return &micro_kernels[row]; }
   constexpr int mr() const { return micro_kernels[row].on(isa).mr; }
-  /// A vector holds half as many doubles, but a dot product has its lanes along k.
+  /// A vector holds half as many doubles as floats, so their tile has half the columns. `Dot` keeps
+  /// all of its columns, since its lanes run along k.
   constexpr int nr() const {
     const bool halved =
         type == ElementType::F64 && isa != Isa::Scalar && (*this)->kind != KernelKind::Dot;
@@ -167,8 +170,9 @@ inline std::ostream& operator<<(std::ostream& out, KernelChoice kernel) {
              << kernel.nr();
 }
 
-/// The first row of that kind that can run. Three forms of A are not open to every product:
-/// `Bfloat16`, `SevenBits` and `Coarse`. A row with one of them needs it as `permitted`.
+/// Returns the first row of that kind that can run. `Bfloat16`, `SevenBits` and `Coarse` either
+/// lose precision or suit only some values of A. So a row that prepares A in one of these forms is
+/// picked only if the caller passes that form as `permitted`.
 constexpr KernelChoice find_kernel(KernelKind kind, ElementType type, Isa isa, CpuFeatures has,
                                    LhsForm permitted = LhsForm::Floats) {
   for (std::size_t row = 0; row < micro_kernels.size(); ++row) {

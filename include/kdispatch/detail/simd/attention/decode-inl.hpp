@@ -1,6 +1,6 @@
 // The micro-kernels of decode: scores = Q * K', and output += weights * V, for a few rows. They
-// wait on memory, so they read the pages of the cache in place, widen its elements in registers,
-// and prefetch the operand of the next product as they go.
+// wait on memory, so they read the pages of the cache in place and widen its elements in registers.
+// The first product prefetches the block of V that follows it, and the second the next block of K.
 #ifndef KDISPATCH_DECODE_INL
 #define KDISPATCH_DECODE_INL
 
@@ -79,11 +79,13 @@ class PrefetchPacer {
   Index credit_ = 0;
 };
 
-/// The register tile. With 16 registers, 3 x 4 sums and 4 operands fill them all.
+/// The shape of the register tile. With 16 registers, 3 x 4 sums, a vector for each of the 3 rows
+/// and one vector from the cache fill them all.
 inline constexpr int decode_tile_rows = is_fallback ? 1 : registers == 16 ? 3 : 4;
 inline constexpr int decode_tile_cols = 4;
 
-/// Calls `Pass::run<Rows>(block, row, pacer)` for tiles of nearly equal heights.
+/// Calls `Pass::run<Rows>(block, row, pacer)` for tiles of nearly equal heights. The tiles share
+/// one pacer: each works on a local copy, which can stay in registers, and then writes it back.
 template <class Pass>
 void run_decode_tiles(const DecodeBlock& block) {
   assert(block.a.col == 1 && block.result.col == 1);
@@ -92,9 +94,10 @@ void run_decode_tiles(const DecodeBlock& block) {
   PrefetchPacer pacer(block.ahead, std::max<Index>(tiles * Pass::steps(block), 1));
   for (Index tile = 0; tile < tiles; ++tile) {
     const Range rows = even_part(block.rows, tiles, tile);
-    [&]<int... Lower>(std::integer_sequence<int, Lower...>) KDISPATCH_LAMBDA {
-      ((rows.size() == Lower + 1 ? Pass::template run<Lower + 1>(block, rows.begin, pacer)
-                                 : void()),
+    [&]<int... RowsLessOne>(std::integer_sequence<int, RowsLessOne...>) KDISPATCH_LAMBDA {
+      ((rows.size() == RowsLessOne + 1
+            ? Pass::template run<RowsLessOne + 1>(block, rows.begin, pacer)
+            : void()),
        ...);
     }
     (std::make_integer_sequence<int, decode_tile_rows>());
@@ -106,15 +109,17 @@ void run_decode_tiles(const DecodeBlock& block) {
 template <class Sum, class B>
 struct ScorePass {
   static constexpr int Cols = decode_tile_cols;
+  // A tile stores `Cols` scores even if fewer keys remain. `spare_scores` is the room for that.
   static_assert(Cols <= spare_scores + 1);
 
   static Index steps(const DecodeBlock& block) { return ceil_div(block.cached.count, Cols); }
 
   template <int Rows>
-  static HWY_NOINLINE void run(const DecodeBlock& block, Index row, PrefetchPacer& shared) {
-    PrefetchPacer pacer = shared;
+  static HWY_NOINLINE void run(const DecodeBlock& block, Index row, PrefetchPacer& shared_pacer) {
+    PrefetchPacer pacer = shared_pacer;
     std::array<const Sum*, Rows> queries;
     KDISPATCH_FOR_ROWS queries[r] = reinterpret_cast<const Sum*>(block.a.from(row + r, 0).data);
+    // With integer sums, each word of a query holds two 16-bit elements.
     const Index depth = std::is_integral_v<Sum> ? block.dim / 2 : block.dim;
     const Index stride = block.cached.stride;
     Matrix<float> scores = block.result.from(row, 0);
@@ -132,7 +137,7 @@ struct ScorePass {
       }
       scores.data += page.count;
     }
-    shared = pacer;
+    shared_pacer = pacer;
   }
 
  private:
@@ -147,12 +152,15 @@ struct ScorePass {
 };
 
 /// Adds the weighted values, in tiles that are 4, 2 or 1 vectors of V's columns wide.
-/// `Tile::run<Rows, Vectors>` computes one tile.
+/// `Tile::run<Rows, Vectors>` computes one tile, and steps the pacer once for every
+/// `Tile::keys_in_step` keys. The tile of one vector, which may be partial, exists only if
+/// `Tile::has_edges`.
 template <class Tile>
 struct ValuePass {
   static Index steps(const DecodeBlock& block) {
-    constexpr Index two = 2 * lanes<float>;
-    const Index tiles = ceil_div(block.dim / two, 2) + ceil_div(block.dim % two, lanes<float>);
+    constexpr Index two_vectors = 2 * lanes<float>;
+    const Index tiles =
+        ceil_div(block.dim / two_vectors, 2) + ceil_div(block.dim % two_vectors, lanes<float>);
     return tiles * ceil_div(block.cached.count, Tile::keys_in_step);
   }
 
@@ -179,8 +187,9 @@ struct ValueTile {
 
   template <int Rows, int Vectors>
   static HWY_NOINLINE void run(const DecodeBlock& block, Index row, Index col,
-                               PrefetchPacer& shared) {
-    PrefetchPacer pacer = shared;
+                               PrefetchPacer& shared_pacer) {
+    PrefetchPacer pacer = shared_pacer;
+    // `span(v)` loads and stores the columns of vector `v`, which may be partial in a narrow tile.
     const auto span = [&, edge = std::min(block.dim - col, lanes<float>)](int v) KDISPATCH_LAMBDA {
       if constexpr (Vectors == 1) {
         return EdgeSpan<float>{0, edge};
@@ -216,7 +225,7 @@ struct ValueTile {
       KDISPATCH_UNROLL
       for (int v = 0; v < Vectors; ++v) span(v).store(sums[r][v], &result(r, 0));
     }
-    shared = pacer;
+    shared_pacer = pacer;
   }
 };
 

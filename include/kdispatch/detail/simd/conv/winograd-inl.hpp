@@ -1,7 +1,9 @@
 // The input and output transforms of Winograd's F(4x4, 3x3), with one channel in each lane. The
 // multiplications between them run on matmul's micro-kernel. Each transform is separable, so it is
-// a 1-D pass along each axis. The 6 inputs and 6 points of one pass fill 12 registers, and the tile
-// waits in L1 between the passes. The file ends with the table of convolution kernels.
+// a 1-D pass along each axis. A pass of the input transform turns 6 pixels into 6 points, one for
+// each interpolation point: 0, a, -a, b, -b and infinity, where a is `winograd_near` and b is
+// `winograd_far`. Those pixels and points fill 12 registers, so between the passes the tile is kept
+// on the stack, in L1. The file ends with the table of convolution kernels.
 #ifndef KDISPATCH_WINOGRAD_INL
 #define KDISPATCH_WINOGRAD_INL
 
@@ -16,14 +18,17 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
+/// One row or column of a 6x6 tile.
 template <class T>
 using Line = Vecs<T, winograd_in>;
 
+/// The 1-D input transform, which turns 6 pixels into 6 points.
 template <class T>
 HWY_INLINE Line<T> line_to_points(const Line<T>& d) {
   constexpr T a = winograd_near;
   constexpr T b = winograd_far;
-  const auto outer = [&](int i) KDISPATCH_LAMBDA {
+  // This gives the point at 0 for i = 0, and the point at infinity for i = 1.
+  const auto end_point = [&](int i) KDISPATCH_LAMBDA {
     return hn::MulAdd(splat(a * a * b * b), d[i],
                       hn::NegMulAdd(splat(a * a + b * b), d[i + 2], d[i + 4]));
   };
@@ -31,14 +36,15 @@ HWY_INLINE Line<T> line_to_points(const Line<T>& d) {
   const Vec<T> odd_a = hn::NegMulAdd(splat(b * b), d[1], d[3]);
   const Vec<T> even_b = hn::NegMulAdd(splat(a * a), d[2], d[4]);
   const Vec<T> odd_b = hn::NegMulAdd(splat(a * a), d[1], d[3]);
-  return {outer(0),
+  return {end_point(0),
           hn::MulAdd(splat(a), odd_a, even_a),
           hn::NegMulAdd(splat(a), odd_a, even_a),
           hn::MulAdd(splat(b), odd_b, even_b),
           hn::NegMulAdd(splat(b), odd_b, even_b),
-          outer(1)};
+          end_point(1)};
 }
 
+/// The 1-D output transform, which turns the products at the 6 points into 4 output pixels.
 template <class T>
 HWY_INLINE Vecs<T, winograd_out> points_to_line(const Line<T>& m) {
   constexpr T a = winograd_near;
@@ -57,14 +63,17 @@ HWY_INLINE bool holds(Range range, Index index) {
   return index >= range.begin && index < range.end;
 }
 
-/// Computes the magnitudes for `WinogradGuard`. It takes a few pixels at a time, so that one
+/// Writes each pixel's magnitude, the sum of abs(x) * gain over its channels, and returns the least
+/// and the greatest. `WinogradGuard` uses them to refuse a patch in which the rounding errors of
+/// large pixels would swamp small outputs. The loop takes a few pixels at a time, so that one
 /// transpose adds up the lanes of all of them.
 template <class T>
 MagnitudeRange<T> weigh_pixels(Image<const T> x, Index rows, Index cols, const T* gains,
                                Index channels, T* magnitudes) {
   assert(rows > 0 && cols > 0 && x.channel == 1);
   constexpr int Rows = block_lanes<T>;
-  const hn::RebindToSigned<BlockTag<T>> bits;  // as integers, NaN comes last on every target
+  // Magnitudes are compared as integers, which ranks NaN above infinity on every target.
+  const hn::RebindToSigned<BlockTag<T>> bits;
   auto least = hn::Set(bits, std::numeric_limits<std::int32_t>::max());
   auto most = hn::Zero(bits);
   for (Index y = 0; y < rows; ++y) {
@@ -92,9 +101,10 @@ template <class T>
 void to_winograd(const T* x, const TilePlace& shared, Index channels, T* points,
                  Index point_stride) {
   assert(shared.rows.end <= winograd_in && shared.cols.end <= winograd_in);
+  // No store can alias a local copy, so the compiler need not load its fields again.
   const TilePlace place = shared;
   for_each_span<T>(channels, [&](auto span) KDISPATCH_LAMBDA {
-    Registers<Line<T>, winograd_in> half;
+    Registers<Line<T>, winograd_in> first_pass;
     for (int i = 0; i < winograd_in; ++i) {
       const Index first = place.offset + i * place.row;
       Line<T> line;
@@ -111,10 +121,10 @@ void to_winograd(const T* x, const TilePlace& shared, Index channels, T* points,
       }
       line = line_to_points<T>(line);
       KDISPATCH_UNROLL
-      for (int j = 0; j < winograd_in; ++j) half[j][i] = line[j];
+      for (int j = 0; j < winograd_in; ++j) first_pass[j][i] = line[j];
     }
     for (int j = 0; j < winograd_in; ++j) {
-      const Line<T> line = line_to_points<T>(half[j]);
+      const Line<T> line = line_to_points<T>(first_pass[j]);
       KDISPATCH_UNROLL
       for (int i = 0; i < winograd_in; ++i)
         span.store(line[i], points + (i * winograd_in + j) * point_stride);
@@ -129,7 +139,7 @@ void from_winograd(const T* points, Index point_stride, const TilePlace& shared_
   const TilePlace place = shared_place;
   const GatherBlock<T> output = shared_output;
   for_each_span<T>(output.cols, [&](auto span) KDISPATCH_LAMBDA {
-    Registers<Line<T>, winograd_out> half;
+    Registers<Line<T>, winograd_out> first_pass;
     for (int j = 0; j < winograd_in; ++j) {
       Line<T> line;
       KDISPATCH_UNROLL
@@ -137,12 +147,12 @@ void from_winograd(const T* points, Index point_stride, const TilePlace& shared_
         line[i] = span.load(points + (i * winograd_in + j) * point_stride);
       const auto column = points_to_line<T>(line);
       KDISPATCH_UNROLL
-      for (int i = 0; i < winograd_out; ++i) half[i][j] = column[i];
+      for (int i = 0; i < winograd_out; ++i) first_pass[i][j] = column[i];
     }
     for (Index i = 0; i < place.rows.end; ++i) {
       const GridPlaces<winograd_out, true> places{place.offset + i * place.row, 0, place.col, 1,
                                                   place.cols.end};
-      finish_span(points_to_line<T>(half[i]), output.epilogue(), output.y, places, span);
+      finish_span(points_to_line<T>(first_pass[i]), output.epilogue(), output.y, places, span);
     }
   });
   for (Index i = 0; i < place.rows.end && !is_fused(output.activation); ++i) {

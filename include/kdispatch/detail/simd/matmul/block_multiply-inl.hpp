@@ -13,7 +13,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// Calls `body(index, place in a panel, depth)` for each super-block of the block's rows of B.
+/// Calls `body(index, at, depth)` for each super-block of the block's rows of B. `at` is the
+/// super-block's byte offset in a panel, and `depth` is its extent along k.
 template <class Body>
 HWY_INLINE void for_each_super_block(const LowpBlock& block, const SuperBlockWalk& walk,
                                      const Body& body) {
@@ -30,31 +31,35 @@ HWY_INLINE void clear_totals(Matrix<float> totals, Index rows, Index vectors) {
   }
 }
 
-/// One row of tiles, which decode the weights in registers. The panels of a tile lie far apart, so
-/// that each is a long stream. `Walk` is a `BlockWalk` for chosen blocks, or else a
-/// `SuperBlockWalk`.
+/// Runs one row of tiles, which decode the weights in registers. The panels are divided into
+/// `streams` contiguous ranges, and a tile takes one panel from each, so that B is read as several
+/// long sequential streams. `Walk` is a `BlockWalk` for `QuantizedWeights`, whose `S.block` is 0,
+/// and a `SuperBlockWalk` for GGUF's formats.
 template <ElementType Type, Scheme S, int Rows, int Vectors, class Walk>
 HWY_NOINLINE void multiply_in_registers(const LowpBlock& shared, const Walk& shared_walk,
                                         Index row) {
   using Columns = PackedColumns<Type, S>;
   using Sums = BlockTile<S, Rows, Vectors, Columns>;
-  constexpr int in_panel = lowp_width / lanes<float>;
-  constexpr int streams = Vectors / in_panel;
+  constexpr int vectors_per_panel = lowp_width / lanes<float>;
+  constexpr int streams = Vectors / vectors_per_panel;
+  // No store can alias a local copy, so the compiler need not load its fields again.
   const LowpBlock block = shared;
   const Walk walk = shared_walk;
   const RoundedSuperBlock* const a = block.rounded.data + row * digits_of(S.lhs);
   const Index panels = ceil_div(block.cols, lowp_width);
-  const Index apart = ceil_div(panels, streams);
-  for (Index panel = 0; panel < apart; ++panel) {
+  const Index stream_panels = ceil_div(panels, streams);
+  for (Index panel = 0; panel < stream_panels; ++panel) {
     const Matrix<float> totals = block.sums.from(row, panel * lowp_width);
     for (int s = 0; s < streams && block.starts; ++s)
-      clear_totals(totals.from(0, s * apart * lowp_width), Rows, in_panel);
+      clear_totals(totals.from(0, s * stream_panels * lowp_width), Rows, vectors_per_panel);
     std::array<Columns, Vectors> b;
     const auto point_to = [&](Index at) KDISPATCH_LAMBDA {
       KDISPATCH_UNROLL
       for (int v = 0; v < Vectors; ++v) {  // streams past the edge read the last panel again
-        const Index own = std::min(panel + v / in_panel * apart, panels - 1);
-        b[v] = {block.b + own * walk.panel_bytes + at, v % in_panel * lanes<float>};
+        const Index source_panel =
+            std::min(panel + v / vectors_per_panel * stream_panels, panels - 1);
+        b[v] = {block.b + source_panel * walk.panel_bytes + at,
+                v % vectors_per_panel * lanes<float>};
       }
     };
     if constexpr (S.block == 0) {
@@ -66,48 +71,49 @@ HWY_NOINLINE void multiply_in_registers(const LowpBlock& shared, const Walk& sha
         for (int group = 0; group < groups; ++group, ahead.first += ahead.step) {
           KDISPATCH_UNROLL
           for (int s = 0; s < streams; ++s)
-            prefetch_weights<Rows>(b[s * in_panel].data + ahead.first);
+            prefetch_weights<Rows>(b[s * vectors_per_panel].data + ahead.first);
         }
       };
-      Sums(a, b.data(), totals, apart * lowp_width)
+      Sums(a, b.data(), totals, stream_panels * lowp_width)
           .add_chosen_blocks(walk, block.rounded.col, prefetch);
     } else {
       for_each_super_block(block, walk, [&](Index index, Index at, Index depth) KDISPATCH_LAMBDA {
         point_to(at);
-        // The hardware fetches several streams faster without our prefetches.
+        // Only a single stream is prefetched. The hardware fetches several streams faster without
+        // software prefetches.
         constexpr Index share = ceil_div(Columns::block_bytes * S.sub_block(), S.block);
         const std::byte* next = b[0].data + block.ahead;
         const auto prefetch = [&]() KDISPATCH_LAMBDA {
           if constexpr (streams == 1) prefetch_run(std::exchange(next, next + share), share);
         };
-        Sums(a + index * block.rounded.col, b.data(), totals, apart * lowp_width)
+        Sums(a + index * block.rounded.col, b.data(), totals, stream_panels * lowp_width)
             .add_fixed_blocks(depth, prefetch);
       });
     }
   }
 }
 
-/// The rows that have yet to pass over an unpacked super-block. On the way they prefetch a later
-/// one.
+/// The rows of A that are yet to be multiplied by an unpacked super-block of B. Their tiles also
+/// prefetch a packed super-block that will be unpacked later.
 struct UnpackedPass {
   Index rows;
   const RoundedSuperBlock* a;
   Matrix<float> totals;
   const UnpackedColumns* b;
   Index depth;
-  const std::byte* next;
-  Index next_panel;
-  Index row_share;  ///< the bytes that a row prefetches in each sub-block
+  const std::byte* next;  ///< the next address to prefetch
+  Index panel_bytes;      ///< the distance to the same place in a tile's second panel
+  Index row_share;        ///< the bytes that a row prefetches in each sub-block
 };
 
-/// Takes as many tiles of `Rows` as there are, and leaves the rest to lower ones.
+/// Runs as many tiles of `Rows` rows as fit, and leaves the remaining rows to tiles of fewer rows.
 template <Scheme S, int Rows, int Nr>
 HWY_NOINLINE void add_unpacked(const UnpackedPass& shared) {
   UnpackedPass pass = shared;
   const Index share = Rows * pass.row_share;
   const auto prefetch = [&]() KDISPATCH_LAMBDA {
     prefetch_run(pass.next, share);
-    if constexpr (Nr > lowp_width) prefetch_run(pass.next + pass.next_panel, share);
+    if constexpr (Nr > lowp_width) prefetch_run(pass.next + pass.panel_bytes, share);
     pass.next += share;
   };
   for (; pass.rows >= Rows; pass.rows -= Rows, pass.a += Rows * digits_of(S.lhs)) {
@@ -141,7 +147,8 @@ HWY_NOINLINE void multiply_unpacked(const LowpBlock& shared, const SuperBlockWal
         const Index col = first + v * lanes<float>;
         unpack(panel_of(col) + at, col % lowp_width, depth, b[v]);
       }
-      // Two super-blocks on, which past the block's end is in the next columns.
+      // The tiles prefetch two super-blocks ahead. Near the end of the block's range of k, the
+      // prefetches move on to the first super-blocks of the next `Nr` columns.
       const Index count = ceil_div(block.ks.size(), super_block);
       const Index later = index + 2 < count ? 2 * walk.bytes
                                             : ceil_div(Nr, lowp_width) * walk.panel_bytes +
@@ -177,8 +184,8 @@ void multiply_block_scaled(const LowpBlock& block) {
   }
 }
 
-/// Decodes a block of B to floats, for an A that is not rounded. Each weight is rounded once, where
-/// its offset is added.
+/// Decodes a block of B to floats, for an A that is not rounded. A code times its scale is exact,
+/// so a weight's only rounding error comes from adding its offset.
 template <class T = float>
 HWY_NOINLINE void expand_unpacked(const LowpBlock& block, const PackedLayout& floats,
                                   std::byte* panels, Unpacker unpack) {
@@ -187,9 +194,11 @@ HWY_NOINLINE void expand_unpacked(const LowpBlock& block, const PackedLayout& fl
   const SuperBlockWalk walk(*block.layout, block.ks);
   const Index float_panel = floats.panel_bytes();
   const Tag<T> d;
-  const auto flip = splat(bias_flip(format));
-  // A byte in the fraction of 2^23 adds just itself to that.
-  const Vec<T> origin = splat(0x1p23F + static_cast<T>(code_bias(format)));
+  // On Arm, codes that fill a byte are unpacked as signed. This mask makes them unsigned again.
+  const auto sign_flip = splat(bias_flip(format));
+  // Putting a byte in the low mantissa bits of the float 2^23 (0x4B000000) gives 2^23 + byte.
+  // Subtracting `zero_code` from that leaves the code's value, with no conversion instruction.
+  const Vec<T> zero_code = splat(0x1p23F + static_cast<T>(code_bias(format)));
   UnpackedColumns b;
   for (Index col = 0; col < floats.panels() * lowp_width; col += lowp_width) {
     for_each_super_block(block, walk, [&](Index index, Index at, Index depth) KDISPATCH_LAMBDA {
@@ -207,11 +216,11 @@ HWY_NOINLINE void expand_unpacked(const LowpBlock& block, const PackedLayout& fl
           if (blocks.has_factors()) scale = hn::Mul(scale, hn::ConvertTo(d, b.factor(run)));
           const Vec<T> offset = blocks.has_minimums ? b.offset(run) : splat<T>(0);
           for (const Index end = step + blocks.run / 4; step < end; ++step) {
-            auto bytes = hn::Xor(UnpackedColumns::load(b.bytes[step]), flip);
+            auto bytes = hn::Xor(UnpackedColumns::load(b.bytes[step]), sign_flip);
             KDISPATCH_UNROLL
             for (int byte = 0; byte < 4; ++byte, to += lowp_width) {
               const auto biased = hn::Or(hn::And(bytes, splat(0xFF)), splat(0x4B000000));
-              hn::StoreU(hn::MulAdd(hn::Sub(cast_to<T>(biased), origin), scale, offset), d, to);
+              hn::StoreU(hn::MulAdd(hn::Sub(cast_to<T>(biased), zero_code), scale, offset), d, to);
               bytes = hn::ShiftRight<8>(bytes);
             }
           }

@@ -6,11 +6,12 @@
 // one product with the sum of A's run. Integer sums are exact, so tiles of any shape give the same
 // bits.
 //
-// GGUF's formats fix their blocks, so their loops are unrolled whole. `QuantizedWeights` choose
-// theirs when running, so there the same steps are in a loop.
+// GGUF's formats have fixed blocks, so their loops are unrolled whole. `QuantizedWeights` have
+// chosen blocks, whose size is known only at run time, so there the same steps are in a loop.
 //
-// On AVX2, 4 x 2 sums of a run, 2 vectors of B, a word of A and 2 products fill 13 of 16 registers.
-// With factors, the sums of the whole block wait on the stack.
+// On AVX2, a tile of 4 rows by 2 vectors fills 13 of 16 registers: 8 sums of a run, 2 vectors of B,
+// a broadcast word of A, and 2 products that are yet to be added. A format with factors also needs
+// the sums of the whole block, which are kept on the stack.
 #ifndef KDISPATCH_BLOCK_TILE_INL
 #define KDISPATCH_BLOCK_TILE_INL
 
@@ -29,16 +30,20 @@ namespace kdispatch::detail::HWY_NAMESPACE {
   KDISPATCH_UNROLL          \
   for (int r = 0; r < part_rows; ++r)
 
+/// `S` describes the format and the instruction. `Columns` reads one vector of B's columns, packed
+/// or unpacked. Both are defined in block_columns-inl.hpp. A `slot` indexes the starts, sums and
+/// scales of a `RoundedSuperBlock`, which have an element for every `short_run` (16) codes.
 template <Scheme S, int Rows, int Vectors, class Columns>
 class BlockTile {
  public:
-  /// `a` has a super-block for each digit of each row, and `b` a source for each vector. The totals
-  /// of each panel lie `apart` from those of the one before.
+  /// `a` has a super-block for each digit of each row, and `b` has a reader for each vector of
+  /// columns. The totals of successive panels lie `panel_stride` floats apart.
   HWY_INLINE BlockTile(const RoundedSuperBlock* a, const Columns* b, Matrix<float> totals,
-                       Index apart)
-      : a_(a), b_(b), totals_(totals), apart_(apart) {}
+                       Index panel_stride)
+      : a_(a), b_(b), totals_(totals), panel_stride_(panel_stride) {}
 
-  /// Adds `depth` rows of one super-block. `prefetch()` is called once for each sub-block.
+  /// Adds the first `depth` terms along k of one super-block. `prefetch()` is called once for each
+  /// sub-block.
   template <class Prefetch>
   HWY_INLINE void add_fixed_blocks(Index depth, const Prefetch& prefetch) {
     constexpr Index sub_blocks = S.block / S.sub_block();
@@ -54,7 +59,8 @@ class BlockTile {
     }
   }
 
-  /// Adds all the runs of `walk`. A's super-blocks lie `a_step` apart.
+  /// Adds the range of k that `walk` covers, one run at a time, for `QuantizedWeights`. A's
+  /// super-blocks lie `a_step` apart.
   template <class Prefetch>
   HWY_INLINE void add_chosen_blocks(const BlockWalk& walk, Index a_step, const Prefetch& prefetch) {
     const Index sub_blocks = walk.run_groups * group_bytes / Columns::sub_block_bytes;
@@ -66,13 +72,14 @@ class BlockTile {
         a_ += a_step;
       }
       const Index first = sub_block;
-      Parts parts = started(first);
+      Parts parts = initial_parts(first);
       do {
         prefetch();
         add_steps<0, sub_block_steps, false>(parts, sub_block, opaque(b_at));
         b_at += Columns::sub_block_bytes;
       } while (++sub_block < first + sub_blocks);
-      // Or else GCC keeps a second copy of each sum through the loop, for the code after it.
+      // Without `in_register`, GCC keeps a second copy of each sum through the loop above, for the
+      // code that follows it.
       KDISPATCH_FOR_PARTS KDISPATCH_FOR_VECTORS parts[r][v] = in_register(parts[r][v]);
       KDISPATCH_FOR_ROWS KDISPATCH_FOR_VECTORS sums_[r][v] = splat(0);
       add_parts(parts, 0);
@@ -84,23 +91,25 @@ class BlockTile {
   using V = Vec<std::int32_t>;
   using Values = Registers<Vecs<float, Vectors>, Rows>;
   static constexpr int digits = digits_of(S.lhs);
-  static constexpr bool by_squares = S.instruction == Instruction::ByteMatrix;
-  /// The sums of one pass, for each digit of each row. With i8mm, an odd last row is repeated.
-  static constexpr int part_rows = by_squares ? round_up(Rows, 2) : Rows * digits;
+  static constexpr bool uses_i8mm = S.instruction == Instruction::ByteMatrix;
+  /// `Parts` holds the partial sums of one pass, for each digit of each row. A pass is the steps
+  /// that are summed before `add_parts` takes the result. With i8mm, an odd last row is repeated.
+  static constexpr int part_rows = uses_i8mm ? round_up(Rows, 2) : Rows * digits;
   using Parts = IntegerSums<Vectors, part_rows>;
   static constexpr int sub_block_steps = S.sub_block() / 4;
-  static constexpr int panel_vectors = lowp_width / lanes<float>;
+  static constexpr int vectors_per_panel = lowp_width / lanes<float>;
 
   HWY_INLINE const RoundedSuperBlock& row_of_a(int r) const {
     return a_[std::min(r, Rows * digits - 1)];
   }
 
-  /// The passes over a sub-block, from step `First` on: one for each run, or for each half of one.
+  /// Adds a sub-block from step `First` on, in one pass for each run. If a whole run would overflow
+  /// sums of 16 bits (`S.two_passes`), each half of it is a pass.
   template <int First>
   HWY_INLINE void add_passes(Index sub_block) {
     constexpr int end = First + S.run / (S.two_passes ? 8 : 4);
     const Index run = sub_block * (S.sub_block() / S.run) + First * 4 / S.run;
-    Parts parts = started(run * (S.run / short_run));
+    Parts parts = initial_parts(run * (S.run / short_run));
     const bool unpacked = std::same_as<Columns, UnpackedColumns>;
     add_steps<First, end, !S.biased>(parts, sub_block,
                                      unpacked ? sub_block * sub_block_steps : sub_block);
@@ -108,29 +117,33 @@ class BlockTile {
     if constexpr (end < sub_block_steps) add_passes<end>(sub_block);
   }
 
-  HWY_INLINE Parts started(Index at) const {
+  /// Returns the values from which a pass starts. If B's codes are biased to be unsigned, these
+  /// cancel the bias. Otherwise they are 0.
+  HWY_INLINE Parts initial_parts(Index slot) const {
     Parts parts;
     KDISPATCH_FOR_PARTS {
-      const V start = splat(S.biased ? row_of_a(r).starts[at] : 0);
+      const V start = splat(S.biased ? row_of_a(r).starts[slot] : 0);
       KDISPATCH_FOR_VECTORS parts[r][v] = start;
     }
-    if constexpr (by_squares) exchange_halves(parts);
+    if constexpr (uses_i8mm) exchange_halves(parts);
     return parts;
   }
 
   /// Widens the sums of a pass, applies the run's factor, and adds them to those of the block.
   HWY_INLINE void add_parts(Parts& parts, [[maybe_unused]] Index run) {
-    if constexpr (by_squares) exchange_halves(parts);
+    if constexpr (uses_i8mm) exchange_halves(parts);
     constexpr int rows = Rows * digits;
     KDISPATCH_FOR_VECTORS {
+      // With `sums_halves`, a lane holds two 16-bit sums, so each half has a copy of the factor.
       V factor = splat(S.sums_halves() ? 0x00010001 : 1);
       if constexpr (S.has_factors()) factor = b_[v].factor(run);
-      const V high_factor = hn::And(hn::ShiftLeft<4>(factor), splat(~0x000F0000));
+      // A's high digit counts 16 times. The mask clears the bits that shift into the upper half.
+      const V high_digit_factor = hn::And(hn::ShiftLeft<4>(factor), splat(~0x000F0000));
       KDISPATCH_UNROLL
       for (int r = 0; r < rows; ++r) {
         V scaled = parts[r][v];
         if constexpr (S.sums_halves()) {
-          scaled = multiply_pairs<32>(scaled, r % digits == 0 ? factor : high_factor);
+          scaled = multiply_pairs<32>(scaled, r % digits == 0 ? factor : high_digit_factor);
         } else if constexpr (S.has_factors()) {
           scaled = hn::Mul(scaled, factor);
         }
@@ -139,7 +152,8 @@ class BlockTile {
     }
   }
 
-  /// A step takes four weights of each column. `place` is the sub-block's, as `Columns` counts.
+  /// Adds steps `Step` to `End` of a sub-block, each of which takes four weights of each column.
+  /// `place` locates the sub-block in B, in the unit that `Columns::codes` takes.
   template <int Step, int End, bool FromZero>
   HWY_INLINE void add_steps(Parts& parts, Index sub_block, Index place) const {
     const auto a_at = [&](int r) KDISPATCH_LAMBDA {
@@ -149,11 +163,12 @@ class BlockTile {
       return in_register(b_[v].template codes<Step>(place));
     };
     limit_hoisting();
-    if constexpr (by_squares) {
+    if constexpr (uses_i8mm) {
       add_squares(parts, a_at,
                   [&](int v) KDISPATCH_LAMBDA { return b_[v].template squares<Step>(place); });
     } else if constexpr (Vectors <= part_rows) {
-      // The shorter side stays in registers while the longer one passes through a single one.
+      // B has no more vectors than A has rows, so B's vectors stay in registers while A's words are
+      // broadcast one at a time. The other branch holds A's words instead.
       Vecs<std::int32_t, Vectors> b;
       KDISPATCH_FOR_VECTORS b[v] = from_b(v);
       KDISPATCH_FOR_PARTS {
@@ -169,7 +184,7 @@ class BlockTile {
         KDISPATCH_FOR_PARTS add_step<FromZero>(parts[r][v], a[r], b);
       }
     }
-    constexpr int next = Step + (by_squares ? 2 : 1);
+    constexpr int next = Step + (uses_i8mm ? 2 : 1);
     if constexpr (next < End) add_steps<next, End, false>(parts, sub_block, place);
   }
 
@@ -185,9 +200,10 @@ class BlockTile {
     }
   }
 
-  /// For the block that starts at that sub-block.
+  /// Scales the integer sums of the block that starts at `sub_block`, applies its minimums, and
+  /// adds the result to the totals.
   HWY_INLINE void scale_fixed_block(Index sub_block) const {
-    const Index at = sub_block * (S.sub_block() / short_run);
+    const Index slot = sub_block * (S.sub_block() / short_run);
     Values values;
     KDISPATCH_FOR_VECTORS {
       const Vec<float> scale = b_[v].scale(sub_block);
@@ -199,23 +215,26 @@ class BlockTile {
       KDISPATCH_UNROLL
       for (int run = 0; run < runs; ++run) {
         limit_hoisting();
-        add_offsets(values, at + run * (S.run / short_run),
+        add_offsets(values, slot + run * (S.run / short_run),
                     [&](int v) KDISPATCH_LAMBDA { return b_[v].offset(sub_block + run); });
       }
     }
     KDISPATCH_FOR_ROWS {
-      const Vec<float> a_scale = splat(a_[r * digits].scales[at]);
+      const Vec<float> a_scale = splat(a_[r * digits].scales[slot]);
       KDISPATCH_FOR_VECTORS add_to_total(r * totals_.row, v, values[r][v], a_scale);
     }
   }
 
-  /// B's scale may be as large as any float, so it comes last. The zero points are exact.
-  HWY_INLINE void scale_chosen_run(const BlockWalk& walk, Index header, Index at) const {
+  /// Scales the integer sums of a run and adds them to the totals. `header` is the byte offset of
+  /// the block's scales and zero points in the panel. The zero points are applied before any scale,
+  /// so they add no rounding error. B's scale may be as large as any float, so it is applied last,
+  /// where it cannot make an intermediate product overflow.
+  HWY_INLINE void scale_chosen_run(const BlockWalk& walk, Index header, Index slot) const {
     Values values;
     KDISPATCH_FOR_ROWS KDISPATCH_FOR_VECTORS values[r][v] =
         hn::ConvertTo(Tag<float>(), sums_[r][v]);
     if (walk.zero_points_at != 0) {
-      add_offsets(values, at, [&](int v) KDISPATCH_LAMBDA {
+      add_offsets(values, slot, [&](int v) KDISPATCH_LAMBDA {
         const V zero_points = load_zero_points(walk, b_[v].data + header, b_[v].col);
         return hn::ConvertTo(Tag<float>(), hn::Sub(splat(walk.middle), zero_points));
       });
@@ -226,35 +245,36 @@ class BlockTile {
     });
     Index row_at = 0;
     KDISPATCH_FOR_ROWS {
-      const Vec<float> a_scale = splat(a_[r * digits].scales[at]);
+      const Vec<float> a_scale = splat(a_[r * digits].scales[slot]);
       const Index offset = opaque(row_at);
       KDISPATCH_FOR_VECTORS add_to_total(offset, v, hn::Mul(values[r][v], a_scale), scales[v]);
       row_at += totals_.row;
     }
   }
 
-  /// Adds what each weight of a run is offset by, `offset_of(v)`, times the sum of A's run.
+  /// Applies a minimum or a zero point. Either adds the same `offset_of(v)` to all of a column's
+  /// weights in a run, so the dot product grows by that offset times the sum of A's run.
   template <class Offset>
-  HWY_INLINE void add_offsets(Values& values, Index at, const Offset& offset_of) const {
+  HWY_INLINE void add_offsets(Values& values, Index slot, const Offset& offset_of) const {
     Vecs<float, Vectors> offsets;
     KDISPATCH_FOR_VECTORS offsets[v] = offset_of(v);
     KDISPATCH_FOR_ROWS {
-      float sum = a_[r * digits].sums[at];
-      if constexpr (digits == 2) sum += 16 * a_[r * digits + 1].sums[at];
+      float sum = a_[r * digits].sums[slot];
+      if constexpr (digits == 2) sum += 16 * a_[r * digits + 1].sums[slot];
       KDISPATCH_FOR_VECTORS values[r][v] = add_product(values[r][v], offsets[v], splat(sum));
     }
   }
 
   HWY_INLINE void add_to_total(Index row_at, int v, Vec<float> value, Vec<float> scale) const {
-    float* const to =
-        totals_.data + row_at + v / panel_vectors * apart_ + v % panel_vectors * lanes<float>;
+    float* const to = totals_.data + row_at + v / vectors_per_panel * panel_stride_ +
+                      v % vectors_per_panel * lanes<float>;
     hn::StoreU(hn::MulAdd(value, scale, hn::LoadU(Tag<float>(), to)), Tag<float>(), to);
   }
 
   const RoundedSuperBlock* a_;
   const Columns* b_;
   Matrix<float> totals_;
-  Index apart_;
+  Index panel_stride_;
   IntegerSums<Vectors, Rows> sums_;
 };
 

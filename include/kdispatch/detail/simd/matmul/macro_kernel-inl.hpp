@@ -1,9 +1,12 @@
 // The macro-kernel: covers a block of any size with register tiles.
 //
 // Most of a block takes the full tile. Other shapes take the last rows and columns, and products of
-// few rows. Each shape costs compile time in every file that calls it, so there are few. The caller
-// gives a `Loop`, whose `run<Rows, Vectors, Edge>(block, rows, cols)` runs tiles of one shape. With
-// `Edge`, there is one column of them, and its last vector may be partial.
+// few rows. Each shape costs compile time in every file that calls it, so there are few, and fewer
+// still on the scalar and SSE4 targets (`is_fallback`).
+//
+// The caller gives a `Loop`, whose `run<Rows, Vectors, Edge>(block, rows, cols)` runs tiles of one
+// shape. With `Edge`, `cols` is only one tile wide, and the tile's last vector may be partial. If
+// `Loop::has_all_heights` is false, the rows and columns that remain take a smaller set of shapes.
 #ifndef KDISPATCH_MACRO_KERNEL_INL
 #define KDISPATCH_MACRO_KERNEL_INL
 
@@ -12,32 +15,39 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// Tiles of 4 and 8 rows take fewer too, by repeating the last. Others need a multiple of theirs.
+/// True if a tile of this height can also take fewer rows, by repeating the last one. That holds
+/// for 4 and 8. Any other tile must be given a multiple of its height.
 constexpr bool clamps_rows(int rows) { return rows % 4 == 0; }
 
-/// True if a tile has a second loop, which prefetches.
+/// True if a tile of this shape has a prefetching loop beside its plain one. It must be one panel
+/// wide, and taller than the tiles that take several panels.
 constexpr bool may_prefetch(int rows, int vectors) {
   return !is_fallback && rows > wide_tile_rows && vectors == panel_vectors;
 }
 
-/// True if it has a third, which is unrolled.
+/// True if a tile of this shape also has an unrolled loop. That loop needs the multiply-add in
+/// inline assembly (`adds_in_place`), which only AVX2 and AVX-512 have.
 template <class T>
 constexpr bool unrolls(int rows, int vectors) {
   return adds_in_place && sizeof(T) == 4 && may_prefetch(rows, vectors) && rows > 4;
 }
 
+/// Covers columns that are one tile wide with tiles of `narrow_tile_rows` (8) rows. A remainder of
+/// 5 to 7 rows takes one more such tile, and one of 1 to 4 rows takes a tile of 4.
 template <class Loop, int Vectors, class AnyBlock>
 HWY_INLINE void run_narrow_tiles(const AnyBlock& block, Range rows, Range cols) {
   if constexpr (!is_fallback) {
-    const Index tall = std::min(round_down(rows.size() + 3, narrow_tile_rows), rows.size());
-    if (tall > 0)
-      Loop::template run<narrow_tile_rows, Vectors, true>(block, rows.from(rows.begin, tall), cols);
-    rows.begin += tall;
+    const Index tall_rows = std::min(round_down(rows.size() + 3, narrow_tile_rows), rows.size());
+    if (tall_rows > 0)
+      Loop::template run<narrow_tile_rows, Vectors, true>(block, rows.from(rows.begin, tall_rows),
+                                                          cols);
+    rows.begin += tall_rows;
   }
   if (!rows.empty()) Loop::template run<4, Vectors, true>(block, rows, cols);
 }
 
-/// Any columns, half a panel at a time. One more vector joins the others, as it is slow alone.
+/// Covers columns that need not be whole panels, with tiles up to half a panel wide. If that would
+/// leave one vector over, a wider tile takes all the columns, since a tile of one vector is slow.
 template <class Loop, class T, class AnyBlock>
 HWY_INLINE void run_edge(const AnyBlock& block, Range rows, Range cols) {
   constexpr int half = panel_vectors / 2;
@@ -76,10 +86,11 @@ HWY_INLINE void run_wide_tiles(const AnyBlock& block, Range rows, Index cols) {
   }
 }
 
-/// The first `cols` columns, which are whole panels.
+/// Covers the first `cols` columns, which are whole panels.
 template <class Loop, class T, class AnyBlock>
 HWY_INLINE void run_panels(const AnyBlock& block, Range rows, Index cols) {
-  // A last tile of 1 to 3 rows would wait on latency, so it borrows from the one before.
+  // A last tile of 1 to 3 rows has too few sums to hide the latency of a multiply-add. So its rows
+  // join those of the last full tile, and are divided again among smaller tiles.
   Index tail = rows.size() % tile_rows;
   if (!is_fallback && tail > 0 && tail < 4 && rows.size() > tile_rows) tail += tile_rows;
   if (tail < rows.size())

@@ -2,12 +2,12 @@
 //
 // It holds `Rows` by `Vectors` vectors of sums in registers. Each step of K loads a row of B,
 // broadcasts an element from each row of A, and adds their outer product. Each sum is one chain of
-// multiply-adds, so tiles of any shape give the same bits. Beside the sums, the registers hold the
-// shorter side of a step, and one vector of the longer:
+// multiply-adds, so tiles of any shape give the same bits. Beside the sums, the registers hold
+// either B's vectors or A's broadcasts, whichever are fewer, and one vector of the other operand:
 //
 //   Rows x Vectors   6 x 2   3 x 4   8 x 1   1 x 8   |   6 x 4   3 x 8   8 x 3   8 x 2
-//   registers        15      16      10      10      |   29      28      28      19
-//   of                           16                  |           32
+//   registers used   15      16      10      10      |   29      28      28      19
+//   available                    16                  |           32
 #ifndef KDISPATCH_TILE_INL
 #define KDISPATCH_TILE_INL
 
@@ -26,7 +26,8 @@ HWY_INLINE Index panel_offset(const Panels<T>& b, Index col) {
   return static_cast<Index>(at / width<T>) * b.panel + static_cast<Index>(at % width<T>);
 }
 
-/// A walk of prefetches that wraps around within the `length` bytes before `end`.
+/// Prefetches addresses that lie `step` bytes apart. On reaching `end`, it goes back by `length`
+/// bytes.
 struct Prefetcher {
   std::uintptr_t next = 0;
   Index step = 0;
@@ -37,17 +38,18 @@ struct Prefetcher {
     __builtin_prefetch(reinterpret_cast<const void*>(next), 0, 2);  // NOLINT(*-no-int-to-ptr)
     next += step;
     if (next >= end) [[unlikely]]
-      opaque(next -= length);  // a branch takes fewer slots than a conditional move
+      opaque(next -= length);  // keeps the branch, which takes fewer issue slots than a cmov
   }
 };
 
 /// The steps of K in a turn of the unrolled loop.
 inline constexpr int unrolled_steps = 4;
 
-/// Fewer steps do not repay the set-up of any loop but the plain one.
+/// With fewer steps of K than this, the prefetching and unrolled loops do not repay their set-up.
 inline constexpr Index short_chain = 32;
 
-/// The steps from one prefetch to the next, where each step must fetch so many bytes.
+/// Returns the steps of K from one prefetch to the next, if the prefetches must cover `bytes` bytes
+/// for each step.
 HWY_INLINE Index prefetch_period(bool unrolled, Index bytes) {
   return unrolled && unrolled_steps * bytes <= cache_line ? unrolled_steps : 1;
 }
@@ -55,8 +57,9 @@ HWY_INLINE Index prefetch_period(bool unrolled, Index bytes) {
 enum class TileLoop : std::uint8_t {
   Plain,
   Prefetching,  ///< once in each step
-  /// Over whole turns of packed panels, with a prefetch in each turn. A core that runs two threads
-  /// gives each half of its instruction slots, and then those set the pace.
+  /// Takes `unrolled_steps` steps and one prefetch in each turn. B must be packed, and the depth a
+  /// multiple of `unrolled_steps`. A core that runs two threads gives each half of its issue slots,
+  /// so the number of instructions then limits the speed.
   Unrolled,
 };
 
@@ -71,7 +74,8 @@ class Tile {
     KDISPATCH_FOR_ROWS sums_[r].fill(hn::Zero(D()));
   }
 
-  /// Continues the chains that `c` holds.
+  /// Loads the sums from `c`, to continue them with more steps of K. `places.offset(r)` is the
+  /// offset of the tile's row `r` in `c`.
   template <class Places>
   HWY_INLINE void load(const T* c, const Places& places) {
     KDISPATCH_FOR_ROWS sums_[r].load(c + places.offset(r), edge_);
@@ -95,7 +99,8 @@ class Tile {
     }
   }
 
-  /// One step in which each column has an A of its own: lane by lane, with no broadcast.
+  /// Adds one step of a depthwise convolution, in which each column has its own input channel. So A
+  /// is loaded as vectors and multiplied by B lane by lane, with no broadcast.
   HWY_INLINE void accumulate_lanes(const std::array<const T*, Rows>& a, Index a_at, const T* b) {
     Row held = Row::loaded(b, edge_);
     held.hold();
@@ -117,7 +122,8 @@ class Tile {
     for (; depth > 0; --depth, a_at += a_step, b.data += b.row) {
       if constexpr (Loop == TileLoop::Prefetching) ahead.fetch();
       opaque(a_at);
-      // The shorter side stays in registers while the longer one passes through a single one.
+      // One operand stays in registers, and the other is loaded one vector at a time. B is the one
+      // that stays at an edge, or if it has no more vectors than A has rows.
       if constexpr (Vectors <= Rows || Edge) {
         Row held;
         held.load(b.data, edge, b.panel);
@@ -148,7 +154,7 @@ class Tile {
       for (int v = 0; v < Vectors; ++v) sums[r][v] = native(sums_[r][v]);
     }
     const auto add_step = [&](int step) KDISPATCH_LAMBDA {
-      reserve_factors();
+      reserve_factors();  // on AVX2, keeps three registers free for the operands
       opaque(a_at);
       const Row held = Row::loaded(b + step * width<T>, edge_);
       KDISPATCH_FOR_ROWS {
