@@ -6,6 +6,7 @@
 // microarchitecture that differs from the defaults. To support a new CPU, add its row.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <initializer_list>
@@ -109,5 +110,9 @@ inline constexpr CpuVendor platform_vendor = CpuVendor::Unsupported;
 /// selected this way, and not by detecting the CPU at run time. The compiler then knows whether a
 /// default dispatcher can pick the BLAS, and on other platforms leaves out all references to it.
 inline constexpr const CpuRow& platform_cpu = cpu_row_of({platform_vendor});
+static_assert(std::ranges::all_of(cpus, [](const CpuRow& row) {
+  return !row.matmul.blas_is_faster || row.matches({CpuVendor::Apple}) ||
+         row.matches({CpuVendor::Unsupported});
+}));
 
 }  // namespace kdispatch::detail

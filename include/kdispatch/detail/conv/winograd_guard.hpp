@@ -28,9 +28,9 @@ class WinogradGuard {
     const WinogradGains& gains = *conv_.winograd_gains;
     for (Index image = 0; image < patch.images; ++image) {
       const auto weigh = [&](const std::vector<float>& of_channels) {
-        return kernels_.weigh_pixels(patch.x.from(image, 0, 0, 0), patch.rows.input,
-                                     patch.cols.input, of_channels.data(), conv_.filter.inputs,
-                                     magnitudes_);
+        return kernels_.pixel_magnitudes(patch.x.from(image, 0, 0, 0), patch.rows.input,
+                                         patch.cols.input, of_channels.data(), conv_.filter.inputs,
+                                         magnitudes_);
       };
       const T ignored = gains.ignored.empty() ? 0 : weigh(gains.ignored).most;
       const MagnitudeRange<T> range = weigh(gains.read);

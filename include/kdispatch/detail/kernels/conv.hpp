@@ -118,7 +118,7 @@ struct TilePlace {
   Range cols;
 };
 
-/// `weigh_pixels` takes up to four pixels at a time, and writes a magnitude for each.
+/// `pixel_magnitudes` takes up to four pixels at a time, and writes a magnitude for each.
 inline constexpr Index spare_magnitudes = 3;
 
 template <class T>
@@ -145,8 +145,8 @@ struct ConvKernels {
   void (*overlap_add)(Matrix<const T> frames, Index count, Index length, Index hop, T* line);
   /// Writes the magnitude of each pixel of one image: the sum of abs(x) * gain over its channels.
   /// It may write `spare_magnitudes` more.
-  MagnitudeRange<T> (*weigh_pixels)(Image<const T> x, Index rows, Index cols, const T* gains,
-                                    Index channels, T* magnitudes);
+  MagnitudeRange<T> (*pixel_magnitudes)(Image<const T> x, Index rows, Index cols, const T* gains,
+                                        Index channels, T* magnitudes);
   /// Winograd's input and output transforms. The 36 points of a transformed tile lie `point_stride`
   /// apart. Pixels outside the image count as 0.
   void (*to_winograd)(const T* x, const TilePlace& place, Index channels, T* points,

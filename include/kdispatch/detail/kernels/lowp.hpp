@@ -35,17 +35,17 @@ class ByteSteps {
 };
 
 /// The depth of the shortest run.
-inline constexpr Index short_run = 16;
+inline constexpr Index shortest_run = 16;
 
 /// A super-block of a row of A, rounded to 8 bits. The last three arrays have an element for each
 /// 16 codes. That of a run or a block is the one at which it starts.
 struct RoundedSuperBlock {
   std::array<std::int32_t, super_block / 4> words;  ///< four codes in each
   /// What a run's sum starts from, so that the bias of B's unsigned codes cancels.
-  std::array<std::int32_t, super_block / short_run> starts;
-  std::array<float, super_block / short_run>
+  std::array<std::int32_t, super_block / shortest_run> initial_sums;
+  std::array<float, super_block / shortest_run>
       sums;  ///< of a run's codes, for minimums and zero points
-  std::array<float, super_block / short_run> scales;
+  std::array<float, super_block / shortest_run> scales;
 };
 
 /// sums += A * B, over rows `ks` of B. Each sum takes its terms by ascending k.
@@ -61,7 +61,7 @@ struct LowpBlock {
   Index ahead = 0;               ///< the distance in bytes to the part of B that is needed next
   bool shares_ahead = false;     ///< true if each row of tiles prefetches only its share of that
   Matrix<float> sums{};          ///< for int8 weights, the bits of integers that wrap around
-  bool starts = true;            ///< true if the sums start from 0
+  bool starts_from_zero = true;  ///< true if the sums start from 0
 };
 
 /// What a kernel needs to step along a panel over the rows `ks`. Places are in bytes from its
@@ -79,7 +79,7 @@ struct BlockWalk {
         header_bytes(layout.header_bytes()),
         zero_points_at(layout.has_zero_points ? layout.scale_bytes() : 0),
         scale_type(layout.scale_type),
-        middle(layout.middle()) {}
+        zero_code(layout.zero_code()) {}
 
   Index panel_bytes;
   Index first_header;
@@ -92,7 +92,7 @@ struct BlockWalk {
   Index header_bytes;
   Index zero_points_at;  ///< in a header; 0 if there are none
   ElementType scale_type;
-  std::int32_t middle;
+  std::int32_t zero_code;
 };
 
 /// The same for a format with fixed blocks, whose super-blocks are all of one size.

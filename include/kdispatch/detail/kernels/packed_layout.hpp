@@ -11,7 +11,7 @@
 //   group   a 32-bit word for each column, which holds its next elements; or one double. Codes of
 //           3, 5 or 6 bits take several such rows of words.
 //
-// Integer codes are unsigned, with 0 at `middle` or at their zero point. Past k and past n, an
+// Integer codes are unsigned, with 0 at `zero_code` or at their zero point. Past k and past n, an
 // element's value is 0.
 #pragma once
 
@@ -56,7 +56,7 @@ struct PackedLayout {
     return axis == 0 ? k : n;
   }
 
-  constexpr int middle() const { return 1 << (std::min<Index>(bits_of(type), 8) - 1); }
+  constexpr int zero_code() const { return 1 << (std::min<Index>(bits_of(type), 8) - 1); }
   constexpr Index group_depth() const {
     return 32 >> std::countr_zero(static_cast<unsigned>(bits_of(type) | 32));
   }

@@ -81,7 +81,7 @@ class LowpSteps {
       block.a = {product.a.from(step.rows.begin, step.ks.begin).data, product.a.row * size, size};
     }
     block.sums = step.sums;
-    block.starts = step.ks.begin == 0;
+    block.starts_from_zero = step.ks.begin == 0;
     kernels_.multiply(block);
   }
 

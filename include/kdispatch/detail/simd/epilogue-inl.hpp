@@ -143,9 +143,9 @@ HWY_INLINE void activate_stored_rows(Matrix<T> c, Index rows, Index cols, Activa
 
 /// For sums that gathered in memory.
 template <class T>
-void finish_sums(Matrix<const T> sums, const Epilogue<T>& shared, Matrix<T> c, Index rows,
+void finish_sums(Matrix<const T> sums, const Epilogue<T>& epilogue_arg, Matrix<T> c, Index rows,
                  Index cols) {
-  const Epilogue<T> epilogue = shared;
+  const Epilogue<T> epilogue = epilogue_arg;
   for (Index row = 0; row < rows; ++row) {
     const StridedPlaces<false> places{row, row, c.row};
     const T* const from = sums.data + row * sums.row;

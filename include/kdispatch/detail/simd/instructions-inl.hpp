@@ -158,12 +158,12 @@ HWY_INLINE hn::Vec<D> narrow_float16(D d, [[maybe_unused]] V floats) {
 }
 
 #if (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && !defined(HWY_DISABLE_BMI2_FMA)
-inline constexpr bool adds_in_place = true;
+inline constexpr bool has_assembly_fma = true;
 #else
-inline constexpr bool adds_in_place = false;
+inline constexpr bool has_assembly_fma = false;
 #endif
 
-/// sum += a * b for floats, in the register of `sum`, where `adds_in_place`. In a long body GCC
+/// sum += a * b for floats, in the register of `sum`, where `has_assembly_fma`. In a long body GCC
 /// would rather overwrite a factor, and then move or spill the sums.
 template <class V>
 HWY_INLINE void add_in_place([[maybe_unused]] typename Native<hn::DFromV<V>>::Type& sum,
@@ -176,7 +176,7 @@ HWY_INLINE void add_in_place([[maybe_unused]] typename Native<hn::DFromV<V>>::Ty
 /// sum + a * b, in place where that is possible.
 template <class V>
 HWY_INLINE V add_product(V sum, V a, V b) {
-  if constexpr (adds_in_place) {
+  if constexpr (has_assembly_fma) {
     auto total = native(sum);
     add_in_place(total, a, b);
     return from_native(hn::DFromV<V>(), total);
@@ -185,9 +185,9 @@ HWY_INLINE V add_product(V sum, V a, V b) {
   }
 }
 
-/// Keeps three of 16 registers free for a tile's factors. GCC would fill one with a constant for
+/// Keeps three of 16 registers free for a tile's operands. GCC would fill one with a constant for
 /// the epilogue, and spill a sum.
-HWY_INLINE void reserve_factors() {
+HWY_INLINE void reserve_operand_registers() {
 #if HWY_TARGET == HWY_AVX2
   asm volatile("" ::: "xmm13", "xmm14", "xmm15");
 #endif

@@ -40,7 +40,7 @@ void read_column_of(const PackedMatrix& matrix, Range ks, Index col, T* to, Inde
   for (Index row = ks.begin; row < ks.end;) {
     const Index first = round_down(row, block);
     float scale = 1;
-    int zero_point = fixed.middle();
+    int zero_point = fixed.zero_code();
     if constexpr (is_quantized(Type)) {
       const std::byte* const header = panel + matrix.header_at(first);
       const CodeKind code = format_of(matrix.scale_type).code;

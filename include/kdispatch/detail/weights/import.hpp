@@ -19,7 +19,7 @@ inline constexpr const char* import_op = "import_quantized_weights";
 /// Stored codes are unsigned, so signed ones get an offset of 2^(bits - 1).
 template <class Code>
 int code_offset(const PackedLayout& layout) {
-  return std::is_signed_v<Code> ? layout.middle() : 0;
+  return std::is_signed_v<Code> ? layout.zero_code() : 0;
 }
 
 template <class Code>
@@ -27,7 +27,7 @@ int stored_code(const PackedLayout& layout, const char* name, const View<Code, 2
                 Index col) {
   const int offset = code_offset<Code>(layout);
   const int code = codes(row, col) + offset;
-  const int top = 2 * layout.middle() - 1;
+  const int top = 2 * layout.zero_code() - 1;
   if (code < 0 || code > top) {
     fail(import_op, ": ", name, "(", row, ", ", col, ") is ", code - offset, ", but ",
          bits_of(layout.type), " bits hold ", -offset, " to ", top - offset);
@@ -60,7 +60,7 @@ template <class Code>
 bool any_off_middle(const PackedLayout& layout, const View<Code, 2>& zero_points) {
   for (Index row = 0; row < zero_points.extent(0); ++row) {
     for (Index col = 0; col < zero_points.extent(1); ++col) {
-      if (zero_points(row, col) + code_offset<Code>(layout) != layout.middle()) return true;
+      if (zero_points(row, col) + code_offset<Code>(layout) != layout.zero_code()) return true;
     }
   }
   return false;
@@ -97,7 +97,7 @@ PackedMatrix import_matrix(const View<Code, 2>& codes, const View<Scale, 2>& sca
       write_scales(layout, block_scales, header);
 
       PerColumn<std::int32_t> zeros{};
-      zeros.fill(layout.middle());
+      zeros.fill(layout.zero_code());
       for (Index col = 0; layout.has_zero_points && col < lowp_width; ++col) {
         if (col < cols) {
           zeros[col] = stored_code(layout, "zero_points", *zero_points, block, first + col);

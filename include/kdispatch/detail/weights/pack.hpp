@@ -20,7 +20,7 @@ inline void sum_columns(const PackedLayout& layout, std::byte* panel) {
     for (Index i = 0; i < group_bytes; ++i) by_place[i] += std::to_integer<std::uint32_t>(group[i]);
   }
   std::array<std::uint32_t, lowp_width> sums{};
-  sums.fill(static_cast<std::uint32_t>((layout.k - layout.padded_k()) * layout.middle()));
+  sums.fill(static_cast<std::uint32_t>((layout.k - layout.padded_k()) * layout.zero_code()));
   for (Index i = 0; i < group_bytes; ++i) sums[i / 4] += by_place[i];
   std::memcpy(panel, sums.data(), sizeof(sums));
 }

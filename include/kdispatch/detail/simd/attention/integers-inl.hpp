@@ -44,9 +44,9 @@ struct QuadCodec : PairCodec<true> {
 
 /// Computes `rows` of C, in `Vectors` vectors from column `col` on, and scales the sums to floats.
 template <class Codec, int Rows, int Vectors>
-HWY_NOINLINE void multiply_word_tiles(const WordBlock& shared, Range rows, Index col) {
+HWY_NOINLINE void multiply_word_tiles(const WordBlock& block_arg, Range rows, Index col) {
   constexpr Index bytes = sizeof(std::int32_t);
-  const WordBlock block = shared;
+  const WordBlock block = block_arg;
   const LowpBlock operands{
       .cols = block.cols,
       .a = {reinterpret_cast<const std::byte*>(block.a.data), block.a.row * bytes},
@@ -104,9 +104,9 @@ struct ValuePairTile {
 
   template <int Rows, int Vectors>
   static HWY_NOINLINE void run(const DecodeBlock& block, Index row, Index col,
-                               PrefetchPacer& shared) {
+                               PrefetchPacer& pacer_arg) {
     assert(block.dim % (2 * lanes<Sum>) == 0 && block.a_scales != nullptr);
-    PrefetchPacer pacer = shared;
+    PrefetchPacer pacer = pacer_arg;
     static constexpr std::array<std::byte, Vectors * lanes<Sum>> zeros{};
     Registers<Vecs<Sum, Vectors>, Rows> sums;
     std::array<const std::int16_t*, Rows> weights;
@@ -138,7 +138,7 @@ struct ValuePairTile {
     }
     KDISPATCH_FOR_ROWS add_row<Vectors>(sums[r], block.a_scales[row + r],
                                         &block.result(row + r, col));
-    shared = pacer;
+    pacer_arg = pacer;
   }
 
  private:

@@ -176,9 +176,9 @@ class WindowTile {
 };
 
 template <int Stride, int Cols, class T>
-HWY_NOINLINE void slide_window(const WindowBlock<T>& shared) {
+HWY_NOINLINE void slide_window(const WindowBlock<T>& block_arg) {
   using Window = WindowTile<T, Stride, Cols>;
-  const WindowBlock<T> block = shared;
+  const WindowBlock<T> block = block_arg;
   for (Index top = 0; top < block.rows; top += Window::rows) {
     for (Index col = 0; col < block.cols; col += Window::cols) Window(block, top, col).run();
     if (is_fused(block.output.activation)) continue;

@@ -12,8 +12,8 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// A partial tile repeats its last pixel or channel, and drops the extra totals.
 template <int Rows, int Cols, class T>
-HWY_NOINLINE void dot_pixels(const GatherBlock<T>& shared) {
-  const GatherBlock<T> block = shared;
+HWY_NOINLINE void dot_pixels(const GatherBlock<T>& block_arg) {
+  const GatherBlock<T> block = block_arg;
   for (Index top = 0; top < block.rows; top += Rows) {
     const PixelPlaces<true> places{block.pixels + top, block.rows - 1 - top};
     DotTile<T, T, Rows, Cols> tile;

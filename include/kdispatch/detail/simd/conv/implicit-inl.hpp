@@ -91,7 +91,8 @@ struct PixelLoop {
   static HWY_INLINE bool has_whole_turns(const GatherBlock<T>& block) {
     Index depths = 0;
     for (Index at = 0; at < block.segment_count; ++at) depths |= block.segments[at].depth;
-    return block.b.row == width<T> && depths >= short_chain && depths % unrolled_steps == 0;
+    return block.b.row == width<T> && depths >= least_prefetched_depth &&
+           depths % unrolled_steps == 0;
   }
 
   /// Each step of K prefetches `next_step` bytes of the next weights.

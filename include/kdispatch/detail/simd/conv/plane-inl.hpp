@@ -50,10 +50,11 @@ HWY_INLINE void pad_plane(const PlaneBlock<T>& block, const PaddedPlane& plane) 
 }
 
 template <class T>
-void convolve_plane(const PlaneBlock<T>& shared) {
-  assert(shared.rows.dilation == 1 && shared.cols.dilation == 1 && shared.cols.stride <= 2);
+void convolve_plane(const PlaneBlock<T>& block_arg) {
+  assert(block_arg.rows.dilation == 1 && block_arg.cols.dilation == 1 &&
+         block_arg.cols.stride <= 2);
   constexpr int Rows = plane_tile_rows;
-  const PlaneBlock<T> block = shared;
+  const PlaneBlock<T> block = block_arg;
   const PaddedPlane plane(block.rows, block.cols);
   pad_plane(block, plane);
   const Index cols = block.cols.output;

@@ -16,10 +16,10 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 /// Reduces each pixel's taps: `term` maps an input, `fold` combines two, and `finish` maps the
 /// result.
 template <class T, class Term, class Fold, class Finish>
-HWY_INLINE void fold_taps(const Gather<T>& shared, const Term& term, const Fold& fold,
+HWY_INLINE void fold_taps(const Gather<T>& block_arg, const Term& term, const Fold& fold,
                           const Finish& finish) {
-  assert(shared.segment_count > 0);
-  const Gather<T> block = shared;
+  assert(block_arg.segment_count > 0);
+  const Gather<T> block = block_arg;
   for (Index row = 0; row < block.rows; ++row) {
     const T* const x = block.x + block.pixels[row].in;
     T* const y = block.y + block.pixels[row].out;

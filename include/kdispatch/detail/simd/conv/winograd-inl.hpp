@@ -68,8 +68,8 @@ HWY_INLINE bool holds(Range range, Index index) {
 /// large pixels would swamp small outputs. The loop takes a few pixels at a time, so that one
 /// transpose adds up the lanes of all of them.
 template <class T>
-MagnitudeRange<T> weigh_pixels(Image<const T> x, Index rows, Index cols, const T* gains,
-                               Index channels, T* magnitudes) {
+MagnitudeRange<T> pixel_magnitudes(Image<const T> x, Index rows, Index cols, const T* gains,
+                                   Index channels, T* magnitudes) {
   assert(rows > 0 && cols > 0 && x.channel == 1);
   constexpr int Rows = block_lanes<T>;
   // Magnitudes are compared as integers, which ranks NaN above infinity on every target.
@@ -98,11 +98,11 @@ MagnitudeRange<T> weigh_pixels(Image<const T> x, Index rows, Index cols, const T
 }
 
 template <class T>
-void to_winograd(const T* x, const TilePlace& shared, Index channels, T* points,
+void to_winograd(const T* x, const TilePlace& place_arg, Index channels, T* points,
                  Index point_stride) {
-  assert(shared.rows.end <= winograd_in && shared.cols.end <= winograd_in);
+  assert(place_arg.rows.end <= winograd_in && place_arg.cols.end <= winograd_in);
   // No store can alias a local copy, so the compiler need not load its fields again.
-  const TilePlace place = shared;
+  const TilePlace place = place_arg;
   for_each_span<T>(channels, [&](auto span) KDISPATCH_LAMBDA {
     Registers<Line<T>, winograd_in> first_pass;
     for (int i = 0; i < winograd_in; ++i) {
@@ -165,7 +165,7 @@ void from_winograd(const T* points, Index point_stride, const TilePlace& shared_
 template <class T>
 inline constexpr ConvKernels<T> conv_table{
     convolve_implicit<T>, convolve_channelwise<T>, convolve_grouped<T>, convolve_window<T>,
-    convolve_plane<T>,    convolve_by_dots<T>,     overlap_add<T>,      weigh_pixels<T>,
+    convolve_plane<T>,    convolve_by_dots<T>,     overlap_add<T>,      pixel_magnitudes<T>,
     to_winograd<T>,       from_winograd<T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -65,8 +65,8 @@ HWY_INLINE void scale_and_activate(const NormBlock<T>& block, const Scale& scale
 }
 
 template <class T>
-void scale_planes(const NormBlock<T>& shared) {
-  const NormBlock<T> block = shared;
+void scale_planes(const NormBlock<T>& block_arg) {
+  const NormBlock<T> block = block_arg;
   scale_and_activate(block, [&](Index row, Range cols) KDISPATCH_LAMBDA {
     const Vec<T> pivot = splat(block.pivots[row]);
     const Vec<T> scale = splat(block.scales[row]);
@@ -101,10 +101,10 @@ HWY_INLINE void add_pixels(const NormBlock<T>& block, Index row, T* drifts, T* s
 }
 
 template <class T>
-void sum_pixels(const NormBlock<T>& shared, T* drifts, T* squares) {
-  assert(shared.x.col == 1);
+void sum_pixels(const NormBlock<T>& block_arg, T* drifts, T* squares) {
+  assert(block_arg.x.col == 1);
   constexpr int together = 8;
-  const NormBlock<T> block = shared;
+  const NormBlock<T> block = block_arg;
   std::fill_n(drifts, block.cols, T{0});
   std::fill_n(squares, block.cols, T{0});
   Index row = 0;
@@ -114,8 +114,8 @@ void sum_pixels(const NormBlock<T>& shared, T* drifts, T* squares) {
 }
 
 template <class T>
-void scale_pixels(const NormBlock<T>& shared) {
-  const NormBlock<T> block = shared;
+void scale_pixels(const NormBlock<T>& block_arg) {
+  const NormBlock<T> block = block_arg;
   scale_and_activate(block, [&](Index row, Range cols) KDISPATCH_LAMBDA {
     const Index at = cols.begin;
     const T* const x = &block.x(row, at);

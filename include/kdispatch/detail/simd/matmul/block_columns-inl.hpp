@@ -24,9 +24,9 @@ struct Scheme {
 
   constexpr bool has_factors() const { return block > run; }
   /// The depth that the tile's loop takes in one unrolled turn.
-  constexpr int sub_block() const { return block >= longest_run ? longest_run : short_run; }
+  constexpr int sub_block() const { return block >= longest_run ? longest_run : shortest_run; }
   /// True if a run is summed in 16 bits, and widened only at its end.
-  constexpr bool sums_halves() const {
+  constexpr bool sums_in_16_bits() const {
     return instruction == Instruction::BytePairs && lhs != LhsForm::Coarse;
   }
   /// i8mm needs two rows.
@@ -94,7 +94,7 @@ struct PackedColumns {
   HWY_INLINE V factor(Index run) const {
     V factors = small<std::int8_t>(data + header.factors + run * lowp_width);
     if constexpr (format.blocks.shares_bytes) factors = hn::And(factors, splat(15));
-    if constexpr (S.sums_halves()) {
+    if constexpr (S.sums_in_16_bits()) {
       const auto* picks = reinterpret_cast<const std::byte*>(low_half_picks.data());
       factors = hn::TableLookupBytes(factors, load_words<std::int32_t>(picks, 0));
     }
@@ -181,9 +181,9 @@ struct alignas(cache_line) UnpackedColumns {
   using Lanes = std::array<std::array<T, lanes<T>>, Count>;
 
   Lanes<std::int32_t, super_block / 4> bytes;
-  Lanes<std::int32_t, super_block / short_run> factors;
-  Lanes<float, super_block / short_run> offsets;
-  Lanes<float, super_block / short_run> scales;
+  Lanes<std::int32_t, super_block / shortest_run> factors;
+  Lanes<float, super_block / shortest_run> offsets;
+  Lanes<float, super_block / shortest_run> scales;
 
   template <class T>
   static HWY_INLINE Vec<T> load(const std::array<T, lanes<T>>& from) {

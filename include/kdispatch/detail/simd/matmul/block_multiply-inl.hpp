@@ -36,21 +36,21 @@ HWY_INLINE void clear_totals(Matrix<float> totals, Index rows, Index vectors) {
 /// long sequential streams. `Walk` is a `BlockWalk` for `QuantizedWeights`, whose `S.block` is 0,
 /// and a `SuperBlockWalk` for GGUF's formats.
 template <ElementType Type, Scheme S, int Rows, int Vectors, class Walk>
-HWY_NOINLINE void multiply_in_registers(const LowpBlock& shared, const Walk& shared_walk,
+HWY_NOINLINE void multiply_in_registers(const LowpBlock& block_arg, const Walk& walk_arg,
                                         Index row) {
   using Columns = PackedColumns<Type, S>;
   using Sums = BlockTile<S, Rows, Vectors, Columns>;
   constexpr int vectors_per_panel = lowp_width / lanes<float>;
   constexpr int streams = Vectors / vectors_per_panel;
   // No store can alias a local copy, so the compiler need not load its fields again.
-  const LowpBlock block = shared;
-  const Walk walk = shared_walk;
+  const LowpBlock block = block_arg;
+  const Walk walk = walk_arg;
   const RoundedSuperBlock* const a = block.rounded.data + row * digits_of(S.lhs);
   const Index panels = ceil_div(block.cols, lowp_width);
   const Index stream_panels = ceil_div(panels, streams);
   for (Index panel = 0; panel < stream_panels; ++panel) {
     const Matrix<float> totals = block.sums.from(row, panel * lowp_width);
-    for (int s = 0; s < streams && block.starts; ++s)
+    for (int s = 0; s < streams && block.starts_from_zero; ++s)
       clear_totals(totals.from(0, s * stream_panels * lowp_width), Rows, vectors_per_panel);
     std::array<Columns, Vectors> b;
     const auto point_to = [&](Index at) KDISPATCH_LAMBDA {
@@ -108,8 +108,8 @@ struct UnpackedPass {
 
 /// Runs as many tiles of `Rows` rows as fit, and leaves the remaining rows to tiles of fewer rows.
 template <Scheme S, int Rows, int Nr>
-HWY_NOINLINE void add_unpacked(const UnpackedPass& shared) {
-  UnpackedPass pass = shared;
+HWY_NOINLINE void add_unpacked(const UnpackedPass& pass_arg) {
+  UnpackedPass pass = pass_arg;
   const Index share = Rows * pass.row_share;
   const auto prefetch = [&]() KDISPATCH_LAMBDA {
     prefetch_run(pass.next, share);
@@ -129,11 +129,11 @@ HWY_NOINLINE void add_unpacked(const UnpackedPass& shared) {
 }
 
 template <Scheme S, int Mr, int Nr>
-HWY_NOINLINE void multiply_unpacked(const LowpBlock& shared, const SuperBlockWalk& shared_walk,
+HWY_NOINLINE void multiply_unpacked(const LowpBlock& block_arg, const SuperBlockWalk& walk_arg,
                                     Unpacker unpack) {
   constexpr int vectors = Nr / lanes<float>;
-  const LowpBlock block = shared;
-  const SuperBlockWalk walk = shared_walk;
+  const LowpBlock block = block_arg;
+  const SuperBlockWalk walk = walk_arg;
   const Index row_share = ceil_div(walk.bytes, super_block / S.sub_block() * block.rows);
   std::array<UnpackedColumns, vectors> b;
   for (Index first = 0; first < block.cols; first += Nr) {
@@ -141,7 +141,7 @@ HWY_NOINLINE void multiply_unpacked(const LowpBlock& shared, const SuperBlockWal
       return block.b + std::min(col, block.cols - 1) / lowp_width * walk.panel_bytes;
     };
     const Matrix<float> totals = block.sums.from(0, first);
-    if (block.starts) clear_totals(totals, block.rows, vectors);
+    if (block.starts_from_zero) clear_totals(totals, block.rows, vectors);
     for_each_super_block(block, walk, [&](Index index, Index at, Index depth) KDISPATCH_LAMBDA {
       for (int v = 0; v < vectors; ++v) {
         const Index col = first + v * lanes<float>;
@@ -162,7 +162,7 @@ HWY_NOINLINE void multiply_unpacked(const LowpBlock& shared, const SuperBlockWal
 template <ElementType Type, Scheme S, int Mr, int Nr>
 void multiply_block_scaled(const LowpBlock& block) {
   assert(block.layout->type == Type && block.ks.begin % block.layout->super_block_depth() == 0);
-  assert(!S.sums_halves() || block.layout->run() <= longest_run);
+  assert(!S.sums_in_16_bits() || block.layout->run() <= longest_run);
   constexpr Scheme one_row = S.for_one_row();
   if constexpr (S.block == 0) {
     const BlockWalk walk(*block.layout, block.ks);

@@ -32,7 +32,7 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// `S` describes the format and the instruction. `Columns` reads one vector of B's columns, packed
 /// or unpacked. Both are defined in block_columns-inl.hpp. A `slot` indexes the starts, sums and
-/// scales of a `RoundedSuperBlock`, which have an element for every `short_run` (16) codes.
+/// scales of a `RoundedSuperBlock`, which have an element for every `shortest_run` (16) codes.
 template <Scheme S, int Rows, int Vectors, class Columns>
 class BlockTile {
  public:
@@ -67,7 +67,7 @@ class BlockTile {
     Index sub_block = 0;
     Index b_at = walk.first_group;
     for_each_run(walk, b_at, [&](Index /*run*/, Index header) KDISPATCH_LAMBDA {
-      if (sub_block + sub_blocks > super_block / short_run) {
+      if (sub_block + sub_blocks > super_block / shortest_run) {
         sub_block = 0;
         a_ += a_step;
       }
@@ -109,7 +109,7 @@ class BlockTile {
   HWY_INLINE void add_passes(Index sub_block) {
     constexpr int end = First + S.run / (S.two_passes ? 8 : 4);
     const Index run = sub_block * (S.sub_block() / S.run) + First * 4 / S.run;
-    Parts parts = initial_parts(run * (S.run / short_run));
+    Parts parts = initial_parts(run * (S.run / shortest_run));
     const bool unpacked = std::same_as<Columns, UnpackedColumns>;
     add_steps<First, end, !S.biased>(parts, sub_block,
                                      unpacked ? sub_block * sub_block_steps : sub_block);
@@ -122,7 +122,7 @@ class BlockTile {
   HWY_INLINE Parts initial_parts(Index slot) const {
     Parts parts;
     KDISPATCH_FOR_PARTS {
-      const V start = splat(S.biased ? row_of_a(r).starts[slot] : 0);
+      const V start = splat(S.biased ? row_of_a(r).initial_sums[slot] : 0);
       KDISPATCH_FOR_VECTORS parts[r][v] = start;
     }
     if constexpr (uses_i8mm) exchange_halves(parts);
@@ -134,15 +134,16 @@ class BlockTile {
     if constexpr (uses_i8mm) exchange_halves(parts);
     constexpr int rows = Rows * digits;
     KDISPATCH_FOR_VECTORS {
-      // With `sums_halves`, a lane holds two 16-bit sums, so each half has a copy of the factor.
-      V factor = splat(S.sums_halves() ? 0x00010001 : 1);
+      // With `sums_in_16_bits`, a lane holds two 16-bit sums, so each half has a copy of the
+      // factor.
+      V factor = splat(S.sums_in_16_bits() ? 0x00010001 : 1);
       if constexpr (S.has_factors()) factor = b_[v].factor(run);
       // A's high digit counts 16 times. The mask clears the bits that shift into the upper half.
       const V high_digit_factor = hn::And(hn::ShiftLeft<4>(factor), splat(~0x000F0000));
       KDISPATCH_UNROLL
       for (int r = 0; r < rows; ++r) {
         V scaled = parts[r][v];
-        if constexpr (S.sums_halves()) {
+        if constexpr (S.sums_in_16_bits()) {
           scaled = multiply_pairs<32>(scaled, r % digits == 0 ? factor : high_digit_factor);
         } else if constexpr (S.has_factors()) {
           scaled = hn::Mul(scaled, factor);
@@ -190,7 +191,7 @@ class BlockTile {
 
   template <bool FromZero>
   static HWY_INLINE void add_step(V& part, V a, V b) {
-    if constexpr (S.sums_halves()) {
+    if constexpr (S.sums_in_16_bits()) {
       const V products = multiply_pairs<16>(a, b);
       part = FromZero ? products : add_lanes<16>(part, products);
     } else if constexpr (S.lhs == LhsForm::Coarse) {
@@ -203,7 +204,7 @@ class BlockTile {
   /// Scales the integer sums of the block that starts at `sub_block`, applies its minimums, and
   /// adds the result to the totals.
   HWY_INLINE void scale_fixed_block(Index sub_block) const {
-    const Index slot = sub_block * (S.sub_block() / short_run);
+    const Index slot = sub_block * (S.sub_block() / shortest_run);
     Values values;
     KDISPATCH_FOR_VECTORS {
       const Vec<float> scale = b_[v].scale(sub_block);
@@ -215,7 +216,7 @@ class BlockTile {
       KDISPATCH_UNROLL
       for (int run = 0; run < runs; ++run) {
         limit_hoisting();
-        add_offsets(values, slot + run * (S.run / short_run),
+        add_offsets(values, slot + run * (S.run / shortest_run),
                     [&](int v) KDISPATCH_LAMBDA { return b_[v].offset(sub_block + run); });
       }
     }
@@ -236,7 +237,7 @@ class BlockTile {
     if (walk.zero_points_at != 0) {
       add_offsets(values, slot, [&](int v) KDISPATCH_LAMBDA {
         const V zero_points = load_zero_points(walk, b_[v].data + header, b_[v].col);
-        return hn::ConvertTo(Tag<float>(), hn::Sub(splat(walk.middle), zero_points));
+        return hn::ConvertTo(Tag<float>(), hn::Sub(splat(walk.zero_code), zero_points));
       });
     }
     Vecs<float, Vectors> scales;

@@ -96,9 +96,9 @@ class DotTile {
 /// A tile's columns lie far apart, so that each walks its own long stream through B. At the edges
 /// a tile repeats rows or columns, and so writes the same totals again.
 template <class B, int Rows, int Cols, class T>
-HWY_NOINLINE void dot_tiles(const StreamBlock<T>& shared) {
+HWY_NOINLINE void dot_tiles(const StreamBlock<T>& block_arg) {
   using Sums = DotTile<T, B, Rows, Cols>;
-  const StreamBlock<T> block = shared;
+  const StreamBlock<T> block = block_arg;
   const Index apart = stream_distance(block.cols, Cols);
   for (Index first = 0; first < apart; ++first) {
     std::array<Index, Cols> cols;
@@ -125,9 +125,9 @@ HWY_NOINLINE void dot_tiles(const StreamBlock<T>& shared) {
 /// For short columns, where placing each total would take longer than summing it. A tile's columns
 /// are neighbours, so a row's totals are one store, and the tiles take turns over several streams.
 template <class B, int Rows, class T>
-HWY_NOINLINE void dot_short_tiles(const StreamBlock<T>& shared) {
+HWY_NOINLINE void dot_short_tiles(const StreamBlock<T>& block_arg) {
   constexpr int Cols = block_lanes<T>;
-  const StreamBlock<T> block = shared;
+  const StreamBlock<T> block = block_arg;
   const Index apart = Cols * stream_distance(ceil_div(block.cols, Cols), 4);
   for (Index first = 0; first < apart; first += Cols) {
     for (Index left = first; left < block.cols; left += apart) {

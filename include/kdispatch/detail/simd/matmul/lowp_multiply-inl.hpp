@@ -51,10 +51,10 @@ struct PrefetchShare {
 };
 
 template <class Codec, int Rows, int Nr>
-HWY_NOINLINE void run_lowp_tiles(const LowpBlock& shared, const BlockWalk& shared_walk, Index row) {
+HWY_NOINLINE void run_lowp_tiles(const LowpBlock& block_arg, const BlockWalk& walk_arg, Index row) {
   using Sums = LowpTile<Codec, Rows, vectors_of_tile(Rows, Nr, decodes_exactly<Codec> ? 4 : 8)>;
-  const LowpBlock block = shared;
-  const BlockWalk walk = shared_walk;
+  const LowpBlock block = block_arg;
+  const BlockWalk walk = walk_arg;
   const PrefetchShare ahead(block, walk, row, Rows);
   const typename Sums::Cursor start{0, walk.first_group, ahead.first, ahead.step};
   const Index apart = ceil_div(block.cols, Sums::streams * Sums::stream_cols) * Sums::stream_cols;

@@ -95,11 +95,11 @@ HWY_INLINE void summarise_run(V lane_sums, int bias, RoundedSuperBlock& to, Inde
         sum_of(hn::IfThenElse(is_high, hn::ShiftLeft<16>(lane_sums), lane_sums));
     const std::int32_t low = static_cast<std::int16_t>(both);
     const std::int32_t high = (both - low) >> 16;
-    to.starts[at] = (-bias * high << 16) | (-bias * low & 0xFFFF);
+    to.initial_sums[at] = (-bias * high << 16) | (-bias * low & 0xFFFF);
     to.sums[at] = static_cast<float>(low + high);
   } else {
     const std::int32_t sum = sum_of(lane_sums);
-    to.starts[at] = -bias * sum;
+    to.initial_sums[at] = -bias * sum;
     to.sums[at] = static_cast<float>(sum);
   }
 }
@@ -110,7 +110,7 @@ template <int Block, int Run, LhsForm Form, bool InHalves, class T = float>
 void round_row(const T* a, Index k, Index chosen_run, int bias, Matrix<RoundedSuperBlock> to) {
   const Index block = Block > 0 ? Block : chosen_run;
   const Index run = Block > 0 ? Run : block;
-  assert(run % short_run == 0 && block <= super_block);
+  assert(run % shortest_run == 0 && block <= super_block);
   Index start = 0;
   for_each_padded<T>(a, k, block, 0, [&](const T* from, Index /*first*/) KDISPATCH_LAMBDA {
     if (start + block > super_block) {
@@ -123,11 +123,11 @@ void round_row(const T* a, Index k, Index chosen_run, int bias, Matrix<RoundedSu
     for (int digit = 0; digit < digits; ++digit) {
       RoundedSuperBlock& rounded = to.data[digit];
       auto* const codes = reinterpret_cast<std::byte*>(rounded.words.data()) + start;
-      rounded.scales[start / short_run] = rounding.scale();
+      rounded.scales[start / shortest_run] = rounding.scale();
       for (Index at = 0; at < block; at += run) {
         summarise_run<InHalves>(
             rounding.template round<std::int8_t, digits>(from + at, run, codes + at, digit), bias,
-            rounded, (start + at) / short_run);
+            rounded, (start + at) / shortest_run);
       }
     }
     start += block;
@@ -155,8 +155,8 @@ std::uint32_t shift_row(const std::uint8_t* a, Index k, int flip, int shift, std
 /// `to` may be `sums`.
 template <class T>
 void correct_row(const T* sums, T* to, Index cols, std::uint32_t row_sum,
-                 const Correction& shared) {
-  const Correction correction = shared;
+                 const Correction& correction_arg) {
+  const Correction correction = correction_arg;
   for_each_span<T>(cols, [&](auto span) KDISPATCH_LAMBDA {
     const auto bits = [&](const void* row) KDISPATCH_LAMBDA {
       return cast_to<std::uint32_t>(span.load(static_cast<const T*>(row)));

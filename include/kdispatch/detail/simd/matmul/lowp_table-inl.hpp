@@ -62,7 +62,7 @@ constexpr LowpKernels lowp_functions() {
     table.multiply = multiply_block_scaled<Type, scheme, tile.mr, tile.nr>;
     table.code_offset = byte_bias(format_of(Type));
     table.round = round_row < scheme.block, scheme.run, kernel.lhs,
-    scheme.sums_halves() && scheme.biased > ;
+    scheme.sums_in_16_bits() && scheme.biased > ;
   }
   return table;
 }

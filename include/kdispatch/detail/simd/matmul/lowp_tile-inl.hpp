@@ -58,8 +58,8 @@ class LowpTile {
 
   HWY_INLINE void sum_plain(const LowpBlock& block, Cursor at, Index groups) {
     for_each_sum([&](int r, int v) KDISPATCH_LAMBDA {
-      sums_[r][v] =
-          block.starts ? splat<Sum>(0) : cast_to<Sum>(hn::LoadU(Tag<float>(), total(r, v)));
+      sums_[r][v] = block.starts_from_zero ? splat<Sum>(0)
+                                           : cast_to<Sum>(hn::LoadU(Tag<float>(), total(r, v)));
     });
     accumulate(at, groups, {});
     for_each_sum([&](int r, int v) KDISPATCH_LAMBDA {
@@ -77,10 +77,10 @@ class LowpTile {
 
   /// The registers hold the sums of one run. Their scaled totals stay in L1.
   HWY_INLINE void sum_exact(const LowpBlock& block, const BlockWalk& walk, Cursor at) {
-    if (block.starts) clear_totals();
+    if (block.starts_from_zero) clear_totals();
     Origins origins;
     for_each_vector([&](int v)
-                        KDISPATCH_LAMBDA { origins[v] = Codec::origin(splat(walk.middle)); });
+                        KDISPATCH_LAMBDA { origins[v] = Codec::origin(splat(walk.zero_code)); });
     for_each_run(walk, at.b, [&](Index /*run*/, Index header) KDISPATCH_LAMBDA {
       if (walk.zero_points_at != 0) {
         for_each_vector([&](int v) KDISPATCH_LAMBDA {

@@ -26,10 +26,10 @@ constexpr bool may_prefetch(int rows, int vectors) {
 }
 
 /// True if a tile of this shape also has an unrolled loop. That loop needs the multiply-add in
-/// inline assembly (`adds_in_place`), which only AVX2 and AVX-512 have.
+/// inline assembly (`has_assembly_fma`), which only AVX2 and AVX-512 have.
 template <class T>
 constexpr bool unrolls(int rows, int vectors) {
-  return adds_in_place && sizeof(T) == 4 && may_prefetch(rows, vectors) && rows > 4;
+  return has_assembly_fma && sizeof(T) == 4 && may_prefetch(rows, vectors) && rows > 4;
 }
 
 /// Covers columns that are one tile wide with tiles of `narrow_tile_rows` (8) rows. A remainder of

@@ -24,7 +24,7 @@ struct BlockLoop {
   template <int Rows, int Vectors, bool Edge, class T>
   static HWY_INLINE void run(const Block<T>& block, Range rows, Range cols) {
     if constexpr (may_prefetch(Rows, Vectors) || Rows == narrow_tile_rows) {
-      if (block.depth >= short_chain || block.next.panels != nullptr)
+      if (block.depth >= least_prefetched_depth || block.next.panels != nullptr)
         return run_long<Rows, Vectors, Edge>(block, rows, cols);
     }
     run_with<TileLoop::Plain, Rows, Vectors, Edge>(block, rows, cols);

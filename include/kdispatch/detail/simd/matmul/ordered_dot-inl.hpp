@@ -17,12 +17,12 @@ inline constexpr KernelChoice ordered_dot_tile =
 
 /// As in the dot tile, the columns lie far apart, and the edges repeat rows or columns.
 template <int Rows, class T>
-HWY_NOINLINE void ordered_dot_tiles(const StreamBlock<T>& shared) {
+HWY_NOINLINE void ordered_dot_tiles(const StreamBlock<T>& block_arg) {
   constexpr int vectors = ordered_dot_tile.nr() / lanes<float>;
   constexpr Index cols = vectors * lanes<T>;
   constexpr Index side = block_lanes<T>;
   constexpr Index line = cache_line / Index{sizeof(T)};
-  const StreamBlock<T> block = shared;
+  const StreamBlock<T> block = block_arg;
   const Index apart = stream_distance(block.cols, cols);
   for (Index first = 0; first < apart; ++first) {
     const auto column = [&](Index lane) { return std::min(first + lane * apart, block.cols - 1); };

@@ -59,7 +59,7 @@ void expand_panels(const LowpBlock& block, const PackedLayout& floats, std::byte
       for (Index col = 0; col < lowp_width; col += lanes<float>) {
         const auto origin =
             Codec::origin(walk.zero_points_at != 0 ? load_zero_points(walk, b + header, col)
-                                                   : splat(walk.middle));
+                                                   : splat(walk.zero_code));
         Vec<float> scales;
         with_scales(walk,
                     [&](const auto& load) KDISPATCH_LAMBDA { scales = load(b + header, col); });

@@ -46,7 +46,7 @@ struct Prefetcher {
 inline constexpr int unrolled_steps = 4;
 
 /// With fewer steps of K than this, the prefetching and unrolled loops do not repay their set-up.
-inline constexpr Index short_chain = 32;
+inline constexpr Index least_prefetched_depth = 32;
 
 /// Returns the steps of K from one prefetch to the next, if the prefetches must cover `bytes` bytes
 /// for each step.
@@ -154,7 +154,7 @@ class Tile {
       for (int v = 0; v < Vectors; ++v) sums[r][v] = native(sums_[r][v]);
     }
     const auto add_step = [&](int step) KDISPATCH_LAMBDA {
-      reserve_factors();  // on AVX2, keeps three registers free for the operands
+      reserve_operand_registers();  // on AVX2, keeps three registers free for the operands
       opaque(a_at);
       const Row held = Row::loaded(b + step * width<T>, edge_);
       KDISPATCH_FOR_ROWS {

@@ -46,9 +46,9 @@ T find_threshold(const T* x, Index count, Index k, T* maxima) {
 }
 
 template <bool KeepsTies, class T>
-HWY_INLINE void sift_with(const T* x, Index count, SieveState<T>& shared) {
+HWY_INLINE void sift_with(const T* x, Index count, SieveState<T>& state_arg) {
   const Tag<T> d;
-  SieveState<T> state = shared;
+  SieveState<T> state = state_arg;
   const Vec<T> threshold = splat(state.threshold);
   for (; state.at + lanes<T> <= count && state.found < state.capacity; state.at += lanes<T>) {
     const auto failing = [&](Index at) KDISPATCH_LAMBDA {
@@ -67,7 +67,7 @@ HWY_INLINE void sift_with(const T* x, Index count, SieveState<T>& shared) {
   for (; state.at < count && state.found < state.capacity; ++state.at) {
     if (!(x[state.at] < state.threshold)) state.kept[state.found++] = {x[state.at], state.at};
   }
-  shared = state;
+  state_arg = state;
 }
 
 template <class T>
