@@ -110,6 +110,8 @@ struct SuperBlockWalk {
 /// What zero points add to a row of integer sums: column_terms - row_sum * zero_points.
 struct Correction {
   const std::uint32_t* zero_points;
+  /// The part of the correction that is the same in every row. It is the offset that preparing took
+  /// from A's values, times the sum of the column's weights, each less its zero point.
   const std::uint32_t* column_terms;
   const float* scales;  ///< if set, the sums become floats
 };
@@ -132,7 +134,9 @@ struct LowpKernels : SumKernels<float> {
   /// digit.
   void (*round)(const float* a, Index k, Index run, int bias,
                 Matrix<RoundedSuperBlock> to) = nullptr;
-  /// For `Integer`: writes (a ^ flip) - shift for a row of A, and returns the sum of those.
+  /// For `Integer`: writes (a ^ flip) - shift for a row of A, and returns the sum of those. `flip`
+  /// is 128 for int8, which makes its bytes unsigned, and 0 for uint8. `shift` then moves them into
+  /// the signed range that the tile takes.
   std::uint32_t (*shift)(const std::uint8_t* a, Index k, int flip, int shift,
                          std::byte* codes) = nullptr;
   /// For `Integer`: applies the zero points and the scales to a row of sums.

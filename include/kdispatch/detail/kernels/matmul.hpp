@@ -46,7 +46,8 @@ struct Block {
   Upcoming<T> next{};
   bool continues = false;  ///< true if the chains start from C, and not from 0
   /// In whole panels the chains may take k = 0, apart, 2 * apart, ..., then 1, apart + 1, and so
-  /// on. The hardware fetches those streams of B faster than one. Not with `next`.
+  /// on. The hardware fetches those streams of B faster than one. The driver uses this in place of
+  /// prefetching B through `next`, and never both.
   Index apart = 1;
 };
 

@@ -37,6 +37,8 @@ concept AnyRhs = requires {
   typename ElementOf<Rhs>;
 };
 
+/// A parameter type that accepts any view or weights. `KDISPATCH_NAME_WRONG_ARGUMENTS` uses it to
+/// name an argument that is neither.
 struct SomeViewOrWeights {
   template <AnyRhs Rhs>
   SomeViewOrWeights(const Rhs&);  // NOLINT(google-explicit-constructor)

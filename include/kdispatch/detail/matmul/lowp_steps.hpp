@@ -106,8 +106,8 @@ class LowpSteps {
   bool correct_integers(const Product<float>& product, const Step<float>& staged) const {
     const IntegerScaling& scaling = product.scaling;
     const auto offset = static_cast<std::uint32_t>(rows_of_a_.offset());
-    // The sums of B's columns are in the headers of packed panels, or else follow those of A's
-    // rows.
+    // The sums of B's columns are in the headers of packed panels. For a raw B they are an extra
+    // last row of the staged sums, which comes from a row of ones appended to A.
     const bool packed = product.weights != nullptr;
     const std::byte* sums =
         packed ? product.b_from(0, staged.panel.begin).data

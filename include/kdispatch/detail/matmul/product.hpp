@@ -45,7 +45,8 @@ struct Product {
   Index residual_step = 0;
 
   ElementType type = element_type_of<T>;  ///< of B
-  const PackedMatrix* weights = nullptr;  ///< what holds B, if that is packed and not a filter
+  /// The packed matrix that holds B. It is null if B is raw, or is a convolution's packed filter.
+  const PackedMatrix* weights = nullptr;
   IntegerScaling scaling{};
   bool quantizes_a = false;
 

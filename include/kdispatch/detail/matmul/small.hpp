@@ -81,7 +81,8 @@ template <class D, class A, class T, class Options>
     }
     check_pool(dispatcher);
     const MatmulKernels<T>& kernels = matmul_kernels<T>(process.machine.isa);
-    if (rhs.panel != 0 && rhs.row != kernels.panel_width) return false;  // another copy packed it
+    // A copy of kdispatch in another shared object may have packed B for another instruction set.
+    if (rhs.panel != 0 && rhs.row != kernels.panel_width) return false;
     const Matrix<T> output{c.data(), c_row, 1};
     if (is_tiny(m, n, kernels.lanes) && direct_epilogue(options, output).is_plain()) {
       kernels.multiply_tiny(a.data(), b, c.data(), {m, n, k, a_row, a_col, rhs.row, c_row});

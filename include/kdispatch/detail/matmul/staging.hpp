@@ -13,7 +13,8 @@ namespace kdispatch::detail {
 template <class T>
 class Stage {
  public:
-  /// With no rows it takes no scratch. A tile may use one row more, and the spare columns.
+  /// With no rows it takes no scratch. The sums have one extra row, in which the integer tile may
+  /// sum B's columns (`PreparedRows::appends_ones`), and `spare_columns` that a tile may overwrite.
   Stage(Carver& carver, const Product<T>& whole, Index rows, Index cols) {
     if (rows == 0) return;
     const Index stride = padded_stride<T>(cols + spare_columns);

@@ -79,8 +79,8 @@ struct StridedPlaces {
   HWY_INLINE static bool has(int /*r*/) { return true; }
 };
 
-/// By `finish_tile` and `dot_pixels`. Other activations need the registers, so `activate_stored`
-/// applies them afterwards.
+/// True if `finish_tile`, or convolution's `dot_pixels`, applies the activation before it stores
+/// the sums. Other activations need the registers, so `activate_stored` applies them afterwards.
 template <class T>
 constexpr bool is_fused(Activator<T> activation) {
   return activation.kind == Activation::None || activation.kind == Activation::Relu;

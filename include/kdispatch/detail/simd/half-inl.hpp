@@ -41,7 +41,8 @@ template <class B, class D>
 HWY_INLINE hn::Vec<D> widened(D d, hn::Vec<hn::Rebind<BitsOf<B>, D>> halves) {
   if constexpr (std::is_integral_v<B>) {
     return hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), halves));
-  } else if constexpr (!Half<B>) {  // two bytes, which stay two integers
+  } else if constexpr (!Half<B>) {
+    // `B` is attention's `BytePair`. Its two int8 codes become two int16 in one 32-bit lane.
     const hn::Repartition<std::int16_t, D> shorts;
     const hn::Rebind<std::int8_t, decltype(shorts)> bytes;
     return hn::BitCast(d, hn::PromoteTo(shorts, hn::BitCast(bytes, halves)));

@@ -65,7 +65,8 @@ HWY_INLINE bool holds(Range range, Index index) {
 
 /// Writes each pixel's magnitude, the sum of abs(x) * gain over its channels, and returns the least
 /// and the greatest. `WinogradGuard` uses them to refuse a patch in which the rounding errors of
-/// large pixels would swamp small outputs. The loop takes a few pixels at a time, so that one
+/// large pixels would swamp small outputs. A channel's gain says how strongly the filter weights
+/// that channel (weights/winograd_gains.hpp). The loop takes a few pixels at a time, so that one
 /// transpose adds up the lanes of all of them.
 template <class T>
 MagnitudeRange<T> pixel_magnitudes(Image<const T> x, Index rows, Index cols, const T* gains,
@@ -136,6 +137,7 @@ template <class T>
 void from_winograd(const T* points, Index point_stride, const TilePlace& shared_place,
                    const GatherBlock<T>& shared_output) {
   assert(shared_place.rows.begin == 0 && shared_place.cols.begin == 0);
+  // The `shared_` arguments are the caller's structs. No store can alias these local copies.
   const TilePlace place = shared_place;
   const GatherBlock<T> output = shared_output;
   for_each_span<T>(output.cols, [&](auto span) KDISPATCH_LAMBDA {

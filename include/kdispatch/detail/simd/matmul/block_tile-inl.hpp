@@ -31,8 +31,9 @@ namespace kdispatch::detail::HWY_NAMESPACE {
   for (int r = 0; r < part_rows; ++r)
 
 /// `S` describes the format and the instruction. `Columns` reads one vector of B's columns, packed
-/// or unpacked. Both are defined in block_columns-inl.hpp. A `slot` indexes the starts, sums and
-/// scales of a `RoundedSuperBlock`, which have an element for every `shortest_run` (16) codes.
+/// or unpacked. Both are defined in block_columns-inl.hpp. A `slot` indexes the `initial_sums`,
+/// `sums` and `scales` of a `RoundedSuperBlock`, which have an element for every `shortest_run`
+/// (16) codes.
 template <Scheme S, int Rows, int Vectors, class Columns>
 class BlockTile {
  public:

@@ -7,6 +7,9 @@
 //   decode        the operand from B for one of those parts
 //   mul_add       sum + a * b, where `a` has the same word in each lane
 //   by_pairs      true if it has `multiply` and `add` in place of `mul_add`
+//   Origin        what `decode` subtracts from the codes to apply their zero points
+//   by_squares    optional: true if the tile multiplies with Arm's i8mm (squares-inl.hpp)
+//   in_cache      optional: if it is declared, B is already cached, and the tile does not prefetch
 #ifndef KDISPATCH_CODECS_INL
 #define KDISPATCH_CODECS_INL
 
@@ -22,7 +25,8 @@ HWY_INLINE Vec<T> load_words(const std::byte* group, Index col) {
   return hn::LoadU(Tag<T>(), reinterpret_cast<const T*>(group) + col);
 }
 
-/// For a codec that leaves zero points to the end of a run, or has none.
+/// The `Origin` of a codec whose weights have no zero points, or whose caller applies them to the
+/// finished sums.
 struct NoOrigin {};
 
 struct FloatCodec {

@@ -11,7 +11,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// `Count` prefetches in each step. Where several tiles share the lines, `gap` is less than one.
+/// Issues `Count` prefetches, `gap` bytes apart, in each step. Where several tiles divide the
+/// prefetching among them, `gap` is less than a cache line, so each tile covers fewer lines.
 template <int Count, bool IntoL1>
 struct SpreadPrefetcher {
   std::uintptr_t next;
@@ -65,7 +66,8 @@ HWY_NOINLINE void run_few_rows(const Block<T>& block, Range cols) {
   }
 }
 
-/// Tall tiles are three vectors wide as far as that leaves pairs, but two in packed panels.
+/// Runs tiles of 7 or 8 rows. On a raw B, tiles of three vectors cover a multiple of six vectors,
+/// which leaves an even number for tiles of two. On packed panels, all tiles have two vectors.
 template <int Rows, class T>
 HWY_INLINE void run_tall_rows(const Block<T>& block, Index cols) {
   const Index threes = block.b.panel != width<T> ? 0 : round_down(cols, 6 * lanes<T>);

@@ -18,10 +18,12 @@ struct Lookahead {
   Index per_tile = 0;
   Index last_tile = 0;
   Index step = 0;
-  /// If positive, a walk wraps around. Steps of just over an n-th of this visit n streams in turn,
-  /// and then all of them again a little further on.
+  /// If positive, a tile's prefetches wrap around within this many bytes. With a `step` of just
+  /// over `length / n`, they visit n streams in turn, a little further along in each round.
   Index length = 0;
-  Index grain = 0;  ///< if positive, the rows' shares start at multiples of it
+  /// If positive, this is the row stride of a raw B. The offset `row * per_row` is rounded down to
+  /// a multiple of it, so that the prefetches stay in the intended columns.
+  Index grain = 0;
 
   /// With nothing to fetch, it stays at `idle`.
   HWY_INLINE Prefetcher start(Index row, Index tile, const T* idle) const {
@@ -43,7 +45,8 @@ HWY_NOINLINE Lookahead<T> next_panels(const Block<T>& block, Index rows, Index t
   const Index streams = block.next.streams;
   const Index stride = block.b.row * bytes;
   if (block.b.row > width<T> && streams == 1) {
-    // Of some columns of a raw B, a tile takes turns over its share of the rows.
+    // The next block is a range of columns of a raw B. Its rows are divided among the rows of
+    // tiles. Each tile cycles over those rows, and prefetches one panel's width of each.
     constexpr Index span = width<T> * bytes;
     return {true,
             block.next.panels,
@@ -54,7 +57,8 @@ HWY_NOINLINE Lookahead<T> next_panels(const Block<T>& block, Index rows, Index t
             round_up(rows * share, stride),
             stride};
   }
-  // Each packed panel is a run of its own. Whole rows of a raw B are one, which all tiles share.
+  // Each packed panel is contiguous, and is prefetched by one column of tiles. Whole rows of a raw
+  // B form a single contiguous range, which is divided among all the tiles.
   const bool shared = block.b.row != width<T>;
   const Index of_tile = rows * share / (shared ? tiles : 1);
   const Index length = streams > 1 ? share * block.rows : 0;
@@ -65,15 +69,17 @@ HWY_NOINLINE Lookahead<T> next_panels(const Block<T>& block, Index rows, Index t
           length};
 }
 
-/// The tiles share the next rows of A evenly if they are one run. Else each takes one, and a lone
-/// tile takes turns over them.
+/// Makes each row of tiles prefetch the rows of A that the next one reads. If those rows have no
+/// gaps between them, the tiles divide their bytes evenly. Otherwise each tile prefetches one row,
+/// or cycles over all of them if it is the only tile.
 template <class T>
 HWY_NOINLINE Lookahead<T> next_rows(const Block<T>& block, Index rows, Index tiles, bool unrolled) {
   constexpr Index bytes = sizeof(T);
   const T* const below = block.a.data + rows * block.a.row;
   const Index stride = block.a.row * bytes;
   const bool one_run = block.a.row == block.depth;
-  // It lags the rows in use, or at a power-of-two stride they would all meet in one set of L1.
+  // A lone tile prefetches four cache lines behind the column that it reads. Otherwise, at a
+  // power-of-two stride, the prefetched lines and those in use would all map to one set of L1.
   if (tiles == 1 && block.a.row > block.depth)
     return {true, below - 4 * cache_line / bytes, stride, 0, 0, stride + bytes, rows * stride};
   const Index per_step = one_run ? ceil_div(rows * bytes, tiles) : bytes;

@@ -87,7 +87,8 @@ class Encoding {
   static constexpr bool rows_apart = std::is_same_v<B, float16>;
   static constexpr Index rows_ahead = 8;
 
-  /// Words may start at any element, so they are loaded as elements: `group_depth` for each column.
+  /// Gives `load_blocks` the column of B for each lane. A column need not be aligned to 32 bits, so
+  /// it is loaded in lanes of one element, and `group_depth` such lanes make a column's word.
   struct Columns {
     const B* first;
     Index stride;

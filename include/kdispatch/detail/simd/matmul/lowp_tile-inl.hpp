@@ -152,6 +152,7 @@ class LowpTile {
     return b_[v / stream_vectors] + at;
   }
 
+  /// Attention's codecs declare `in_cache`, since their B is already cached and needs no prefetch.
   HWY_INLINE void prefetch(Index at) const {
     if constexpr (requires { Codec::in_cache; }) return;
     KDISPATCH_UNROLL

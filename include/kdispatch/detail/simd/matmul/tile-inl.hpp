@@ -27,7 +27,7 @@ HWY_INLINE Index panel_offset(const Panels<T>& b, Index col) {
 }
 
 /// Prefetches addresses that lie `step` bytes apart. On reaching `end`, it goes back by `length`
-/// bytes.
+/// bytes, so that it can cycle over several rows or streams, a little further along in each round.
 struct Prefetcher {
   std::uintptr_t next = 0;
   Index step = 0;
