@@ -147,7 +147,11 @@ class Prefill {
     const Range within{keys.begin - block.keys.begin, keys.end - block.keys.begin};
 
     score(panel, block, within);
-    kernels_.mark_overflows(scores_, keys.size(), panel.cols);
+    // If no mask, bias or cap changes the scores, `online_softmax_panel` finds their overflows
+    // itself, which saves a pass.
+    const bool raw =
+        attention_.softcap == 0 && no_addends && keys.begin >= all.begin && keys.end <= all.end;
+    if (!raw) kernels_.mark_overflows(scores_, keys.size(), panel.cols);
     if (attention_.softcap > 0)
       kernels_.softcap(scores_, keys.size(), panel.cols, attention_.softcap);
     if (!no_addends) kernels_.add_or_hide(scores_, addends_, keys.size(), panel.cols);
@@ -160,7 +164,7 @@ class Prefill {
     const bool started = std::exchange(panel.progress->started, true);
     OnlineSoftmax<float> state = panel.state;
     if (!started) state.value_dim = 0;
-    kernels_.online_softmax_panel(scores_, keys.size(), panel.cols, state);
+    kernels_.online_softmax_panel(scores_, keys.size(), panel.cols, raw, state);
     add_values(panel, block, within, started);
   }
 

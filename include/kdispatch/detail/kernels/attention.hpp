@@ -46,8 +46,9 @@ struct AttentionKernels {
   void (*hide_outside)(T* scores, Index keys, Index cols, const T* first, const T* end);
   /// One step of the online softmax, for a panel or for one row: replaces each score by its weight,
   /// exp(score - max), and rescales the state to the new max. `raw` says that no mask, bias or cap
-  /// touched the row. A score of -inf can then only be an overflow, and makes the sum NaN.
-  void (*online_softmax_panel)(T* scores, Index keys, Index cols, const OnlineSoftmax<T>& state);
+  /// touched the scores. A score of -inf can then only be an overflow, and makes the sum NaN.
+  void (*online_softmax_panel)(T* scores, Index keys, Index cols, bool raw,
+                               const OnlineSoftmax<T>& state);
   void (*online_softmax_row)(T* scores, Index keys, bool raw, const OnlineSoftmax<T>& state);
   /// y = x * factor, and times `factors` too unless that is null. `y` may be `x`.
   void (*scale)(const T* x, const T* factors, T factor, T* y, Index count);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <utility>
 
 #include "kdispatch/detail/matmul/staging.hpp"
@@ -56,6 +57,7 @@ class BlasRunner {
     const Epilogue<T> epilogue =
         staged_ ? Epilogue<T>{} : product.epilogue.from(rows.begin, cols.begin);
     const Matrix<T> c = staged_ ? stage_.sums() : product.c.from(rows.begin, cols.begin);
+    assert(epilogue.beta == 0 || epilogue.residual.data == c.data);  // a BLAS adds only to C
     if (product.k == 0) std::fill_n(c.data, rows.size() * c.row, T{0});
     for (Index k = 0; k < product.k; k += k_step_) {
       const Index depth = std::min(k_step_, product.k - k);

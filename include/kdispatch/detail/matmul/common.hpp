@@ -22,7 +22,7 @@ auto run_of_a(const Product<T>& product, Index row, Range ks) {
     if constexpr (std::is_integral_v<A>) run[i] -= product.scaling.a_zero_point;
   }
   if constexpr (std::same_as<A, float>) {
-    if (product.rounds_a()) {
+    if (product.narrows_a()) {
       for (float& value : run) value = static_cast<float>(bfloat16(value));
     } else if (product.quantizes_a) {
       const PackedLayout layout = product.layout();

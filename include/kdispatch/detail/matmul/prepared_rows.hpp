@@ -56,12 +56,13 @@ class PreparedRows {
     // Whether integers take one byte or two may depend on their values, and the scratch must not.
     row_bytes_ = padded_stride<std::byte>(round_up(whole.k, std::max(run_, longest_run)) *
                                           (integers ? 2 : element_bytes(form_)));
-    line_at_ = kind_ == KernelKind::BlockScaled
-                   ? rows_ * digits_of(form_) * ceil_div(whole.k, layout.super_block_depth()) *
-                         Index{sizeof(RoundedSuperBlock)}
-                   : (rows_ + 1) * row_bytes_;
-    sums_at_ = line_at_ +
-               round_up(whole.a.col != 1 || whole.rounds_a() ? whole.k * whole.a.element_bytes : 0,
+    row_buffer_at_ = kind_ == KernelKind::BlockScaled
+                         ? rows_ * digits_of(form_) *
+                               ceil_div(whole.k, layout.super_block_depth()) *
+                               Index{sizeof(RoundedSuperBlock)}
+                         : (rows_ + 1) * row_bytes_;
+    sums_at_ = row_buffer_at_ +
+               round_up(whole.a.col != 1 || whole.narrows_a() ? whole.k * whole.a.element_bytes : 0,
                         cache_line);
     bytes_ = sums_at_ + rows_ * Index{sizeof(std::uint32_t)};
   }
@@ -91,18 +92,18 @@ class PreparedRows {
 
   void fill(AnyMatrix a, Range wanted, Index k, std::byte* buffer) const {
     const Index rows = wanted.size();
-    const Index size = whole_.rounds_a() ? 2 : a.element_bytes;
+    const Index size = whole_.narrows_a() ? 2 : a.element_bytes;
     const Index prepared_size = element_bytes(form_);
     for (Index row = 0; row < rows; ++row) {
       const AnyMatrix source = a.from(whole_.row_of_a(wanted.begin + row), 0);
       if (whole_.a_rows != nullptr && row + 1 < rows && a.col == 1)  // gathered rows lie far apart
         prefetch_run(a.from(whole_.row_of_a(wanted.begin + row + 1), 0).data, k * a.element_bytes);
       const std::byte* from = source.data;
-      if (whole_.rounds_a()) {
-        from = buffer + line_at_;
-        kernels_.narrow(source, {reinterpret_cast<bfloat16*>(buffer + line_at_), 0, 1}, 1, k);
+      if (whole_.narrows_a()) {
+        from = buffer + row_buffer_at_;
+        kernels_.narrow(source, {reinterpret_cast<bfloat16*>(buffer + row_buffer_at_), 0, 1}, 1, k);
       } else if (a.col != 1) {
-        from = gather(from, a.col * size, k, size, buffer + line_at_);
+        from = gather(from, a.col * size, k, size, buffer + row_buffer_at_);
       }
       if (kind_ == KernelKind::BlockScaled) {
         kernels_.round(reinterpret_cast<const float*>(from), k, run_, kernels_.code_offset,
@@ -148,7 +149,7 @@ class PreparedRows {
   Index run_;
   int shift_ = 0;
   Index row_bytes_ = 0;
-  Index line_at_ = 0;
+  Index row_buffer_at_ = 0;
   Index sums_at_ = 0;
   Index bytes_ = 0;
 };

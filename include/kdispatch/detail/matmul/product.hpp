@@ -70,7 +70,7 @@ struct Product {
   }
 
   /// True if floats in A are rounded to bfloat16.
-  bool rounds_a() const { return quantizes_a && type == ElementType::BF16; }
+  bool narrows_a() const { return quantizes_a && type == ElementType::BF16; }
 
   Product item(Index index) const {
     Product one = *this;
@@ -126,7 +126,7 @@ struct Product {
             .b_aligned = starts % cache_line == 0,
             .direct = gate == nullptr && c.col == 1 &&
                       (epilogue.bias.col == 0 || epilogue.bias.col == 1) && reads_residual,
-            .real_a = a.element_bytes == sizeof(T) && !rounds_a(),
+            .real_a = a.element_bytes == sizeof(T) && !narrows_a(),
             .run = is_low_precision(type) ? layout().run() : 1,
             .gathers_a = a_rows != nullptr,
             .in_composite = gate != nullptr,

@@ -2,6 +2,7 @@
 // without an epilogue, or one that needs contiguous rows, serve a C of any strides.
 #pragma once
 
+#include <cassert>
 #include <cstring>
 
 #include "kdispatch/detail/kernels/matmul.hpp"
@@ -31,6 +32,7 @@ class Stage {
     const Matrix<T> c = product.c.from(rows.begin, cols.begin);
     if (product.scaling.integer_c) return copy_bits(sums, c, rows.size(), cols.size());
     const Gate<T>* const gate = product.gate;
+    assert(gate == nullptr || c.col == 1);
     const Matrix<T> target = gate != nullptr ? sums_
                              : c.col == 1    ? c
                                              : Matrix<T>{dense_c_, sums_.row, 1};

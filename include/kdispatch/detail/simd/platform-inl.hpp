@@ -107,7 +107,7 @@ using Square = Registers<Vec<T>, block_lanes<T>>;
 template <class D, class Rows>
 HWY_INLINE hn::Vec<D> load_blocks(D d, const Rows& rows, Index first, Index col) {
 #if HWY_TARGET != HWY_SCALAR
-  if constexpr (lanes_in < D >> block_lanes<hn::TFromD<D>>) {
+  if constexpr (block_lanes<hn::TFromD<D>> < lanes_in<D>) {
     const hn::Half<D> dh;
     return hn::Combine(d, load_blocks(dh, rows, first + lanes_in<D> / 2, col),
                        load_blocks(dh, rows, first, col));
@@ -123,7 +123,7 @@ template <class V, class Rows>
 HWY_INLINE void store_blocks(V vector, const Rows& rows, Index first, Index col) {
   using D = hn::DFromV<V>;
 #if HWY_TARGET != HWY_SCALAR
-  if constexpr (lanes_in < D >> block_lanes<hn::TFromD<D>>) {
+  if constexpr (block_lanes<hn::TFromD<D>> < lanes_in<D>) {
     const hn::Half<D> dh;
     store_blocks(hn::LowerHalf(dh, vector), rows, first, col);
     store_blocks(hn::UpperHalf(dh, vector), rows, first + lanes_in<D> / 2, col);
@@ -139,7 +139,7 @@ template <class V>
 HWY_INLINE auto add_blocks(V vector) {
 #if HWY_TARGET != HWY_SCALAR
   using D = hn::DFromV<V>;
-  if constexpr (lanes_in < D >> block_lanes<hn::TFromD<D>>) {
+  if constexpr (block_lanes<hn::TFromD<D>> < lanes_in<D>) {
     const hn::Half<D> dh;
     return add_blocks(hn::Add(hn::LowerHalf(dh, vector), hn::UpperHalf(dh, vector)));
   } else

@@ -115,8 +115,8 @@ struct ScorePass {
   static Index steps(const DecodeBlock& block) { return ceil_div(block.cached.count, Cols); }
 
   template <int Rows>
-  static HWY_NOINLINE void run(const DecodeBlock& block, Index row, PrefetchPacer& shared_pacer) {
-    PrefetchPacer pacer = shared_pacer;
+  static HWY_NOINLINE void run(const DecodeBlock& block, Index row, PrefetchPacer& pacer_arg) {
+    PrefetchPacer pacer = pacer_arg;
     std::array<const Sum*, Rows> queries;
     KDISPATCH_FOR_ROWS queries[r] = reinterpret_cast<const Sum*>(block.a.from(row + r, 0).data);
     // With integer sums, each word of a query holds two 16-bit elements.
@@ -137,7 +137,7 @@ struct ScorePass {
       }
       scores.data += page.count;
     }
-    shared_pacer = pacer;
+    pacer_arg = pacer;
   }
 
  private:
@@ -187,8 +187,8 @@ struct ValueTile {
 
   template <int Rows, int Vectors>
   static HWY_NOINLINE void run(const DecodeBlock& block, Index row, Index col,
-                               PrefetchPacer& shared_pacer) {
-    PrefetchPacer pacer = shared_pacer;
+                               PrefetchPacer& pacer_arg) {
+    PrefetchPacer pacer = pacer_arg;
     // `span(v)` loads and stores the columns of vector `v`, which may be partial in a narrow tile.
     const auto span = [&, edge = std::min(block.dim - col, lanes<float>)](int v) KDISPATCH_LAMBDA {
       if constexpr (Vectors == 1) {
@@ -225,7 +225,7 @@ struct ValueTile {
       KDISPATCH_UNROLL
       for (int v = 0; v < Vectors; ++v) span(v).store(sums[r][v], &result(r, 0));
     }
-    shared_pacer = pacer;
+    pacer_arg = pacer;
   }
 };
 

@@ -154,24 +154,29 @@ HWY_INLINE void exp_keys(T* scores, Vec<T> max, Vec<T>& sum) {
 
 /// With a query in each lane, nothing is reduced across lanes.
 template <class T>
-void online_softmax_panel(T* scores, Index keys, Index cols, const OnlineSoftmax<T>& state) {
+void online_softmax_panel(T* scores, Index keys, Index cols, bool raw,
+                          const OnlineSoftmax<T>& state) {
   assert(cols <= width<T> && cols % lanes<T> == 0);
   const Tag<T> d;
   for (Index col = 0; col < cols; col += lanes<T>) {
     T* const column = scores + col;
     const Vec<T> old_max = hn::LoadU(d, state.max + col);
     Chains<T> maxes(std::numeric_limits<T>::lowest());
+    Chains<T> marks(0);  // NaN where a score is not finite
+    const auto scan = [&](Index key, std::size_t chain) KDISPATCH_LAMBDA {
+      const Vec<T> score = hn::LoadU(d, column + key * width<T>);
+      maxes[chain] = hn::Max(score, maxes[chain]);
+      marks[chain] = hn::MulAdd(score, hn::Zero(d), marks[chain]);
+    };
     Index key = 0;
     for (; key + Index{chains} <= keys; key += chains) {
       KDISPATCH_UNROLL
-      for (std::size_t chain = 0; chain < chains; ++chain) {
-        maxes[chain] = hn::Max(hn::LoadU(d, column + (key + chain) * width<T>), maxes[chain]);
-      }
+      for (std::size_t chain = 0; chain < chains; ++chain) scan(key + chain, chain);
     }
-    for (; key < keys; ++key) maxes[0] = hn::Max(hn::LoadU(d, column + key * width<T>), maxes[0]);
+    for (; key < keys; ++key) scan(key, 0);
     const Vec<T> max = hn::Max(maxes.max(), old_max);
 
-    Vec<T> sum = hn::Zero(d);
+    Vec<T> sum = raw ? marks.sum() : hn::Zero(d);
     for (key = 0; key + Index{side_count} <= keys; key += side_count) {
       exp_keys<side_count>(column + key * width<T>, max, sum);
     }

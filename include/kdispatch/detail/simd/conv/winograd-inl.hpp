@@ -134,12 +134,12 @@ void to_winograd(const T* x, const TilePlace& place_arg, Index channels, T* poin
 }
 
 template <class T>
-void from_winograd(const T* points, Index point_stride, const TilePlace& shared_place,
-                   const GatherBlock<T>& shared_output) {
-  assert(shared_place.rows.begin == 0 && shared_place.cols.begin == 0);
-  // The `shared_` arguments are the caller's structs. No store can alias these local copies.
-  const TilePlace place = shared_place;
-  const GatherBlock<T> output = shared_output;
+void from_winograd(const T* points, Index point_stride, const TilePlace& place_arg,
+                   const GatherBlock<T>& output_arg) {
+  assert(place_arg.rows.begin == 0 && place_arg.cols.begin == 0);
+  // No store can alias these local copies.
+  const TilePlace place = place_arg;
+  const GatherBlock<T> output = output_arg;
   for_each_span<T>(output.cols, [&](auto span) KDISPATCH_LAMBDA {
     Registers<Line<T>, winograd_out> first_pass;
     for (int j = 0; j < winograd_in; ++j) {

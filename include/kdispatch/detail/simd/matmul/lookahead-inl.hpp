@@ -19,19 +19,19 @@ struct Lookahead {
   Index last_tile = 0;
   Index step = 0;
   /// If positive, a tile's prefetches wrap around within this many bytes. With a `step` of just
-  /// over `length / n`, they visit n streams in turn, a little further along in each round.
-  Index length = 0;
+  /// over `wrap_bytes / n`, they visit n streams in turn, a little further along in each round.
+  Index wrap_bytes = 0;
   /// If positive, this is the row stride of a raw B. The offset `row * per_row` is rounded down to
   /// a multiple of it, so that the prefetches stay in the intended columns.
-  Index grain = 0;
+  Index row_stride = 0;
 
   /// With nothing to fetch, it stays at `idle`.
   HWY_INLINE Prefetcher start(Index row, Index tile, const T* idle) const {
     if (first == nullptr) return {reinterpret_cast<std::uintptr_t>(idle)};
-    const std::uintptr_t run = reinterpret_cast<std::uintptr_t>(first) +
-                               std::min(tile, last_tile) * per_tile +
-                               (grain > 0 ? round_down(row * per_row, grain) : row * per_row);
-    return {run, step, length > 0 ? run + length : ~std::uintptr_t{0}, length};
+    const std::uintptr_t run =
+        reinterpret_cast<std::uintptr_t>(first) + std::min(tile, last_tile) * per_tile +
+        (row_stride > 0 ? round_down(row * per_row, row_stride) : row * per_row);
+    return {run, step, wrap_bytes > 0 ? run + wrap_bytes : ~std::uintptr_t{0}, wrap_bytes};
   }
 };
 
@@ -61,12 +61,12 @@ HWY_NOINLINE Lookahead<T> next_panels(const Block<T>& block, Index rows, Index t
   // B form a single contiguous range, which is divided among all the tiles.
   const bool shared = block.b.row != width<T>;
   const Index of_tile = rows * share / (shared ? tiles : 1);
-  const Index length = streams > 1 ? share * block.rows : 0;
+  const Index wrap_bytes = streams > 1 ? share * block.rows : 0;
   const Index period = prefetch_period(unrolled, of_tile / block.depth);
   return {period == 1,     block.next.panels,
           share / streams, shared ? of_tile / streams : block.b.panel * bytes,
-          tiles,           ceil_div(length + period * of_tile / block.depth, streams),
-          length};
+          tiles,           ceil_div(wrap_bytes + period * of_tile / block.depth, streams),
+          wrap_bytes};
 }
 
 /// Makes each row of tiles prefetch the rows of A that the next one reads. If those rows have no

@@ -61,8 +61,8 @@ constexpr LowpKernels lowp_functions() {
     constexpr Scheme scheme = scheme_of(Type, kernel.instruction, kernel.lhs);
     table.multiply = multiply_block_scaled<Type, scheme, tile.mr, tile.nr>;
     table.code_offset = byte_bias(format_of(Type));
-    table.round = round_row < scheme.block, scheme.run, kernel.lhs,
-    scheme.sums_in_16_bits() && scheme.biased > ;
+    constexpr bool in_halves = scheme.sums_in_16_bits() && scheme.biased;
+    table.round = round_row<scheme.block, scheme.run, kernel.lhs, in_halves>;
   }
   return table;
 }

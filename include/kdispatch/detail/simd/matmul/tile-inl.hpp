@@ -26,19 +26,20 @@ HWY_INLINE Index panel_offset(const Panels<T>& b, Index col) {
   return static_cast<Index>(at / width<T>) * b.panel + static_cast<Index>(at % width<T>);
 }
 
-/// Prefetches addresses that lie `step` bytes apart. On reaching `end`, it goes back by `length`
-/// bytes, so that it can cycle over several rows or streams, a little further along in each round.
+/// Prefetches addresses that lie `step` bytes apart. On reaching `end`, it goes back by
+/// `wrap_bytes` bytes, so that it can cycle over several rows or streams, a little further along in
+/// each round.
 struct Prefetcher {
   std::uintptr_t next = 0;
   Index step = 0;
   std::uintptr_t end = ~std::uintptr_t{0};
-  Index length = 0;
+  Index wrap_bytes = 0;
 
   HWY_INLINE void fetch() {
     __builtin_prefetch(reinterpret_cast<const void*>(next), 0, 2);  // NOLINT(*-no-int-to-ptr)
     next += step;
     if (next >= end) [[unlikely]]
-      opaque(next -= length);  // keeps the branch, which takes fewer issue slots than a cmov
+      opaque(next -= wrap_bytes);  // keeps the branch, which takes fewer issue slots than a cmov
   }
 };
 
