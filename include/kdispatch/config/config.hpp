@@ -9,13 +9,14 @@
 #include "kdispatch/config/kernel_dispatch_config.hpp"
 #include "kdispatch/config/load_specialization_config.hpp"
 #include "kdispatch/config/path.hpp"
+#include "kdispatch/config/precision.hpp"
 #include "kdispatch/config/tile_config.hpp"
 #include "kdispatch/config/unit_strategy.hpp"
 
 namespace kdispatch {
 
-/// Everything that steers a call. No field changes a result beyond rounding, which includes that of
-/// `quantize_activations`.
+/// Everything that steers a call. No field but `precision` changes a result beyond rounding, which
+/// includes that of `quantize_activations`.
 struct Config {
   KernelConfig kernel{};            ///< the thresholds that pick between kernels
   KernelDispatchConfig dispatch{};  ///< which ops run their native kernels
@@ -28,11 +29,18 @@ struct Config {
   int max_threads = 0;
   /// The same bits on one instruction set, for any thread count, batch size, packing or tiling.
   bool reproducible = false;
+  /// Whether products of floats may be rounded to 16 bits. It also decides how floats are packed.
+  Precision precision = Precision::Full;
 
-  /// Reads KDISPATCH_NUM_THREADS, and the variables of `KernelDispatchConfig::from_env`.
+  /// Reads KDISPATCH_NUM_THREADS, KDISPATCH_PRECISION, and the variables of
+  /// `KernelDispatchConfig::from_env`.
   template <class... UserOps>
   static Config from_env() {
     Config config{.dispatch = KernelDispatchConfig::from_env<UserOps...>()};
+    if (const std::string_view word = detail::environment("KDISPATCH_PRECISION"); !word.empty()) {
+      config.precision = static_cast<Precision>(
+          detail::parse_word("KDISPATCH_PRECISION", word, detail::precision_names));
+    }
     const std::string_view text = detail::environment("KDISPATCH_NUM_THREADS");
     if (text.empty()) return config;
     const char* const end = text.data() + text.size();
@@ -53,7 +61,8 @@ inline std::ostream& operator<<(std::ostream& out, const Config& config) {
   return out << "kernel{" << config.kernel << "} dispatch{" << config.dispatch << "} tile{"
              << config.tile << "} load{" << config.load << "} unit=" << config.unit
              << " path=" << config.path << " max_threads=" << config.max_threads
-             << " reproducible=" << (config.reproducible ? "true" : "false");
+             << " reproducible=" << (config.reproducible ? "true" : "false")
+             << " precision=" << config.precision;
 }
 
 }  // namespace kdispatch

@@ -32,7 +32,8 @@ constexpr bool has_named_enums(const Config& config) {
   return is_named(config.path, path_names) && is_named(config.dispatch.policy, policy_names) &&
          is_named(config.load.lhs, flow_names) && is_named(config.load.rhs, flow_names) &&
          is_named(config.unit.tiling, tiling_names) &&
-         is_named(config.unit.selection, selection_names);
+         is_named(config.unit.selection, selection_names) &&
+         is_named(config.precision, precision_names);
 }
 
 constexpr void check_config(const Config& config) {
