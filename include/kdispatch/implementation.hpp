@@ -16,8 +16,8 @@
 
 /// Softmax, norms, elementwise ops, conversions and `top_k`.
 #define KDISPATCH_ROWS (KDISPATCH_PART_ROWS | KDISPATCH_PART_HALVES)
-/// `matmul` and `pack_weights` on floats.
-#define KDISPATCH_MATMUL KDISPATCH_PART_MATMUL_F32
+/// `matmul` and `pack_weights` on floats, in both precisions.
+#define KDISPATCH_MATMUL (KDISPATCH_PART_MATMUL_F32 | KDISPATCH_PART_MATMUL_Q16)
 /// The same on doubles.
 #define KDISPATCH_MATMUL_DOUBLE KDISPATCH_PART_MATMUL_F64
 /// The same on 16-bit floats, 8-bit integers and `QuantizedWeights`.

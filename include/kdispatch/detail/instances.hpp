@@ -23,6 +23,7 @@
 #define KDISPATCH_PART_CONV 0x800
 #define KDISPATCH_PART_CONV_INTEGERS 0x1000
 #define KDISPATCH_PART_IMAGES 0x2000
+#define KDISPATCH_PART_MATMUL_Q16 0x4000
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define KDISPATCH_INSTANCE(...) KDISPATCH_EXTERN template decltype(__VA_ARGS__) __VA_ARGS__
@@ -36,6 +37,14 @@ KDISPATCH_INSTANCE(pack_matrix<float>);
 KDISPATCH_INSTANCE(matmul_kernels<float>);
 KDISPATCH_INSTANCE(output_kernels<float>);
 KDISPATCH_INSTANCE(ordered_dot_kernel<float>);
+#endif
+
+#if KDISPATCH_PARTS & KDISPATCH_PART_MATMUL_Q16
+KDISPATCH_INSTANCE(run_product<float, Q16Code, AnyConfig, float>);
+KDISPATCH_INSTANCE(run_driver<Q16Steps, float>);
+KDISPATCH_INSTANCE(pack_q16<float>);
+KDISPATCH_INSTANCE(q16_rounders<float>);
+KDISPATCH_INSTANCE(q16_kernels<float>);
 #endif
 
 #if KDISPATCH_PARTS & KDISPATCH_PART_MATMUL_F64

@@ -38,11 +38,12 @@ class PackedWeights {
 };
 
 /// Packs a [k, n] matrix on the dispatcher's threads. Pass `w.transposed()` for an [n, k] one.
+/// Under `Precision::Fast`, floats are rounded to 16 bits, and only a `Fast` call can multiply
+/// them.
 template <detail::AnyDispatcher D, class Element>
 auto pack_weights(const D& dispatcher, const View<Element, 2>& b) {
   using T = std::remove_const_t<Element>;
-  return detail::Access::make<PackedWeights<T>>(
-      detail::pack_matrix<T>(detail::Call(dispatcher), b));
+  return detail::Access::make<PackedWeights<T>>(detail::pack_for<T>(detail::Call(dispatcher), b));
 }
 
 /// Packs on the caller's thread.

@@ -75,8 +75,10 @@ constexpr Blocking blocking_for(const TileConfig& tile, const MatmulProblem& pro
                                   limit / std::max<Index>(width, tile_side));
   const Index widest = limit / blocking.kc;
   // A site's rows are cut evenly: a short last block would be slow, and have no time to prefetch.
-  const Index tallest =
-      std::min(round_up(tile.out_subblock_h * tile_side, tile_rows), round_down(widest, tile_rows));
+  const Index most_rows = problem.type == ElementType::Q16
+                              ? round_up(most_q16_rows(problem.k), tile_rows)
+                              : round_down(widest, tile_rows);
+  const Index tallest = std::min(round_up(tile.out_subblock_h * tile_side, tile_rows), most_rows);
   const Index site_rows = round_up(bounded_volume(blocking.rows.usual_size()), tile_rows);
   blocking.mc = round_up(ceil_div(site_rows, ceil_div(site_rows, tallest)), tile_rows);
   blocking.nc =

@@ -28,13 +28,16 @@ struct Plan {
   bool lacks_forced_path = false;
   /// The pieces that the work is cut into. Threads claim them as they come free.
   Index tasks = 1;
+  /// `Fast` if the products are rounded to 16 bits, which `Config::precision` only permits.
+  Precision precision = Precision::Full;
 };
 
 namespace detail {
 
 inline std::ostream& print_choice(std::ostream& out, const Plan& plan) {
   out << plan.path << " threads=" << plan.threads;
-  return plan.tasks > 1 ? out << " tasks=" << plan.tasks : out;
+  if (plan.tasks > 1) out << " tasks=" << plan.tasks;
+  return plan.precision == Precision::Fast ? out << " precision=fast" : out;
 }
 
 inline std::ostream& print_reason(std::ostream& out, const Plan& plan) {

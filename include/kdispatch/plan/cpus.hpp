@@ -55,18 +55,18 @@ constexpr bool is_intel(CpuId id, std::initializer_list<int> models) {
 inline constexpr std::array cpus{
     // Measured on a Zen 3.
     CpuRow{"generic", [](CpuId /*any*/) { return true; }},
-    // Not measured. It takes Zen 5's `prefetches_all_of_b`, which only the AVX-512 kernels follow.
+    // Not measured. It takes the settings of Zen 5, whose vector units are arranged alike.
     CpuRow{"zen4",
            [](CpuId id) {
              const int series = id.model >> 4;
              return id.vendor == CpuVendor::Amd && id.family == 0x19 &&
                     (series == 1 || series == 6 || series == 7 || series == 10);
            },
-           {.prefetches_all_of_b = true}},
+           {.prefetches_all_of_b = true, .has_idle_adders = true}},
     // Measured on an EPYC. Later AMD families are assumed to behave alike.
     CpuRow{"zen5",
            [](CpuId id) { return id.vendor == CpuVendor::Amd && id.family >= 0x1A; },
-           {.prefetches_all_of_b = true}},
+           {.prefetches_all_of_b = true, .has_idle_adders = true}},
     // Not measured: Skylake, Cascade Lake and Cooper Lake, whose L2 is as large as Zen 5's.
     CpuRow{"skylake_server",
            [](CpuId id) { return is_intel(id, {0x55}); },

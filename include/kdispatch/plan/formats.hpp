@@ -37,6 +37,7 @@ enum class ElementType : std::uint8_t {
   IQ4_NL,  ///< `GgufType::IQ4_NL`
   IQ4_XS,  ///< `GgufType::IQ4_XS`
   MXFP4,   ///< `GgufType::MXFP4`
+  Q16,     ///< `float`, rounded to 16-bit codes under `Precision::Fast`
 };
 
 class bfloat16;
@@ -73,6 +74,7 @@ enum class ScaleKind : std::uint8_t {
   Chosen,  ///< each matrix chooses its block, the type of its scales, and any zero points
   Float16,
   PowerOfTwo,  ///< a byte b stands for 2^(b - 128)
+  Norm,        ///< a float that bounds the norm of its block's codes, as in detail/kernels/q16.hpp
 };
 
 /// The blocks of a format that fixes them, as GGUF's do. Each block has one scale. If it holds
@@ -119,6 +121,7 @@ inline constexpr std::array formats{
     Format{"iq4_nl", 4, CodeKind::Nonlinear, ScaleKind::Float16, 120, {32, 32}},
     Format{"iq4_xs", 4, CodeKind::Nonlinear, ScaleKind::Float16, 123, {256, 32}},
     Format{"mxfp4", 4, CodeKind::Float4, ScaleKind::PowerOfTwo, 139, {32, 32}},
+    Format{"q16", 16, CodeKind::Integer, ScaleKind::Norm, 12},
 };
 
 /// True if the values of the codes take all 8 bits of a byte.
@@ -143,17 +146,22 @@ constexpr bool is_quantized(ElementType type) { return format_of(type).scale != 
 
 /// True if `quantize_activations` does anything for such weights.
 constexpr bool may_round_activations(ElementType type) {
-  return is_quantized(type) || type == ElementType::BF16;
+  return (is_quantized(type) && type != ElementType::Q16) || type == ElementType::BF16;
 }
 
 /// Stands for the element of GGUF's formats, as `std::byte` does for that of `QuantizedWeights`.
 enum class GgufByte : std::uint8_t {};
 
+/// The same for `ElementType::Q16`.
+enum class Q16Code : std::int16_t {};
+
 template <class B>
-concept Coded = std::same_as<B, std::byte> || std::same_as<B, GgufByte>;
+concept Coded = std::same_as<B, std::byte> || std::same_as<B, GgufByte> || std::same_as<B, Q16Code>;
 
 template <class B>
 constexpr bool has_element(ElementType type) {
+  if (type == ElementType::Q16 || std::same_as<B, Q16Code>)
+    return type == ElementType::Q16 && std::same_as<B, Q16Code>;
   if constexpr (Coded<B>) return is_quantized(type) && is_gguf(type) == std::same_as<B, GgufByte>;
   return type == element_type_of<B>;
 }

@@ -103,11 +103,32 @@ constexpr bool may_prefer_blas(const Machine& machine, bool packed) {
   return machine.cpu->matmul.blas_is_faster && (!packed || machine.cpu->blas_for_all_ops);
 }
 
+/// The problem that runs. Where `Precision::Fast` has floats rounded, B's type becomes `Q16`, and
+/// floats that were packed count as any other B that has yet to be rounded.
+constexpr MatmulProblem as_rounded(const Config& config, MatmulProblem problem,
+                                   const Machine& machine) {
+  if (config.precision != Precision::Fast || problem.type != ElementType::F32 ||
+      config.path == Path::Blas || std::min({problem.m, problem.n, problem.k}) < 1)
+    return problem;
+  const double ratio =
+      q16_time_ratio(machine, volume(problem.n),
+                     volume(std::min(problem.m, most_q16_rows(problem.k))), volume(problem.k));
+  const bool pays = q16_pays(machine, ratio) && !fits_l1(problem, machine) &&
+                    !is_deep(problem, thread_limit(config, machine));
+  // Weights that were packed under `Fast` are always rounded, so `reproducible` rounds all others.
+  if (!pays && !config.reproducible) return problem;
+  problem.type = ElementType::Q16;
+  if (problem.b == Layout::Packed) problem.b = Layout::Strided;
+  return problem;
+}
+
 /// A quick test that implies the plan `Simd` on one thread, not transposed, with B in L1.
 [[gnu::always_inline]] constexpr bool is_small(const Config& config, Index m, Index n, Index k,
                                                ElementType type, const Machine& machine,
                                                bool packed = false) {
   if (((m - 1) | (n - 1) | (k - 1)) >> 12 != 0) return false;  // each is 1 to 4096
+  if (config.precision == Precision::Fast && config.reproducible && type == ElementType::F32)
+    return false;
   const Path path = settled_plan(config, OpKind::Matmul, all_paths).path;
   const Index elements = m * k + k * n + m * n;
   const Index each = multiply_adds_per_element(machine.isa);
@@ -162,6 +183,7 @@ constexpr void plan_tiles(const Config& config, const MatmulProblem& problem, Ma
 constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
                          const Machine& machine) {
   Plan plan = settled_plan(config, OpKind::Matmul, paths_of(problem));
+  if (problem.type == ElementType::Q16) plan.precision = Precision::Fast;
   const auto pick = [&](Path path, const char* reason) {
     plan.path = path;
     plan.reason = reason;
@@ -222,8 +244,9 @@ constexpr Plan pick_path(const Config& config, const MatmulProblem& problem,
   }
 }
 
-constexpr MatmulPlan plan_op(const Config& config, const MatmulProblem& problem,
+constexpr MatmulPlan plan_op(const Config& config, const MatmulProblem& asked,
                              const Machine& machine, const MatmulFacts& facts) {
+  const MatmulProblem problem = as_rounded(config, asked, machine);
   MatmulPlan plan{pick_path(config, problem, machine)};
   if (plan.path == Path::Simd || plan.path == Path::Tiled)
     plan_schedule(config, problem, facts, machine, plan);

@@ -13,7 +13,8 @@ namespace kdispatch::detail {
 /// Scaled weights round differently from scaled sums, so a fixed order rules that out, unless
 /// it is the only way, as for GGUF's formats.
 constexpr bool expands_weights(const MatmulProblem& problem, bool fixed_order) {
-  return is_quantized(problem.type) && !problem.quantize_activations &&
+  return is_quantized(problem.type) && problem.type != ElementType::Q16 &&
+         !problem.quantize_activations &&
          (is_gguf(problem.type) || (!fixed_order && problem.m > 2 * tile_rows));
 }
 
@@ -56,10 +57,14 @@ class MatmulScheduler {
   constexpr bool b_fits_l1() const { return bytes_of_b(p_) <= volume(machine_.l1_bytes); }
   /// True if the tile unpacks B one super-block at a time, and so needs none of it to stay in L2.
   constexpr bool unpacks() const { return is_gguf(p_.type) && !expands_; }
-  constexpr bool quantizes() const { return is_quantized(p_.type) && p_.quantize_activations; }
+  constexpr bool is_q16() const { return p_.type == ElementType::Q16; }
+  constexpr bool quantizes() const {
+    return is_quantized(p_.type) && !is_q16() && p_.quantize_activations;
+  }
 
   /// In low precision, `mc` rows of A are prepared for all of K at once. They may take 3 MB.
   constexpr Index most_prepared_rows() const {
+    if (is_q16()) return most_q16_rows(p_.k);
     const Index row_bytes =
         (p_.k + cache_line) * (quantizes() && s_.kernel->lhs != LhsForm::Digits ? 2 : 4);
     return std::clamp<Index>((Index{3} << 20) / row_bytes, 1, Index{96} * tile_rows);
@@ -72,6 +77,7 @@ class MatmulScheduler {
   /// The register tile for these weights. The instruction for bfloat16 adds in an order of its own.
   constexpr void pick_tile() {
     if (!lowp_) return pick_kernel(KernelKind::Float);
+    if (is_q16()) return void(s_.kernel = q16_kernel(machine_));
     if (p_.type == ElementType::I8)
       return pick_kernel(KernelKind::Integer,
                          facts_.seven_bits ? LhsForm::SevenBits : LhsForm::Bytes);
@@ -83,8 +89,15 @@ class MatmulScheduler {
                 facts_.real_a || s_.in_order ? LhsForm::Floats : LhsForm::Bfloat16);
   }
 
-  /// Ends every schedule. Only the tile for floats and doubles has an epilogue of its own, so the
-  /// sums of all other kernels are staged.
+  /// A block of K holds whole blocks of a low-precision tile.
+  constexpr Index kc_multiple() const {
+    if (is_q16()) return q16_block(p_.k);
+    return is_gguf(p_.type) || quantizes() ? round_down(super_block, facts_.run)
+                                           : std::max(longest_run, facts_.run);
+  }
+
+  /// Ends every schedule. Only the tiles for floats, doubles and `Q16` have an epilogue of their
+  /// own, so the sums of all other kernels are staged.
   constexpr void finish() {
     if (lowp_) {
       s_.mc = std::min({s_.mc, s_.rows.usual_size() + tile_rows, most_prepared_rows()});
@@ -94,8 +107,7 @@ class MatmulScheduler {
                     p_.k % facts_.run != 0;
       s_.packs_b = raw_ || expands_;
       s_.prefetches_b = !raw_;
-      s_.kc = round_up(s_.kc, is_gguf(p_.type) || quantizes() ? round_down(super_block, facts_.run)
-                                                              : std::max(longest_run, facts_.run));
+      s_.kc = round_up(s_.kc, kc_multiple());
       s_.stage_step = s_.mc % s_.kernel.mr() == 0 ? s_.kernel.mr() : 1;
     }
     s_.packs_a |= facts_.gathers_a;
@@ -105,7 +117,7 @@ class MatmulScheduler {
       const Index cols = round_up(ceil_div(s_.cols.usual_size(), s_.across), s_.cols.align);
       const Index widest = std::min(s_.nc, max_panel_bytes / (bytes_ * s_.mc));
       const Index blocks = s_.k_parts > 1 ? 1 : ceil_div(cols, std::max(widest, width_));
-      s_.stage_rows = s_.mc;
+      s_.stage_rows = is_q16() && facts_.direct ? 0 : s_.mc;
       s_.nc = s_.panel_cols = round_up(ceil_div(cols, blocks), std::max(width_, lowp_width));
     } else if (!facts_.direct) {
       s_.stage_rows = std::min<Index>(s_.rows.usual_size(), 32 * tile_rows);

@@ -14,6 +14,8 @@ struct MatmulTuning {
   bool slow_l3 = false;
   /// True if the AVX-512 kernels outrun the hardware's prefetchers, and so prefetch all of B.
   bool prefetches_all_of_b = false;
+  /// True if VNNI leaves vector units idle that can add, so that the fast inner product pays.
+  bool has_idle_adders = false;
 
   /// B is read as so many streams side by side, since one stream gets half of the bandwidth.
   int streams = 8;
@@ -36,6 +38,14 @@ struct MatmulTuning {
   double float_task_bytes = 0x1p19;
   double narrow_task_bytes = 0x1p20;  ///< for weights of 16 bits or fewer
   double gemv_task_bytes = 0x1p23;    ///< for one row of dot products, which reads eight streams
+
+  /// What `Precision::Fast` costs, in multiply-adds of floats, on a Zen 5: one of its own without
+  /// VNNI and with it, rounding an element of A and one of B, and scaling a block's sum.
+  double q16_product_cost = 0.64;
+  double q16_vnni_product_cost = 0.52;
+  double q16_a_cost = 8;
+  double q16_b_cost = 12;
+  double q16_block_cost = 6;
 
   // The rest were measured on a Zen 5, and apply with `prefetches_all_of_b`.
 

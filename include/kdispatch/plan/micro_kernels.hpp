@@ -28,6 +28,7 @@ enum class KernelKind : std::uint8_t {
   Expanding,    ///< decodes a block of quantized weights to floats in scratch, for many rows
   Integer,      ///< exact sums of 8-bit integers
   BlockScaled,  ///< integer sums of quantized weights and a rounded A, scaled once a block
+  Q16,          ///< integer sums of floats that are rounded to 16 bits, for `Precision::Fast`
 };
 
 /// The instruction that multiplies and accumulates. Without VNNI, x86's integer instructions sum
@@ -40,19 +41,22 @@ enum class Instruction : std::uint8_t {
   ByteMatrix,   ///< two rows by two columns of eight bytes: `smmla`
   BytePairs,    ///< `vpmaddubsw`
   ShortPairs,   ///< `vpmaddwd`
+  ShortDot,     ///< `vpdpwssd`
   Widening,     ///< plain multiplies, on scalar code and on NEON without `sdot`
 };
 
 /// How A is prepared.
 enum class LhsForm : std::uint8_t {
-  Floats,     ///< read in place, or copied or widened where it must be
-  Bfloat16,   ///< as it is, or rounded from floats
-  Bytes,      ///< 8-bit integers, which are offset to be signed if they are unsigned
-  SevenBits,  ///< the same, if all of them are within 64 of 0
-  Shorts,     ///< 8-bit integers, widened to 16 bits
-  Rounded,    ///< floats rounded to 8 bits, with a scale for each block
-  Digits,     ///< the same, as two rows that hold the low and the high digit of base 16
-  Coarse,     ///< as `Rounded`, but scaled so that each pair of codes sums to within 128 of 0
+  Floats,         ///< read in place, or copied or widened where it must be
+  Bfloat16,       ///< as it is, or rounded from floats
+  Bytes,          ///< 8-bit integers, which are offset to be signed if they are unsigned
+  SevenBits,      ///< the same, if all of them are within 64 of 0
+  Shorts,         ///< 8-bit integers, widened to 16 bits
+  Rounded,        ///< floats rounded to 8 bits, with a scale for each block
+  Digits,         ///< the same, as two rows that hold the low and the high digit of base 16
+  Coarse,         ///< as `Rounded`, but scaled so that each pair of codes sums to within 128 of 0
+  Q16,            ///< floats rounded to 16 bits, with a scale for each block
+  Q16WithStarts,  ///< the same, and the terms that the fast inner product (FIP) starts from
 };
 
 /// `mr` is 0 on an instruction set that lacks the kernel. `nr` is the number of columns when each
@@ -84,11 +88,16 @@ inline constexpr auto micro_kernels = [] {
   constexpr CpuFeatures i8mm{.byte_dot = true, .i8mm = true};
   constexpr CpuFeatures bf16{.bfloat16_dot = true};
   constexpr auto reals = [](const Format& b) { return b.code == CodeKind::Real; };
-  constexpr auto floats = [](const Format& b) { return b.bits >= 16; };
-  constexpr auto halves = [](const Format& b) { return b.bits == 16; };
+  constexpr auto floats = [](const Format& b) {
+    return b.bits >= 16 && b.scale == ScaleKind::None;
+  };
+  constexpr auto halves = [](const Format& b) {
+    return b.bits == 16 && b.scale == ScaleKind::None;
+  };
   constexpr auto bfloats = [](const Format& b) { return b.code == CodeKind::Bfloat16; };
   constexpr auto int8 = [](const Format& b) { return b.bits == 8 && b.scale == ScaleKind::None; };
-  constexpr auto scaled = [](const Format& b) { return b.scale != ScaleKind::None; };
+  constexpr auto scaled = [](const Format& b) { return b.bits <= 8 && b.scale != ScaleKind::None; };
+  constexpr auto q16 = [](const Format& b) { return b.scale == ScaleKind::Norm; };
   // `QuantizedWeights` choose a block size for each matrix, and GGUF's formats fix theirs. A format
   // is wide if its decoded codes need all 8 bits of a byte, and thin if they need fewer.
   constexpr auto chosen = [](const Format& b) { return b.scale == ScaleKind::Chosen; };
@@ -135,6 +144,12 @@ inline constexpr auto micro_kernels = [] {
     {"digits",      BlockScaled, fixed_wide,  Lhs::Digits,    BytePairs,   {},   4, {{{},      {2, 8},  {2, 16}, {3, 32}, {}}}},
     {"pairs",       BlockScaled, fixed_thin,  Lhs::Rounded,   BytePairs,   {},   4, {{{},      {4, 8},  {4, 16}, {6, 32}, {}}}},
     {"widening",    BlockScaled, fixed,       Lhs::Rounded,   Widening,    {},   4, {{{1, 2},  {},      {},      {},      {4, 16}}}},
+
+    {"vnni_fip",    Q16,         q16,         Lhs::Q16WithStarts, ShortDot,   dot, 4, {{{},      {},      {4, 16}, {5, 64}, {}}}},
+    {"vnni",        Q16,         q16,         Lhs::Q16,           ShortDot,   dot, 4, {{{},      {},      {5, 16}, {6, 64}, {}}}},
+    {"fip",         Q16,         q16,         Lhs::Q16WithStarts, ShortPairs, {},  4, {{{},      {},      {4, 16}, {5, 64}, {}}}},
+    {"pairs",       Q16,         q16,         Lhs::Q16,           ShortPairs, {},  4, {{{},      {2, 16}, {},      {},      {}}}},
+    {"widening",    Q16,         q16,         Lhs::Q16,           Widening,   {},  4, {{{2, 2},  {},      {},      {},      {6, 8}}}},
   });
   // clang-format on
 }();
@@ -171,15 +186,16 @@ inline std::ostream& operator<<(std::ostream& out, KernelChoice kernel) {
 }
 
 /// Returns the first row of that kind that can run. `Bfloat16`, `SevenBits` and `Coarse` either
-/// lose precision or suit only some values of A. So a row that prepares A in one of these forms is
-/// picked only if the caller passes that form as `permitted`.
+/// lose precision or suit only some values of A, and `Q16WithStarts` suits only some CPUs. So a row
+/// that prepares A in one of these forms is picked only if the caller passes that form as
+/// `permitted`.
 constexpr KernelChoice find_kernel(KernelKind kind, ElementType type, Isa isa, CpuFeatures has,
                                    LhsForm permitted = LhsForm::Floats) {
   for (std::size_t row = 0; row < micro_kernels.size(); ++row) {
     const MicroKernel& kernel = micro_kernels[row];
     if (kernel.kind != kind || kernel.on(isa).mr == 0) continue;
     const bool special = kernel.lhs == LhsForm::Bfloat16 || kernel.lhs == LhsForm::SevenBits ||
-                         kernel.lhs == LhsForm::Coarse;
+                         kernel.lhs == LhsForm::Coarse || kernel.lhs == LhsForm::Q16WithStarts;
     if (has.include(kernel.needs) && (!special || kernel.lhs == permitted) &&
         kernel.takes(format_of(type)))
       return {static_cast<std::uint8_t>(row), isa, type};

@@ -98,7 +98,7 @@ constexpr GatedMlpPlan plan_mlp(const Config& config, OpKind kind, const MatmulP
                                 Index rows, const Machine& machine, MlpFacts facts) {
   GatedMlpPlan plan{settled_plan(config, kind, all_paths)};
   if (plan.path == Path::Common) return plan;
-  static_cast<Plan&>(plan) = pick_path(config, first, machine);
+  static_cast<Plan&>(plan) = pick_path(config, as_rounded(config, first, machine), machine);
   plan.native = true;
   if (plan.path != Path::Simd && plan.path != Path::Tiled) return plan;
   plan.paired = facts.alike;

@@ -51,6 +51,25 @@ inline constexpr int sweep_depth =
 /// True if 16-bit integers multiply faster than floats, two in each lane.
 constexpr bool multiplies_pairs(Isa isa) { return isa == Isa::Avx2 || isa == Isa::Avx512; }
 
+/// The kernel for `Precision::Fast`. Without VNNI the fast inner product costs no more additions.
+constexpr KernelChoice q16_kernel(const Machine& machine) {
+  const bool fip = !machine.features.byte_dot || machine.cpu->matmul.has_idle_adders;
+  return find_kernel(KernelKind::Q16, ElementType::Q16, machine.isa, machine.features,
+                     fip ? LhsForm::Q16WithStarts : LhsForm::Q16);
+}
+
+/// That kernel takes this many codes along k in a step. A block of them shares a scale. Its length
+/// is a multiple of the second number, and at most the third.
+inline constexpr Index q16_step = 4;
+inline constexpr Index q16_block_multiple = 32;
+inline constexpr Index q16_most_block = 512;
+
+/// The block that cuts `k` most evenly into the fewest. Saved weights depend on it.
+constexpr Index q16_block(Index k) {
+  return k < 1 ? q16_block_multiple
+               : round_up(ceil_div(k, ceil_div(k, q16_most_block)), q16_block_multiple);
+}
+
 /// The most output channels that a convolution takes as dot products.
 inline constexpr Index most_dot_outputs = 4;
 

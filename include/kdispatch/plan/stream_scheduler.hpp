@@ -73,7 +73,8 @@ class StreamScheduler : public MatmulScheduler {
 
   /// Takes the sweep or the dot products in place of the register tile, where they are faster.
   constexpr void pick_streaming_kernel() {
-    if (!raw_ || facts_.in_composite || few_rows_ || (lowp_ && (format_.bits < 16 || s_.in_order)))
+    if (!raw_ || facts_.in_composite || few_rows_ ||
+        (lowp_ && (format_.bits < 16 || is_q16() || s_.in_order)))
       return;
     const bool a_fits = a_col() == 1 ||  // else its rows are copied
                         volume(p_.k, std::min(p_.m, most_stream_rows)) <= 0x1p19;
@@ -103,7 +104,10 @@ class StreamScheduler : public MatmulScheduler {
       return;
     }
     const Index elements = 8 * room / (expands_ ? 32 : format_.bits);
-    if (is_gguf(p_.type) && expands_) {
+    if (is_q16()) {
+      s_.kc = std::min(s_.kc, q16_depth(p_, machine_));
+      s_.nc = q16_cols(s_.kc, machine_);
+    } else if (is_gguf(p_.type) && expands_) {
       s_.kc = std::min(s_.kc, super_block);
       s_.nc = 4 * lowp_width;
     } else if (raw_ || expands_) {  // a raw block is long in the direction in which B lies

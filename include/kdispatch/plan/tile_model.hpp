@@ -11,6 +11,7 @@
 #include "kdispatch/plan/choice.hpp"
 #include "kdispatch/plan/machine.hpp"
 #include "kdispatch/plan/matmul_problem.hpp"
+#include "kdispatch/plan/q16_model.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 
 namespace kdispatch {
@@ -36,9 +37,12 @@ constexpr Index l2_capacity(const Machine& machine, ElementType type) {
 
 /// In multiply-adds: what a site pays to pack or read an element of B, and one of A.
 constexpr double cost_per_column(const MatmulProblem& problem, const MatmulTuning& tuning) {
-  return problem.b == Layout::Packed ? tuning.packed_b_cost : tuning.raw_b_cost;
+  if (problem.b == Layout::Packed) return tuning.packed_b_cost;
+  return problem.type == ElementType::Q16 ? tuning.q16_b_cost / tuning.q16_vnni_product_cost
+                                          : tuning.raw_b_cost;
 }
 constexpr double cost_per_row(const MatmulProblem& problem, const MatmulTuning& tuning) {
+  if (problem.type == ElementType::Q16) return tuning.q16_a_cost / tuning.q16_vnni_product_cost;
   return problem.a == Layout::RowMajor ? tuning.row_major_a_cost : tuning.strided_a_cost;
 }
 
@@ -119,10 +123,31 @@ constexpr TileConfig best_grid(const MatmulProblem& problem, const Machine& mach
   return best;
 }
 
+/// A block of 16-bit codes takes an eighth of L2, since the next one arrives beside it while the
+/// rounded rows of A pass. These two are its `kc`, in whole blocks of scales, and its `nc`.
+constexpr Index q16_depth(const MatmulProblem& problem, const Machine& machine) {
+  const Index k = std::max<Index>(bounded_volume(problem.k), 1);
+  const Index blocks = ceil_div(k, q16_block(k));
+  const Index most = std::max<Index>(machine.cpu->matmul.kc / q16_block(k), 1);
+  return ceil_div(blocks, ceil_div(blocks, most)) * q16_block(k);
+}
+
+constexpr Index q16_cols(Index kc, const Machine& machine) {
+  return std::max(round_down(l2_capacity(machine, ElementType::Q16) / 4 / kc, 2 * tile_side),
+                  2 * tile_side);
+}
+
 /// With `loaders`, a raw B is packed however few the rows.
 constexpr TileConfig best_tiles(const MatmulProblem& problem, const Machine& machine,
                                 bool loaders) {
   TileConfig tile = best_grid(problem, machine);
+  if (problem.type == ElementType::Q16) {
+    const Index kc = q16_depth(problem, machine);
+    tile.in0_block_w = as_field(kc / tile_side);
+    tile.out_subblock_h = std::min(as_field(tiles_in(most_q16_rows(problem.k))), tile.per_core_m);
+    tile.out_subblock_w = std::min(as_field(q16_cols(kc, machine) / tile_side), tile.per_core_n);
+    return tile;
+  }
 
   // A narrow site waits on A, so it goes deeper than the usual kc, which makes A's rows longer.
   const Index capacity = l2_capacity(machine, problem.type);

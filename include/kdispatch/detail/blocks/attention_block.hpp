@@ -148,7 +148,8 @@ void run_attention_block(const Call<D>& call, const View<const float, 3>& x,
                          const KvCacheOf<T>* cache, const View<float, 3>& y,
                          const AttentionBlockOptions& options) {
   const CallLog log(call);
-  const CheckedBlock block = checked_block(x, qkv_weights, out_weights, cache, y, options);
+  const CheckedBlock block =
+      checked_block(call.config(), x, qkv_weights, out_weights, cache, y, options);
   const AttentionBlockProblem& problem = block.problem;
   const AttentionBlockPlan plan = call.plan(
       problem, BlockFacts{cache != nullptr, std::convertible_to<QkvWeights, View<const float, 2>>});

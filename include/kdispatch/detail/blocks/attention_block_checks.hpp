@@ -5,7 +5,7 @@
 #include "kdispatch/detail/attention/cache_checks.hpp"
 #include "kdispatch/detail/attention/checks.hpp"
 #include "kdispatch/detail/rows/rope.hpp"
-#include "kdispatch/detail/weights/other_copies.hpp"
+#include "kdispatch/detail/weights/usable.hpp"
 #include "kdispatch/plan/attention_block_plan.hpp"
 #include "kdispatch/types/attention_options.hpp"
 
@@ -104,8 +104,6 @@ void check_block_output(const char* name, const Output& output, const QkvWeights
         requires { input.has_value(); } || requires { input.data(); })
       check_apart(block_op, name, output, input_name, input);
   };
-  if constexpr (!AnyView<QkvWeights>) check_packed_here(block_op, Access::contents(qkv_weights));
-  if constexpr (!AnyView<OutWeights>) check_packed_here(block_op, Access::contents(out_weights));
   apart("qkv_weights", qkv_weights);
   apart("out_weights", out_weights);
   apart("qkv_bias", options.qkv_bias);
@@ -119,15 +117,18 @@ void check_block_output(const char* name, const Output& output, const QkvWeights
 
 /// `cache` may be null.
 template <class QkvWeights, class OutWeights, class T>
-CheckedBlock checked_block(const View<const float, 3>& x, const QkvWeights& qkv_weights,
-                           const OutWeights& out_weights, const KvCacheOf<T>* cache,
-                           const View<float, 3>& y, const AttentionBlockOptions& options) {
+CheckedBlock checked_block(const Config& config, const View<const float, 3>& x,
+                           const QkvWeights& qkv_weights, const OutWeights& out_weights,
+                           const KvCacheOf<T>* cache, const View<float, 3>& y,
+                           const AttentionBlockOptions& options) {
   AttentionBlockProblem problem =
       checked_block_sizes(x, {qkv_weights.extent(0), qkv_weights.extent(1)},
                           {out_weights.extent(0), out_weights.extent(1)}, y, options);
   if (options.quantize_activations && !MayBeQuantized<QkvWeights> && !MayBeQuantized<OutWeights>) {
     fail(block_op, ": quantize_activations is set, but neither of the weights is quantized");
   }
+  if constexpr (!AnyView<QkvWeights>) check_usable(block_op, config, Access::contents(qkv_weights));
+  if constexpr (!AnyView<OutWeights>) check_usable(block_op, config, Access::contents(out_weights));
   if (options.cache && static_cast<const void*>(cache) != &*options.cache)
     fail(block_op, ": a cache is given both as an argument and in the options");
   check_head_options(problem, options);

@@ -147,8 +147,8 @@ void run_experts(const Call<D>& call, const View<const float, 2>& x, std::span<c
       problem.outputs = mlp.down.weights.n;
       problem.type = mlp.type();
     }
-    check_layers(op, mlp, {problem.inputs, problem.inner, problem.outputs}, y, "expert ", expert,
-                 "'s ");
+    check_layers(op, call.config(), mlp, {problem.inputs, problem.inner, problem.outputs}, y,
+                 "expert ", expert, "'s ");
     facts.alike &= mlp.are_alike() && mlp.down.weights.parts.size() == 1;
   }
   check_mlp_call(op, x, y, problem.outputs, options);

@@ -99,7 +99,8 @@ template <class D, class Mlp, std::size_t Rank>
 void run_gated_mlp(const Call<D>& call, const View<const float, Rank>& x, const Mlp& weights,
                    const View<float, Rank>& y, const GatedMlpOptions& options) {
   const MlpLayers mlp(weights);
-  check_layers("gated_mlp", mlp, {x.extents()[Rank - 1], mlp.inner(), mlp.down.weights.n}, y);
+  check_layers("gated_mlp", call.config(), mlp,
+               {x.extents()[Rank - 1], mlp.inner(), mlp.down.weights.n}, y);
   check_mlp_call("gated_mlp", x, y, mlp.down.weights.n, options);
   // As a product, the batch merges into one matrix where its rows are evenly spaced.
   Product<float> rows{.m = x.extents()[Rank - 2],

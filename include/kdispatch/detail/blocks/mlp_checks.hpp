@@ -8,7 +8,7 @@
 #include "kdispatch/base/access.hpp"
 #include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/weights/joined.hpp"
-#include "kdispatch/detail/weights/other_copies.hpp"
+#include "kdispatch/detail/weights/usable.hpp"
 #include "kdispatch/types/mlp_options.hpp"
 
 namespace kdispatch::detail {
@@ -62,14 +62,14 @@ void check_mlp_call(const char* op, const View<const float, Rank>& x, const View
 
 /// `sizes` are the inputs, the inner width and the outputs. `owner` goes before a message.
 template <std::size_t Rank, class... Owner>
-void check_layers(const char* op, const MlpLayers& mlp, const Indices<3>& sizes,
-                  const View<float, Rank>& y, const Owner&... owner) {
+void check_layers(const char* op, const Config& config, const MlpLayers& mlp,
+                  const Indices<3>& sizes, const View<float, Rank>& y, const Owner&... owner) {
   const auto check = [&](const char* name, const MlpLayer& layer, const Indices<2>& expected) {
     if (layer.weights.extents() != expected) {
       fail(op, ": ", owner..., name, " has extents ", listed(layer.weights.extents()),
            ", expected ", listed(expected));
     }
-    check_packed_here(op, layer.weights);
+    check_usable(op, config, layer.weights);
     if (!layer.bias) return;
     if (layer.bias->size() != expected[1]) {
       fail(op, ": ", owner..., name, "_bias has extents ", listed(layer.bias->extents()),

@@ -6,7 +6,7 @@
 
 #include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/conv/convolution.hpp"
-#include "kdispatch/detail/weights/other_copies.hpp"
+#include "kdispatch/detail/weights/usable.hpp"
 #include "kdispatch/plan/conv_problem.hpp"
 #include "kdispatch/types/conv_options.hpp"
 

@@ -7,12 +7,13 @@
 //   block   a header, and then groups
 //   header  QuantizedWeights: 16 scales, and then 16 zero points of a byte each, if there are any
 //           int8: for each column, the sum of its k codes, as int32
+//           q16: 16 scales, and then 16 starts (q16.hpp)
 //           GGUF's formats: as gguf_layout.hpp says
 //   group   a 32-bit word for each column, which holds its next elements; or one double. Codes of
 //           3, 5 or 6 bits take several such rows of words.
 //
-// Integer codes are unsigned, with 0 at `zero_code` or at their zero point. Past k and past n, an
-// element's value is 0.
+// Integer codes of up to 8 bits are unsigned, with 0 at `zero_code` or at their zero point. Past k
+// and past n, an element's value is 0.
 #pragma once
 
 #include <algorithm>
@@ -36,6 +37,13 @@ inline constexpr float least_quantized_range = 0x1p-119F;
 /// gives four neighbours as bytes.
 constexpr int bit_in_word(Index bits, Index index) {
   return static_cast<int>(bits < 8 ? index % 4 * 8 + index / 4 * bits : index * bits);
+}
+
+/// From the start of the first panel to the first word of column `col`.
+constexpr Index word_offset(Index col, Index panel_bytes) {
+  const auto at = static_cast<std::size_t>(col);
+  return static_cast<Index>(at / lowp_width) * panel_bytes +
+         static_cast<Index>(at % lowp_width) * 4;
 }
 
 struct PackedLayout {
@@ -65,6 +73,7 @@ struct PackedLayout {
   /// whole runs.
   constexpr Index run() const {
     if (!is_quantized(type)) return group_depth();
+    if (type == ElementType::Q16) return q16_step;
     return coarse ? block : std::min(block, longest_run);
   }
   /// The block-scaled tile takes K in steps of this depth, which hold whole runs.
@@ -75,6 +84,7 @@ struct PackedLayout {
   constexpr Index scale_bytes() const { return lowp_width * bits_of(scale_type) / 8; }
   constexpr Index header_bytes() const {
     if (is_gguf(type)) return GgufHeader(format_of(type)).bytes;
+    if (type == ElementType::Q16) return 2 * group_bytes;
     if (is_quantized(type)) return scale_bytes() + (has_zero_points ? lowp_width : 0);
     return type == ElementType::I8 ? group_bytes : 0;
   }
@@ -109,6 +119,10 @@ struct PackedLayout {
 
 constexpr PackedLayout gguf_layout(ElementType type, Index k, Index n) {
   return {type, k, n, format_of(type).blocks.size};
+}
+
+constexpr PackedLayout q16_layout(Index k, Index n) {
+  return {ElementType::Q16, k, n, q16_block(k)};
 }
 
 /// What `PackedWeights`, `QuantizedWeights` and each part of `Weights` hold.

@@ -6,8 +6,8 @@
 //
 //   task > staged rows > packed columns of B > kc > mc > nc > register tile
 //
-// Unless the sums are staged, the second loop runs once. What depends on the format of the weights
-// comes from `Steps` (worker.hpp).
+// Unless the sums are staged or A is prepared for all of K, the second loop runs once. What depends
+// on the format of the weights comes from `Steps` (worker.hpp).
 #pragma once
 
 #include <atomic>
@@ -65,8 +65,8 @@ void multiply_task(MatmulWorker<Steps>& worker, const Product<T>& product,
                    Index index) {
   const MatmulTask task = schedule.task(index);
   if (task.rows.empty() || task.cols.empty()) return;
-  const Index stages =
-      schedule.stage_rows > 0 ? ceil_div(task.rows.size(), schedule.stage_rows) : 1;
+  const Index most_rows = Steps::whole_rows ? schedule.mc : schedule.stage_rows;
+  const Index stages = most_rows > 0 ? ceil_div(task.rows.size(), most_rows) : 1;
   const auto staged = [&](Index at) {
     return at < stages ? even_part(task.rows, stages, at, schedule.stage_step) : Range{};
   };

@@ -6,7 +6,7 @@
 
 #include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/matmul/product.hpp"
-#include "kdispatch/detail/weights/other_copies.hpp"
+#include "kdispatch/detail/weights/usable.hpp"
 #include "kdispatch/types/activation.hpp"
 #include "kdispatch/types/view.hpp"
 
@@ -71,8 +71,8 @@ inline void check_sums_fit(const IntegerScaling& scaling, Index k, Index n) {
 /// `b` is a view or a `PackedMatrix`, and `B` its element: `std::byte` for quantized weights. Or it
 /// is `JoinedWeights`, whose parts are left to the caller.
 template <class B, class A, std::size_t RankA, class Rhs, class C, std::size_t RankC, class Options>
-auto checked_product(const View<A, RankA>& a, const Rhs& b, const View<C, RankC>& c,
-                     const Options& options) {
+auto checked_product(const Config& config, const View<A, RankA>& a, const Rhs& b,
+                     const View<C, RankC>& c, const Options& options) {
   using T = std::conditional_t<Real<C>, C, float>;
   check_matmul_extents(a.extents(), b.extents(), c.extents());
   check_writable("matmul", "c", c);
@@ -90,9 +90,11 @@ auto checked_product(const View<A, RankA>& a, const Rhs& b, const View<C, RankC>
                      .residual_step = batch_step(c),
                      .type = element_type_of<B>};
   product.epilogue.residual = product.c;
-  if constexpr (!AnyView<Rhs>) check_packed_here("matmul", b);
+  if constexpr (!AnyView<Rhs>) check_usable("matmul", config, b);
   if constexpr (std::same_as<Rhs, PackedMatrix>) {
-    if constexpr (std::same_as<B, std::byte>) product.type = b.type;
+    if constexpr (std::same_as<B, std::byte> || std::same_as<B, float>) {
+      if (b.data != nullptr || Coded<B>) product.type = b.type;
+    }
     product.take_weights(b);
   } else if constexpr (AnyView<Rhs>) {
     check_apart("matmul", "c", c, "b", b);

@@ -75,10 +75,14 @@ void multiply_joined(const Call<D>& call, const Product<float>& whole,
 template <class B, class D, class A, std::size_t RankA, class Rhs, class C, class Options>
 [[gnu::noinline]] void general_matmul(const D& dispatcher, const View<A, RankA>& a, const Rhs& b,
                                       const C& c, const Options& options) {
-  auto product = checked_product<std::remove_const_t<B>>(a, b, c, options);
+  auto product = checked_product<std::remove_const_t<B>>(dispatcher.config(), a, b, c, options);
   if constexpr (std::same_as<Rhs, JoinedWeights>) {
     multiply_joined(Call(dispatcher), product, b);
   } else {
+    if constexpr (std::same_as<Rhs, PackedMatrix> && std::same_as<B, float> && may_be_fast<D>()) {
+      if (product.type == ElementType::Q16)
+        return run_product<float, Q16Code>(Call(dispatcher), product);
+    }
     run_product<std::remove_const_t<A>, std::remove_const_t<B>>(Call(dispatcher), product);
   }
 }
@@ -98,7 +102,8 @@ void run_matmul(const D& dispatcher, const View<A, RankA>& a, const Rhs& b, cons
   ();
   if constexpr (RealOperands<A, B, T>) {
     if constexpr (RankA == 2 && RankC == 2 && !AnyView<Rhs>) {
-      if (try_small_matmul<D, A, T>(
+      if (rhs.type != ElementType::Q16 &&
+          try_small_matmul<D, A, T>(
               dispatcher, a, reinterpret_cast<const T*>(rhs.data.get()),
               {rhs.extents(), rhs.width, 1, rhs.panel_stride / Index{sizeof(T)}}, c, options))
         return;

@@ -23,21 +23,25 @@ struct GroupMember {
 };
 
 /// Calls `body(worker, kernels)` with a worker for the member, in what `carver` has.
-template <class Member, class Body>
+template <class D, class Member, class Body>
 void with_worker(const Member& member, Isa isa, Carver& carver, const Body& body) {
   const auto run = [&]<class Steps>(std::type_identity<Steps>, const auto& kernels) {
     MatmulWorker<Steps> worker(carver, member.product, member.plan, kernels);
     body(worker, kernels);
   };
   using Sum = decltype(member.product.epilogue.alpha);
+  if constexpr (may_be_fast<D>()) {
+    if (member.plan.precision == Precision::Fast)
+      return run(std::type_identity<Q16Steps>{}, q16_kernels<Sum>(member.plan.schedule.kernel));
+  }
   if (is_low_precision(member.product.type))
     return run(std::type_identity<LowpSteps>{}, member.lowp);
   run(std::type_identity<RealSteps<Sum>>{}, matmul_kernels<Sum>(isa));
 }
 
 /// `shares` has the threads, and the tasks that the work is worth.
-template <class Member>
-void matmul_group(const Context& call, std::span<Member> members, const Plan& shares) {
+template <class D, class Member>
+void matmul_group(const Call<D>& call, std::span<Member> members, const Plan& shares) {
   const Isa isa = call.machine.isa;
   double work = 0;
   for (const Member& member : members) work += member.work();
@@ -51,10 +55,11 @@ void matmul_group(const Context& call, std::span<Member> members, const Plan& sh
                               volume(shares.tasks) * member.work() / work);
     member.first_task = std::exchange(tasks, tasks + member.plan.tasks);
     with_element(product.type, [&]<class B>(std::type_identity<B>) {
-      if constexpr (!Real<B>) member.lowp = lowp_kernels<B>(member.plan.schedule.kernel);
+      if constexpr (!Real<B> && !std::same_as<B, Q16Code>)
+        member.lowp = lowp_kernels<B>(member.plan.schedule.kernel);
     });
     const auto carve = [&](Carver& carver) {
-      with_worker(member, isa, carver, [](const auto&... /*unused*/) {});
+      with_worker<D>(member, isa, carver, [](const auto&... /*unused*/) {});
     };
     bytes = std::max(bytes, bytes_of(carve));
   }
@@ -66,7 +71,7 @@ void matmul_group(const Context& call, std::span<Member> members, const Plan& sh
     const auto has_begun = [&](const Member& one) { return one.first_task <= task; };
     const Member& member = *(std::partition_point(members.begin(), members.end(), has_begun) - 1);
     Carver carver(scratch[index]);
-    with_worker(member, isa, carver, [&](auto& worker, const auto& kernels) {
+    with_worker<D>(member, isa, carver, [&](auto& worker, const auto& kernels) {
       multiply_task(worker, member.product, member.plan.schedule, kernels,
                     task - member.first_task);
     });

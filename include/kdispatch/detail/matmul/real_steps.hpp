@@ -78,21 +78,10 @@ class RealSteps {
           reinterpret_cast<const T*>(step.b) + (step.cols.begin - step.panel.begin) * ks.size(),
           width, ks.size() * width};
     }
-    if (schedule_.stage_rows > 0) {
-      part.c = step.sums;
-      part.epilogue = {};
-    }
-
-    // C holds the sums between the blocks of K.
-    if (schedule_.in_order) {
-      part.continues = ks.begin > 0;
-      if (ks.end < product.k) part.epilogue = {};
-    } else {
-      // Adding to C at the end of a tile hides the load's latency, and rounds less.
-      if (ks.begin > 0)
-        part.epilogue = {part.epilogue.alpha, 1, part.c, {}, part.epilogue.activation};
-      if (ks.end < product.k) part.epilogue.activation = {};
-    }
+    const Destination<T> to = destination_of(product, schedule_, step);
+    part.c = to.c;
+    part.epilogue = to.epilogue;
+    part.continues = to.continues;
 
     part.next.rows_of_a = schedule_.prefetches_a && step.cols.begin == step.panel.begin;
     // The last rows of A prefetch the next panel, if that will stay in L2 until it is needed. It

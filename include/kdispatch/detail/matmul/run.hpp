@@ -5,7 +5,9 @@
 #include "kdispatch/detail/matmul/blas.hpp"
 #include "kdispatch/detail/matmul/blocked.hpp"
 #include "kdispatch/detail/matmul/common.hpp"
+#include "kdispatch/detail/matmul/common_q16.hpp"
 #include "kdispatch/detail/matmul/lowp_steps.hpp"
+#include "kdispatch/detail/matmul/q16_steps.hpp"
 #include "kdispatch/detail/matmul/real_steps.hpp"
 #include "kdispatch/detail/matmul/streamed.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
@@ -16,7 +18,9 @@ namespace kdispatch::detail {
 template <class Steps, class T>
 [[gnu::noinline]] void run_driver(const Product<T>& product, const MatmulPlan& plan,
                                   const typename Steps::Kernels& kernels, Workers workers) {
-  if (plan.schedule.is_streamed()) return matmul_streamed<Steps>(product, plan, kernels, workers);
+  if constexpr (!std::same_as<Steps, Q16Steps>) {
+    if (plan.schedule.is_streamed()) return matmul_streamed<Steps>(product, plan, kernels, workers);
+  }
   matmul_blocked<Steps>(product, plan, kernels, workers);
 }
 
@@ -29,7 +33,12 @@ constexpr bool may_be_reproducible() {
 /// `Path::Simd` and `Path::Tiled`, for weights whose element is `B`.
 template <class B, class D, class T>
 void multiply_natively(const Call<D>& call, Product<T>& product, const MatmulPlan& plan) {
-  if constexpr (Real<B>) {
+  if constexpr (std::same_as<B, Q16Code>) {
+    run_driver<Q16Steps>(product, plan, q16_kernels<T>(plan.schedule.kernel), call.workers(plan));
+  } else if constexpr (Real<B>) {
+    if constexpr (std::same_as<B, float> && may_be_fast<D>()) {
+      if (plan.precision == Precision::Fast) return multiply_natively<Q16Code>(call, product, plan);
+    }
     const Isa isa = call.machine.isa;
     MatmulKernels<T> kernels = matmul_kernels<T>(isa);
     if constexpr (may_be_reproducible<D>()) {
@@ -67,8 +76,12 @@ void run_product(const Call<D>& call, Product<T>& product) {
   }
   if constexpr (paths.common) {
     call.caller().for_each(
-        path == Path::Common ? product.count : 0,
-        [&](Index item, int /*worker*/) { common::matmul<A, B>(product.item(item)); });
+        path == Path::Common ? product.count : 0, [&](Index item, int /*worker*/) {
+          if constexpr (std::same_as<B, Q16Code> || (std::same_as<B, float> && may_be_fast<D>())) {
+            if (plan.precision == Precision::Fast) return common::matmul_q16(product.item(item));
+          }
+          if constexpr (!std::same_as<B, Q16Code>) common::matmul<A, B>(product.item(item));
+        });
   }
   log.finish(problem, plan);
 }

@@ -1,5 +1,5 @@
 // What a thread of either matmul driver holds. The drivers take all that depends on the weight
-// format from its `Steps`, which are `RealSteps` or `LowpSteps`:
+// format from its `Steps`, which are `RealSteps`, `LowpSteps` or `Q16Steps`:
 //
 //   lhs_bytes, pack_a   the scratch for a block of A, and how it is filled
 //   rhs_bytes, pack_b   the same for a block of B
@@ -30,6 +30,37 @@ struct Step {
   Matrix<T> sums;  ///< where they gather, if the schedule stages them
   bool last_rows;  ///< true if no further rows will pass over this panel
 };
+
+/// Where a tile with an epilogue of its own leaves the sums of a step, and what it does to them.
+template <class T>
+struct Destination {
+  Matrix<T> c;
+  Epilogue<T> epilogue{};
+  bool continues = false;  ///< true if the sums start from `c`
+};
+
+/// C, or else the stage, holds the sums between the blocks of K.
+template <class T>
+[[gnu::always_inline]] inline Destination<T> destination_of(const Product<T>& product,
+                                                            const MatmulSchedule& schedule,
+                                                            const Step<T>& step) {
+  Destination<T> to{step.sums};
+  if (schedule.stage_rows == 0) {
+    to = {product.c.from(step.rows.begin, step.cols.begin),
+          product.epilogue.from(step.rows.begin, step.cols.begin)};
+  }
+  const bool first = step.ks.begin == 0;
+  const bool last = step.ks.end == product.k;
+  if (schedule.in_order) {
+    to.continues = !first;
+    if (!last) to.epilogue = {};
+  } else {
+    // Adding to C at the end of a tile hides the load's latency, and rounds less.
+    if (!first) to.epilogue = {to.epilogue.alpha, 1, to.c, {}, to.epilogue.activation};
+    if (!last) to.epilogue.activation = {};
+  }
+  return to;
+}
 
 template <class Steps, class T = typename Steps::Sum>
 class MatmulWorker {

@@ -116,7 +116,12 @@ template <class Result, class Problem, class... Facts>
   Config config = context.config();
   Machine machine = context.machine;
   const TunedChoice* choice = nullptr;
-  if constexpr (Tunable<Problem>) choice = context.tuning.find(problem);
+  if constexpr (std::same_as<Problem, MatmulProblem>) {
+    if (!context.tuning.entries.empty())
+      choice = context.tuning.find(as_rounded(config, problem, machine));
+  } else if constexpr (Tunable<Problem>) {
+    choice = context.tuning.find(problem);
+  }
   const Path tuned_path = choice != nullptr ? choice->path : Path::Auto;
   // The user may resize the BLAS's pool at any time, so ask whenever it can matter.
   if (machine.cpu->matmul.blas_is_faster || config.path == Path::Blas || tuned_path == Path::Blas) {
@@ -139,6 +144,12 @@ template <class Result, class Problem, class... Facts>
 template <class D>
 constexpr bool may_fork() {
   if constexpr (HasFixedConfig<D>) return D::config().max_threads != 1;
+  return true;
+}
+
+template <class D>
+constexpr bool may_be_fast() {
+  if constexpr (HasFixedConfig<D>) return D::config().precision == Precision::Fast;
   return true;
 }
 

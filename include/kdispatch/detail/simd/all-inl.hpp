@@ -17,6 +17,8 @@
 #include "kdispatch/detail/simd/matmul/lowp_table-inl.hpp"
 #include "kdispatch/detail/simd/matmul/multiply-inl.hpp"
 #include "kdispatch/detail/simd/matmul/ordered_dot-inl.hpp"
+#include "kdispatch/detail/simd/matmul/q16_multiply-inl.hpp"
+#include "kdispatch/detail/simd/matmul/q16_round-inl.hpp"
 #include "kdispatch/detail/simd/matmul/quantize-inl.hpp"
 #include "kdispatch/detail/simd/rows/across-inl.hpp"
 #include "kdispatch/detail/simd/rows/convert-inl.hpp"
@@ -62,6 +64,9 @@
 #undef KDISPATCH_PLANE_INL
 #undef KDISPATCH_PLATFORM_INL
 #undef KDISPATCH_POOL_INL
+#undef KDISPATCH_Q16_MULTIPLY_INL
+#undef KDISPATCH_Q16_ROUND_INL
+#undef KDISPATCH_Q16_TILE_INL
 #undef KDISPATCH_QUANTIZE_INL
 #undef KDISPATCH_RESIZE_INL
 #undef KDISPATCH_ROPE_INL

@@ -75,7 +75,7 @@ HWY_INLINE V add_bfloat16_pairs(V sum, [[maybe_unused]] V a, [[maybe_unused]] V 
   return from_native(hn::DFromV<V>(), total);
 }
 
-// The rest is for x86 alone.
+// The next four are for x86 alone.
 
 // With intrinsics, GCC regroups the additions, moves the sums between registers and spills some.
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
@@ -123,9 +123,33 @@ HWY_INLINE V add_halves(V pairs) {
   return multiply_pairs<32>(pairs, hn::Set(hn::DFromV<V>(), 0x00010001));
 }
 
-/// sum + both products of each lane's 16-bit integers.
+/// In each lane, the sums of the two 16-bit integers of `a` and of `b`.
+template <class V>
+HWY_INLINE V add_shorts([[maybe_unused]] V a, [[maybe_unused]] V b) {
+  decltype(native(a)) sums;
+  KDISPATCH_X86_INTO("paddw", sums, a, b);
+  return from_native(hn::DFromV<V>(), sums);
+}
+
+// These two are for every target again.
+
+/// sum + both products of each lane's 16-bit integers. `Dot` needs VNNI.
 template <bool Dot, class V>
 HWY_INLINE V add_short_pairs(V sum, V a, V b) {
+  const hn::DFromV<V> d;
+#if HWY_TARGET == HWY_SCALAR
+  auto total = static_cast<std::uint32_t>(hn::GetLane(sum));
+  for (int bit = 0; bit < 32; bit += 16) {
+    total += static_cast<std::uint32_t>(static_cast<std::int16_t>(hn::GetLane(a) >> bit) *
+                                        static_cast<std::int16_t>(hn::GetLane(b) >> bit));
+  }
+  return hn::Set(d, static_cast<std::int32_t>(total));
+#elif HWY_ARCH_ARM_A64
+  const int16x8_t x = vreinterpretq_s16_s32(native(a));
+  const int16x8_t y = vreinterpretq_s16_s32(native(b));
+  return hn::Add(sum, from_native(d, vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)),
+                                                vmull_high_s16(x, y))));
+#else
   if constexpr (!Dot) return add_lanes<32>(sum, multiply_pairs<32>(a, b));
   auto total = native(sum);
 #if HWY_TARGET == HWY_AVX2
@@ -135,8 +159,48 @@ HWY_INLINE V add_short_pairs(V sum, V a, V b) {
 #elif HWY_TARGET == HWY_AVX3
   asm("vpdpwssd" KDISPATCH_OPERANDS(0, 1, 2) : "+v"(total) : "v"(native(b)), "v"(native(a)));
 #endif
-  return from_native(hn::DFromV<V>(), total);
+  return from_native(d, total);
+#endif
 }
+
+/// A vector of sums to which `add_short_pairs` is applied many times. NEON has no instruction that
+/// adds two products into one lane, so it keeps them apart until the end.
+template <bool Dot>
+class ShortPairSums {
+ public:
+  using V = Vec<std::int32_t>;
+
+  HWY_INLINE ShortPairSums() {}  // NOLINT(modernize-use-equals-default): as for `Registers`
+
+#if HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR
+  HWY_INLINE explicit ShortPairSums(V start)
+      : low_(vzip1q_s32(native(start), vdupq_n_s32(0))),
+        high_(vzip2q_s32(native(start), vdupq_n_s32(0))) {}
+
+  HWY_INLINE void add(V a, V b) {
+    const int16x8_t x = vreinterpretq_s16_s32(native(a));
+    const int16x8_t y = vreinterpretq_s16_s32(native(b));
+    low_ = vmlal_s16(low_, vget_low_s16(x), vget_low_s16(y));
+    high_ = vmlal_high_s16(high_, x, y);
+  }
+  HWY_INLINE void hold() {}
+  HWY_INLINE V total() const { return from_native(hn::DFromV<V>(), vpaddq_s32(low_, high_)); }
+
+ private:
+  int32x4_t low_;
+  int32x4_t high_;
+#else
+  HWY_INLINE explicit ShortPairSums(V start) : sums_(start) {}
+
+  HWY_INLINE void add(V a, V b) { sums_ = add_short_pairs<Dot>(sums_, a, b); }
+  HWY_INLINE void hold() { sums_ = in_register(sums_); }
+  HWY_INLINE V total() const { return sums_; }
+
+ private:
+  V sums_;
+#endif
+};
+
 #undef KDISPATCH_ARM
 #undef KDISPATCH_X86
 #undef KDISPATCH_X86_INTO

@@ -73,6 +73,21 @@ HWY_INLINE void store_edge(hn::Vec<D> vector, D d, hn::TFromD<D>* to,
 
 #endif
 
+/// The first `count` elements in their order, which an edge does not keep, and then zeros.
+template <class D>
+HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, Index count) {
+#if HWY_TARGET == HWY_AVX3 && !HWY_MEM_OPS_MIGHT_FAULT
+  return load_edge(d, from, count);
+#else
+  hn::TFromD<D> items[lanes_in<D>]{};
+  KDISPATCH_UNROLL
+  for (Index i = 0; i < lanes_in<D>; ++i) {
+    if (i < count) items[i] = from[i];
+  }
+  return hn::LoadU(d, items);
+#endif
+}
+
 /// Calls `loop(count)`. Where `load_edge` branches, each of its usual ways gets a copy of the loop.
 template <class D, class Loop>
 HWY_INLINE void for_kind_of_edge(D /*d*/, Index count, const Loop& loop) {

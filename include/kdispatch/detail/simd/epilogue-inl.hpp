@@ -141,24 +141,41 @@ HWY_INLINE void activate_stored_rows(Matrix<T> c, Index rows, Index cols, Activa
     activate_stored(&c(row, 0), cols, activation);
 }
 
-/// For sums that gathered in memory.
+/// The places of a tile of one row.
+struct RowPlace {
+  Index index;
+  Index start;
+
+  HWY_INLINE Index row(int /*r*/) const { return index; }
+  HWY_INLINE Index offset(int /*r*/) const { return start; }
+  HWY_INLINE static bool has(int /*r*/) { return true; }
+};
+
+/// `finish_tile` for those `cols` of a row whose sums gathered in memory. `sums` starts at the
+/// first.
+template <class T>
+HWY_INLINE void finish_row(const T* sums, const Epilogue<T>& epilogue, T* output, RowPlace place,
+                           Range cols) {
+  Index col = cols.begin;
+  for (; !is_fallback && col + width<T> <= cols.end; col += width<T>, sums += width<T>) {
+    TileRow<Tag<T>, panel_vectors, false> whole[1];
+    whole[0].load(sums, 0);
+    finish_tile(whole, epilogue, output, place, col, 0);
+  }
+  for (; col < cols.end; col += lanes<T>, sums += lanes<T>) {
+    const Index count = std::min(cols.end - col, lanes<T>);
+    finish_span(Vecs<T, 1>{load_edge(Tag<T>(), sums, count)}, epilogue, output, place,
+                EdgeSpan<T>{col, count});
+  }
+}
+
+/// The whole epilogue, for a block of such rows.
 template <class T>
 void finish_sums(Matrix<const T> sums, const Epilogue<T>& epilogue_arg, Matrix<T> c, Index rows,
                  Index cols) {
   const Epilogue<T> epilogue = epilogue_arg;
   for (Index row = 0; row < rows; ++row) {
-    const StridedPlaces<false> places{row, row, c.row};
-    const T* const from = sums.data + row * sums.row;
-    Index col = 0;
-    for (; !is_fallback && col + width<T> <= cols; col += width<T>) {
-      TileRow<Tag<T>, panel_vectors, false> whole[1];
-      whole[0].load(from + col, 0);
-      finish_tile(whole, epilogue, c.data, places, col, 0);
-    }
-    for (; col < cols; col += lanes<T>) {
-      const EdgeSpan<T> span{col, std::min(cols - col, lanes<T>)};
-      finish_span(Vecs<T, 1>{span.load(from)}, epilogue, c.data, places, span);
-    }
+    finish_row(sums.data + row * sums.row, epilogue, c.data, {row, row * c.row}, {0, cols});
     activate_stored(c.data + row * c.row, cols, epilogue.activation);
   }
 }

@@ -134,14 +134,14 @@ HWY_INLINE void store_blocks(V vector, const Rows& rows, Index first, Index col)
   }
 }
 
-/// The sum of a vector's blocks.
-template <class V>
-HWY_INLINE auto add_blocks(V vector) {
+/// Combines a vector's blocks with `op`, such as a sum or a maximum.
+template <class V, class Op>
+HWY_INLINE auto fold_blocks(V vector, [[maybe_unused]] const Op& op) {
 #if HWY_TARGET != HWY_SCALAR
   using D = hn::DFromV<V>;
   if constexpr (block_lanes<hn::TFromD<D>> < lanes_in<D>) {
     const hn::Half<D> dh;
-    return add_blocks(hn::Add(hn::LowerHalf(dh, vector), hn::UpperHalf(dh, vector)));
+    return fold_blocks(op(hn::LowerHalf(dh, vector), hn::UpperHalf(dh, vector)), op);
   } else
 #endif
   {
@@ -149,14 +149,14 @@ HWY_INLINE auto add_blocks(V vector) {
   }
 }
 
-/// Lane `i` of each block of the result is the sum of that block of `in[i]`.
-template <class T>
-HWY_INLINE Vec<T> add_across(const Square<T>& in) {
+/// Lane `i` of each block of the result combines the lanes of that block of `in[i]` with `op`.
+template <class T, class Op>
+HWY_INLINE Vec<T> fold_across(const Square<T>& in, [[maybe_unused]] const Op& op) {
 #if HWY_TARGET == HWY_SCALAR
   return in[0];
 #else
-  const auto fold = [](Vec<T> a, Vec<T> b) KDISPATCH_LAMBDA {
-    return hn::Add(hn::InterleaveLower(Tag<T>(), a, b), hn::InterleaveUpper(Tag<T>(), a, b));
+  const auto fold = [&](Vec<T> a, Vec<T> b) KDISPATCH_LAMBDA {
+    return op(hn::InterleaveLower(Tag<T>(), a, b), hn::InterleaveUpper(Tag<T>(), a, b));
   };
   if constexpr (block_lanes<T> == 2) {
     return fold(in[0], in[1]);
@@ -164,6 +164,23 @@ HWY_INLINE Vec<T> add_across(const Square<T>& in) {
     return fold(fold(in[0], in[2]), fold(in[1], in[3]));
   }
 #endif
+}
+
+struct AddVectors {
+  template <class V>
+  HWY_INLINE V operator()(V a, V b) const {
+    return hn::Add(a, b);
+  }
+};
+
+template <class V>
+HWY_INLINE auto add_blocks(V vector) {
+  return fold_blocks(vector, AddVectors());
+}
+
+template <class T>
+HWY_INLINE Vec<T> add_across(const Square<T>& in) {
+  return fold_across<T>(in, AddVectors());
 }
 
 /// The lower halves of each block of `a` and `b` interleaved, and then the upper ones.

@@ -72,6 +72,7 @@ namespace kdispatch::detail {
 KDISPATCH_LOOK_UP(const MatmulKernels<T>&, matmul_kernels, matmul_table)
 KDISPATCH_LOOK_UP(SumKernels<T>, output_kernels, output_table)
 KDISPATCH_LOOK_UP(StreamKernel<T>, ordered_dot_kernel, ordered_dot)
+KDISPATCH_LOOK_UP(const Q16Rounders&, q16_rounders, q16_round_table)
 KDISPATCH_LOOK_UP(const HalfKernels<T>&, half_kernels, half_table)
 KDISPATCH_LOOK_UP(Encoder, encoder, encode)
 KDISPATCH_LOOK_UP(const RowKernels<T>&, row_kernels, row_table)
@@ -87,6 +88,13 @@ KDISPATCH_LOOK_UP(const ConvKernels<T>&, conv_kernels, conv_table)
 KDISPATCH_LOOK_UP(const PoolKernels<T>&, pool_kernels, pool_table)
 KDISPATCH_LOOK_UP(const GroupNormKernels<T>&, group_norm_kernels, group_norm_table)
 KDISPATCH_LOOK_UP(ResizeKernel<T>, resize_kernel, resize_block)
+
+template <class T>
+Q16Kernels q16_kernels(KernelChoice kernel) {
+  const auto multiplier = [&] { KDISPATCH_RETURN_FOR(kernel.isa, q16_multiplier<T>(kernel)) };
+  return {output_kernels<T>(kernel.isa), q16_rounders<T>(kernel.isa), multiplier(),
+          &matmul_kernels<T>(kernel.isa)};
+}
 
 template <class T>
 IntegerConvKernels<T> integer_conv_kernels(KernelChoice kernel) {

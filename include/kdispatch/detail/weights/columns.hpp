@@ -56,6 +56,8 @@ void read_column_of(const PackedMatrix& matrix, Range ks, Index col, T* to, Inde
           groups + (row - first) / fixed.group_depth() * matrix.group_size() + bit / 8;
       if constexpr (format.code == CodeKind::Real) {
         *to = read_unaligned<T>(from);
+      } else if constexpr (Type == ElementType::Q16) {
+        *to = scale * static_cast<float>(read_unaligned<std::int16_t>(from));
       } else if constexpr (format.code == CodeKind::Integer) {
         const int code = (std::to_integer<int>(*from) >> (bit % 8)) & ((1 << format.bits) - 1);
         *to = static_cast<T>(code - zero_point);
@@ -125,6 +127,9 @@ void read_column(const PackedMatrix& matrix, Range ks, Index col, T* to, Index s
   if constexpr (std::same_as<B, GgufByte>) {
     read_gguf_column(matrix, ks, col, to, step);
   } else {
+    if constexpr (std::same_as<B, float>) {  // as `PackedWeights<float>` may hold either
+      if (matrix.type == ElementType::Q16) return read_column<Q16Code>(matrix, ks, col, to, step);
+    }
     with_constant_type<B>(matrix.type,
                           [&](auto type) { read_column_of<type()>(matrix, ks, col, to, step); });
   }

@@ -60,6 +60,7 @@ struct JoinedWeights {
 /// Calls `body(std::type_identity<B>)` with the element of a part of that type.
 template <class Body>
 auto with_element(ElementType type, const Body& body) {
+  if (type == ElementType::Q16) return body(std::type_identity<Q16Code>{});
   if (is_gguf(type)) return body(std::type_identity<GgufByte>{});
   if (is_quantized(type)) return body(std::type_identity<std::byte>{});
   if (type == ElementType::BF16) return body(std::type_identity<bfloat16>{});

@@ -35,7 +35,10 @@ enum class RecordKind : Index {
   Joined,
   QuantizedConv,
   ConvTranspose,
-  CoarseQuantized
+  CoarseQuantized,
+  Q16,
+  FastConv,
+  FastConvTranspose
 };
 
 struct KindTraits {
@@ -59,7 +62,10 @@ inline constexpr std::array record_kinds{
     KindTraits{"Weights", 2},
     KindTraits{"QuantizedConvWeights", 3},
     KindTraits{"PackedConvTransposeWeights", 3},
-    KindTraits{"QuantizedWeights", 3, ElementType::Q8}};
+    KindTraits{"QuantizedWeights", 3, ElementType::Q8},
+    KindTraits{"PackedWeights<float>", 4, ElementType::Q16},
+    KindTraits{"PackedConvWeights", 4},
+    KindTraits{"PackedConvTransposeWeights", 4}};
 
 /// `kind` may be any number that a file holds.
 inline KindTraits traits_of(RecordKind kind) {
@@ -90,7 +96,7 @@ struct Description {
 };
 
 inline constexpr std::uint64_t record_magic = 0x544847494557444B;  // "KDWEIGHT"
-inline constexpr std::uint64_t record_version = 3;
+inline constexpr std::uint64_t record_version = 4;
 inline constexpr Index record_alignment = 64;
 
 struct RecordHeader {

@@ -3,11 +3,11 @@
 // overlap-add form are not saved, and are computed again on loading.
 #pragma once
 
-#include "kdispatch/detail/weights/other_copies.hpp"
 #include "kdispatch/detail/weights/pack_filter.hpp"
 #include "kdispatch/detail/weights/quantize_filter.hpp"
 #include "kdispatch/detail/weights/record.hpp"
 #include "kdispatch/detail/weights/stored_panels.hpp"
+#include "kdispatch/detail/weights/usable.hpp"
 
 namespace kdispatch::detail {
 

@@ -37,6 +37,9 @@ inline Description describe(const PackedLayout& layout) {
 /// `B` is a template argument because default-constructed weights do not record their type.
 template <class Bytes, class B>
 Bytes save_matrix(const PackedMatrix& matrix) {
+  if constexpr (std::same_as<B, float>) {
+    if (matrix.type == ElementType::Q16) return save_matrix<Bytes, Q16Code>(matrix);
+  }
   PackedLayout layout = matrix;
   if constexpr (!Coded<B>) layout.type = element_type_of<B>;
   return write_record<Bytes>(describe(layout), layout.bytes(), [&](std::byte* payload) {
@@ -54,12 +57,17 @@ Bytes save_matrix(const PackedMatrix& matrix) {
 template <class B>
 PackedMatrix load_matrix(const Record& record) {
   const Description& found = record.description;
+  if constexpr (std::same_as<B, float>) {
+    if (found.kind == RecordKind::Q16) return load_matrix<Q16Code>(record);
+  }
   Record::require_extents({found.inputs, found.outputs});
   PackedLayout layout{element_type_of<B>, found.inputs, found.outputs};
   if constexpr (Real<B>) {
     layout.width = found.panel_width;
     Record::require(layout.width > 0 && layout.width <= widest_stored_panel,
                     "the panel width is out of range");
+  } else if constexpr (std::same_as<B, Q16Code>) {
+    layout = q16_layout(layout.k, layout.n);
   } else if constexpr (std::same_as<B, GgufByte>) {
     layout =
         gguf_layout(traits_of(found.kind).type.value_or(ElementType::Q8_0), layout.k, layout.n);

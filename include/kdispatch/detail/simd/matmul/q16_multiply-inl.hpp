@@ -1,0 +1,134 @@
+// The loops around the tile for 16-bit codes (q16_tile-inl.hpp), for matmul and convolution.
+//
+// The registers hold the integer sums of one block, and their scaled totals stay in L1. So one
+// epilogue serves tiles of every shape, and a tile may repeat a row or a panel at an edge.
+#ifndef KDISPATCH_Q16_MULTIPLY_INL
+#define KDISPATCH_Q16_MULTIPLY_INL
+
+#include "kdispatch/base/prefetch.hpp"
+#include "kdispatch/detail/simd/epilogue-inl.hpp"
+#include "kdispatch/detail/simd/matmul/lowp_table-inl.hpp"
+#include "kdispatch/detail/simd/matmul/q16_tile-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+/// Where a row of the block starts in A and in C.
+HWY_INLINE Pixel place_of(const Q16Block& block, Index row) {
+  return block.pixels != nullptr ? block.pixels[row] : Pixel{row * block.a_row, row * block.c.row};
+}
+
+/// Prefetches `Lines` cache lines of each panel in a step, and moves on by `step` bytes.
+template <int Lines>
+struct PanelPrefetch {
+  HWY_INLINE void operator()(const std::byte* panel) const {
+    const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(panel) + at;
+    KDISPATCH_UNROLL
+    for (int line = 0; line < Lines; ++line)  // NOLINTNEXTLINE(*-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<const void*>(address + line * cache_line), 0, 2);
+  }
+  HWY_INLINE void advance() { at += step; }
+
+  Index at;
+  Index step;
+};
+
+/// Applies the epilogue to a tile's totals, whose rows lie `stride` apart, and stores them.
+template <class T>
+HWY_NOINLINE void finish_q16_tile(const Q16Block& block, const T* totals, Index stride, Range rows,
+                                  Range cols) {
+  const Epilogue<T> epilogue = block.epilogue;
+  for (Index row = rows.begin; row < rows.end; ++row, totals += stride)
+    finish_row(totals, epilogue, block.c.data, {row, place_of(block, row).out}, cols);
+}
+
+/// One row of tiles. If it has fewer than `Rows` rows, the last is repeated.
+template <Q16Method Method, int Rows, int Vectors, class T>
+HWY_NOINLINE void run_q16_tiles(const Q16Block& block, Range rows, Range cols, Index steps) {
+  using Tile = Q16Tile<Method, Rows, Vectors>;
+  alignas(cache_line) static constexpr std::array<T, Rows * Tile::cols> zeros{};
+  alignas(cache_line) std::array<T, Rows * Tile::cols> totals;  // NOLINT(*-member-init)
+  std::array<const std::byte*, Rows> a;
+  std::array<T*, Rows> c;
+  KDISPATCH_FOR_ROWS {
+    const Pixel place = place_of(block, std::min(rows.begin + r, rows.end - 1));
+    a[r] = block.a + place.in;
+    c[r] = block.c.data + place.out;
+  }
+  const Index ahead_step = ceil_div(block.share * rows.size(), steps);
+  for (Index col = cols.begin; col < cols.end; col += Tile::cols) {
+    const Range some = cols.from(col, Tile::cols);
+    const T* before = block.continues ? totals.data() : zeros.data();
+    for (int r = 0; r < Rows && block.continues; ++r)
+      std::fill(std::copy_n(c[r] + col, some.size(), &totals[r * Tile::cols]),
+                totals.data() + (r + 1) * Tile::cols, T{0});
+    KDISPATCH_FOR_ROWS prefetch_run(c[r] + col, Tile::cols);
+    Tile tile(a, block.b, block.panel_bytes, col, block.cols);
+    PanelPrefetch<2> prefetch{block.ahead + block.share * rows.begin, ahead_step};
+    for (Segment rest : block.segments) {
+      for (; rest.depth > 0; rest.depth -= block.block, before = totals.data()) {
+        const auto header = [&](int r) KDISPATCH_LAMBDA {
+          return reinterpret_cast<const Q16RowHeader*>(a[r] + rest.in);
+        };
+        tile.begin(rest.k, [&](int r) KDISPATCH_LAMBDA { return header(r)->start; });
+        tile.accumulate(rest.in + Index{sizeof(Q16RowHeader)}, sizeof(std::int32_t), rest.k,
+                        (std::min(rest.depth, block.block) + q16_step - 1) / q16_step, prefetch);
+        tile.add_scaled(
+            rest.k, [&](int r) KDISPATCH_LAMBDA { return header(r)->scale; }, before, totals.data(),
+            Tile::cols);
+        rest.in += Index{sizeof(Q16RowHeader)} + 2 * block.block;
+        rest.k += 2 * group_bytes + block.block * (group_bytes / 2);
+      }
+    }
+    finish_q16_tile(block, before, Tile::cols, rows, some);
+  }
+}
+
+template <Q16Method Method, int Mr, int Nr, class T>
+void multiply_q16(const Q16Block& block) {
+  assert(block.block % q16_block_multiple == 0 && (block.cols <= 1 || block.c.col == 1));
+  constexpr int vectors = Nr / lanes<T>;
+  Index steps = 1;
+  for (const Segment& segment : block.segments) steps += segment.depth / q16_step;
+  Range cols{0, block.cols};
+  // Taller and narrower tiles take the last panels, where a whole tile would be partly idle.
+  if constexpr (Nr > 2 * lowp_width) {
+    const auto run_narrow = [&](auto panels) KDISPATCH_LAMBDA {
+      const Range last{round_up(cols.end, lowp_width) - panels * lowp_width, cols.end};
+      for (Index row = 0; row < block.rows; row += narrow_tile_rows) {
+        run_q16_tiles<Method, narrow_tile_rows, panels(), T>(
+            block, Range{0, block.rows}.from(row, narrow_tile_rows), last, steps);
+      }
+      cols.end = last.begin;
+    };
+    const Index rest = block.rows > Mr ? ceil_div(block.cols, lowp_width) % vectors : 0;
+    if (rest % 2 != 0) run_narrow(std::integral_constant<int, 1>());
+    if (rest >= 2) run_narrow(std::integral_constant<int, 2>());
+  }
+  for_each_tile_row<Mr>(block.rows, [&](auto height, Index row) KDISPATCH_LAMBDA {
+    // On AVX2 a tile is one panel wide. Few rows take two, to read more streams of B.
+    constexpr int wide = target_isa == Isa::Avx2 && height() <= 2 ? 2 * vectors : vectors;
+    const Range rows{row, row + height()};
+    if (!cols.empty()) {
+      run_q16_tiles<method_for_rows(Method, height()), height(), wide, T>(block, rows, cols, steps);
+    }
+    for (; row < rows.end && !is_fused(block.epilogue.activation); ++row)
+      activate_stored(block.c.data + place_of(block, row).out, block.cols,
+                      block.epilogue.activation);
+  });
+}
+
+template <class T>
+auto q16_multiplier(KernelChoice chosen) {
+  using Result = void (*)(const Q16Block&);
+  return with_kernel_row<ElementType::Q16, Result>(chosen, [](auto row) -> Result {
+    constexpr MicroKernel kernel = micro_kernels[row()];
+    constexpr KernelShape tile = kernel.on(target_isa);
+    return multiply_q16<method_of(kernel), tile.mr, tile.nr, T>;
+  });
+}
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,325 @@
+// Rounds blocks of floats to 16-bit codes, as kernels/q16.hpp describes.
+//
+// One pass measures a block, and a second writes its codes. Each vector lane stands for one block
+// while its scale is computed. If the squares of any block would overflow or vanish, a `Careful`
+// variant starts again, and first multiplies that block by a power of two. It gives the other
+// blocks the same bits as the usual variant does.
+#ifndef KDISPATCH_Q16_ROUND_INL
+#define KDISPATCH_Q16_ROUND_INL
+
+#include <cstring>
+#include <limits>
+
+#include "kdispatch/detail/kernels/q16.hpp"
+#include "kdispatch/detail/simd/dot_products-inl.hpp"
+#include "kdispatch/detail/simd/matmul/tile-inl.hpp"
+#include "kdispatch/detail/simd/spans-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace kdispatch::detail::HWY_NAMESPACE {
+
+/// The size of the block in each lane.
+template <class D>
+struct BlockSizes {
+  using V = hn::Vec<D>;
+  using Ints = hn::RebindToSigned<D>;
+
+  HWY_INLINE BlockSizes() : largest(hn::Zero(Ints())), squares(hn::Zero(D())) {}
+
+  HWY_INLINE void add(V x) {
+    largest = hn::Max(largest, hn::BitCast(Ints(), hn::Abs(x)));
+    squares = hn::MulAdd(x, x, squares);
+  }
+
+  HWY_INLINE bool is_ordinary() const { return hn::AllFalse(Ints(), hn::Or(huge(), tiny())); }
+
+  /// The power of two that brings each block into the ordinary range.
+  HWY_INLINE V prescale() const {
+    const D d;
+    return hn::IfThenElse(
+        hn::RebindMask(d, huge()), hn::Set(d, 0x1p-72F),
+        hn::IfThenElse(hn::RebindMask(d, tiny()), hn::Set(d, 0x1p100F), hn::Set(d, 1.0F)));
+  }
+
+  hn::Vec<Ints> largest;  ///< the bits of the largest magnitude, among which NaN comes last
+  V squares;
+
+ private:
+  static HWY_INLINE auto bits(float x) { return hn::Set(Ints(), std::bit_cast<std::int32_t>(x)); }
+  HWY_INLINE auto huge() const { return hn::Gt(largest, bits(0x1p50F)); }
+  HWY_INLINE auto tiny() const {
+    return hn::And(hn::Lt(largest, bits(0x1p-50F)), hn::Gt(largest, bits(0)));
+  }
+};
+
+/// What each block is multiplied by to give its codes, and the scale that turns them back.
+template <class D>
+struct Q16Scaling {
+  using V = hn::Vec<D>;
+
+  /// `sizes` are those of the blocks times `prescale`, which only a `Careful` scaling reads.
+  template <bool Careful>
+  HWY_INLINE Q16Scaling(std::bool_constant<Careful> /*careful*/, const BlockSizes<D>& sizes,
+                        [[maybe_unused]] V prescale) {
+    const D d;
+    V step = hn::Max(hn::Mul(hn::Sqrt(sizes.squares), hn::Set(d, 1 / q16_norm_limit)),
+                     hn::Mul(hn::BitCast(d, sizes.largest), hn::Set(d, 1 / q16_code_limit)));
+    scale = step;
+    if constexpr (Careful) {
+      // A denormal scale has few bits. It is rounded up, and the codes are made to match it.
+      using Limits = std::numeric_limits<float>;
+      scale = hn::Div(step, prescale);
+      const auto denormal =
+          hn::And(hn::Lt(scale, hn::Set(d, Limits::min())), hn::Gt(step, hn::Zero(d)));
+      scale = hn::Add(scale, hn::IfThenElseZero(denormal, hn::Set(d, Limits::denorm_min())));
+      step = hn::Max(step, hn::Mul(scale, prescale));
+      scale = hn::Add(scale, hn::Sub(sizes.squares, sizes.squares));  // NaN unless it is finite
+    }
+    factor = hn::Div(hn::Set(d, 1.0F), hn::Max(step, hn::Set(d, 0x1p-100F)));
+  }
+
+  V factor;
+  V scale;
+};
+
+/// Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits of each lane.
+HWY_INLINE Vec<std::int32_t> rounded_codes(Vec<float> x, Vec<float> factor) {
+  return cast_to<std::int32_t>(hn::MulAdd(x, factor, splat(0x1.8p23F)));
+}
+
+/// In each lane, a word of two codes.
+HWY_INLINE Vec<std::int32_t> code_pairs(Vec<std::int32_t> low, Vec<std::int32_t> high) {
+  return hn::Or(hn::And(low, splat(0xFFFF)),
+                cast_to<std::int32_t>(hn::ShiftLeft<16>(cast_to<std::uint32_t>(high))));
+}
+
+/// Rounds one block of a vector of columns, whose row i is `element(i)`. Returns false if they need
+/// the `Careful` variant.
+template <bool Careful, class Element>
+HWY_INLINE bool round_column_lanes(const Element& element, Index depth, std::byte* to) {
+  const Tag<float> d;
+  Vec<float> prescale = splat(1.0F);
+  const auto load = [&](Index row) KDISPATCH_LAMBDA {
+    if constexpr (!Careful) return element(row);
+    return hn::Mul(element(row), prescale);
+  };
+  const auto for_each_step = [&](const auto& body) KDISPATCH_LAMBDA {
+    Index row = 0;
+    for (; row + q16_step <= depth; row += q16_step)
+      body(load(row), load(row + 1), load(row + 2), load(row + 3));
+    const auto padded = [&](Index i) KDISPATCH_LAMBDA { return i < depth ? load(i) : hn::Zero(d); };
+    if (row < depth) body(load(row), padded(row + 1), padded(row + 2), hn::Zero(d));
+  };
+  using V = Vec<float>;
+  const auto measure = [&]() KDISPATCH_LAMBDA {
+    BlockSizes<Tag<float>> even;
+    BlockSizes<Tag<float>> odd;
+    for_each_step([&](V x0, V x1, V x2, V x3) KDISPATCH_LAMBDA {
+      even.add(x0);
+      odd.add(x1);
+      even.add(x2);
+      odd.add(x3);
+    });
+    even.largest = hn::Max(even.largest, odd.largest);
+    even.squares = hn::Add(even.squares, odd.squares);
+    return even;
+  };
+  if constexpr (Careful) prescale = measure().prescale();
+  const BlockSizes<Tag<float>> sizes = measure();
+  if (!Careful && !sizes.is_ordinary()) return false;
+  const Q16Scaling<Tag<float>> scaling(std::bool_constant<Careful>(), sizes, prescale);
+
+  std::byte* next = to + 2 * group_bytes;  // past the header
+  const auto store = [&](auto words) KDISPATCH_LAMBDA {
+    hn::StoreU(cast_to<float>(words), d, reinterpret_cast<float*>(next));
+    next += group_bytes;
+  };
+  auto own_products = splat<std::int32_t>(0);
+  for_each_step([&](V x0, V x1, V x2, V x3) KDISPATCH_LAMBDA {
+    const V factor = scaling.factor;
+    const auto first = code_pairs(rounded_codes(x0, factor), rounded_codes(x1, factor));
+    const auto second = code_pairs(rounded_codes(x2, factor), rounded_codes(x3, factor));
+    own_products = add_short_pairs<false>(own_products, first, second);
+    store(first);
+    store(second);
+  });
+  next = to;
+  store(scaling.scale);
+  store(hn::Sub(splat<std::int32_t>(0), own_products));
+  return true;
+}
+
+/// It also serves the last vectors of a matrix, of which only `count` lanes are columns.
+template <class T>
+HWY_NOINLINE void round_columns_carefully(Matrix<const T> x, const T* factors, Index depth,
+                                          Index count, std::byte* to) {
+  const auto element = [&](Index row) KDISPATCH_LAMBDA {
+    if (count == 0) return splat<T>(0);
+    return hn::Mul(hn::IfThenElseZero(hn::FirstN(Tag<T>(), static_cast<std::size_t>(count)),
+                                      hn::LoadU(Tag<T>(), x.data + row * x.row)),
+                   splat<T>(factors != nullptr ? factors[row] : 1));
+  };
+  round_column_lanes<true>(element, depth, to);
+}
+
+template <class T>
+void round_q16_columns(Panels<T> x, const T* factors, Index depth, Index cols, std::byte* to,
+                       Index panel_bytes) {
+  assert(depth > 0 && depth <= q16_most_block);
+  for (Index col = 0; col < round_up(cols, lowp_width); col += lanes<T>) {
+    const Index count = std::clamp<Index>(cols - col, 0, lanes<T>);
+    const T* const from = x.data + (count > 0 ? panel_offset(x, col) : 0);
+    std::byte* const block = to + word_offset(col, panel_bytes);
+    const auto plain = [&](Index row)
+                           KDISPATCH_LAMBDA { return hn::LoadU(Tag<T>(), from + row * x.row); };
+    const auto scaled = [&](Index row)
+                            KDISPATCH_LAMBDA { return hn::Mul(plain(row), splat(factors[row])); };
+    const bool done =
+        count == lanes<T> && (factors != nullptr ? round_column_lanes<false>(scaled, depth, block)
+                                                 : round_column_lanes<false>(plain, depth, block));
+    if (!done) round_columns_carefully<T>({from, x.row, 1}, factors, depth, count, block);
+  }
+}
+
+/// Rounds one block of each of a few rows, as many as a 128-bit block of a vector has lanes. Their
+/// lanes are added up together, which takes far fewer shuffles than doing so for each row.
+template <bool Careful, class T>
+class RowRounding {
+ public:
+  static constexpr int rows = block_lanes<T>;
+
+  /// Returns false if the rows need the `Careful` variant.
+  HWY_INLINE bool run(const std::array<const T*, rows>& from, Index depth,
+                      const std::array<std::byte*, rows>& to) {
+    prescales_.fill(1);
+    if constexpr (Careful) hn::StoreU(measure(from, depth).prescale(), D(), prescales_.data());
+    const BlockSizes<D> sizes = measure(from, depth);
+    if (!Careful && !sizes.is_ordinary()) return false;
+    const Q16Scaling<D> scaling(std::bool_constant<Careful>(), sizes,
+                                hn::LoadU(D(), prescales_.data()));
+    std::array<T, rows> factors;
+    std::array<T, rows> scales;
+    hn::StoreU(scaling.factor, D(), factors.data());
+    hn::StoreU(scaling.scale, D(), scales.data());
+
+    Square<std::int32_t> own_products;
+    for_each_row([&](int r) KDISPATCH_LAMBDA { own_products[r] = splat<std::int32_t>(0); });
+    for_each_stretch<stretch>(depth, [&](Index at, Index count) KDISPATCH_LAMBDA {
+      for_each_row([&](int r) KDISPATCH_LAMBDA {
+        const auto codes = [&](Index first) KDISPATCH_LAMBDA {
+          return rounded_codes(load(from[r] + at, first, count, r), splat(factors[r]));
+        };
+        own_products[r] = write(codes, to[r] + sizeof(Q16RowHeader) + 2 * at, own_products[r]);
+      });
+    });
+    std::array<std::int32_t, rows> twice;
+    hn::StoreU(add_blocks(add_across<std::int32_t>(own_products)), BlockTag<std::int32_t>(),
+               twice.data());
+    for_each_row([&](int r) KDISPATCH_LAMBDA {
+      const Q16RowHeader header{scales[r], -(twice[r] / 2)};
+      std::memcpy(to[r], &header, sizeof(header));
+    });
+    return true;
+  }
+
+ private:
+  using D = BlockTag<T>;
+  /// The floats whose codes are written at once.
+  static constexpr Index stretch = std::max(2 * lanes<T>, q16_step);
+
+  template <class Body>
+  static HWY_INLINE void for_each_row(const Body& body) {
+    KDISPATCH_UNROLL
+    for (int r = 0; r < rows; ++r) body(r);
+  }
+
+  /// Calls `body(at, count)` for each `Size` floats, and for any that remain.
+  template <Index Size, class Body>
+  static HWY_INLINE void for_each_stretch(Index depth, const Body& body) {
+    Index at = 0;
+    for (; at + Size <= depth; at += Size) body(at, Size);
+    if (at < depth) body(at, depth - at);
+  }
+
+  /// The vector that starts `first` floats into a stretch of `count`, padded with zeros.
+  HWY_INLINE Vec<T> load(const T* from, Index first, Index count, [[maybe_unused]] int r) const {
+    if (count <= first) return splat<T>(0);
+    const Vec<T> x = count - first >= lanes<T> ? hn::LoadU(Tag<T>(), from + first)
+                                               : load_first(Tag<T>(), from + first, count - first);
+    if constexpr (Careful) return hn::Mul(x, splat(prescales_[r]));
+    return x;
+  }
+
+  HWY_INLINE BlockSizes<D> measure(const std::array<const T*, rows>& from, Index depth) const {
+    BlockSizes<Tag<T>> each[rows];
+    for_each_stretch<lanes<T>>(depth, [&](Index at, Index count) KDISPATCH_LAMBDA {
+      for_each_row([&](int r) KDISPATCH_LAMBDA { each[r].add(load(from[r] + at, 0, count, r)); });
+    });
+    Square<std::int32_t> largest;
+    Square<T> squares;
+    for_each_row([&](int r) KDISPATCH_LAMBDA {
+      largest[r] = each[r].largest;
+      squares[r] = each[r].squares;
+    });
+    const auto max = [](auto a, auto b) KDISPATCH_LAMBDA { return hn::Max(a, b); };
+    BlockSizes<D> sizes;
+    sizes.largest = fold_blocks(fold_across<std::int32_t>(largest, max), max);
+    sizes.squares = add_blocks(add_across<T>(squares));
+    return sizes;
+  }
+
+  /// Stores the codes of a stretch. Returns `sum` plus twice their a0 a2 + a1 a3.
+  template <class Codes>
+  static HWY_INLINE Vec<std::int32_t> write(const Codes& codes, std::byte* to,
+                                            Vec<std::int32_t> sum) {
+#if HWY_TARGET == HWY_SCALAR
+    const std::array words{hn::GetLane(code_pairs(codes(0), codes(1))),
+                           hn::GetLane(code_pairs(codes(2), codes(3)))};
+    std::memcpy(to, words.data(), sizeof(words));
+    for (int i = 0; i < 2; ++i) sum = add_short_pairs<false>(sum, splat(words[0]), splat(words[1]));
+    return sum;
+#else
+    const Tag<std::uint16_t> shorts;
+    const auto words =
+        hn::ConcatEven(shorts, hn::BitCast(shorts, codes(lanes<T>)), hn::BitCast(shorts, codes(0)));
+    hn::StoreU(words, shorts, reinterpret_cast<std::uint16_t*>(to));
+    const auto pairs = cast_to<std::int32_t>(words);
+    return add_short_pairs<false>(sum, pairs, hn::Shuffle2301(pairs));
+#endif
+  }
+
+  std::array<T, rows> prescales_;
+};
+
+template <class T, std::size_t Rows>
+HWY_NOINLINE void round_rows_carefully(std::array<const T*, Rows> from, Index depth,
+                                       std::array<std::byte*, Rows> to) {
+  RowRounding<true, T>().run(from, depth, to);
+}
+
+template <class T>
+void round_q16_rows(Matrix<const T> x, const Index* picks, Index rows, Index depth, std::byte* to,
+                    Index row_bytes) {
+  assert(depth > 0 && depth <= q16_most_block && (x.col == 1 || depth == 1));
+  constexpr int together = RowRounding<false, T>::rows;
+  for (Index first = 0; first < rows; first += together) {
+    std::array<const T*, together> sources;
+    std::array<std::byte*, together> targets;
+    KDISPATCH_UNROLL
+    for (int r = 0; r < together; ++r) {
+      const Index row = std::min(first + r, rows - 1);  // the last one may be written again
+      sources[r] = x.data + (picks != nullptr ? picks[row] : row) * x.row;
+      targets[r] = to + row * row_bytes;
+    }
+    if (!RowRounding<false, T>().run(sources, depth, targets))
+      round_rows_carefully(sources, depth, targets);
+  }
+}
+
+template <class T>
+inline constexpr Q16Rounders q16_round_table{round_q16_rows<T>, round_q16_columns<T>};
+
+}  // namespace kdispatch::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
