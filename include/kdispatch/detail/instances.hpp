@@ -134,9 +134,10 @@ KDISPATCH_INSTANCE(run_conv<AnyConfig, View<const float, 4>>);
 KDISPATCH_INSTANCE(run_conv<AnyConfig, PackedFilter>);
 KDISPATCH_INSTANCE(run_conv_transpose<AnyConfig, View<const float, 4>>);
 KDISPATCH_INSTANCE(run_conv_transpose<AnyConfig, PackedTransposedFilter>);
-KDISPATCH_INSTANCE(pack_conv<float>);
-KDISPATCH_INSTANCE(pack_conv_transpose<float>);
+KDISPATCH_INSTANCE(pack_conv<AnyConfig, float>);
+KDISPATCH_INSTANCE(pack_conv_transpose<AnyConfig, float>);
 KDISPATCH_INSTANCE(convolve_tiled<float>);
+KDISPATCH_INSTANCE(convolve_q16<float>);
 #endif
 
 #if KDISPATCH_PARTS & KDISPATCH_PART_CONV_INTEGERS

@@ -32,7 +32,7 @@ template <detail::AnyDispatcher D, std::same_as<float> T = float>
 PackedConvWeights pack_conv_weights(const D& dispatcher, const View<const float, 4>& weights,
                                     const ConvOptions& options = {}) {
   return detail::Access::make<PackedConvWeights>(
-      detail::pack_conv<T>(detail::Call(dispatcher), weights, options));
+      detail::pack_conv(detail::Call(dispatcher), View<const T, 4>(weights), options));
 }
 
 /// Packs on the caller's thread.
@@ -59,8 +59,8 @@ template <detail::AnyDispatcher D, std::same_as<float> T = float>
 PackedConvTransposeWeights pack_conv_transpose_weights(const D& dispatcher,
                                                        const View<const float, 4>& weights,
                                                        const ConvOptions& options = {}) {
-  return detail::Access::make<PackedConvTransposeWeights>(
-      detail::pack_conv_transpose<T>(detail::Call(dispatcher), weights, options.groups));
+  return detail::Access::make<PackedConvTransposeWeights>(detail::pack_conv_transpose(
+      detail::Call(dispatcher), View<const T, 4>(weights), options.groups));
 }
 
 /// Packs on the caller's thread.

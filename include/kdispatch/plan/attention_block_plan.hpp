@@ -63,6 +63,7 @@ struct BlockFacts {
   /// cannot run in slices.
   bool has_cache = false;
   bool raw_floats = true;  ///< true if the QKV weights are a view of floats, which a BLAS can take
+  bool has_codes = false;  ///< true if any weights were packed under `Precision::Fast`
 };
 
 /// The slices of whole sequences that keep Q, K, V and the attention's output within the scratch
@@ -87,10 +88,15 @@ constexpr AttentionBlockPlan plan_op(const Config& config, const AttentionBlockP
                               problem.seq,   problem.keys,  problem.head_dim};
   AttentionBlockPlan plan{settled_plan(config, OpKind::AttentionBlock, all_paths)};
   plan.slices = block_slices(problem, facts);
-  if (plan.path == Path::Common) return plan;
-
   const Plan for_projection = pick_path(config, projection, machine);
   const Plan for_attention = plan_op(config, attention, machine);
+  MatmulProblem all_rows = projection;
+  all_rows.m = bounded_volume(problem.batch, problem.seq);
+  if (facts.has_codes || as_rounded(config, all_rows, machine).type == ElementType::Q16 ||
+      for_attention.precision == Precision::Fast)
+    plan.precision = Precision::Fast;
+  if (plan.path == Path::Common) return plan;
+
   plan.path = for_projection.path;
   plan.threads = std::max(for_projection.threads, for_attention.threads);
   if (volume(problem.batch, problem.seq) > volume(config.kernel.fuse_attn_threshold)) {

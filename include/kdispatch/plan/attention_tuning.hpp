@@ -35,12 +35,12 @@ struct AttentionTuning {
   Index decode_keys_above_8_rows = 64;
 
   /// The keys in a block of the prefill kernel: whole register tiles, and few enough for their
-  /// scores to stay in L1. The first is for panels of more than 16 queries. The other two are for
-  /// narrower panels, in floats and in integers. A block in integers must have an even number of
-  /// keys, and at most 128, or its 32-bit sums could overflow.
+  /// scores to stay in L1. The first two are for floats, in panels of more than 16 queries and in
+  /// narrower ones. A block in integers must have a multiple of 4 keys, and at most 128, or its
+  /// 32-bit sums could overflow.
   Index wide_prefill_keys = 96;
   Index narrow_prefill_keys = 132;
-  Index narrow_integer_prefill_keys = 120;
+  Index integer_prefill_keys = 120;
   /// A query block of the prefill kernel and its outputs take at most this percentage of L2, and at
   /// most this many panels.
   Index prefill_l2_percent = 50;

@@ -24,6 +24,7 @@ enum class ConvKernel : std::uint8_t {
   Winograd,     ///< F(4x4, 3x3)
   Integer,      ///< the implicit kernel on 8-bit weights and a rounded image
   OverlapAdd,   ///< transposed, to few channels: a matmul whose columns are taps, and their sum
+  Q16,          ///< the implicit kernel on 16-bit codes, under `Precision::Fast`
 };
 
 /// The blocks of a convolution.
@@ -42,8 +43,8 @@ namespace detail {
 inline constexpr PathSet conv_paths{.blas = true, .tiled = true};
 /// The paths of a transposed convolution and of 8-bit weights, which have no BLAS form.
 inline constexpr PathSet tiled_conv_paths{.tiled = true};
-inline constexpr std::array<std::string_view, 6> conv_kernel_names{
-    "implicit", "matmul", "channelwise", "winograd", "integer", "overlap_add"};
+inline constexpr std::array<std::string_view, 7> conv_kernel_names{
+    "implicit", "matmul", "channelwise", "winograd", "integer", "overlap_add", "q16"};
 
 inline constexpr ConvTiling blas_conv_tiling{.pixels = 512, .channels = 512, .depth = 512};
 
@@ -78,9 +79,10 @@ constexpr bool suits_winograd(const ConvProblem& problem) {
 
 /// True if Winograd is expected to beat the implicit GEMM. For a tile of 16 pixels and one pair of
 /// channels it needs 36 multiply-adds in place of 144, but it transforms each input and output
-/// tile, and reads four times the weights.
+/// tile, and reads four times the weights. `direct_cost` is below 1 where the implicit GEMM runs on
+/// 16-bit codes.
 constexpr bool winograd_wins(const ConvProblem& problem, const Sliding& sliding,
-                             const ConvTuning& tuning) {
+                             const ConvTuning& tuning, double direct_cost = 1) {
   const double pairs = volume(problem.in_channels, problem.out_channels);
   const double tiles = volume(problem.batch, ceil_div(sliding.rows.output, winograd_out),
                               ceil_div(sliding.cols.output, winograd_out));
@@ -89,7 +91,8 @@ constexpr bool winograd_wins(const ConvProblem& problem, const Sliding& sliding,
           std::max(tuning.winograd_product_cost * tiles, tuning.winograd_weight_read_cost) +
       tuning.winograd_transform_cost * tiles *
           (volume(problem.in_channels) + volume(problem.out_channels));
-  return winograd < 9 * pairs * volume(problem.batch, sliding.rows.output, sliding.cols.output);
+  return winograd <
+         direct_cost * 9 * pairs * volume(problem.batch, sliding.rows.output, sliding.cols.output);
 }
 
 /// True if a group of a transposed filter has fewer outputs than a vector has lanes, and at least 8

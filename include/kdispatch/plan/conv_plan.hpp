@@ -6,9 +6,10 @@
 #include <algorithm>
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <ostream>
 
-#include "kdispatch/plan/conv_model.hpp"
+#include "kdispatch/plan/conv_q16_model.hpp"
 #include "kdispatch/plan/conv_schedule.hpp"
 #include "kdispatch/plan/conv_tiles.hpp"
 #include "kdispatch/plan/overlap_add_schedule.hpp"
@@ -70,22 +71,52 @@ constexpr Index plane_rows(const ConvProblem& problem, const Sliding& sliding,
   return std::min(tiles * plane_tile_rows, sliding.rows.output);
 }
 
+/// The cost of the implicit GEMM on 16-bit codes over its cost on floats, if it is to run on codes.
+constexpr std::optional<double> q16_cost(const Config& config, const ConvProblem& problem,
+                                         const Sliding& sliding, const ConvFacts& facts,
+                                         ConvKind kind, const Machine& machine) {
+  const bool transposed = kind == ConvKind::Transposed;
+  if (config.precision != Precision::Fast || (kind != ConvKind::Float && !transposed) ||
+      !has_q16_form(problem))
+    return {};
+  const double uses = std::max(volume(lowered(problem, sliding).m) / sliding.polyphases(), 1.0);
+  const double cost = facts.has_codes ? q16_time_ratio(problem, transposed, machine)
+                                      : q16_time_ratio(problem, transposed, machine, uses);
+  // Packed weights are always rounded, so `reproducible` rounds all others.
+  if (config.reproducible ||
+      (runs_on_codes(problem, transposed, machine) && q16_pays(machine, cost)))
+    return cost;
+  return {};
+}
+
 constexpr void plan_conv_kernel(const Config& config, const ConvProblem& problem,
-                                const Sliding& sliding, ConvKind kind, const Machine& machine,
-                                ConvPlan& plan) {
+                                const Sliding& sliding, std::optional<double> q16, ConvKind kind,
+                                const Machine& machine, ConvPlan& plan) {
   const UnitStrategy& unit = config.unit;
+  const bool by_windows = rounds_windows(problem, kind == ConvKind::Transposed);
+  if (q16) {  // Winograd may fall back on this kernel too
+    plan.schedule.micro_kernel = q16_kernel(machine);
+    const Index fitting = l2_capacity(machine, ElementType::Q16) / 2 / (filter_depth(problem) + 32);
+    plan.schedule.windows_at_once =
+        by_windows ? std::clamp<Index>(round_down(fitting, 20), 20, 480) : 0;
+  }
   if (kind == ConvKind::Integer) {
     plan.kernel = ConvKernel::Integer;
     plan.schedule.micro_kernel = integer_kernel(machine.isa, machine.features);
     plan.tiling = integer_tiling(unit, lowered(problem, sliding), machine);
-  } else if (sliding.polyphases() > 1 && !config.reproducible && !unit.is_fixed &&
+  } else if (!q16 && sliding.polyphases() > 1 && !config.reproducible && !unit.is_fixed &&
              suits_overlap_add(problem, machine.isa) &&
              overlap_add_wins(problem, sliding, machine)) {
     plan.kernel = ConvKernel::OverlapAdd;
   } else if (problem.weights == ConvWeightsForm::PackedWithWinograd && allows_winograd(config) &&
-             suits_winograd(problem) && winograd_wins(problem, sliding, machine.cpu->conv)) {
+             suits_winograd(problem) &&
+             winograd_wins(problem, sliding, machine.cpu->conv, q16.value_or(1))) {
     plan.kernel = ConvKernel::Winograd;
     plan.tiling = winograd_tiling(unit.selection, problem, machine);
+  } else if (q16) {
+    plan.kernel = ConvKernel::Q16;
+    plan.precision = Precision::Fast;
+    plan.tiling = q16_tiling(config, problem, lowered(problem, sliding), by_windows, machine);
   } else {
     const MatmulProblem product = lowered(problem, sliding);
     plan.tiling = unit.is_fixed ? preset_tiling(unit.tiling)
@@ -111,11 +142,13 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
   const bool channelwise = plan.kernel == ConvKernel::Channelwise;
   const bool winograd = plan.kernel == ConvKernel::Winograd;
   const bool integers = kind == ConvKind::Integer;
+  const bool on_codes = plan.schedule.micro_kernel.type == ElementType::Q16;
   const MatmulProblem group = lowered(problem, sliding);
   const Index inputs = problem.in_channels / problem.groups;
   const bool upsamples = sliding.polyphases() > 1;
   ConvSchedule& schedule = plan.schedule;
-  schedule.share_step = tile_width(machine.isa, integers ? ElementType::Q8 : ElementType::F32);
+  schedule.share_step =
+      tile_width(machine.isa, integers || on_codes ? ElementType::Q8 : ElementType::F32);
 
   if (channelwise && facts.planar && !facts.late_residual && kind != ConvKind::Transposed &&
       !config.reproducible)
@@ -133,7 +166,7 @@ constexpr void schedule_conv(const Config& config, const ConvProblem& problem,
           winograd      ? winograd_out
           : channelwise ? 2
                         : 1};  // the 3x3 depthwise kernel takes two rows at a time
-  grid.rounds_input = integers;
+  grid.rounds_input = integers || (on_codes && schedule.windows_at_once == 0);
   grid.holds_residual = facts.late_residual;
   grid.by_dilation_phase = (grid.in.staged || grid.rounds_input) && sliding.rows.dilation > 1 &&
                            sliding.rows.upsampling == 1;
@@ -202,6 +235,9 @@ constexpr ConvPlan plan_conv(const Config& config, const ConvProblem& problem,
   }
   plan.schedule.pack_groups = problem.groups;
   plan.schedule.pack_outputs = problem.out_channels / problem.groups;
+  const std::optional<double> q16 = plan.path == Path::Tiled
+                                        ? q16_cost(config, problem, sliding, facts, kind, machine)
+                                        : std::nullopt;
   if (problem.weights == ConvWeightsForm::Raw)
     block_raw_weights(problem, machine.isa, plan.schedule);
   if (plan.path == Path::Common) return plan;
@@ -224,9 +260,12 @@ constexpr ConvPlan plan_conv(const Config& config, const ConvProblem& problem,
       plan.schedule.product = plan_op(for_product, facts.product, machine, facts.product_facts);
       plan.threads = plan.schedule.product.threads;
       plan.tasks = plan.schedule.product.tasks;
+      plan.precision = plan.schedule.product.precision;
       return plan;
     }
-    plan_conv_kernel(config, problem, sliding, kind, machine, plan);
+    plan_conv_kernel(config, problem, sliding, q16, kind, machine, plan);
+    if (plan.kernel == ConvKernel::Q16 && !facts.has_codes)
+      block_raw_weights(problem, machine.isa, plan.schedule);
   }
   if (plan.kernel == ConvKernel::OverlapAdd) {
     plan.tiling =
@@ -240,8 +279,9 @@ constexpr ConvPlan plan_conv(const Config& config, const ConvProblem& problem,
 
 constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem, const Machine& machine,
                            const ConvFacts& facts) {
-  Plan settled = settled_plan(config, OpKind::Conv2d, conv_paths);
-  if (settled.path == Path::Auto && prefers_blas(config, machine) &&
+  const bool only_codes = facts.has_codes && runs_on_codes(problem, false, machine);
+  Plan settled = settled_plan(config, OpKind::Conv2d, only_codes ? tiled_conv_paths : conv_paths);
+  if (settled.path == Path::Auto && !only_codes && prefers_blas(config, machine) &&
       !is_channelwise(problem.out_channels, problem.groups, machine.isa)) {
     settled.path = Path::Blas;
     settled.reason = "this CPU's BLAS is faster";
@@ -268,14 +308,22 @@ constexpr ConvPlan plan_op(const Config& config, const ConvTransposeProblem& pro
                    settled_plan(config, OpKind::ConvTranspose2d, tiled_conv_paths));
 }
 
+/// For a plan that is asked for without operands. Packed weights have the config's precision.
+constexpr ConvFacts usual_facts(const Config& config, const ConvProblem& problem) {
+  const bool dense = problem.layout != ImageLayout::ChannelsFirst;
+  ConvFacts facts{{dense, dense}, !dense};
+  facts.has_codes = config.precision == Precision::Fast && has_q16_form(problem) &&
+                    problem.weights != ConvWeightsForm::Raw;
+  return facts;
+}
+
 template <class Problem>
 concept ConvVariant =
     std::same_as<Problem, QuantizedConvProblem> || std::same_as<Problem, ConvTransposeProblem>;
 
 template <ConvVariant Problem>
 constexpr ConvPlan plan_op(const Config& config, const Problem& problem, const Machine& machine) {
-  const bool dense = problem.conv.layout != ImageLayout::ChannelsFirst;
-  return plan_op(config, problem, machine, {{dense, dense}, !dense});
+  return plan_op(config, problem, machine, usual_facts(config, problem.conv));
 }
 
 constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem,
@@ -291,9 +339,13 @@ constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem,
             : MatmulProblem{pixels,           product.n,           product.k,     problem.batch,
                             ElementType::F32, Layout::ColumnMajor, Layout::Packed};
   }
-  MatmulFacts facts = usual_facts(product);
-  facts.direct = dense || raw;
-  return plan_op(config, problem, machine, {{dense, dense}, !dense, product, facts});
+  ConvFacts facts = usual_facts(config, problem);
+  if (facts.has_codes && (config.reproducible || runs_on_codes(problem, false, machine)))
+    product.type = ElementType::Q16;
+  facts.product = product;
+  facts.product_facts = usual_facts(product);
+  facts.product_facts.direct = dense || raw;
+  return plan_op(config, problem, machine, facts);
 }
 
 }  // namespace detail
@@ -313,7 +365,8 @@ inline std::ostream& operator<<(std::ostream& out, const ConvTiling& tiling) {
 inline std::ostream& operator<<(std::ostream& out, const ConvPlan& plan) {
   detail::print_choice(out, plan);
   if (plan.path == Path::Tiled) out << " kernel=" << plan.kernel;
-  if (plan.kernel == ConvKernel::Integer) out << " on=" << plan.schedule.micro_kernel;
+  if (plan.kernel == ConvKernel::Integer || plan.kernel == ConvKernel::Q16)
+    out << " on=" << plan.schedule.micro_kernel;
   if (plan.tiling != ConvTiling{}) out << ' ' << plan.tiling;
   const detail::ConvSchedule& schedule = plan.schedule;
   if (plan.kernel == ConvKernel::Matmul) {

@@ -22,6 +22,8 @@ struct ConvFacts : ImageFacts {
   bool late_residual = false;
   /// True if, in a raw transposed filter, the taps of each pair of channels are contiguous.
   bool contiguous_taps = true;
+  /// True if the weights were packed as 16-bit codes.
+  bool has_codes = false;
 };
 
 struct ConvSchedule {
@@ -44,7 +46,8 @@ struct ConvSchedule {
   bool prefetches_pixels = false;
   bool reads_raw_weights = false;  ///< true if overlap-add reads the weights without packing
   bool swaps_axes = false;         ///< true if overlap-add exchanges height and width
-  KernelChoice micro_kernel{};     ///< the row that `ConvKernel::Integer` runs
+  KernelChoice micro_kernel{};     ///< the row that `ConvKernel::Integer` or `Q16` runs
+  Index windows_at_once = 0;       ///< that `ConvKernel::Q16` rounds; 0 if it rounds pixels
   MatmulPlan product{};            ///< the plan of `ConvKernel::Matmul`, which uses no other field
 };
 

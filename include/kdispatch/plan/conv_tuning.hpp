@@ -20,6 +20,9 @@ struct ConvTuning {
   Index winograd_most_tiles = 96;
   Index winograd_deep_inputs = 128;
 
+  /// What gathering a window and rounding it to 16 bits costs, over rounding alone. On a Zen 5.
+  double q16_window_cost = 2;
+
   /// The planar depthwise kernel needs an image that is at least this many vectors wide.
   Index plane_least_vectors = 3;
 

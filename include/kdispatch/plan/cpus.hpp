@@ -62,11 +62,11 @@ inline constexpr std::array cpus{
              return id.vendor == CpuVendor::Amd && id.family == 0x19 &&
                     (series == 1 || series == 6 || series == 7 || series == 10);
            },
-           {.prefetches_all_of_b = true, .has_idle_adders = true}},
+           {.prefetches_all_of_b = true, .has_idle_adders = true, .q16_vnni_product_cost = 0.42}},
     // Measured on an EPYC. Later AMD families are assumed to behave alike.
     CpuRow{"zen5",
            [](CpuId id) { return id.vendor == CpuVendor::Amd && id.family >= 0x1A; },
-           {.prefetches_all_of_b = true, .has_idle_adders = true}},
+           {.prefetches_all_of_b = true, .has_idle_adders = true, .q16_vnni_product_cost = 0.42}},
     // Not measured: Skylake, Cascade Lake and Cooper Lake, whose L2 is as large as Zen 5's.
     CpuRow{"skylake_server",
            [](CpuId id) { return is_intel(id, {0x55}); },

@@ -106,7 +106,7 @@ class MatmulScheduler {
       s_.packs_a |= s_.kernel->lhs != LhsForm::Floats || !facts_.real_a || a_col() != 1 ||
                     p_.k % facts_.run != 0;
       s_.packs_b = raw_ || expands_;
-      s_.prefetches_b = !raw_;
+      s_.prefetches_b = !raw_ || is_q16();
       s_.kc = round_up(s_.kc, kc_multiple());
       s_.stage_step = s_.mc % s_.kernel.mr() == 0 ? s_.kernel.mr() : 1;
     }

@@ -44,7 +44,7 @@ struct MatmulTuning {
   double q16_product_cost = 0.64;
   double q16_vnni_product_cost = 0.52;
   double q16_a_cost = 8;
-  double q16_b_cost = 12;
+  double q16_b_cost = 17;
   double q16_block_cost = 6;
 
   // The rest were measured on a Zen 5, and apply with `prefetches_all_of_b`.

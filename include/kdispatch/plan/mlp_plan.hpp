@@ -97,8 +97,10 @@ constexpr void check_problem(const ExpertsProblem& problem) {
 constexpr GatedMlpPlan plan_mlp(const Config& config, OpKind kind, const MatmulProblem& first,
                                 Index rows, const Machine& machine, MlpFacts facts) {
   GatedMlpPlan plan{settled_plan(config, kind, all_paths)};
+  const Plan product = pick_path(config, as_rounded(config, first, machine), machine);
+  plan.precision = product.precision;
   if (plan.path == Path::Common) return plan;
-  static_cast<Plan&>(plan) = pick_path(config, as_rounded(config, first, machine), machine);
+  static_cast<Plan&>(plan) = product;
   plan.native = true;
   if (plan.path != Path::Simd && plan.path != Path::Tiled) return plan;
   plan.paired = facts.alike;

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <ostream>
 
+#include "kdispatch/plan/q16_model.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 #include "kdispatch/plan/sdpa_schedule.hpp"
 
@@ -59,6 +60,18 @@ constexpr void schedule_decode(const SdpaProblem& problem, const SdpaFacts& fact
                            problem.head_dim % shorts == 0 && problem.value_dim % shorts == 0;
 }
 
+/// True if `Precision::Fast` has the prefill kernel round its operands. Each key and value is
+/// rounded once for all the `rows` of its head, and each query and softmax weight once. With
+/// `reproducible` the choice must not depend on the other sequences of the batch.
+constexpr bool prefill_is_fast(const Config& config, const SdpaProblem& problem, Index rows,
+                               const Machine& machine) {
+  if (config.precision != Precision::Fast || !multiplies_pairs(machine.isa) || problem.head_dim < 1)
+    return false;
+  const double keys = volume(std::max<Index>(keys_in_window(problem), 1));
+  return config.reproducible ||
+         q16_pays(machine, q16_time_ratio(machine, volume(rows) / 2, keys, both_dims(problem) / 2));
+}
+
 /// Sizes the prefill kernel's blocks. `Tiled` shares each key block among several panels of
 /// queries, which stay in L2 with their outputs. `Simd` takes one panel at a time, unless it would
 /// then copy each key block again for every panel.
@@ -68,14 +81,13 @@ constexpr void schedule_prefill(const SdpaProblem& problem, const SdpaFacts& fac
   const Index room = bounded_volume(volume(machine.l2_bytes, tuning.prefill_l2_percent) / 100);
   const double panel_bytes = volume(schedule.width, sizeof(float)) * both_dims(problem);
   const auto fitting = static_cast<Index>(volume(room) / std::max(panel_bytes, 1.0));
-  const bool copies = facts.cache != ElementType::F32 || facts.paged || facts.may_round;
+  const bool copies = facts.cache != ElementType::F32 || facts.paged || schedule.rounds_prefill;
   const Index panels =
       path == Path::Simd && !copies ? 1 : std::clamp<Index>(fitting, 1, tuning.most_prefill_panels);
   schedule.prefill_rows = std::min(ceil_div(rows, schedule.width), panels) * schedule.width;
-  schedule.rounds_prefill = facts.may_round;
-  schedule.prefill_keys = schedule.width > 16 ? tuning.wide_prefill_keys
-                          : facts.may_round   ? tuning.narrow_integer_prefill_keys
-                                              : tuning.narrow_prefill_keys;
+  schedule.prefill_keys = schedule.rounds_prefill ? tuning.integer_prefill_keys
+                          : schedule.width > 16   ? tuning.wide_prefill_keys
+                                                  : tuning.narrow_prefill_keys;
 }
 
 /// The floats of scratch for the results of KV splits: at most 16 MB, plus 1 MB for each thread. A
@@ -102,6 +114,7 @@ constexpr void schedule_sdpa(const Config& config, const SdpaProblem& problem, S
   facts.may_round &= multiplies_pairs(machine.isa) && problem.head_dim > 0 &&
                      problem.head_dim <= widest_rounded_head;
   schedule.integers = integer_kernel(machine.isa, machine.features);
+  schedule.q16 = q16_kernel(machine);
   schedule.width = panel_width(machine.isa, sizeof(float));
   schedule.lanes = lanes_of(machine.isa, sizeof(float));
   const bool ragged = facts.most_queries >= 0;
@@ -112,7 +125,12 @@ constexpr void schedule_sdpa(const Config& config, const SdpaProblem& problem, S
     const Index most = std::max(schedule.most_decoded_rows(0), group_size(problem));
     schedule_decode(problem, facts, std::min(rows, most), schedule);
   }
-  if (!all_decode) schedule_prefill(problem, facts, rows, machine, plan.path, schedule);
+  if (!all_decode) {
+    if (prefill_is_fast(config, problem, rows, machine)) plan.precision = Precision::Fast;
+    schedule.rounds_prefill = facts.may_round || plan.precision == Precision::Fast;
+    schedule.scores_in_bytes = facts.may_round && machine.features.byte_dot;
+    schedule_prefill(problem, facts, rows, machine, plan.path, schedule);
+  }
   schedule.splits_prefill = !all_decode && !config.reproducible;
 
   const Index groups = std::max<Index>(bounded_volume(problem.batch, problem.kv_heads), 1);
@@ -177,7 +195,8 @@ inline std::ostream& operator<<(std::ostream& out, const SdpaPlan& plan) {
     out << " kernel=" << (plan.decode ? "decode" : "prefill")
         << " queries_at_once=" << schedule.usual.block_rows << (both ? " kernel_by_sequence" : "")
         << (rounds ? " integers" : "") << (schedule.prefetches ? " prefetches" : "");
-    if (rounds) out << " on=" << schedule.integers;
+    if (rounds)
+      out << " on=" << (plan.decode || schedule.scores_in_bytes ? schedule.integers : schedule.q16);
     if (schedule.usual.heads_at_once > 1) out << " heads_at_once=" << schedule.usual.heads_at_once;
     if (schedule.usual.kv_splits > 1) out << " key_chunks=" << schedule.usual.kv_splits;
   }

@@ -111,7 +111,10 @@ struct SdpaSchedule {
   /// True if that kernel rounds its operands and multiplies integers.
   bool rounds_decode = false;
   bool rounds_prefill = false;
-  KernelChoice integers{};  ///< the row whose instruction and tile they then take
+  bool scores_in_bytes = false;  ///< true if prefill's scores take 8-bit codes, and not 16
+  /// The rows of the table of micro-kernels for those two kinds of code.
+  KernelChoice integers{};
+  KernelChoice q16{};
   bool prefetches = false;
   /// True if prefill may use KV splits too, which changes the last bits of its results.
   bool splits_prefill = false;

@@ -104,9 +104,11 @@ class StreamScheduler : public MatmulScheduler {
       return;
     }
     const Index elements = 8 * room / (expands_ ? 32 : format_.bits);
-    if (is_q16()) {
+    if (is_q16() && !raw_ && p_.m <= s_.kernel.mr()) {
+      s_.distance = tuning_.narrow_bytes_ahead / 2;
+    } else if (is_q16()) {
       s_.kc = std::min(s_.kc, q16_depth(p_, machine_));
-      s_.nc = q16_cols(s_.kc, machine_);
+      s_.nc = q16_cols(p_, s_.kc, machine_);
     } else if (is_gguf(p_.type) && expands_) {
       s_.kc = std::min(s_.kc, super_block);
       s_.nc = 4 * lowp_width;

@@ -123,8 +123,9 @@ constexpr TileConfig best_grid(const MatmulProblem& problem, const Machine& mach
   return best;
 }
 
-/// A block of 16-bit codes takes an eighth of L2, since the next one arrives beside it while the
-/// rounded rows of A pass. These two are its `kc`, in whole blocks of scales, and its `nc`.
+/// Under `Precision::Fast` a block of B, as it is given, takes about an eighth of L2, since the
+/// next one arrives beside it while the rounded rows of A pass. These two are its `kc`, in whole
+/// blocks of scales, and its `nc`.
 constexpr Index q16_depth(const MatmulProblem& problem, const Machine& machine) {
   const Index k = std::max<Index>(bounded_volume(problem.k), 1);
   const Index blocks = ceil_div(k, q16_block(k));
@@ -132,9 +133,10 @@ constexpr Index q16_depth(const MatmulProblem& problem, const Machine& machine) 
   return ceil_div(blocks, ceil_div(blocks, most)) * q16_block(k);
 }
 
-constexpr Index q16_cols(Index kc, const Machine& machine) {
-  return std::max(round_down(l2_capacity(machine, ElementType::Q16) / 4 / kc, 2 * tile_side),
-                  2 * tile_side);
+constexpr Index q16_cols(const MatmulProblem& problem, Index kc, const Machine& machine) {
+  const Index room =
+      l2_capacity(machine, problem.b == Layout::Packed ? problem.type : ElementType::F32) / 4;
+  return std::max(round_down(room / kc, 2 * tile_side), 2 * tile_side);
 }
 
 /// With `loaders`, a raw B is packed however few the rows.
@@ -145,7 +147,8 @@ constexpr TileConfig best_tiles(const MatmulProblem& problem, const Machine& mac
     const Index kc = q16_depth(problem, machine);
     tile.in0_block_w = as_field(kc / tile_side);
     tile.out_subblock_h = std::min(as_field(tiles_in(most_q16_rows(problem.k))), tile.per_core_m);
-    tile.out_subblock_w = std::min(as_field(q16_cols(kc, machine) / tile_side), tile.per_core_n);
+    tile.out_subblock_w =
+        std::min(as_field(q16_cols(problem, kc, machine) / tile_side), tile.per_core_n);
     return tile;
   }
 

@@ -9,10 +9,18 @@
 
 #include "kdispatch/detail/attention/cache_block.hpp"
 #include "kdispatch/detail/attention/kv_splits.hpp"
-#include "kdispatch/detail/attention/rounding.hpp"
 #include "kdispatch/detail/kernels/attention.hpp"
 
 namespace kdispatch::detail {
+
+/// The largest 16-bit codes of softmax weights and of queries, against an 8-bit cache. They keep
+/// the sums over 1,024 keys, or over a head, within 32 bits.
+inline constexpr float weight_limit = 16383;
+
+constexpr float query_limit(Index head_dim) {
+  const Index most = std::numeric_limits<std::int32_t>::max() / (128 * head_dim);
+  return static_cast<float>(std::min<Index>(most, std::numeric_limits<std::int16_t>::max()));
+}
 
 /// One worker's scratch and loops for the decode kernel.
 class Decode {

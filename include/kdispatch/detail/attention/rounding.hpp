@@ -1,12 +1,12 @@
-// Prefill's two products in integers, for `quantize_activations`. Queries, keys, softmax weights
-// and values are each rounded just before they are multiplied. The limits here are the largest
-// magnitudes of those integers, chosen so that no sum overflows 32 bits. Decode uses them too.
+// Prefill's two products in integers, for `Precision::Fast` and `quantize_activations`. Queries,
+// keys, softmax weights and values are each rounded just before they are multiplied.
+//
+// Each query, key and value has a scale of its own, and the sums are exact. So no result depends on
+// the other queries of a panel, or on the size of keys that it cannot see.
 #pragma once
 
-#include <algorithm>
 #include <cassert>
 #include <cstdint>
-#include <limits>
 
 #include "kdispatch/detail/kernels/attention.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
@@ -14,103 +14,151 @@
 
 namespace kdispatch::detail {
 
-/// The limits of K and V are multiples of 127, so the codes of an 8-bit cache stay exact.
-inline constexpr float key_limit = 16 * 127;
-inline constexpr float value_limit = 8 * 127;
-/// This allows sums over 128 values of up to `value_limit`, or over 1,024 values of 8 bits.
-inline constexpr float weight_limit = 16383;
+// In all three classes, `at` is the place of a panel's first row in the query block, and `keys`
+// count from the start of the key block. The rows of K and V must be contiguous.
 
-constexpr float query_limit(Index head_dim) {
-  const Index most =
-      std::numeric_limits<std::int32_t>::max() / (static_cast<Index>(key_limit) * head_dim);
-  return static_cast<float>(std::min<Index>(most, std::numeric_limits<std::int16_t>::max()));
-}
-
-/// Each query and each key has a scale of its own, and the sums are exact. So no result depends on
-/// the other queries of a panel, or on the size of keys that it cannot see.
-class RoundedProducts {
+/// The scores from 8-bit codes, which only `quantize_activations` permits.
+class ByteScoring {
  public:
-  RoundedProducts(Carver& carver, const SdpaProblem& problem, const SdpaSchedule& schedule,
-                  const IntegerKernels& kernels)
+  ByteScoring(Carver& carver, Index dim, const SdpaSchedule& schedule,
+              const IntegerKernels& kernels)
       : kernels_(kernels),
-        width_(schedule.width),
-        dim_(problem.head_dim),
-        value_dim_(problem.value_dim),
-        in_bytes_(kernels.scores.codes == 4),
-        words_(ceil_div(dim_, kernels.scores.codes)),
-        key_words_(schedule.prefill_keys / 2),
-        queries_(carver.take<std::int32_t>(schedule.prefill_rows * words_)),
-        query_scales_(carver.take<float>(schedule.prefill_rows)),
-        query_starts_(carver.take<std::int32_t>(schedule.prefill_rows)),
-        keys_(carver.take<std::int32_t>((schedule.prefill_keys + WordBlock::spare_rows) * words_)),
-        key_scales_(carver.take<float>(schedule.prefill_keys)),
-        values_{carver.take<std::int32_t>(key_words_ * padded_stride<float>(value_dim_) +
-                                          WordBlock::spare_rows),
-                padded_stride<float>(value_dim_), 1},
-        value_scales_(carver.take<float>(schedule.prefill_keys)),
-        weights_{carver.take<std::int32_t>(key_words_ * width_), key_words_ * lowp_width,
-                 carver.take<float>(width_), nullptr} {}
+        dim_(dim),
+        words_(ceil_div(dim, 4)),
+        queries_{carver.take<std::int32_t>(schedule.prefill_rows * words_), words_ * lowp_width,
+                 carver.take<float>(schedule.prefill_rows),
+                 carver.take<std::int32_t>(schedule.prefill_rows)},
+        keys_(carver.take<std::int32_t>((schedule.prefill_keys + ByteScores::spare_rows) * words_)),
+        key_scales_(carver.take<float>(schedule.prefill_keys)) {}
 
-  /// Rounds the panel that starts at row `at` of the query block.
   void take_queries(const float* panel, Index at, Index cols) const {
-    kernels_.scores.round_b(panel, dim_, cols, nullptr, in_bytes_ ? 127 : query_limit(dim_),
-                            queries_at(at));
+    kernels_.round_queries(panel, dim_, cols, queries_at(at));
   }
 
-  /// Rounds a key block. The rows of `k` and `v` must be contiguous.
-  void take_block(Matrix<const float> k, Matrix<const float> v, Index keys) const {
-    assert(keys <= 2 * key_words_ && keys <= 128);
-    kernels_.scores.round_a(k, keys, dim_, in_bytes_ ? 127 : key_limit, {keys_, words_, 1},
-                            key_scales_);
-    kernels_.values.round_a(v, keys, value_dim_, value_limit, values_, value_scales_);
+  void take_keys(Matrix<const float> k, Index count) const {
+    kernels_.round_keys(k, count, dim_, 127, {keys_, words_, 1}, key_scales_);
   }
-
-  // In `score` and `add_values`, `keys` count from the start of the key block, and the first is
-  // even.
 
   void score(Index at, Index cols, Range keys, float* scores) const {
-    kernels_.scores.multiply({keys.size(),
-                              cols,
-                              words_,
-                              {keys_ + keys.begin * words_, words_, 1},
-                              key_scales_ + keys.begin,
-                              queries_at(at),
-                              scores,
-                              false});
-  }
-
-  void add_values(const float* weights, Index cols, Range keys, float* output, bool adds) const {
-    assert(keys.begin % 2 == 0);
-    kernels_.values.round_b(weights, keys.size(), cols, value_scales_ + keys.begin, weight_limit,
-                            weights_);
-    kernels_.values.multiply({value_dim_, cols, ceil_div(keys.size(), 2),
-                              values_.from(keys.begin / 2, 0).transposed(), nullptr, weights_,
-                              output, adds});
+    kernels_.score({keys.size(), cols, words_, keys_ + keys.begin * words_,
+                    key_scales_ + keys.begin, queries_at(at), scores});
   }
 
  private:
-  WordPanel queries_at(Index at) const {
-    return {queries_ + at * words_, words_ * lowp_width, query_scales_ + at, query_starts_ + at};
+  BytePanel queries_at(Index at) const {
+    return {queries_.words + at * words_, queries_.stride, queries_.scales + at,
+            queries_.starts + at};
   }
 
   const IntegerKernels& kernels_;
-  Index width_;
   Index dim_;
-  Index value_dim_;
-  /// True if the queries and the keys are rounded to 8 bits, and not to 16.
-  bool in_bytes_;
-  /// The 32-bit words in one query or key.
-  Index words_;
-  /// The words in one query's weights for a key block.
-  Index key_words_;
-  std::int32_t* queries_;
-  float* query_scales_;
-  std::int32_t* query_starts_;
+  Index words_;  ///< in one query or key
+  BytePanel queries_;
   std::int32_t* keys_;
   float* key_scales_;
-  Matrix<std::int32_t> values_;
-  float* value_scales_;
-  WordPanel weights_;
+};
+
+/// The scores from 16-bit codes, rounded as the A and the B of a matmul are.
+class Q16Scoring {
+ public:
+  Q16Scoring(Carver& carver, Index dim, const SdpaSchedule& schedule, const IntegerKernels& kernels)
+      : kernels_(kernels),
+        width_(schedule.width),
+        layout_(q16_layout(dim, schedule.prefill_rows)),
+        panel_bytes_(layout_.panel_bytes()),
+        key_bytes_(q16_row_bytes(dim, layout_.block)),
+        queries_(carver.take<std::byte>(layout_.bytes())),
+        keys_(carver.take<std::byte>(schedule.prefill_keys * key_bytes_)) {}
+
+  void take_queries(const float* panel, Index at, Index cols) const {
+    round_panels(kernels_, {panel, width_, 0}, layout_.k, cols, layout_.block,
+                 queries_ + word_offset(at, panel_bytes_), panel_bytes_);
+  }
+
+  void take_keys(Matrix<const float> k, Index count) const {
+    round_rows_in_blocks(kernels_, k, nullptr, count, layout_.k, layout_.block, keys_, key_bytes_);
+  }
+
+  void score(Index at, Index cols, Range keys, float* scores) const {
+    const std::byte* a = keys_ + keys.begin * key_bytes_;
+    const std::byte* b = queries_ + word_offset(at, panel_bytes_);
+    for_each_range(layout_.k, layout_.block, [&](Range ks) {
+      kernels_.multiply({keys.size(),
+                         cols,
+                         ks.size(),
+                         {a + sizeof(Q16RowHeader), key_bytes_, sizeof(std::int32_t)},
+                         {a, key_bytes_},
+                         b,
+                         panel_bytes_,
+                         scores,
+                         ks.begin > 0});
+      a += Index{sizeof(Q16RowHeader)} + 2 * ks.size();
+      b += q16_panel_bytes(ks.size(), q16_most_block);
+    });
+  }
+
+ private:
+  const IntegerKernels& kernels_;
+  Index width_;
+  PackedLayout layout_;  ///< of the queries
+  Index panel_bytes_;
+  Index key_bytes_;
+  std::byte* queries_;
+  std::byte* keys_;
+};
+
+/// The weighted values from 16-bit codes. The sum runs over the keys, so each value's scale goes
+/// into its weight before that is rounded.
+class Q16Values {
+ public:
+  Q16Values(Carver& carver, Index dim, const SdpaSchedule& schedule, const IntegerKernels& kernels)
+      : kernels_(kernels),
+        width_(schedule.width),
+        dim_(dim),
+        panel_bytes_(q16_layout(schedule.prefill_keys, width_).panel_bytes()),
+        words_{carver.take<std::int32_t>(schedule.prefill_keys / 2 * padded_stride<float>(dim)),
+               padded_stride<float>(dim), 1},
+        scales_(carver.take<float>(schedule.prefill_keys)),
+        headers_(carver.take<Q16RowHeader>(round_up(dim, lowp_width))),
+        headed_keys_(carver.take<Range>(1)),
+        weights_(carver.take<std::byte>(width_ / lowp_width * panel_bytes_)) {
+    assert(schedule.prefill_keys % q16_step == 0 && schedule.prefill_keys <= 128);
+  }
+
+  void take(Matrix<const float> v, Index count) const {
+    kernels_.round_values(v, count, dim_, words_, scales_);
+    *headed_keys_ = {};
+  }
+
+  void add(const float* weights, Index cols, Range keys, float* output, bool adds) const {
+    assert(keys.begin % q16_step == 0);
+    constexpr Index size = sizeof(std::int32_t);
+    const Matrix<const std::int32_t> words = words_.from(keys.begin / 2, 0);
+    if (std::exchange(*headed_keys_, keys) != keys)
+      kernels_.value_headers(words, ceil_div(keys.size(), q16_step), dim_, headers_);
+    kernels_.round_columns({weights, width_, 0}, scales_ + keys.begin, keys.size(), cols, weights_,
+                           panel_bytes_);
+    kernels_.multiply({dim_,
+                       cols,
+                       keys.size(),
+                       {reinterpret_cast<const std::byte*>(words.data), size, words.row * size},
+                       {reinterpret_cast<const std::byte*>(headers_), sizeof(Q16RowHeader)},
+                       weights_,
+                       panel_bytes_,
+                       output,
+                       adds});
+  }
+
+ private:
+  const IntegerKernels& kernels_;
+  Index width_;
+  Index dim_;
+  Index panel_bytes_;
+  Matrix<std::int32_t> words_;
+  float* scales_;
+  Q16RowHeader* headers_;
+  Range* headed_keys_;  ///< those that `headers_` were made for; most panels see the same ones
+  std::byte* weights_;
 };
 
 }  // namespace kdispatch::detail

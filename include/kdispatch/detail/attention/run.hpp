@@ -43,7 +43,7 @@ void execute(const Call<D>& call, const Attention& attention, const SdpaPlan& pl
       const Isa isa = call.machine.isa;
       const AttentionToolbox tools{attention_kernels<T>(isa), matmul_kernels<T>(isa),
                                    cache_kernels<B>(plan.schedule.integers),
-                                   integer_kernels<T>(plan.schedule.integers)};
+                                   integer_kernels<T>(plan.schedule.q16)};
       return sdpa_native<T>(attention, plan.schedule, work, tools, call.workers(plan));
     }
   }
@@ -55,7 +55,14 @@ void execute(const Call<D>& call, const Attention& attention, const SdpaPlan& pl
       return sdpa_composite(for_products, call, attention, common::convert<B, T>);
     }
   }
-  if constexpr (paths.common) sdpa_composite(call, call, attention, common::convert<B, T>);
+  if constexpr (paths.common) {
+    // A matmul under `Fast` would give hidden values the same scale as visible ones.
+    Config in_floats = call.config();
+    in_floats.precision = Precision::Full;
+    Call<D> for_products = call;
+    for_products.settings = &in_floats;
+    sdpa_composite(for_products, call, attention, common::convert<B, T>);
+  }
 }
 
 template <class B, class D>

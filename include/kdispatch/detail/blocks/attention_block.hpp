@@ -151,8 +151,16 @@ void run_attention_block(const Call<D>& call, const View<const float, 3>& x,
   const CheckedBlock block =
       checked_block(call.config(), x, qkv_weights, out_weights, cache, y, options);
   const AttentionBlockProblem& problem = block.problem;
+  const auto has_codes = []<class W>(const W& weights) {
+    if constexpr (AnyView<W>) {
+      return false;
+    } else {
+      return is_packed_for_fast(Access::contents(weights));
+    }
+  };
   const AttentionBlockPlan plan = call.plan(
-      problem, BlockFacts{cache != nullptr, std::convertible_to<QkvWeights, View<const float, 2>>});
+      problem, BlockFacts{cache != nullptr, std::convertible_to<QkvWeights, View<const float, 2>>,
+                          has_codes(qkv_weights) || has_codes(out_weights)});
   if (problem.batch > 0 && problem.seq > 0) {
     const auto carve = [&](Carver& carver, Index batch) {
       return BlockScratch(carver, problem, batch, options.frequencies.has_value());

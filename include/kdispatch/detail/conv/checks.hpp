@@ -55,11 +55,12 @@ inline void check_packed_groups(const char* op, const FilterShape& packed, Index
     fail(op, ": groups is ", groups, ", but the weights were packed for ", packed.groups);
 }
 
-/// Refuses float weights that were packed for another instruction set or for other groups.
+/// Refuses float weights that were packed for another precision, instruction set or number of
+/// groups.
 template <class Weights>
-void check_if_packed(const char* op, const Weights& weights, Index groups) {
+void check_if_packed(const char* op, const Config& config, const Weights& weights, Index groups) {
   if constexpr (std::derived_from<Weights, PackedFilter>) {
-    check_packed_here(op, weights);
+    check_usable(op, config, weights);
     check_packed_groups(op, weights.shape, groups);
   }
 }
@@ -68,8 +69,10 @@ void check_if_packed(const char* op, const Weights& weights, Index groups) {
 template <bool Transposed, class Weights>
 ConvWeightsForm bind_weights(const char* op, const Weights& weights, const View<float, 4>& y,
                              Convolution& conv) {
+  conv.transposed = Transposed;
   if constexpr (std::derived_from<Weights, PackedFilter>) {
     conv.packed = weights.direct;
+    conv.codes = weights.codes.get();
     conv.winograd = weights.winograd;
     conv.winograd_gains = weights.winograd_gains.get();
     if constexpr (Transposed) conv.by_taps = weights.by_taps;

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "kdispatch/base/image.hpp"
-#include "kdispatch/detail/weights/filter.hpp"
+#include "kdispatch/detail/weights/q16_filter.hpp"
 #include "kdispatch/plan/sliding_axis.hpp"
 #include "kdispatch/types/activation.hpp"
 
@@ -80,6 +80,8 @@ struct Convolution {
   const WinogradGains* winograd_gains = nullptr;
   FilterMatrices by_taps{};  ///< for the overlap-add kernel, as in `PackedTransposedFilter`
   const PackedMatrix* quantized = nullptr;
+  const std::byte* codes = nullptr;  ///< as in q16_filter.hpp, with or without `packed`
+  bool transposed = false;
   Matrix<const float> bias{};
   Activator<float> activation{};
   bool late_residual = false;  ///< true if a residual is added after an activation
@@ -96,6 +98,9 @@ struct Convolution {
   }
 
   float weight(Index group, Index output, Index input, Index tap) const {
+    if (codes != nullptr && !is_packed())
+      return Q16FilterLayout(filter, transposed)
+          .value(codes, group, output, tap * filter.inputs + input);
     if (!is_packed())
       return raw.from(group, output)(0, tap / filter.width, tap % filter.width, input);
     const Index k = tap * filter.inputs + input;
@@ -112,14 +117,19 @@ struct Convolution {
                                                                       raw.first);
   }
 
-  /// Some groups, or some outputs of one group, of a convolution with raw weights.
+  /// Some groups, or some outputs of one group, of a convolution whose weights are raw, or floats
+  /// in panels.
   Convolution part(Range groups, Range outputs) const {
     const Index first = groups.begin * filter.outputs + outputs.begin;
     Convolution result = *this;
     result.filter.groups = groups.size();
     result.filter.outputs = outputs.size();
     result.io = io.channels_from(groups.begin * filter.inputs, first);
-    result.raw = {raw.from(groups.begin, outputs.begin), raw.group};
+    if (is_packed()) {
+      result.packed.first = packed.from(groups.begin, 0, outputs.begin);
+    } else {
+      result.raw = {raw.from(groups.begin, outputs.begin), raw.group};
+    }
     result.bias = bias.from(0, first);
     return result;
   }

@@ -5,14 +5,14 @@
 #include "kdispatch/detail/conv/blas.hpp"
 #include "kdispatch/detail/conv/checks.hpp"
 #include "kdispatch/detail/conv/common.hpp"
-#include "kdispatch/detail/conv/tiled.hpp"
+#include "kdispatch/detail/conv/tiled_q16.hpp"
 #include "kdispatch/detail/matmul/run.hpp"
 #include "kdispatch/detail/runtime/call.hpp"
 
 namespace kdispatch::detail {
 
 /// The matmul that a 1x1 convolution equals. Its pixels must be evenly spaced.
-inline Product<float> as_matmul(const Convolution& conv) {
+inline Product<float> as_matmul(const Convolution& conv, const Config& config) {
   const ImageIo& io = conv.io;
   const Image<const float> raw = conv.raw.first;
   Product<float> product{.m = io.rows.output * io.cols.output,
@@ -30,9 +30,16 @@ inline Product<float> as_matmul(const Convolution& conv) {
                          .a_step = io.x.image,
                          .c_step = io.y.image,
                          .residual_step = io.residual.image};
-  // For a channels-first image, weights times image has contiguous rows, and needs no copy.
-  if (product.c.col != 1 && product.c.row == 1 && product.a.row == 1 && !conv.is_packed())
+  const bool rounds_alike = config.reproducible && config.precision == Precision::Fast;
+  if (conv.codes != nullptr && (!conv.is_packed() || rounds_alike)) {
+    product.type = ElementType::Q16;
+    product.b = Matrix<const std::byte>{conv.codes, lowp_width, 1};
+    product.b_panel = q16_layout(product.k, product.n).panel_bytes();
+  } else if (product.c.col != 1 && product.c.row == 1 && product.a.row == 1 && !conv.is_packed() &&
+             !rounds_alike) {
+    // For a channels-first image, weights times image has contiguous rows, and needs no copy.
     product.transpose();
+  }
   product.normalise();
   return product;
 }
@@ -42,6 +49,13 @@ void execute(const Call<D>& call, const Convolution& conv, Product<float>& produ
              const ConvPlan& plan) {
   constexpr PathSet paths = Call<D>::paths(OpKind::Conv2d, conv_paths);
   const Isa isa = call.machine.isa;
+  if constexpr (may_be_fast<D>() && (paths.tiled || paths.blas)) {  // the BLAS cannot take codes
+    const bool only_codes = conv.codes != nullptr && !conv.is_packed();
+    if (plan.kernel == ConvKernel::Matmul && plan.precision == Precision::Fast)
+      return multiply_natively<Q16Code>(call, product, plan.schedule.product);
+    if (plan.kernel == ConvKernel::Q16 || (plan.kernel == ConvKernel::Winograd && only_codes))
+      return convolve_q16<T>(conv, plan, isa, call.workers(plan));
+  }
   if constexpr (paths.tiled) {
     if (plan.kernel == ConvKernel::Matmul)
       return multiply_natively<T>(call, product, plan.schedule.product);
@@ -64,11 +78,12 @@ void run_conv(const Call<D>& call, const View<const float, 4>& x, const Weights&
               const View<float, 4>& y, const ConvOptions& options) {
   constexpr const char* op = "conv2d";
   const CallLog log(call);
-  check_if_packed(op, weights, options.groups);
+  check_if_packed(op, call.config(), weights, options.groups);
   ConvProblem problem = checked_conv_problem(x.extents(), weights.extents(), options);
   Convolution conv = checked_convolution(op, problem, sliding_of(problem), x, y, options);
   problem.weights = bind_weights<false>(op, weights, y, conv);
-  Product<float> product = is_plain_matmul(problem) ? as_matmul(conv) : Product<float>{};
+  Product<float> product =
+      is_plain_matmul(problem) ? as_matmul(conv, call.config()) : Product<float>{};
   ConvFacts facts = facts_of(conv);
   facts.product = product.problem();
   facts.product_facts = product.facts(call.config().reproducible);

@@ -21,6 +21,7 @@ inline ConvFacts facts_of(const Convolution& conv) {
                       (io.residual.data == nullptr || io.residual.has_strides_of(io.y));
   ConvFacts facts{facts_of(io), planar};
   facts.late_residual = conv.late_residual;
+  facts.has_codes = conv.codes != nullptr;
   return facts;
 }
 

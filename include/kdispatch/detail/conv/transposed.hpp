@@ -6,7 +6,7 @@
 
 #include "kdispatch/detail/conv/checks.hpp"
 #include "kdispatch/detail/conv/overlap_add.hpp"
-#include "kdispatch/detail/conv/tiled.hpp"
+#include "kdispatch/detail/conv/tiled_q16.hpp"
 #include "kdispatch/detail/weights/pack_transposed.hpp"
 
 namespace kdispatch::detail {
@@ -75,6 +75,10 @@ void convolve_by_overlap_add(Convolution conv, const ConvPlan& plan, Isa isa, Wo
 template <class T, class D>
 void execute_transposed(const Call<D>& call, const Convolution& conv, const ConvPlan& plan) {
   if constexpr (Call<D>::paths(OpKind::ConvTranspose2d, tiled_conv_paths).tiled) {
+    if constexpr (may_be_fast<D>()) {
+      if (plan.kernel == ConvKernel::Q16)
+        return convolve_q16<T>(conv, plan, call.machine.isa, call.workers(plan));
+    }
     if (plan.kernel == ConvKernel::OverlapAdd)
       return convolve_by_overlap_add<T>(conv, plan, call.machine.isa, call.workers(plan));
   }
@@ -87,7 +91,7 @@ void run_conv_transpose(const Call<D>& call, const View<const float, 4>& x, cons
                         const View<float, 4>& y, const ConvOptions& options) {
   constexpr const char* op = "conv_transpose2d";
   const CallLog log(call);
-  check_if_packed(op, weights, options.groups);
+  check_if_packed(op, call.config(), weights, options.groups);
   ConvTransposeProblem problem{checked_transposed_ranges(x.extents(), weights.extents(), options)};
   problem.output_padding = checked_output_padding(problem.conv, y.extents());
   check_problem(problem);

@@ -11,8 +11,8 @@
 
 namespace kdispatch::detail {
 
-/// A patch that `WinogradGuard` refuses goes to the implicit GEMM instead.
-template <class T>
+/// A patch that `WinogradGuard` refuses goes to the implicit GEMM of `Direct` instead.
+template <class T, class Direct = ImplicitWorker<T>>
 class WinogradWorker {
  public:
   WinogradWorker(Carver& carver, const ConvCall& call, const PatchGrid& grid)
@@ -86,7 +86,7 @@ class WinogradWorker {
   }
 
   const ConvCall& call_;
-  ImplicitWorker<T> implicit_;
+  Direct implicit_;
   WinogradGuard<T> guard_;
   const ConvKernels<T>& kernels_;
   const MatmulKernels<T>& matmul_;

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "kdispatch/base/matrix.hpp"
-#include "kdispatch/detail/kernels/matmul.hpp"
+#include "kdispatch/detail/kernels/q16.hpp"
 #include "kdispatch/plan/machine.hpp"
 
 namespace kdispatch::detail {
@@ -114,50 +114,65 @@ struct CacheKernels {
   RowRounder round = nullptr;
 };
 
-/// A quantized panel, in groups of 16 columns. Each 32-bit word holds two or four consecutive
-/// integers of one column.
-struct WordPanel {
+/// A panel of queries in 8 bits, in groups of 16 columns. Each 32-bit word holds four consecutive
+/// codes of one column.
+struct BytePanel {
   std::int32_t* words;
   /// The distance between two groups of columns, in words.
   Index stride;
   float* scales;  ///< of each column
-  /// For 8-bit codes, the first value of each column's sums. It cancels the 128 that is added to
-  /// A's codes to make them unsigned.
+  /// The first value of each column's sums. It cancels the 128 that is added to the codes of the
+  /// keys to make them unsigned.
   std::int32_t* starts;
 };
 
-/// The operands of C = A * B, or of C += A * B if `adds`, where A and B hold words of integers
-/// along k. The kernel may read `spare_rows` rows past the end of A.
-struct WordBlock {
+/// The operands of scores = K * Q' in 8 bits. The kernel may read `spare_rows` rows past the end of
+/// K.
+struct ByteScores {
   static constexpr Index spare_rows = 7;
 
   Index rows;
   Index cols;  ///< whole vectors
   Index words;
-  Matrix<const std::int32_t> a;
-  const float* a_scales;  ///< of each row, or null
-  WordPanel b;
+  const std::int32_t* keys;
+  const float* key_scales;
+  BytePanel queries;
+  float* scores;  ///< a panel
+};
+
+/// The operands of C = A * B, or of C += A * B if `adds`, over one block of 16-bit codes (q16.hpp).
+struct Q16PanelBlock {
+  Index rows;
+  Index cols;  ///< whole vectors
+  Index depth;
+  Matrix<const std::byte> a;        ///< words of two codes, with strides in bytes
+  Matrix<const std::byte> headers;  ///< a `Q16RowHeader` for each row
+  const std::byte* b;
+  Index panel_bytes;
   float* c;  ///< a panel
   bool adds;
 };
 
-/// One of prefill's two products in integers, with the kernels that quantize its operands.
-struct WordKernels {
-  /// The integers in a word: two of 16 bits, or four of 8.
-  Index codes;
-  RowRounder round_a;
-  /// Quantizes each column of a panel. Row i is first multiplied by `factors[i]`, unless `factors`
-  /// is null.
-  void (*round_b)(const float* panel, Index depth, Index cols, const float* factors, float limit,
-                  const WordPanel& to);
-  void (*multiply)(const WordBlock& block);
-};
+/// The codes of a block of values are at most this, so that those of 128 keys stay within
+/// `q16_norm_limit`. It is a multiple of 127, so the codes of an 8-bit cache stay exact.
+inline constexpr float value_limit = 32 * 127;
 
-struct IntegerKernels {
-  /// A is K, whose words run along its rows.
-  WordKernels scores;
-  /// A is V', so a word has an element of each of two of V's rows.
-  WordKernels values;
+/// Prefill's two products in integers, with the kernels that round their operands.
+struct IntegerKernels : Q16Rounders {
+  void (*multiply)(const Q16PanelBlock& block);
+  /// Rounds each row of V by its largest magnitude. A word has an element of each of two rows. The
+  /// last row is repeated up to a whole step, and the rows of `words` must hold whole vectors.
+  void (*round_values)(Matrix<const float> v, Index rows, Index cols, Matrix<std::int32_t> words,
+                       float* scales);
+  /// Writes a header with a scale of 1 for each column of so many `steps` of those words. Both must
+  /// have room for whole vectors.
+  void (*value_headers)(Matrix<const std::int32_t> words, Index steps, Index cols,
+                        Q16RowHeader* headers);
+
+  // The scores in 8 bits. These are null without VNNI.
+  RowRounder round_keys = nullptr;
+  void (*round_queries)(const float* panel, Index depth, Index cols, const BytePanel& to) = nullptr;
+  void (*score)(const ByteScores& block) = nullptr;
 };
 
 // Defined in simd/tables.hpp.
@@ -167,7 +182,7 @@ template <class B>
 CacheKernels cache_kernels(KernelChoice integers);
 /// All null unless `multiplies_pairs(isa)`.
 template <class T>
-IntegerKernels integer_kernels(KernelChoice integers);
+IntegerKernels integer_kernels(KernelChoice q16);
 
 /// The tables that native attention calls. Only these know the type of the cache and the
 /// instruction set, so the drivers compile once.

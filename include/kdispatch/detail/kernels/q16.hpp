@@ -16,6 +16,7 @@
 // B lies as packed_layout.hpp says. The rules in matmul.hpp hold here too.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -47,6 +48,15 @@ constexpr Index q16_panel_bytes(Index k, Index block) {
   return (2 * ceil_div(k, block) + round_up(k, q16_step) / 2) * group_bytes;
 }
 
+/// Memory that the caller will need next: runs of `length` bytes that start `stride` apart. A
+/// kernel prefetches that `part` of their bytes while it computes.
+struct UpcomingRuns {
+  const std::byte* first;
+  Index stride = 0;
+  Index length = 1;
+  Range part{};
+};
+
 /// C = epilogue(A * B), from rounded operands. Each sum adds its blocks in the order given.
 struct Q16Block {
   Index rows = 0;
@@ -64,10 +74,9 @@ struct Q16Block {
   Matrix<float> c{};  ///< column stride 1
   Epilogue<float> epilogue{};
   bool continues = false;  ///< true if the sums start from C, and not from 0
-  /// What is needed next starts `ahead` bytes from the start of each panel. Each row of A
-  /// prefetches `share` more bytes of it.
+  UpcomingRuns next{};
+  /// Or else, if positive: B is prefetched as fast as it is read, from this byte of each panel on.
   Index ahead = 0;
-  Index share = 0;
 };
 
 struct Q16Rounders {
@@ -80,6 +89,23 @@ struct Q16Rounders {
   void (*round_columns)(Panels<float> x, const float* factors, Index depth, Index cols,
                         std::byte* to, Index panel_bytes);
 };
+
+/// Rounds `k` floats of each row, in blocks of `block`.
+inline void round_rows_in_blocks(const Q16Rounders& kernels, Matrix<const float> x,
+                                 const Index* picks, Index rows, Index k, Index block,
+                                 std::byte* to, Index row_bytes) {
+  for (Index first = 0; first < k; first += block, to += Index{sizeof(Q16RowHeader)} + 2 * block)
+    kernels.round_rows(x.from(0, first), picks, rows, std::min(block, k - first), to, row_bytes);
+}
+
+/// The same for `k` rows of float panels.
+inline void round_panels(const Q16Rounders& kernels, Panels<float> floats, Index k, Index cols,
+                         Index block, std::byte* to, Index panel_bytes) {
+  for (Index first = 0; first < k; first += block, to += (2 + block / 2) * group_bytes) {
+    kernels.round_columns({floats.data + first * floats.row, floats.row, floats.panel}, nullptr,
+                          std::min(block, k - first), cols, to, panel_bytes);
+  }
+}
 
 struct Q16Kernels : SumKernels<float>, Q16Rounders {
   void (*multiply)(const Q16Block& block);

@@ -46,8 +46,7 @@ struct RoundedBlock {
     const std::byte* const header =
         product.b.data + word_offset(col, product.b_panel) + product.weights->header_at(ks.begin);
     scale = read_unaligned<float>(header);
-    for (Index i = 0; i < ks.size(); ++i)
-      codes[i] = read_unaligned<std::int16_t>(header + (2 + i / 2) * group_bytes + i % 2 * 2);
+    for (Index i = 0; i < ks.size(); ++i) codes[i] = q16_code_at(header, i);
   }
 };
 

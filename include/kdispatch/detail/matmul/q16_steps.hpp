@@ -80,20 +80,21 @@ class Q16Steps {
                           packed ? q16_panel_bytes(ks.begin, block_) : 0, ks.size()};
     const Index panel_bytes = packed ? product.b_panel : in_scratch(ks.size(), 1).panel_bytes();
     const Destination<float> to = destination_of(product, schedule_, step);
-    Q16Block part{.rows = step.rows.size(),
-                  .cols = step.cols.size(),
-                  .segments = {&segment, 1},
-                  .block = block_,
-                  .a = step.a,
-                  .a_row = a_row_,
-                  .b = packed
-                           ? product.b.data + word_offset(step.cols.begin, panel_bytes)
-                           : step.b + word_offset(step.cols.begin - step.panel.begin, panel_bytes),
-                  .panel_bytes = panel_bytes,
-                  .c = to.c,
-                  .epilogue = to.epilogue,
-                  .continues = to.continues};
-    if (schedule_.prefetches_b) look_ahead(step, segment, part);
+    const Q16Block part{
+        .rows = step.rows.size(),
+        .cols = step.cols.size(),
+        .segments = {&segment, 1},
+        .block = block_,
+        .a = step.a,
+        .a_row = a_row_,
+        .b = packed ? product.b.data + word_offset(step.cols.begin, panel_bytes)
+                    : step.b + word_offset(step.cols.begin - step.panel.begin, panel_bytes),
+        .panel_bytes = panel_bytes,
+        .c = to.c,
+        .epilogue = to.epilogue,
+        .continues = to.continues,
+        .next = next_block(product, step),
+        .ahead = schedule_.distance > 0 ? segment.k + 2 * schedule_.distance : 0};
     kernels_.multiply(part);
   }
 
@@ -106,14 +107,28 @@ class Q16Steps {
 
   PackedLayout in_scratch(Index k, Index cols) const { return {ElementType::Q16, k, cols, block_}; }
 
-  /// The rows share the prefetching of the next block of K, or else of the next columns.
-  void look_ahead(const Step<float>& step, const Segment& segment, Q16Block& part) const {
-    const bool last = step.ks.end == whole_.k;
-    const Range next = Range{0, whole_.k}.from(last ? 0 : step.ks.end, schedule_.kc);
-    part.ahead = last ? ceil_div(part.cols, lowp_width) * part.panel_bytes
-                      : q16_panel_bytes(next.begin, block_);
-    part.share = ceil_div(q16_panel_bytes(next.size(), block_), part.rows);
-    if (schedule_.distance > 0) part.ahead = segment.k + 2 * schedule_.distance;
+  /// The part of B, as it is given, for the next block of K, or else for the next columns.
+  UpcomingRuns next_block(const Product<float>& product, const Step<float>& step) const {
+    const bool last = step.ks.end == product.k;
+    const Range ks = Range{0, product.k}.from(last ? 0 : step.ks.end, schedule_.kc);
+    const Range cols = last ? Range{0, product.n}.from(step.cols.end, schedule_.nc) : step.cols;
+    const auto runs = [](const std::byte* first, Index count, Index length, Index stride) {
+      return UpcomingRuns{first, stride, length, {0, count * length}};
+    };
+    const AnyMatrix b = product.b;
+    constexpr Index size = sizeof(float);
+    if (!schedule_.prefetches_b || cols.empty()) return {step.a};
+    if (!schedule_.packs_b) {
+      return runs(
+          b.data + word_offset(cols.begin, product.b_panel) + q16_panel_bytes(ks.begin, block_),
+          ceil_div(cols.size(), lowp_width), q16_panel_bytes(ks.size(), block_), product.b_panel);
+    }
+    const std::byte* const first = product.b_from(ks.begin, cols.begin).data;
+    if (product.b_panel != 0)
+      return runs(first, ceil_div(cols.size(), b.row), ks.size() * b.row * size,
+                  product.b_panel * size);
+    return b.col == 1 ? runs(first, ks.size(), cols.size() * size, b.row * size)
+                      : runs(first, cols.size(), ks.size() * size, b.col * size);
   }
 
   const Product<float>& whole_;

@@ -6,7 +6,8 @@
 #include "kdispatch/detail/runtime/best_isa.hpp"
 
 #if HWY_TARGET & KDISPATCH_HWY_TARGETS
-#include "kdispatch/detail/simd/attention/integers-inl.hpp"
+#include "kdispatch/detail/simd/attention/integer_decode-inl.hpp"
+#include "kdispatch/detail/simd/attention/integer_prefill-inl.hpp"
 #include "kdispatch/detail/simd/attention/softmax-inl.hpp"
 #include "kdispatch/detail/simd/conv/integer_pixels-inl.hpp"
 #include "kdispatch/detail/simd/conv/pool-inl.hpp"
@@ -48,8 +49,9 @@
 #undef KDISPATCH_HALF_INL
 #undef KDISPATCH_IMPLICIT_INL
 #undef KDISPATCH_INSTRUCTIONS_INL
-#undef KDISPATCH_INTEGERS_INL
+#undef KDISPATCH_INTEGER_DECODE_INL
 #undef KDISPATCH_INTEGER_PIXELS_INL
+#undef KDISPATCH_INTEGER_PREFILL_INL
 #undef KDISPATCH_LOOKAHEAD_INL
 #undef KDISPATCH_LOWP_MULTIPLY_INL
 #undef KDISPATCH_LOWP_PACK_INL

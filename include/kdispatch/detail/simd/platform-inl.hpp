@@ -173,6 +173,13 @@ struct AddVectors {
   }
 };
 
+struct MaxOfVectors {
+  template <class V>
+  HWY_INLINE V operator()(V a, V b) const {
+    return hn::Max(a, b);
+  }
+};
+
 template <class V>
 HWY_INLINE auto add_blocks(V vector) {
   return fold_blocks(vector, AddVectors());

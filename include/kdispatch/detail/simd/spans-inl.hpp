@@ -112,6 +112,9 @@ struct Chains {
   HWY_INLINE Vec<T> sum() const {
     return hn::Add(hn::Add(parts[0], parts[1]), hn::Add(parts[2], parts[3]));
   }
+  HWY_INLINE Vec<T> min() const {
+    return hn::Min(hn::Min(parts[0], parts[1]), hn::Min(parts[2], parts[3]));
+  }
   HWY_INLINE Vec<T> max() const {
     return hn::Max(hn::Max(parts[0], parts[1]), hn::Max(parts[2], parts[3]));
   }

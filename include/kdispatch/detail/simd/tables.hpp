@@ -107,8 +107,8 @@ CacheKernels cache_kernels(KernelChoice integers) {
 }
 
 template <class T>
-IntegerKernels integer_kernels(KernelChoice integers) {
-  KDISPATCH_RETURN_FOR(integers.isa, integer_table_for<T>(integers))
+IntegerKernels integer_kernels(KernelChoice q16) {
+  KDISPATCH_RETURN_FOR(q16.isa, integer_table_for<T>(q16))
 }
 
 template <ElementType Type>

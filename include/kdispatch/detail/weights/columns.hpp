@@ -22,6 +22,11 @@ T read_unaligned(const std::byte* from) {
   return value;
 }
 
+/// Code `k` of a block of `ElementType::Q16`. `header` starts at the column's own scale.
+inline std::int16_t q16_code_at(const std::byte* header, Index k) {
+  return read_unaligned<std::int16_t>(header + (2 + k / 2) * group_bytes + k % 2 * 2);
+}
+
 inline float half_value(CodeKind code, const std::byte* from) {
   const auto bits = read_unaligned<std::uint16_t>(from);
   return code == CodeKind::Bfloat16 ? float(bfloat16::from_bits(bits))

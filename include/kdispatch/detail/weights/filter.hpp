@@ -1,7 +1,8 @@
 // The types that hold a convolution's weights (its filter): as the caller passed them, packed, and
-// quantized. A tap is one position in the filter's window. A packed filter always has the direct
+// quantized. A tap is one position in the filter's window. A packed filter has the direct
 // form, which is a [taps * inputs, outputs] matrix for each group, and may have a second form for
-// the Winograd or the overlap-add kernel.
+// the Winograd or the overlap-add kernel. Under `Precision::Fast`, 16-bit codes may take the place
+// of the direct form.
 #pragma once
 
 #include <memory>
@@ -11,6 +12,7 @@
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/detail/kernels/packed_layout.hpp"
 #include "kdispatch/detail/runtime/process.hpp"
+#include "kdispatch/plan/conv_problem.hpp"
 #include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
@@ -26,6 +28,13 @@ struct FilterShape {
   /// The reduction runs over the taps and, within each, over the input channels.
   Index depth() const { return height * width * inputs; }
   Indices<4> extents() const { return {groups * outputs, inputs, height, width}; }
+  /// For the planner's tests that look only at the filter.
+  ConvProblem problem() const {
+    return {.in_channels = groups * inputs,
+            .out_channels = groups * outputs,
+            .filter = {height, width},
+            .groups = groups};
+  }
 };
 
 /// Unpacked weights, in the caller's memory.
@@ -69,6 +78,9 @@ struct PackedFilter {
   Panels<float> winograd{};
   std::shared_ptr<const WinogradGains> winograd_gains{};
   Isa isa = this_process().machine.isa;
+  Precision precision = Precision::Full;  ///< that a call must have at least
+  /// As in q16_filter.hpp. If a filter has them, its other forms hold their values.
+  std::shared_ptr<const std::byte> codes{};
 
   Indices<4> extents() const { return shape.extents(); }
 };

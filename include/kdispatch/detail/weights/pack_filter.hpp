@@ -11,6 +11,7 @@
 #include "kdispatch/detail/runtime/call.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
 #include "kdispatch/detail/weights/filter.hpp"
+#include "kdispatch/detail/weights/q16_filter.hpp"
 #include "kdispatch/detail/weights/winograd_gains.hpp"
 #include "kdispatch/types/conv_options.hpp"
 
@@ -133,20 +134,12 @@ inline void pack_winograd(const FilterMatrices& direct, const FilterLayout& layo
   });
 }
 
-inline bool suits_overlap_add(const FilterShape& filter, Isa isa) {
-  return suits_overlap_add(ConvProblem{.in_channels = filter.groups * filter.inputs,
-                                       .out_channels = filter.groups * filter.outputs,
-                                       .filter = {filter.height, filter.width},
-                                       .groups = filter.groups},
-                           isa);
-}
-
 /// Returns the layout of the direct form that the kernels of `isa` read.
 inline FilterLayout direct_layout(const FilterShape& shape, Isa isa, bool transposed) {
   // A filter that suits overlap-add has so few outputs that a full panel would be nearly all
   // padding. Where it does not run by overlap-add, as at stride 1, the implicit GEMM kernel treats
   // the narrow panel as a partial one.
-  const bool tight = transposed && suits_overlap_add(shape, isa);
+  const bool tight = transposed && suits_overlap_add(shape.problem(), isa);
   return {shape, tight ? shape.outputs : panel_width(isa, sizeof(float)),
           is_channelwise(shape.groups * shape.outputs, shape.groups, isa)};
 }
@@ -161,31 +154,62 @@ PackedFilter pack_direct_form(const FilterView& filter, bool transposed, Isa isa
   return {shape, std::move(memory), direct};
 }
 
-template <class T>
-PackedFilter pack_conv(const Context& call, const View<const T, 4>& weights,
+inline void add_winograd_form(PackedFilter& packed, Workers workers) {
+  const FilterLayout layout = winograd_layout(packed.shape, panel_width(packed.isa, sizeof(float)));
+  Buffer<float> memory = allocate<float>(layout.elements());
+  pack_winograd(packed.direct, layout, memory.get(), workers);
+  packed.winograd = {memory.get(), layout.width, layout.panel()};
+  packed.winograd_memory = std::move(memory);
+  packed.winograd_gains = GainFinder(packed.direct, packed.shape).find();
+}
+
+/// Returns a filter of those codes, with the forms in floats that this CPU will use beside them.
+inline PackedFilter filter_from_codes(const FilterShape& shape, bool transposed, bool winograd,
+                                      std::shared_ptr<const std::byte> codes, Workers workers) {
+  PackedFilter packed{.shape = shape, .precision = Precision::Fast, .codes = std::move(codes)};
+  const bool keeps_floats = !runs_on_codes(shape.problem(), transposed, this_process().machine);
+  if (!keeps_floats && !winograd) return packed;
+  const FilterLayout layout = direct_layout(shape, packed.isa, transposed);
+  Buffer<float> memory = allocate<float>(layout.elements());
+  packed.direct = layout.matrices(memory.get());
+  decode_filter(packed.codes.get(), {shape, transposed}, packed.direct, memory.get(), workers);
+  if (winograd) add_winograd_form(packed, workers);
+  if (!keeps_floats) packed.direct = {};
+  if (keeps_floats) packed.direct_memory = std::move(memory);
+  return packed;
+}
+
+/// Packs the direct form or the codes, as the call's precision asks, and any Winograd form.
+template <class T, bool MayBeFast>
+PackedFilter pack_forms(const Context& call, const FilterView& filter, bool transposed,
+                        bool winograd, Workers workers) {
+  const Isa isa = call.machine.isa;
+  PackedFilter packed = pack_direct_form<T>(filter, transposed, isa, workers);
+  if constexpr (MayBeFast) {
+    const ConvProblem problem = filter.shape.problem();
+    if (!is_depthwise(problem)) packed.precision = call.config().precision;
+    if (packed.precision == Precision::Fast && has_q16_form(problem)) {
+      const Q16FilterLayout layout(filter.shape, transposed);
+      Buffer<std::byte> codes = allocate<std::byte>(layout.bytes());
+      round_filter(q16_rounders<T>(isa), packed.direct, layout, codes.get(), workers);
+      return filter_from_codes(filter.shape, transposed, winograd, std::move(codes), workers);
+    }
+  }
+  if (winograd) add_winograd_form(packed, workers);
+  return packed;
+}
+
+template <class D, class T>
+PackedFilter pack_conv(const Call<D>& call, const View<const T, 4>& weights,
                        const ConvOptions& options) {
   check_groups("pack_conv_weights", "output", weights.extent(0), options.groups);
-  const Isa isa = call.machine.isa;
-  const Workers workers = call.workers(volume(weights.size()));
-  PackedFilter packed =
-      pack_direct_form<T>(filter_of(weights, options.groups), false, isa, workers);
-
-  const FilterShape& shape = packed.shape;
-  const ConvProblem use{.in_channels = shape.inputs,
-                        .out_channels = shape.outputs,
-                        .filter = {shape.height, shape.width},
-                        .stride = options.stride,
-                        .dilation = options.dilation,
-                        .groups = shape.groups};
-  if (allows_winograd(call.config()) && suits_winograd(use)) {
-    const FilterLayout transformed = winograd_layout(shape, panel_width(isa, sizeof(T)));
-    Buffer<T> winograd = allocate<T>(transformed.elements());
-    pack_winograd(packed.direct, transformed, winograd.get(), workers);
-    packed.winograd = {winograd.get(), transformed.width, transformed.panel()};
-    packed.winograd_memory = std::move(winograd);
-    packed.winograd_gains = GainFinder(packed.direct, shape).find();
-  }
-  return packed;
+  const FilterView filter = filter_of(weights, options.groups);
+  ConvProblem use = filter.shape.problem();
+  use.stride = options.stride;
+  use.dilation = options.dilation;
+  return pack_forms<T, may_be_fast<D>()>(call, filter, false,
+                                         allows_winograd(call.config()) && suits_winograd(use),
+                                         call.workers(volume(weights.size())));
 }
 
 }  // namespace kdispatch::detail

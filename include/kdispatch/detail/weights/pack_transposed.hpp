@@ -45,7 +45,7 @@ inline FilterMatrices pack_by_taps(const RawFilter& raw, const FilterShape& filt
 inline PackedTransposedFilter with_by_taps(PackedFilter direct, Workers workers) {
   PackedTransposedFilter packed{std::move(direct)};
   const FilterShape& shape = packed.shape;
-  if (!suits_overlap_add(shape, packed.isa)) return packed;
+  if (!suits_overlap_add(shape.problem(), packed.isa)) return packed;
   // Its direct form is one panel, or channelwise, so it has plain strides.
   const Matrix<const float> first = packed.direct.first;
   const Index tap = shape.inputs * first.row;
@@ -57,14 +57,14 @@ inline PackedTransposedFilter with_by_taps(PackedFilter direct, Workers workers)
   return packed;
 }
 
-template <class T>
-PackedTransposedFilter pack_conv_transpose(const Context& call, const View<const T, 4>& weights,
+template <class D, class T>
+PackedTransposedFilter pack_conv_transpose(const Call<D>& call, const View<const T, 4>& weights,
                                            Index groups) {
   check_groups("pack_conv_transpose_weights", "input", weights.extent(0), groups);
   const Workers workers = call.workers(volume(weights.size()));
-  return with_by_taps(
-      pack_direct_form<T>(transposed_filter_of(weights, groups), true, call.machine.isa, workers),
-      workers);
+  return with_by_taps(pack_forms<T, may_be_fast<D>()>(call, transposed_filter_of(weights, groups),
+                                                      true, false, workers),
+                      workers);
 }
 
 }  // namespace kdispatch::detail

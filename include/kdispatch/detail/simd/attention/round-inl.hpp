@@ -1,13 +1,13 @@
 // Quantizes attention's operands to integers of 8 or 16 bits, in the layouts that the kernels of
-// integers-inl.hpp read. Each query, key and value has a scale of its own, so a large one costs the
-// others no precision.
+// integer_prefill-inl.hpp and integer_decode-inl.hpp read. Each query, key and value has a scale of
+// its own, so a large one costs the others no precision.
 #ifndef KDISPATCH_ROUND_INL
 #define KDISPATCH_ROUND_INL
 
 #include <cassert>
 
 #include "kdispatch/detail/kernels/attention.hpp"
-#include "kdispatch/detail/simd/spans-inl.hpp"
+#include "kdispatch/detail/simd/matmul/q16_round-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
@@ -18,43 +18,16 @@ inline constexpr float least_rounded_range = 0x1p-112F;
 
 /// Maps magnitudes up to `range` to codes up to `limit`, in each lane. The factor is slightly too
 /// small, so that no rounding mode lets a code pass the limit and wrap around.
+template <class V>
 struct Rounding {
-  HWY_INLINE Rounding(Vec<float> range, float limit)
-      : factor(hn::Div(splat(limit * (1 - 0x1p-21F)), range)),
+  HWY_INLINE Rounding(V range, float limit)
+      : factor(hn::Div(hn::Set(hn::DFromV<V>(), limit * (1 - 0x1p-21F)), range)),
         // The sum is NaN for an infinite range.
-        scale(hn::MulAdd(range, splat(1 / limit), hn::Sub(range, range))) {}
+        scale(hn::MulAdd(range, hn::Set(hn::DFromV<V>(), 1 / limit), hn::Sub(range, range))) {}
 
-  /// Adding 1.5 * 2^23 rounds to an integer, and leaves the code in the low bits of each lane.
-  HWY_INLINE Vec<std::uint32_t> codes(Vec<float> x) const {
-    return cast_to<std::uint32_t>(hn::MulAdd(x, factor, splat(0x1.8p23F)));
-  }
-
-  Vec<float> factor;
-  Vec<float> scale;
+  V factor;
+  V scale;
 };
-
-/// Words of `Codes` integers, which are the low bits of `code(0)`, `code(1)` and so on.
-template <int Codes, class Code>
-HWY_INLINE Vec<float> words_of(const Code& code) {
-  const auto joined = [](auto bits, auto low, auto high) KDISPATCH_LAMBDA {
-    return hn::Or(hn::And(low, splat((1U << bits) - 1)), hn::ShiftLeft<bits>(high));
-  };
-  constexpr std::integral_constant<int, 8> byte;
-  constexpr std::integral_constant<int, 16> half;
-  if constexpr (Codes == 2) {
-    return cast_to<float>(joined(half, code(0), code(1)));
-  } else {
-    return cast_to<float>(
-        joined(half, joined(byte, code(0), code(1)), joined(byte, code(2), code(3))));
-  }
-}
-
-template <class T>
-HWY_INLINE Rounding rounding_of(const T* row, Index count, T limit, T& scale) {
-  const Rounding rounding(splat(largest_magnitude(row, count, least_rounded_range)), limit);
-  scale = hn::GetLane(rounding.scale);
-  return rounding;
-}
 
 /// Quantizes each row to `Code`. 8-bit codes are unsigned, with 128 standing for 0.
 template <class Code, class T>
@@ -65,80 +38,93 @@ void round_rows(Matrix<const T> x, Index rows, Index cols, T limit, Matrix<std::
   for (Index row = 0; row < rows; ++row) {
     const T* const from = x.data + row * x.row;
     auto* const to = reinterpret_cast<Code*>(words.data + row * words.row);
-    const Vec<T> factor = rounding_of(from, cols, limit, scales[row]).factor;
+    const Rounding rounding(splat(largest_magnitude(from, cols, least_rounded_range)), limit);
+    scales[row] = hn::GetLane(rounding.scale);
     for_each_span<T>(cols, [&](auto span) KDISPATCH_LAMBDA {
-      span.store(hn::MulAdd(span.load(from), factor, middle), to);
+      span.store(hn::MulAdd(span.load(from), rounding.factor, middle), to);
     });
   }
 }
 
-/// Quantizes each row to 16 bits and interleaves them in pairs, so that a word holds the same
-/// column of two rows. An odd last row is paired with itself.
+/// Takes a step of four rows at a time, whose lanes are reduced together.
 template <class T>
-void round_row_pairs(Matrix<const T> x, Index rows, Index cols, T limit, Matrix<std::int32_t> words,
-                     T* scales) {
+void round_values(Matrix<const T> x, Index rows, Index cols, Matrix<std::int32_t> words,
+                  T* scales) {
   assert(x.col == 1 || cols <= 1);
-  for (Index row = 0; row < rows; row += 2) {
-    const Index next = std::min(row + 1, rows - 1);
-    const T* const low = x.data + row * x.row;
-    const T* const high = x.data + next * x.row;
-    const Rounding first = rounding_of(low, cols, limit, scales[row]);
-    const Rounding second = rounding_of(high, cols, limit, scales[next]);
-    T* const to = reinterpret_cast<T*>(words.data + row / 2 * words.row);
+  constexpr int Rows = q16_step;
+  static_assert(Rows == block_lanes<T>);
+  for (Index first = 0; first < rows; first += Rows) {
+    std::array<const T*, Rows> from;
+    Square<std::int32_t> sizes;
+    KDISPATCH_FOR_ROWS {
+      from[r] = x.data + std::min(first + r, rows - 1) * x.row;
+      sizes[r] = magnitude_bits(splat(least_rounded_range));
+    }
     for_each_span<T>(cols, [&](auto span) KDISPATCH_LAMBDA {
-      const auto code = [&](int i) KDISPATCH_LAMBDA {
-        return i == 0 ? first.codes(span.load(low)) : second.codes(span.load(high));
-      };
-      span.store(words_of<2>(code), to);
+      KDISPATCH_FOR_ROWS sizes[r] = hn::Max(sizes[r], magnitude_bits(span.load(from[r])));
     });
+    const auto largest =
+        fold_blocks(fold_across<std::int32_t>(sizes, MaxOfVectors()), MaxOfVectors());
+    const Rounding rounding(hn::BitCast(BlockTag<T>(), largest), value_limit);
+    std::array<T, Rows> factors;
+    hn::StoreU(rounding.factor, BlockTag<T>(), factors.data());
+    hn::StoreU(rounding.scale, BlockTag<T>(), scales + first);
+    for (Index col = 0; col < cols; col += lanes<T>) {
+      const auto codes = [&](int r) KDISPATCH_LAMBDA {
+        return rounded_codes(load_padded(from[r] + col, cols - col), splat(factors[r]));
+      };
+      hn::StoreU(code_pairs(codes(0), codes(1)), Tag<std::int32_t>(), &words(first / 2, col));
+      hn::StoreU(code_pairs(codes(2), codes(3)), Tag<std::int32_t>(), &words(first / 2 + 1, col));
+    }
   }
 }
 
-/// Quantizes one vector of a panel's columns, from `col` on. `element(i)` loads their row i.
-template <int Codes, class T, class Element>
-HWY_INLINE void round_columns(const Element& element, Index depth, T limit, const WordPanel& to,
-                              Index col) {
-  auto even = magnitude_bits(splat(least_rounded_range));
-  auto odd = magnitude_bits(element(depth - 1));
-  for (Index i = 0; i + 1 < depth; i += 2) {
-    even = hn::Max(even, magnitude_bits(element(i)));
-    odd = hn::Max(odd, magnitude_bits(element(i + 1)));
+template <class T>
+void write_value_headers(Matrix<const std::int32_t> words, Index steps, Index cols,
+                         Q16RowHeader* headers) {
+  const Tag<std::int32_t> d;
+  for (Index col = 0; col < cols; col += lanes<T>) {
+    auto products = hn::Zero(d);
+    for (Index row = 0; row < 2 * steps; row += 2) {
+      products = add_short_pairs<false>(products, hn::LoadU(d, &words(row, col)),
+                                        hn::LoadU(d, &words(row + 1, col)));
+    }
+    hn::StoreInterleaved2(cast_to<std::uint32_t>(splat<T>(1)),
+                          cast_to<std::uint32_t>(hn::Neg(products)), Tag<std::uint32_t>(),
+                          reinterpret_cast<std::uint32_t*>(headers + col));
   }
-  const Rounding rounding(cast_to<T>(hn::Max(even, odd)), limit);
-  hn::StoreU(rounding.scale, Tag<T>(), to.scales + col);
+}
 
-  T* words = reinterpret_cast<T*>(to.words + col / lowp_width * to.stride) + col % lowp_width;
-  auto sum = splat(0U);
-  const auto write = [&](Index first, Index count) KDISPATCH_LAMBDA {
-    const auto code = [&](int i) KDISPATCH_LAMBDA {
-      const auto codes = i < count ? rounding.codes(element(first + i)) : splat(0U);
-      if constexpr (Codes == 4) sum = hn::Add(sum, codes);
-      return codes;
+/// Quantizes each column of a panel to 8 bits.
+template <class T>
+void round_byte_panel(const T* panel, Index depth, Index cols, const BytePanel& to) {
+  assert(depth > 0 && cols <= width<T> && cols % lanes<T> == 0);
+  const Tag<std::int32_t> d;
+  for (Index col = 0; col < cols; col += lanes<T>) {
+    const auto element = [&](Index row) KDISPATCH_LAMBDA {
+      return row < depth ? hn::LoadU(Tag<T>(), panel + row * width<T> + col) : splat<T>(0);
     };
-    hn::StoreU(words_of<Codes>(code), Tag<T>(), std::exchange(words, words + lowp_width));
-  };
-  Index first = 0;
-  for (; first + Codes <= depth; first += Codes) write(first, Codes);
-  if (first < depth) write(first, depth - first);
-  if constexpr (Codes == 4) {
+    auto largest = magnitude_bits(splat(least_rounded_range));
+    for (Index row = 0; row < depth; ++row)
+      largest = hn::Max(largest, magnitude_bits(element(row)));
+    const Rounding rounding(cast_to<T>(largest), 127);
+    hn::StoreU(rounding.scale, Tag<T>(), to.scales + col);
+    std::int32_t* words = to.words + col / lowp_width * to.stride + col % lowp_width;
+    auto sum = splat(0U);
+    for (Index first = 0; first < depth; first += 4, words += lowp_width) {
+      auto word = splat(0U);
+      KDISPATCH_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const auto codes =
+            cast_to<std::uint32_t>(rounded_codes(element(first + i), rounding.factor));
+        sum = hn::Add(sum, codes);
+        word = hn::Or(hn::ShiftRight<8>(word), hn::ShiftLeft<24>(codes));
+      }
+      hn::StoreU(cast_to<std::int32_t>(word), d, words);
+    }
     // The low 22 bits of `sum` hold the sum of the codes. Each column starts at -128 times that.
     const auto total = hn::ShiftRight<10>(cast_to<std::int32_t>(hn::ShiftLeft<10>(sum)));
-    hn::StoreU(hn::Neg(hn::ShiftLeft<7>(total)), Tag<std::int32_t>(), to.starts + col);
-  }
-}
-
-template <int Codes, class T>
-void round_panel(const T* panel, Index depth, Index cols, const T* factors, T limit,
-                 const WordPanel& to) {
-  assert(depth > 0 && cols <= width<T> && cols % lanes<T> == 0);
-  for (Index col = 0; col < cols; col += lanes<T>) {
-    const auto plain = [&](Index i) KDISPATCH_LAMBDA {
-      return hn::LoadU(Tag<T>(), panel + i * width<T> + col);
-    };
-    const auto scaled = [&](Index i)
-                            KDISPATCH_LAMBDA { return hn::Mul(plain(i), splat(factors[i])); };
-    factors != nullptr ? round_columns<Codes>(scaled, depth, limit, to, col)
-                       : round_columns<Codes>(plain, depth, limit, to, col);
+    hn::StoreU(hn::Neg(hn::ShiftLeft<7>(total)), d, to.starts + col);
   }
 }
 

@@ -162,11 +162,11 @@ void online_softmax_panel(T* scores, Index keys, Index cols, bool raw,
     T* const column = scores + col;
     const Vec<T> old_max = hn::LoadU(d, state.max + col);
     Chains<T> maxes(std::numeric_limits<T>::lowest());
-    Chains<T> marks(0);  // NaN where a score is not finite
+    Chains<T> least(0);
     const auto scan = [&](Index key, std::size_t chain) KDISPATCH_LAMBDA {
       const Vec<T> score = hn::LoadU(d, column + key * width<T>);
       maxes[chain] = hn::Max(score, maxes[chain]);
-      marks[chain] = hn::MulAdd(score, hn::Zero(d), marks[chain]);
+      least[chain] = hn::Min(score, least[chain]);
     };
     Index key = 0;
     for (; key + Index{chains} <= keys; key += chains) {
@@ -176,7 +176,9 @@ void online_softmax_panel(T* scores, Index keys, Index cols, bool raw,
     for (; key < keys; ++key) scan(key, 0);
     const Vec<T> max = hn::Max(maxes.max(), old_max);
 
-    Vec<T> sum = raw ? marks.sum() : hn::Zero(d);
+    // A score of NaN or of +inf makes the sum NaN by itself.
+    Vec<T> sum = hn::IfThenElseZero(hn::Eq(least.min(), hidden_score<T>()),
+                                    splat<T>(raw ? std::numeric_limits<T>::quiet_NaN() : 0));
     for (key = 0; key + Index{side_count} <= keys; key += side_count) {
       exp_keys<side_count>(column + key * width<T>, max, sum);
     }

@@ -18,19 +18,65 @@ HWY_INLINE Pixel place_of(const Q16Block& block, Index row) {
   return block.pixels != nullptr ? block.pixels[row] : Pixel{row * block.a_row, row * block.c.row};
 }
 
-/// Prefetches `Lines` cache lines of each panel in a step, and moves on by `step` bytes.
-template <int Lines>
-struct PanelPrefetch {
-  HWY_INLINE void operator()(const std::byte* panel) const {
-    const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(panel) + at;
-    KDISPATCH_UNROLL
-    for (int line = 0; line < Lines; ++line)  // NOLINTNEXTLINE(*-no-int-to-ptr)
-      __builtin_prefetch(reinterpret_cast<const void*>(address + line * cache_line), 0, 2);
+/// Prefetches the block's `next` into L2, evenly over so many `steps` of its tiles.
+class UpcomingPrefetch {
+ public:
+  HWY_INLINE UpcomingPrefetch(const UpcomingRuns& next, Index steps)
+      : stride_(next.stride), length_(std::max(next.length - reach, cache_line)) {
+    const Index run = next.part.begin / next.length;
+    end_ = reinterpret_cast<std::uintptr_t>(next.first) + run * stride_ + length_;
+    at_ = end_ - length_ + (next.part.begin - run * next.length) * length_ / next.length;
+    step_ = std::min(ceil_div(next.part.size() * length_ / next.length, steps), lines * cache_line);
   }
-  HWY_INLINE void advance() { at += step; }
 
-  Index at;
-  Index step;
+  template <class Panels>
+  HWY_INLINE void operator()(const Panels& /*panels*/) {
+    KDISPATCH_UNROLL
+    for (int line = 0; line < lines; ++line)  // NOLINTNEXTLINE(*-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<const void*>(at_ + line * cache_line), 0, 2);
+    at_ += step_;
+    if (at_ >= end_) [[unlikely]] {
+      end_ += stride_;
+      at_ = end_ - length_;
+    }
+  }
+
+ private:
+  /// A step reads two lines of each panel, so this suffices for two rows of tiles.
+  static constexpr int lines = target_isa == Isa::Avx512 ? 4 : 1;
+  static constexpr Index reach = (lines - 1) * cache_line;
+
+  Index stride_;
+  Index length_;
+  std::uintptr_t at_;
+  std::uintptr_t end_;
+  Index step_;
+};
+
+/// Prefetches all of B into L1, a little ahead of a lone row of tiles. At the end of a tile's
+/// panels it goes on with those of the next.
+class StreamPrefetch {
+ public:
+  HWY_INLINE explicit StreamPrefetch(const Q16Block& block)
+      : at_(block.ahead), end_(block.panel_bytes) {}
+
+  template <std::size_t Panels>
+  HWY_INLINE void operator()(const std::array<const std::byte*, Panels>& panels) {
+    KDISPATCH_UNROLL
+    for (std::size_t p = 0; p < Panels; ++p) {
+      const std::byte* line = panels[p] + at_;
+      opaque(line);  // or GCC spills a second pointer to each panel
+      __builtin_prefetch(line);
+      __builtin_prefetch(line + cache_line);
+    }
+    at_ += 2 * group_bytes;
+    if (at_ >= end_) [[unlikely]]
+      at_ += Index{Panels - 1} * std::exchange(end_, max_index);
+  }
+
+ private:
+  Index at_;
+  Index end_;
 };
 
 /// Applies the epilogue to a tile's totals, whose rows lie `stride` apart, and stores them.
@@ -43,10 +89,10 @@ HWY_NOINLINE void finish_q16_tile(const Q16Block& block, const T* totals, Index 
 }
 
 /// One row of tiles. If it has fewer than `Rows` rows, the last is repeated.
-template <Q16Method Method, int Rows, int Vectors, class T>
-HWY_NOINLINE void run_q16_tiles(const Q16Block& block, Range rows, Range cols, Index steps) {
+template <Q16Method Method, int Rows, int Vectors, class T, class Prefetch>
+HWY_NOINLINE void run_q16_tiles(const Q16Block& block, Range rows, Range cols,
+                                Prefetch& shared_prefetch) {
   using Tile = Q16Tile<Method, Rows, Vectors>;
-  alignas(cache_line) static constexpr std::array<T, Rows * Tile::cols> zeros{};
   alignas(cache_line) std::array<T, Rows * Tile::cols> totals;  // NOLINT(*-member-init)
   std::array<const std::byte*, Rows> a;
   std::array<T*, Rows> c;
@@ -55,16 +101,16 @@ HWY_NOINLINE void run_q16_tiles(const Q16Block& block, Range rows, Range cols, I
     a[r] = block.a + place.in;
     c[r] = block.c.data + place.out;
   }
-  const Index ahead_step = ceil_div(block.share * rows.size(), steps);
+  Prefetch prefetch = shared_prefetch;
   for (Index col = cols.begin; col < cols.end; col += Tile::cols) {
     const Range some = cols.from(col, Tile::cols);
-    const T* before = block.continues ? totals.data() : zeros.data();
+    const T* before = block.continues ? totals.data() : zero_totals<Rows * Tile::cols>.data();
     for (int r = 0; r < Rows && block.continues; ++r)
       std::fill(std::copy_n(c[r] + col, some.size(), &totals[r * Tile::cols]),
                 totals.data() + (r + 1) * Tile::cols, T{0});
     KDISPATCH_FOR_ROWS prefetch_run(c[r] + col, Tile::cols);
     Tile tile(a, block.b, block.panel_bytes, col, block.cols);
-    PanelPrefetch<2> prefetch{block.ahead + block.share * rows.begin, ahead_step};
+    if constexpr (std::same_as<Prefetch, StreamPrefetch>) prefetch = shared_prefetch;
     for (Segment rest : block.segments) {
       for (; rest.depth > 0; rest.depth -= block.block, before = totals.data()) {
         const auto header = [&](int r) KDISPATCH_LAMBDA {
@@ -73,23 +119,31 @@ HWY_NOINLINE void run_q16_tiles(const Q16Block& block, Range rows, Range cols, I
         tile.begin(rest.k, [&](int r) KDISPATCH_LAMBDA { return header(r)->start; });
         tile.accumulate(rest.in + Index{sizeof(Q16RowHeader)}, sizeof(std::int32_t), rest.k,
                         (std::min(rest.depth, block.block) + q16_step - 1) / q16_step, prefetch);
-        tile.add_scaled(
-            rest.k, [&](int r) KDISPATCH_LAMBDA { return header(r)->scale; }, before, totals.data(),
-            Tile::cols);
+        const auto add_scaled = [&](auto huge_b) KDISPATCH_LAMBDA {
+          KDISPATCH_FOR_ROWS {
+            tile.template add_scaled_row<huge_b()>(
+                r, rest.k, header(r)->scale, before + r * Tile::cols, &totals[r * Tile::cols]);
+          }
+        };
+        HWY_UNLIKELY(tile.has_huge_b(rest.k)) ? add_scaled(std::true_type())
+                                              : add_scaled(std::false_type());
         rest.in += Index{sizeof(Q16RowHeader)} + 2 * block.block;
         rest.k += 2 * group_bytes + block.block * (group_bytes / 2);
       }
     }
     finish_q16_tile(block, before, Tile::cols, rows, some);
   }
+  shared_prefetch = prefetch;
 }
 
 template <Q16Method Method, int Mr, int Nr, class T>
 void multiply_q16(const Q16Block& block) {
   assert(block.block % q16_block_multiple == 0 && (block.cols <= 1 || block.c.col == 1));
   constexpr int vectors = Nr / lanes<T>;
-  Index steps = 1;
-  for (const Segment& segment : block.segments) steps += segment.depth / q16_step;
+  Index depth = 0;
+  for (const Segment& segment : block.segments) depth += segment.depth;
+  UpcomingPrefetch upcoming(
+      block.next, ceil_div(block.rows, Mr) * ceil_div(block.cols, Nr) * depth / q16_step + 1);
   Range cols{0, block.cols};
   // Taller and narrower tiles take the last panels, where a whole tile would be partly idle.
   if constexpr (Nr > 2 * lowp_width) {
@@ -97,7 +151,7 @@ void multiply_q16(const Q16Block& block) {
       const Range last{round_up(cols.end, lowp_width) - panels * lowp_width, cols.end};
       for (Index row = 0; row < block.rows; row += narrow_tile_rows) {
         run_q16_tiles<Method, narrow_tile_rows, panels(), T>(
-            block, Range{0, block.rows}.from(row, narrow_tile_rows), last, steps);
+            block, Range{0, block.rows}.from(row, narrow_tile_rows), last, upcoming);
       }
       cols.end = last.begin;
     };
@@ -108,9 +162,13 @@ void multiply_q16(const Q16Block& block) {
   for_each_tile_row<Mr>(block.rows, [&](auto height, Index row) KDISPATCH_LAMBDA {
     // On AVX2 a tile is one panel wide. Few rows take two, to read more streams of B.
     constexpr int wide = target_isa == Isa::Avx2 && height() <= 2 ? 2 * vectors : vectors;
+    constexpr Q16Method method = method_for_rows(Method, height());
     const Range rows{row, row + height()};
-    if (!cols.empty()) {
-      run_q16_tiles<method_for_rows(Method, height()), height(), wide, T>(block, rows, cols, steps);
+    if (!is_fallback && (block.ahead > 0 || 2 * height() <= Mr)) {  // so low a tile is a lone one
+      StreamPrefetch stream(block);
+      run_q16_tiles<method, height(), wide, T>(block, rows, cols, stream);
+    } else {
+      run_q16_tiles<method, height(), wide, T>(block, rows, cols, upcoming);
     }
     for (; row < rows.end && !is_fused(block.epilogue.activation); ++row)
       activate_stored(block.c.data + place_of(block, row).out, block.cols,

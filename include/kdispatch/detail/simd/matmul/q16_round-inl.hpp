@@ -31,6 +31,11 @@ struct BlockSizes {
     squares = hn::MulAdd(x, x, squares);
   }
 
+  HWY_INLINE void add(const BlockSizes& more) {
+    largest = hn::Max(largest, more.largest);
+    squares = hn::Add(squares, more.squares);
+  }
+
   HWY_INLINE bool is_ordinary() const { return hn::AllFalse(Ints(), hn::Or(huge(), tiny())); }
 
   /// The power of two that brings each block into the ordinary range.
@@ -82,6 +87,13 @@ struct Q16Scaling {
   V scale;
 };
 
+/// A vector of as many as `count` floats, and then zeros.
+template <class T>
+HWY_INLINE Vec<T> load_padded(const T* from, Index count) {
+  if (count >= lanes<T>) return hn::LoadU(Tag<T>(), from);
+  return count > 0 ? load_first(Tag<T>(), from, count) : splat<T>(0);
+}
+
 /// Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits of each lane.
 HWY_INLINE Vec<std::int32_t> rounded_codes(Vec<float> x, Vec<float> factor) {
   return cast_to<std::int32_t>(hn::MulAdd(x, factor, splat(0x1.8p23F)));
@@ -93,91 +105,114 @@ HWY_INLINE Vec<std::int32_t> code_pairs(Vec<std::int32_t> low, Vec<std::int32_t>
                 cast_to<std::int32_t>(hn::ShiftLeft<16>(cast_to<std::uint32_t>(high))));
 }
 
-/// Rounds one block of a vector of columns, whose row i is `element(i)`. Returns false if they need
-/// the `Careful` variant.
-template <bool Careful, class Element>
-HWY_INLINE bool round_column_lanes(const Element& element, Index depth, std::byte* to) {
-  const Tag<float> d;
-  Vec<float> prescale = splat(1.0F);
-  const auto load = [&](Index row) KDISPATCH_LAMBDA {
-    if constexpr (!Careful) return element(row);
-    return hn::Mul(element(row), prescale);
-  };
-  const auto for_each_step = [&](const auto& body) KDISPATCH_LAMBDA {
-    Index row = 0;
-    for (; row + q16_step <= depth; row += q16_step)
-      body(load(row), load(row + 1), load(row + 2), load(row + 3));
-    const auto padded = [&](Index i) KDISPATCH_LAMBDA { return i < depth ? load(i) : hn::Zero(d); };
-    if (row < depth) body(load(row), padded(row + 1), padded(row + 2), hn::Zero(d));
-  };
+/// Rounds one block of `Vectors` vectors of columns, where `element(i, v)` loads row i of vector v.
+/// The first of them is column `col` of `panels`. Returns false if they need the `Careful` variant.
+template <bool Careful, int Vectors, class Element>
+HWY_INLINE bool round_column_lanes(const Element& element, Index depth, std::byte* panels,
+                                   Index panel_bytes, Index col) {
+  static_assert(!Careful || Vectors == 1);
   using V = Vec<float>;
-  const auto measure = [&]() KDISPATCH_LAMBDA {
-    BlockSizes<Tag<float>> even;
-    BlockSizes<Tag<float>> odd;
-    for_each_step([&](V x0, V x1, V x2, V x3) KDISPATCH_LAMBDA {
-      even.add(x0);
-      odd.add(x1);
-      even.add(x2);
-      odd.add(x3);
-    });
-    even.largest = hn::Max(even.largest, odd.largest);
-    even.squares = hn::Add(even.squares, odd.squares);
-    return even;
+  using Sizes = BlockSizes<Tag<float>>;
+  V prescale = splat(1.0F);
+  const auto for_each_vector = [](const auto& body) KDISPATCH_LAMBDA {
+    KDISPATCH_UNROLL
+    for (int v = 0; v < Vectors; ++v) body(v);
   };
-  if constexpr (Careful) prescale = measure().prescale();
-  const BlockSizes<Tag<float>> sizes = measure();
-  if (!Careful && !sizes.is_ordinary()) return false;
-  const Q16Scaling<Tag<float>> scaling(std::bool_constant<Careful>(), sizes, prescale);
+  // Calls `body(v, row, x)` for each step, where `x(i)` is row `row + i`.
+  const auto for_each_step = [&](const auto& body) KDISPATCH_LAMBDA {
+    const auto step = [&](Index row, Index count) KDISPATCH_LAMBDA {
+      for_each_vector([&](int v) KDISPATCH_LAMBDA {
+        body(v, row, [&](int i) KDISPATCH_LAMBDA {
+          if (i >= count) return splat(0.0F);
+          return Careful ? hn::Mul(element(row + i, v), prescale) : element(row + i, v);
+        });
+      });
+    };
+    Index row = 0;
+    for (; row + q16_step <= depth; row += q16_step) step(row, q16_step);
+    if (row < depth) step(row, depth - row);
+  };
 
-  std::byte* next = to + 2 * group_bytes;  // past the header
-  const auto store = [&](auto words) KDISPATCH_LAMBDA {
-    hn::StoreU(cast_to<float>(words), d, reinterpret_cast<float*>(next));
-    next += group_bytes;
+  Sizes sizes[Vectors];
+  const auto measure = [&]() KDISPATCH_LAMBDA {
+    Sizes odd[Vectors];  // a second chain hides the latency
+    for_each_step([&](int v, Index /*row*/, const auto& x) KDISPATCH_LAMBDA {
+      KDISPATCH_UNROLL
+      for (int i = 0; i < q16_step; ++i) (i % 2 == 0 ? sizes[v] : odd[v]).add(x(i));
+    });
+    for_each_vector([&](int v) KDISPATCH_LAMBDA { sizes[v].add(odd[v]); });
   };
-  auto own_products = splat<std::int32_t>(0);
-  for_each_step([&](V x0, V x1, V x2, V x3) KDISPATCH_LAMBDA {
-    const V factor = scaling.factor;
-    const auto first = code_pairs(rounded_codes(x0, factor), rounded_codes(x1, factor));
-    const auto second = code_pairs(rounded_codes(x2, factor), rounded_codes(x3, factor));
-    own_products = add_short_pairs<false>(own_products, first, second);
-    store(first);
-    store(second);
+  measure();
+  bool ordinary = true;
+  for_each_vector([&](int v) KDISPATCH_LAMBDA { ordinary &= sizes[v].is_ordinary(); });
+  if (!ordinary) {
+    if (!Careful) return false;
+    prescale = std::exchange(sizes[0], Sizes()).prescale();
+    measure();
+  }
+
+  std::array<std::byte*, Vectors> to;
+  const auto store = [&](int v, Index group, auto words) KDISPATCH_LAMBDA {
+    hn::StoreU(cast_to<float>(words), Tag<float>(),
+               reinterpret_cast<float*>(to[v] + group * group_bytes));
+  };
+  Vecs<float, Vectors> factors;
+  Vecs<std::int32_t, Vectors> own_products;
+  for_each_vector([&](int v) KDISPATCH_LAMBDA {
+    const Q16Scaling<Tag<float>> scaling(std::bool_constant<Careful>(), sizes[v], prescale);
+    to[v] = panels + word_offset(col + v * lanes<float>, panel_bytes);
+    store(v, 0, scaling.scale);
+    factors[v] = scaling.factor;
+    own_products[v] = splat<std::int32_t>(0);
   });
-  next = to;
-  store(scaling.scale);
-  store(hn::Sub(splat<std::int32_t>(0), own_products));
+  for_each_step([&](int v, Index row, const auto& x) KDISPATCH_LAMBDA {
+    const auto first = code_pairs(rounded_codes(x(0), factors[v]), rounded_codes(x(1), factors[v]));
+    const auto second =
+        code_pairs(rounded_codes(x(2), factors[v]), rounded_codes(x(3), factors[v]));
+    own_products[v] = add_short_pairs<false>(own_products[v], first, second);
+    store(v, 2 + (row >> 1), first);
+    store(v, 3 + (row >> 1), second);
+  });
+  for_each_vector([&](int v) KDISPATCH_LAMBDA {
+    store(v, 1, hn::Sub(splat<std::int32_t>(0), own_products[v]));
+  });
   return true;
 }
 
-/// It also serves the last vectors of a matrix, of which only `count` lanes are columns.
+/// For one vector of columns from `col` on. Past the last of `cols`, it writes zeros.
 template <class T>
-HWY_NOINLINE void round_columns_carefully(Matrix<const T> x, const T* factors, Index depth,
-                                          Index count, std::byte* to) {
-  const auto element = [&](Index row) KDISPATCH_LAMBDA {
-    if (count == 0) return splat<T>(0);
-    return hn::Mul(hn::IfThenElseZero(hn::FirstN(Tag<T>(), static_cast<std::size_t>(count)),
-                                      hn::LoadU(Tag<T>(), x.data + row * x.row)),
-                   splat<T>(factors != nullptr ? factors[row] : 1));
+HWY_NOINLINE void round_columns_carefully(Panels<T> x, const T* factors, Index depth, Index col,
+                                          Index cols, std::byte* to, Index panel_bytes) {
+  const Index count = std::clamp<Index>(cols - col, 0, lanes<T>);
+  const T* const from = x.data + (count > 0 ? panel_offset(x, col) : 0);
+  const auto element = [&](Index row, int /*v*/) KDISPATCH_LAMBDA {
+    const Vec<T> floats = load_padded(from + row * x.row, count);
+    return factors != nullptr ? hn::Mul(floats, splat(factors[row])) : floats;
   };
-  round_column_lanes<true>(element, depth, to);
+  round_column_lanes<true, 1>(element, depth, to, panel_bytes, col);
 }
 
 template <class T>
 void round_q16_columns(Panels<T> x, const T* factors, Index depth, Index cols, std::byte* to,
                        Index panel_bytes) {
   assert(depth > 0 && depth <= q16_most_block);
-  for (Index col = 0; col < round_up(cols, lowp_width); col += lanes<T>) {
-    const Index count = std::clamp<Index>(cols - col, 0, lanes<T>);
-    const T* const from = x.data + (count > 0 ? panel_offset(x, col) : 0);
-    std::byte* const block = to + word_offset(col, panel_bytes);
-    const auto plain = [&](Index row)
-                           KDISPATCH_LAMBDA { return hn::LoadU(Tag<T>(), from + row * x.row); };
-    const auto scaled = [&](Index row)
-                            KDISPATCH_LAMBDA { return hn::Mul(plain(row), splat(factors[row])); };
-    const bool done =
-        count == lanes<T> && (factors != nullptr ? round_column_lanes<false>(scaled, depth, block)
-                                                 : round_column_lanes<false>(plain, depth, block));
-    if (!done) round_columns_carefully<T>({from, x.row, 1}, factors, depth, count, block);
+  const Index padded = round_up(cols, lowp_width);
+  for (Index col = 0; col < padded; col += width<T>) {
+    if (!is_fallback && col + width<T> <= cols) {
+      const T* const from = x.data + panel_offset(x, col);
+      const auto plain = [&](Index row, int v) KDISPATCH_LAMBDA {
+        return hn::LoadU(Tag<T>(), from + row * x.row + v * lanes<T>);
+      };
+      const auto scaled = [&](Index row, int v) KDISPATCH_LAMBDA {
+        return hn::Mul(plain(row, v), splat(factors[row]));
+      };
+      if (factors != nullptr
+              ? round_column_lanes<false, panel_vectors>(scaled, depth, to, panel_bytes, col)
+              : round_column_lanes<false, panel_vectors>(plain, depth, to, panel_bytes, col))
+        continue;
+    }
+    for (Index at = col; at < std::min(col + width<T>, padded); at += lanes<T>)
+      round_columns_carefully(x, factors, depth, at, cols, to, panel_bytes);
   }
 }
 
@@ -243,9 +278,7 @@ class RowRounding {
 
   /// The vector that starts `first` floats into a stretch of `count`, padded with zeros.
   HWY_INLINE Vec<T> load(const T* from, Index first, Index count, [[maybe_unused]] int r) const {
-    if (count <= first) return splat<T>(0);
-    const Vec<T> x = count - first >= lanes<T> ? hn::LoadU(Tag<T>(), from + first)
-                                               : load_first(Tag<T>(), from + first, count - first);
+    const Vec<T> x = load_padded(from + std::min(first, count), count - first);
     if constexpr (Careful) return hn::Mul(x, splat(prescales_[r]));
     return x;
   }
@@ -261,9 +294,8 @@ class RowRounding {
       largest[r] = each[r].largest;
       squares[r] = each[r].squares;
     });
-    const auto max = [](auto a, auto b) KDISPATCH_LAMBDA { return hn::Max(a, b); };
     BlockSizes<D> sizes;
-    sizes.largest = fold_blocks(fold_across<std::int32_t>(largest, max), max);
+    sizes.largest = fold_blocks(fold_across<std::int32_t>(largest, MaxOfVectors()), MaxOfVectors());
     sizes.squares = add_blocks(add_across<T>(squares));
     return sizes;
   }

@@ -33,6 +33,10 @@ constexpr Q16Method method_for_rows(Q16Method method, int rows) {
   return {method.dot, method.fip && rows > 2};
 }
 
+/// What the first block's sums are added to.
+template <Index Count>
+alignas(cache_line) inline constexpr std::array<float, Count> zero_totals{};
+
 template <Q16Method Method, int Rows, int Vectors>
 class Q16Tile {
  public:
@@ -62,16 +66,14 @@ class Q16Tile {
   }
 
   /// Adds the `steps` of that block. In A they start at `a_at`, and their words lie `a_word` apart.
-  /// `prefetch(panel)` is called in each step for each panel, and then `prefetch.advance()`.
+  /// Each step calls `prefetch` with the starts of the tile's panels.
   template <class Prefetch>
   HWY_INLINE void accumulate(Index a_at, Index a_word, Index b_at, Index steps,
                              Prefetch& prefetch) {
     b_at += 2 * group_bytes;
     const Index end = b_at + steps * 2 * group_bytes;
     do {
-      KDISPATCH_UNROLL
-      for (int p = 0; p < panels; ++p) prefetch(b_[p]);
-      prefetch.advance();
+      prefetch(b_);
       step(opaque(a_at), a_word, opaque(b_at));
       a_at += 2 * a_word;
       b_at += 2 * group_bytes;
@@ -80,41 +82,42 @@ class Q16Tile {
     for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v].hold(); });
   }
 
-  /// to = from + the block's sums times the scales of their row and column, where `scale(r)` is
-  /// row r's. The rows of `from` and `to` lie `stride` apart.
-  template <class Scale>
-  HWY_INLINE void add_scaled(Index b_at, const Scale& scale, const float* from, float* to,
-                             Index stride) const {
+  /// to = from + the block's sums in row r, times the scales of their columns and then the row's
+  /// `scale`. The product of the two scales might underflow. With `HugeB`, the row's scale goes
+  /// first wherever the column's could overflow the sum by itself.
+  template <bool HugeB = false>
+  HWY_INLINE void add_scaled_row(int r, Index b_at, float scale, const float* from,
+                                 float* to) const {
     const Tag<float> d;
-    Vecs<float, Vectors> of_b;
-    auto largest = splat<std::int32_t>(0);
     KDISPATCH_UNROLL
     for (int v = 0; v < Vectors; ++v) {
-      largest = hn::Max(largest, from_b(v, b_at));
-      of_b[v] = cast_to<float>(from_b(v, b_at));
-    }
-    const auto add = [&](int r, int v, Vec<float> first, Vec<float> second) KDISPATCH_LAMBDA {
-      const Index at = r * stride + v * lanes<float>;
+      Vec<float> first = cast_to<float>(from_b(v, b_at));
+      Vec<float> second = splat(scale);
+      if constexpr (HugeB) {
+        const auto swaps = hn::RebindMask(d, is_huge(from_b(v, b_at)));
+        second = hn::IfThenElse(swaps, first, second);
+        first = hn::IfThenElse(swaps, splat(scale), first);
+      }
       const Vec<float> sum = hn::Mul(hn::ConvertTo(d, sums_[r][v].total()), first);
-      hn::StoreU(hn::MulAdd(sum, second, hn::LoadU(d, from + at)), d, to + at);
-    };
-    // The scales are applied one at a time, since their product may underflow. Only a scale above
-    // 2^96 can overflow a sum by itself, and then the smaller one goes first.
-    const auto limit = splat(std::bit_cast<std::int32_t>(0x1p96F));
-    if (hn::AllFalse(Tag<std::int32_t>(), hn::Gt(largest, limit))) [[likely]] {
-      for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { add(r, v, of_b[v], splat(scale(r))); });
-      return;
+      hn::StoreU(hn::MulAdd(sum, second, hn::LoadU(d, from + v * lanes<float>)), d,
+                 to + v * lanes<float>);
     }
-    for_each_sum([&](int r, int v) KDISPATCH_LAMBDA {
-      const Vec<float> of_a = splat(scale(r));
-      const auto swaps = hn::Gt(cast_to<std::int32_t>(of_b[v]), limit);
-      add(r, v, hn::IfThenElse(hn::RebindMask(d, swaps), of_a, of_b[v]),
-          hn::IfThenElse(hn::RebindMask(d, swaps), of_b[v], of_a));
-    });
+  }
+
+  HWY_INLINE bool has_huge_b(Index b_at) const {
+    Words largest = from_b(0, b_at);
+    KDISPATCH_UNROLL
+    for (int v = 1; v < Vectors; ++v) largest = hn::Max(largest, from_b(v, b_at));
+    return !hn::AllFalse(Tag<std::int32_t>(), is_huge(largest));
   }
 
  private:
   using Words = Vec<std::int32_t>;
+
+  /// For the bits of scales.
+  static HWY_INLINE auto is_huge(Words scales) {
+    return hn::Gt(scales, splat(std::bit_cast<std::int32_t>(0x1p96F)));
+  }
 
   /// With VNNI a plain row needs no adder, so alternating the two kinds keeps all of a Zen 5's four
   /// vector units busy.
