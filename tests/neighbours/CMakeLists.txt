@@ -24,6 +24,7 @@ endfunction()
 
 include_directories("${PROJECT_SOURCE_DIR}/tests")
 add_compile_options(-O0)
+add_compile_definitions(KDISPATCH_ALLOW_UNOPTIMIZED)
 
 # Header-only, with one vector target on x86, which halves the time to compile.
 add_library(kdispatch_few_targets INTERFACE)

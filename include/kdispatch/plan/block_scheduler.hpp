@@ -24,6 +24,7 @@ class BlockScheduler : public MatmulScheduler {
     s_.reserves_b = raw_ && !is_compact(false);
     s_.prefetches_a = !lowp_ && !s_.packs_a && p_.k >= 32 &&
                       volume(s_.rows.usual_size(), p_.k, bytes_) > volume(machine_.l2_bytes) / 4;
+    s_.prefetches_a |= a_col() == 1 && !facts_.gathers_a && q16_b_is_resident(p_, machine_);
     s_.prefetches_b = !s_.packs_b;
     if (raw_ && !load.has_specialization() && s_.kc <= tuning_.prefetching_kc_raw &&
         prefetches_for_few_rows(p_, threads_, machine_)) {

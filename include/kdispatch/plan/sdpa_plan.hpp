@@ -61,15 +61,16 @@ constexpr void schedule_decode(const SdpaProblem& problem, const SdpaFacts& fact
 }
 
 /// True if `Precision::Fast` has the prefill kernel round its operands. Each key and value is
-/// rounded once for all the `rows` of its head, and each query and softmax weight once. With
-/// `reproducible` the choice must not depend on the other sequences of the batch.
+/// rounded once for all the `rows` of its head, and each query and softmax weight once. The factors
+/// fit the times on a Zen 5. With `reproducible` the choice must not depend on the other sequences
+/// of the batch.
 constexpr bool prefill_is_fast(const Config& config, const SdpaProblem& problem, Index rows,
                                const Machine& machine) {
   if (config.precision != Precision::Fast || !multiplies_pairs(machine.isa) || problem.head_dim < 1)
     return false;
   const double keys = volume(std::max<Index>(keys_in_window(problem), 1));
-  return config.reproducible ||
-         q16_pays(machine, q16_time_ratio(machine, volume(rows) / 2, keys, both_dims(problem) / 2));
+  return config.reproducible || q16_pays(machine, q16_time_ratio(machine, volume(rows), 2 * keys,
+                                                                 0.4 * both_dims(problem)));
 }
 
 /// Sizes the prefill kernel's blocks. `Tiled` shares each key block among several panels of

@@ -139,18 +139,31 @@ constexpr Index q16_cols(const MatmulProblem& problem, Index kc, const Machine& 
   return std::max(round_down(room / kc, 2 * tile_side), 2 * tile_side);
 }
 
+/// True if packed codes stay in L2 beside a block of A and the next.
+constexpr bool q16_b_is_resident(const MatmulProblem& problem, const Machine& machine) {
+  return problem.type == ElementType::Q16 && problem.b == Layout::Packed &&
+         bytes_of_b(problem) <= volume(machine.l2_bytes) / 4;
+}
+
+/// Each block of rows reads or rounds all of B again, so it is tall unless B stays in L2.
+constexpr TileConfig with_q16_blocks(TileConfig grid, const MatmulProblem& problem,
+                                     const Machine& machine) {
+  const Index kc = q16_depth(problem, machine);
+  const bool resident = q16_b_is_resident(problem, machine);
+  const Index rows =
+      resident ? l2_capacity(machine, ElementType::F32) / 4 / kc : most_q16_rows(problem.k);
+  const Index cols = resident ? problem.n : q16_cols(problem, kc, machine);
+  grid.in0_block_w = as_field(kc / tile_side);
+  grid.out_subblock_h = std::min(as_field(tiles_in(rows)), grid.per_core_m);
+  grid.out_subblock_w = as_field(round_up(std::min<Index>(tiles_in(cols), grid.per_core_n), 2));
+  return grid;
+}
+
 /// With `loaders`, a raw B is packed however few the rows.
 constexpr TileConfig best_tiles(const MatmulProblem& problem, const Machine& machine,
                                 bool loaders) {
   TileConfig tile = best_grid(problem, machine);
-  if (problem.type == ElementType::Q16) {
-    const Index kc = q16_depth(problem, machine);
-    tile.in0_block_w = as_field(kc / tile_side);
-    tile.out_subblock_h = std::min(as_field(tiles_in(most_q16_rows(problem.k))), tile.per_core_m);
-    tile.out_subblock_w =
-        std::min(as_field(q16_cols(problem, kc, machine) / tile_side), tile.per_core_n);
-    return tile;
-  }
+  if (problem.type == ElementType::Q16) return with_q16_blocks(tile, problem, machine);
 
   // A narrow site waits on A, so it goes deeper than the usual kc, which makes A's rows longer.
   const Index capacity = l2_capacity(machine, problem.type);

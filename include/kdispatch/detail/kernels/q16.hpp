@@ -61,8 +61,8 @@ struct UpcomingRuns {
 struct Q16Block {
   Index rows = 0;
   Index cols = 0;
-  /// The parts of the reduction, each of whole blocks. `in` counts bytes from the start of a row of
-  /// A, and `k` bytes from the start of a panel of B.
+  /// The parts of the reduction, each of one or more whole blocks. `in` counts bytes from the start
+  /// of a row of A, and `k` bytes from the start of a panel of B.
   std::span<const Segment> segments{};
   Index block = 0;
   const std::byte* a = nullptr;

@@ -83,7 +83,7 @@ class Q16Steps {
     const Q16Block part{
         .rows = step.rows.size(),
         .cols = step.cols.size(),
-        .segments = {&segment, 1},
+        .segments = {&segment, ks.empty() ? 0U : 1U},
         .block = block_,
         .a = step.a,
         .a_row = a_row_,
@@ -107,7 +107,8 @@ class Q16Steps {
 
   PackedLayout in_scratch(Index k, Index cols) const { return {ElementType::Q16, k, cols, block_}; }
 
-  /// The part of B, as it is given, for the next block of K, or else for the next columns.
+  /// The part of B, as it is given, for the next block of K, or else for the next columns. After
+  /// the last of those, the next rows of A.
   UpcomingRuns next_block(const Product<float>& product, const Step<float>& step) const {
     const bool last = step.ks.end == product.k;
     const Range ks = Range{0, product.k}.from(last ? 0 : step.ks.end, schedule_.kc);
@@ -117,6 +118,11 @@ class Q16Steps {
     };
     const AnyMatrix b = product.b;
     constexpr Index size = sizeof(float);
+    if (schedule_.prefetches_a && cols.empty() && step.rows.end < product.m) {
+      return runs(product.a.from(step.rows.end, 0).data,
+                  std::min(step.rows.size(), product.m - step.rows.end), product.k * size,
+                  product.a.row * size);
+    }
     if (!schedule_.prefetches_b || cols.empty()) return {step.a};
     if (!schedule_.packs_b) {
       return runs(

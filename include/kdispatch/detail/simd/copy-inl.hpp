@@ -72,9 +72,20 @@ HWY_NOINLINE void copy_matrix(Matrix<const T> from, Matrix<T> to, Index rows, In
     to = to.transposed();
     std::swap(rows, cols);
   }
-  if (to.col == 1 && from.col == 1) {
+  if (to.col == 1 && from.col == 1 && cols >= lanes<T>) {
     for (Index row = 0; row < rows; ++row) {
-      map_row(&from(row, 0), &to(row, 0), cols, [](Vec<T> v) KDISPATCH_LAMBDA { return v; });
+      const T* const source = &from(row, 0);
+      T* const target = &to(row, 0);
+      const auto move = [&](Index at) KDISPATCH_LAMBDA {
+        hn::StoreU(hn::LoadU(Tag<T>(), source + at), Tag<T>(), target + at);
+      };
+      for (Index at = 0; at < cols - lanes<T>; at += lanes<T>) move(opaque(at));
+      move(cols - lanes<T>);  // the last vector overlaps the one before
+    }
+  } else if (to.col == 1 && from.col == 1) {
+    for (Index row = 0; row < rows; ++row) {
+      const EdgeSpan<T> span{0, cols};
+      if (cols > 0) span.store(span.load(&from(row, 0)), &to(row, 0));
     }
   } else if (to.col == 1 && from.row == 1) {
     // Strips keep the half-written lines of the destination in L1.

@@ -88,6 +88,13 @@ HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, Index count) {
 #endif
 }
 
+/// A vector of as many as `count` elements, and then zeros.
+template <class T>
+HWY_INLINE Vec<T> load_padded(const T* from, Index count) {
+  if (count >= lanes<T>) return hn::LoadU(Tag<T>(), from);
+  return count > 0 ? load_first(Tag<T>(), from, count) : splat<T>(0);
+}
+
 /// Calls `loop(count)`. Where `load_edge` branches, each of its usual ways gets a copy of the loop.
 template <class D, class Loop>
 HWY_INLINE void for_kind_of_edge(D /*d*/, Index count, const Loop& loop) {

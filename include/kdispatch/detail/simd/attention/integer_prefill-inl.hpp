@@ -13,42 +13,49 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// Computes `rows` of C, in `Vectors` vectors from column `col` on. The last tile may have fewer
-/// rows.
-template <Q16Method Method, int Rows, int Vectors>
+/// Computes `rows` of C, in `Vectors` vectors from column `col` on. With `Partial`, the last tile
+/// may have fewer rows.
+template <Q16Method Method, int Rows, int Vectors, bool Partial>
 HWY_NOINLINE void multiply_q16_tiles(const Q16PanelBlock& block_arg, Range rows, Index col) {
   const Q16PanelBlock block = block_arg;
   const auto in_cache = [](const auto& /*panels*/) {};
+  const Index steps = ceil_div(block.depth, q16_step);
   for (Index row = rows.begin; row < rows.end; row += Rows) {
-    const Index count = std::min<Index>(rows.end - row, Rows);
+    const StridedPlaces<Partial> places{row, rows.end - 1, 0};
     std::array<const std::byte*, Rows> a;
-    KDISPATCH_FOR_ROWS a[r] = &block.a(row + std::min<Index>(r, count - 1), 0);
+    KDISPATCH_FOR_ROWS a[r] = &block.a(places.row(r), 0);
     const auto header = [&](int r) KDISPATCH_LAMBDA {
-      return reinterpret_cast<const Q16RowHeader*>(
-          &block.headers(row + std::min<Index>(r, count - 1), 0));
+      return reinterpret_cast<const Q16RowHeader*>(&block.headers(places.row(r), 0));
     };
-    Q16Tile<Method, Rows, Vectors> tile(a, block.b, block.panel_bytes, col, block.cols);
+    Q16Tile<Method, Rows, Vectors> tile(a, block.b, block.panel_bytes, col, width<float>);
     tile.begin(0, [&](int r) KDISPATCH_LAMBDA { return header(r)->start; });
-    tile.accumulate(0, block.a.col, 0, (block.depth + q16_step - 1) / q16_step, in_cache);
+    tile.accumulate(0, block.a.col, 0, steps, in_cache);
     // A sum that overflows is not finite, so its query is computed again.
     float* const c = block.c + row * width<float> + col;
     const float* const before = block.adds ? c : zero_totals<Rows * width<float>>.data();
     KDISPATCH_FOR_ROWS {
-      if (r < count)
-        tile.add_scaled_row(r, 0, header(r)->scale, before + r * width<float>,
-                            c + r * width<float>);
+      if (Partial && row + r >= rows.end) break;
+      tile.scaled_row(r, 0, header(r)->scale, before + r * width<float>)
+          .store(c + r * width<float>, 0);
     }
   }
 }
 
+/// Tiles of one row fewer take the last rows, as many of them as leave none partial.
 template <Q16Method Method, int Mr>
 void multiply_q16_panel(const Q16PanelBlock& block) {
   assert(block.cols <= width<float> && block.cols % lanes<float> == 0);
-  if (block.cols == width<float>)
-    return multiply_q16_tiles<Method, Mr, panel_vectors>(block, {0, block.rows}, 0);
-  for (Index col = 0; col < block.cols; col += lanes<float>)
-    multiply_q16_tiles<Q16Method{Method.dot, false}, narrow_tile_rows, 1>(block, {0, block.rows},
-                                                                          col);
+  if (block.cols < width<float>) {
+    for (Index col = 0; col < block.cols; col += lanes<float>)
+      multiply_q16_tiles<Q16Method{Method.dot, false}, narrow_tile_rows, 1, true>(
+          block, {0, block.rows}, col);
+    return;
+  }
+  const Index lower = round_up(block.rows, Mr) - block.rows;
+  const Index tall = std::max<Index>(block.rows - lower * (Mr - 1), 0);
+  multiply_q16_tiles<Method, Mr, panel_vectors, false>(block, {0, tall}, 0);
+  if (lower > 0)
+    multiply_q16_tiles<Method, Mr - 1, panel_vectors, true>(block, {tall, block.rows}, 0);
 }
 
 /// Tells the low-precision tile how to multiply words of four bytes. VNNI needs one unsigned

@@ -1,7 +1,8 @@
 // The loops around the tile for 16-bit codes (q16_tile-inl.hpp), for matmul and convolution.
 //
 // The registers hold the integer sums of one block, and their scaled totals stay in L1. So one
-// epilogue serves tiles of every shape, and a tile may repeat a row or a panel at an edge.
+// epilogue can serve the edges of every shape of tile, and a tile may repeat a row or a panel
+// there.
 #ifndef KDISPATCH_Q16_MULTIPLY_INL
 #define KDISPATCH_Q16_MULTIPLY_INL
 
@@ -88,52 +89,93 @@ HWY_NOINLINE void finish_q16_tile(const Q16Block& block, const T* totals, Index 
     finish_row(totals, epilogue, block.c.data, {row, place_of(block, row).out}, cols);
 }
 
+/// The way back, for sums that continue. Returns `totals`, which have `height` rows.
+template <class T>
+HWY_NOINLINE const T* load_q16_totals(const Q16Block& block, T* totals, Index stride, Range rows,
+                                      Index height, Range cols) {
+  for (Index r = 0; r < height; ++r) {
+    const T* const from =
+        block.c.data + place_of(block, std::min(rows.begin + r, rows.end - 1)).out;
+    for (Index at = 0; at < stride; at += lanes<T>) {
+      hn::StoreU(load_padded(from + std::min(cols.begin + at, cols.end), cols.size() - at),
+                 Tag<T>(), totals + r * stride + at);
+    }
+  }
+  return totals;
+}
+
+/// Where the rows of a tile lie in C.
+template <int Rows>
+struct ListedPlaces {
+  HWY_INLINE Index row(int r) const { return std::min(rows.begin + r, rows.end - 1); }
+  HWY_INLINE Index offset(int r) const { return offsets[r]; }
+  HWY_INLINE static bool has(int /*r*/) { return true; }
+
+  Range rows;
+  std::array<Index, Rows> offsets;
+};
+
 /// One row of tiles. If it has fewer than `Rows` rows, the last is repeated.
 template <Q16Method Method, int Rows, int Vectors, class T, class Prefetch>
 HWY_NOINLINE void run_q16_tiles(const Q16Block& block, Range rows, Range cols,
                                 Prefetch& shared_prefetch) {
   using Tile = Q16Tile<Method, Rows, Vectors>;
+  constexpr bool streams = std::same_as<Prefetch, StreamPrefetch>;
   alignas(cache_line) std::array<T, Rows * Tile::cols> totals;  // NOLINT(*-member-init)
   std::array<const std::byte*, Rows> a;
-  std::array<T*, Rows> c;
+  ListedPlaces<Rows> places{rows, {}};
+  std::array<Index, Rows> below;  // the next row of tiles, whose outputs this one prefetches
   KDISPATCH_FOR_ROWS {
-    const Pixel place = place_of(block, std::min(rows.begin + r, rows.end - 1));
+    const Pixel place = place_of(block, places.row(r));
     a[r] = block.a + place.in;
-    c[r] = block.c.data + place.out;
+    places.offsets[r] = place.out;
+    below[r] = place_of(block, std::min(rows.end + r, block.rows - 1)).out;
   }
   Prefetch prefetch = shared_prefetch;
   for (Index col = cols.begin; col < cols.end; col += Tile::cols) {
     const Range some = cols.from(col, Tile::cols);
-    const T* before = block.continues ? totals.data() : zero_totals<Rows * Tile::cols>.data();
-    for (int r = 0; r < Rows && block.continues; ++r)
-      std::fill(std::copy_n(c[r] + col, some.size(), &totals[r * Tile::cols]),
-                totals.data() + (r + 1) * Tile::cols, T{0});
-    KDISPATCH_FOR_ROWS prefetch_run(c[r] + col, Tile::cols);
+    const T* before = zero_totals<Rows * Tile::cols>.data();
+    if (block.continues)
+      before = load_q16_totals(block, totals.data(), Tile::cols, rows, Rows, some);
+    KDISPATCH_FOR_ROWS prefetch_run(block.c.data + below[r] + col, Tile::cols);
+    if (const Epilogue<T>& epilogue = block.epilogue;
+        epilogue.beta != 0 && epilogue.residual.data != block.c.data) {
+      KDISPATCH_FOR_ROWS prefetch_run(epilogue.residual.data + below[r] + col, Tile::cols);
+    }
+    if constexpr (streams) prefetch = shared_prefetch;
     Tile tile(a, block.b, block.panel_bytes, col, block.cols);
-    if constexpr (std::same_as<Prefetch, StreamPrefetch>) prefetch = shared_prefetch;
-    for (Segment rest : block.segments) {
-      for (; rest.depth > 0; rest.depth -= block.block, before = totals.data()) {
+    // Only the tiles that do most of the work have an epilogue of their own.
+    const bool finishes = !is_fallback && !streams && some.size() == Tile::cols;
+    const Segment* const last =
+        finishes && !block.segments.empty() ? &block.segments.back() : nullptr;
+    for (const Segment& segment : block.segments) {
+      for (Segment rest = segment; rest.depth > 0; before = totals.data()) {
         const auto header = [&](int r) KDISPATCH_LAMBDA {
           return reinterpret_cast<const Q16RowHeader*>(a[r] + rest.in);
         };
+        const auto steps =
+            static_cast<std::size_t>(std::min(rest.depth, block.block) + q16_step - 1) / q16_step;
         tile.begin(rest.k, [&](int r) KDISPATCH_LAMBDA { return header(r)->start; });
         tile.accumulate(rest.in + Index{sizeof(Q16RowHeader)}, sizeof(std::int32_t), rest.k,
-                        (std::min(rest.depth, block.block) + q16_step - 1) / q16_step, prefetch);
-        const auto add_scaled = [&](auto huge_b) KDISPATCH_LAMBDA {
-          KDISPATCH_FOR_ROWS {
-            tile.template add_scaled_row<huge_b()>(
-                r, rest.k, header(r)->scale, before + r * Tile::cols, &totals[r * Tile::cols]);
-          }
+                        static_cast<Index>(steps), prefetch);
+        typename Tile::Row sums[Rows];
+        const auto scale = [&](auto huge_b) KDISPATCH_LAMBDA {
+          KDISPATCH_FOR_ROWS sums[r] = tile.template scaled_row<huge_b()>(
+              r, rest.k, header(r)->scale, before + r * Tile::cols);
         };
-        HWY_UNLIKELY(tile.has_huge_b(rest.k)) ? add_scaled(std::true_type())
-                                              : add_scaled(std::false_type());
-        rest.in += Index{sizeof(Q16RowHeader)} + 2 * block.block;
-        rest.k += 2 * group_bytes + block.block * (group_bytes / 2);
+        HWY_UNLIKELY(tile.has_huge_b(rest.k)) ? scale(std::true_type()) : scale(std::false_type());
+        rest = {rest.in + Index{sizeof(Q16RowHeader)} + 2 * block.block,
+                rest.k + (2 + (block.block >> 1)) * group_bytes, rest.depth - block.block};
+        if (&segment == last && rest.depth <= 0) {
+          finish_tile(sums, block.epilogue, block.c.data, places, col, 0);
+        } else {
+          KDISPATCH_FOR_ROWS sums[r].store(&totals[r * Tile::cols], 0);
+        }
       }
     }
-    finish_q16_tile(block, before, Tile::cols, rows, some);
+    if (last == nullptr) finish_q16_tile(block, before, Tile::cols, rows, some);
   }
-  shared_prefetch = prefetch;
+  if constexpr (!streams) shared_prefetch = prefetch;
 }
 
 template <Q16Method Method, int Mr, int Nr, class T>

@@ -87,13 +87,6 @@ struct Q16Scaling {
   V scale;
 };
 
-/// A vector of as many as `count` floats, and then zeros.
-template <class T>
-HWY_INLINE Vec<T> load_padded(const T* from, Index count) {
-  if (count >= lanes<T>) return hn::LoadU(Tag<T>(), from);
-  return count > 0 ? load_first(Tag<T>(), from, count) : splat<T>(0);
-}
-
 /// Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits of each lane.
 HWY_INLINE Vec<std::int32_t> rounded_codes(Vec<float> x, Vec<float> factor) {
   return cast_to<std::int32_t>(hn::MulAdd(x, factor, splat(0x1.8p23F)));

@@ -14,6 +14,7 @@
 
 #include "kdispatch/detail/kernels/q16.hpp"
 #include "kdispatch/detail/simd/dot_products-inl.hpp"
+#include "kdispatch/detail/simd/epilogue-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
@@ -40,6 +41,7 @@ alignas(cache_line) inline constexpr std::array<float, Count> zero_totals{};
 template <Q16Method Method, int Rows, int Vectors>
 class Q16Tile {
  public:
+  using Row = TileRow<Tag<float>, Vectors, false>;
   static constexpr int panel_span = std::min<int>(Vectors, lowp_width / lanes<float>);
   static constexpr int panels = Vectors / panel_span;
   static constexpr Index cols = Vectors * lanes<float>;
@@ -82,13 +84,13 @@ class Q16Tile {
     for_each_sum([&](int r, int v) KDISPATCH_LAMBDA { sums_[r][v].hold(); });
   }
 
-  /// to = from + the block's sums in row r, times the scales of their columns and then the row's
-  /// `scale`. The product of the two scales might underflow. With `HugeB`, the row's scale goes
-  /// first wherever the column's could overflow the sum by itself.
+  /// Returns `before` plus the block's sums in row r, times the scales of their columns and then
+  /// the row's `scale`. The product of the two scales might underflow. With `HugeB`, the row's
+  /// scale goes first wherever the column's could overflow the sum by itself.
   template <bool HugeB = false>
-  HWY_INLINE void add_scaled_row(int r, Index b_at, float scale, const float* from,
-                                 float* to) const {
+  HWY_INLINE Row scaled_row(int r, Index b_at, float scale, const float* before) const {
     const Tag<float> d;
+    Row row;
     KDISPATCH_UNROLL
     for (int v = 0; v < Vectors; ++v) {
       Vec<float> first = cast_to<float>(from_b(v, b_at));
@@ -99,9 +101,9 @@ class Q16Tile {
         first = hn::IfThenElse(swaps, splat(scale), first);
       }
       const Vec<float> sum = hn::Mul(hn::ConvertTo(d, sums_[r][v].total()), first);
-      hn::StoreU(hn::MulAdd(sum, second, hn::LoadU(d, from + v * lanes<float>)), d,
-                 to + v * lanes<float>);
+      row[v] = in_register(hn::MulAdd(sum, second, hn::LoadU(d, before + v * lanes<float>)));
     }
+    return row;
   }
 
   HWY_INLINE bool has_huge_b(Index b_at) const {
