@@ -13,8 +13,8 @@ namespace kdispatch {
 struct TuneOptions {
   /// The budget. A problem whose operands and first few calls would outlast it is not run.
   double seconds = 2;
-  /// What a winner has to beat. Its path, policy, `max_threads` and `reproducible` bind the
-  /// candidates.
+  /// What a winner has to beat. Its path, policy, `max_threads`, `reproducible` and `precision`
+  /// bind the candidates.
   Config config{};
 };
 

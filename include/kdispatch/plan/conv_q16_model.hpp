@@ -32,11 +32,12 @@ constexpr double q16_time_ratio(const ConvProblem& problem, bool transposed, con
   const double outputs = volume(problem.out_channels / problem.groups);
   const double taps = volume(problem.filter.height, problem.filter.width);
   if (!rounds_windows(problem, transposed)) {
-    return q16_time_ratio(machine, outputs * std::min(taps, 4.0), weight_uses,
-                          volume(problem.in_channels / problem.groups));
+    return q16_time_ratio(machine, {outputs * std::min(taps, 4.0), weight_uses,
+                                    volume(problem.in_channels / problem.groups), outputs});
   }
   const double copies = taps > 1 ? machine.cpu->conv.q16_window_cost : 1;
-  return q16_time_ratio(machine, outputs / copies, weight_uses, volume(filter_depth(problem)));
+  return q16_time_ratio(machine,
+                        {outputs / copies, weight_uses, volume(filter_depth(problem)), outputs});
 }
 
 /// True if a filter that is packed under `Fast` runs on its codes. Otherwise it keeps their values

@@ -110,15 +110,27 @@ constexpr MatmulProblem as_rounded(const Config& config, MatmulProblem problem,
   if (config.precision != Precision::Fast || problem.type != ElementType::F32 ||
       config.path == Path::Blas || std::min({problem.m, problem.n, problem.k}) < 1)
     return problem;
-  const double ratio =
-      q16_time_ratio(machine, volume(problem.n),
-                     volume(std::min(problem.m, most_q16_rows(problem.k))), volume(problem.k));
-  const bool pays = q16_pays(machine, ratio) && !fits_l1(problem, machine) &&
-                    !is_deep(problem, thread_limit(config, machine));
+  const auto pays = [&] {
+    const Index rows = std::min(problem.m, most_q16_rows(problem.k));
+    return q16_pays(machine, q16_time_ratio(machine, {volume(problem.n), volume(rows),
+                                                      volume(problem.k), volume(problem.n)})) &&
+           !is_deep(problem, thread_limit(config, machine));
+  };
   // Weights that were packed under `Fast` are always rounded, so `reproducible` rounds all others.
-  if (!pays && !config.reproducible) return problem;
+  if (!config.reproducible && (fits_l1(problem, machine) || !pays())) return problem;
   problem.type = ElementType::Q16;
   if (problem.b == Layout::Packed) problem.b = Layout::Strided;
+  return problem;
+}
+
+/// For floats that were packed under `config`: the problem of the call, whose B may then be codes.
+constexpr MatmulProblem as_packed(const Config& config, MatmulProblem problem,
+                                  const Machine& machine) {
+  if (config.precision == Precision::Fast && problem.type == ElementType::F32 &&
+      problem.b == Layout::Packed &&
+      (!keeps_floats_beside_codes(problem.k, problem.n) ||
+       as_rounded(config, problem, machine).type == ElementType::Q16))
+    problem.type = ElementType::Q16;
   return problem;
 }
 
@@ -255,7 +267,7 @@ constexpr MatmulPlan plan_op(const Config& config, const MatmulProblem& asked,
 
 constexpr MatmulPlan plan_op(const Config& config, const MatmulProblem& problem,
                              const Machine& machine) {
-  return plan_op(config, problem, machine, usual_facts(problem));
+  return plan_op(config, as_packed(config, problem, machine), machine, usual_facts(problem));
 }
 
 }  // namespace detail

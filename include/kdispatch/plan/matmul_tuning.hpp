@@ -39,13 +39,14 @@ struct MatmulTuning {
   double narrow_task_bytes = 0x1p20;  ///< for weights of 16 bits or fewer
   double gemv_task_bytes = 0x1p23;    ///< for one row of dot products, which reads eight streams
 
-  /// What `Precision::Fast` costs, in multiply-adds of floats, on a Zen 5: one of its own without
-  /// VNNI and with it, rounding an element of A and one of B, and scaling a block's sum.
-  double q16_product_cost = 0.64;
-  double q16_vnni_product_cost = 0.52;
-  double q16_a_cost = 8;
-  double q16_b_cost = 17;
-  double q16_block_cost = 6;
+  /// What `Precision::Fast` costs, in multiply-adds of floats. All but the first are from a Zen 5.
+  double q16_product_cost = 0.64;       ///< of one multiply-add without VNNI
+  double q16_vnni_product_cost = 0.52;  ///< and with it
+  double q16_narrow_factor = 1.3;       ///< on those two, for fewer columns than a tile has
+  double q16_a_cost = 8;                ///< of rounding an element of A
+  double q16_a_block_cost = 512;        ///< of finding the scale of a block of A
+  double q16_b_cost = 17;               ///< of rounding an element of B
+  double q16_block_cost = 9;            ///< of scaling a block's sum
 
   // The rest were measured on a Zen 5, and apply with `prefetches_all_of_b`.
 

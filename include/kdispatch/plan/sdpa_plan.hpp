@@ -69,8 +69,9 @@ constexpr bool prefill_is_fast(const Config& config, const SdpaProblem& problem,
   if (config.precision != Precision::Fast || !multiplies_pairs(machine.isa) || problem.head_dim < 1)
     return false;
   const double keys = volume(std::max<Index>(keys_in_window(problem), 1));
-  return config.reproducible || q16_pays(machine, q16_time_ratio(machine, volume(rows), 2 * keys,
-                                                                 0.4 * both_dims(problem)));
+  const Q16Reuse reuse{2 * volume(rows), 2 * keys, both_dims(problem) / 2, volume(rows)};
+  const bool fills_panel = rows >= panel_width(machine.isa, sizeof(float));
+  return config.reproducible || (fills_panel && q16_pays(machine, q16_time_ratio(machine, reuse)));
 }
 
 /// Sizes the prefill kernel's blocks. `Tiled` shares each key block among several panels of

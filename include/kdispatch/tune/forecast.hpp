@@ -95,8 +95,8 @@ inline TuningCost forecast(const TunableProblem& problem, double seconds, const 
   TuningCost cost;
   for (auto smaller = smaller_problems(problem); !smaller.empty(); smaller.pop_back()) {
     const double start = seconds_now();
-    const Workload workload =
-        std::visit([](const auto& one) { return workload_for(one); }, smaller.back());
+    const Workload workload = std::visit(
+        [&](const auto& one) { return workload_for(one, config.precision); }, smaller.back());
     const double made = seconds_now();
     const TimedCall call = [&] { workload.run(dispatcher); };
     const ProblemSize part = size_of(smaller.back());

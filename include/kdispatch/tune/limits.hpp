@@ -50,7 +50,7 @@ inline ProblemSize size_of(const TunableProblem& problem) {
 /// must, for example, say that quantized weights are packed.
 inline TunableProblem as_called(TunableProblem problem) {
   if (auto* const p = std::get_if<MatmulProblem>(&problem)) {
-    if (is_quantized(p->type)) p->b = Layout::Packed;
+    if (is_quantized(p->type) && p->type != ElementType::Q16) p->b = Layout::Packed;
     p->quantize_activations &= may_round_activations(p->type);
     p->shared_b = p->batch > 1 && (p->shared_b || p->b == Layout::Packed);
   }

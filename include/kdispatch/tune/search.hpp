@@ -166,17 +166,22 @@ struct Attempt {
 };
 
 /// Tunes a problem, unless the forecast says that `seconds` is too short.
-inline Attempt attempt(const TunableProblem& problem, double seconds, const Config& config) {
+inline Attempt attempt(const TunableProblem& problem, double seconds, Config config) {
   check_budget("tune", seconds, config);
   check_tunable(problem);
   check_not_too_large(problem);
   const double deadline = seconds_now() + seconds;
-  const TunableProblem called = as_called(problem);
+  TunableProblem called = as_called(problem);
+  if (auto* const product = std::get_if<MatmulProblem>(&called)) {
+    const Machine machine = default_machine();
+    *product = as_rounded(config, as_packed(config, *product, machine), machine);
+    if (product->type == ElementType::Q16) config.precision = Precision::Fast;
+  }
   if (const TuningCost cost = forecast(called, seconds, config); cost.least_seconds() > seconds)
     return {{{called}, cost.call, cost.call, 0}, cost.needed_seconds()};
   const auto measure = [&](const auto& one) -> Attempt {
     const double start = seconds_now();
-    Workload workload = workload_for(one);
+    Workload workload = workload_for(one, config.precision);
     const double operands = seconds_now() - start;
     const TuneResult result = Search(one, config, std::move(workload)).run(deadline);
     return {result, TuningCost{operands, result.default_seconds}.needed_seconds()};

@@ -116,15 +116,19 @@ Workload matmul_workload(const MatmulProblem& p) {
   } else {
     MatmulOptionsFor<B, C> options{};
     if constexpr (std::same_as<B, bfloat16>) options.quantize_activations = p.quantize_activations;
-    if (p.b == Layout::Packed) return with(pack_weights(source), options);
+    const RuntimeDispatcher packer{
+        {.max_threads = 1,
+         .precision = p.type == ElementType::Q16 ? Precision::Fast : Precision::Full}};
+    if (p.b == Layout::Packed) return with(pack_weights(packer, source), options);
     return with(matrices<B>(b.get(), b_batch, p.k, p.n, p.b), options, b);
   }
 }
 
 /// A problem gives neither A's type nor the block size of `QuantizedWeights`, so the usual ones are
 /// used.
-inline Workload workload_for(const MatmulProblem& p) {
-  if (is_quantized(p.type)) return matmul_workload<float, std::byte, float>(p);
+inline Workload workload_for(const MatmulProblem& p, Precision /*in its type*/ = {}) {
+  if (is_quantized(p.type) && p.type != ElementType::Q16)
+    return matmul_workload<float, std::byte, float>(p);
   switch (p.type) {
     case ElementType::F64: return matmul_workload<double, double, double>(p);
     case ElementType::BF16: return matmul_workload<float, bfloat16, float>(p);
@@ -134,7 +138,7 @@ inline Workload workload_for(const MatmulProblem& p) {
   }
 }
 
-inline Workload workload_for(const SdpaProblem& p) {
+inline Workload workload_for(const SdpaProblem& p, Precision /*packs nothing*/ = {}) {
   const std::array<Indices<4>, 4> extents{{{p.batch, p.heads, p.queries, p.head_dim},
                                            {p.batch, p.kv_heads, p.keys, p.head_dim},
                                            {p.batch, p.kv_heads, p.keys, p.value_dim},
@@ -152,7 +156,8 @@ inline Workload workload_for(const SdpaProblem& p) {
                      });
 }
 
-inline Workload workload_for(const ConvProblem& p) {
+/// The weights are packed for calls with that `precision`.
+inline Workload workload_for(const ConvProblem& p, Precision precision = Precision::Full) {
   const ConvOptions options{p.stride, p.padding, p.dilation, p.groups};
   const Indices<4> in{p.batch, p.in_channels, p.image.height, p.image.width};
   const Indices<4> filter{p.out_channels, p.in_channels / p.groups, p.filter.height,
@@ -176,7 +181,8 @@ inline Workload workload_for(const ConvProblem& p) {
                        });
   };
   if (p.weights == ConvWeightsForm::Raw) return with(view(w.get(), filter));
-  const RuntimeDispatcher packer{{.reproducible = p.weights == ConvWeightsForm::Packed}};
+  const RuntimeDispatcher packer{
+      {.reproducible = p.weights == ConvWeightsForm::Packed, .precision = precision}};
   return with(pack_conv_weights(packer, view(w.get(), filter), options));
 }
 

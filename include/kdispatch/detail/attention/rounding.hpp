@@ -107,8 +107,8 @@ class Q16Scoring {
   std::byte* keys_;
 };
 
-/// The weighted values from 16-bit codes. The sum runs over the keys, so each value's scale goes
-/// into its weight before that is rounded.
+/// The weighted values from 16-bit codes. The sum runs over the keys, so each value's largest
+/// magnitude goes into its weight before that is rounded.
 class Q16Values {
  public:
   Q16Values(Carver& carver, Index dim, const SdpaSchedule& schedule, const IntegerKernels& kernels)
@@ -118,7 +118,7 @@ class Q16Values {
         panel_bytes_(q16_layout(schedule.prefill_keys, width_).panel_bytes()),
         words_{carver.take<std::int32_t>(schedule.prefill_keys / 2 * padded_stride<float>(dim)),
                padded_stride<float>(dim), 1},
-        scales_(carver.take<float>(schedule.prefill_keys)),
+        ranges_(carver.take<float>(schedule.prefill_keys)),
         headers_(carver.take<Q16RowHeader>(round_up(dim, lowp_width))),
         headed_keys_(carver.take<Range>(1)),
         weights_(carver.take<std::byte>(width_ / lowp_width * panel_bytes_)) {
@@ -126,7 +126,7 @@ class Q16Values {
   }
 
   void take(Matrix<const float> v, Index count) const {
-    kernels_.round_values(v, count, dim_, words_, scales_);
+    kernels_.round_values(v, count, dim_, words_, ranges_);
     *headed_keys_ = {};
   }
 
@@ -136,7 +136,7 @@ class Q16Values {
     const Matrix<const std::int32_t> words = words_.from(keys.begin / 2, 0);
     if (std::exchange(*headed_keys_, keys) != keys)
       kernels_.value_headers(words, ceil_div(keys.size(), q16_step), dim_, headers_);
-    kernels_.round_columns({weights, width_, 0}, scales_ + keys.begin, keys.size(), cols, weights_,
+    kernels_.round_columns({weights, width_, 0}, ranges_ + keys.begin, keys.size(), cols, weights_,
                            panel_bytes_);
     kernels_.multiply({dim_,
                        cols,
@@ -155,7 +155,7 @@ class Q16Values {
   Index dim_;
   Index panel_bytes_;
   Matrix<std::int32_t> words_;
-  float* scales_;
+  float* ranges_;
   Q16RowHeader* headers_;
   Range* headed_keys_;  ///< those that `headers_` were made for; most panels see the same ones
   std::byte* weights_;

@@ -160,12 +160,13 @@ inline constexpr float value_limit = 32 * 127;
 /// Prefill's two products in integers, with the kernels that round their operands.
 struct IntegerKernels : Q16Rounders {
   void (*multiply)(const Q16PanelBlock& block);
-  /// Rounds each row of V by its largest magnitude. A word has an element of each of two rows. The
-  /// last row is repeated up to a whole step, and the rows of `words` must hold whole vectors.
+  /// Rounds each row of V by its largest magnitude, which goes to `ranges`. A word has an element
+  /// of each of two rows. The last row is repeated up to a whole step, and the rows of `words` must
+  /// hold whole vectors.
   void (*round_values)(Matrix<const float> v, Index rows, Index cols, Matrix<std::int32_t> words,
-                       float* scales);
-  /// Writes a header with a scale of 1 for each column of so many `steps` of those words. Both must
-  /// have room for whole vectors.
+                       float* ranges);
+  /// Writes a header with a scale of 1 / `value_limit` for each column of so many `steps` of those
+  /// words. Both must have room for whole vectors.
   void (*value_headers)(Matrix<const std::int32_t> words, Index steps, Index cols,
                         Q16RowHeader* headers);
 

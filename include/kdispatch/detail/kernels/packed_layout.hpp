@@ -130,6 +130,8 @@ struct PackedMatrix : PackedLayout {
   /// Its own, or borrowed from saved bytes. Aligned to a word, and fastest if to a cache line.
   std::shared_ptr<const std::byte> data{};
   Index panel_stride = panel_bytes();
+  /// The values of 16-bit codes, packed as floats, where `keeps_floats_beside_codes`.
+  std::shared_ptr<const PackedMatrix> floats{};
 };
 
 }  // namespace kdispatch::detail

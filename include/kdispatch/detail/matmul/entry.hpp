@@ -79,12 +79,21 @@ template <class B, class D, class A, std::size_t RankA, class Rhs, class C, clas
   if constexpr (std::same_as<Rhs, JoinedWeights>) {
     multiply_joined(Call(dispatcher), product, b);
   } else {
-    if constexpr (std::same_as<Rhs, PackedMatrix> && std::same_as<B, float> && may_be_fast<D>()) {
+    if constexpr (std::same_as<Rhs, PackedMatrix> && std::same_as<B, float> &&
+                  CallOf<D>::may_round) {
       if (product.type == ElementType::Q16)
         return run_product<float, Q16Code>(Call(dispatcher), product);
     }
     run_product<std::remove_const_t<A>, std::remove_const_t<B>>(Call(dispatcher), product);
   }
+}
+
+/// Of packed floats, the form that so many `rows` multiply faster.
+inline const PackedMatrix& form_for(const Config& config, Index rows, const PackedMatrix& b) {
+  if (b.floats == nullptr || config.precision != Precision::Fast) return b;
+  const MatmulProblem problem{.m = rows, .n = b.n, .k = b.k, .b = Layout::Packed};
+  return as_packed(config, problem, this_process().machine).type == ElementType::F32 ? *b.floats
+                                                                                     : b;
 }
 
 /// `dispatcher` may be a `Call` too.
@@ -95,6 +104,8 @@ void run_matmul(const D& dispatcher, const View<A, RankA>& a, const Rhs& b, cons
   const auto& rhs = [&]() -> const auto& {
     if constexpr (AnyView<Rhs>) {
       return b;
+    } else if constexpr (std::same_as<B, float> && CallOf<D>::may_round) {
+      return form_for(dispatcher.config(), a.extents()[RankA - 2], Access::contents(b));
     } else {
       return Access::contents(b);
     }

@@ -168,6 +168,8 @@ constexpr bool may_call_blas() {
 /// A context, and what the type of `D` rules out. That is not instantiated.
 template <class D>
 struct Call : Context {
+  static constexpr bool may_round = may_be_fast<D>();
+
   explicit Call(const Context& context) : Context(context) {}
 
   /// Asks the dispatcher's pool for its threads, once for the whole call.

@@ -88,7 +88,7 @@ PackedMatrix pack_q16(const Context& call, const View<const T, 2>& weights) {
     for (Index panel = 0; panel < part.panels(); ++panel)
       std::memset(panels + panel * panel_bytes + used, 0, panel_bytes - used);
   });
-  return {layout, std::move(memory)};
+  return with_floats_beside({layout, std::move(memory)}, isa);
 }
 
 template <class B, class D>

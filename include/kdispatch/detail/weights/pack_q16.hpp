@@ -4,8 +4,12 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 
 #include "kdispatch/detail/kernels/q16.hpp"
+#include "kdispatch/detail/runtime/scratch.hpp"
+#include "kdispatch/detail/weights/columns.hpp"
+#include "kdispatch/plan/q16_model.hpp"
 
 namespace kdispatch::detail {
 
@@ -34,6 +38,23 @@ inline void round_matrix(const Q16Rounders& kernels, const MatmulKernels<float>&
           to + word_offset(cols.begin, panel_bytes) + layout.header_at(first), panel_bytes);
     });
   }
+}
+
+/// Adds the floats that a small, narrow or shallow matrix of codes keeps beside them.
+inline PackedMatrix with_floats_beside(PackedMatrix codes, Isa isa) {
+  if (codes.bytes() == 0 || !keeps_floats_beside_codes(codes.k, codes.n)) return codes;
+  const PackedLayout layout{.type = ElementType::F32,
+                            .k = codes.k,
+                            .n = codes.n,
+                            .width = panel_width(isa, sizeof(float))};
+  Buffer<std::byte> memory = allocate<std::byte>(layout.bytes());
+  for (Index col = 0; col < codes.n; ++col) {
+    auto* const panel =
+        reinterpret_cast<float*>(memory.get() + col / layout.width * layout.panel_bytes());
+    read_column<Q16Code>(codes, {0, codes.k}, col, panel + col % layout.width, layout.width);
+  }
+  codes.floats = std::make_shared<const PackedMatrix>(PackedMatrix{layout, std::move(memory)});
+  return codes;
 }
 
 }  // namespace kdispatch::detail

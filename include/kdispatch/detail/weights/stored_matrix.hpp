@@ -8,6 +8,7 @@
 #include "kdispatch/detail/kernels/packed_layout.hpp"
 #include "kdispatch/detail/runtime/process.hpp"
 #include "kdispatch/detail/weights/block_writer.hpp"
+#include "kdispatch/detail/weights/pack_q16.hpp"
 #include "kdispatch/detail/weights/record.hpp"
 #include "kdispatch/detail/weights/stored_panels.hpp"
 
@@ -58,7 +59,8 @@ template <class B>
 PackedMatrix load_matrix(const Record& record) {
   const Description& found = record.description;
   if constexpr (std::same_as<B, float>) {
-    if (found.kind == RecordKind::Q16) return load_matrix<Q16Code>(record);
+    if (found.kind == RecordKind::Q16)
+      return with_floats_beside(load_matrix<Q16Code>(record), this_process().machine.isa);
   }
   Record::require_extents({found.inputs, found.outputs});
   PackedLayout layout{element_type_of<B>, found.inputs, found.outputs};

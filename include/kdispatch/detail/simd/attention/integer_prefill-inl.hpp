@@ -27,7 +27,7 @@ HWY_NOINLINE void multiply_q16_tiles(const Q16PanelBlock& block_arg, Range rows,
     const auto header = [&](int r) KDISPATCH_LAMBDA {
       return reinterpret_cast<const Q16RowHeader*>(&block.headers(places.row(r), 0));
     };
-    Q16Tile<Method, Rows, Vectors> tile(a, block.b, block.panel_bytes, col, width<float>);
+    Q16Tile<Method, Rows, Vectors> tile(a, block.b, block.panel_bytes, col, block.cols);
     tile.begin(0, [&](int r) KDISPATCH_LAMBDA { return header(r)->start; });
     tile.accumulate(0, block.a.col, 0, steps, in_cache);
     // A sum that overflows is not finite, so its query is computed again.
@@ -45,7 +45,7 @@ HWY_NOINLINE void multiply_q16_tiles(const Q16PanelBlock& block_arg, Range rows,
 template <Q16Method Method, int Mr>
 void multiply_q16_panel(const Q16PanelBlock& block) {
   assert(block.cols <= width<float> && block.cols % lanes<float> == 0);
-  if (block.cols < width<float>) {
+  if (2 * block.cols <= width<float>) {
     for (Index col = 0; col < block.cols; col += lanes<float>)
       multiply_q16_tiles<Q16Method{Method.dot, false}, narrow_tile_rows, 1, true>(
           block, {0, block.rows}, col);

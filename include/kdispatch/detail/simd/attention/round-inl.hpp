@@ -49,7 +49,7 @@ void round_rows(Matrix<const T> x, Index rows, Index cols, T limit, Matrix<std::
 /// Takes a step of four rows at a time, whose lanes are reduced together.
 template <class T>
 void round_values(Matrix<const T> x, Index rows, Index cols, Matrix<std::int32_t> words,
-                  T* scales) {
+                  T* ranges) {
   assert(x.col == 1 || cols <= 1);
   constexpr int Rows = q16_step;
   static_assert(Rows == block_lanes<T>);
@@ -58,20 +58,29 @@ void round_values(Matrix<const T> x, Index rows, Index cols, Matrix<std::int32_t
     Square<std::int32_t> sizes;
     KDISPATCH_FOR_ROWS {
       from[r] = x.data + std::min(first + r, rows - 1) * x.row;
-      sizes[r] = magnitude_bits(splat(least_rounded_range));
+      sizes[r] = splat<std::int32_t>(0);
     }
     for_each_span<T>(cols, [&](auto span) KDISPATCH_LAMBDA {
       KDISPATCH_FOR_ROWS sizes[r] = hn::Max(sizes[r], magnitude_bits(span.load(from[r])));
     });
     const auto largest =
         fold_blocks(fold_across<std::int32_t>(sizes, MaxOfVectors()), MaxOfVectors());
-    const Rounding rounding(hn::BitCast(BlockTag<T>(), largest), value_limit);
+    // A tiny row is first multiplied by a power of two, so that its factor is finite.
+    const BlockTag<T> d;
+    const auto range = hn::BitCast(d, largest);
+    const auto prescale =
+        hn::IfThenElse(hn::Lt(range, hn::Set(d, 0x1p-60F)), hn::Set(d, 0x1p60F), hn::Set(d, 1.0F));
+    const auto floor = hn::Set(d, least_rounded_range);
+    std::array<T, Rows> prescales;
     std::array<T, Rows> factors;
-    hn::StoreU(rounding.factor, BlockTag<T>(), factors.data());
-    hn::StoreU(rounding.scale, BlockTag<T>(), scales + first);
+    hn::StoreU(prescale, d, prescales.data());
+    hn::StoreU(Rounding(hn::Max(hn::Mul(range, prescale), floor), value_limit).factor, d,
+               factors.data());
+    hn::StoreU(hn::Add(range, hn::Sub(range, range)), d, ranges + first);  // NaN for an infinity
     for (Index col = 0; col < cols; col += lanes<T>) {
       const auto codes = [&](int r) KDISPATCH_LAMBDA {
-        return rounded_codes(load_padded(from[r] + col, cols - col), splat(factors[r]));
+        return rounded_codes(hn::Mul(load_padded(from[r] + col, cols - col), splat(prescales[r])),
+                             splat(factors[r]));
       };
       hn::StoreU(code_pairs(codes(0), codes(1)), Tag<std::int32_t>(), &words(first / 2, col));
       hn::StoreU(code_pairs(codes(2), codes(3)), Tag<std::int32_t>(), &words(first / 2 + 1, col));
@@ -89,7 +98,7 @@ void write_value_headers(Matrix<const std::int32_t> words, Index steps, Index co
       products = add_short_pairs<false>(products, hn::LoadU(d, &words(row, col)),
                                         hn::LoadU(d, &words(row + 1, col)));
     }
-    hn::StoreInterleaved2(cast_to<std::uint32_t>(splat<T>(1)),
+    hn::StoreInterleaved2(cast_to<std::uint32_t>(splat<T>(1 / value_limit)),
                           cast_to<std::uint32_t>(hn::Neg(products)), Tag<std::uint32_t>(),
                           reinterpret_cast<std::uint32_t*>(headers + col));
   }
