@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from examples.classify.photo import preprocess
-from examples.support.command import Parser, replies, reporting_errors
+from examples.support.command import Parser, replies, reporting_errors, using_precision
 from examples.support.model_files import download, model_folder, read_settings
 
 REPOSITORY = "timm/resnet18.a1_in1k"
@@ -42,8 +42,9 @@ def main(program: Path, words: Sequence[str]) -> None:
         help=f"a folder with {', '.join(FILES)} (default: download {REPOSITORY})",
     )
     parser.add_argument("--weights", choices=("f32", "int8"), default="f32", help="default: f32")
+    parser.add_precision()
     arguments = parser.parse_args(words)
-    with reporting_errors("classify"):
+    with reporting_errors("classify"), using_precision(arguments.precision):
         pixels = preprocess(arguments.photo)
         folder = model_folder(arguments.model, REPOSITORY, FILES)
         logits = logits_of(program, folder, pixels, arguments.weights)

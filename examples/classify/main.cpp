@@ -16,7 +16,7 @@ int main(int argc, char** argv) try {
     return 2;
   }
   ResNet model(argv[1], kdispatch::Config::from_env(),
-               examples::precision_named(argc == 3 ? argv[2] : "f32"));
+               examples::weight_type_named(argc == 3 ? argv[2] : "f32"));
   std::vector<float> pixels(ResNet::input_size);
   std::cin.read(reinterpret_cast<char*>(pixels.data()), ResNet::input_size * sizeof(float));
   if (!std::cin || std::cin.peek() != EOF) throw std::runtime_error("expected 224x224x3 floats");

@@ -18,9 +18,9 @@ class ResNet {
   static constexpr Index input_size = side * side * 3;
 
   explicit ResNet(const std::filesystem::path& folder, const kd::Config& config = {},
-                  Precision precision = Precision::F32)
+                  WeightType type = WeightType::F32)
       : dispatcher_{config},
-        weights_(read_weights(folder, precision)),
+        weights_(read_weights(folder, type, config.precision)),
         logits_(weights_.head_bias.size()) {}
 
   /// Takes a normalised image, [side, side, 3]. The logits last until the next call.

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "support/model_config.hpp"
-#include "support/precision.hpp"
 #include "support/safetensors.hpp"
+#include "support/weight_type.hpp"
 
 namespace examples::classify {
 
@@ -37,9 +37,9 @@ struct Weights {
   std::vector<float> head_bias{};
 };
 
-inline Conv read_conv(Safetensors& file, Precision precision, const std::string& name,
-                      const std::string& norm, Index inputs, Index outputs, Index size,
-                      Index stride) {
+inline Conv read_conv(Safetensors& file, const kd::RuntimeDispatcher& packer, WeightType type,
+                      const std::string& name, const std::string& norm, Index inputs, Index outputs,
+                      Index size, Index stride) {
   constexpr double epsilon = 1e-5;
   auto filter = file.read(name + ".weight", {outputs, inputs, size, size});
   auto bias = file.read(norm + ".bias", {outputs});
@@ -55,36 +55,39 @@ inline Conv read_conv(Safetensors& file, Precision precision, const std::string&
   const kd::ConvOptions options{
       .stride = stride, .padding = size / 2, .quantize_activations = true};
   const auto weights = kd::view(filter, {outputs, inputs, size, size});
-  if (is_quantized(precision)) return {kd::quantize_conv_weights(weights), bias, options};
-  return {kd::pack_conv_weights(weights), bias, options};
+  if (is_quantized(type)) return {kd::quantize_conv_weights(weights), bias, options};
+  return {kd::pack_conv_weights(packer, weights), bias, options};
 }
 
-inline Weights read_weights(const std::filesystem::path& folder, Precision precision) {
-  if (precision != Precision::F32 && precision != Precision::Int8) {
+/// Packs the weights for a dispatcher of that `precision`.
+inline Weights read_weights(const std::filesystem::path& folder, WeightType type,
+                            kd::Precision precision) {
+  if (type != WeightType::F32 && type != WeightType::Int8) {
     throw std::invalid_argument("the weights must be f32 or int8");
   }
   const ModelConfig config(folder);
   config.require("architecture", "resnet18");
   Safetensors file(folder / "model.safetensors");
+  const kd::RuntimeDispatcher packer{{.max_threads = 1, .precision = precision}};
   Index inputs = 64;
   // Three channels are too few for the integer kernel.
-  Weights weights{read_conv(file, Precision::F32, "conv1", "bn1", 3, inputs, 7, 2)};
+  Weights weights{read_conv(file, packer, WeightType::F32, "conv1", "bn1", 3, inputs, 7, 2)};
   for (int i = 0; i < 8; ++i) {
     const std::string at = "layer" + std::to_string(i / 2 + 1) + "." + std::to_string(i % 2) + ".";
     const Index outputs = Index{64} << (i / 2);
     const Index stride = outputs / inputs;
-    Block block{read_conv(file, precision, at + "conv1", at + "bn1", inputs, outputs, 3, stride),
-                read_conv(file, precision, at + "conv2", at + "bn2", outputs, outputs, 3, 1)};
+    Block block{read_conv(file, packer, type, at + "conv1", at + "bn1", inputs, outputs, 3, stride),
+                read_conv(file, packer, type, at + "conv2", at + "bn2", outputs, outputs, 3, 1)};
     if (stride > 1) {
-      block.shortcut = read_conv(file, precision, at + "downsample.0", at + "downsample.1", inputs,
-                                 outputs, 1, stride);
+      block.shortcut = read_conv(file, packer, type, at + "downsample.0", at + "downsample.1",
+                                 inputs, outputs, 1, stride);
     }
     weights.blocks.push_back(block);
     inputs = outputs;
   }
   const Index classes = config.size("num_classes");
   const auto head = file.read("fc.weight", {classes, inputs});
-  weights.head = kd::pack_weights(kd::view(head, {classes, inputs}).transposed());
+  weights.head = kd::pack_weights(packer, kd::view(head, {classes, inputs}).transposed());
   weights.head_bias = file.read("fc.bias", {classes});
   return weights;
 }

@@ -12,7 +12,7 @@ from examples.generate.folder import folder_chat, folder_settings
 from examples.generate.gguf_file import GgufFile
 from examples.generate.output import Output
 from examples.support import command
-from examples.support.command import PRECISIONS, Parser, reporting_errors
+from examples.support.command import WEIGHT_TYPES, Parser, reporting_errors, using_precision
 from examples.support.model_files import ModelError
 from examples.support.sources import locate
 
@@ -66,7 +66,7 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
         "--file", type=prompts_in, action="extend", help="more prompts, one on each line"
     )
     parser.add_argument("--max-tokens", type=int, default=256, metavar="N", help="default: 256")
-    parser.add_argument("--weights", choices=PRECISIONS, help="for a folder; default: f32")
+    parser.add_argument("--weights", choices=WEIGHT_TYPES, help="for a folder; default: f32")
     parser.add_argument(
         "--model",
         default=REPOSITORY,
@@ -85,6 +85,7 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument(
         "--reproducible", action="store_true", help="the same answer in any batch, on any threads"
     )
+    parser.add_precision()
     arguments = parser.parse_with_texts(words, "prompts")
     arguments.prompts += arguments.file or []
     if not arguments.prompts:
@@ -106,7 +107,8 @@ def main(program: Path, words: Sequence[str]) -> None:
         model = locate(arguments.model)
         if arguments.weights and not model.is_dir():
             raise ModelError("--weights is for a folder: a GGUF file runs in the types that it has")
-        answer(program, model, arguments)
+        with using_precision(arguments.precision):
+            answer(program, model, arguments)
 
 
 if __name__ == "__main__":

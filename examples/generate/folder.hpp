@@ -1,4 +1,4 @@
-// Reads a model from a Hugging Face folder, in a precision that is chosen at run time.
+// Reads a model from a Hugging Face folder, with weights of a type that is chosen at run time.
 #pragma once
 
 #include <kdispatch/kdispatch.hpp>
@@ -12,14 +12,14 @@
 
 #include "generate/read_model.hpp"
 #include "support/checkpoint.hpp"
-#include "support/precision.hpp"
+#include "support/weight_type.hpp"
 
 namespace examples::generate {
 
 class FolderTensors final : public Tensors {
  public:
-  FolderTensors(const std::filesystem::path& folder, Precision precision, const kd::Config& config)
-      : files_(folder), pack_(precision, config) {}
+  FolderTensors(const std::filesystem::path& folder, WeightType type, const kd::Config& config)
+      : files_(folder), pack_(type, config) {}
 
   std::vector<float> vector(const Name& name, std::int64_t size) override {
     return files_.read(name.in_folder, {size});
@@ -72,10 +72,10 @@ class FolderTensors final : public Tensors {
 
 /// Reads the safetensors in `folder`. The `settings` are what folder.py makes of its config.json.
 inline Model read_folder(const std::filesystem::path& folder, const nlohmann::json& settings,
-                         Precision precision, const kd::Config& config = {}) {
-  FolderTensors tensors(folder, precision, config);
+                         WeightType type, const kd::Config& config = {}) {
+  FolderTensors tensors(folder, type, config);
   Model model = read_model(ModelConfig::from(settings, folder / "config.json"), tensors);
-  model.quantize_activations = is_quantized(precision);
+  model.quantize_activations = is_quantized(type);
   return model;
 }
 

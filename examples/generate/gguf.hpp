@@ -41,7 +41,8 @@ class GgufTensors final : public Tensors {
 
   std::vector<float> vector(const Name& name, std::int64_t size) override {
     // Taken as a table of one row, it may be of any type.
-    const kd::Weights table = read_stack(name.in_gguf, {size}, {.inputs = size, .outputs = 1})[0];
+    const kd::Weights table =
+        read_stack(unrounded_, name.in_gguf, {size}, {.inputs = size, .outputs = 1})[0];
     std::vector<float> values(size);
     const std::int64_t row = 0;
     kd::gather_rows(table, kd::view(&row, {1}), kd::view(values, {1, size}));
@@ -49,15 +50,16 @@ class GgufTensors final : public Tensors {
   }
 
   kd::Weights matrix(const Name& name, std::int64_t outputs, std::int64_t inputs) override {
-    return read_stack(name.in_gguf, {outputs, inputs}, {.inputs = inputs, .outputs = outputs})[0];
+    return read_matrix(dispatcher_, name, outputs, inputs);
   }
 
   void read_experts(const Name& prefix, const Model& model, Layer& layer) override {
     const auto read = [&](const std::string& part, std::int64_t outputs, std::int64_t inputs) {
-      return read_stack(prefix.in_gguf + "ffn_" + part + "_exps.weight",
+      return read_stack(dispatcher_, prefix.in_gguf + "ffn_" + part + "_exps.weight",
                         {model.experts, outputs, inputs}, {.inputs = inputs, .outputs = outputs});
     };
-    layer.router = matrix(prefix + Name{"", "ffn_gate_inp.weight"}, model.experts, model.width);
+    layer.router = read_matrix(unrounded_, prefix + Name{"", "ffn_gate_inp.weight"}, model.experts,
+                               model.width);
     const auto gates = read("gate", model.inner_width, model.width);
     const auto ups = read("up", model.inner_width, model.width);
     const auto downs = read("down", model.width, model.inner_width);
@@ -78,8 +80,15 @@ class GgufTensors final : public Tensors {
   }
 
  private:
+  kd::Weights read_matrix(const kd::RuntimeDispatcher& importer, const Name& name,
+                          std::int64_t outputs, std::int64_t inputs) {
+    return read_stack(importer, name.in_gguf, {outputs, inputs},
+                      {.inputs = inputs, .outputs = outputs})[0];
+  }
+
   /// Imports each matrix of a tensor. Only that tensor is mapped, and only for that long.
-  std::vector<kd::Weights> read_stack(const std::string& name,
+  std::vector<kd::Weights> read_stack(const kd::RuntimeDispatcher& importer,
+                                      const std::string& name,
                                       const std::vector<std::int64_t>& shape,
                                       const kd::GgufExtents& extents) {
     const auto entry = unread_.extract(name);
@@ -100,7 +109,7 @@ class GgufTensors final : public Tensors {
       }
       std::vector<kd::Weights> matrices;
       for (std::size_t index = 0; index < count; ++index) {
-        matrices.push_back(kd::import_gguf_weights(dispatcher_, kd::GgufType{tensor.type},
+        matrices.push_back(kd::import_gguf_weights(importer, kd::GgufType{tensor.type},
                                                    mapped.bytes().subspan(index * each, each),
                                                    extents));
       }
@@ -118,6 +127,8 @@ class GgufTensors final : public Tensors {
   std::map<std::string, GgufTensor> unread_;
   std::uint64_t bytes_read_ = 0;
   kd::RuntimeDispatcher dispatcher_;
+  /// Imports the vectors and the routers, which keep their values under `Precision::Fast` too.
+  kd::RuntimeDispatcher unrounded_{{.max_threads = 1}};
 };
 
 inline Model read_gguf(const std::filesystem::path& file, const nlohmann::json& index,

@@ -141,7 +141,7 @@ generate::Model read_model(const std::filesystem::path& path, const Request& req
   if (request.settings.is_null()) {
     throw std::invalid_argument("the request for a folder must hold its \"settings\"");
   }
-  return generate::read_folder(path, request.settings, examples::precision_named(request.weights),
+  return generate::read_folder(path, request.settings, examples::weight_type_named(request.weights),
                                config);
 }
 

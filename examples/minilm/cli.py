@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from examples.minilm.vocabulary import check_readable
 from examples.minilm.windows import windows_of
-from examples.support.command import Parser, replies, reporting_errors
+from examples.support.command import Parser, replies, reporting_errors, using_precision
 from examples.support.model_files import model_folder, read_tokenizer
 
 REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2"
@@ -43,6 +43,7 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
         metavar="FOLDER",
         help=f"a folder with {', '.join(FILES)} (default: download {REPOSITORY})",
     )
+    parser.add_precision()
     arguments = parser.parse_with_texts(words, "sentences")
     if not arguments.sentences[1:]:
         parser.error("give at least two sentences, each in quotes")
@@ -53,7 +54,8 @@ def main(program: Path, words: Sequence[str]) -> None:
     with reporting_errors("minilm"):
         arguments = parse_arguments(words)
         folder = model_folder(arguments.model, REPOSITORY, FILES)
-        embeddings = embed_texts(program, folder, arguments.sentences)
+        with using_precision(arguments.precision):
+            embeddings = embed_texts(program, folder, arguments.sentences)
         names = [repr(sentence) for sentence in arguments.sentences]
         for at, first in enumerate(names):
             cosines = (embeddings[at + 1 :] @ embeddings[at]).tolist()

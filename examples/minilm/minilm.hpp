@@ -28,7 +28,7 @@ using Embedding = std::vector<float>;
 class Model {
  public:
   explicit Model(const std::filesystem::path& folder, const kd::Config& config = {})
-      : dispatcher_{config}, weights_(read_weights(folder)) {}
+      : dispatcher_{config}, weights_(read_weights(folder, config.precision)) {}
 
   /// Returns a unit vector for each sentence. Sentences may differ in length.
   [[nodiscard]] std::vector<Embedding> embed(std::span<const Tokens> sentences) {

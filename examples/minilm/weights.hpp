@@ -45,8 +45,9 @@ inline Layer read_layer(LayerReader& read, const std::string& prefix, std::int64
           read.norm(prefix + "output.LayerNorm", width)};
 }
 
-/// Reads config.json and model.safetensors in `folder`.
-inline Weights read_weights(const std::filesystem::path& folder) {
+/// Reads config.json and model.safetensors in `folder`, for a dispatcher of that `precision`.
+inline Weights read_weights(const std::filesystem::path& folder,
+                            kd::Precision precision = kd::Precision::Full) {
   const ModelConfig config(folder);
   config.require("model_type", "bert");
   config.require("hidden_act", "gelu");
@@ -62,8 +63,8 @@ inline Weights read_weights(const std::filesystem::path& folder) {
   model.max_tokens = config.size("max_position_embeddings");
   if (model.width % model.heads != 0) config.fail("num_attention_heads must divide hidden_size");
 
-  LayerReader read(folder, config.not_negative("layer_norm_eps"), Precision::F32,
-                   {.max_threads = 1});
+  LayerReader read(folder, config.not_negative("layer_norm_eps"), WeightType::F32,
+                   {.max_threads = 1, .precision = precision});
   const auto read_table = [&](const std::string& name, std::int64_t rows) {
     return read.tensor("embeddings." + name + "_embeddings.weight", {rows, model.width});
   };

@@ -15,7 +15,8 @@ from typing import Any, NoReturn
 
 from examples.support.model_files import ModelError
 
-PRECISIONS = ("f32", "bf16", "f16", "int8", "int4")
+WEIGHT_TYPES = ("f32", "bf16", "f16", "int8", "int4")
+PRECISION_VARIABLE = "KDISPATCH_PRECISION"
 Ask = Callable[..., dict[str, Any]]
 
 
@@ -27,6 +28,14 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         message = message.encode(errors="backslashreplace").decode()
         self.exit(2, f"{self.prog}: error: {message}; see --help\n")
+
+    def add_precision(self) -> None:
+        """Pass the option's value to `using_precision`."""
+        self.add_argument(
+            "--precision",
+            choices=("full", "fast"),
+            help=f"fast may round operands to 16 bits; default: ${PRECISION_VARIABLE}, or full",
+        )
 
     def parse_with_texts(self, words: Sequence[str], name: str) -> argparse.Namespace:
         """Options may come between the texts in `name`, and all that follows `--` is a text."""
@@ -40,6 +49,20 @@ class Parser(argparse.ArgumentParser):
                 raise InputError(f"the argument {text[:40]!r} is not UTF-8") from None
         setattr(arguments, name, texts)
         return arguments
+
+
+@contextmanager
+def using_precision(precision: str | None) -> Iterator[None]:
+    """The programs read their config from the environment, so set the precision there, if given."""
+    before = os.environ.get(PRECISION_VARIABLE)
+    if precision:
+        os.environ[PRECISION_VARIABLE] = precision
+    try:
+        yield
+    finally:
+        os.environ.pop(PRECISION_VARIABLE, None)
+        if before is not None:
+            os.environ[PRECISION_VARIABLE] = before
 
 
 @contextmanager

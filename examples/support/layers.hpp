@@ -12,7 +12,7 @@
 
 #include "support/buffer.hpp"
 #include "support/checkpoint.hpp"
-#include "support/precision.hpp"
+#include "support/weight_type.hpp"
 
 namespace examples {
 
@@ -49,12 +49,12 @@ class LayerReader {
     bool has_bias = true;
   };
 
-  LayerReader(const std::filesystem::path& folder, float epsilon, Precision precision,
+  LayerReader(const std::filesystem::path& folder, float epsilon, WeightType type,
               const kd::Config& config)
       : files_(folder),
         epsilon_(epsilon),
-        precision_(precision),
-        pack_(precision, config, {.block = 128, .coarse_activations = true}) {}
+        type_(type),
+        pack_(type, config, {.block = 128, .coarse_activations = true}) {}
 
   std::vector<float> tensor(const std::string& name, const Safetensors::Shape& shape) {
     return files_.read(name, shape);
@@ -64,6 +64,13 @@ class LayerReader {
   /// f32 it may hold only values of f16, as Whisper's does; then half the bytes lose nothing.
   kd::Weights vocabulary(const std::string& name, std::int64_t width, std::int64_t words) {
     return pack_.compactly(tensor(name, {words, width}), width);
+  }
+
+  /// The filter of a convolution along time, for images of one row.
+  kd::PackedConvWeights filter(const std::string& name, std::int64_t inputs, std::int64_t outputs,
+                               std::int64_t taps) {
+    const auto values = tensor(name, {outputs, inputs, taps});
+    return pack_.filter(kd::view(values, {outputs, inputs, 1, taps}));
   }
 
   /// Joins the parts, which share an input, into one layer with all their outputs.
@@ -78,7 +85,7 @@ class LayerReader {
       bias.insert(bias.end(), more_bias.begin(), more_bias.end());
     }
     kd::Weights weights = pack_(kd::view(std::as_const(rows), {bias.size(), inputs}));
-    return {std::move(weights), std::move(bias), is_quantized(precision_)};
+    return {std::move(weights), std::move(bias), is_quantized(type_)};
   }
 
   Linear linear(const std::string& name, std::int64_t inputs, std::int64_t outputs) {
@@ -92,7 +99,7 @@ class LayerReader {
  private:
   Checkpoint files_;
   float epsilon_;
-  Precision precision_;
+  WeightType type_;
   Packer pack_;
 };
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from examples.support.command import PRECISIONS, Parser, reporting_errors
+from examples.support.command import WEIGHT_TYPES, Parser, reporting_errors, using_precision
 from examples.transcribe.audio import RATE, Recording
 from examples.transcribe.decoding import Decoder, loaded
 from examples.transcribe.model import WHISPER, Model
@@ -58,12 +58,17 @@ def main(program: Path, words: Sequence[str]) -> None:
     parser = Parser(prog="./run example transcribe", description=__doc__)
     parser.add_argument("audio", type=Path, metavar="AUDIO", help="WAV, FLAC, MP3, Ogg, M4A, ...")
     parser.add_argument("--model", default="tiny", help=f"{WHISPER.forms} (default: tiny)")
-    parser.add_argument("--weights", choices=PRECISIONS, default="f32", help="default: f32")
+    parser.add_argument("--weights", choices=WEIGHT_TYPES, default="f32", help="default: f32")
     parser.add_argument(
         "--language", type=str.lower, metavar="CODE", help="such as en or de; default: it is found"
     )
+    parser.add_precision()
     arguments = parser.parse_args(words)
-    with reporting_errors("transcribe"), Recording(arguments.audio) as recording:
+    with (
+        reporting_errors("transcribe"),
+        using_precision(arguments.precision),
+        Recording(arguments.audio) as recording,
+    ):
         transcribe(program, recording, arguments)
 
 

@@ -33,7 +33,7 @@ int main(int argc, char** argv) try {
   std::string line;
   std::getline(std::cin, line);
   const nlohmann::json settings = examples::parse_object(line);
-  Whisper whisper(argv[1], examples::precision_named(settings.at("weights")),
+  Whisper whisper(argv[1], examples::weight_type_named(settings.at("weights")),
                   kdispatch::Config::from_env());
   const Index frames = whisper.window_frames();
   if (frames != 3000) throw std::runtime_error("max_source_positions is not 1500, as 30 s need");

@@ -70,8 +70,7 @@ struct Weights {
 };
 
 inline Conv read_conv(LayerReader& read, const std::string& name, Index inputs, Index outputs) {
-  const auto filter = read.tensor(name + ".weight", {outputs, inputs, 3});
-  return {kd::pack_conv_weights(kd::view(filter, {outputs, inputs, 1, 3})),
+  return {read.filter(name + ".weight", inputs, outputs, 3),
           read.tensor(name + ".bias", {outputs})};
 }
 
@@ -116,12 +115,12 @@ inline Weights read_sizes(const ModelConfig& config) {
 }
 
 /// Reads config.json and the safetensors in `folder`.
-inline Weights read_weights(const std::filesystem::path& folder, Precision precision,
+inline Weights read_weights(const std::filesystem::path& folder, WeightType type,
                             const kd::Config& dispatch) {
   const ModelConfig config(folder);
   Weights model = read_sizes(config);
   const Index width = model.width;
-  LayerReader read(folder, /*epsilon=*/1e-5F, precision, dispatch);
+  LayerReader read(folder, /*epsilon=*/1e-5F, type, dispatch);
 
   const std::string encoder = "model.encoder.";
   model.first_conv = read_conv(read, encoder + "conv1", model.mels, width);

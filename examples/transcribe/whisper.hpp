@@ -19,11 +19,11 @@ namespace examples::transcribe {
 /// Keeps its buffers between calls, so give each thread a Whisper of its own.
 class Whisper {
  public:
-  Whisper(const std::filesystem::path& folder, Precision precision, const kd::Config& config = {})
+  Whisper(const std::filesystem::path& folder, WeightType type, const kd::Config& config = {})
       : dispatcher_{config},
-        model_(read_weights(folder, precision, config)),
-        quantized_(is_quantized(precision)),
-        audio_cache_(cache_type_for(precision), std::ssize(model_.decoder),
+        model_(read_weights(folder, type, config)),
+        quantized_(is_quantized(type)),
+        audio_cache_(cache_type_for(type), std::ssize(model_.decoder),
                      {1, model_.heads, model_.audio_positions, model_.width / model_.heads}),
         text_cache_(2 * model_.decoder.size() * model_.text_positions * model_.width),
         logits_(model_.vocabulary) {}
@@ -79,9 +79,9 @@ class Whisper {
 
  private:
   /// Each token reads all of the audio's keys and values, so they are as narrow as the weights.
-  static CacheType cache_type_for(Precision precision) {
-    if (precision == Precision::F32) return float{};
-    return is_quantized(precision) ? CacheType(std::int8_t{}) : CacheType(kd::float16{});
+  static CacheType cache_type_for(WeightType type) {
+    if (type == WeightType::F32) return float{};
+    return is_quantized(type) ? CacheType(std::int8_t{}) : CacheType(kd::float16{});
   }
 
   /// Two convolutions along time, and the positions.

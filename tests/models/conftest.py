@@ -1,5 +1,6 @@
 """These tests run the example programs that `./run test` builds, on published models."""
 
+import platform
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,12 @@ ROOT = Path(__file__).resolve().parents[2]
 
 def pytest_addoption(parser):
     parser.addoption("--build-dir", type=Path, default=ROOT / "build", help="CMake's build folder")
+
+
+@pytest.fixture(scope="session")
+def fast_differs():
+    """Whether Precision::Fast must change a model's output. Elsewhere it may run as Full."""
+    return platform.machine() in ("x86_64", "AMD64")
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from huggingface_hub import constants
 from pictures import SIZES, picture
 
 from examples.classify import cli
+from examples.support.command import using_precision
 from examples.support.model_files import ModelError, download
 
 REFERENCE = json.loads(Path(__file__).with_name("resnet18_reference.json").read_text())
@@ -37,6 +38,19 @@ def test_8_bits_keep_the_best_label(program, folder, tmp_path, name):
     logits = cli.logits_of(program, folder, cli.preprocess(tmp_path / "photo.png"), "int8")
     assert np.argmax(logits) == np.argmax(REFERENCE[name])
     assert 1e-3 < np.abs(logits - REFERENCE[name]).max() < 1
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_fast_keeps_the_five_likeliest_labels(program, folder, tmp_path, fast_differs, name):
+    picture(name).save(tmp_path / "photo.png")
+    pixels = cli.preprocess(tmp_path / "photo.png")
+    with using_precision("full"):
+        full = cli.logits_of(program, folder, pixels)
+    with using_precision("fast"):
+        fast = cli.logits_of(program, folder, pixels)
+    assert list(np.argsort(-fast)[:5]) == list(np.argsort(-full)[:5])
+    np.testing.assert_allclose(fast, full, rtol=0, atol=0.03)
+    assert (fast != full).any() or not fast_differs
 
 
 def test_command_prints_the_five_likeliest_labels(program, folder, tmp_path, capfd):

@@ -17,12 +17,12 @@ SHORT = REFERENCE["short"]
 
 @pytest.fixture
 def check(generate_program, generate_folder):
-    def compare(expected, steps):
+    def compare(expected, steps, tolerance=1e-3):
         request = {key: expected[key] for key in ("prompt", "logits_of")} | {"max_tokens": steps}
         *found, _ = cli.replies(generate_program, generate_folder, request)
         assert [step["token"] for step in found] == expected["tokens"][:steps]
         logits = [step["logits"] for step in found]
-        np.testing.assert_allclose(logits, expected["logits"][:steps], rtol=0, atol=1e-3)
+        np.testing.assert_allclose(logits, expected["logits"][:steps], rtol=0, atol=tolerance)
 
     return compare
 
@@ -46,6 +46,12 @@ def test_logits_and_32_greedy_tokens_match(check, generate_folder, prompt):
     expected = REFERENCE[prompt]
     assert folder_chat(generate_folder).tokenize(expected["text"]) == expected["prompt"]
     check(expected, 32)
+
+
+@pytest.mark.parametrize("prompt", ["short", "long"])
+def test_fast_keeps_32_greedy_tokens(check, monkeypatch, prompt):
+    monkeypatch.setenv("KDISPATCH_PRECISION", "fast")
+    check(REFERENCE[prompt], 32, tolerance=0.1)  # Logits are about 10.
 
 
 def test_typed_control_tokens_are_read_as_any_other_text(generate_folder):
@@ -88,7 +94,7 @@ def test_narrow_weights_keep_the_logits_near(generate_program, generate_folder, 
 @pytest.mark.parametrize(
     ("weights", "logged"), [("bf16", "bf16"), ("f16", "f16"), ("int8", "q8"), ("int4", "q4")]
 )
-def test_command_multiplies_in_the_precision(command, capfd, monkeypatch, weights, logged):
+def test_command_multiplies_in_the_weights_type(command, capfd, monkeypatch, weights, logged):
     monkeypatch.setenv("KDISPATCH_VERBOSE", "1")
     command(SHORT["text"], "--max-tokens", "2", "--weights", weights)
     assert set(re.findall(r"matmul .* type=(\w+)", capfd.readouterr().err)) == {logged}

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer, models
 from examples.minilm import cli
 from examples.minilm.vocabulary import check_readable
 from examples.minilm.windows import windows_of
-from examples.support.command import InputError
+from examples.support.command import InputError, using_precision
 from examples.support.model_files import read_tokenizer
 
 SHORT = "A cat sleeps."
@@ -73,6 +73,16 @@ def test_embeddings_match(check, batch):
 def test_embeddings_match_under_other_configs(check, monkeypatch, variable, value):
     monkeypatch.setenv(variable, value)
     check([SHORT, LONG])
+
+
+def test_fast_keeps_the_embeddings_near(minilm_program, minilm_folder, fast_differs):
+    with using_precision("full"):
+        full = cli.embed_texts(minilm_program, minilm_folder, BATCHES["ragged"])
+    with using_precision("fast"):
+        fast = cli.embed_texts(minilm_program, minilm_folder, BATCHES["ragged"])
+    distances = np.linalg.norm(fast - full, axis=1)  # The embeddings are unit vectors.
+    assert distances.max() < 1e-3
+    assert distances.min() > 0 or not fast_differs
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 from sounds import noise, save, spoken
 from speech import RECORDINGS, speak
 
-from examples.support.command import PRECISIONS
+from examples.support.command import WEIGHT_TYPES
 from examples.transcribe import cli
 from examples.transcribe.audio import RATE, read_audio
 from examples.transcribe.decoding import Decoder, loaded
@@ -111,7 +111,14 @@ def test_spectrogram_language_and_tokens_match(hear, model, recordings, name):
     assert tokens_of(passages) == expected["tokens"]
 
 
-@pytest.mark.parametrize("weights", PRECISIONS[1:])
+@pytest.mark.parametrize("name", ["window", "german"])
+def test_fast_keeps_the_transcript(command, recordings, name):
+    full, fast = (command(recordings[name], "--precision", word).out for word in ("full", "fast"))
+    assert full
+    assert fast == full
+
+
+@pytest.mark.parametrize("weights", WEIGHT_TYPES[1:])
 def test_narrow_weights_keep_most_tokens(program, model, recordings, weights):
     samples = as_the_reference_heard(recordings["window"])
     rules = model.rules("en")
