@@ -1,4 +1,4 @@
-// Matmul and attention at the shapes of real models: the plan, the error, and the speed.
+// Matmul and attention at the shapes of real models: each precision's plan, error and speed.
 #if __has_include(<mkl_cblas.h>) && defined(KDISPATCH_GENERIC_CBLAS)
 #include <mkl_cblas.h>
 #elif __has_include(<cblas.h>)
@@ -27,8 +27,6 @@ using namespace std::chrono_literals;
 
 namespace {
 
-constexpr double tolerance = 1e-4;
-
 std::vector<float> random_values(Index count) {
   static std::minstd_rand generator(1);
   std::uniform_real_distribution<float> uniform(-1, 1);
@@ -37,26 +35,24 @@ std::vector<float> random_values(Index count) {
   return values;
 }
 
-/// The largest difference from the reference, over the reference's largest magnitude.
+/// The root mean square of the differences from the reference, over that of the reference.
 class RelativeError {
  public:
   void add(float found, double exact) {
-    const double difference = std::abs(found - exact);
-    if (std::isnan(difference) || difference > difference_) difference_ = difference;
-    magnitude_ = std::max(magnitude_, std::abs(exact));
+    differences_ += (found - exact) * (found - exact);
+    magnitudes_ += exact * exact;
   }
-  [[nodiscard]] double value() const { return difference_ / magnitude_; }
+  [[nodiscard]] double value() const { return std::sqrt(differences_ / magnitudes_); }
 
  private:
-  double difference_ = 0;
-  double magnitude_ = 0;
+  double differences_ = 0;
+  double magnitudes_ = 0;
 };
 
 /// The reference is slow, so it checks some rows: from the last, spread over all.
 Index row_step(Index rows) { return rows / 32 + 1; }
 
-/// The speed of the median call.
-double gflops(double flops, const std::function<void()>& call) {
+double median_seconds(const std::function<void()>& call) {
   using Clock = std::chrono::steady_clock;
   // OpenBLAS's threads spin for 0.1 s after a call, and would take cores from the next contestant.
   std::this_thread::sleep_for(200ms);
@@ -67,7 +63,7 @@ double gflops(double flops, const std::function<void()>& call) {
     seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count());
   }
   std::sort(seconds.begin(), seconds.end());
-  return flops / seconds[seconds.size() / 2] / 1e9;
+  return seconds[seconds.size() / 2];
 }
 
 std::string blas_name() {
@@ -78,19 +74,59 @@ std::string blas_name() {
 #endif
 }
 
-/// Prints one case, and returns whether its result is right.
-template <class Problem>
-bool report(std::string_view title, const Problem& problem, double error, double ours,
-            std::string_view rival, double theirs) {
-  const bool right = error < tolerance;
-  std::cout << '\n'
-            << title << "\n  call   " << problem << "\n  plan   "
-            << kd::plan(kd::Config{}, problem, kd::Machine::detect()) << "\n  error  "
-            << std::scientific << std::setprecision(1) << error << (right ? "" : "  WRONG")
-            << "\n  speed  " << std::fixed << ours << " GFLOP/s; " << rival << ' ' << theirs << " ("
-            << std::setprecision(2) << ours / theirs << "x)\n"
-            << std::flush;
-  return right;
+/// Prints one case: a line for the rival, and two for each precision.
+class Report {
+ public:
+  Report(double flops, std::string_view rival, double rival_seconds)
+      : flops_(flops), rival_seconds_(rival_seconds) {
+    print_speed("BLAS", rival_seconds);
+    std::cout << "  " << rival << std::endl;
+  }
+
+  /// Returns whether the error is within what the config's precision allows.
+  template <class Problem>
+  [[nodiscard]] bool add(const kd::Config& config, const Problem& problem, double seconds,
+                         double error) const {
+    const bool is_fast = config.precision == kd::Precision::Fast;
+    const bool right = error < (is_fast ? 1e-3 : 1e-5);
+    print_speed(is_fast ? "Fast" : "Full", seconds);
+    std::cout << std::setprecision(2) << std::setw(7) << rival_seconds_ / seconds << "x  error "
+              << std::scientific << std::setprecision(1) << error << (right ? "" : "  WRONG")
+              << "\n        " << kd::plan(config, problem, kd::Machine::detect()) << std::endl;
+    return right;
+  }
+
+ private:
+  void print_speed(std::string_view name, double seconds) const {
+    std::cout << "  " << name << std::fixed << std::setprecision(3) << std::setw(9) << seconds * 1e3
+              << " ms" << std::setprecision(1) << std::setw(8) << flops_ / seconds / 1e9
+              << " GFLOP/s";
+  }
+
+  double flops_;
+  double rival_seconds_;
+};
+
+/// Calls `show(dispatcher)` for each precision, and returns whether both results were right.
+bool in_both_precisions(const auto& show) {
+  const bool full_is_right = show(kd::Dispatcher<kd::Config{}>{});
+  return show(kd::Dispatcher<kd::Config{.precision = kd::Precision::Fast}>{}) && full_is_right;
+}
+
+double matmul_error(kd::View<const float, 2> a, kd::View<const float, 2> b,
+                    kd::View<const float, 2> c) {
+  const auto [m, n] = c.extents();
+  RelativeError error;
+  for (Index row = m - 1; row >= 0; row -= row_step(m)) {
+    std::vector<double> exact(n);
+    for (Index inner = 0; inner < a.extent(1); ++inner) {
+      for (Index column = 0; column < n; ++column) {
+        exact[column] += double{a(row, inner)} * b(inner, column);
+      }
+    }
+    for (Index column = 0; column < n; ++column) error.add(c(row, column), exact[column]);
+  }
+  return error.value();
 }
 
 bool show_matmul(std::string_view title, int m, int n, int k) {
@@ -101,21 +137,9 @@ bool show_matmul(std::string_view title, int m, int n, int k) {
   const auto b = kd::view(b_data, {k, n});
   const auto c = kd::view(c_data, {m, n});
 
-  const double flops = 2.0 * m * n * k;
-  const double ours = gflops(flops, [&] { kd::matmul(a, b, c); });
-
-  RelativeError error;
-  for (Index row = m - 1; row >= 0; row -= row_step(m)) {
-    std::vector<double> exact(n);
-    for (Index inner = 0; inner < k; ++inner) {
-      for (Index column = 0; column < n; ++column) {
-        exact[column] += double{a(row, inner)} * b(inner, column);
-      }
-    }
-    for (Index column = 0; column < n; ++column) error.add(c(row, column), exact[column]);
-  }
-
-  const double blas = gflops(flops, [&] {
+  const kd::MatmulProblem problem{.m = m, .n = n, .k = k};
+  std::cout << '\n' << title << ": " << problem << '\n';
+  const double blas = median_seconds([&] {
     if (m == 1) {
       cblas_sgemv(CblasRowMajor, CblasTrans, k, n, 1, b.data(), n, a.data(), 1, 0, c.data(), 1);
     } else {
@@ -123,8 +147,12 @@ bool show_matmul(std::string_view title, int m, int n, int k) {
                   0, c.data(), n);
     }
   });
-  return report(title, kd::MatmulProblem{.m = m, .n = n, .k = k}, error.value(), ours,
-                m == 1 ? "cblas_sgemv" : "cblas_sgemm", blas);
+  const Report report(2.0 * m * n * k, m == 1 ? "cblas_sgemv" : "cblas_sgemm", blas);
+  return in_both_precisions([&]<kd::Config config>(kd::Dispatcher<config> dispatcher) {
+    std::ranges::fill(c_data, NAN);
+    const double seconds = median_seconds([&] { kd::matmul(dispatcher, a, b, c); });
+    return report.add(config, problem, seconds, matmul_error(a, b, c));
+  });
 }
 
 /// One query's attention over the given keys and values, in double precision.
@@ -144,6 +172,24 @@ std::vector<double> exact_attention(kd::View<const float, 1> query, kd::View<con
   return result;
 }
 
+/// Its operands are those of one sequence: [heads, tokens, width].
+double attention_error(kd::View<const float, 3> q, kd::View<const float, 3> k,
+                       kd::View<const float, 3> v, kd::View<const float, 3> out, bool causal) {
+  const auto [heads, queries, width] = q.extents();
+  RelativeError error;
+  for (Index head = 0; head < heads; ++head) {
+    const Index kv_head = head / (heads / k.extent(0));
+    for (Index row = queries - 1; row >= 0; row -= row_step(queries)) {
+      const Index visible = causal ? row + 1 : k.extent(1);
+      const auto exact = exact_attention(q.select(0, head).select(0, row),
+                                         k.select(0, kv_head).slice(0, 0, visible),
+                                         v.select(0, kv_head).slice(0, 0, visible));
+      for (Index i = 0; i < width; ++i) error.add(out(head, row, i), exact[i]);
+    }
+  }
+  return error.value();
+}
+
 /// Takes a batch of one, with no mask or a causal one whose queries are as many as its keys.
 bool show_attention(std::string_view title, const kd::SdpaProblem& problem) {
   const Index width = problem.head_dim;
@@ -159,24 +205,20 @@ bool show_attention(std::string_view title, const kd::SdpaProblem& problem) {
   const bool causal = problem.causal != kd::Causal::None;
   const Index scores = problem.queries * (causal ? problem.keys + 1 : 2 * problem.keys) / 2;
   const auto flops = static_cast<double>(4 * problem.heads * scores * width);
-  const double ours = gflops(flops, [&] { kd::sdpa(q, k, v, out, {.causal = problem.causal}); });
+  const auto seconds_on = [&](const auto& dispatcher) {
+    std::ranges::fill(out_data, NAN);
+    return median_seconds([&] { kd::sdpa(dispatcher, q, k, v, out, {.causal = problem.causal}); });
+  };
 
-  RelativeError error;
-  for (Index head = 0; head < problem.heads; ++head) {
-    const Index kv_head = head / (problem.heads / problem.kv_heads);
-    for (Index row = problem.queries - 1; row >= 0; row -= row_step(problem.queries)) {
-      const Index visible = causal ? row + 1 : problem.keys;
-      const auto exact = exact_attention(q.select(0, 0).select(0, head).select(0, row),
-                                         k.select(0, 0).select(0, kv_head).slice(0, 0, visible),
-                                         v.select(0, 0).select(0, kv_head).slice(0, 0, visible));
-      for (Index i = 0; i < width; ++i) error.add(out(0, head, row, i), exact[i]);
-    }
-  }
-
-  const kd::Dispatcher<kd::Config{.path = kd::Path::Blas}> on_blas;
-  const double blas =
-      gflops(flops, [&] { kd::sdpa(on_blas, q, k, v, out, {.causal = problem.causal}); });
-  return report(title, problem, error.value(), ours, "our own Blas path", blas);
+  std::cout << '\n' << title << ": " << problem << '\n';
+  const Report report(flops, "our own Blas path",
+                      seconds_on(kd::Dispatcher<kd::Config{.path = kd::Path::Blas}>{}));
+  return in_both_precisions([&]<kd::Config config>(kd::Dispatcher<config> dispatcher) {
+    const double seconds = seconds_on(dispatcher);
+    const double error =
+        attention_error(q.select(0, 0), k.select(0, 0), v.select(0, 0), out.select(0, 0), causal);
+    return report.add(config, problem, seconds, error);
+  });
 }
 
 }  // namespace
@@ -185,7 +227,8 @@ int main() try {
   std::cout
       << "Machine: " << kd::Machine::detect() << "\n"
       << "BLAS:    " << blas_name() << "\n"
-      << "Errors are relative, against double precision on a sample of rows.\n"
+      << "Full is the default precision. Fast may round the operands to 16 bits, where that pays.\n"
+      << "Each has its speed-up over the BLAS, its error against double precision, and its plan.\n"
       << "OpenBLAS has no attention. Our Blas path gives it the two products, head by head.\n";
 
   bool right = show_matmul("GPT-2 feed-forward, one token", 1, 3072, 768);
