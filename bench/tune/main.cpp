@@ -26,6 +26,8 @@ SHAPES is a KDISPATCH_VERBOSE=1 log of your program, or a table with columns suc
   --header FILE  also write all that the tuning file holds as a constexpr table
   --list         only print the problems that were read
   --calibrate    measure the four KernelConfig thresholds first; SHAPES may be left out
+
+With KDISPATCH_PRECISION=fast, the problems are tuned under Precision::Fast.
 )";
 
 constexpr double usual_seconds_each = 2;
@@ -203,8 +205,9 @@ void run(const Options& options) {
     for (const kd::TunableProblem& problem : problems) std::cout << problem << '\n';
     return;
   }
+  kd::Config config = kd::Config::from_env();
   // A tuning file is for all of the machine's threads, so KDISPATCH_NUM_THREADS does not apply.
-  kd::Config config{.dispatch = kd::KernelDispatchConfig::from_env()};
+  config.max_threads = 0;
   config.kernel = check_outputs(options, problems).kernel.value_or(config.kernel);
   problems = worth_measuring(problems);
 
