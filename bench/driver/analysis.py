@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from statistics import geometric_mean
 
 from .case import Case
-from .contestants import NO_WINOGRAD, OURS, RIVALS
+from .contestants import BY_NAME, NO_WINOGRAD, OURS, RIVALS
 from .results import Limit, Results, Timing
 from .suites import GROUPS, SUITES, suits_winograd
 
@@ -17,11 +17,19 @@ class Score:
     seconds: float
     spread: float
     method: str
+    error: float | None  # of that method
+    weight_bytes: int  # as in Timing
 
     @staticmethod
     def of(timing: Timing) -> "Score | None":
         scores = [
-            Score(min(rounds), max(rounds) / min(rounds) - 1, method)
+            Score(
+                min(rounds),
+                max(rounds) / min(rounds) - 1,
+                method,
+                timing.errors.get(method),
+                timing.weight_bytes,
+            )
             for method, rounds in timing.seconds.items()
             if method not in timing.failures
         ]
@@ -60,14 +68,14 @@ class Row:
 
     def share_of_limit(self, contestant: str) -> float | None:
         """Of the bandwidth if the case's weights come from memory, else of the peak."""
-        case = self.case
-        kind = "bandwidth" if case.from_memory else str(case.fields.get("type", "f32"))
-        work = case.weight_bytes if case.from_memory else case.flops
-        if case.baseline and not case.from_memory:
-            return None  # the peak is not measured for low precision
-        if not work or contestant not in self.scores:
+        case, score = self.case, self.scores.get(contestant)
+        if score is None:
             return None
-        return work / self.scores[contestant].seconds / self.limits[kind].rate
+        if not case.from_memory and (case.baseline or BY_NAME[contestant].rounds):
+            return None  # the peak is not measured for low precision
+        kind = "bandwidth" if case.from_memory else str(case.fields.get("type", "f32"))
+        work = (score.weight_bytes or case.weight_bytes) if case.from_memory else case.flops
+        return work / score.seconds / self.limits[kind].rate if work else None
 
 
 def rows_by_suite(results: Results, threads: int) -> dict[str, list[Row]]:

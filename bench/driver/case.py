@@ -27,5 +27,10 @@ class Case:
         return self.family not in ("perplexity", "memory")
 
     @property
+    def is_f32(self) -> bool:
+        """Whether all its operands are f32: the activations, the weights and the KV cache."""
+        return all(self.fields.get(key, "f32") == "f32" for key in ("type", "weights", "cache"))
+
+    @property
     def name(self) -> str:
         return f"{self.suite}/{self.label}"

@@ -1,7 +1,7 @@
 """The report's tables for language models: speed, perplexity and memory."""
 
 from .analysis import Row, rows_by_suite
-from .contestants import BY_NAME, LLAMA, OURS
+from .contestants import BY_NAME, FAST, LLAMA, OURS
 from .results import Results
 from .tables import ABSENT, Table, number
 
@@ -16,18 +16,27 @@ def _speed(row: Row, contestant: str) -> str:
     return f"{speed} ({share:.0%} of bandwidth)" if share else speed
 
 
+def _has_fast_decoder(results: Results) -> bool:
+    return any(
+        FAST in timings and results.cases[name].family == "decoder"
+        for cases in results.timings.values()
+        for name, timings in cases.items()
+    )
+
+
 def tokens_table(results: Results) -> Table:
-    table = [["tokens a second", "threads", OURS, LLAMA, "ratio"]]
+    names = (OURS, FAST, LLAMA) if _has_fast_decoder(results) else (OURS, LLAMA)
+    table = [["tokens a second", "threads", *names, "ratio"]]
     for threads in sorted(results.timings):
         for rows in rows_by_suite(results, threads).values():
             for row in (row for row in rows if row.case.family == "decoder"):
-                speeds = (_speed(row, name) for name in (OURS, LLAMA))
+                speeds = (_speed(row, name) for name in names)
                 table.append([row.case.label, str(threads), *speeds, number(row.ratio(), ".2f")])
     return table
 
 
 def perplexity_table(results: Results) -> Table:
-    """Each with its rise over the same contestant's f32."""
+    """Each with its rise over the same contestant's f32. Fast's rise is over Full."""
     names = [name for name in BY_NAME if any(name in by for by in results.perplexities.values())]
     table = [["perplexity", *names, f"over {LLAMA}"]]
     for case_name, found in results.perplexities.items():
@@ -36,6 +45,8 @@ def perplexity_table(results: Results) -> Table:
         cells = {name: f"{value:.3f}" for name, value in found.items()}
         for name in found.keys() & f32.keys():
             cells[name] += f" {found[name] / f32[name] - 1:+.2%}"
+        if found.keys() >= {OURS, FAST}:
+            cells[FAST] += f" {found[FAST] / found[OURS] - 1:+.3%}"
         gap = f"{found[OURS] / found[LLAMA] - 1:+.2%}" if found.keys() >= {OURS, LLAMA} else ABSENT
         label = case.label.replace("perplexity", "").replace("--", "-").strip("-")
         table.append([label, *(cells.get(name, ABSENT) for name in names), gap])

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from .analysis import Row, Summary, rows_by_suite, with_groups, without_winograd, worst_dips
 from .contestants import (
     BY_NAME,
+    FAST,
     LIBXSMM,
     LLAMA,
     ONNX_RUNTIME,
@@ -14,6 +15,8 @@ from .contestants import (
     WHISPER_CPP,
 )
 from .decoders import memory_table, perplexity_table, tokens_table
+from .errors import error_table
+from .fast import fast_goals_table, fast_suites_table
 from .precision import speed_table
 from .results import Results
 from .suites import suits_winograd
@@ -22,10 +25,21 @@ from .tables import ABSENT, Table, as_markdown, as_text, number
 LEGEND = (
     "Times are of the fastest round, followed by how much longer the slowest took.\n"
     "ratio: the fastest peer's time over kdispatch's.\n"
+    "fast: kdispatch with Precision::Fast, which rounds its operands.\n"
+    "onednn-fpmath: oneDNN with fpmath_mode any, which may round them. It is in no ratio.\n"
+    "Fast ratio, Fast gain: the fastest peer's time, and kdispatch's, over fast's.\n"
     "over f32: kdispatch's time in f32, on the same shape and layout, over its time here.\n"
     "limit: share of the multiply-add peak, or with weights in memory of the read bandwidth."
 )
-SPECIAL_TABLES = (speed_table, tokens_table, perplexity_table, memory_table)
+SPECIAL_TABLES = (
+    fast_suites_table,
+    fast_goals_table,
+    error_table,
+    speed_table,
+    tokens_table,
+    perplexity_table,
+    memory_table,
+)
 
 
 def thread_count(threads: int) -> str:
@@ -45,6 +59,10 @@ def _case_cells(row: Row) -> Iterator[str]:
         score = row.scores.get(name)
         yield f"{_duration(score.seconds)} {score.spread:+4.0%}" if score else ABSENT
     yield number(row.ratio(), ".2f")
+    yield number(row.ratio(ours=FAST), ".2f")
+    yield number(row.ratio(theirs=OURS, ours=FAST), ".2f")
+    yield number(row.scores[FAST].error if FAST in row.scores else None, ".1e")
+    yield number(row.share_of_limit(FAST), ".0%")
     yield number(row.gain_over_f32, ".2f")
     for name in (OURS, row.best_peer or ""):
         yield f"{row.gflops(name):.1f}" if name in row.scores and row.case.flops else ABSENT
@@ -57,6 +75,10 @@ def _case_table(title: str, rows: Sequence[Row]) -> Table:
         title,
         *BY_NAME,
         "ratio",
+        "Fast ratio",
+        "Fast gain",
+        "Fast error",
+        "Fast limit",
         "over f32",
         "GFLOP/s",
         "limit",

@@ -14,6 +14,8 @@ class Timing:
 
     seconds: dict[str, list[float]] = field(default_factory=dict)  # for each method, each round
     failures: dict[str, str] = field(default_factory=dict)  # for each method
+    errors: dict[str, float] = field(default_factory=dict)  # for each method, as a relative RMS
+    weight_bytes: int = 0  # if it stores the weights in another size than the case gives
 
 
 @dataclass

@@ -12,7 +12,7 @@ from pathlib import Path
 from .analysis import Score
 from .build import SetupError, program
 from .case import Case
-from .contestants import LIMITS, ONEDNN, Contestant
+from .contestants import LIMITS, ONEDNN_FPMATH, OURS, Contestant
 from .process import Answer, Process
 from .results import Limit, Results, Timing
 
@@ -37,8 +37,7 @@ def environment(contestant: Contestant, threads: int, avx2: bool) -> dict[str, s
         env[f"{library}_NUM_THREADS"] = str(threads)
     env |= KEEP_FREED_MEMORY
     env["ORT_DISABLE_TELEMETRY"] = "1"
-    if contestant.name == ONEDNN and "amx_tile" in Path("/proc/cpuinfo").read_text():
-        env["ONEDNN_MAX_CPU_ISA"] = "AVX512_CORE_FP16"  # all but AMX, which kdispatch lacks
+    env["ONEDNN_DEFAULT_FPMATH_MODE"] = "any" if contestant.name == ONEDNN_FPMATH else "strict"
     if contestant.openmp and threads > 1:
         env["OMP_WAIT_POLICY"] = "active"
     return env | AVX2_CAP if avx2 else env
@@ -134,7 +133,8 @@ class Runner:
                         process.close()  # together, their weights might not fit in memory
 
     def _request(self, case: Case, contestant: Contestant, threads: int) -> dict[str, object]:
-        request = case.request | {"seconds": max(self.seconds, case.least_seconds)}
+        request = case.request | contestant.fields_for(case)
+        request["seconds"] = max(self.seconds, case.least_seconds)
         earlier = self.results.timings_of(threads, case.name).get(contestant.name, Timing())
         if "once" in case.fields and (fastest := Score.of(earlier)):
             request["method"] = fastest.method  # too slow to try them all in every round
@@ -147,14 +147,18 @@ class Runner:
         for reply in answer.replies:
             if "failure" in reply:
                 timing().failures[reply["method"]] = reply["failure"]
+            elif "error" in reply:
+                timing().errors[reply["method"]] = reply["error"]
             elif "perplexity" in reply:
                 found = self.results.perplexities.setdefault(case.name, {})
                 found[contestant.name] = reply["perplexity"]
             elif "memory" in reply:
                 self.results.memory[case.name] = reply["memory"]
-            elif "weight_bytes" in reply:
+            elif "weight_bytes" in reply and contestant.name == OURS:  # it holds for the peers too
                 weight_bytes = int(reply["weight_bytes"])
                 self.results.cases[case.name] = replace(case, weight_bytes=weight_bytes)
+            elif "weight_bytes" in reply:
+                timing().weight_bytes = int(reply["weight_bytes"])
             else:
                 timing().seconds.setdefault(reply["method"], []).append(reply["seconds"])
         if answer.crash:

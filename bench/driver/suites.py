@@ -224,6 +224,7 @@ DECODE_WEIGHTS = ((3072, 768), (768, 3072), (4096, 4096), (49152, 576))
 DECODE_FORMS = ("raw", "transposed", "packed")
 PREFILL_ROWS = (16, 128, 512)
 PREFILL_WEIGHTS = ((1536, 384), (384, 1536), (3072, 768), (768, 3072))
+LARGE_SIZES = (512, 1000, 1024, 2048, 4096)
 BANDWIDTH_WEIGHTS = ((3072, 768), (4096, 4096))
 GGUF_TYPES = (
     *("F32", "F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0"),
@@ -244,7 +245,8 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
     "decode": lambda _: against_weights(DECODE_ROWS, DECODE_WEIGHTS, DECODE_FORMS),
     "prefill": lambda _: against_weights(PREFILL_ROWS, PREFILL_WEIGHTS, ("raw", "packed")),
     "large": lambda _: [
-        *map(cube, (512, 1000, 1024, 2048, 4096)),
+        *map(cube, LARGE_SIZES),
+        *(matmul(size, size, size, "packed") for size in LARGE_SIZES),
         *(cube(size, dtype="f64") for size in (256, 1024, 2048)),
     ],
     "odd": lambda _: [

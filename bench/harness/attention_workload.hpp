@@ -33,17 +33,15 @@ struct AttentionWorkload final : Workload {
   Index copies() const override { return std::ssize(k); }
   void poison_output() override { out.poison(); }
 
-  double error() const override {
-    if (out.count_finite() < batch * heads * queries * value_dim) return INFINITY;
+  Errors errors() const override {
+    if (out.count_finite() < batch * heads * queries * value_dim) return Errors::incomplete();
     const double tolerance = 1e-5;  // outputs are means of values in [-1, 1)
-    double worst = 0;
+    Errors errors;
     for (const Index row : sample_positions(batch * heads * queries, 8)) {
       const std::vector<double> expected = reference(row);
-      for (Index i = 0; i < value_dim; ++i) {
-        worst = std::max(worst, std::abs(out[row * dim + i] - expected[i]) / tolerance);
-      }
+      for (Index i = 0; i < value_dim; ++i) errors.add(out[row * dim + i], expected[i], tolerance);
     }
-    return worst;
+    return errors;
   }
 
   Index group() const { return heads / kv_heads; }

@@ -50,6 +50,10 @@ void Case::report_rate(const std::string& method, double per_second) const {
   report(method, "rate", json(per_second));
 }
 
+void Case::report_error(const std::string& method, double relative_rms) const {
+  report(method, "error", json(relative_rms));
+}
+
 void Case::report_figure(const std::string& name, double value) const {
   report("", name, json(value));
 }

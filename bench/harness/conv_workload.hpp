@@ -32,15 +32,15 @@ struct ConvWorkload final : Workload {
 
   void poison_output() override { y.poison(); }
 
-  double error() const override {
-    if (y.count_finite() != y.size()) return INFINITY;
+  Errors errors() const override {
+    if (y.count_finite() != y.size()) return Errors::incomplete();
     const Index pixels = out_size * out_size;
-    double worst = 0;
+    Errors errors;
     for (const Index position : sample_positions(y.size(), 256)) {
       const Index item = position / (outputs * pixels), channel = position / pixels % outputs;
-      worst = std::max(worst, error_at(item, channel, position % pixels));
+      add_error(errors, item, channel, position % pixels);
     }
-    return worst;
+    return errors;
   }
 
   const Index batch, inputs, outputs, groups, size, filter_size, stride, padding, out_size;
@@ -55,7 +55,7 @@ struct ConvWorkload final : Workload {
     return filter[(row + in % blocks.filter_in) * blocks.filter_out + out % blocks.filter_out];
   }
 
-  double error_at(Index item, Index channel, Index pixel) const {
+  void add_error(Errors& errors, Index item, Index channel, Index pixel) const {
     const double tolerance = 2e-5;  // leaves room for Winograd
     const Index first_plane = item * inputs + channel / (outputs / groups) * (inputs / groups);
     double sum = bias[channel], magnitude = std::abs(sum);
@@ -73,7 +73,7 @@ struct ConvWorkload final : Workload {
     }
     const Index at =
         image_offset(item * outputs + channel, pixel, out_size * out_size, blocks.output);
-    return std::abs(y[at] - sum) / (tolerance * magnitude);
+    errors.add(y[at], sum, tolerance * magnitude);
   }
 };
 

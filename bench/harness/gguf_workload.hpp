@@ -37,9 +37,9 @@ class GgufWorkload final : public Workload {
 
   void poison_output() override { c.poison(); }
 
-  double error() const override {
-    if (c.count_finite() != m * n) return INFINITY;
-    double worst = 0;
+  Errors errors() const override {
+    if (c.count_finite() != m * n) return Errors::incomplete();
+    Errors errors;
     for (const Index position : sample_positions(m * n, 64)) {
       const Index row = position / n, column = position % n;
       double sum = 0, squares = 0;
@@ -51,9 +51,9 @@ class GgufWorkload final : public Workload {
       // Rounding A to 8 bits moves each element by at most 1/254, independently. This is about
       // seven standard deviations of the sum of those moves, and 3% of a typical output.
       const double tolerance = 4 * std::sqrt(squares) / 254;
-      worst = std::max(worst, std::abs(c[position] - sum) / tolerance);
+      errors.add(c[position], sum, tolerance);
     }
-    return worst;
+    return errors;
   }
 
   const Index m, n, k;

@@ -32,15 +32,15 @@ class ImageWorkload : public Workload {
  public:
   void poison_output() final { y.values.poison(); }
 
-  double error() const final {
-    if (y.values.count_finite() != y.values.size()) return INFINITY;
+  Errors errors() const final {
+    if (y.values.count_finite() != y.values.size()) return Errors::incomplete();
     const std::vector<Index>& e = y.extents;
-    double worst = 0;
+    Errors errors;
     for (const Index i : sample_positions(y.values.size(), 64)) {
       const Place at{i / (e[1] * e[2] * e[3]), i / (e[2] * e[3]) % e[1], i / e[3] % e[2], i % e[3]};
-      worst = std::max(worst, std::abs(y(at) - expected(at)) / tolerance);
+      errors.add(y(at), expected(at), tolerance);
     }
-    return worst;
+    return errors;
   }
 
   void use_planes() { x.block = y.block = 1; }

@@ -43,10 +43,10 @@ struct MatmulWorkload final : Workload {
   Index copies() const override { return std::ssize(b); }
   void poison_output() override { c.poison(); }
 
-  double error() const override {
-    if (c.count_finite() != batch * m * n) return INFINITY;
+  Errors errors() const override {
+    if (c.count_finite() != batch * m * n) return Errors::incomplete();
     const double tolerance = std::is_same_v<T, float> ? 4e-6 : 1e-14;
-    double worst = 0;
+    Errors errors;
     for (const Index position : sample_positions(batch * m * n, 64)) {
       const Index item = position / (m * n), row = position / n % m, column = position % n;
       double sum = 0, magnitude = 0;
@@ -56,10 +56,9 @@ struct MatmulWorkload final : Workload {
         sum += product;
         magnitude += std::abs(product);
       }
-      const double found = c[c_layout.offset(item, row, column)];
-      worst = std::max(worst, std::abs(found - sum) / (tolerance * magnitude));
+      errors.add(c[c_layout.offset(item, row, column)], sum, tolerance * magnitude);
     }
-    return worst;
+    return errors;
   }
 
   const Index batch, m, n, k;

@@ -46,6 +46,13 @@ double warm_up(const Calls& calls, double first_call, Index copies, double secon
   return estimate;
 }
 
+// A contestant that may round its operands is given a limit on the root mean square of its errors,
+// in place of the workload's tolerance for each output.
+double share_of_tolerance(const Case& spec, const Errors& errors) {
+  if (spec.has("rms_tolerance")) return errors.relative_rms() / spec.real("rms_tolerance");
+  return errors.worst();
+}
+
 }  // namespace
 
 double time_calls(const Calls& calls, double estimate, double seconds) {
@@ -70,10 +77,12 @@ double measure_calls(const Case& spec, const std::string& method, Workload& work
   workload.poison_output();
   const double first_call = elapsed_seconds(calls, 1);
   if (fetch_output) fetch_output();
-  if (const double error = workload.error(); !(error <= 1)) {
-    spec.report_failure(method, "wrong result: " + std::to_string(error) + " times the tolerance");
+  const Errors errors = workload.errors();
+  if (const double share = share_of_tolerance(spec, errors); !(share <= 1)) {
+    spec.report_failure(method, "wrong result: " + std::to_string(share) + " times the tolerance");
     return INFINITY;
   }
+  if (errors.has_samples()) spec.report_error(method, errors.relative_rms());
   double best = first_call;
   if (!spec.has("once")) {  // a call of several seconds needs no warming up or repeating
     const double seconds = spec.real("seconds");

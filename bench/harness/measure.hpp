@@ -5,6 +5,7 @@
 #include <string>
 
 #include "harness/case.hpp"
+#include "harness/errors.hpp"
 
 namespace bench {
 
@@ -16,9 +17,8 @@ class Workload {
   // How many copies of the streamed operands the calls cycle through.
   virtual Index copies() const { return 1; }
   virtual void poison_output() = 0;
-  // The worst error among sampled outputs, as a multiple of the tolerance. Infinite if any output
-  // at all is left unwritten or isn't finite.
-  virtual double error() const = 0;
+  // Compares a sample of the outputs with the reference, and checks that all of them are finite.
+  virtual Errors errors() const = 0;
 };
 
 // Makes the given number of calls. The loop is on the inside, so a call costs no indirection.

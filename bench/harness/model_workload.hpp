@@ -33,20 +33,20 @@ class ModelWorkload final : public Workload {
 
   void poison_output() override { output.clear(); }
 
-  double error() const override {
+  Errors errors() const override {
     if (expected_.size() == 1) {  // only the likeliest token is known
       const auto token = std::max_element(output.begin(), output.end()) - output.begin();
-      return !output.empty() && double(token) == expected_[0] ? 0 : INFINITY;
+      return Errors::overall(!output.empty() && double(token) == expected_[0] ? 0 : INFINITY);
     }
-    if (output.size() != expected_.size()) return INFINITY;
-    double worst = 0;
+    if (output.size() != expected_.size()) return Errors::incomplete();
     double largest = 0;
+    for (const double exact : expected_) largest = std::max(largest, std::abs(exact));
+    Errors errors;
     for (std::size_t i = 0; i < output.size(); ++i) {
-      if (!std::isfinite(output[i])) return INFINITY;
-      worst = std::max(worst, std::abs(output[i] - expected_[i]));
-      largest = std::max(largest, std::abs(expected_[i]));
+      if (!std::isfinite(output[i])) return Errors::incomplete();
+      errors.add(output[i], expected_[i], tolerance * largest);
     }
-    return worst / (tolerance * largest);
+    return errors;
   }
 
   // For an image model, the tokens are the bytes of a channels-last picture.

@@ -35,10 +35,10 @@ class PrecisionWorkload final : public Workload {
   Index copies() const override { return copies_; }
   void poison_output() override { std::fill_n(c.data(), c.size(), poison); }
 
-  double error() const override {
+  Errors errors() const override {
     const auto is_bad = [](C value) { return value == poison || !std::isfinite(value); };
-    if (std::any_of(c.data(), c.data() + c.size(), is_bad)) return INFINITY;
-    double worst = 0;
+    if (std::any_of(c.data(), c.data() + c.size(), is_bad)) return Errors::incomplete();
+    Errors errors;
     for (const Index position : sample_positions(m * n, 64)) {
       const Index row = position / n, column = position % n;
       double sum = 0, magnitude = 0, a_squares = 0;
@@ -53,9 +53,9 @@ class PrecisionWorkload final : public Workload {
       // sum.
       const double rounding = 3 * step_ * std::sqrt(a_squares);
       const double tolerance = integers ? 0.5 : 4e-6 * magnitude + rounding;
-      worst = std::max(worst, std::abs(c[position] - sum) / tolerance);
+      errors.add(c[position], sum, tolerance);
     }
-    return worst;
+    return errors;
   }
 
   const Index m, n, k;

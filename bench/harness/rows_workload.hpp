@@ -33,20 +33,19 @@ struct RowsWorkload final : Workload {
 
   void poison_output() override { y.poison(); }
 
-  double error() const override {
-    if (y.count_finite() != y.size()) return INFINITY;
+  Errors errors() const override {
+    if (y.count_finite() != y.size()) return Errors::incomplete();
     // Tight enough to tell GELU's erf form from its tanh form. Softmax's outputs are all small.
     const double tolerance = 5e-5;
     const double floor = kernel == RowKernel::Softmax ? 0 : 1;
-    double worst = 0;
+    Errors errors;
     for (const Index row : sample_positions(rows, 4)) {
       const std::vector<double> expected = reference(row);
       for (Index i = 0; i < columns; ++i) {
-        const double difference = std::abs(y[row * columns + i] - expected[i]);
-        worst = std::max(worst, difference / (tolerance * (floor + std::abs(expected[i]))));
+        errors.add(y[row * columns + i], expected[i], tolerance * (floor + std::abs(expected[i])));
       }
     }
-    return worst;
+    return errors;
   }
 
   const RowKernel kernel;

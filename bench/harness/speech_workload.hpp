@@ -24,7 +24,7 @@ class SpeechWorkload final : public Workload {
   void poison_output() override { tokens.clear(); }
 
   // By the longest subsequence that the two have in common.
-  double error() const override {
+  Errors errors() const override {
     std::vector<Index> common(spoken_.size() + 1);
     for (const Index token : tokens) {
       for (std::size_t i = spoken_.size(); i > 0; --i) {
@@ -33,7 +33,8 @@ class SpeechWorkload final : public Workload {
       for (std::size_t i = 1; i < common.size(); ++i)
         common[i] = std::max(common[i], common[i - 1]);
     }
-    return (1 - 2 * double(common.back()) / double(tokens.size() + spoken_.size())) / tolerance_;
+    const double likeness = 2 * double(common.back()) / double(tokens.size() + spoken_.size());
+    return Errors::overall((1 - likeness) / tolerance_);
   }
 
   std::vector<float> levels;  // [frames, mels]

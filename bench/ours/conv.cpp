@@ -18,10 +18,10 @@ void run(const Case& spec) {
   options.padding = {w.padding, w.padding};
   options.groups = w.groups;
   options.bias = kd::view(w.bias.data(), {w.outputs});
-  // Weights packed for reproducible use lack the Winograd form.
-  const kd::RuntimeDispatcher packer{{.max_threads = 1, .reproducible = !spec.flag("winograd")}};
+  kd::Config packing = packing_config(spec);
+  packing.reproducible = !spec.flag("winograd");  // Such weights lack the Winograd form.
   const kd::PackedConvWeights weights = kd::pack_conv_weights(
-      packer,
+      kd::RuntimeDispatcher{packing},
       kd::view(w.filter.data(), {w.outputs, w.inputs / w.groups, w.filter_size, w.filter_size}),
       options);
   with_dispatcher(spec, [&](const auto& dispatcher) {

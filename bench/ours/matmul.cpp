@@ -35,9 +35,13 @@ void run_typed(const Case& spec, MatmulWorkload<T>& w) {
   const auto a = matrix<const T>(w.a.data(), w.m, w.k, w.a_layout);
   const auto c = matrix(w.c.data(), w.m, w.n, w.c_layout);
   const auto raw = [&](const T* data) { return matrix(data, w.k, w.n, w.b_layout); };
-  const auto packed = [&](const T* data) { return kd::pack_weights(raw(data)); };
-  if (w.packed) return measure_matmul(spec, w, a, packed, c);
-  measure_matmul(spec, w, a, raw, c);
+  if (!w.packed) return measure_matmul(spec, w, a, raw, c);
+
+  const kd::RuntimeDispatcher packer{packing_config(spec)};
+  const auto packed = [&](const T* data) { return kd::pack_weights(packer, raw(data)); };
+  if (spec.flag("fast") && w.copies() > 1)  // A call reads 16-bit codes and their scales.
+    spec.report_figure("weight_bytes", double(kd::save_weights(packed(w.b[0].data())).size()));
+  measure_matmul(spec, w, a, packed, c);
 }
 
 void run(const Case& spec) {

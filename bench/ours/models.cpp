@@ -36,7 +36,7 @@ generate::Model read_decoder(const Case& spec, const kd::Config& config) {
   if (weights != "q4_k_m") {
     std::ifstream settings(model_folder(spec) / "settings.json");
     return generate::read_folder(model_folder(spec), nlohmann::json::parse(settings),
-                                 examples::precision_named(weights), config);
+                                 examples::weight_type_named(weights), config);
   }
   std::ifstream index(gguf_file(spec).concat(".index.json"));
   return generate::read_gguf(gguf_file(spec), nlohmann::json::parse(index), config);
@@ -67,8 +67,7 @@ void measure_decoder(const Case& spec, const kd::Config& config, ModelWorkload& 
                      const generate::Model& model, const std::string& cache) {
   // The cache fills on all threads.
   generate::Decoder decoder(model, std::vector(w.batch, w.length),
-                            examples::cache_type_named(cache),
-                            {.reproducible = config.reproducible});
+                            examples::cache_type_named(cache), with_threads(config, 0));
   std::vector<generate::Sequence> sequences(w.batch);
   std::vector<generate::Piece> pieces;
   for (generate::Sequence& sequence : sequences) {
@@ -100,7 +99,7 @@ void run_memory(const Case& spec, const kd::Config& config, ModelWorkload& w) {
   generate::Sequence sequence;
   const std::span<const float> logits = feed(decoder, sequence, w.tokens);
   w.output.assign(logits.begin(), logits.end());
-  if (!(w.error() <= 1)) throw std::runtime_error("wrong result");
+  if (!(w.errors().worst() <= 1)) throw std::runtime_error("wrong result");
 
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
@@ -112,7 +111,7 @@ void run_memory(const Case& spec, const kd::Config& config, ModelWorkload& w) {
 void run_resnet(const Case& spec, kd::Config config, ModelWorkload& w) {
   const std::string weights = spec.has("weights") ? spec.text("weights") : "f32";
   if (spec.has("weights") && weights == "f32") config.reproducible = true;  // so no Winograd
-  examples::classify::ResNet model(w.folder, config, examples::precision_named(weights));
+  examples::classify::ResNet model(w.folder, config, examples::weight_type_named(weights));
   const std::vector<float> pixels = w.pixels();
   std::span<const float> logits;
   const auto call = [&](Index) { logits = model.classify(pixels); };
@@ -122,7 +121,7 @@ void run_resnet(const Case& spec, kd::Config config, ModelWorkload& w) {
 void run_whisper(const Case& spec, const kd::Config& config) {
   namespace transcribe = examples::transcribe;
   SpeechWorkload w(spec);
-  transcribe::Whisper whisper(model_folder(spec), examples::precision_named(spec.text("weights")),
+  transcribe::Whisper whisper(model_folder(spec), examples::weight_type_named(spec.text("weights")),
                               config);
   const transcribe::Rules rules =
       nlohmann::json::parse(std::ifstream(model_folder(spec) / "rules.json"));
@@ -135,7 +134,9 @@ void run_whisper(const Case& spec, const kd::Config& config) {
 }
 
 void run(const Case& spec) {
-  const kd::Config config{.max_threads = spec.threads(), .reproducible = spec.flag("reproducible")};
+  const kd::Config config{.max_threads = spec.threads(),
+                          .reproducible = spec.flag("reproducible"),
+                          .precision = precision_of(spec)};
   if (spec.text("family") == "perplexity") return run_perplexity(spec, config);
   if (spec.text("family") == "whisper") return run_whisper(spec, config);
   ModelWorkload w(spec);

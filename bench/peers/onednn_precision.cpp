@@ -119,7 +119,7 @@ void measure_plan(const Case& spec, Device& device, const Plan& plan, const std:
   // Without VNNI it saturates pairs of products at 16 bits, by design, and so can't compete.
   if (spec.text("activations") == "u8") {
     device.execute(primitive, arguments[0]);
-    if (w.error() > 1) return;
+    if (w.errors().worst() > 1) return;
   }
   measure(spec, method, w, [&](Index copy) { device.execute(primitive, arguments[copy]); });
 }

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from scripted import select, write_programs
 
 from bench.driver import models, report, suites
 from bench.driver.contestants import BY_NAME, LLAMA, OURS, REPRODUCIBLE
@@ -11,14 +12,6 @@ from bench.driver.machine import Machine
 from bench.driver.results import Results
 from bench.driver.runner import Runner
 
-SCRIPT = """#!/bin/sh
-say() { echo "{\\"method\\": \\"$1\\", \\"$2\\": $3}"; }
-while read -r request; do
-  echo "$request" >> "$0.log"
-  case $request in %s esac
-  echo '{"done": true}'
-done
-"""
 PROGRAMS = {
     "bench/bench_limits": "*) say read rate 10e9 ;;",
     "bench/bench_models": """
@@ -32,18 +25,6 @@ PROGRAMS = {
         *prefill*) say slow seconds 12; say quick seconds 10 ;;
         *) say slow seconds 0.1 ;;""",
 }
-
-
-def select(names, pattern=""):
-    return suites.select(names, re.compile(pattern), 1 << 20)
-
-
-def write_programs(folder, programs):
-    for name, answers in programs.items():
-        program = folder / name
-        program.parent.mkdir(parents=True, exist_ok=True)
-        program.write_text(SCRIPT % answers)
-        program.chmod(0o755)
 
 
 @pytest.fixture
