@@ -7,7 +7,7 @@ import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from .contestants import BY_NAME, LLAMA, Contestant
+from .contestants import LLAMA, PEERS, Contestant
 
 # Several prefixes, as PyTorch brings another BLAS and another OpenMP runtime.
 CONDA_PREFIXES = {
@@ -111,7 +111,7 @@ def install_peers(build_dir: Path, names: Collection[str]) -> None:
     _install_onnxruntime(root / "wheels")
     if LLAMA in names:
         _install_llama(root / "llama.cpp")
-    if any("whisper" in BY_NAME[name].programs for name in names):
+    if any(peer.name in names and "whisper" in peer.programs for peer in PEERS):
         python_with(root / "speech", PEERS_SOURCE / "speech.txt", build_options="-DGGML_NATIVE=ON")
     run_quietly("cmake", "-S", PEERS_SOURCE, "-B", root / "build", f"-DPEERS={root}")
 
