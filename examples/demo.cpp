@@ -108,9 +108,10 @@ class Report {
 };
 
 /// Calls `show(dispatcher)` for each precision, and returns whether both results were right.
-bool in_both_precisions(const auto& show) {
-  const bool full_is_right = show(kd::Dispatcher<kd::Config{}>{});
-  return show(kd::Dispatcher<kd::Config{.precision = kd::Precision::Fast}>{}) && full_is_right;
+/// One type of dispatcher serves every config in this file, which keeps its build short.
+bool in_both_precisions(const std::function<bool(const kd::RuntimeDispatcher&)>& show) {
+  const bool full_is_right = show(kd::RuntimeDispatcher{});
+  return show(kd::RuntimeDispatcher{{.precision = kd::Precision::Fast}}) && full_is_right;
 }
 
 double matmul_error(kd::View<const float, 2> a, kd::View<const float, 2> b,
@@ -148,10 +149,10 @@ bool show_matmul(std::string_view title, int m, int n, int k) {
     }
   });
   const Report report(2.0 * m * n * k, m == 1 ? "cblas_sgemv" : "cblas_sgemm", blas);
-  return in_both_precisions([&]<kd::Config config>(kd::Dispatcher<config> dispatcher) {
+  return in_both_precisions([&](const kd::RuntimeDispatcher& dispatcher) {
     std::ranges::fill(c_data, NAN);
     const double seconds = median_seconds([&] { kd::matmul(dispatcher, a, b, c); });
-    return report.add(config, problem, seconds, matmul_error(a, b, c));
+    return report.add(dispatcher.config(), problem, seconds, matmul_error(a, b, c));
   });
 }
 
@@ -205,19 +206,19 @@ bool show_attention(std::string_view title, const kd::SdpaProblem& problem) {
   const bool causal = problem.causal != kd::Causal::None;
   const Index scores = problem.queries * (causal ? problem.keys + 1 : 2 * problem.keys) / 2;
   const auto flops = static_cast<double>(4 * problem.heads * scores * width);
-  const auto seconds_on = [&](const auto& dispatcher) {
+  const auto seconds_on = [&](const kd::RuntimeDispatcher& dispatcher) {
     std::ranges::fill(out_data, NAN);
     return median_seconds([&] { kd::sdpa(dispatcher, q, k, v, out, {.causal = problem.causal}); });
   };
 
   std::cout << '\n' << title << ": " << problem << '\n';
   const Report report(flops, "our own Blas path",
-                      seconds_on(kd::Dispatcher<kd::Config{.path = kd::Path::Blas}>{}));
-  return in_both_precisions([&]<kd::Config config>(kd::Dispatcher<config> dispatcher) {
+                      seconds_on(kd::RuntimeDispatcher{{.path = kd::Path::Blas}}));
+  return in_both_precisions([&](const kd::RuntimeDispatcher& dispatcher) {
     const double seconds = seconds_on(dispatcher);
     const double error =
         attention_error(q.select(0, 0), k.select(0, 0), v.select(0, 0), out.select(0, 0), causal);
-    return report.add(config, problem, seconds, error);
+    return report.add(dispatcher.config(), problem, seconds, error);
   });
 }
 
