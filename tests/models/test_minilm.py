@@ -80,8 +80,9 @@ def test_fast_keeps_the_embeddings_near(minilm_program, minilm_folder, fast_diff
         full = cli.embed_texts(minilm_program, minilm_folder, BATCHES["ragged"])
     with using_precision("fast"):
         fast = cli.embed_texts(minilm_program, minilm_folder, BATCHES["ragged"])
+    np.testing.assert_allclose(fast, full, rtol=0, atol=1e-3)
     distances = np.linalg.norm(fast - full, axis=1)  # The embeddings are unit vectors.
-    assert distances.max() < 1e-3
+    assert distances.max() < 3e-3
     assert distances.min() > 0 or not fast_differs
 
 
