@@ -27,7 +27,7 @@ void run(std::string_view input) {
   if (mark != std::string::npos)
     write_file(model / "model.safetensors.index.json", input.substr(mark + 1));
   if (input.find("bert") == std::string::npos) {
-    const auto precision = static_cast<examples::Precision>(input.size() % 5);
+    const auto precision = static_cast<examples::WeightType>(input.size() % 5);
     Json settings;
     try {
       settings = examples::parse_object(input.substr(0, mark));
