@@ -75,8 +75,9 @@ constexpr Blocking blocking_for(const TileConfig& tile, const MatmulProblem& pro
                                   limit / std::max<Index>(width, tile_side));
   const Index widest = limit / blocking.kc;
   // A site's rows are cut evenly: a short last block would be slow, and have no time to prefetch.
+  const Index a_buffers = load.lhs == SpecializationTensorConfig::LoadFlowOnly ? 2 : 1;
   const Index most_rows = problem.type == ElementType::Q16
-                              ? round_up(most_q16_rows(problem.k), tile_rows)
+                              ? round_up(ceil_div(most_q16_rows(problem.k), a_buffers), tile_rows)
                               : round_down(widest, tile_rows);
   const Index tallest = std::min(round_up(tile.out_subblock_h * tile_side, tile_rows), most_rows);
   const Index site_rows = round_up(bounded_volume(blocking.rows.usual_size()), tile_rows);

@@ -35,9 +35,9 @@ constexpr bool keeps_floats_beside_codes(Index k, Index n) {
   return std::min(k, n) < 24 || volume(k, n) <= 128 * 256;
 }
 
-/// Rows of A are rounded for all of K at once, and may take 3 MB.
+/// Rows of A are rounded for all of K at once, and may take 4.5 MB.
 constexpr Index most_q16_rows(Index k) {
-  return std::clamp<Index>((Index{3} << 20) / (2 * bounded_volume(k) + 4 * cache_line), 1, 1020);
+  return std::clamp<Index>((Index{9} << 19) / (2 * bounded_volume(k) + 4 * cache_line), 1, 1020);
 }
 
 }  // namespace kdispatch::detail

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 
 #include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/kernels/packed_layout.hpp"
@@ -25,6 +26,12 @@ T read_unaligned(const std::byte* from) {
 /// Code `k` of a block of `ElementType::Q16`. `header` starts at the column's own scale.
 inline std::int16_t q16_code_at(const std::byte* header, Index k) {
   return read_unaligned<std::int16_t>(header + (2 + k / 2) * group_bytes + k % 2 * 2);
+}
+
+/// The weight that a code stands for. Rounding may have taken it just past the largest float.
+inline float q16_value(float scale, std::int16_t code) {
+  constexpr double largest = std::numeric_limits<float>::max();
+  return static_cast<float>(std::clamp(double{scale} * code, -largest, largest));
 }
 
 inline float half_value(CodeKind code, const std::byte* from) {
@@ -62,7 +69,7 @@ void read_column_of(const PackedMatrix& matrix, Range ks, Index col, T* to, Inde
       if constexpr (format.code == CodeKind::Real) {
         *to = read_unaligned<T>(from);
       } else if constexpr (Type == ElementType::Q16) {
-        *to = scale * static_cast<float>(read_unaligned<std::int16_t>(from));
+        *to = q16_value(scale, read_unaligned<std::int16_t>(from));
       } else if constexpr (format.code == CodeKind::Integer) {
         const int code = (std::to_integer<int>(*from) >> (bit % 8)) & ((1 << format.bits) - 1);
         *to = static_cast<T>(code - zero_point);

@@ -37,7 +37,7 @@ struct Q16FilterLayout {
     const Index within = k % part_depth;
     const std::byte* const header = codes + offset(group, output, k / part_depth) +
                                     q16_panel_bytes(round_down(within, block), block);
-    return read_unaligned<float>(header) * static_cast<float>(q16_code_at(header, within % block));
+    return q16_value(read_unaligned<float>(header), q16_code_at(header, within % block));
   }
 
   FilterShape filter;
@@ -85,7 +85,7 @@ inline void decode_filter(const std::byte* codes, const Q16FilterLayout& layout,
                                           q16_panel_bytes(ks.begin, layout.block);
           const auto scale = read_unaligned<float>(header);
           for (Index k = 0; k < ks.size(); ++k)
-            to[k * width + col - cols.begin] = scale * static_cast<float>(q16_code_at(header, k));
+            to[k * width + col - cols.begin] = q16_value(scale, q16_code_at(header, k));
         }
         to += ks.size() * width;
       });

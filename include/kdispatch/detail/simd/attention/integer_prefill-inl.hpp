@@ -19,7 +19,6 @@ template <Q16Method Method, int Rows, int Vectors, bool Partial>
 HWY_NOINLINE void multiply_q16_tiles(const Q16PanelBlock& block_arg, Range rows, Index col) {
   const Q16PanelBlock block = block_arg;
   const auto in_cache = [](const auto& /*panels*/) {};
-  const Index steps = ceil_div(block.depth, q16_step);
   for (Index row = rows.begin; row < rows.end; row += Rows) {
     const StridedPlaces<Partial> places{row, rows.end - 1, 0};
     std::array<const std::byte*, Rows> a;
@@ -29,7 +28,7 @@ HWY_NOINLINE void multiply_q16_tiles(const Q16PanelBlock& block_arg, Range rows,
     };
     Q16Tile<Method, Rows, Vectors> tile(a, block.b, block.panel_bytes, col, block.cols);
     tile.begin(0, [&](int r) KDISPATCH_LAMBDA { return header(r)->start; });
-    tile.accumulate(0, block.a.col, 0, steps, in_cache);
+    tile.accumulate(0, block.a.col, 0, block.depth, in_cache);
     // A sum that overflows is not finite, so its query is computed again.
     float* const c = block.c + row * width<float> + col;
     const float* const before = block.adds ? c : zero_totals<Rows * width<float>>.data();

@@ -49,14 +49,55 @@ HWY_INLINE void pad_plane(const PlaneBlock<T>& block, const PaddedPlane& plane) 
   }
 }
 
-template <class T>
-void convolve_plane(const PlaneBlock<T>& block_arg) {
-  assert(block_arg.rows.dilation == 1 && block_arg.cols.dilation == 1 &&
-         block_arg.cols.stride <= 2);
+/// The rows of a tile. Those past `last` are not stored.
+struct PlanePlaces : StridedPlaces<false> {
+  HWY_INLINE bool has(int r) const { return first + r <= last; }
+};
+
+/// A tile under a 3x3 filter, whose first input is at `from`. Most of its loads span two cache
+/// lines, which takes twice as long. So each input is loaded once, for all the rows that read it.
+template <int Stride, class T, class Span>
+HWY_INLINE Vecs<T, plane_tile_rows> sum_plane_3x3(const T* from, const PaddedPlane& plane,
+                                                  const Vecs<T, 9>& weights, Span span) {
   constexpr int Rows = plane_tile_rows;
+  constexpr int in_rows = (Rows - 1) * Stride + 3;
+  Vecs<T, Rows> sums;
+  KDISPATCH_FOR_ROWS sums[r] = splat<T>(0);
+  KDISPATCH_UNROLL
+  for (int row = 0; row < in_rows; ++row, from += plane.pitch) {
+    opaque(from);
+    KDISPATCH_UNROLL
+    for (int j = 0; j < 3; ++j) {
+      const Vec<T> input = in_register(span.load(from + j % Stride * plane.span + j / Stride));
+      KDISPATCH_FOR_ROWS {
+        if (const int i = row - r * Stride; i >= 0 && i < 3)
+          sums[r] = hn::MulAdd(input, weights[3 * i + j], sums[r]);
+      }
+    }
+  }
+  return sums;
+}
+
+template <int Stride, class T>
+HWY_NOINLINE void slide_plane_3x3(const PlaneBlock<T>& block_arg, PaddedPlane plane) {
   const PlaneBlock<T> block = block_arg;
-  const PaddedPlane plane(block.rows, block.cols);
-  pad_plane(block, plane);
+  Vecs<T, 9> weights;
+  KDISPATCH_UNROLL
+  for (int tap = 0; tap < 9; ++tap) weights[tap] = splat(block.weights(tap / 3, tap % 3));
+  const Index last = block.rows.output - 1;
+  for (Index top = 0; top <= last; top += plane_tile_rows) {
+    const T* const from = block.padded + top * Stride * plane.pitch;
+    for_each_span<T>(block.cols.output, [&](auto span) KDISPATCH_LAMBDA {
+      finish_span(sum_plane_3x3<Stride>(from, plane, weights, span), block.epilogue, block.y.data,
+                  PlanePlaces{{top, last, block.y.row}}, span);
+    });
+  }
+}
+
+/// For any filter.
+template <class T>
+HWY_INLINE void slide_plane(const PlaneBlock<T>& block, const PaddedPlane& plane) {
+  constexpr int Rows = plane_tile_rows;
   const Index cols = block.cols.output;
   const Index shift = block.cols.stride - 1;
   const Index apart = block.rows.stride * plane.pitch;
@@ -80,7 +121,23 @@ void convolve_plane(const PlaneBlock<T>& block_arg) {
       finish_span(sums, block.epilogue, block.y.data, places, span);
     });
   }
-  activate_stored_rows(block.y, block.rows.output, cols, block.epilogue.activation);
+}
+
+template <class T>
+void convolve_plane(const PlaneBlock<T>& block_arg) {
+  assert(block_arg.rows.dilation == 1 && block_arg.cols.dilation == 1 &&
+         block_arg.cols.stride <= 2);
+  const PlaneBlock<T> block = block_arg;
+  const PaddedPlane plane(block.rows, block.cols);
+  pad_plane(block, plane);
+  const bool is_3x3 = !is_fallback && block.rows.taps == 3 && block.cols.taps == 3 &&
+                      block.rows.stride == block.cols.stride;
+  if (is_3x3) {
+    block.rows.stride == 1 ? slide_plane_3x3<1>(block, plane) : slide_plane_3x3<2>(block, plane);
+  } else {
+    slide_plane(block, plane);
+  }
+  activate_stored_rows(block.y, block.rows.output, block.cols.output, block.epilogue.activation);
 }
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE

@@ -14,21 +14,29 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// Calls `body(height, first)` for each row of tiles, with the height as a constant.
+/// Cuts the rows evenly into tiles, which gives at most two heights. Calls `body(height, rows)` for
+/// each, with the height as a constant and all the rows that take it.
 template <int Mr, class Body, int... Height>
-HWY_INLINE void for_each_tile_row(Index rows, const Body& body,
-                                  std::integer_sequence<int, Height...> /*all*/ = {}) {
+HWY_INLINE void for_each_tile_height(Index rows, const Body& body,
+                                     std::integer_sequence<int, Height...> /*all*/ = {}) {
   if constexpr (sizeof...(Height) == 0) {
-    for_each_tile_row<Mr>(rows, body, std::make_integer_sequence<int, Mr>());
-  } else {
+    for_each_tile_height<Mr>(rows, body, std::make_integer_sequence<int, Mr>());
+  } else if (rows > 0) {
     const Index tiles = ceil_div(rows, Mr);
-    for (Index tile = 0; tile < tiles; ++tile) {
-      const Range part = even_part(rows, tiles, tile);
-      ((part.size() == Height + 1 ? body(std::integral_constant<int, Height + 1>(), part.begin)
-                                  : void()),
+    Index height = tiles > 1 ? ceil_div(rows, tiles) : rows;
+    for (Range part{0, (rows - tiles * (height - 1)) * height}; !part.empty();
+         part = {part.end, rows}, --height)
+      ((height == Height + 1 ? body(std::integral_constant<int, Height + 1>(), part) : void()),
        ...);
-    }
   }
+}
+
+/// Calls `body(height, first)` for each of those rows of tiles.
+template <int Mr, class Body>
+HWY_INLINE void for_each_tile_row(Index rows, const Body& body) {
+  for_each_tile_height<Mr>(rows, [&](auto height, Range part) KDISPATCH_LAMBDA {
+    for (Index row = part.begin; row < part.end; row += height) body(height, row);
+  });
 }
 
 /// The vectors of a tile that is `rows` high, where the full one is `nr` wide. One or two rows take

@@ -9,6 +9,7 @@
 #include "kdispatch/base/prefetch.hpp"
 #include "kdispatch/detail/simd/epilogue-inl.hpp"
 #include "kdispatch/detail/simd/matmul/lowp_table-inl.hpp"
+#include "kdispatch/detail/simd/matmul/q16_prefetch-inl.hpp"
 #include "kdispatch/detail/simd/matmul/q16_tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -18,67 +19,6 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 HWY_INLINE Pixel place_of(const Q16Block& block, Index row) {
   return block.pixels != nullptr ? block.pixels[row] : Pixel{row * block.a_row, row * block.c.row};
 }
-
-/// Prefetches the block's `next` into L2, evenly over so many `steps` of its tiles.
-class UpcomingPrefetch {
- public:
-  HWY_INLINE UpcomingPrefetch(const UpcomingRuns& next, Index steps)
-      : stride_(next.stride), length_(std::max(next.length - reach, cache_line)) {
-    const Index run = next.part.begin / next.length;
-    end_ = reinterpret_cast<std::uintptr_t>(next.first) + run * stride_ + length_;
-    at_ = end_ - length_ + (next.part.begin - run * next.length) * length_ / next.length;
-    step_ = std::min(ceil_div(next.part.size() * length_ / next.length, steps), lines * cache_line);
-  }
-
-  template <class Panels>
-  HWY_INLINE void operator()(const Panels& /*panels*/) {
-    KDISPATCH_UNROLL
-    for (int line = 0; line < lines; ++line)  // NOLINTNEXTLINE(*-no-int-to-ptr)
-      __builtin_prefetch(reinterpret_cast<const void*>(at_ + line * cache_line), 0, 2);
-    at_ += step_;
-    if (at_ >= end_) [[unlikely]] {
-      end_ += stride_;
-      at_ = end_ - length_;
-    }
-  }
-
- private:
-  /// A step reads two lines of each panel, so this suffices for two rows of tiles.
-  static constexpr int lines = target_isa == Isa::Avx512 ? 4 : 1;
-  static constexpr Index reach = (lines - 1) * cache_line;
-
-  Index stride_;
-  Index length_;
-  std::uintptr_t at_;
-  std::uintptr_t end_;
-  Index step_;
-};
-
-/// Prefetches all of B into L1, a little ahead of a lone row of tiles. At the end of a tile's
-/// panels it goes on with those of the next.
-class StreamPrefetch {
- public:
-  HWY_INLINE explicit StreamPrefetch(const Q16Block& block)
-      : at_(block.ahead), end_(block.panel_bytes) {}
-
-  template <std::size_t Panels>
-  HWY_INLINE void operator()(const std::array<const std::byte*, Panels>& panels) {
-    KDISPATCH_UNROLL
-    for (std::size_t p = 0; p < Panels; ++p) {
-      const std::byte* line = panels[p] + at_;
-      opaque(line);  // or GCC spills a second pointer to each panel
-      __builtin_prefetch(line);
-      __builtin_prefetch(line + cache_line);
-    }
-    at_ += 2 * group_bytes;
-    if (at_ >= end_) [[unlikely]]
-      at_ += Index{Panels - 1} * std::exchange(end_, max_index);
-  }
-
- private:
-  Index at_;
-  Index end_;
-};
 
 /// Applies the epilogue to a tile's totals, whose rows lie `stride` apart, and stores them.
 template <class T>
@@ -104,78 +44,115 @@ HWY_NOINLINE const T* load_q16_totals(const Q16Block& block, T* totals, Index st
   return totals;
 }
 
-/// Where the rows of a tile lie in C.
-template <int Rows>
-struct ListedPlaces {
-  HWY_INLINE Index row(int r) const { return std::min(rows.begin + r, rows.end - 1); }
-  HWY_INLINE Index offset(int r) const { return offsets[r]; }
+/// The activations that `finish_tile` leaves.
+template <class T>
+HWY_NOINLINE void activate_q16_rows(const Q16Block& block, Range rows, Range cols) {
+  for (Index row = rows.begin; row < rows.end; ++row) {
+    activate_stored<T>(block.c.data + place_of(block, row).out + cols.begin, cols.size(),
+                       block.epilogue.activation);
+  }
+}
+
+/// One row of tiles. If it has fewer than `Rows` rows, the last is repeated. It serves
+/// `finish_tile` as the places of those rows.
+template <Q16Method Method, int Rows, int Vectors, class T>
+class Q16TileRow {
+ public:
+  using Tile = Q16Tile<Method, Rows, Vectors>;
+
+  HWY_INLINE Q16TileRow(const Q16Block& block, Range rows) : block_(block), rows_(rows) {
+    KDISPATCH_FOR_ROWS {
+      const Pixel place = place_of(block, row(r));
+      a_[r] = block.a + place.in;
+      offsets_[r] = place.out;
+      below_[r] = place_of(block, std::min(rows.end + r, block.rows - 1)).out;
+    }
+  }
+
+  HWY_INLINE Index row(int r) const { return std::min(rows_.begin + r, rows_.end - 1); }
+  HWY_INLINE Index offset(int r) const { return offsets_[r]; }
   HWY_INLINE static bool has(int /*r*/) { return true; }
 
-  Range rows;
-  std::array<Index, Rows> offsets;
-};
-
-/// One row of tiles. If it has fewer than `Rows` rows, the last is repeated.
-template <Q16Method Method, int Rows, int Vectors, class T, class Prefetch>
-HWY_NOINLINE void run_q16_tiles(const Q16Block& block, Range rows, Range cols,
-                                Prefetch& shared_prefetch) {
-  using Tile = Q16Tile<Method, Rows, Vectors>;
-  constexpr bool streams = std::same_as<Prefetch, StreamPrefetch>;
-  alignas(cache_line) std::array<T, Rows * Tile::cols> totals;  // NOLINT(*-member-init)
-  std::array<const std::byte*, Rows> a;
-  ListedPlaces<Rows> places{rows, {}};
-  std::array<Index, Rows> below;  // the next row of tiles, whose outputs this one prefetches
-  KDISPATCH_FOR_ROWS {
-    const Pixel place = place_of(block, places.row(r));
-    a[r] = block.a + place.in;
-    places.offsets[r] = place.out;
-    below[r] = place_of(block, std::min(rows.end + r, block.rows - 1)).out;
-  }
-  Prefetch prefetch = shared_prefetch;
-  for (Index col = cols.begin; col < cols.end; col += Tile::cols) {
-    const Range some = cols.from(col, Tile::cols);
+  /// Computes the tile of those columns. With `Finishes`, a whole tile applies the epilogue to its
+  /// registers, which takes longer to compile.
+  template <bool Finishes, class Prefetch>
+  HWY_INLINE void run(Range cols, Prefetch& prefetch) const {
+    alignas(cache_line) std::array<T, Rows * Tile::cols> totals;  // NOLINT(*-member-init)
     const T* before = zero_totals<Rows * Tile::cols>.data();
-    if (block.continues)
-      before = load_q16_totals(block, totals.data(), Tile::cols, rows, Rows, some);
-    KDISPATCH_FOR_ROWS prefetch_run(block.c.data + below[r] + col, Tile::cols);
-    if (const Epilogue<T>& epilogue = block.epilogue;
-        epilogue.beta != 0 && epilogue.residual.data != block.c.data) {
-      KDISPATCH_FOR_ROWS prefetch_run(epilogue.residual.data + below[r] + col, Tile::cols);
-    }
-    if constexpr (streams) prefetch = shared_prefetch;
-    Tile tile(a, block.b, block.panel_bytes, col, block.cols);
-    // Only the tiles that do most of the work have an epilogue of their own.
-    const bool finishes = !is_fallback && !streams && some.size() == Tile::cols;
-    const Segment* const last =
-        finishes && !block.segments.empty() ? &block.segments.back() : nullptr;
-    for (const Segment& segment : block.segments) {
+    if (block_.continues)
+      before = load_q16_totals(block_, totals.data(), Tile::cols, rows_, Rows, cols);
+    prefetch_below(block_.c.data + cols.begin);
+    if (block_.epilogue.beta != 0 && block_.epilogue.residual.data != block_.c.data)
+      prefetch_below(block_.epilogue.residual.data + cols.begin);
+
+    Tile tile(a_, block_.b, block_.panel_bytes, cols.begin, block_.cols);
+    const bool finishes = Finishes && cols.size() == Tile::cols && !block_.segments.empty();
+    for (const Segment& segment : block_.segments) {
       for (Segment rest = segment; rest.depth > 0; before = totals.data()) {
-        const auto header = [&](int r) KDISPATCH_LAMBDA {
-          return reinterpret_cast<const Q16RowHeader*>(a[r] + rest.in);
-        };
-        const auto steps =
-            static_cast<std::size_t>(std::min(rest.depth, block.block) + q16_step - 1) / q16_step;
-        tile.begin(rest.k, [&](int r) KDISPATCH_LAMBDA { return header(r)->start; });
-        tile.accumulate(rest.in + Index{sizeof(Q16RowHeader)}, sizeof(std::int32_t), rest.k,
-                        static_cast<Index>(steps), prefetch);
         typename Tile::Row sums[Rows];
-        const auto scale = [&](auto huge_b) KDISPATCH_LAMBDA {
-          KDISPATCH_FOR_ROWS sums[r] = tile.template scaled_row<huge_b()>(
-              r, rest.k, header(r)->scale, before + r * Tile::cols);
-        };
-        HWY_UNLIKELY(tile.has_huge_b(rest.k)) ? scale(std::true_type()) : scale(std::false_type());
-        rest = {rest.in + Index{sizeof(Q16RowHeader)} + 2 * block.block,
-                rest.k + (2 + (block.block >> 1)) * group_bytes, rest.depth - block.block};
-        if (&segment == last && rest.depth <= 0) {
-          finish_tile(sums, block.epilogue, block.c.data, places, col, 0);
+        add_block(tile, rest, prefetch, before, sums);
+        if (finishes && rest.depth <= 0 && &segment == &block_.segments.back()) {
+          finish_tile(sums, block_.epilogue, block_.c.data, *this, cols.begin, 0);
         } else {
           KDISPATCH_FOR_ROWS sums[r].store(&totals[r * Tile::cols], 0);
         }
       }
     }
-    if (last == nullptr) finish_q16_tile(block, before, Tile::cols, rows, some);
+    if (!finishes) finish_q16_tile(block_, before, Tile::cols, rows_, cols);
   }
-  if constexpr (!streams) shared_prefetch = prefetch;
+
+ private:
+  /// For the next row of tiles.
+  HWY_INLINE void prefetch_below(const T* outputs) const {
+    KDISPATCH_FOR_ROWS prefetch_run(outputs + below_[r], Tile::cols);
+  }
+
+  /// sums = before + the first block of `rest`, which it then takes off.
+  template <class Prefetch>
+  HWY_INLINE void add_block(Tile& tile, Segment& rest, Prefetch& prefetch, const T* before,
+                            typename Tile::Row (&sums)[Rows]) const {
+    const auto header = [&](int r) KDISPATCH_LAMBDA {
+      return reinterpret_cast<const Q16RowHeader*>(a_[r] + rest.in);
+    };
+    const Index codes_at = rest.in + Index{sizeof(Q16RowHeader)};
+    tile.begin(rest.k, [&](int r) KDISPATCH_LAMBDA { return header(r)->start; });
+    tile.accumulate(codes_at, sizeof(std::int32_t), rest.k, std::min(rest.depth, block_.block),
+                    prefetch);
+    const auto scale = [&](auto huge_b) KDISPATCH_LAMBDA {
+      KDISPATCH_FOR_ROWS {
+        sums[r] = tile.template scaled_row<huge_b()>(r, rest.k, header(r)->scale,
+                                                     before + r * Tile::cols);
+      }
+    };
+    HWY_UNLIKELY(tile.has_huge_b(rest.k)) ? scale(std::true_type()) : scale(std::false_type());
+    rest = {codes_at + 2 * block_.block,
+            rest.k + 2 * group_bytes + block_.block * (group_bytes / 2), rest.depth - block_.block};
+  }
+
+  const Q16Block& block_;
+  Range rows_;
+  std::array<const std::byte*, Rows> a_;
+  std::array<Index, Rows> offsets_;  ///< in C
+  std::array<Index, Rows> below_;    ///< the same for the next row of tiles
+};
+
+/// Covers those rows and columns with tiles of one shape.
+template <Q16Method Method, int Rows, int Vectors, class T, class Prefetch>
+HWY_NOINLINE void run_q16_tiles(const Q16Block& block, Range rows, Range cols,
+                                Prefetch& prefetch_arg) {
+  constexpr bool streams = std::same_as<Prefetch, StreamPrefetch>;
+  constexpr Index span = Vectors * lanes<T>;
+  Prefetch prefetch = prefetch_arg;
+  for (Index row = rows.begin; row < rows.end; row += Rows) {
+    const Q16TileRow<Method, Rows, Vectors, T> tiles(block, rows.from(row, Rows));
+    for (Index col = cols.begin; col < cols.end; col += span) {
+      if constexpr (streams) prefetch = prefetch_arg;  // it counts from each tile's own panels
+      tiles.template run<!is_fallback && !streams>(cols.from(col, span), prefetch);
+    }
+    if (!is_fused(block.epilogue.activation))
+      activate_q16_rows<T>(block, rows.from(row, Rows), cols);
+  }
+  if constexpr (!streams) prefetch_arg = prefetch;
 }
 
 template <Q16Method Method, int Mr, int Nr, class T>
@@ -184,37 +161,31 @@ void multiply_q16(const Q16Block& block) {
   constexpr int vectors = Nr / lanes<T>;
   Index depth = 0;
   for (const Segment& segment : block.segments) depth += segment.depth;
-  UpcomingPrefetch upcoming(
-      block.next, ceil_div(block.rows, Mr) * ceil_div(block.cols, Nr) * depth / q16_step + 1);
+  const Index tiles = ceil_div(block.rows, Mr) * ceil_div(block.cols, Nr);
+  UpcomingPrefetch upcoming(block.next, tiles * depth / q16_step + 1);
   Range cols{0, block.cols};
   // Taller and narrower tiles take the last panels, where a whole tile would be partly idle.
   if constexpr (Nr > 2 * lowp_width) {
     const auto run_narrow = [&](auto panels) KDISPATCH_LAMBDA {
       const Range last{round_up(cols.end, lowp_width) - panels * lowp_width, cols.end};
-      for (Index row = 0; row < block.rows; row += narrow_tile_rows) {
-        run_q16_tiles<Method, narrow_tile_rows, panels(), T>(
-            block, Range{0, block.rows}.from(row, narrow_tile_rows), last, upcoming);
-      }
+      run_q16_tiles<Method, narrow_tile_rows, panels(), T>(block, {0, block.rows}, last, upcoming);
       cols.end = last.begin;
     };
     const Index rest = block.rows > Mr ? ceil_div(block.cols, lowp_width) % vectors : 0;
     if (rest % 2 != 0) run_narrow(std::integral_constant<int, 1>());
     if (rest >= 2) run_narrow(std::integral_constant<int, 2>());
+    if (cols.empty()) return;
   }
-  for_each_tile_row<Mr>(block.rows, [&](auto height, Index row) KDISPATCH_LAMBDA {
+  for_each_tile_height<Mr>(block.rows, [&](auto height, Range rows) KDISPATCH_LAMBDA {
     // On AVX2 a tile is one panel wide. Few rows take two, to read more streams of B.
     constexpr int wide = target_isa == Isa::Avx2 && height() <= 2 ? 2 * vectors : vectors;
     constexpr Q16Method method = method_for_rows(Method, height());
-    const Range rows{row, row + height()};
     if (!is_fallback && (block.ahead > 0 || 2 * height() <= Mr)) {  // so low a tile is a lone one
       StreamPrefetch stream(block);
       run_q16_tiles<method, height(), wide, T>(block, rows, cols, stream);
     } else {
       run_q16_tiles<method, height(), wide, T>(block, rows, cols, upcoming);
     }
-    for (; row < rows.end && !is_fused(block.epilogue.activation); ++row)
-      activate_stored(block.c.data + place_of(block, row).out, block.cols,
-                      block.epilogue.activation);
   });
 }
 

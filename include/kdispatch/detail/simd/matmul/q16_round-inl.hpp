@@ -216,20 +216,26 @@ class RowRounding {
  public:
   static constexpr int rows = block_lanes<T>;
 
-  /// Returns false if the rows need the `Careful` variant.
-  HWY_INLINE bool run(const std::array<const T*, rows>& from, Index depth,
-                      const std::array<std::byte*, rows>& to) {
-    prescales_.fill(1);
-    if constexpr (Careful) hn::StoreU(measure(from, depth).prescale(), D(), prescales_.data());
-    const BlockSizes<D> sizes = measure(from, depth);
+  /// The first pass. Returns false if the rows need the `Careful` variant.
+  HWY_INLINE bool find_scales(const std::array<const T*, rows>& from, Index depth) {
+    from_ = from;
+    if constexpr (Careful) {
+      prescales_.fill(1);
+      hn::StoreU(measure(depth).prescale(), D(), prescales_.data());
+    }
+    const BlockSizes<D> sizes = measure(depth);
     if (!Careful && !sizes.is_ordinary()) return false;
     const Q16Scaling<D> scaling(std::bool_constant<Careful>(), sizes,
-                                hn::LoadU(D(), prescales_.data()));
-    std::array<T, rows> factors;
-    std::array<T, rows> scales;
-    hn::StoreU(scaling.factor, D(), factors.data());
-    hn::StoreU(scaling.scale, D(), scales.data());
+                                Careful ? hn::LoadU(D(), prescales_.data()) : hn::Zero(D()));
+    hn::StoreU(scaling.factor, D(), factors_.data());
+    hn::StoreU(scaling.scale, D(), scales_.data());
+    return true;
+  }
 
+  /// The second pass.
+  HWY_INLINE void write_codes(Index depth, const std::array<std::byte*, rows>& to) const {
+    const auto from = from_;
+    const auto factors = factors_;
     Square<std::int32_t> own_products;
     for_each_row([&](int r) KDISPATCH_LAMBDA { own_products[r] = splat<std::int32_t>(0); });
     for_each_stretch<stretch>(depth, [&](Index at, Index count) KDISPATCH_LAMBDA {
@@ -244,10 +250,9 @@ class RowRounding {
     hn::StoreU(add_blocks(add_across<std::int32_t>(own_products)), BlockTag<std::int32_t>(),
                twice.data());
     for_each_row([&](int r) KDISPATCH_LAMBDA {
-      const Q16RowHeader header{scales[r], -(twice[r] / 2)};
+      const Q16RowHeader header{scales_[r], -(twice[r] / 2)};
       std::memcpy(to[r], &header, sizeof(header));
     });
-    return true;
   }
 
  private:
@@ -276,10 +281,10 @@ class RowRounding {
     return x;
   }
 
-  HWY_INLINE BlockSizes<D> measure(const std::array<const T*, rows>& from, Index depth) const {
+  HWY_INLINE BlockSizes<D> measure(Index depth) const {
     BlockSizes<Tag<T>> each[rows];
     for_each_stretch<lanes<T>>(depth, [&](Index at, Index count) KDISPATCH_LAMBDA {
-      for_each_row([&](int r) KDISPATCH_LAMBDA { each[r].add(load(from[r] + at, 0, count, r)); });
+      for_each_row([&](int r) KDISPATCH_LAMBDA { each[r].add(load(from_[r] + at, 0, count, r)); });
     });
     Square<std::int32_t> largest;
     Square<T> squares;
@@ -313,31 +318,46 @@ class RowRounding {
 #endif
   }
 
+  std::array<const T*, rows> from_;
   std::array<T, rows> prescales_;
+  std::array<T, rows> factors_;
+  std::array<T, rows> scales_;
 };
 
 template <class T, std::size_t Rows>
 HWY_NOINLINE void round_rows_carefully(std::array<const T*, Rows> from, Index depth,
                                        std::array<std::byte*, Rows> to) {
-  RowRounding<true, T>().run(from, depth, to);
+  RowRounding<true, T> rounding;
+  rounding.find_scales(from, depth);
+  rounding.write_codes(depth, to);
 }
 
+/// Finding the scales of some rows is a long chain of dependent steps. So it runs ahead, while the
+/// codes of the rows before them are written.
 template <class T>
 void round_q16_rows(Matrix<const T> x, const Index* picks, Index rows, Index depth, std::byte* to,
                     Index row_bytes) {
   assert(depth > 0 && depth <= q16_most_block && (x.col == 1 || depth == 1));
-  constexpr int together = RowRounding<false, T>::rows;
-  for (Index first = 0; first < rows; first += together) {
-    std::array<const T*, together> sources;
-    std::array<std::byte*, together> targets;
-    KDISPATCH_UNROLL
-    for (int r = 0; r < together; ++r) {
-      const Index row = std::min(first + r, rows - 1);  // the last one may be written again
-      sources[r] = x.data + (picks != nullptr ? picks[row] : row) * x.row;
-      targets[r] = to + row * row_bytes;
+  using Rounding = RowRounding<false, T>;
+  constexpr int Rows = Rounding::rows;
+  Rounding ahead{};
+  std::array<std::byte*, Rows> targets{};
+  bool has_scales = false;
+  for (Index first = 0; first < rows || has_scales; first += Rows) {
+    const Rounding behind = ahead;
+    const auto behind_targets = targets;
+    const bool writes = std::exchange(has_scales, false);
+    if (first < rows) {
+      std::array<const T*, Rows> sources;
+      KDISPATCH_FOR_ROWS {
+        const Index row = std::min(first + r, rows - 1);  // the last one may be written again
+        sources[r] = x.data + (picks != nullptr ? picks[row] : row) * x.row;
+        targets[r] = to + row * row_bytes;
+      }
+      has_scales = ahead.find_scales(sources, depth);
+      if (!has_scales) round_rows_carefully(sources, depth, targets);
     }
-    if (!RowRounding<false, T>().run(sources, depth, targets))
-      round_rows_carefully(sources, depth, targets);
+    if (writes) behind.write_codes(depth, behind_targets);
   }
 }
 

@@ -67,13 +67,13 @@ class Q16Tile {
     });
   }
 
-  /// Adds the `steps` of that block. In A they start at `a_at`, and their words lie `a_word` apart.
-  /// Each step calls `prefetch` with the starts of the tile's panels.
+  /// Adds the `depth` codes of that block. In A they start at `a_at`, and their words lie `a_word`
+  /// apart. Each step calls `prefetch` with the starts of the tile's panels.
   template <class Prefetch>
-  HWY_INLINE void accumulate(Index a_at, Index a_word, Index b_at, Index steps,
+  HWY_INLINE void accumulate(Index a_at, Index a_word, Index b_at, Index depth,
                              Prefetch& prefetch) {
     b_at += 2 * group_bytes;
-    const Index end = b_at + steps * 2 * group_bytes;
+    const Index end = b_at + ((depth + q16_step - 1) & -q16_step) * (group_bytes / 2);
     do {
       prefetch(b_);
       step(opaque(a_at), a_word, opaque(b_at));
