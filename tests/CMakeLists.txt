@@ -46,7 +46,8 @@ kdispatch_add_suite(precision kdispatch::compiled)
 target_sources(kdispatch_precision_tests PRIVATE support/main.cpp)
 target_compile_definitions(kdispatch_precision_tests PRIVATE
   KDISPATCH_VERSION1_DIR="${CMAKE_CURRENT_SOURCE_DIR}/precision/version1"
-  KDISPATCH_VERSION3_DIR="${CMAKE_CURRENT_SOURCE_DIR}/precision/version3")
+  KDISPATCH_VERSION3_DIR="${CMAKE_CURRENT_SOURCE_DIR}/precision/version3"
+  KDISPATCH_VERSION4_DIR="${CMAKE_CURRENT_SOURCE_DIR}/precision/version4")
 kdispatch_test_each_instruction_set(precision kdispatch_precision_tests)
 
 # Random problems for every op, compiled once for the programs below.

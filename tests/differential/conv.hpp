@@ -39,6 +39,17 @@ struct ConvOperands {
     }
   }
 
+  /// Mostly enough channels for `Precision::Fast` to round, by windows or by pixels.
+  void widen(Draw& draw) {
+    Random& random = draw.random;
+    if (!draw.is_fast() || random.one_in(4)) return;
+    groups = std::min<Index>(groups, 2);
+    inputs = random.one_in(3) ? random.between(3, 31) : random.between(32, 80);
+    outputs = random.between(16, 70);
+    if (slide.window.height * slide.window.width <= 4 && random.one_in(3))
+      inputs = random.between(500, 560), outputs = random.between(16, 20);
+  }
+
   void draw_images(Draw& draw, Index spare) {
     const kd::HeightWidth size = slide.draw_image(draw, spare);
     x = draw.image("x", {draw.random.between(1, 2), groups * inputs, size.height, size.width});
@@ -69,12 +80,15 @@ struct ConvOperands {
 
   /// With k products for each output: k + 8 roundings of the sum of |x w|, |bias| and |residual|.
   /// Winograd mixes the taps, so for it each weight counts as the largest of its input channel.
+  /// `Precision::Fast` adds the error of a matmul whose row of A is the window.
   void expect(Draw& draw, const kd::ConvOptions& options) const {
     const Values residual = options.residual ? values_of(*options.residual) : Values(y.size());
     Values gains(winograd ? inputs : 0);
     for (Index j = 0; winograd && j < std::ssize(weights); ++j)
       gains[j % inputs] = std::max(gains[j % inputs], std::abs(weights[j]));
     const Index taps = slide.window.height * slide.window.width;
+    const Values filter_norms = norms_of(weights, groups * outputs, taps * inputs);
+    Values sums(y.size());
     Values expected(y.size());
     Values bound(y.size());
     for (Index i = 0; i < y.size(); ++i) {
@@ -84,16 +98,25 @@ struct ConvOperands {
       double sum = bias + (residual[i] - late);
       double magnitude = std::abs(bias) + std::abs(residual[i]);
       double inherited = 0;
+      double squares = 0;
+      const double start = sum;
       slide.for_each_tap(x.extents(), at, [&](Index tap, Index pixel) {
         const Index from =
             (at[0] * x.extent(2) * x.extent(3) + pixel) * x.extent(1) + at[1] / outputs * inputs;
         for (Index input = 0; input < inputs; ++input) {
           const double weight = weights[(at[1] * taps + tap) * inputs + input];
           sum += pixels[from + input] * weight;
+          squares += pixels[from + input] * pixels[from + input];
           magnitude += std::abs(pixels[from + input] * (winograd ? gains[input] : weight));
           if (!pixel_errors.empty()) inherited += pixel_errors[from + input] * std::abs(weight);
         }
       });
+      sums[i] = sum;
+      if (draw.is_fast()) {
+        // Beside one huge pixel the errors do not cancel, so only the promise itself holds.
+        const Index terms = draw.flavour == Flavour::Extreme ? 1 : inputs * taps;
+        inherited += fast_error(std::sqrt(squares) * filter_norms[at[1]], terms, sum - start);
+      }
       const Bounded result =
           activated({sum, inherited + rounding(inputs * taps + 8, magnitude + inherited)},
                     options.activation, options.negative_slope);
@@ -101,6 +124,7 @@ struct ConvOperands {
       bound[i] = late != 0 ? (result + Bounded{late}).error : result.error;
     }
     draw.expect(y, expected, bound);
+    draw.allow_nan_for_infinities(sums);
   }
 };
 
@@ -111,7 +135,7 @@ inline Values channels_last(const kd::View<float, 4>& view) {
 inline Problem draw_conv(Draw& draw) {
   Random& random = draw.random;
   ConvOperands c{.slide = {}, .inputs = draw.extent(40), .outputs = draw.extent(70)};
-  bool packed = random.one_in(2);
+  bool packed = random.one_in(2) || (draw.is_fast() && random.one_in(2));
   Index spare = 12;
   if (random.one_in(draw.flavour == Flavour::Extreme ? 2
                                                      : 8)) {  // large enough for Winograd to pay
@@ -123,6 +147,7 @@ inline Problem draw_conv(Draw& draw) {
     if (c.groups > 3 && c.inputs == 1 && random.one_in(3))
       c.groups = random.between(2, 5), spare = 70;
   }
+  if (spare == 12) c.widen(draw);
   c.winograd = packed && c.slide.window == 3 && c.slide.stride == 1 && c.slide.dilation == 1 &&
                c.groups == 1 && std::min(c.inputs, c.outputs) >= 8;
 
@@ -141,7 +166,7 @@ inline Problem draw_conv(Draw& draw) {
   draw.note("packed", packed);
 
   std::optional<kd::PackedConvWeights> weights;
-  const kd::RuntimeDispatcher packer{{.reproducible = !c.winograd}};
+  const kd::RuntimeDispatcher packer{{.reproducible = !c.winograd, .precision = draw.packing()}};
   if (packed) weights = kd::pack_conv_weights(packer, w, options);
   return draw.finish(
       c.winograd ? "conv2d, Winograd allowed" : "conv2d", [=, x = c.x, y = c.y](const auto& on) {
@@ -216,6 +241,7 @@ inline Problem draw_conv_transpose(Draw& draw) {
     c.slide = {{1, 2 * stride}, {1, stride}, 1, {0, stride / 2}, true};
     size = {1, random.between(1, 40)};
   }
+  c.widen(draw);
   const auto output = [&](Index& input, Index span, Index stride, Index dilation, Index padding) {
     while ((input - 1) * stride + span <= padding) ++input;
     return (input - 1) * stride + span - padding +
@@ -239,8 +265,9 @@ inline Problem draw_conv_transpose(Draw& draw) {
   const kd::ConvOptions options = c.draw_options(draw);
 
   std::optional<kd::PackedConvTransposeWeights> weights;
-  if (random.one_in(2))
-    weights = kd::pack_conv_transpose_weights(kd::RuntimeDispatcher{}, w, {.groups = c.groups});
+  const kd::RuntimeDispatcher packer{{.precision = draw.packing()}};
+  if (random.one_in(2) || (draw.is_fast() && random.one_in(2)))
+    weights = kd::pack_conv_transpose_weights(packer, w, {.groups = c.groups});
   draw.note("packed", weights.has_value());
   return draw.finish("conv_transpose2d", [=, x = c.x, y = c.y](const auto& on) {
     weights ? kd::conv_transpose2d(on, x, *weights, y, options)

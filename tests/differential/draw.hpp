@@ -27,6 +27,23 @@ double rounding(double steps, double magnitude) {
   return steps * (eps<T> * magnitude + std::numeric_limits<T>::denorm_min());
 }
 
+/// What `Precision::Fast` may add to the error of a sum of `k` products. The promise is 2^-9 of
+/// `norms`, the product of the Euclidean norms of the two operands. On random operands the errors
+/// mostly cancel, as the terms do, so this allows only 2^-9 of the size that such sums have. That
+/// is still ten standard deviations, and neither a zero nor a dropped block can pass.
+inline double fast_error(double norms, Index k, double sum) {
+  if (k == 0 || !std::isfinite(norms)) return 0;
+  return 0x1p-9 * std::min(norms, norms / std::sqrt(static_cast<double>(k)) + std::abs(sum));
+}
+
+/// The Euclidean norm of each `length` values.
+inline Values norms_of(const Values& values, Index count, Index length) {
+  Values norms(count);
+  for (Index i = 0; i < count * length; ++i) norms[i / length] += values[i] * values[i];
+  for (double& norm : norms) norm = std::sqrt(norm);
+  return norms;
+}
+
 /// Of the finite values.
 inline double largest_magnitude(const Values& values) {
   double largest = 0;
@@ -136,6 +153,22 @@ class Draw {
       bound[i] = activation_error<T>(options.activation, options.negative_slope, sums[i], bound[i]);
     expect(y, reference::activate(sums, options.activation, options.negative_slope),
            std::move(bound));
+    allow_nan_for_infinities(sums);
+  }
+
+  /// `sums` are those behind the last output.
+  void allow_nan_for_infinities(const Values& sums) {
+    if (!is_fast()) return;
+    for (const double sum : sums) problem_.outputs.back().may_be_nan.push_back(std::isinf(sum));
+  }
+
+  bool is_fast() const { return precision == kd::Precision::Fast; }
+
+  /// A `Fast` call takes weights that were packed under either precision.
+  kd::Precision packing() {
+    const auto chosen = is_fast() && !random.one_in(4) ? precision : kd::Precision::Full;
+    note("packing", chosen);
+    return chosen;
   }
 
   template <class Value>
@@ -152,6 +185,7 @@ class Draw {
 
   Random& random;
   Flavour flavour;
+  kd::Precision precision = kd::Precision::Full;
 
  private:
   template <class Storages>

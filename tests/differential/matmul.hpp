@@ -29,16 +29,32 @@ Values matmul_bound(const kd::View<T, 3>& a, const kd::View<T, 3>& b, const kd::
 }
 
 template <class T>
+void add_fast_errors(Values& bound, const kd::View<T, 3>& a, const kd::View<T, 3>& b,
+                     const kd::View<T, 3>& c, double alpha) {
+  const auto [batch, m, n] = c.extents();
+  const Index k = a.extent(2);
+  const Values rows = norms_of(values_of(a), a.extent(0) * m, k);
+  const Values columns = norms_of(values_of(b.transposed()), b.extent(0) * n, k);
+  const Values sums = reference::matmul(a, b, c);
+  for (Index i = 0; i < batch * m * n; ++i) {
+    const double norms =
+        rows[i / n % (a.extent(0) * m)] * columns[i / n / m % b.extent(0) * n + i % n];
+    bound[i] += std::abs(alpha) * fast_error(norms, k, sums[i]);
+  }
+}
+
+template <class T>
 Problem draw_matmul(Draw& draw) {
   Random& random = draw.random;
   Extents<3> most{70, 70, 70};
   if (random.one_in(4)) most = {30, 30, 30}, most[random.between(0, 2)] = 1100;
   if (random.one_in(30)) most = {150, 300, 300};
-  const Index m = draw.extent(most[0]);
-  const Index n = draw.extent(most[1]);
-  const Index k = draw.extent(most[2]);
+  const bool pays_to_round = draw.is_fast() && random.one_in(5);
+  const Index m = pays_to_round ? random.between(70, 130) : draw.extent(most[0]);
+  const Index n = pays_to_round ? random.between(70, 150) : draw.extent(most[1]);
+  const Index k = pays_to_round ? random.between(100, 600) : draw.extent(most[2]);
   const Index batch = random.one_in(4) ? random.between(2, 3) : 1;
-  const bool packed = random.one_in(4);
+  const bool packed = random.one_in(draw.is_fast() ? 2 : 4);
   const Index b_batch = packed || random.one_in(2) ? 1 : batch;
   const Index a_batch = b_batch > 1 && random.one_in(2) ? 1 : batch;
 
@@ -59,10 +75,14 @@ Problem draw_matmul(Draw& draw) {
   draw.note("beta", options.beta);
   draw.note("packed", packed);
   const Values sums = reference::matmul(a, b, c, {options.alpha, options.beta, options.bias});
-  draw.expect_activated(c, sums, matmul_bound(a, b, c, options), options);
+  Values bound = matmul_bound(a, b, c, options);
+  if (draw.is_fast()) add_fast_errors(bound, a, b, c, options.alpha);
+  draw.expect_activated(c, sums, std::move(bound), options);
 
   std::optional<kd::PackedWeights<T>> weights;
-  if (packed) weights = kd::pack_weights(kd::RuntimeDispatcher{}, b.select(0, 0));
+  if (packed)
+    weights =
+        kd::pack_weights(kd::RuntimeDispatcher{{.precision = draw.packing()}}, b.select(0, 0));
   return draw.finish(text("matmul f", 8 * sizeof(T)), [=](const auto& on) {
     if (weights) return kd::matmul(on, a, *weights, c, options);
     if (batch > 1) return kd::matmul(on, a, b, c, options);

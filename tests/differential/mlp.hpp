@@ -57,7 +57,8 @@ struct KnownMlp {
       : gate(spec.gate(draw.random, spec.inputs, spec.inner)),
         up(spec.up(draw.random, spec.inputs, spec.inner)),
         down(spec.down(draw.random, spec.inner, spec.outputs)),
-        mlp{.gate = gate.weights, .up = up.weights, .down = down.weights} {
+        mlp{.gate = gate.weights, .up = up.weights, .down = down.weights},
+        fast(draw.is_fast()) {
     draw.note("mlp", text(gate.name, ',', up.name, ',', down.name));
     if (draw.random.one_in(3)) mlp.gate_bias = draw.input<float, 1>("gate_bias", {spec.inner});
     if (draw.random.one_in(3)) mlp.up_bias = draw.input<float, 1>("up_bias", {spec.inner});
@@ -69,7 +70,7 @@ struct KnownMlp {
     const bool coarse = gate.is_coarse() || up.is_coarse() || down.is_coarse();
     return for_either_range(coarse, [&](CoarseRange range) {
       const auto layer = [&](const BoundedRows& input, const KnownWeights& b, const auto& bias) {
-        BoundedRows output = times(input, rows, b, options.quantize_activations, range);
+        BoundedRows output = times(input, rows, b, options.quantize_activations, range, fast);
         add_bias(output, bias, b.k());
         return output;
       };
@@ -84,6 +85,7 @@ struct KnownMlp {
   KnownWeights up;
   KnownWeights down;
   kd::GatedMlp mlp;
+  bool fast;
 };
 
 struct MlpOperands {
@@ -176,7 +178,12 @@ inline MlpCase draw_mlp_case(Draw& draw, Index most_rows) {
   if (random.one_in(2)) std::swap(spec.inputs, spec.inner);
   spec.in_place = random.one_in(4);
   if (spec.in_place) spec.outputs = spec.inputs;
-  return with_options(random, spec);
+  spec = with_options(random, spec);
+  if (draw.is_fast()) {
+    spec.gate = spec.up = spec.down = weights_for_fast;
+    spec.activations = Activations::Unrounded;
+  }
+  return spec;
 }
 
 inline Problem draw_gated_mlp(Draw& draw) {

@@ -27,6 +27,25 @@ Problem either_precision(Draw& draw) {
   return draw.random.one_in(3) ? Double(draw) : Single(draw);
 }
 
+Problem draw_fast(Draw& draw, Drawer drawer) {
+  draw.precision = kd::Precision::Fast;
+  Problem problem = drawer(draw);
+  problem.name = "fast " + problem.name;
+  problem.precision = draw.precision;
+  problem.call_on = [call = problem.call_on](const kd::RuntimeDispatcher& on) {
+    // Only a copy keeps the dispatcher's pool.
+    kd::RuntimeDispatcher fast = on;
+    const_cast<kd::Config&>(fast.config()).precision = kd::Precision::Fast;
+    call(fast);
+  };
+  return problem;
+}
+
+template <Drawer Op>
+Problem fast(Draw& draw) {
+  return draw_fast(draw, Op);
+}
+
 const std::map<std::string_view, Drawer> drawers{
     {"activate", either_precision<draw_activate<float>, draw_activate<double>>},
     {"add", either_precision<draw_arithmetic<float, true>, draw_arithmetic<double, true>>},
@@ -38,6 +57,13 @@ const std::map<std::string_view, Drawer> drawers{
     {"conv_transpose2d", draw_conv_transpose},
     {"convert", draw_any_convert},
     {"copy", draw_any_copy},
+    {"fast_conv2d", fast<draw_conv>},
+    {"fast_conv_transpose2d", fast<draw_conv_transpose>},
+    {"fast_gated_mlp", fast<draw_gated_mlp>},
+    {"fast_matmul", fast<draw_matmul<float>>},
+    {"fast_matmul_weights", fast<draw_weights_matmul>},
+    {"fast_mixture_of_experts", fast<draw_experts>},
+    {"fast_sdpa", fast<draw_sdpa>},
     {"gated_mlp", draw_gated_mlp},
     {"gather_rows", draw_any_gather},
     {"group_norm", draw_group_norm},
@@ -92,14 +118,22 @@ Verdict Problem::judge() const {
   Verdict verdict;
   for (const Output& output : outputs) {
     const Values found = output.read();
+    double squared_errors = 0;
+    double squares = 0;
     for (std::size_t i = 0; i < found.size(); ++i) {
+      if (std::isnan(found[i]) && !output.may_be_nan.empty() && output.may_be_nan[i]) continue;
       const double ratio = error_ratio(found[i], output.expected.at(i), output.bound.at(i));
       if (ratio > 1 && verdict.fault.empty()) {
         verdict.fault = text("element ", i, " is ", found[i], ", expected ", output.expected[i],
                              " within ", output.bound[i]);
       }
       verdict.worst_ratio = std::max(verdict.worst_ratio, ratio);
+      if (!std::isfinite(found[i])) continue;
+      squared_errors += (found[i] - output.expected[i]) * (found[i] - output.expected[i]);
+      squares += found[i] * found[i];
     }
+    verdict.looks_rounded =
+        verdict.looks_rounded || std::sqrt(squared_errors) > 5e-6 * std::sqrt(squares);
   }
   for (const auto& untouched : gaps_untouched) {
     if (!untouched()) verdict.fault = "a gap was written";

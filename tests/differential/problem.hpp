@@ -36,11 +36,15 @@ struct Output {
   std::vector<double> expected;
   /// The error that each element may have. A NaN or an infinity must be met by the same.
   std::vector<double> bound;
+  /// Optional: the elements that depend on an infinity, which `Precision::Fast` may turn into NaN.
+  std::vector<bool> may_be_nan{};
 };
 
 struct Verdict {
   std::string fault;       ///< empty if the call was right
   double worst_ratio = 0;  ///< of an error to its bound
+  /// Whether the errors are too large for floats, which shows that `Precision::Fast` rounded.
+  bool looks_rounded = false;
 };
 
 struct Problem {
@@ -55,6 +59,8 @@ struct Problem {
   std::vector<std::shared_ptr<void>> mappings;
   /// Whether it may raise the floating-point flags that programs trap on.
   bool may_raise_flags = false;
+  /// The call takes this precision, whatever its dispatcher's config says.
+  kdispatch::Precision precision = kdispatch::Precision::Full;
 
   /// Gives the outputs the values that they have before the call.
   void reset() const;
@@ -67,6 +73,7 @@ struct Problem {
   Verdict run_on(const kdispatch::RuntimeDispatcher& dispatcher) const;
 };
 
+/// Those that start with `fast_` run under `Precision::Fast`.
 std::vector<std::string_view> op_names();
 Problem draw_problem(support::Random& random, std::string_view op, Flavour flavour);
 kdispatch::Config draw_config(support::Random& random);

@@ -63,6 +63,28 @@ SdpaBounds sdpa_bounds(const reference::Heads& q, const kd::View<Cache, 4>& k,
           rounding(steps, 1) + shift};
 }
 
+/// What `Precision::Fast` adds for each query. As in `fast_error`, the errors mostly cancel: those
+/// of a score's terms, and then those of the keys, by the Euclidean norm of the softmax's weights.
+template <class Cache>
+std::vector<SdpaBounds> fast_sdpa_errors(const reference::Heads& q, const kd::View<Cache, 4>& k,
+                                         const kd::View<Cache, 4>& v,
+                                         const kd::SdpaOptions& options) {
+  const double scale = std::abs(options.scale ? *options.scale : 1 / std::sqrt(q.extent(3)));
+  const double shift =
+      2 * scale *
+      fast_error(row_sizes(q).length * row_sizes(k, options.k_scales).length, q.extent(3), 0);
+  const double value = row_sizes(v, options.v_scales).largest;
+  std::vector<SdpaBounds> errors;
+  reference::for_each_query(q, options, [&](Index item, Index head, Index query) {
+    const reference::Sequence sequence(options, item, q.extent(2), k.extent(2));
+    const Values scores = reference::scores_of(q, k, sequence, head, query);
+    const Values weights = reference::softmax(scores, std::ssize(scores));
+    const double norm = norms_of(weights, 1, sequence.keys)[0];
+    errors.push_back({std::isfinite(norm) ? (shift + 0x1p-9) * norm * value : 0, shift});
+  });
+  return errors;
+}
+
 inline kd::View<std::int64_t, 1> draw_lengths(Draw& draw, const char* name, Index batch,
                                               Index most) {
   const auto lengths = draw.writable<std::int64_t, 1>(name, {batch});
@@ -267,20 +289,25 @@ void season_attention(Draw& draw, const kd::View<float, 4>& q, const DrawnCache<
 template <class Cache>
 Problem draw_sdpa_with(Draw& draw) {
   Random& random = draw.random;
-  const bool decodes = random.one_in(2);
+  const bool decodes = random.one_in(draw.is_fast() ? 10 : 2);
+  const bool pays_to_round = draw.is_fast() && !decodes && !random.one_in(4);
   const bool ragged = random.one_in(3);
   const bool paged = random.one_in(3);
   const Index batch = random.between(1, ragged ? 4 : 2);
   const Index kv_heads = random.between(1, decodes ? 3 : 2);
   const Index heads = kv_heads * random.among({1, 1, 2, decodes ? 7 : 3});
-  const Index queries = decodes ? random.between(1, 3) : draw.extent(80);
-  const Index wanted_keys = draw.extent(decodes || random.one_in(10) ? 1200 : 150);
+  const Index queries = decodes         ? random.between(1, 3)
+                        : pays_to_round ? random.between(48, 130)
+                                        : draw.extent(80);
+  const Index wanted_keys = pays_to_round ? random.between(64, random.one_in(10) ? 600 : 160)
+                                          : draw.extent(decodes || random.one_in(10) ? 1200 : 150);
   const Index slots = paged ? random.among<Index>({1, 3, 16, 16, 50}) : wanted_keys;
   const Index entries = paged ? (wanted_keys + slots - 1) / slots : 1;
   const Index keys = entries * slots;
   // Decode multiplies integers only where both widths are whole vectors of them.
   const bool whole = random.one_in(std::is_integral_v<Cache> ? 2 : 6);
   const auto draw_width = [&] {
+    if (pays_to_round && !whole) return random.between(24, 80);
     return whole ? random.among<Index>({32, 64, 96}) : draw.extent(random.one_in(8) ? 2 : 70);
   };
   const Index dim = std::max<Index>(draw_width(), 1);
@@ -297,7 +324,7 @@ Problem draw_sdpa_with(Draw& draw) {
     v = k;
     v.values = k.values.slice(3, 0, value_dim);
   }
-  const bool rounds = random.one_in(std::is_integral_v<Cache> ? 2 : 3);
+  const bool rounds = random.one_in(draw.is_fast() ? 10 : std::is_integral_v<Cache> ? 2 : 3);
   const bool round_exactly = rounds && draw.flavour != Flavour::Denormal && !random.one_in(3);
   if (round_exactly) {
     snap_to_codes(random, q);
@@ -326,7 +353,11 @@ Problem draw_sdpa_with(Draw& draw) {
   const Values q_values = has_two_forms ? round_without_ties(q) : Values();
   const Values k_values = has_two_forms ? round_without_ties(k.values) : Values();
   const std::vector<float> q_floats(q_values.begin(), q_values.end());
-  const auto expect_either = [&](const auto& view, double bound, const auto& result_of) {
+  const SdpaBounds bounds = sdpa_bounds(q, k.values, v.values, keys, options, round_exactly);
+  const auto fast_errors =
+      draw.is_fast() ? fast_sdpa_errors(q, k.values, v.values, options) : std::vector<SdpaBounds>();
+  const auto expect_either = [&](const auto& view, double SdpaBounds::*part,
+                                 const auto& result_of) {
     const Values plain = result_of(q, k.values);
     const Values in_bytes = has_two_forms ? result_of(kd::view(q_floats, q.extents()),
                                                       kd::view(k_values, k.values.extents()))
@@ -335,18 +366,21 @@ Problem draw_sdpa_with(Draw& draw) {
     for (std::size_t i = 0; i < plain.size(); ++i) {
       // Floats take over where 8 bits give NaN, as an infinity times a code of 0 does.
       const double other = std::isnan(in_bytes[i]) ? plain[i] : in_bytes[i];
+      double bound = bounds.*part;
+      if (draw.is_fast()) bound += fast_errors[i / (plain.size() / fast_errors.size())].*part;
+      if (draw.is_fast() && std::isfinite(plain[i])) bound += 0x1p-9 * std::abs(plain[i]);
       results.push_back(either({plain[i], bound}, {other, bound}));
     }
     expect(draw, view, results);
+    draw.allow_nan_for_infinities(plain);
   };
-  const SdpaBounds bounds = sdpa_bounds(q, k.values, v.values, keys, options, round_exactly);
-  expect_either(out, bounds.out, [&](const auto& some_q, const auto& some_k) {
+  expect_either(out, &SdpaBounds::out, [&](const auto& some_q, const auto& some_k) {
     return reference::sdpa(some_q, some_k, v.values, options);
   });
   if (random.one_in(3)) {
     const auto sums = draw.writable<float>("log_sum_exp", rows);
     options.log_sum_exp = sums;
-    expect_either(sums, bounds.log_sum_exp, [&](const auto& some_q, const auto& some_k) {
+    expect_either(sums, &SdpaBounds::log_sum_exp, [&](const auto& some_q, const auto& some_k) {
       return reference::log_sum_exp(some_q, some_k, options);
     });
   }

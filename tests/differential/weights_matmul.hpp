@@ -43,12 +43,14 @@ inline void draw_activations(Draw& draw, const kd::View<float, 3>& a, Activation
 }
 
 /// `m` rows times `b`: k + 8 roundings of |A| |B|, and what A's own error makes of |B|.
+/// Under `Precision::Fast` A's errors are those of an earlier rounding, and mostly cancel too.
 inline BoundedRows times(const BoundedRows& a, Index m, const KnownWeights& b, bool rounds_a,
-                         CoarseRange range) {
+                         CoarseRange range, bool fast) {
   const Index k = b.k();
   const Index n = b.n();
   BoundedRows product(m * n);
   std::map<Rounding, BoundedRows> forms_of_a;
+  const Values column_norms = norms_of(b.table, n, k);
   for (Index j = 0; j < n; ++j) {
     const Rounding how = rounds_a ? b.roundings[j] : never_rounded;
     if (!forms_of_a.contains(how)) forms_of_a[how] = rounded(a, k, how, range);
@@ -59,10 +61,19 @@ inline BoundedRows times(const BoundedRows& a, Index m, const KnownWeights& b, b
       double sum = 0;
       double magnitude = 0;
       double inherited = 0;
+      double squares = 0;
+      double inherited_squares = 0;
       for (Index step = 0; step < k; ++step) {
         sum += row[step].value * column[step];
         magnitude += std::abs(row[step].value * column[step]);
-        inherited += row[step].error * std::abs(column[step]);
+        const double error = row[step].error * std::abs(column[step]);
+        inherited += error;
+        inherited_squares += error * error;
+        squares += row[step].value * row[step].value;
+      }
+      if (fast) {
+        inherited =
+            std::sqrt(inherited_squares) + fast_error(std::sqrt(squares) * column_norms[j], k, sum);
       }
       product[i * n + j] = {sum, inherited + rounding(k + 8, magnitude + inherited) + flushed};
     }
@@ -75,7 +86,7 @@ inline void expect_product(Draw& draw, const kd::View<float, 3>& a, const KnownW
                            const kd::View<float, 3>& c, const kd::QuantizedMatmulOptions& options) {
   BoundedRows rows = for_either_range(b.is_coarse(), [&](CoarseRange range) {
     return times(exactly(values_of(a)), a.extent(0) * a.extent(1), b, options.quantize_activations,
-                 range);
+                 range, draw.is_fast());
   });
   for (Bounded& element : rows) element = element * Bounded{options.alpha};
   add_old(rows, c, options.beta, b.k());
@@ -136,8 +147,10 @@ inline Problem draw_weights_matmul(Draw& draw) {
     most = random.among<Extents<3>>({{140, 20, 256}, {4, 200, 256}, {4, 20, 2304}});
   const Index m = draw.extent(most[0]);
   const Index n = draw.extent(most[1]);
-  const KnownWeights b = any_weights(random, draw_inputs(draw, most[2]), n);
+  const KnownWeights b =
+      (draw.is_fast() ? weights_for_fast : any_weights)(random, draw_inputs(draw, most[2]), n);
   const Index batch = random.one_in(5) ? 2 : 1;
+  if (draw.is_fast()) return weights_matmul(draw, batch, m, b, Activations::Unrounded);
   return weights_matmul(draw, batch, m, b, random.among(all_activations));
 }
 

@@ -31,6 +31,13 @@ void repair(std::span<std::byte> rest) {
   }
 }
 
+/// The one that they were packed under, which a call on them needs.
+template <class Holder>
+kd::Precision precision_for(const Holder& weights) {
+  const bool fast = kd::detail::is_packed_for_fast(kd::detail::Access::contents(weights));
+  return fast ? kd::Precision::Fast : kd::Precision::Full;
+}
+
 // Each uses the weights, and returns some of their values.
 
 template <class T>
@@ -49,7 +56,7 @@ std::string use(const kd::PackedWeights<T>& weights) {
 std::string use(const kd::QuantizedWeights& weights) { return ends_of<float>(weights); }
 
 std::string use(const kd::Weights& weights) {
-  multiply_with<float, float>(weights);
+  multiply_with<float, float>(weights, precision_for(weights));
   const kd::Weights all = kd::slice_outputs(weights, 0, weights.extent(1));
   require(all.memory_bytes() == weights.memory_bytes(), "a slice keeps what it was cut from");
   return ends_of<float>(all);
@@ -69,7 +76,10 @@ std::string use(const Filter& weights) {
   if (transposed) std::swap_ranges(from.begin() + 2, from.end(), to.begin() + 2);
   const std::vector<float> x(from[1] * from[2] * from[3], 1);
   std::vector<float> y(to[1] * to[2] * to[3]);
-  const kd::RuntimeDispatcher serial{{.max_threads = 1}};
+  kd::Config config{.max_threads = 1};
+  if constexpr (!std::same_as<Filter, kd::QuantizedConvWeights>)
+    config.precision = precision_for(weights);
+  const kd::RuntimeDispatcher serial{config};
   const kd::ConvOptions options{.groups = groups, .quantize_activations = true};
   if constexpr (transposed) {
     kd::conv_transpose2d(serial, kd::view(x.data(), from), weights, kd::view(y.data(), to),
@@ -107,7 +117,8 @@ void run(std::string_view input) {
 
   const auto bytes = guarded.bytes;
   switch (header.description.kind) {
-    case RecordKind::F32: load_as<kd::PackedWeights<float>>(bytes); break;
+    case RecordKind::F32:
+    case RecordKind::Q16: load_as<kd::PackedWeights<float>>(bytes); break;
     case RecordKind::F64: load_as<kd::PackedWeights<double>>(bytes); break;
     case RecordKind::BF16: load_as<kd::PackedWeights<kd::bfloat16>>(bytes); break;
     case RecordKind::F16: load_as<kd::PackedWeights<kd::float16>>(bytes); break;
@@ -115,7 +126,8 @@ void run(std::string_view input) {
     case RecordKind::Quantized:
     case RecordKind::CoarseQuantized: load_as<kd::QuantizedWeights>(bytes); break;
     case RecordKind::QuantizedConv: load_as<kd::QuantizedConvWeights>(bytes); break;
-    case RecordKind::ConvTranspose: load_as<kd::PackedConvTransposeWeights>(bytes); break;
+    case RecordKind::ConvTranspose:
+    case RecordKind::FastConvTranspose: load_as<kd::PackedConvTransposeWeights>(bytes); break;
     default: load_as<kd::PackedConvWeights>(bytes);
   }
   load_as<kd::Weights>(bytes);
@@ -124,7 +136,8 @@ void run(std::string_view input) {
 /// The records that stand for users' files, each part of the joined one, and a small join.
 std::vector<std::string> seeds() {
   std::vector<std::string> all;
-  for (const char* folder : {FUZZ_TESTS "/precision/version1", FUZZ_TESTS "/precision/version3"}) {
+  for (const char* folder : {FUZZ_TESTS "/precision/version1", FUZZ_TESTS "/precision/version3",
+                             FUZZ_TESTS "/precision/version4"}) {
     for (const auto& file : std::filesystem::directory_iterator(folder)) {
       for (const Bytes& record : support::records_in(file.path())) all.push_back(as_string(record));
     }

@@ -32,7 +32,7 @@ std::string ends_of(const Weights& weights) {
 
 /// `A` and `C` are the elements of the other operands. The numbers of rows reach each kind of tile.
 template <class A, class C, class Weights>
-void multiply_with(const Weights& weights) {
+void multiply_with(const Weights& weights, kd::Precision precision = kd::Precision::Full) {
   const Index k = weights.extent(0);
   const Index n = weights.extent(1);
   if (!is_small(k) || !is_small(n)) return;
@@ -41,7 +41,8 @@ void multiply_with(const Weights& weights) {
   std::vector<C> c(most_rows * n);
   for (const auto& [path, m] :
        {std::pair{kd::Path::Simd, Index{1}}, {kd::Path::Tiled, most_rows}}) {
-    const kd::RuntimeDispatcher dispatcher{{.path = path, .max_threads = 1}};
+    const kd::RuntimeDispatcher dispatcher{
+        {.path = path, .max_threads = 1, .precision = precision}};
     const auto lhs = kd::view(a.data(), {m, k});
     const auto out = kd::view(c.data(), {m, n});
     kd::matmul(dispatcher, lhs, weights, out);

@@ -161,10 +161,12 @@ TEST(FailedAllocation, ReachesTheCallerWhoMakesWeights) {
   const GgufTensor tensor(random, GgufType::Q4_K, 256, 40);
   for (const kd::Config& config : Configs{{.max_threads = 1}, {.kernel = eager}}) {
     const kd::RuntimeDispatcher on{config};
+    const kd::RuntimeDispatcher fast{under_fast(config)};
     fail_each_allocation("q4", [&] { return kd::quantize_weights(on, floats.view(), {4}); });
     fail_each_allocation("tiny q8", [&] { return kd::quantize_weights(on, tiny.view()); });
     fail_each_allocation("bf16", [&] { return kd::pack_weights(on, halves.view()); });
     fail_each_allocation("i8", [&] { return kd::pack_weights(on, bytes.view()); });
+    fail_each_allocation("q16", [&] { return kd::pack_weights(fast, floats.view()); });
     fail_each_allocation("gguf", [&] {
       return kd::import_gguf_weights(on, GgufType::Q4_K, tensor.bytes, {256, 40});
     });
@@ -196,6 +198,10 @@ TEST(FailedAllocation, ReachesTheCallerWhoSavesOrLoadsWeights) {
   fail_to_save_and_load(kd::pack_conv_weights(on, filters.view()));
   fail_to_save_and_load(kd::pack_conv_transpose_weights(on, filters.view()));
   fail_to_save_and_load(kd::quantize_conv_weights(on, filters.view()));
+  const kd::RuntimeDispatcher fast{under_fast({})};
+  fail_to_save_and_load(kd::pack_weights(fast, matrix.view()));
+  fail_to_save_and_load(kd::pack_conv_weights(fast, filters.view()));
+  fail_to_save_and_load(kd::pack_conv_transpose_weights(fast, filters.view()));
 }
 
 }  // namespace

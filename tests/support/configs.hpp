@@ -94,4 +94,9 @@ inline Configs reproducible_configs() {
   return configs;
 }
 
+constexpr kdispatch::Config under_fast(kdispatch::Config config) {
+  config.precision = kdispatch::Precision::Fast;
+  return config;
+}
+
 }  // namespace support

@@ -51,6 +51,17 @@ inline KnownWeights known(const kdispatch::QuantizedWeights& weights, const Valu
               (format.coarse_activations ? " coarse" : "")};
 }
 
+/// Floats that are packed under `precision`. The table holds them as they were before.
+inline KnownWeights float_weights(Random& random, Index k, Index n,
+                                  kdispatch::Precision precision) {
+  std::vector<float> floats(n * k);
+  for (float& weight : floats) weight = static_cast<float>(2 * random.real() / std::sqrt(k));
+  const auto table = kdispatch::view(floats, {n, k});
+  const kdispatch::RuntimeDispatcher packer{{.precision = precision}};
+  return {kdispatch::pack_weights(packer, table.transposed()), values_of(table),
+          std::vector(n, never_rounded), precision == kdispatch::Precision::Fast ? "q16" : "f32"};
+}
+
 inline KnownWeights joined(const std::vector<KnownWeights>& parts) {
   std::vector<kdispatch::Weights> weights;
   Values table;
@@ -109,6 +120,18 @@ inline KnownWeights any_weights(Random& random, Index k, Index n) {
   }
   if (!random.one_in(8)) return weights_of_any_format(random, k, n);
   return sliced(weights_of_any_format(random, k, 64 + n + (n % 64 == 0 ? 5 : 0)), 64, n);
+}
+
+/// Mostly floats that were packed under `Precision::Fast`: whole, sliced, or beside other weights.
+inline KnownWeights weights_for_fast(Random& random, Index k, Index n) {
+  using enum kdispatch::Precision;
+  if (n > 1 && random.one_in(6)) {
+    const Index left = random.between(1, n - 1);
+    return joined({weights_for_fast(random, k, left), weights_for_fast(random, k, n - left)});
+  }
+  if (random.one_in(8)) return weights_of_any_format(random, k, n);
+  if (random.one_in(8)) return sliced(float_weights(random, k, 64 + n, Fast), 64, n);
+  return float_weights(random, k, n, random.one_in(5) ? Full : Fast);
 }
 
 }  // namespace support

@@ -33,7 +33,7 @@ class AttentionBlockWeights : public testing::Test {
         const auto columns = rows.view().slice(2, part * inner, inner);
         return columns.reshaped({1, seq, heads, inner / heads}).permuted({0, 2, 1, 3});
       };
-      kd::Config config{.kernel = eager, .reproducible = true};
+      kd::Config config{.kernel = eager, .reproducible = true, .precision = precision};
       const kd::RuntimeDispatcher dispatcher{config};
       projection.beta = 0;
       kd::matmul(dispatcher, x.view(), qkv_weights, qkv.view(), projection);
@@ -57,6 +57,7 @@ class AttentionBlockWeights : public testing::Test {
   }
 
   Random random{8};
+  kd::Precision precision = kd::Precision::Full;
 };
 
 TEST_F(AttentionBlockWeights, SixteenBitsRawAndPacked) {
@@ -65,6 +66,17 @@ TEST_F(AttentionBlockWeights, SixteenBitsRawAndPacked) {
   const kd::MatmulOptions<float> projection;
   EXPECT_TRUE(equals_its_parts(qkv.view(), kd::pack_weights(out.view()), projection, false));
   EXPECT_TRUE(equals_its_parts(kd::pack_weights(qkv.view()), out.view(), projection, false));
+}
+
+TEST_F(AttentionBlockWeights, FloatsUnderFastRawAndPackedEitherWay) {
+  precision = kd::Precision::Fast;
+  const kd::RuntimeDispatcher fast{{.precision = precision}};
+  const Tensor<float, 2> qkv(random, {width, 3 * 128});
+  const Tensor<float, 2> out(random, {128, width}, Storage::Transposed);
+  const kd::MatmulOptions<float> projection;
+  EXPECT_TRUE(equals_its_parts(qkv.view(), kd::pack_weights(fast, out.view()), projection, false));
+  EXPECT_TRUE(equals_its_parts(kd::pack_weights(fast, qkv.view()), kd::pack_weights(out.view()),
+                               projection, false));
 }
 
 TEST_F(AttentionBlockWeights, QuantizedWithAndWithoutTheActivations) {

@@ -42,7 +42,8 @@ TEST(Config, EveryFieldIsComparedAndPrinted) {
                         {.unit = kd::UnitStrategy::fixed(kd::UnitTiling::Tall)},
                         {.path = kd::Path::Tiled},
                         {.max_threads = 7},
-                        {.reproducible = true}};
+                        {.reproducible = true},
+                        {.precision = kd::Precision::Fast}};
   for (const kd::Config& a : configs) {
     for (const kd::Config& b : configs) {
       EXPECT_EQ(a == b, &a == &b) << a << '\n' << b;
@@ -55,7 +56,8 @@ TEST(Config, PrintsNamesNotNumbers) {
   const kd::Config config{.dispatch = {ForceNative, {kd::OpKind::LayerNorm, kd::user_op_kind(3)}},
                           .path = kd::Path::Tiled};
   EXPECT_TRUE(mentions(printed(config), {"policy=force_native", "{layer_norm,user_op_3}",
-                                         "path=Tiled", "reproducible=false"}));
+                                         "path=Tiled", "reproducible=false", "precision=full"}));
+  EXPECT_TRUE(mentions(printed(kd::Config{.precision = kd::Precision::Fast}), {"precision=fast"}));
 }
 
 TEST(Config, DefaultsFollowTheArchitecture) {
@@ -80,6 +82,7 @@ TEST(Config, BadOnesAreRefused) {
   EXPECT_TRUE(refused({.tile = {.grid_x = 2}}, "all zero or all positive"));
   EXPECT_TRUE(refused({.tile = {1, 1, 1, 1, -1, 1, 1}}, "all zero or all positive"));
   EXPECT_TRUE(refused({.path = kd::Path{9}}, "enum"));
+  EXPECT_TRUE(refused({.precision = kd::Precision{2}}, "enum"));
   EXPECT_TRUE(refused({.path = kd::Path::Blas, .reproducible = true}, "reproducible rules out"));
   EXPECT_TRUE(refuses([] { kd::user_op_kind(32); }, {"32", "0 to 31"}));
   EXPECT_TRUE(refuses([] { kd::user_op_kind(-1); }, {"-1", "0 to 31"}));
@@ -126,11 +129,13 @@ class FromEnv : public testing::Test {
   const ScopedVariable common{"KDISPATCH_FORCE_COMMON", nullptr};
   const ScopedVariable native{"KDISPATCH_FORCE_NATIVE", nullptr};
   const ScopedVariable threads{"KDISPATCH_NUM_THREADS", nullptr};
+  const ScopedVariable precision{"KDISPATCH_PRECISION", nullptr};
 };
 
 TEST_F(FromEnv, UnsetAndBlankGiveTheDefaults) {
   EXPECT_EQ(kd::Config::from_env(), kd::Config{});
-  for (const ScopedVariable* variable : {&policy, &common, &native, &threads}) variable->set(" ");
+  for (const ScopedVariable* variable : {&policy, &common, &native, &threads, &precision})
+    variable->set(" ");
   EXPECT_EQ(kd::Config::from_env(), kd::Config{});
 }
 
@@ -145,6 +150,19 @@ TEST_F(FromEnv, SpellingIsForgiving) {
     policy.set(spelling);
     EXPECT_EQ(kd::Config::from_env(), expected) << spelling;
   }
+}
+
+TEST_F(FromEnv, ThePrecisionIsFullOrFast) {
+  for (const char* spelling : {"fast", " FAST "}) {
+    precision.set(spelling);
+    EXPECT_EQ(kd::Config::from_env(), kd::Config{.precision = kd::Precision::Fast}) << spelling;
+    EXPECT_EQ(kd::RuntimeDispatcher{}.config().precision, kd::Precision::Full);
+  }
+  precision.set("Full");
+  EXPECT_EQ(kd::Config::from_env(), kd::Config{});
+  precision.set("tf32");
+  EXPECT_TRUE(
+      refuses([] { kd::Config::from_env(); }, {"KDISPATCH_PRECISION", "tf32", "full", "fast"}));
 }
 
 struct Splat {

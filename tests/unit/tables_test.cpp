@@ -47,6 +47,16 @@ TEST(KernelTable, APlanNamesTheRowForTheFormatAndTheCpu) {
   EXPECT_EQ(kernel_of(BF16, true, Isa::Avx512, all_features), "bf16_bfdot_avx512_6x64");
 }
 
+TEST(KernelTable, TheCpuPicksTheTileForSixteenBitCodes) {
+  const auto kernel = [](Isa isa, kd::CpuFeatures features, const char* cpu) {
+    return printed(kd::plan({.precision = kd::Precision::Fast}, kd::MatmulProblem{512, 512, 512},
+                            {.isa = isa, .features = features, .cpu = kd::Cpu(cpu)}));
+  };
+  EXPECT_TRUE(mentions(kernel(Isa::Avx2, {}, "generic"), {"kernel=q16_fip_avx2"}));
+  EXPECT_TRUE(mentions(kernel(Isa::Avx512, dot, "sapphire_rapids"), {"kernel=q16_vnni_avx512"}));
+  EXPECT_TRUE(mentions(kernel(Isa::Avx512, dot, "zen5"), {"kernel=q16_vnni_fip_avx512"}));
+}
+
 TEST(KernelTable, ConvolutionAndAttentionTakeTheIntegerRow) {
   const kd::QuantizedConvProblem conv{{1, 64, 64, 28, 3}, true};
   EXPECT_TRUE(mentions(printed(kd::plan({}, conv, {.features = dot})), {"on=i8_vnni_avx2"}));
@@ -63,7 +73,8 @@ TEST(KernelTable, EveryShapeIsPickedSomewhereAndNeverWithoutItsFeatures) {
     const auto type =
         static_cast<kd::ElementType>(random.between(0, std::ssize(detail::formats) - 1));
     const kd::Machine machine{.isa = static_cast<Isa>(random.between(0, 4)),
-                              .features = random.among({kd::CpuFeatures{}, dot, all_features})};
+                              .features = random.among({kd::CpuFeatures{}, dot, all_features}),
+                              .cpu = kd::Cpu(random.among({"generic", "zen5"}))};
     const kd::MatmulProblem problem{
         .m = random.among({1, 64}),
         .n = 512,
