@@ -158,6 +158,7 @@ inline Problem draw_conv(Draw& draw) {
     const auto anywhere = [&](Index axis) { return random.between(0, c.x.extent(axis) - 1); };
     c.x(anywhere(0), anywhere(1), anywhere(2), anywhere(3)) =
         random.among({std::numeric_limits<float>::lowest(), 9.97e36F, 1e20F, -999.0F});
+    if (draw.is_fast()) draw.allow_flags();  // its square overflows, in the norm of its block
   }
   const auto w = c.draw_filter(draw);
   c.pixels = channels_last(c.x);

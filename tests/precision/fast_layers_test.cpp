@@ -51,8 +51,11 @@ struct Layer {
 
   using Call = std::function<void(const kd::RuntimeDispatcher&, Index first, Index count)>;
 
-  /// Of `count` images, on raw weights or on those that `packer` packs.
-  Call call(const std::optional<kd::Config>& packer) const {
+  /// Of `count` images, on raw weights or on those that `packer` packs, and that may be `saved`.
+  Call call(const std::optional<kd::Config>& packer, bool saved = false) const {
+    const auto stored = [&]<class Weights>(const Weights& weights) {
+      return saved ? kd::load_weights<Weights>(kd::save_weights(weights)) : weights;
+    };
     const auto forward = [&](const auto& weights) -> Call {
       return [this, weights](const kd::RuntimeDispatcher& on, Index first, Index count) {
         kd::conv2d(on, x.slice(0, first, count), weights, y.slice(0, first, count), options);
@@ -66,16 +69,17 @@ struct Layer {
     };
     if (!packer) return transposed ? backward(w.input()) : forward(w.input());
     const kd::RuntimeDispatcher on{*packer};
-    return transposed ? backward(kd::pack_conv_transpose_weights(on, w.input(), options))
-                      : forward(kd::pack_conv_weights(on, w.input(), options));
+    return transposed ? backward(stored(kd::pack_conv_transpose_weights(on, w.input(), options)))
+                      : forward(stored(kd::pack_conv_weights(on, w.input(), options)));
   }
 
   /// Pixel by pixel.
   Values output() const { return values_of(y.permuted({0, 2, 3, 1})); }
 
-  Values run(const kd::Config& config, const std::optional<kd::Config>& packer = {}) const {
+  Values run(const kd::Config& config, const std::optional<kd::Config>& packer = {},
+             bool saved = false) const {
     fill(y, NAN);
-    call(packer)(kd::RuntimeDispatcher{config}, 0, p.batch);
+    call(packer, saved)(kd::RuntimeDispatcher{config}, 0, p.batch);
     return output();
   }
 
@@ -127,7 +131,7 @@ TEST(FastConv, EachPixelIsAccurateOnGaussianData) {
     for (const kd::Config& config : under_fast_all(configs)) {
       const auto packer = random.among<std::optional<kd::Config>>(
           {std::nullopt, kd::Config{}, config, fast_config});
-      const Values found = layer.run(config, packer);
+      const Values found = layer.run(config, packer, random.one_in(2));
       ASSERT_LE(relative_error(found, expected), 3e-4) << config;
       ASSERT_LE(relative_error(found, expected, layer.p.out_channels), 1e-3) << config;
     }
@@ -186,6 +190,24 @@ TEST(FastConv, ANanOrAnInfinityReachesOnlyTheOutputsThatDependOnIt) {
   });
 }
 
+TEST(FastConv, ANanInAFilterReachesOnlyItsOutputChannel) {
+  Random random(9);
+  for_each_layer(random, [&](const Layer& layer) {
+    const Values clean = layer.run(in_floats);
+    layer.w.view()(layer.transposed ? 1 : 5, layer.transposed ? 5 : 1, 0, 0) = NAN;
+    const Values expected = layer.run(in_floats);
+    for_each_form(layer, [&](const Values& found) {
+      for (Index at = 0; at < std::ssize(found); ++at) {
+        if (at % layer.p.out_channels != 5) {
+          ASSERT_NEAR(found[at], clean[at], 0.05) << at;
+        } else if (std::isnan(expected[at])) {
+          ASSERT_TRUE(std::isnan(found[at])) << at;
+        }
+      }
+    });
+  });
+}
+
 TEST(FastConv, NoSumOverflowsInAnyRoundingMode) {
   Random random(5);
   for_each_layer(random, [&](const Layer& layer) {
@@ -219,7 +241,7 @@ TEST(FastConv, ReproducibleBitsDependOnNoPackingLayoutTileOrBatch) {
         const Layer& layer = layers.at(random.between(0, 1));
         const auto packer = random.among<std::optional<kd::Config>>(
             {std::nullopt, kd::Config{}, config, fast_config});
-        const Layer::Call call = layer.call(packer);
+        const Layer::Call call = layer.call(packer, random.one_in(2));
         const Index images = random.one_in(2) ? 1 : layer.p.batch;
         fill(layer.y, NAN);
         for (Index first = 0; first < layer.p.batch; first += images)

@@ -90,7 +90,7 @@ struct Operands {
   }
 
   const Index m, n, k;
-  const Tensor<float, 2> a, b, c;
+  Tensor<float, 2> a, b, c;
 };
 
 /// Calls `body(config, form)` for each way into the 16-bit kernels.

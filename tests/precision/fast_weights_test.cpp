@@ -258,15 +258,18 @@ struct StoredFilter {
   Extents<4> extents;
   Index groups;
   bool transposed;
+  bool has_codes = true;
 };
 
-/// Of each direction, one whose pixels are rounded, one whose windows are, and one of floats.
+/// Of each direction: with many inputs, with few, and with too few outputs for codes. The third may
+/// run by Winograd.
 constexpr auto stored_filters = std::to_array<StoredFilter>({{{17, 34, 3, 2}, 1, false},
                                                              {{32, 5, 5, 5}, 2, false},
-                                                             {{3, 4, 3, 3}, 1, false},
+                                                             {{16, 16, 3, 3}, 1, false},
+                                                             {{3, 4, 3, 3}, 1, false, false},
                                                              {{34, 17, 2, 3}, 1, true},
                                                              {{12, 16, 4, 4}, 1, true},
-                                                             {{4, 3, 2, 2}, 2, true}});
+                                                             {{4, 3, 2, 2}, 2, true, false}});
 
 TEST_F(FastWeights, FiltersOfVersion4Open) {
   const std::vector<Bytes> records = records_in(KDISPATCH_VERSION4_DIR "/filters.bin");
@@ -287,7 +290,8 @@ TEST_F(FastWeights, FiltersOfVersion4Open) {
     const Guarded file(records[i], i % 2);
     const auto check = [&](const auto& weights, const auto& convolve) {
       EXPECT_EQ(weights.extents(), filter.extents);
-      EXPECT_TRUE(kd::save_weights(weights) == records[i]);
+      // A filter of floats is saved in the panels of this instruction set.
+      EXPECT_TRUE(!filter.has_codes || kd::save_weights(weights) == records[i]);
       convolve(kd::RuntimeDispatcher{}, w.input());
       const Values expected = y.values();
       for_each_q16_tile([&] {

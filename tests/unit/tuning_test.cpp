@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "support/checks.hpp"
+#include "support/fast.hpp"
 #include "support/gguf.hpp"
 
 namespace tuning_test {
@@ -76,9 +77,9 @@ TEST(TuningTable, RefusesABadEntry) {
 }
 
 template <class Problem>
-void expect_candidates_keep_the_bits(const Problem& problem) {
+void expect_candidates_keep_the_bits(const Problem& problem,
+                                     const kd::Config& config = {.reproducible = true}) {
   const kd::detail::Workload workload = kd::detail::workload_for(problem);
-  const kd::Config config{.reproducible = true};
   const Values expected = workload.result(kd::RuntimeDispatcher{config});
   const auto candidates = kd::detail::first_candidates(problem, {.threads = 4});
   EXPECT_GE(candidates.size(), 6U);
@@ -260,6 +261,50 @@ TEST(TuningOfQuantizedWeights, AnEntryServesBothModesUnlessTheOtherHasItsOwn) {
   EXPECT_EQ(path(exact, {{rounded, {kd::Path::Tiled}}}), kd::Path::Simd);
   EXPECT_EQ(path(rounded, {{rounded, {kd::Path::Simd}}, {exact, {kd::Path::Tiled}}}),
             kd::Path::Simd);
+}
+
+TEST(TuningUnderFast, NoCandidateChangesAReproducibleResult) {
+  expect_candidates_keep_the_bits(product, always_rounding);
+  expect_candidates_keep_the_bits(attention, always_rounding);
+  expect_candidates_keep_the_bits(convolution, always_rounding);
+}
+
+TEST(TuningUnderFast, GivesMatmulEntriesThatOnlyAFastCallFinds) {
+  for (const kd::Layout b : {kd::Layout::RowMajor, kd::Layout::Packed}) {
+    const kd::MatmulProblem asked{.m = 128, .n = 256, .k = 256, .b = b};
+    // Where no instruction is faster, raw floats are rounded only under `reproducible`.
+    const kd::Config config = under_fast({.reproducible = !has_fast_instructions()});
+    const kd::TuneResult result = kd::tune(asked, {.seconds = 0.05,
+                                                   .config = {.reproducible = config.reproducible},
+                                                   .precision = kd::Precision::Fast});
+    EXPECT_GT(result.tuned_seconds, 0);
+    const auto tuned = std::get<kd::MatmulProblem>(result.entry.problem);
+    EXPECT_EQ(tuned.type, kd::ElementType::Q16);
+    EXPECT_EQ(tuned.b, b);
+
+    const kd::TuningTable table(std::array{kd::TuningEntry{tuned, {Tiled, 1, odd_tile}}});
+    const kd::MatmulProblem called = b == kd::Layout::Packed ? tuned : asked;
+    EXPECT_EQ((kd::RuntimeDispatcher{config, table}.plan(called).tile), odd_tile);
+    EXPECT_NE((kd::RuntimeDispatcher{{}, table}.plan(asked).tile), odd_tile);
+  }
+}
+
+TEST(TuningUnderFast, AnEntryForFloatsDoesNotSteerACallThatRounds) {
+  const kd::TuningTable table(compiled_in.entries());
+  const kd::MatmulPlan plan = kd::RuntimeDispatcher{always_rounding, table}.plan(product);
+  EXPECT_EQ(plan.precision, kd::Precision::Fast);
+  EXPECT_NE(plan.tile, odd_tile);
+}
+
+TEST(TuningUnderFast, RunsAttentionAndConvolution) {
+  for (const kd::TunableProblem& problem : std::array<kd::TunableProblem, 2>{
+           kd::SdpaProblem{.queries = 128, .head_dim = 64}, kd::ConvProblem{1, 64, 64, 12, 3}}) {
+    const kd::TuneResult result =
+        kd::tune(problem, {.seconds = 0.05, .precision = kd::Precision::Fast});
+    EXPECT_EQ(result.entry.problem, problem);
+    EXPECT_GT(result.tuned_seconds, 0);
+    EXPECT_LE(result.tuned_seconds, result.default_seconds);
+  }
 }
 
 TEST(Tuner, StatesItsProblemAsACallWould) {
