@@ -353,13 +353,14 @@ TEST(FastSdpa, EachQueryIsAccurateOnGaussianDataAndThePlanSaysWhetherItRounds) {
 
 TEST(FastSdpa, OperandsMayHaveAnyMagnitude) {
   Random random(2);
-  for (const double size : {1e-36, 1e-20, 1e20, 1e36}) {
-    const Attention attention(random, prefill);
-    scale_by(attention.q.view(), size);
-    scale_by(attention.k.view(), 1 / size);
-    scale_by(attention.v.view(), size);
-    EXPECT_LE(relative_error(attention.run(fast_config), attention.run(in_floats), 64), 1e-3)
-        << size;
+  for (const double size : {1e-39, 1e-36, 1e-33, 1e-20, 1e20, 1e36}) {
+    for (const bool of_values : {false, true}) {
+      const Attention attention(random, prefill);
+      scale_by((of_values ? attention.v : attention.q).view(), size);
+      if (!of_values) scale_by(attention.k.view(), std::min(1 / size, 1e37));
+      EXPECT_LE(relative_error(attention.run(fast_config), attention.run(in_floats), 64), 1e-3)
+          << (of_values ? "values" : "queries") << " times " << size;
+    }
   }
 }
 
@@ -397,7 +398,7 @@ TEST(FastSdpa, HiddenKeysAndValuesSpoilNoQuery) {
   ways[2].mask = mask.input();
   ways[3].bias = bias.input();
   for (std::size_t way = 0; way < ways.size(); ++way) {
-    for (const double size : {30.0, 1e4, 1e30, double{INFINITY}, double{NAN}}) {
+    for (const double size : {3.0, 7.0, 15.0, 60.0, 1e4, 1e30, double{INFINITY}, double{NAN}}) {
       for (const bool of_keys : {false, true}) {
         Attention attention(random, prefill);
         attention.options = ways.at(way);
