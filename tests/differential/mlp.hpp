@@ -41,8 +41,9 @@ inline Bounded gated(Bounded gate, Bounded up, const kd::GatedMlpOptions& option
   const double limit = options.clamped->limit;
   const Bounded alpha{options.clamped->alpha};
   const auto clamped = [&](const Bounded& x, double lowest) {
-    return between(std::clamp(x.value - x.error, lowest, limit),
-                   std::clamp(x.value + x.error, lowest, limit));
+    const auto at = [&](double point) { return std::clamp(point, lowest, limit); };
+    const double value = at(x.value);
+    return Bounded{value, std::max(value - at(x.value - x.error), at(x.value + x.error) - value)};
   };
   gate = clamped(gate, -infinity);
   up = clamped(up, -limit);

@@ -324,8 +324,10 @@ Problem draw_sdpa_with(Draw& draw) {
     v = k;
     v.values = k.values.slice(3, 0, value_dim);
   }
-  const bool rounds = random.one_in(draw.is_fast() ? 10 : std::is_integral_v<Cache> ? 2 : 3);
-  const bool round_exactly = rounds && draw.flavour != Flavour::Denormal && !random.one_in(3);
+  const bool rounds = draw.is_fast() ? draw.flavour != Flavour::Denormal && random.one_in(10)
+                                     : random.one_in(std::is_integral_v<Cache> ? 2 : 3);
+  const bool round_exactly =
+      rounds && draw.flavour != Flavour::Denormal && (draw.is_fast() || !random.one_in(3));
   if (round_exactly) {
     snap_to_codes(random, q);
     snap_to_codes(random, k.values);

@@ -17,8 +17,13 @@ namespace kd = kdispatch;
 using namespace support;
 using enum kd::Precision;
 
-enum class Form : std::uint8_t { Raw, FullPacked, FastPacked };
-constexpr std::array forms{Form::Raw, Form::FullPacked, Form::FastPacked};
+enum class Form : std::uint8_t {
+  Raw,
+  FullPacked,
+  FastPacked,  ///< if it is small, a call may take the values of its codes as floats
+  Codes,       ///< the same as `Weights`, which always takes the 16-bit kernels
+};
+constexpr std::array forms{Form::Raw, Form::FullPacked, Form::FastPacked, Form::Codes};
 
 /// Gaussian, until a test changes them.
 struct Operands {
@@ -38,6 +43,8 @@ struct Operands {
     fill(c.view(), NAN);
     if (form == Form::Raw) {
       kd::matmul(on, a.input(), b.input(), c.view());
+    } else if (form == Form::Codes) {
+      kd::matmul(on, a.input(), kd::Weights(kd::pack_weights(on, b.input())), c.view());
     } else {
       const kd::RuntimeDispatcher packer = form == Form::FastPacked ? on : kd::RuntimeDispatcher{};
       kd::matmul(on, a.input(), kd::pack_weights(packer, b.input()), c.view());
@@ -102,11 +109,12 @@ void for_each_kernel(const std::function<void(const kd::Config&, Form)>& body) {
   };
   for_each_q16_tile([&] {
     for (const kd::Path path : {kd::Path::Simd, kd::Path::Tiled}) {
-      run(under_fast({.path = path}), Form::FastPacked);
+      run(under_fast({.path = path}), Form::Codes);
       run(under_fast({.path = path, .reproducible = true}), Form::Raw);
     }
   });
-  run(under_fast({.path = kd::Path::Common}), Form::FastPacked);
+  run(fast_config, Form::FastPacked);
+  run(under_fast({.path = kd::Path::Common}), Form::Codes);
   run(under_fast({.path = kd::Path::Common, .reproducible = true}), Form::Raw);
 }
 
@@ -122,7 +130,7 @@ TEST(FastMatmul, IsAsAccurateAsTf32OnGaussianData) {
         const Values found = p.product(config, form);
         ASSERT_LE(relative_error(found, exact), 3e-4);
         ASSERT_LE(relative_error(found, exact, p.n), 4e-4) << "in one row";
-        const bool must_round = form == Form::FastPacked || config.reproducible;
+        const bool must_round = form >= Form::FastPacked || config.reproducible;
         ASSERT_TRUE(!must_round || relative_error(found, exact) > beyond_floats);
       }
     }
@@ -140,6 +148,7 @@ Operands of_sizes(Random& random, const std::vector<int>& exponents, Index k) {
     };
     for_each_element(p.row(i), draw);
     for_each_element(p.column(i), draw);
+    if (exponents[i] == 128) p.row(i)(k / 2) = p.column(i)(k / 2) = FLT_MAX;
   }
   return p;
 }

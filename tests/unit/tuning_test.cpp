@@ -274,9 +274,7 @@ TEST(TuningUnderFast, GivesMatmulEntriesThatOnlyAFastCallFinds) {
     const kd::MatmulProblem asked{.m = 128, .n = 256, .k = 256, .b = b};
     // Where no instruction is faster, raw floats are rounded only under `reproducible`.
     const kd::Config config = under_fast({.reproducible = !has_fast_instructions()});
-    const kd::TuneResult result = kd::tune(asked, {.seconds = 0.05,
-                                                   .config = {.reproducible = config.reproducible},
-                                                   .precision = kd::Precision::Fast});
+    const kd::TuneResult result = kd::tune(asked, {.seconds = 0.05, .config = config});
     EXPECT_GT(result.tuned_seconds, 0);
     const auto tuned = std::get<kd::MatmulProblem>(result.entry.problem);
     EXPECT_EQ(tuned.type, kd::ElementType::Q16);
@@ -299,8 +297,7 @@ TEST(TuningUnderFast, AnEntryForFloatsDoesNotSteerACallThatRounds) {
 TEST(TuningUnderFast, RunsAttentionAndConvolution) {
   for (const kd::TunableProblem& problem : std::array<kd::TunableProblem, 2>{
            kd::SdpaProblem{.queries = 128, .head_dim = 64}, kd::ConvProblem{1, 64, 64, 12, 3}}) {
-    const kd::TuneResult result =
-        kd::tune(problem, {.seconds = 0.05, .precision = kd::Precision::Fast});
+    const kd::TuneResult result = kd::tune(problem, {.seconds = 0.05, .config = fast_config});
     EXPECT_EQ(result.entry.problem, problem);
     EXPECT_GT(result.tuned_seconds, 0);
     EXPECT_LE(result.tuned_seconds, result.default_seconds);
