@@ -358,24 +358,23 @@ TEST(FastMatmul, ThePlanSaysWhetherTheCallRounds) {
   for (const Extents<3>& shape :
        {Extents<3>{4, 4, 40}, {2, 300, 300}, {200, 3, 300}, {130, 200, 260}}) {
     const Operands p(random, shape);
-    const Values exact = p.exact();
-    for (const kd::Config& config : under_fast_all(path_configs())) {
-      for (const Form form : {Form::Raw, Form::FullPacked}) {
-        const kd::MatmulProblem problem{
-            .m = p.m,
-            .n = p.n,
-            .k = p.k,
-            .b = form == Form::Raw ? kd::Layout::RowMajor : kd::Layout::Packed};
-        const kd::MatmulPlan plan = kd::RuntimeDispatcher{config}.plan(problem);
+    // Packing has rounded B in any case, so the plan tells only of A.
+    const Operands decoded(random, shape);
+    assign(decoded.a.view(), p.a.values());
+    assign(decoded.b.view(),
+           read_back(kd::pack_weights(kd::RuntimeDispatcher{fast_config}, p.b.input())));
+    for (const bool packed : {false, true}) {
+      const Values exact = (packed ? decoded : p).exact();
+      const kd::MatmulProblem problem{
+          .m = p.m, .n = p.n, .k = p.k, .b = packed ? kd::Layout::Packed : kd::Layout::RowMajor};
+      for (const kd::Config& config : path_configs()) {
+        const kd::MatmulPlan plan = kd::RuntimeDispatcher{under_fast(config)}.plan(problem);
         SCOPED_TRACE(printed(problem, '\n', config, '\n', plan));
-        const Values found = p.product(config, form);
-        EXPECT_EQ(relative_error(found, exact) > beyond_floats, plan.precision == Fast);
-        EXPECT_EQ(printed(plan).find("precision=fast") != std::string::npos,
-                  plan.precision == Fast);
-        if (plan.precision == Fast) continue;
-        kd::Config full = config;
-        full.precision = Full;
-        EXPECT_TRUE(same_bits(found, p.product(full, form)));
+        const bool rounds = plan.precision == Fast;
+        const Values found = p.product(under_fast(config), packed ? Form::FastPacked : Form::Raw);
+        EXPECT_EQ(relative_error(found, exact) > beyond_floats, rounds);
+        EXPECT_EQ(printed(plan).find("precision=fast") != std::string::npos, rounds);
+        EXPECT_TRUE(rounds || packed || same_bits(found, p.product(config)));
       }
     }
   }
