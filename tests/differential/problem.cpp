@@ -27,16 +27,20 @@ Problem either_precision(Draw& draw) {
   return draw.random.one_in(3) ? Double(draw) : Single(draw);
 }
 
+/// A new dispatcher with another config would lack this one's pool.
+void make_fast(kd::RuntimeDispatcher& dispatcher) {
+  const_cast<kd::Config&>(dispatcher.config()).precision = kd::Precision::Fast;
+}
+
 Problem draw_fast(Draw& draw, Drawer drawer) {
   draw.precision = kd::Precision::Fast;
   Problem problem = drawer(draw);
   problem.name = "fast " + problem.name;
   problem.precision = draw.precision;
   problem.call_on = [call = problem.call_on](const kd::RuntimeDispatcher& on) {
-    // Only a copy keeps the dispatcher's pool.
-    kd::RuntimeDispatcher fast = on;
-    const_cast<kd::Config&>(fast.config()).precision = kd::Precision::Fast;
-    call(fast);
+    kd::RuntimeDispatcher copy = on;
+    make_fast(copy);
+    call(copy);
   };
   return problem;
 }

@@ -49,7 +49,9 @@ std::string use(const kd::PackedWeights<T>& weights) {
     multiply_with<T, T>(weights);
     return ends_of<T>(weights);
   } else {
-    return ends_of<float>(weights);  // they are multiplied as `Weights`
+    // All are multiplied as `Weights`, which lack the floats that small codes keep beside them.
+    if constexpr (std::same_as<T, float>) multiply_with<T, T>(weights, precision_for(weights));
+    return ends_of<float>(weights);
   }
 }
 
