@@ -109,7 +109,7 @@ Outcome run_as_if(int threads, const kd::Config& config, const MatmulOperands<fl
   kd::Machine machine = detail::this_process().machine;
   machine.threads = threads;
   operands.reset();
-  auto product = detail::checked_product<float>(operands.a.input(), operands.b.input(),
+  auto product = detail::checked_product<float>(config, operands.a.input(), operands.b.input(),
                                                 operands.c.view(), operands.options);
   const kd::MatmulPlan plan =
       detail::plan_op(config, product.problem(), machine, product.facts(config.reproducible));
