@@ -286,8 +286,9 @@ TEST(ServingRounding, TheLargestSumsDoNotOverflow) {
               .v_scales = scale,
               .log_sum_exp = sums.view(),
               .quantize_activations = true});
-    EXPECT_TRUE(holds(out, Values(out.view().size(), -1), 1e-5));
-    EXPECT_TRUE(holds(sums, Values(queries, 32 + std::log(600)), 1e-5));
+    // Equal operands all round the same way, by up to half of one step in about 2,000.
+    EXPECT_TRUE(holds(out, Values(out.view().size(), -1), 5e-4));
+    EXPECT_TRUE(holds(sums, Values(queries, 32 + std::log(600)), 5e-4));
   }
 }
 
