@@ -2,6 +2,9 @@
 // as a dozen multiply-adds for each element, so it pays only where each element is used many times.
 #pragma once
 
+#include <algorithm>
+
+#include "kdispatch/base/arithmetic.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 
 namespace kdispatch::detail {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "kdispatch/base/index.hpp"
+#include "kdispatch/base/arithmetic.hpp"
 #include "kdispatch/plan/formats.hpp"
 #include "kdispatch/plan/micro_kernels.hpp"
 

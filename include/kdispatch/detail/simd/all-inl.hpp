@@ -19,7 +19,7 @@
 #include "kdispatch/detail/simd/matmul/multiply-inl.hpp"
 #include "kdispatch/detail/simd/matmul/ordered_dot-inl.hpp"
 #include "kdispatch/detail/simd/matmul/q16_multiply-inl.hpp"
-#include "kdispatch/detail/simd/matmul/q16_round-inl.hpp"
+#include "kdispatch/detail/simd/matmul/q16_round_rows-inl.hpp"
 #include "kdispatch/detail/simd/matmul/quantize-inl.hpp"
 #include "kdispatch/detail/simd/rows/across-inl.hpp"
 #include "kdispatch/detail/simd/rows/convert-inl.hpp"
@@ -68,7 +68,9 @@
 #undef KDISPATCH_POOL_INL
 #undef KDISPATCH_Q16_MULTIPLY_INL
 #undef KDISPATCH_Q16_PREFETCH_INL
-#undef KDISPATCH_Q16_ROUND_INL
+#undef KDISPATCH_Q16_ROUND_COLUMNS_INL
+#undef KDISPATCH_Q16_ROUND_ROWS_INL
+#undef KDISPATCH_Q16_SCALE_INL
 #undef KDISPATCH_Q16_TILE_INL
 #undef KDISPATCH_QUANTIZE_INL
 #undef KDISPATCH_RESIZE_INL

@@ -7,7 +7,7 @@
 #include <cassert>
 
 #include "kdispatch/detail/kernels/attention.hpp"
-#include "kdispatch/detail/simd/matmul/q16_round-inl.hpp"
+#include "kdispatch/detail/simd/matmul/q16_round_rows-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
