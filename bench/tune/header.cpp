@@ -62,13 +62,17 @@ std::string code_for(T value) {
 }  // namespace
 
 std::string header_text(std::span<const kd::TuningEntry> entries,
-                        const std::optional<kd::KernelConfig>& kernel, std::string_view machine) {
+                        const std::optional<kd::KernelConfig>& kernel, kd::Precision precision,
+                        std::string_view machine) {
+  std::string config = kernel ? ".kernel = " + code_for(*kernel) : "";
+  if (precision == kd::Precision::Fast)
+    config.append(kernel ? ", " : "").append(".precision = kd::Precision::Fast");
   std::ostringstream out;
   out << header_mark << " on " << machine << ".\n"
       << "// Use it as kdispatch::Dispatcher<tuned::config, &tuned::table>.\n"
       << "#pragma once\n\n#include <array>\n#include <kdispatch/tuning_table.hpp>\n\n"
       << "namespace tuned {\n\nnamespace kd = ::kdispatch;\n\n"
-      << "inline constexpr kd::Config config{" << (kernel ? ".kernel = " + code_for(*kernel) : "")
+      << "inline constexpr kd::Config config{" << config
       << "};\n\ninline constexpr kd::StaticTuningTable table{std::array<kd::TuningEntry, "
       << entries.size() << ">{\n";
   for (const kd::TuningEntry& entry : entries) {

@@ -14,6 +14,6 @@ inline constexpr std::string_view header_mark = "// Written by kdispatch-tune";
 
 std::string header_text(std::span<const kdispatch::TuningEntry> entries,
                         const std::optional<kdispatch::KernelConfig>& kernel,
-                        std::string_view machine);
+                        kdispatch::Precision precision, std::string_view machine);
 
 }  // namespace tuner

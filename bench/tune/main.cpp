@@ -184,13 +184,13 @@ void tune_each(const Problems& problems, const kd::Config& config, double deadli
             << missed * most_needed << '\n';
 }
 
-void write_header(const Options& options) {
+void write_header(const Options& options, kd::Precision precision) {
   const kd::LoadedTuning tuning = kd::load_tuning(options.out);
   const kd::detail::MachineIdentity here = kd::detail::this_machine();
   std::ostringstream machine;
   machine << here.cpu << ", " << here.isa << ", threads=" << here.threads;
   kd::detail::replace_file(options.header, [&] {
-    return tuner::header_text(tuning.entries(), tuning.kernel, machine.str());
+    return tuner::header_text(tuning.entries(), tuning.kernel, precision, machine.str());
   });
   std::cerr << "wrote " << options.header.string() << '\n';
 }
@@ -224,7 +224,7 @@ void run(const Options& options) {
   tune_each(problems, config, start + seconds, options.out);
   if (!fs::exists(options.out)) kd::save_tuning(options.out, {});
   std::cerr << "the results are in " << options.out.string() << '\n';
-  if (!options.header.empty()) write_header(options);
+  if (!options.header.empty()) write_header(options, config.precision);
 }
 
 }  // namespace

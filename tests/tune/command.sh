@@ -65,6 +65,10 @@ static_assert(tuned::table.find(kd::MatmulProblem{.m = 1, .n = 128, .k = 256,
     .type = kd::ElementType::Q4_K, .b = kd::Layout::Packed, .quantize_activations = true}) != nullptr);
 EOF
 "${compile[@]}" narrow.cpp
+echo 'matmul m=128 n=128 k=128' >fast
+KDISPATCH_PRECISION=fast "$tune" fast --seconds 0.2 --out fast.json --header fast.hpp >report
+printf '#include "fast.hpp"\nstatic_assert(tuned::config.precision == kdispatch::Precision::Fast);\n' >fast.cpp
+"${compile[@]}" fast.cpp
 printf 'm,n,k,type\n1,64,256,q4_k\n1,64,96,q4_k\n' >partial.csv
 refuses 'line 3: tune: k is 96, expected whole blocks of q4_k, a multiple of 256' partial.csv
 
