@@ -40,6 +40,7 @@ endfunction()
 kdispatch_add_suite(header_only kdispatch::kdispatch)
 target_sources(kdispatch_header_only_tests PRIVATE support/main.cpp)
 target_compile_definitions(kdispatch_header_only_tests PRIVATE KDISPATCH_WITH_SSE4=1)
+set_source_files_properties(header_only/ruled_out_paths_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
 kdispatch_test_each_instruction_set(header_only kdispatch_header_only_tests)
 
 kdispatch_add_suite(precision kdispatch::compiled)

@@ -253,6 +253,16 @@ TEST(FastConv, ReproducibleBitsDependOnNoPackingLayoutTileOrBatch) {
   }
 }
 
+TEST(FastConv, ReproducibleBitsOnCommonDependOnNoPacking) {
+  Random random(8);
+  const kd::Config config = under_fast({.path = kd::Path::Common, .reproducible = true});
+  for_each_layer(random, [&](const Layer& layer) {
+    const Values expected = layer.run(config, config);
+    EXPECT_TRUE(same_bits(layer.run(config), expected));
+    EXPECT_TRUE(same_bits(layer.run(config, kd::Config{}), expected));
+  });
+}
+
 TEST(FastConv, ThePlanSaysWhetherTheCallRounds) {
   Random random(7);
   std::vector shapes(layer_shapes.begin(), layer_shapes.end());

@@ -172,6 +172,19 @@ TEST(FastMatmul, RowsAndColumnsMayHaveAnyMagnitude) {
   }
 }
 
+TEST(FastMatmul, ADenormalScaleIsNoCoarserThanItMustBe) {
+  Random random(13);
+  const Operands p(random, {1, 128, 512});
+  fill(p.a.view(), 0x1p-149F);
+  p.row(0)(0) = 8200 * 0x1p-149F;
+  fill(p.b.view(), 1e30F);
+  fill(p.b.view().select(0, 0), 0.0F);
+  const Values exact = p.exact();
+  for_each_kernel([&](const kd::Config& config, Form form) {
+    EXPECT_LE(relative_error(p.product(config, form), exact), 1e-3);
+  });
+}
+
 TEST(FastMatmul, FlushedDenormalsCostOnlyTheTiniestBlocks) {
   Random random(3);
   const Operands p = of_sizes(random, shuffled_exponents(random, -107), 70);
@@ -333,6 +346,16 @@ TEST(FastMatmul, ReproducibleBitsDependOnNoPackingLayoutTileOrBatch) {
   }
 }
 
+TEST(FastMatmul, ReproducibleBitsOnCommonDependOnNoPacking) {
+  Random random(12);
+  const kd::Config config = under_fast({.path = kd::Path::Common, .reproducible = true});
+  for (const Storage storage : output_storages) {
+    const Operands p(random, {9, 37, 600}, storage);
+    const Values expected = p.product(config, Form::Codes);
+    for (const Form form : forms) EXPECT_TRUE(same_bits(p.product(config, form), expected));
+  }
+}
+
 TEST(FastMatmul, EachItemOfABatchHasTheBitsOfItsOwnProduct) {
   Random random(10);
   const auto a = gaussian<3>(random, {3, 11, 600});
@@ -445,6 +468,25 @@ TEST(FastMatmul, ScratchStaysWithinEightMegabytes) {
     EXPECT_LE(first_call_bytes([&] { kd::matmul(on, a, b, out); }), std::size_t{8} << 20) << m;
     EXPECT_TRUE(near(values_of(out), Values(m * n, static_cast<double>(k)), 0x1p-9));
   }
+}
+
+TEST(FastMatmul, AShallowAndWideTileConfigKeepsThatScratchToo) {
+  const std::vector<float> ones(Index{512} * 8192, 1);
+  std::vector<float> c(Index{24} * 8192);
+  kd::Config config = under_fast({.path = kd::Path::Tiled, .max_threads = 1, .reproducible = true});
+  config.tile = {.grid_x = 1,
+                 .grid_y = 1,
+                 .per_core_m = 1,
+                 .per_core_n = 256,
+                 .in0_block_w = 1,
+                 .out_subblock_h = 1,
+                 .out_subblock_w = 256};
+  const auto call = [&] {
+    kd::matmul(kd::RuntimeDispatcher{config}, kd::view(ones.data(), {24, 512}),
+               kd::view(ones, {512, 8192}), kd::view(c, {24, 8192}));
+  };
+  EXPECT_LE(first_call_bytes(call), std::size_t{8} << 20);
+  EXPECT_NEAR(c.back(), 512, 1);
 }
 
 }  // namespace fast_matmul_test

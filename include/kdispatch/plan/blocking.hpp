@@ -73,6 +73,8 @@ constexpr Blocking blocking_for(const TileConfig& tile, const MatmulProblem& pro
   const Index limit = max_panel_bytes / bytes;
   blocking.kc = std::clamp<Index>(std::min(tile.in0_block_w * tile_side, problem.k), 1,
                                   limit / std::max<Index>(width, tile_side));
+  if (problem.type == ElementType::Q16)  // the scheduler takes whole blocks of codes
+    blocking.kc = std::max(blocking.kc, q16_block(problem.k));
   const Index widest = limit / blocking.kc;
   // A site's rows are cut evenly: a short last block would be slow, and have no time to prefetch.
   const Index a_buffers = load.lhs == SpecializationTensorConfig::LoadFlowOnly ? 2 : 1;

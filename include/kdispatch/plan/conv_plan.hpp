@@ -24,12 +24,20 @@ constexpr ConvPlan plan_conv(const Config& config, const ConvProblem& problem,
   }
   plan.schedule.pack_groups = problem.groups;
   plan.schedule.pack_outputs = problem.out_channels / problem.groups;
-  const std::optional<double> q16 = plan.path == Path::Tiled
-                                        ? q16_cost(config, problem, sliding, facts, kind, machine)
-                                        : std::nullopt;
+  // On `Common`, rounding gains no speed, but `reproducible` must give raw weights the same values.
+  const bool may_round =
+      plan.path == Path::Tiled || (plan.path == Path::Common && config.reproducible);
+  const std::optional<double> q16 =
+      may_round ? q16_cost(config, problem, sliding, facts, kind, machine) : std::nullopt;
   if (problem.weights == ConvWeightsForm::Raw)
     block_raw_weights(problem, machine.isa, plan.schedule);
-  if (plan.path == Path::Common) return plan;
+  if (plan.path == Path::Common) {
+    if (q16) {
+      plan.precision = Precision::Fast;
+      block_raw_weights(problem, machine.isa, plan.schedule);
+    }
+    return plan;
+  }
   if (plan.path == Path::Blas) {
     plan.threads = blas_pool(machine);
   } else {

@@ -59,7 +59,7 @@ constexpr KernelChoice q16_kernel(const Machine& machine) {
 }
 
 /// That kernel takes this many codes along k in a step. A block of them shares a scale. Its length
-/// is a multiple of the second number, and at most the third.
+/// is a multiple of `q16_block_multiple`, and at most `q16_most_block`.
 inline constexpr Index q16_step = 4;
 inline constexpr Index q16_block_multiple = 32;
 inline constexpr Index q16_most_block = 512;

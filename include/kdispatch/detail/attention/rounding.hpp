@@ -92,7 +92,7 @@ class Q16Scoring {
                          panel_bytes_,
                          scores,
                          ks.begin > 0});
-      a += Index{sizeof(Q16RowHeader)} + 2 * ks.size();
+      a += q16_row_block_bytes(ks.size());
       b += q16_panel_bytes(ks.size(), q16_most_block);
     });
   }

@@ -69,7 +69,14 @@ void execute(const Call<D>& call, const Convolution& conv, Product<float>& produ
       });
     }
   }
-  if constexpr (paths.common) common::conv2d(conv);
+  // A filter that holds only codes cannot go to the BLAS, so it may come here instead.
+  if constexpr (paths.common ||
+                (may_be_fast<D>() && Call<D>::paths(OpKind::Conv2d, tiled_conv_paths).common)) {
+    if constexpr (may_be_fast<D>()) {
+      if (plan.precision == Precision::Fast) return convolve_common_q16<T>(conv, plan, isa);
+    }
+    common::conv2d(conv);
+  }
 }
 
 /// The weights are a view or a `PackedFilter`.

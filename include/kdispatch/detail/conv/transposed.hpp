@@ -82,6 +82,10 @@ void execute_transposed(const Call<D>& call, const Convolution& conv, const Conv
     if (plan.kernel == ConvKernel::OverlapAdd)
       return convolve_by_overlap_add<T>(conv, plan, call.machine.isa, call.workers(plan));
   }
+  if constexpr (may_be_fast<D>()) {
+    if (plan.path == Path::Common && plan.precision == Precision::Fast)
+      return convolve_common_q16<T>(conv, plan, call.machine.isa);
+  }
   execute_tiled_or_common<OpKind::ConvTranspose2d, T>(call, conv, plan);
 }
 

@@ -27,8 +27,9 @@
 
 namespace kdispatch::detail {
 
-/// A block's scale is its norm over the first, or its largest magnitude over the second if that is
-/// more. Both leave room for codes that round away from 0, in any rounding mode.
+/// A block's scale is its norm over `q16_norm_limit`, or its largest magnitude over
+/// `q16_code_limit` if that is more. Both leave room for codes that round away from 0, in any
+/// rounding mode.
 inline constexpr float q16_norm_limit = 46300;
 inline constexpr float q16_code_limit = 16382;
 
@@ -37,6 +38,12 @@ struct Q16RowHeader {
   float scale;         ///< NaN unless the whole block is finite
   std::int32_t start;  ///< minus the sum of a0 a2 + a1 a3 over each four codes
 };
+
+/// From a whole block of `depth` codes to the next, in a row of A.
+constexpr Index q16_row_block_bytes(Index depth) { return Index{sizeof(Q16RowHeader)} + 2 * depth; }
+
+/// The same in a panel of B, where a group of scales and a group of starts come first.
+constexpr Index q16_block_bytes(Index depth) { return (2 + depth / 2) * group_bytes; }
 
 /// The bytes of a rounded row of `k` floats, in blocks of `block`. Codes fill whole cache lines.
 constexpr Index q16_row_bytes(Index k, Index block) {
@@ -94,14 +101,14 @@ struct Q16Rounders {
 inline void round_rows_in_blocks(const Q16Rounders& kernels, Matrix<const float> x,
                                  const Index* picks, Index rows, Index k, Index block,
                                  std::byte* to, Index row_bytes) {
-  for (Index first = 0; first < k; first += block, to += Index{sizeof(Q16RowHeader)} + 2 * block)
+  for (Index first = 0; first < k; first += block, to += q16_row_block_bytes(block))
     kernels.round_rows(x.from(0, first), picks, rows, std::min(block, k - first), to, row_bytes);
 }
 
 /// The same for `k` rows of float panels.
 inline void round_panels(const Q16Rounders& kernels, Panels<float> floats, Index k, Index cols,
                          Index block, std::byte* to, Index panel_bytes) {
-  for (Index first = 0; first < k; first += block, to += (2 + block / 2) * group_bytes) {
+  for (Index first = 0; first < k; first += block, to += q16_block_bytes(block)) {
     kernels.round_columns({floats.data + first * floats.row, floats.row, floats.panel}, nullptr,
                           std::min(block, k - first), cols, to, panel_bytes);
   }

@@ -1,5 +1,6 @@
 // `Path::Common` for matmul under `Precision::Fast`: the rounding and the integer sums of
-// kernels/q16.hpp, in plain C++.
+// kernels/q16.hpp, in plain C++. Only a raw B takes a kernel, the one that packing uses, so that
+// the result does not depend on packing.
 #pragma once
 
 #include <algorithm>
@@ -37,22 +38,29 @@ struct RoundedBlock {
   }
 
   /// Takes rows `ks` of a column of B, which are rounded here unless they were packed as codes.
-  void take_column(const Product<float>& product, Range ks, Index col) {
-    if (product.type != ElementType::Q16) {
-      const Index first = product.b_panel != 0 ? round_down(col, product.b.row) : col;
-      return round(product.b_from(ks.begin, first).as<float>().from(0, col - first).transposed(),
-                   ks.size());
+  void take_column(const Product<float>& product, const Q16Rounders& kernels, Range ks, Index col) {
+    if (product.type == ElementType::Q16) {
+      return read(
+          product.b.data + word_offset(col, product.b_panel) + product.weights->header_at(ks.begin),
+          ks.size());
     }
-    const std::byte* const header =
-        product.b.data + word_offset(col, product.b_panel) + product.weights->header_at(ks.begin);
+    const Index first = product.b_panel != 0 ? round_down(col, product.b.row) : col;
+    const Matrix<const float> column =
+        product.b_from(ks.begin, first).as<float>().from(0, col - first);
+    alignas(cache_line) std::array<std::byte, q16_block_bytes(q16_most_block)> panel;
+    kernels.round_columns({column.data, column.row, 0}, nullptr, ks.size(), 1, panel.data(), 0);
+    read(panel.data(), ks.size());
+  }
+
+  void read(const std::byte* header, Index depth) {
     scale = read_unaligned<float>(header);
-    for (Index i = 0; i < ks.size(); ++i) codes[i] = q16_code_at(header, i);
+    for (Index i = 0; i < depth; ++i) codes[i] = q16_code_at(header, i);
   }
 };
 
 /// In squares of C, so that each block that is rounded serves several sums.
 template <class T>
-void matmul_q16(const Product<T>& product) {
+void matmul_q16(const Product<T>& product, const Q16Rounders& kernels) {
   constexpr Index side = 8;
   const Matrix<const T> a = product.a.template as<T>();
   for_each_range(product.m, side, [&](Range rows) {
@@ -62,7 +70,8 @@ void matmul_q16(const Product<T>& product) {
       RoundedBlock of_a;
       for_each_range(product.k, q16_block(product.k), [&](Range ks) {
         if (ks.empty()) return;
-        for (Index j = 0; j < cols.size(); ++j) of_b[j].take_column(product, ks, cols.begin + j);
+        for (Index j = 0; j < cols.size(); ++j)
+          of_b[j].take_column(product, kernels, ks, cols.begin + j);
         for (Index i = 0; i < rows.size(); ++i) {
           of_a.round(a.from(rows.begin + i, ks.begin), ks.size());
           for (Index j = 0; j < cols.size(); ++j) {

@@ -78,7 +78,8 @@ void run_product(const Call<D>& call, Product<T>& product) {
     call.caller().for_each(
         path == Path::Common ? product.count : 0, [&](Index item, int /*worker*/) {
           if constexpr (std::same_as<B, Q16Code> || (std::same_as<B, float> && may_be_fast<D>())) {
-            if (plan.precision == Precision::Fast) return common::matmul_q16(product.item(item));
+            if (plan.precision == Precision::Fast)
+              return common::matmul_q16(product.item(item), q16_rounders<T>(call.machine.isa));
           }
           if constexpr (!std::same_as<B, Q16Code>) common::matmul<A, B>(product.item(item));
         });

@@ -32,7 +32,7 @@ struct JoinedWeights {
 
   void append(WeightsPart part) {
     if (part.n == 0) return;
-    part.floats = nullptr;  // only the short way for small products needs them
+    part.floats = nullptr;  // `Weights` always multiply the codes
     part.first = std::exchange(n, n + part.n);
     parts.push_back(std::move(part));
   }

@@ -69,7 +69,7 @@ inline void round_filter(const Q16Rounders& kernels, const FilterMatrices& float
   });
 }
 
-/// The way back, into a direct form that is in panels.
+/// Writes the values of a filter's codes as floats, in the panels of a direct form.
 inline void decode_filter(const std::byte* codes, const Q16FilterLayout& layout,
                           const FilterMatrices& shape, float* floats, Workers workers) {
   const Index outputs = layout.filter.outputs;

@@ -29,7 +29,7 @@ HWY_NOINLINE void finish_q16_tile(const Q16Block& block, const T* totals, Index 
     finish_row(totals, epilogue, block.c.data, {row, place_of(block, row).out}, cols);
 }
 
-/// The way back, for sums that continue. Returns `totals`, which have `height` rows.
+/// Loads a tile of C into `totals`, for sums that continue. Returns them; they have `height` rows.
 template <class T>
 HWY_NOINLINE const T* load_q16_totals(const Q16Block& block, T* totals, Index stride, Range rows,
                                       Index height, Range cols) {
@@ -44,7 +44,7 @@ HWY_NOINLINE const T* load_q16_totals(const Q16Block& block, T* totals, Index st
   return totals;
 }
 
-/// The activations that `finish_tile` leaves.
+/// Applies to stored rows of C an activation that is too long for the tile to apply in registers.
 template <class T>
 HWY_NOINLINE void activate_q16_rows(const Q16Block& block, Range rows, Range cols) {
   for (Index row = rows.begin; row < rows.end; ++row) {
@@ -125,8 +125,8 @@ class Q16TileRow {
       }
     };
     HWY_UNLIKELY(tile.has_huge_b(rest.k)) ? scale(std::true_type()) : scale(std::false_type());
-    rest = {codes_at + 2 * block_.block,
-            rest.k + 2 * group_bytes + block_.block * (group_bytes / 2), rest.depth - block_.block};
+    rest = {codes_at + 2 * block_.block, rest.k + q16_block_bytes(block_.block),
+            rest.depth - block_.block};
   }
 
   const Q16Block& block_;
@@ -180,7 +180,8 @@ void multiply_q16(const Q16Block& block) {
     // On AVX2 a tile is one panel wide. Few rows take two, to read more streams of B.
     constexpr int wide = target_isa == Isa::Avx2 && height() <= 2 ? 2 * vectors : vectors;
     constexpr Q16Method method = method_for_rows(Method, height());
-    if (!is_fallback && (block.ahead > 0 || 2 * height() <= Mr)) {  // so low a tile is a lone one
+    // A tile of at most half the usual height holds all the rows, so it reads B only once.
+    if (!is_fallback && (block.ahead > 0 || 2 * height() <= Mr)) {
       StreamPrefetch stream(block);
       run_q16_tiles<method, height(), wide, T>(block, rows, cols, stream);
     } else {

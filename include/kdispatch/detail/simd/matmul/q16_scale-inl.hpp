@@ -72,9 +72,9 @@ struct Q16Scaling {
       // A denormal scale has few bits. It is rounded up, and the codes are made to match it.
       using Limits = std::numeric_limits<float>;
       scale = hn::Div(step, prescale);
-      const auto denormal =
-          hn::And(hn::Lt(scale, hn::Set(d, Limits::min())), hn::Gt(step, hn::Zero(d)));
-      scale = hn::Add(scale, hn::IfThenElseZero(denormal, hn::Set(d, Limits::denorm_min())));
+      const auto too_small =
+          hn::And(hn::Lt(scale, hn::Set(d, Limits::min())), hn::Lt(hn::Mul(scale, prescale), step));
+      scale = hn::Add(scale, hn::IfThenElseZero(too_small, hn::Set(d, Limits::denorm_min())));
       step = hn::Max(step, hn::Mul(scale, prescale));
       scale = hn::Add(scale, hn::Sub(sizes.squares, sizes.squares));  // NaN unless it is finite
     }
