@@ -64,17 +64,18 @@ def to_16_bits(image: Image.Image) -> Image.Image:
 
 
 def scale_transparent_colour(png: ImageFile.ImageFile) -> None:
-    """Pillow brings these PNGs' pixels to 8 bits, but not the colour that is transparent."""
-    stored_as = str(png.tile[0][3])
-    if stored_as == "RGB;16B":
+    """Pillow brings 16-bit colours to 8 bits, but not the one that is transparent."""
+    if str(png.tile[0][3]) == "RGB;16B":
         png.info["transparency"] = tuple(channel >> 8 for channel in png.info["transparency"])
-    elif stored_as in ("L;2", "L;4"):
-        png.info["transparency"] *= 85 if stored_as == "L;2" else 17
 
 
 def open_jpeg(file: BinaryIO) -> JpegImageFile:
     """A large one is decoded at down to an eighth of its size, so it may exceed Pillow's limit."""
-    jpeg = JpegImageFile(file)
+    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        jpeg = JpegImageFile(file)
+    finally:
+        Image.MAX_IMAGE_PIXELS = limit
     pixels = jpeg.width * jpeg.height
     size = f"{jpeg.width} x {jpeg.height} pixels"
     if pixels > MOST_JPEG_PIXELS:

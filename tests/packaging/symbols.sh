@@ -16,8 +16,9 @@ for pattern in 'cblas_|openblas_' 'tbb::'; do
   grep -Eq "$pattern" <<<"$blas_symbols" || fail "the BLAS program has no symbol that matches $pattern"
 done
 
-# Nor may a dispatcher fixed to `Precision::Full` leave a 16-bit kernel. The compiled library has them.
-q16_kernels='N_[A-Z0-9_]+::.*[Qq]16'
+# Nor may a dispatcher fixed to `Precision::Full` leave matmul's 16-bit kernels, which the compiled
+# library has. Attention keeps its own, for `quantize_activations`.
+q16_kernels='N_[A-Z0-9_]+::(run_q16_tiles|multiply_q16)<'
 if grep -E "$q16_kernels" <<<"$serial_symbols"; then fail "the serial program has the kernels above"; fi
 grep -Eq "$q16_kernels" <<<"$blas_symbols" || fail "the BLAS program has no symbol that matches $q16_kernels"
 

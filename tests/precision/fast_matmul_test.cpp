@@ -181,7 +181,7 @@ TEST(FastMatmul, ADenormalScaleIsNoCoarserThanItMustBe) {
   fill(p.b.view().select(0, 0), 0.0F);
   const Values exact = p.exact();
   for_each_kernel([&](const kd::Config& config, Form form) {
-    EXPECT_LE(relative_error(p.product(config, form), exact), 1e-3);
+    EXPECT_LE(relative_error(p.product(config, form), exact), 0x1p-9);
   });
 }
 

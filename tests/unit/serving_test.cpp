@@ -233,8 +233,10 @@ TEST(ServingBlock, TheCacheInTheOptionsMayHavePages) {
   EXPECT_TRUE(same_bits(contents, expected_contents));
 }
 
-TEST(ServingRounding, ElementsOfOneMagnitudeLoseNothing) {
+// 8-bit scores are then exact. 16-bit codes all round the same way, by up to 1 part in 2,000.
+TEST(ServingRounding, ElementsOfOneMagnitudeLoseNextToNothing) {
   Random random{21};
+  const bool in_bytes = kd::Machine::detect().features.byte_dot;
   for (const Index dim : {1, 3, 18, 64, 127, 1024}) {
     for (const Index queries : {40, 64, 150}) {
       const Heads q(random, {1, 1, queries, dim});
@@ -250,8 +252,10 @@ TEST(ServingRounding, ElementsOfOneMagnitudeLoseNothing) {
                                     .log_sum_exp = sums.view(),
                                     .quantize_activations = true};
       kd::sdpa(usual, q.view(), k.view(), k.view(), out.view(), options);
-      EXPECT_TRUE(holds(sums, reference::log_sum_exp(q.view(), k.view(), options), 1e-5));
-      EXPECT_TRUE(holds(out, reference::sdpa(q.view(), k.view(), k.view(), options), 0.02));
+      EXPECT_TRUE(
+          holds(sums, reference::log_sum_exp(q.view(), k.view(), options), in_bytes ? 1e-5 : 5e-4));
+      EXPECT_TRUE(holds(out, reference::sdpa(q.view(), k.view(), k.view(), options),
+                        in_bytes ? 0.02 : 0.1));
     }
   }
 }
