@@ -69,7 +69,7 @@ kdispatch_test_each_instruction_set(long_differential kdispatch_differential 100
 kdispatch_add_suite(weights kdispatch_problems)
 target_sources(kdispatch_weights_tests PRIVATE support/main.cpp)
 target_compile_definitions(kdispatch_weights_tests PRIVATE
-  KDISPATCH_VERSION2_DIR="${CMAKE_CURRENT_SOURCE_DIR}/weights/version2")
+  KDISPATCH_SAVED_DIR="${CMAKE_CURRENT_SOURCE_DIR}/weights")
 kdispatch_test_each_instruction_set(weights kdispatch_weights_tests)
 
 # For gguf/test_against_gguf.py.

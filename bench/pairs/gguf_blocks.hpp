@@ -9,11 +9,10 @@
 
 namespace bench {
 
-// Whichever of these bytes a format takes for a scale, it is small, finite and normal.
+// Whichever of these bytes a format takes for a scale, it is small and finite.
 inline std::vector<std::byte> random_tensor(kd::GgufType type, kd::GgufExtents extents) {
   const kd::detail::GgufBlock& block = kd::detail::checked_gguf_block(type);
-  const Index weights = std::max(kd::detail::format_of(block.type).blocks.size, 1);
-  std::vector<std::byte> bytes(extents.inputs / weights * block.bytes * extents.outputs);
+  std::vector<std::byte> bytes(extents.inputs / block.weights() * block.bytes * extents.outputs);
   for (std::uint32_t i = 0; i < bytes.size(); ++i) bytes[i] = std::byte(4 + scramble(i) % 8);
   return bytes;
 }

@@ -4,6 +4,7 @@
 #include "knobs/sections.hpp"
 #include "pairs/attention.hpp"
 #include "pairs/experts.hpp"
+#include "pairs/gguf_rows.hpp"
 #include "pairs/images.hpp"
 #include "pairs/loading.hpp"
 #include "pairs/long_batches.hpp"
@@ -15,6 +16,7 @@ int main(int argc, char** argv) {
   constexpr auto sections = std::to_array<bench::Section>({
       {"few-rows", bench::report_few_rows},
       {"few-columns", bench::report_few_columns},
+      {"gguf-rows", bench::report_gguf_rows},
       {"attention", bench::report_attention},
       {"elementwise", bench::report_elementwise},
       {"short-rows", bench::report_short_rows},

@@ -135,7 +135,7 @@ void run(std::string_view input) {
   load_as<kd::Weights>(bytes);
 }
 
-/// The records that stand for users' files, each part of the joined one, and a small join.
+/// The records that stand for users' files, each part of the joined ones, and a small join.
 std::vector<std::string> seeds() {
   std::vector<std::string> all;
   for (const char* folder : {FUZZ_TESTS "/precision/version1", FUZZ_TESTS "/precision/version3",
@@ -145,10 +145,13 @@ std::vector<std::string> seeds() {
     }
   }
   std::ranges::sort(all);
-  const Bytes joined = support::records_in(FUZZ_TESTS "/weights/version2/joined.bin").front();
-  for (auto rest = std::span(joined).subspan(sizeof(RecordHeader)); !rest.empty();) {
-    all.push_back(as_string(rest.first(kd::saved_weights_size(rest))));
-    rest = rest.subspan(all.back().size());
+  for (const char* file :
+       {FUZZ_TESTS "/weights/version5/joined.bin", FUZZ_TESTS "/weights/version2/joined.bin"}) {
+    const Bytes joined = support::records_in(file).front();
+    for (auto rest = std::span(joined).subspan(sizeof(RecordHeader)); !rest.empty();) {
+      all.push_back(as_string(rest.first(kd::saved_weights_size(rest))));
+      rest = rest.subspan(all.back().size());
+    }
   }
   const auto last = kd::load_weights<kd::Weights>(std::as_bytes(std::span(all.back())));
   all.push_back(as_string(kd::save_weights(kd::join_outputs({last, last}))));

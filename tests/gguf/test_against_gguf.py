@@ -1,18 +1,36 @@
 """The library's reading of GGUF tensors, against the `gguf` package's."""
 
+import json
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import safetensors
+import write_codebooks
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, quants
 from huggingface_hub import hf_hub_download
 
 ROOT = Path(__file__).resolve().parents[2]
 # The package can read the others, but not write them.
 WRITABLE = ["F32", "F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "MXFP4"]
-TYPES = [*WRITABLE, "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS"]
+TYPES = [
+    *(
+        *WRITABLE,
+        "Q2_K",
+        "Q3_K",
+        "Q4_K",
+        "Q5_K",
+        "Q6_K",
+        "IQ4_NL",
+        "IQ4_XS",
+        "NVFP4",
+        "TQ1_0",
+        "TQ2_0",
+    ),
+    *("IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"),
+]
 REAL_TENSORS = ["model.layers.0.self_attn.k_proj.weight", "model.layers.11.mlp.down_proj.weight"]
 
 
@@ -87,8 +105,23 @@ def test_real_tensors_give_the_same_weights_and_products(library, real_tensors, 
         np.testing.assert_array_less(abs(rounded - a @ b), bound + moves @ abs(b))
 
 
+@pytest.mark.parametrize("name", ["Q1_0", "Q2_0"])
+def test_types_that_the_package_cannot_read_match_llama_cpp(library, name):
+    """llama_cpp_blocks.json holds random blocks, and what llama.cpp made of them."""
+    recorded = json.loads(Path(__file__).with_name("llama_cpp_blocks.json").read_text())[name]
+    rows = np.frombuffer(bytes.fromhex(recorded["bytes"]), np.uint8)[None]
+    a = np.zeros((0, len(recorded["values"])), np.float32)
+    table, _, _ = library(SimpleNamespace(value=recorded["type"]), rows, a)
+    np.testing.assert_array_equal(table[0], recorded["values"])
+
+
+def test_the_codebooks_are_those_of_the_package():
+    header = ROOT / "include/kdispatch/detail/weights/gguf_codebooks.hpp"
+    assert header.read_text() == write_codebooks.header()
+
+
 def test_each_type_that_the_library_lacks_is_refused_by_its_name(library):
     for kind in GGMLQuantizationType:
-        if kind.name not in TYPES:
+        if kind.name not in (*TYPES, "Q1_0", "Q2_0"):
             with pytest.raises(RuntimeError, match=rf"\b{kind.name}\b"):
                 library(kind, np.zeros((0, 0), np.uint8), np.zeros((0, 256), np.float32))

@@ -218,7 +218,7 @@ TEST(StoredWeights, OfAnotherKindOrVersionAreNamed) {
   EXPECT_TRUE(refuses(load(bytes), {"hold QuantizedWeights, expected PackedWeights<float>"}));
   EXPECT_TRUE(refuses(load(with_word(bytes, 4, 99)), {"unknown kind"}));
   EXPECT_TRUE(refuses(load(with_word(bytes, 1, 2)), {"damaged", "version"}));
-  EXPECT_TRUE(refuses(load(with_word(bytes, 1, 5)), {"format version 5", "reads version", "4"}));
+  EXPECT_TRUE(refuses(load(with_word(bytes, 1, 6)), {"format version 6", "reads version", "5"}));
   EXPECT_TRUE(refuses(load(Bytes(256)), {"not saved weights"}));
 }
 

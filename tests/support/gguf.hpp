@@ -1,14 +1,17 @@
-// GGUF's tensors: a decoder that shares no code with the library, and random blocks.
+// GGUF's tensors: a decoder that shares no code with the library, and random blocks. It reads the
+// library's codebooks, whose values gguf/test_against_gguf.py checks.
 #pragma once
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <kdispatch/kdispatch.hpp>
 #include <ostream>
+#include <string>
 #include <vector>
 
 #include "support/tensor.hpp"
@@ -25,11 +28,15 @@ struct GgufLayout {
   Index bytes;
   double largest = 1;  ///< the magnitude that a weight can reach with a scale of 1
   Index scale_at = 0;
-  Index scales = 1;  ///< with 2, the second is that of the minimum
+  Index scales = 1;  ///< with 2, the second is that of the minimum; NVFP4 has 4
   Index small_scales_at = 0;
   Index small_scale_bytes = 0;
 
+  double growth = 1.06;  ///< the most memory that it may take, over the file's bytes
+
   bool has_codes() const { return weights > 1; }
+  /// The activations that share a scale under `quantize_activations`.
+  Index rounded_run() const { return type == GgufType::NVFP4 ? 16 : 32; }
   friend std::ostream& operator<<(std::ostream& out, const GgufLayout& layout) {
     return out << layout.name;
   }
@@ -52,6 +59,19 @@ inline constexpr auto gguf_layouts = std::to_array<GgufLayout>({
     {GgufType::Q5_K, "Q5_K", 256, 176, 63 * 31, 0, 2, 4, 12},
     {GgufType::Q6_K, "Q6_K", 256, 210, 128 * 32, 208, 1, 192, 16},
     {GgufType::IQ4_XS, "IQ4_XS", 256, 136, 32 * 127, 0, 1, 2, 6},
+    // Saved weights of version 2 hold the types above, and those of version 5 the ones below.
+    {GgufType::IQ1_S, "IQ1_S", 256, 50, 15 * 1.125, 0, 1, 34, 16, 1.7},
+    {GgufType::IQ1_M, "IQ1_M", 256, 56, 15 * 1.125, 0, 1, 48, 8, 2.1},
+    {GgufType::IQ2_XXS, "IQ2_XXS", 256, 66, 31 * 43 / 8.0, 0, 1, 0, 0, 1.7},
+    {GgufType::IQ2_XS, "IQ2_XS", 256, 74, 31 * 43 / 8.0, 0, 1, 66, 8, 1.6},
+    {GgufType::IQ2_S, "IQ2_S", 256, 82, 31 * 43 / 8.0, 0, 1, 74, 8, 1.45},
+    {GgufType::IQ3_XXS, "IQ3_XXS", 256, 98, 31 * 62 / 4.0, 0, 1, 66, 32, 1.45},
+    {GgufType::IQ3_S, "IQ3_S", 256, 110, 31 * 15, 0, 1, 106, 4, 1.3},
+    {GgufType::TQ1_0, "TQ1_0", 256, 54, 1, 52, 1, 0, 0, 1.55},
+    {GgufType::TQ2_0, "TQ2_0", 256, 66, 2, 64, 1, 0, 0, 1.25},
+    {GgufType::NVFP4, "NVFP4", 64, 36, 6, 0, 4, 0, 0, 1.15},
+    {GgufType::Q1_0, "Q1_0", 128, 18, 1, 0, 1, 0, 0, 1.4},
+    {GgufType::Q2_0, "Q2_0", 64, 18, 2, 0, 1, 0, 0, 1.15},
 });
 
 inline const GgufLayout& layout_of(GgufType type) {
@@ -91,6 +111,50 @@ class GgufBlock {
       case IQ4_XS:
         return half(0) * (field(4, i / 32, 4, 1) + 16 * field(2, i / 32, 2, 1) - 32) *
                curve[field(8, i, 4, 16)];
+      case IQ1_S: {
+        const int run = 272 + i / 32 * 16;
+        return half(0) * (2 * bits(run + 12, 3) + 1) *
+               iq1(byte(2 + i / 8) + 256 * bits(run + i / 8 % 4 * 3, 3), i, bits(run + 15, 1));
+      }
+      case IQ1_M: {
+        int scale = 0;
+        for (int part = 0; part < 4; ++part) scale |= byte(49 + 2 * part) >> 4 << (4 * part);
+        return static_cast<float>(kdispatch::float16::from_bits(scale)) *
+               (2.0 * bits(384 + i / 64 * 16 + i / 16 % 4 * 3, 3) + 1) *
+               iq1(byte(i / 8) + 256 * bits(256 + i / 8 * 4, 3), i, bits(259 + i / 8 * 4, 1));
+      }
+      case IQ2_XXS: {
+        const int word = 48 + i / 32 * 64;
+        return half(0) * (0.5 + bits(word + 28, 4)) * even_sign(word + i / 8 % 4 * 7, i) *
+               iq2(kdispatch::detail::iq2_xxs_codebook, byte(2 + i / 32 * 8 + i / 8 % 4), i);
+      }
+      case IQ2_XS:
+        return half(0) * (0.5 + field(66, i / 16, 4, 1)) * even_sign(25 + i / 8 * 16, i) *
+               iq2(kdispatch::detail::iq2_xs_codebook, bits(16 + i / 8 * 16, 9), i);
+      case IQ2_S:
+        return half(0) * (0.5 + field(74, i / 16, 4, 1)) * (1 - 2 * field(34, i, 1, 1)) *
+               iq2(kdispatch::detail::iq2_s_codebook,
+                   byte(2 + i / 8) + 256 * field(66, i / 8, 2, 1), i);
+      case IQ3_XXS: {
+        const int word = 528 + i / 32 * 32;
+        const int rank =
+            entry(kdispatch::detail::iq3_xxs_codebook, byte(2 + i / 4)) >> (i % 4 * 4) & 7;
+        return half(0) * (0.5 + bits(word + 28, 4)) * even_sign(word + i / 8 % 4 * 7, i) *
+               (rank == 7 ? 31 : 2 + 4 * rank);
+      }
+      case IQ3_S: {
+        const int index = byte(2 + i / 4) + 256 * field(66, i / 4, 1, 1);
+        return half(0) * (1 + 2 * field(106, i / 32, 4, 1)) * (1 - 2 * field(74, i, 1, 1)) *
+               (1 + 2 * (entry(kdispatch::detail::iq3_s_codebook, index) >> (i % 4 * 4) & 7));
+      }
+      case TQ1_0:
+        return half(52) * (i < 160   ? trit(i % 32, i / 32)
+                           : i < 240 ? trit(32 + i % 16, i / 16 - 10)
+                                     : trit(48 + i % 4, i / 4 - 60));
+      case TQ2_0: return half(64) * (field(0, i, 2, 32) - 1);
+      case NVFP4: return e4m3(byte(i / 16)) * e2m1(field(4, i, 4, 8));
+      case Q1_0: return half(0) * (2 * field(2, i, 1, 1) - 1);
+      case Q2_0: return half(0) * (field(2, i, 2, 1) - 1);
     }
     return NAN;
   }
@@ -105,6 +169,41 @@ class GgufBlock {
     const double fraction = (code & 1) / 2.0;
     const double magnitude = exponent == 0 ? fraction : std::ldexp(1 + fraction, exponent - 1);
     return code < 8 ? magnitude : -magnitude;
+  }
+
+  /// Without a sign, and with 0 in place of NaN.
+  static double e4m3(int code) {
+    const int exponent = code >> 3 & 15;
+    if (code == 127) return 0;
+    return std::ldexp((exponent > 0 ? 1 : 0) + (code & 7) / 8.0, std::max(exponent, 1) - 7);
+  }
+
+  static int entry(const char* codebook, Index index) {
+    return std::stoi(std::string(codebook + 4 * index, 4), nullptr, 16);
+  }
+  static double iq1(int index, int i, int lowered) {
+    return (entry(kdispatch::detail::iq1_s_codebook, index) >> (i % 8 * 2) & 3) - 0.875 -
+           lowered / 4.0;
+  }
+  static double iq2(const char* codebook, int index, int i) {
+    return std::array{2.0, 6.25, 10.75}.at(entry(codebook, index) >> (i % 8 * 2) & 3);
+  }
+
+  /// `count` bits, from the block's bit `first` on.
+  int bits(int first, int count) const {
+    int value = 0;
+    for (int bit = 0; bit < count; ++bit) value |= field(0, first + bit, 1, 1) << bit;
+    return value;
+  }
+  /// Seven signs are stored, and the product of all eight is 1.
+  int even_sign(int first, int i) const {
+    const auto stored = static_cast<unsigned>(bits(first, 7));
+    return (i % 8 < 7 ? bits(first + i % 8, 1) : std::popcount(stored) % 2) == 0 ? 1 : -1;
+  }
+  int trit(int at, int place) const {
+    int fraction = byte(at);
+    for (; place > 0; --place) fraction = fraction * 3 % 256;
+    return fraction * 3 / 256 - 1;
   }
 
   template <class T>
@@ -166,6 +265,18 @@ struct GgufTensor {
                   sizeof(scale));
     };
     const auto single = static_cast<float>(value);
+    std::byte* const first = &bytes[block * layout.bytes];
+    if (layout.type == GgufType::NVFP4) {  // the top bits of a float16, at half the bias
+      const int code = (kdispatch::float16(std::abs(single)).bits() >> 7) - 64;
+      first[which] = static_cast<std::byte>(std::clamp(code, 1, 126));
+      return;
+    }
+    for (int part = 0; part < 4 && layout.type == GgufType::IQ1_M; ++part) {
+      const auto nibble =
+          static_cast<std::byte>(kdispatch::float16(single).bits() >> (4 * part) << 4);
+      first[49 + 2 * part] = (first[49 + 2 * part] & std::byte{15}) | nibble;
+    }
+    if (layout.type == GgufType::IQ1_M) return;
     if (layout.type == GgufType::F32) return write(single);
     if (layout.type == GgufType::BF16) return write(kdispatch::bfloat16(single));
     if (layout.type != GgufType::MXFP4) return write(kdispatch::float16(single));

@@ -37,7 +37,7 @@ inline KnownWeights known(const GgufTensor& tensor) {
   const Rounding otherwise = layout.type == GgufType::BF16 ? rounded_to_bfloat16 : never_rounded;
   return {kdispatch::import_gguf_weights(layout.type, tensor.bytes, {tensor.k, tensor.n}),
           tensor.table(),
-          std::vector(tensor.n, layout.has_codes() ? Rounding{layout.weights} : otherwise),
+          std::vector(tensor.n, layout.has_codes() ? Rounding{layout.rounded_run()} : otherwise),
           layout.name};
 }
 

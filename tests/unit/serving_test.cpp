@@ -1,6 +1,7 @@
 // What servers rely on beyond right values, which the differential tests check.
 #include <gtest/gtest.h>
 
+#include <bit>
 #include <cfenv>
 #include <cstdint>
 #include <kdispatch/kdispatch.hpp>
@@ -256,6 +257,65 @@ TEST(ServingRounding, ElementsOfOneMagnitudeLoseNextToNothing) {
           holds(sums, reference::log_sum_exp(q.view(), k.view(), options), in_bytes ? 1e-5 : 5e-4));
       EXPECT_TRUE(holds(out, reference::sdpa(q.view(), k.view(), k.view(), options),
                         in_bytes ? 0.02 : 0.1));
+    }
+  }
+}
+
+/// What GGUF's Q8_0 makes of a tensor: each 32 elements are rounded with a scale of their own.
+void round_as_q8_0(const Heads& x) {
+  Values values = x.values();
+  for (auto run = values.begin(); run != values.end(); run += 32) {
+    const double step = std::abs(*std::ranges::max_element(
+                            run, run + 32, {}, [](double value) { return std::abs(value); })) /
+                        127;
+    std::for_each(run, run + 32, [&](double& value) { value = std::round(value / step) * step; });
+  }
+  assign(x.view(), values);
+}
+
+// This is the recipe in docs/serving.md.
+TEST(ServingRounding, RotatedKeysBeatQ8_0WhereOneChannelIsHuge) {
+  Random random{22};
+  for (const auto [dim, queries] : {std::array<Index, 2>{64, 2}, {128, 2}, {128, 64}}) {
+    const Index heads = 8;
+    const Index keys = 300;
+    const Heads q(random, {1, heads, queries, dim});
+    const Heads k(random, {1, heads, keys, dim});
+    const Heads v(random, k.view().extents());
+    const Heads out(random, q.view().extents());
+    for_each_element(k.view().select(3, 5), [](float& x) { x += 300; });
+    const Values exact = reference::sdpa(q.view(), k.view(), v.view(), {});
+    const auto squared_error = [&](const Values& found) {
+      return std::transform_reduce(found.begin(), found.end(), exact.begin(), 0.0, std::plus<>(),
+                                   [](double a, double b) { return (a - b) * (a - b); });
+    };
+
+    std::vector<float> hadamard(dim * dim);
+    for (std::size_t at = 0; at < hadamard.size(); ++at) {
+      const bool negative = std::popcount(at / dim & at % dim) % 2 == 1;
+      hadamard[at] = (negative ? -1.0F : 1.0F) / std::sqrt(static_cast<float>(dim));
+    }
+    const auto rotation = kd::pack_weights(kd::view(hadamard, {dim, dim}));
+    const Heads rotated_q(random, q.view().extents());
+    const Heads rotated_k(random, k.view().extents());
+    kd::matmul(q.input().select(0, 0), rotation, rotated_q.view().select(0, 0));
+    kd::matmul(k.input().select(0, 0), rotation, rotated_k.view().select(0, 0));
+
+    const Tensor<std::int8_t, 4> k_codes(random, k.view().extents());
+    const Tensor<std::int8_t, 4> v_codes(random, k.view().extents());
+    const Tensor<float, 3> k_scales(random, {1, heads, keys});
+    const Tensor<float, 3> v_scales(random, {1, heads, keys});
+    kd::quantize_rows(rotated_k.input(), k_codes.view(), k_scales.view());
+    kd::quantize_rows(v.input(), v_codes.view(), v_scales.view());
+    round_as_q8_0(k);
+    round_as_q8_0(v);
+    const double of_q8_0 = squared_error(reference::sdpa(q.view(), k.view(), v.view(), {}));
+    for (const bool rounds : {false, true}) {
+      kd::sdpa(usual, rotated_q.view(), k_codes.view(), v_codes.view(), out.view(),
+               {.k_scales = k_scales.view(),
+                .v_scales = v_scales.view(),
+                .quantize_activations = rounds});
+      EXPECT_LT(squared_error(out.values()), of_q8_0 / 9) << dim << ' ' << queries << ' ' << rounds;
     }
   }
 }

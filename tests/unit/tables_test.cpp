@@ -34,7 +34,7 @@ TEST(KernelTable, APlanNamesTheRowForTheFormatAndTheCpu) {
   EXPECT_EQ(kernel_of(F32, false, Isa::Avx2), "f32_fma_avx2_6x16");
   EXPECT_EQ(kernel_of(F64, false, Isa::Avx512), "f64_fma_avx512_6x32");
   EXPECT_EQ(kernel_of(Q4, true, Isa::Avx2), "q4_pairs_avx2_5x16");
-  EXPECT_EQ(kernel_of(Q4_K, true, Isa::Avx2), "q4_k_pairs_avx2_4x16");
+  EXPECT_EQ(kernel_of(Q4_K, true, Isa::Avx2), "q4_k_pairs_avx2_6x16");
   EXPECT_EQ(kernel_of(Q4_K, true, Isa::Avx512, dot), "q4_k_vnni_avx512_6x32");
   EXPECT_EQ(kernel_of(Q4_K, false, Isa::Avx512, dot), "q4_k_expanded_avx512_6x64");
   EXPECT_EQ(kernel_of(Q4_K, true, Isa::Neon), "q4_k_widening_neon_4x16");

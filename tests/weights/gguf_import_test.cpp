@@ -72,14 +72,14 @@ TEST_P(GgufImport, GivesTheSameBytesOnAnyThreads) {
   EXPECT_GT(pool.runs, 0);
 }
 
-TEST_P(GgufImport, TakesAtMostSixPercentMoreMemoryThanTheFile) {
+TEST_P(GgufImport, TakesNoMoreMemoryThanItsTypeAllows) {
   for (const Index k : {512, 576, 2048}) {
     if (k % layout.weights != 0) continue;
     const Bytes bytes(k / layout.weights * layout.bytes * 192);
     const auto file = static_cast<double>(bytes.size());
     const auto kept = static_cast<double>(import_bytes(bytes, k, 192).memory_bytes());
     EXPECT_GE(kept, file) << k;
-    EXPECT_LE(kept, 1.06 * file) << k;
+    EXPECT_LE(kept, layout.growth * file) << k;
     const auto again = [&] { import_bytes(bytes, k, 192, {.max_threads = 1}); };
     EXPECT_NEAR(static_cast<double>(allocations_of(again).bytes), kept, 2048) << k;
   }
@@ -101,14 +101,19 @@ TEST_P(GgufImport, RefusesBytesThatDoNotFitTheExtents) {
 }
 
 TEST_P(GgufImport, RefusesAScaleThatIsNotFiniteButTakesSuchAWeight) {
+  if (layout.type == GgufType::NVFP4) GTEST_SKIP() << "every byte is a finite scale";
   const GgufTensor sound(random, layout.type, 3 * block, 35);
   for (const double bad : {infinity, -infinity, not_a_number}) {
     for (const Index at : {Index{0}, random.between(1, sound.blocks() - 2), sound.blocks() - 1}) {
       for (Index which = 0; which < layout.scales; ++which) {
         GgufTensor tensor = sound;
         tensor.set_scale(at, which, bad);
+        tensor.set_scale(sound.blocks() - 1, which, bad);  // the first is named
         if (layout.has_codes()) {
-          EXPECT_TRUE(refuses_bytes(tensor.bytes, tensor.k, tensor.n, {"scale", "finite"})) << at;
+          EXPECT_TRUE(
+              refuses_bytes(tensor.bytes, tensor.k, tensor.n,
+                            {"scale", "finite", printed("block ", at % 3, " of output ", at / 3)}))
+              << at;
         } else {
           const KnownWeights b = known(tensor);
           EXPECT_TRUE(near(read_back(b.weights), b.matrix(), 0));
@@ -120,8 +125,8 @@ TEST_P(GgufImport, RefusesAScaleThatIsNotFiniteButTakesSuchAWeight) {
 
 TEST_P(GgufImport, IsNamedAndListedWhenAnotherTypeIsRefused) {
   EXPECT_EQ(printed(layout.type), layout.name);
-  const auto call = [] { kd::import_gguf_weights(GgufType{16}, {}, {}); };
-  EXPECT_TRUE(refuses(call, {"import_gguf_weights", "IQ2_XXS", layout.name}));
+  const auto call = [] { kd::import_gguf_weights(GgufType{15}, {}, {}); };
+  EXPECT_TRUE(refuses(call, {"import_gguf_weights", "Q8_K", layout.name}));
 }
 
 TEST(GgufTypes, ThatAreLackingAreNamedWhereGgufHasAName) {
@@ -130,9 +135,7 @@ TEST(GgufTypes, ThatAreLackingAreNamedWhereGgufHasAName) {
   };
   EXPECT_TRUE(refuses(import_type(9), {"Q8_1"}));
   EXPECT_TRUE(refuses(import_type(15), {"Q8_K"}));
-  EXPECT_TRUE(refuses(import_type(21), {"IQ3_S"}));
   EXPECT_TRUE(refuses(import_type(28), {"F64"}));
-  EXPECT_TRUE(refuses(import_type(35), {"TQ2_0"}));
   EXPECT_TRUE(refuses(import_type(4), {"4", "Q4_K"}));
   EXPECT_TRUE(refuses(import_type(UINT32_MAX), {"4294967295"}));
 }

@@ -90,6 +90,16 @@ TEST_P(GgufMatmul, KeepsItsBoundWhenOneActivationDwarfsTheRest) {
   }
 }
 
+TEST_P(GgufMatmul, IsRightForHugeActivationsAgainstTinyScales) {
+  const KnownWeights b = known(GgufTensor(random, layout.type, 2 * block, 17, 0x1p-8));
+  for (const Index m : {1, 3, 18}) {
+    Draw draw(random, Flavour::Plain);
+    const auto a = draw.writable<float, 3>("a", {1, m, b.k()});
+    for_each_element(a, [](float& element) { element *= 0x1p116F; });
+    ASSERT_TRUE(is_right(product_of(draw, a, b, Activations::Rounded)));
+  }
+}
+
 TEST_P(GgufMatmul, RoundsActivationsUnlessItsWeightsAreF32OrF16) {
   const KnownWeights b = draw_b(block, 17);
   for (const Index m : {1, 33}) {

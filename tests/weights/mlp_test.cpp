@@ -29,7 +29,7 @@ class Mlp : public WithProblems {
 
 TEST_F(Mlp, IsRightInEachFormat) {
   for (const GgufLayout& layout : gguf_layouts) {
-    const Index depth = layout.weights == 256 ? 256 : 96;
+    const Index depth = 96 % layout.weights == 0 ? 96 : 256;
     const WeightsMaker maker = maker_of(layout.type);
     for (const Activations kind : {Activations::Unrounded, Activations::OnTheGrid}) {
       ASSERT_TRUE(works({.inputs = depth, .inner = depth, .gate = maker, .activations = kind}));

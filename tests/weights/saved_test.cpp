@@ -1,5 +1,6 @@
-// Saved `Weights`. version2/joined.bin stands for weights that users have saved. It must open for
-// ever, so never write it anew, nor change `patterned_tensors`, which it holds.
+// Saved `Weights`. The files in version2/ and version5/ stand for weights that users have saved.
+// They must open for ever, so never write them anew, nor change `patterned_tensors`, which they
+// hold.
 #include <numeric>
 
 #include "support/records.hpp"
@@ -9,10 +10,10 @@ namespace {
 
 using namespace differential;
 
-KnownWeights patterned_tensors() {
+KnownWeights patterned_tensors(std::span<const GgufLayout> layouts) {
   Random unused(0);
   std::vector<KnownWeights> parts;
-  for (const GgufLayout& layout : gguf_layouts) {
+  for (const GgufLayout& layout : layouts) {
     GgufTensor tensor(unused, layout.type, 256, layout.type == GgufType::Q4_K ? 17 : 3);
     Index at = 0;
     for (std::byte& byte : tensor.bytes) byte = static_cast<std::byte>(++at * 2654435761 >> 13);
@@ -24,10 +25,20 @@ KnownWeights patterned_tensors() {
 
 using SavedWeights = WithProblems;
 
-TEST_F(SavedWeights, OfVersion2OpenAndAreWrittenAlike) {
-  const std::vector<Bytes> records = records_in(KDISPATCH_VERSION2_DIR "/joined.bin");
+TEST_F(SavedWeights, OfVersion5OpenAndAreWrittenAlike) {
+  KnownWeights b = patterned_tensors(std::span(gguf_layouts).subspan(16, 12));
+  const std::vector<Bytes> records = records_in(KDISPATCH_SAVED_DIR "/version5/joined.bin");
   ASSERT_EQ(records.size(), 1U);
-  KnownWeights b = patterned_tensors();
+  EXPECT_TRUE(kd::save_weights(b.weights) == records[0]);
+  b.weights = kd::load_weights<kd::Weights>(records[0]);
+  EXPECT_TRUE(serves(b));
+  EXPECT_EQ(kd::save_weights(kd::slice_outputs(b.weights, 0, 3))[8], std::byte{5});
+}
+
+TEST_F(SavedWeights, OfVersion2OpenAndAreWrittenAlike) {
+  const std::vector<Bytes> records = records_in(KDISPATCH_SAVED_DIR "/version2/joined.bin");
+  ASSERT_EQ(records.size(), 1U);
+  KnownWeights b = patterned_tensors(std::span(gguf_layouts).first(16));
   const Bytes written_now = kd::save_weights(b.weights);
   b.weights = kd::load_weights<kd::Weights>(records[0]);
   EXPECT_TRUE(serves(b));
@@ -106,6 +117,64 @@ TEST_F(SavedWeights, KeepTheirOwnerAliveThroughASlice) {
   EXPECT_TRUE(serves(b));
   b.weights = {};
   EXPECT_TRUE(watch.expired());
+}
+
+// This is the recipe in docs/gguf.md. Any read of an unused expert's weights faults.
+TEST_F(SavedWeights, WithoutTheChecksumLeaveUnusedExpertsUnread) {
+  constexpr Index width = 256;
+  std::vector<kd::GatedMlp> imported;
+  Bytes saved;
+  for (const GgufType type : {GgufType::Q4_K, GgufType::IQ2_XS, GgufType::F16, GgufType::Q8_0}) {
+    const auto matrix = [&] {
+      const kd::Weights weights = gguf_weights(random, type, width, width).weights;
+      std::ranges::copy(kd::save_weights(weights), std::back_inserter(saved));
+      return weights;
+    };
+    imported.push_back({.gate = matrix(), .up = matrix(), .down = matrix()});
+  }
+  const auto file = std::make_shared<Guarded>(saved);
+  std::span<const std::byte> rest = file->bytes;
+  const auto next = [&](bool is_used) {
+    const auto record = rest.first(kd::saved_weights_size(rest));
+    rest = rest.subspan(record.size());
+    const auto start = reinterpret_cast<std::uintptr_t>(record.data());
+    const std::size_t lead = 128 + (page_bytes() - (start + 128) % page_bytes()) % page_bytes();
+    if (!is_used && lead < record.size()) {
+      forbid_pages(const_cast<std::byte*>(record.data()) + lead,
+                   (record.size() - lead) / page_bytes() * page_bytes());
+    }
+    return kd::load_weights<kd::Weights>(record, file, {.verify_checksum = false});
+  };
+  std::vector<kd::GatedMlp> mapped;
+  for (const bool is_used : {false, true, false, false})
+    mapped.push_back({.gate = next(is_used), .up = next(is_used), .down = next(is_used)});
+
+  const Tensor<float, 2> x(random, {3, width});
+  const auto output = [&](const std::vector<kd::GatedMlp>& experts) {
+    const std::vector<std::int64_t> chosen(3, 1);
+    const std::vector<float> shares(3, 1);
+    const Tensor<float, 2> y(random, {3, width}, Storage::Dense, Fill::Poison);
+    kd::mixture_of_experts(x.input(), experts, kd::view(chosen, {3, 1}), kd::view(shares, {3, 1}),
+                           y.view(), {.quantize_activations = true});
+    return y.values();
+  };
+  EXPECT_TRUE(near(output(mapped), output(imported), 0));
+}
+
+TEST_F(SavedWeights, WithoutTheChecksumAreStillCheckedForTheirSizeAndHeader) {
+  const KnownWeights b =
+      joined({gguf_weights(random, GgufType::IQ3_S, 256, 9), quantized_weights(random, 256, 9)});
+  const Bytes sound = kd::save_weights(b.weights);
+  const auto load = [](const Bytes& bytes, bool verifies) {
+    return [=] { kd::load_weights<kd::Weights>(Bytes(bytes), {.verify_checksum = verifies}); };
+  };
+  Bytes damaged = sound;
+  damaged[500] ^= std::byte{1};
+  EXPECT_TRUE(refuses(load(damaged, true), {"checksum"}));
+  EXPECT_NO_THROW(load(damaged, false)());
+  damaged[128 + 49] = std::byte{1};  // the first part's outputs
+  EXPECT_TRUE(refuses(load(damaged, false), {"damaged"}));
+  EXPECT_TRUE(refuses(load(Bytes(sound.begin(), sound.end() - 64), false), {"cut short"}));
 }
 
 TEST_F(SavedWeights, OpenAsTheOlderClassesOnlyIfTheyAreOfThoseKinds) {

@@ -22,16 +22,16 @@ std::vector<std::byte> save_weights(const Holder& weights) {
 /// bytes must stay unchanged for as long as the weights, or a copy of them, are used. The weights
 /// keep `owner` alive for that. Kernels are fastest when the bytes start at a multiple of 64.
 template <class Holder>
-Holder load_weights(std::span<const std::byte> bytes,
-                    const std::shared_ptr<const void>& owner = {}) {
-  return detail::load_record<Holder>(bytes, owner);
+Holder load_weights(std::span<const std::byte> bytes, const std::shared_ptr<const void>& owner = {},
+                    const LoadOptions& options = {}) {
+  return detail::load_record<Holder>(bytes, detail::Loading{owner, options});
 }
 
 /// `load_weights` from a vector that would not outlive the call: the weights keep it.
 template <class Holder>
-Holder load_weights(std::vector<std::byte>&& bytes) {
+Holder load_weights(std::vector<std::byte>&& bytes, const LoadOptions& options = {}) {
   const auto owner = std::make_shared<const detail::BytesFor<Holder>>(std::move(bytes));
-  return load_weights<Holder>(*owner, owner);
+  return load_weights<Holder>(*owner, owner, options);
 }
 
 /// The size of the weights that `bytes` start with, and so where the next ones start. It reads only

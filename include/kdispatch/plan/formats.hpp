@@ -17,27 +17,39 @@ namespace kdispatch {
 /// The type of a problem's elements. Of a matmul, it is the type of B. GGUF's types come from
 /// `import_gguf_weights`.
 enum class ElementType : std::uint8_t {
-  F32,     ///< `float`
-  F64,     ///< `double`
-  BF16,    ///< `bfloat16`
-  F16,     ///< `float16`
-  I8,      ///< `int8_t`
-  Q8,      ///< `QuantizedWeights` of 8 bits
-  Q4,      ///< `QuantizedWeights` of 4 bits
-  Q4_0,    ///< `GgufType::Q4_0`
-  Q4_1,    ///< `GgufType::Q4_1`
-  Q5_0,    ///< `GgufType::Q5_0`
-  Q5_1,    ///< `GgufType::Q5_1`
-  Q8_0,    ///< `GgufType::Q8_0`
-  Q2_K,    ///< `GgufType::Q2_K`
-  Q3_K,    ///< `GgufType::Q3_K`
-  Q4_K,    ///< `GgufType::Q4_K`
-  Q5_K,    ///< `GgufType::Q5_K`
-  Q6_K,    ///< `GgufType::Q6_K`
-  IQ4_NL,  ///< `GgufType::IQ4_NL`
-  IQ4_XS,  ///< `GgufType::IQ4_XS`
-  MXFP4,   ///< `GgufType::MXFP4`
-  Q16,     ///< `float`, rounded to 16-bit codes under `Precision::Fast`
+  F32,      ///< `float`
+  F64,      ///< `double`
+  BF16,     ///< `bfloat16`
+  F16,      ///< `float16`
+  I8,       ///< `int8_t`
+  Q8,       ///< `QuantizedWeights` of 8 bits
+  Q4,       ///< `QuantizedWeights` of 4 bits
+  Q4_0,     ///< `GgufType::Q4_0`
+  Q4_1,     ///< `GgufType::Q4_1`
+  Q5_0,     ///< `GgufType::Q5_0`
+  Q5_1,     ///< `GgufType::Q5_1`
+  Q8_0,     ///< `GgufType::Q8_0`
+  Q2_K,     ///< `GgufType::Q2_K`
+  Q3_K,     ///< `GgufType::Q3_K`
+  Q4_K,     ///< `GgufType::Q4_K`
+  Q5_K,     ///< `GgufType::Q5_K`
+  Q6_K,     ///< `GgufType::Q6_K`
+  IQ4_NL,   ///< `GgufType::IQ4_NL`
+  IQ4_XS,   ///< `GgufType::IQ4_XS`
+  MXFP4,    ///< `GgufType::MXFP4`
+  IQ2_XXS,  ///< `GgufType::IQ2_XXS`
+  IQ2_XS,   ///< `GgufType::IQ2_XS`
+  IQ2_S,    ///< `GgufType::IQ2_S`
+  IQ3_XXS,  ///< `GgufType::IQ3_XXS`
+  IQ3_S,    ///< `GgufType::IQ3_S`
+  IQ1_S,    ///< `GgufType::IQ1_S`
+  IQ1_M,    ///< `GgufType::IQ1_M`
+  TQ1_0,    ///< `GgufType::TQ1_0`
+  TQ2_0,    ///< `GgufType::TQ2_0`
+  NVFP4,    ///< `GgufType::NVFP4`
+  Q1_0,     ///< `GgufType::Q1_0`
+  Q2_0,     ///< `GgufType::Q2_0`
+  Q16,      ///< `float`, rounded to 16-bit codes under `Precision::Fast`
 };
 
 class bfloat16;
@@ -66,6 +78,11 @@ enum class CodeKind : std::uint8_t {
   Integer,
   Nonlinear,  ///< an index into the 16 values of GGUF's IQ4 types
   Float4,     ///< an index into the 16 values of FP4 (E2M1), which are doubled to be integers
+  Iq1M,       ///< this and the next three index the values that occur in that type's codebook
+  Iq2,
+  Iq3Xxs,
+  Iq3S,
+  Sign,  ///< -1 or 1
 };
 
 /// How the scale of a block of codes is stored.
@@ -84,7 +101,9 @@ struct BlockShape {
   int run = 0;
   bool has_minimums = false;  ///< true if each run also has a value that is subtracted
   bool shares_bytes = false;  ///< true if a factor and a minimum are the halves of one byte
+  int scale_divisor = 1;  ///< a power of two that divides the scales, so that the rest are integers
 
+  friend constexpr bool operator==(const BlockShape&, const BlockShape&) = default;
   constexpr bool has_factors() const { return size > run; }
 };
 
@@ -97,6 +116,7 @@ struct Format {
   ScaleKind scale;
   int saved_kind;  ///< as in docs/weight-format.md
   BlockShape blocks{};
+  int saved_since = 2;  ///< for GGUF's formats, the version of saved weights that added the kind
 };
 
 /// A row for each `ElementType`, in its order.
@@ -121,6 +141,18 @@ inline constexpr std::array formats{
     Format{"iq4_nl", 4, CodeKind::Nonlinear, ScaleKind::Float16, 120, {32, 32}},
     Format{"iq4_xs", 4, CodeKind::Nonlinear, ScaleKind::Float16, 123, {256, 32}},
     Format{"mxfp4", 4, CodeKind::Float4, ScaleKind::PowerOfTwo, 139, {32, 32}},
+    Format{"iq2_xxs", 3, CodeKind::Iq2, ScaleKind::Float16, 116, {256, 32, false, false, 8}, 5},
+    Format{"iq2_xs", 3, CodeKind::Iq2, ScaleKind::Float16, 117, {256, 16, false, false, 8}, 5},
+    Format{"iq2_s", 3, CodeKind::Iq2, ScaleKind::Float16, 122, {256, 16, false, false, 8}, 5},
+    Format{"iq3_xxs", 4, CodeKind::Iq3Xxs, ScaleKind::Float16, 118, {256, 32, false, false, 2}, 5},
+    Format{"iq3_s", 4, CodeKind::Iq3S, ScaleKind::Float16, 121, {256, 32}, 5},
+    Format{"iq1_s", 2, CodeKind::Integer, ScaleKind::Float16, 119, {256, 32, true, false, 8}, 5},
+    Format{"iq1_m", 3, CodeKind::Iq1M, ScaleKind::Float16, 129, {256, 16, false, false, 8}, 5},
+    Format{"tq1_0", 2, CodeKind::Integer, ScaleKind::Float16, 134, {32, 32}, 5},
+    Format{"tq2_0", 2, CodeKind::Integer, ScaleKind::Float16, 135, {32, 32}, 5},
+    Format{"nvfp4", 4, CodeKind::Float4, ScaleKind::Float16, 140, {16, 16}, 5},
+    Format{"q1_0", 1, CodeKind::Sign, ScaleKind::Float16, 141, {32, 32}, 5},
+    Format{"q2_0", 2, CodeKind::Integer, ScaleKind::Float16, 142, {32, 32}, 5},
     Format{"q16", 16, CodeKind::Integer, ScaleKind::Norm, 12},
 };
 
@@ -137,6 +169,16 @@ inline constexpr auto element_type_names = [] {
 
 constexpr const Format& format_of(ElementType type) {
   return formats[is_named(type, formats) ? static_cast<std::size_t>(type) : 0];
+}
+
+/// The first type whose weights lie in memory as those of `type` do. They share their kernels.
+constexpr ElementType first_with_layout_of(ElementType type) {
+  const Format& own = format_of(type);
+  std::size_t row = 0;
+  while (formats[row].bits != own.bits || formats[row].code != own.code ||
+         formats[row].scale != own.scale || formats[row].blocks != own.blocks)
+    ++row;
+  return static_cast<ElementType>(row);
 }
 
 constexpr Index bits_of(ElementType type) { return format_of(type).bits; }

@@ -142,7 +142,7 @@ inline constexpr auto micro_kernels = [] {
     {"sdot",        BlockScaled, fixed,       Lhs::Rounded,   ByteDot,     dot,  4, {{{},      {},      {},      {},      {4, 16}}}},
     {"vnni",        BlockScaled, fixed,       Lhs::Rounded,   ByteDot,     dot,  4, {{{},      {},      {4, 16}, {6, 32}, {}}}},
     {"digits",      BlockScaled, fixed_wide,  Lhs::Digits,    BytePairs,   {},   4, {{{},      {2, 8},  {2, 16}, {3, 32}, {}}}},
-    {"pairs",       BlockScaled, fixed_thin,  Lhs::Rounded,   BytePairs,   {},   4, {{{},      {4, 8},  {4, 16}, {6, 32}, {}}}},
+    {"pairs",       BlockScaled, fixed_thin,  Lhs::Rounded,   BytePairs,   {},   4, {{{},      {4, 8},  {6, 16}, {6, 32}, {}}}},
     {"widening",    BlockScaled, fixed,       Lhs::Rounded,   Widening,    {},   4, {{{1, 2},  {},      {},      {},      {4, 16}}}},
 
     {"vnni_fip",    Q16,         q16,         Lhs::Q16WithStarts, ShortDot,   dot, 4, {{{},      {},      {4, 16}, {5, 64}, {}}}},

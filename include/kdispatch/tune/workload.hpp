@@ -66,23 +66,19 @@ View<const T, 3> matrices(const T* data, Index batch, Index rows, Index cols, La
 
 /// Random weights in one of GGUF's formats. Any bytes make a valid block, except in its scales,
 /// which must be finite. They are set to about 2^-8, so that no sum overflows or is subnormal.
-inline Weights random_gguf_weights(const MatmulProblem& p) {
-  const GgufBlock& block = *std::find_if(gguf_blocks().begin(), gguf_blocks().end(),
-                                         [&](const GgufBlock& one) { return one.type == p.type; });
-  const Index size = p.k / k_multiple(p.type) * p.n * block.bytes;
-  const auto bytes = random_values<std::uint8_t>(size, 2);
-  for (Index at = block.scale_at; at < size; at += block.bytes) {
-    std::uint8_t* const scale = bytes.get() + at;
-    if (p.type == ElementType::MXFP4) {
-      scale[0] = 127 - 8;  // a bare exponent
-    } else {
-      scale[1] = 0x1C;  // the sign and exponent of a little-endian float16
-      if (format_of(p.type).blocks.has_minimums) scale[3] = 0x1C;
-    }
+template <class B = GgufByte>
+Weights random_gguf_weights(const MatmulProblem& p) {
+  const PackedLayout layout = gguf_layout(p.type, p.k, p.n);
+  const Format& format = format_of(p.type);
+  // 0x1C1C is a float16, and a power of two is stored as its exponent plus 128.
+  const std::uint8_t scale = format.scale == ScaleKind::PowerOfTwo ? 128 - 8 : 0x1C;
+  const auto bytes = random_values<std::uint8_t>(layout.bytes(), 2);
+  for (Index panel = 0; panel < layout.bytes(); panel += layout.panel_bytes()) {
+    for (Index row = 0; row < p.k; row += layout.block)
+      std::fill_n(bytes.get() + panel + layout.header_at(row), GgufHeader(format).factors, scale);
   }
-  return import_gguf_weights(block.file_type,
-                             std::as_bytes(std::span(bytes.get(), static_cast<std::size_t>(size))),
-                             {p.k, p.n});
+  return Access::make<Weights>(JoinedWeights(
+      gguf_matrix<B>(layout, {bytes, reinterpret_cast<const std::byte*>(bytes.get())})));
 }
 
 /// `B` is `std::byte` for quantized weights, GGUF's included.

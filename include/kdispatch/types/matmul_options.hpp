@@ -19,9 +19,10 @@ struct MatmulOptions {
   /// Applied last, after the bias.
   Activation activation = Activation::None;
   /// Lets the product round A, to run faster. Against quantized weights, A is rounded to 8 bits and
-  /// integers are multiplied. A then has a scale for each 32 elements of a row, or for each 256
-  /// against GGUF's blocks of 256, or for each block under `QuantizeOptions::coarse_activations`.
-  /// Against bfloat16 weights, a float A is rounded to bfloat16. Other weights leave A as it is.
+  /// integers are multiplied. A then has a scale for each 32 elements of a row, or for each 16 if
+  /// the weights' blocks are that short, or for each block under
+  /// `QuantizeOptions::coarse_activations`. Against bfloat16 weights, a float A is rounded to
+  /// bfloat16. Other weights leave A as it is.
   bool quantize_activations = false;
   /// The slope of `LeakyRelu` below 0.
   T negative_slope = detail::usual_negative_slope<T>;

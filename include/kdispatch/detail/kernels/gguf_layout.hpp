@@ -5,7 +5,8 @@
 //           runs, 16 factors for each run, and then 16 minimums for each
 //   weight  scale * factor * code's value - scale of the minimums * minimum
 //
-// With one run in a block, its factor and its minimum are 1.
+// With one run in a block, its factor and its minimum are 1. Both scales are first divided by the
+// format's `scale_divisor`.
 #pragma once
 
 #include <algorithm>
@@ -64,19 +65,35 @@ constexpr std::array<BitField, 3> fields_of_step(int bits, int step) {
 
 using CodeTable = std::array<std::int8_t, 16>;
 
-constexpr bool has_table(CodeKind code) {
-  return code == CodeKind::Nonlinear || code == CodeKind::Float4;
-}
+constexpr bool has_table(CodeKind code) { return code > CodeKind::Integer; }
 
+/// Where values come in both signs, the top bit of a code is the sign. In IQ1_M it is that of the
+/// 1/8 that is added to -1, 0 or 1, and the values are in eighths.
 constexpr CodeTable table_of(CodeKind code) {
-  if (code == CodeKind::Float4) return {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
-  return {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+  switch (code) {
+    case CodeKind::Float4: return {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+    case CodeKind::Iq1M: return {-7, 1, 9, 0, -9, -1, 7, 0};
+    case CodeKind::Iq2: return {8, 25, 43, 0, -8, -25, -43, 0};
+    case CodeKind::Iq3Xxs:
+      return {2, 6, 10, 14, 18, 22, 26, 31, -2, -6, -10, -14, -18, -22, -26, -31};
+    case CodeKind::Iq3S: return {1, 3, 5, 7, 9, 11, 13, 15, -1, -3, -5, -7, -9, -11, -13, -15};
+    case CodeKind::Sign: return {-1, 1};
+    default: return {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+  }
 }
 
 /// What makes the codes' values unsigned. An integer code is its value plus this.
 constexpr int code_bias(const Format& format) {
-  if (has_table(format.code)) return fills_bytes(format) ? 128 : 12;
-  return format.blocks.has_minimums ? 0 : 1 << (format.bits - 1);
+  if (!has_table(format.code)) return format.blocks.has_minimums ? 0 : 1 << (format.bits - 1);
+  if (fills_bytes(format)) return 128;
+  int least = 0;
+  for (const std::int8_t value : table_of(format.code)) least = std::min(least, +value);
+  return -least;
+}
+
+/// The largest magnitude that a code's value may have.
+constexpr int largest_value(const Format& format) {
+  return format.blocks.has_minimums ? (1 << format.bits) - 1 : code_bias(format);
 }
 
 }  // namespace kdispatch::detail

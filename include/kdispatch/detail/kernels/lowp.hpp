@@ -10,6 +10,8 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <utility>
 
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/detail/kernels/packed_layout.hpp"
@@ -37,16 +39,25 @@ class ByteSteps {
 /// The depth of the shortest run.
 inline constexpr Index shortest_run = 16;
 
-/// A super-block of a row of A, rounded to 8 bits. The last three arrays have an element for each
-/// 16 codes. That of a run or a block is the one at which it starts.
+/// A pass is the codes that a tile sums before it widens the sum. That is a whole run, unless a sum
+/// of 16 bits could overflow.
+inline constexpr Index shortest_pass = 8;
+
+/// A super-block of a row of A, rounded to 8 bits. A pass that starts at code i has the element
+/// i / 8 of `initial_sums`. A run that starts there has the element i / 16 of `sums` and `scales`.
 struct RoundedSuperBlock {
   std::array<std::int32_t, super_block / 4> words;  ///< four codes in each
-  /// What a run's sum starts from, so that the bias of B's unsigned codes cancels.
-  std::array<std::int32_t, super_block / shortest_run> initial_sums;
-  std::array<float, super_block / shortest_run>
-      sums;  ///< of a run's codes, for minimums and zero points
+  /// What a pass's sum starts from, so that the bias of B's unsigned codes cancels.
+  std::array<std::int32_t, super_block / shortest_pass> initial_sums;
+  /// Of a run's codes, for minimums and zero points.
+  std::array<float, super_block / shortest_run> sums;
   std::array<float, super_block / shortest_run> scales;
 };
+
+/// Where a format has factors, A has a scale for each 32 codes, and `sums` are multiplied by it.
+/// The tile applies those before B's scale, so huge ones could overflow. They are then all divided
+/// by a power of two, which the tile applies last. This element of `scales` holds it.
+inline constexpr Index common_scale_slot = 1;
 
 /// sums += A * B, over rows `ks` of B. Each sum takes its terms by ascending k.
 struct LowpBlock {
@@ -153,5 +164,24 @@ template <class B>
 LowpKernels lowp_kernels(KernelChoice kernel);
 template <class B>
 Encoder encoder(Isa isa);
+
+/// The only way to make a matrix in one of GGUF's formats. `B` is `GgufByte`.
+template <class B>
+PackedMatrix gguf_matrix(const PackedLayout& layout, std::shared_ptr<const std::byte> data) {
+  PackedMatrix matrix{layout, std::move(data)};
+  matrix.gguf_kernels = lowp_kernels<B>;
+  return matrix;
+}
+
+/// `weights` is null if B is raw, or if the product has no terms and so only writes its output.
+template <class B, class T = float>
+LowpKernels lowp_kernels_of(const PackedMatrix* weights, KernelChoice kernel) {
+  if constexpr (std::same_as<B, GgufByte>) {
+    if (weights == nullptr) return {output_kernels<T>(kernel.isa)};
+    return weights->gguf_kernels(kernel);
+  } else {
+    return lowp_kernels<B>(kernel);
+  }
+}
 
 }  // namespace kdispatch::detail

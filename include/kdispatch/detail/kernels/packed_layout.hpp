@@ -125,6 +125,8 @@ constexpr PackedLayout q16_layout(Index k, Index n) {
   return {ElementType::Q16, k, n, q16_block(k)};
 }
 
+struct LowpKernels;
+
 /// What `PackedWeights`, `QuantizedWeights` and each part of `Weights` hold.
 struct PackedMatrix : PackedLayout {
   /// Its own, or borrowed from saved bytes. Aligned to a word, and fastest if to a cache line.
@@ -132,6 +134,9 @@ struct PackedMatrix : PackedLayout {
   Index panel_stride = panel_bytes();
   /// The values of 16-bit codes, packed as floats, where `keeps_floats_beside_codes`.
   std::shared_ptr<const PackedMatrix> floats{};
+  /// GGUF's formats bring their kernels, so that only a file that imports or loads them compiles
+  /// those.
+  LowpKernels (*gguf_kernels)(KernelChoice kernel) = nullptr;
 };
 
 }  // namespace kdispatch::detail

@@ -25,8 +25,7 @@ auto run_of_a(const Product<T>& product, Index row, Range ks) {
     if (product.narrows_a()) {
       for (float& value : run) value = static_cast<float>(bfloat16(value));
     } else if (product.quantizes_a) {
-      const PackedLayout layout = product.layout();
-      const Index depth = is_gguf(layout.type) ? layout.block : layout.run();
+      const Index depth = product.layout().run();
       const Range block = Range{0, product.k}.from(round_down(ks.begin, depth), depth);
       const ByteSteps steps(product.a.template as<A>().from(row, block.begin), block.size());
       for (float& value : run) value = steps.nearest(value);

@@ -165,8 +165,11 @@ class LowpSteps {
                     .ks = ks,
                     .layout = &layout_,
                     .b = panels + cols.begin / lowp_width * whole_.b_panel};
-    if (is_gguf(layout_.type) || schedule_.distance > 0) {
+    if (schedule_.distance > 0) {
       block.ahead = schedule_.distance * bits_of(layout_.type) / 8;
+    } else if (is_gguf(layout_.type)) {
+      // A few rows prefetch a page ahead. With no distance, one row reads several streams instead.
+      block.ahead = rows == 1 ? 0 : 4096;
     } else if (rows <= schedule_.kernel.mr()) {
       block.ahead = rows == 1 && !sums_codes() ? 256 : rows < 3 ? 1024 : 4096;
     } else {

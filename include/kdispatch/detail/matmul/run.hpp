@@ -48,7 +48,8 @@ void multiply_natively(const Call<D>& call, Product<T>& product, const MatmulPla
     if (plan.transposed) product.transpose();
     run_driver<RealSteps<T>>(product, plan, kernels, call.workers(plan));
   } else {
-    run_driver<LowpSteps>(product, plan, lowp_kernels<B>(plan.schedule.kernel), call.workers(plan));
+    run_driver<LowpSteps>(product, plan, lowp_kernels_of<B>(product.weights, plan.schedule.kernel),
+                          call.workers(plan));
   }
 }
 

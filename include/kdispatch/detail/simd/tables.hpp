@@ -120,8 +120,9 @@ template <class B>
 LowpKernels lowp_kernels(KernelChoice kernel) {
   const Isa isa = kernel.isa;
   LowpKernels kernels{};
-  with_constant_type<B>(kernel.type,
-                        [&](auto type) { kernels = lowp_kernels_for<type()>(kernel); });
+  with_constant_type<B>(kernel.type, [&](auto type) {
+    kernels = lowp_kernels_for<first_with_layout_of(type())>(kernel);
+  });
   static_cast<SumKernels<float>&>(kernels) = output_kernels<float>(isa);
   if constexpr (!Coded<B>) kernels.encode = encoder<B>(isa);
   if constexpr (Half<B>) {

@@ -98,7 +98,10 @@ inline std::array<float, 2> gguf_run_scales(const Format& format, const std::byt
                                             Index lane) {
   const GgufHeader header(format);
   const BlockShape blocks = format.blocks;
-  const auto half = [&](Index at) { return half_value(CodeKind::Float16, block + at + 2 * lane); };
+  const auto half = [&](Index at) {
+    return half_value(CodeKind::Float16, block + at + 2 * lane) /
+           static_cast<float>(blocks.scale_divisor);
+  };
   float scale = format.scale == ScaleKind::PowerOfTwo
                     ? std::ldexp(1.0F, std::to_integer<int>(block[lane]) - 128)
                     : half(0);

@@ -1,9 +1,12 @@
 // Where a GGUF file keeps the parts of each type's blocks.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
 
+#include "kdispatch/detail/weights/gguf_rewrites.hpp"
 #include "kdispatch/plan/formats.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 #include "kdispatch/types/weight_options.hpp"
@@ -30,9 +33,9 @@ struct BitPlane {
 /// Writes the bytes of a block's factors, and then those of its minimums, `lowp_width` apart.
 using FactorReader = void (*)(const std::uint8_t* block, std::uint8_t* to);
 
-template <int At>
+template <int At, int Count = 16>
 void read_factor_bytes(const std::uint8_t* block, std::uint8_t* to) {
-  for (int run = 0; run < 16; ++run) to[run * lowp_width] = block[At + run];
+  for (int run = 0; run < Count; ++run) to[run * lowp_width] = block[At + run];
 }
 
 template <int Runs, BitPlane Low, BitPlane High>
@@ -64,13 +67,36 @@ struct GgufBlock {
   BitPlane low{};
   BitPlane high{};
   FactorReader factors = nullptr;
+  /// If set, the places above are in the `PlainBlock` that this writes.
+  BlockRewriter rewrite = nullptr;
+  int parts = 1;  ///< how many of our blocks it becomes
+
+  constexpr Index weights() const { return std::max(parts * format_of(type).blocks.size, 1); }
 };
 
-inline const auto& gguf_blocks() {
+template <ElementType Type>
+constexpr GgufBlock rewritten(GgufType file_type, int bytes, int weights, BlockRewriter rewrite) {
+  constexpr BlockShape blocks = format_of(Type).blocks;
+  constexpr int factors = blocks.size / blocks.run * (blocks.has_minimums ? 2 : 1);
+  return {
+      file_type,
+      Type,
+      bytes,
+      offsetof(PlainBlock, scales),
+      {offsetof(PlainBlock, codes), 8, 4},
+      {},
+      blocks.has_factors() ? read_factor_bytes<offsetof(PlainBlock, factors), factors> : nullptr,
+      rewrite,
+      weights / blocks.size};
+}
+
+/// A template, so that only a file that imports compiles the functions in it.
+template <class = void>
+const auto& gguf_blocks() {
   using enum ElementType;
   using File = GgufType;
   // clang-format off
-  static constexpr std::array<GgufBlock, 16> blocks{{
+  static constexpr std::array<GgufBlock, 28> blocks{{
       {File::F32, F32, 4},
       {File::F16, F16, 2},
       {File::BF16, BF16, 2},
@@ -89,6 +115,18 @@ inline const auto& gguf_blocks() {
       {File::IQ4_XS, IQ4_XS, 136, 0, {8, 4, 16}, {},
        read_signed_factors<8, BitPlane{4, 4, 1}, BitPlane{2, 2, 1}>},
       {File::MXFP4, MXFP4, 17, 0, {1, 4, 16}},
+      rewritten<IQ1_S>(File::IQ1_S, 50, 256, rewrite::iq1_s),
+      rewritten<IQ1_M>(File::IQ1_M, 56, 256, rewrite::iq1_m),
+      rewritten<IQ2_XXS>(File::IQ2_XXS, 66, 256, rewrite::iq2_xxs),
+      rewritten<IQ2_XS>(File::IQ2_XS, 74, 256, rewrite::iq2_xs),
+      rewritten<IQ2_S>(File::IQ2_S, 82, 256, rewrite::iq2_s),
+      rewritten<IQ3_XXS>(File::IQ3_XXS, 98, 256, rewrite::iq3_xxs),
+      rewritten<IQ3_S>(File::IQ3_S, 110, 256, rewrite::iq3_s),
+      rewritten<TQ1_0>(File::TQ1_0, 54, 256, rewrite::tq1_0),
+      rewritten<TQ2_0>(File::TQ2_0, 66, 256, rewrite::tq2_0),
+      rewritten<NVFP4>(File::NVFP4, 36, 64, rewrite::nvfp4),
+      rewritten<Q1_0>(File::Q1_0, 18, 128, rewrite::q1_0),
+      rewritten<Q2_0>(File::Q2_0, 18, 64, rewrite::q2_0),
   }};
   // clang-format on
   return blocks;

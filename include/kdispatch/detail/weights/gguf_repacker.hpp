@@ -31,30 +31,26 @@ class GgufRepacker {
     }
   }
 
-  /// Whether the scales of a file's block are finite.
-  bool is_finite(const std::byte* block) const {
-    const std::byte* const scale = block + block_.scale_at;
-    if (format_.scale == ScaleKind::PowerOfTwo) return *scale != std::byte{0xFF};
-    const auto finite = [](const std::byte* half) {
-      return (read_unaligned<std::uint16_t>(half) & 0x7C00) != 0x7C00;
-    };
-    return finite(scale) && (!format_.blocks.has_minimums || finite(scale + 2));
-  }
-
-  /// `from` has a block for each column. Returns whether all scales are finite.
-  bool repack(const PerColumn<const std::byte*>& from, std::byte* to) const {
-    bool finite = true;
+  /// `from` has a file's block for each column, of which the `part`-th of our blocks is written.
+  /// Returns the first column with a scale that is not finite, or `lowp_width` if there is none.
+  Index repack(PerColumn<const std::byte*> from, Index part, std::byte* to) const {
+    PerColumn<PlainBlock> rewritten;
+    Index unsound = lowp_width;
     for (Index col = 0; col < lowp_width; ++col) {
-      finite &= is_finite(from[col]);
+      if (block_.rewrite != nullptr) {
+        block_.rewrite(reinterpret_cast<const std::uint8_t*>(from[col]), part, rewritten[col]);
+        from[col] = reinterpret_cast<const std::byte*>(&rewritten[col]);
+      }
+      if (!is_finite(from[col])) unsound = std::min(unsound, col);
       move_header(from[col], col, to);
     }
     move_codes(from, to + header_.bytes);
-    return finite;
+    return unsound;
   }
 
  private:
   using Words = PerColumn<std::uint32_t>;
-  static constexpr int most_words = 48;  ///< of a column's block
+  static constexpr int most_words = 64;  ///< of a column's block
 
   struct Place {
     int word = 0;
@@ -69,6 +65,15 @@ class GgufRepacker {
   static Place place_in(BitPlane plane, int step) {
     const int byte = plane.byte_of(4 * step);
     return {byte / 4, byte % 4 * 8 + plane.shift_of(4 * step)};
+  }
+
+  bool is_finite(const std::byte* block) const {
+    const std::byte* const scale = block + block_.scale_at;
+    if (format_.scale == ScaleKind::PowerOfTwo) return *scale != std::byte{0xFF};
+    const auto finite = [](const std::byte* half) {
+      return (read_unaligned<std::uint16_t>(half) & 0x7C00) != 0x7C00;
+    };
+    return finite(scale) && (!format_.blocks.has_minimums || finite(scale + 2));
   }
 
   void move_header(const std::byte* from, Index col, std::byte* to) const {

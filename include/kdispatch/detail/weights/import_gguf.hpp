@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "kdispatch/base/checks.hpp"
+#include "kdispatch/detail/kernels/lowp.hpp"
 #include "kdispatch/detail/weights/extent_limit.hpp"
 #include "kdispatch/detail/weights/gguf_repacker.hpp"
 #include "kdispatch/detail/weights/pack.hpp"
@@ -16,19 +17,20 @@ namespace kdispatch::detail {
 
 inline constexpr const char* gguf_op = "import_gguf_weights";
 
-inline const GgufBlock& checked_gguf_block(GgufType type) {
-  for (const GgufBlock& block : gguf_blocks()) {
+template <class D = void>
+const GgufBlock& checked_gguf_block(GgufType type) {
+  for (const GgufBlock& block : gguf_blocks<D>()) {
     if (block.file_type == type) return block;
   }
   std::ostringstream known;
-  for (const GgufBlock& block : gguf_blocks())
+  for (const GgufBlock& block : gguf_blocks<D>())
     known << (known.tellp() > 0 ? ", " : "") << block.file_type;
   fail(gguf_op, ": type ", type, " is not supported, expected one of ", known.str());
 }
 
 inline void check_gguf_extents(const GgufBlock& block, std::size_t bytes, GgufExtents extents) {
   const auto [inputs, outputs] = extents;
-  const Index weights = std::max(format_of(block.type).blocks.size, 1);
+  const Index weights = block.weights();
   if (!within_extent_limit({inputs, outputs}))
     fail(gguf_op, ": inputs is ", inputs, " and outputs ", outputs, ": ", extent_limit_text);
   if (inputs % weights != 0) {
@@ -54,42 +56,47 @@ PackedMatrix import_floats(const Call<D>& call, std::span<const std::byte> bytes
   return pack_matrix<B>(call, view(rows, {extents.outputs, extents.inputs}).transposed());
 }
 
-template <class D>
+template <class D, class B = GgufByte>
 PackedMatrix import_blocks(const Call<D>& call, const GgufBlock& block,
                            std::span<const std::byte> bytes, GgufExtents extents) {
   const PackedLayout layout = gguf_layout(block.type, extents.inputs, extents.outputs);
-  if (bytes.empty()) return {layout};
-  const Index blocks = layout.k / layout.block;
+  if (bytes.empty()) return gguf_matrix<B>(layout, nullptr);
+  const Index blocks = layout.k / block.weights();
   const Index block_bytes = layout.header_at(layout.block);
   const Index panel_bytes = layout.panel_bytes();
   const GgufRepacker repacker(block);
   const std::array<std::byte, 256> past_the_edge{};
   Buffer<std::byte> memory = allocate<std::byte>(layout.bytes());
-  std::atomic<bool> finite{true};
+  std::atomic<Index> unsound{max_index};  // the first block with a scale that is not finite
   call.workers(volume(layout.k, layout.n)).for_each(layout.panels(), [&](Index panel, int) {
     std::byte* to = memory.get() + panel * panel_bytes;
-    for (Index index = 0; index < blocks; ++index, to += block_bytes) {
+    for (Index index = 0; index < blocks; ++index) {
       PerColumn<const std::byte*> from;
       for (Index col = 0, row = panel * lowp_width; col < lowp_width; ++col, ++row)
         from[col] =
             row < layout.n ? &bytes[(row * blocks + index) * block.bytes] : past_the_edge.data();
-      if (!repacker.repack(from, to)) finite.store(false);
+      for (Index part = 0; part < block.parts; ++part, to += block_bytes) {
+        const Index col = repacker.repack(from, part, to);
+        if (col == lowp_width) continue;
+        const Index place = (panel * lowp_width + col) * blocks + index;
+        for (Index first = unsound; place < first && !unsound.compare_exchange_weak(first, place);)
+          continue;
+      }
     }
-    std::fill_n(to, panel_bytes - blocks * block_bytes, std::byte{0});
+    std::fill_n(to, panel_bytes - blocks * block.parts * block_bytes, std::byte{0});
   });
-  for (Index index = 0; !finite && index < blocks * layout.n; ++index) {
-    if (repacker.is_finite(&bytes[index * block.bytes])) continue;
+  if (const Index index = unsound.load(); index < max_index) {
     fail(gguf_op, ": block ", index % blocks, " of output ", index / blocks,
          " has a scale that is not finite");
   }
-  return {layout, std::move(memory)};
+  return gguf_matrix<B>(layout, std::move(memory));
 }
 
 template <class D>
 PackedMatrix import_gguf(const Call<D>& call, GgufType type, std::span<const std::byte> bytes,
                          GgufExtents extents) {
   check_little_endian<D>();
-  const GgufBlock& block = checked_gguf_block(type);
+  const GgufBlock& block = checked_gguf_block<D>(type);
   check_gguf_extents(block, bytes.size(), extents);
   switch (block.type) {
     case ElementType::F32: return import_floats<float>(call, bytes, extents);

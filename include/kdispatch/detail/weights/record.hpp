@@ -20,6 +20,7 @@
 #include "kdispatch/detail/weights/checksum.hpp"
 #include "kdispatch/detail/weights/extent_limit.hpp"
 #include "kdispatch/plan/formats.hpp"
+#include "kdispatch/types/weight_options.hpp"
 
 namespace kdispatch::detail {
 
@@ -72,7 +73,8 @@ inline KindTraits traits_of(RecordKind kind) {
   if (is_named(kind, record_kinds)) return record_kinds[static_cast<std::size_t>(kind)];
   for (std::size_t row = 0; row < formats.size(); ++row) {
     if (RecordKind{formats[row].saved_kind} == kind)
-      return {"Weights", 2, static_cast<ElementType>(row)};
+      return {"Weights", static_cast<std::uint64_t>(formats[row].saved_since),
+              static_cast<ElementType>(row)};
   }
   return record_kinds[0];
 }
@@ -96,7 +98,7 @@ struct Description {
 };
 
 inline constexpr std::uint64_t record_magic = 0x544847494557444B;  // "KDWEIGHT"
-inline constexpr std::uint64_t record_version = 4;
+inline constexpr std::uint64_t record_version = 5;
 inline constexpr Index record_alignment = 64;
 
 struct RecordHeader {
@@ -167,8 +169,14 @@ RecordHeader read_header(const char* op, const Bytes& bytes) {
   return header;
 }
 
-/// A record whose size, version and checksum are valid. The loader must still check its
-/// description, because a checksum can be forged.
+/// What `load_weights` takes beside the bytes.
+struct Loading {
+  const std::shared_ptr<const void>& owner;
+  LoadOptions options;
+};
+
+/// A record whose size and version are valid. The loader must still check its description, because
+/// the checksum may be forged, or not verified.
 struct Record {
   Description description;
   std::size_t size = 0;
@@ -189,20 +197,21 @@ struct Record {
   }
 };
 
-template <class Bytes, class Owner>
-Record open_record(const Bytes& bytes, const Owner& owner) {
+template <class Bytes>
+Record open_record(const Bytes& bytes, const Loading& loading) {
   const RecordHeader header = read_header("load_weights", bytes);
-  Record::require(record_checksum(bytes.data(), header.size) == header.checksum,
+  Record::require(!loading.options.verify_checksum ||
+                      record_checksum(bytes.data(), header.size) == header.checksum,
                   "the checksum does not match");
   const std::uint64_t version = traits_of(header.description.kind).version;
   Record::require(version == 0 || header.version == version,
                   "the version is not that of their kind");
-  return {header.description, header.size, {owner, bytes.data() + sizeof(header)}};
+  return {header.description, header.size, {loading.owner, bytes.data() + sizeof(header)}};
 }
 
-template <class Bytes, class Owner>
-Record open_record(const Bytes& bytes, const Owner& owner, RecordKind kind) {
-  Record record = open_record(bytes, owner);
+template <class Bytes>
+Record open_record(const Bytes& bytes, const Loading& loading, RecordKind kind) {
+  Record record = open_record(bytes, loading);
   const std::string_view found = traits_of(record.description.kind).holder;
   const std::string_view expected = traits_of(kind).holder;
   if (found != expected) fail("load_weights: the bytes hold ", found, ", expected ", expected);

@@ -48,22 +48,22 @@ BytesFor<Holder> save_record(const Holder& weights) {
   }
 }
 
-template <class Holder, class Bytes, class Owner, class B = typename StoredElement<Holder>::Type>
-Holder load_record(const Bytes& bytes, const Owner& owner) {
+template <class Holder, class Bytes, class B = typename StoredElement<Holder>::Type>
+Holder load_record(const Bytes& bytes, const Loading& loading) {
   if constexpr (std::same_as<Holder, PackedConvWeights>) {
-    return Access::make<Holder>(load_filter(open_record(bytes, owner, RecordKind::Conv)));
+    return Access::make<Holder>(load_filter(open_record(bytes, loading, RecordKind::Conv)));
   } else if constexpr (std::same_as<Holder, PackedConvTransposeWeights>) {
     return Access::make<Holder>(
-        with_by_taps(load_filter(open_record(bytes, owner, RecordKind::ConvTranspose)), {}));
+        with_by_taps(load_filter(open_record(bytes, loading, RecordKind::ConvTranspose)), {}));
   } else if constexpr (std::same_as<Holder, QuantizedConvWeights>) {
     return Access::make<Holder>(
-        load_quantized_filter(open_record(bytes, owner, RecordKind::QuantizedConv)));
+        load_quantized_filter(open_record(bytes, loading, RecordKind::QuantizedConv)));
   } else if constexpr (std::same_as<Holder, Weights>) {
-    return Access::make<Holder>(load_joined(bytes, owner));
+    return Access::make<Holder>(load_joined(bytes, loading));
   } else {
     const RecordKind kind =
         std::same_as<B, std::byte> ? RecordKind::Quantized : record_kind(element_type_of<B>);
-    return Access::make<Holder>(load_matrix<B>(open_record(bytes, owner, kind)));
+    return Access::make<Holder>(load_matrix<B>(open_record(bytes, loading, kind)));
   }
 }
 

@@ -42,16 +42,16 @@ WeightsPart load_part(const Opened& record) {
       with_element(type, [&]<class B>(std::type_identity<B>) { return load_matrix<B>(record); })};
 }
 
-template <class Bytes, class Owner>
-JoinedWeights load_joined(const Bytes& bytes, const Owner& owner) {
-  const auto record = open_record(bytes, owner);
+template <class Bytes>
+JoinedWeights load_joined(const Bytes& bytes, const Loading& loading) {
+  const auto record = open_record(bytes, loading);
   if (record.description.kind != RecordKind::Joined) return JoinedWeights(load_part(record));
   JoinedWeights weights;
   weights.k = record.description.inputs;
   Record::require_extents({weights.k, record.description.outputs});
   const Bytes payload{record.payload.get(), record.size - sizeof(RecordHeader)};
   for (Bytes rest = payload; !rest.empty();) {
-    const auto inner = open_record(rest, owner);
+    const auto inner = open_record(rest, loading);
     Record::require(inner.description.kind != RecordKind::Joined, "joined weights are nested");
     WeightsPart part = load_part(inner);
     Record::require(part.k == weights.k && part.n <= record.description.outputs - weights.n,

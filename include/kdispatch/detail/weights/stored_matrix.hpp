@@ -5,7 +5,7 @@
 
 #include <limits>
 
-#include "kdispatch/detail/kernels/packed_layout.hpp"
+#include "kdispatch/detail/kernels/lowp.hpp"
 #include "kdispatch/detail/runtime/process.hpp"
 #include "kdispatch/detail/weights/block_writer.hpp"
 #include "kdispatch/detail/weights/pack_q16.hpp"
@@ -93,6 +93,8 @@ PackedMatrix load_matrix(const Record& record) {
     layout.width = panel_width(this_process().machine.isa, sizeof(B));
     const auto panels = borrow_or_repack<B>(record.payload, 0, stored, matrix_panels(layout));
     return {layout, {panels, reinterpret_cast<const std::byte*>(panels.get())}};
+  } else if constexpr (std::same_as<B, GgufByte>) {
+    return gguf_matrix<B>(layout, borrow_or_copy(record.payload, layout.bytes()));
   } else {
     return {layout, borrow_or_copy(record.payload, layout.bytes())};
   }

@@ -16,16 +16,15 @@ struct Scheme {
   int block;  ///< 0 if each matrix chooses its own; a run is then a multiple of 16
   int run;
   bool has_minimums;
-  bool biased;  ///< true if the codes hold a bias, which the start of each run's sum cancels
+  bool biased;  ///< true if the codes hold a bias, which the start of each pass's sum cancels
   Instruction instruction;
   LhsForm lhs;
-  bool
-      two_passes;  ///< true if a whole run would overflow sums of 16 bits, and half of one does not
+  int pass;  ///< the codes that are summed at once, if the format fixes its blocks
 
   constexpr bool has_factors() const { return block > run; }
   /// The depth that the tile's loop takes in one unrolled turn.
   constexpr int sub_block() const { return block >= longest_run ? longest_run : shortest_run; }
-  /// True if a run is summed in 16 bits, and widened only at its end.
+  /// True if a pass is summed in 16 bits, and widened only at its end.
   constexpr bool sums_in_16_bits() const {
     return instruction == Instruction::BytePairs && lhs != LhsForm::Coarse;
   }
@@ -51,10 +50,12 @@ constexpr Scheme scheme_of(ElementType type, Instruction instruction = Instructi
                            LhsForm lhs = LhsForm::Rounded) {
   const Format& format = format_of(type);
   const BlockShape blocks = format.blocks;
-  const bool two_passes =
-      instruction == Instruction::BytePairs && blocks.has_minimums && format.bits > 4;
-  return {blocks.size, blocks.run, blocks.has_minimums, byte_bias(format) != 0,
-          instruction, lhs,        two_passes};
+  // Each half of a lane sums half of a pass's products in 16 bits.
+  const int largest_product = largest_value(format) * (lhs == LhsForm::Digits ? 8 : 127);
+  int pass = blocks.run;
+  while (instruction == Instruction::BytePairs && pass / 2 * largest_product > 32767) pass /= 2;
+  return {blocks.size, blocks.run, blocks.has_minimums, byte_bias(format) != 0, instruction,
+          lhs,         pass};
 }
 
 /// The shuffle that repeats the low half of each word.
@@ -90,7 +91,7 @@ struct PackedColumns {
     return interleaved(codes<Step>(place), codes<Step + 1>(place));
   }
 
-  /// Where a run is summed in 16 bits, its factor is in both halves of a lane.
+  /// Where the tile sums in 16 bits, the factor is in both halves of a lane.
   HWY_INLINE V factor(Index run) const {
     V factors = small<std::int8_t>(data + header.factors + run * lowp_width);
     if constexpr (format.blocks.shares_bytes) factors = hn::And(factors, splat(15));
@@ -171,7 +172,9 @@ struct PackedColumns {
   }
 
   HWY_INLINE Vec<float> halves(const std::byte* from) const {
-    return load_as(Tag<float>(), reinterpret_cast<const float16*>(from) + col);
+    const Vec<float> stored = load_as(Tag<float>(), reinterpret_cast<const float16*>(from) + col);
+    constexpr int divisor = format.blocks.scale_divisor;
+    return divisor == 1 ? stored : hn::Mul(stored, splat(1.0F / divisor));
   }
 };
 

@@ -1,7 +1,7 @@
 // The loops around the block-scaled tile (block_tile-inl.hpp).
 //
 // Decoding the weights in registers costs nothing to set up, but is repeated for each row of tiles.
-// `QuantizedWeights` take little decoding, so they always run that way, and so does a single row
+// `QuantizedWeights` take little decoding, so they always run that way, and so do a few rows
 // against GGUF's formats. For more rows, each super-block of those is first unpacked to bytes in
 // L1.
 #ifndef KDISPATCH_BLOCK_MULTIPLY_INL
@@ -79,12 +79,15 @@ HWY_NOINLINE void multiply_in_registers(const LowpBlock& block_arg, const Walk& 
     } else {
       for_each_super_block(block, walk, [&](Index index, Index at, Index depth) KDISPATCH_LAMBDA {
         point_to(at);
-        // Only a single stream is prefetched. The hardware fetches several streams faster without
-        // software prefetches.
+        // One row reads several streams, which the hardware fetches faster without prefetches.
+        constexpr int prefetched = Rows > 1 || streams == 1 ? streams : 0;
         constexpr Index share = ceil_div(Columns::block_bytes * S.sub_block(), S.block);
-        const std::byte* next = b[0].data + block.ahead;
+        Index ahead = block.ahead;
         const auto prefetch = [&]() KDISPATCH_LAMBDA {
-          if constexpr (streams == 1) prefetch_run(std::exchange(next, next + share), share);
+          KDISPATCH_UNROLL
+          for (int s = 0; s < prefetched; ++s)
+            prefetch_run(b[s * vectors_per_panel].data + ahead, share);
+          ahead += share;
         };
         Sums(a + index * block.rounded.col, b.data(), totals, stream_panels * lowp_width)
             .add_fixed_blocks(depth, prefetch);
@@ -159,28 +162,71 @@ HWY_NOINLINE void multiply_unpacked(const LowpBlock& block_arg, const SuperBlock
   }
 }
 
+/// The loops for one of GGUF's formats. As a table, they share the code that picks among them.
+struct FixedBlockLoops {
+  using InRegisters = void (*)(const LowpBlock& block, const SuperBlockWalk& walk, Index row);
+  static constexpr int most_rows = 4;
+
+  std::array<InRegisters, most_rows> by_height{};
+  Index tallest = 0;                 ///< of those that are set
+  Index most_tiles = 1;              ///< how often it pays to decode the same weights
+  InRegisters one_stream = nullptr;  ///< for one row, if the plan prefetches
+  Unpacker unpack = nullptr;
+  void (*unpacked)(const LowpBlock& block, const SuperBlockWalk& walk, Unpacker unpack) = nullptr;
+};
+
+template <ElementType Type, Scheme S, int Mr, int Nr>
+inline constexpr FixedBlockLoops fixed_block_loops = [] {
+  FixedBlockLoops loops{.unpack = unpack_columns<Type, S>,
+                        .unpacked = multiply_unpacked<S, Mr, Nr>};
+  constexpr int panel = lowp_width / lanes<float>;
+  // Few CPUs with AVX-512 or NEON lack dot products, so those do not repay the time to compile
+  // more.
+  constexpr bool is_usual =
+      target_isa == Isa::Avx2 || S.for_one_row().instruction == Instruction::ByteDot;
+  constexpr int tallest = is_fallback ? 0 : is_usual ? std::min(Mr, FixedBlockLoops::most_rows) : 1;
+  loops.tallest = tallest;
+  // Codes that never straddle a byte are cheap to decode.
+  loops.most_tiles = tallest > 1 && 8 % bits_of(Type) == 0 ? 2 : 1;
+  // The fewer the rows, the more streams of B they need to keep up with memory.
+  if constexpr (tallest >= 1)
+    loops.by_height[0] = multiply_in_registers<Type, S.for_one_row(), 1, 8>;
+  if constexpr (tallest >= 2) loops.by_height[1] = multiply_in_registers<Type, S, 2, 2 * panel>;
+  if constexpr (tallest >= 3) loops.by_height[2] = multiply_in_registers<Type, S, 3, panel>;
+  if constexpr (tallest >= 4) loops.by_height[3] = multiply_in_registers<Type, S, 4, panel>;
+  if constexpr (target_isa == Isa::Avx512)
+    loops.one_stream = multiply_in_registers<Type, S, 1, panel>;
+  return loops;
+}();
+
+template <class Loops>
+HWY_NOINLINE void multiply_fixed_blocks(const LowpBlock& block, const Loops& loops) {
+  const SuperBlockWalk walk(*block.layout, block.ks);
+  if (block.rows > loops.most_tiles * loops.tallest)
+    return loops.unpacked(block, walk, loops.unpack);
+  if (block.rows == 1 && block.ahead > 0 && loops.one_stream != nullptr)
+    return loops.one_stream(block, walk, 0);
+  const Index height = block.rows > loops.tallest ? ceil_div(block.rows, 2) : block.rows;
+  for (Index row = 0; row < block.rows; row += height)
+    loops.by_height[std::min(height, block.rows - row) - 1](block, walk, row);
+}
+
 template <ElementType Type, Scheme S, int Mr, int Nr>
 void multiply_block_scaled(const LowpBlock& block) {
-  assert(block.layout->type == Type && block.ks.begin % block.layout->super_block_depth() == 0);
+  assert(first_with_layout_of(block.layout->type) == Type &&
+         block.ks.begin % block.layout->super_block_depth() == 0);
   assert(!S.sums_in_16_bits() || block.layout->run() <= longest_run);
-  constexpr Scheme one_row = S.for_one_row();
   if constexpr (S.block == 0) {
     const BlockWalk walk(*block.layout, block.ks);
     for_each_tile_row<Mr>(block.rows, [&](auto height, Index row) KDISPATCH_LAMBDA {
       constexpr int vectors = vectors_of_tile(height() * digits_of(S.lhs), Nr);
-      multiply_in_registers<Type, (height() == 1 ? one_row : S), height(), vectors>(block, walk,
-                                                                                    row);
+      multiply_in_registers<Type, (height() == 1 ? S.for_one_row() : S), height(), vectors>(
+          block, walk, row);
     });
   } else {
-    const SuperBlockWalk walk(*block.layout, block.ks);
-    if constexpr (target_isa == Isa::Avx512) {
-      if (block.rows == 1 && block.ahead > 0)
-        return multiply_in_registers<Type, S, 1, 1>(block, walk, 0);
-    }
-    if constexpr (!is_fallback) {
-      if (block.rows == 1) return multiply_in_registers<Type, one_row, 1, 8>(block, walk, 0);
-    }
-    multiply_unpacked<S, Mr, Nr>(block, walk, unpack_columns<Type, S>);
+    // `opaque` keeps the compiler from making a copy of the function for each table.
+    const FixedBlockLoops* loops = &fixed_block_loops<Type, S, Mr, Nr>;
+    multiply_fixed_blocks(block, *opaque(loops));
   }
 }
 

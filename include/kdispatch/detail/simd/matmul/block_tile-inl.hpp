@@ -1,16 +1,16 @@
 // The block-scaled integer tile: totals += A * B, for quantized weights and an A rounded to 8 bits.
 //
-// Both sides have a scale for each block along k. The tile sums a block in integers, and only then
-// converts and scales the sums, so floats are touched once a block. GGUF's K-quants also give each
-// run of 16 or 32 weights a small factor, which is applied in integers, and a minimum, which takes
-// one product with the sum of A's run. Integer sums are exact, so tiles of any shape give the same
-// bits.
+// A has a scale for each sub-block of 32 codes along k. The tile sums a sub-block in integers, and
+// only then converts and scales the sums. B has a scale for each block. GGUF's blocks of 256 also
+// give each run of 16 or 32 weights a small factor, which is applied in integers, and may give it a
+// minimum, which takes one product with the sum of A's run. Integer sums are exact, and floats are
+// added in one order, so tiles of any shape give the same bits.
 //
 // GGUF's formats have fixed blocks, so their loops are unrolled whole. `QuantizedWeights` have
 // chosen blocks, whose size is known only at run time, so there the same steps are in a loop.
 //
-// On AVX2, a tile of 4 rows by 2 vectors fills 13 of 16 registers: 8 sums of a run, 2 vectors of B,
-// a broadcast word of A, and 2 products that are yet to be added. A format with factors also needs
+// On AVX2, a tile of 6 rows by 2 vectors fills all 16 registers: 12 sums of a pass, 2 vectors of B,
+// and 2 products, one of which replaces a broadcast word of A. A format with factors also needs
 // the sums of the whole block, which are kept on the stack.
 #ifndef KDISPATCH_BLOCK_TILE_INL
 #define KDISPATCH_BLOCK_TILE_INL
@@ -31,9 +31,8 @@ namespace kdispatch::detail::HWY_NAMESPACE {
   for (int r = 0; r < part_rows; ++r)
 
 /// `S` describes the format and the instruction. `Columns` reads one vector of B's columns, packed
-/// or unpacked. Both are defined in block_columns-inl.hpp. A `slot` indexes the `initial_sums`,
-/// `sums` and `scales` of a `RoundedSuperBlock`, which have an element for every `shortest_run`
-/// (16) codes.
+/// or unpacked. Both are defined in block_columns-inl.hpp. A `slot` indexes the `sums` and `scales`
+/// of a `RoundedSuperBlock`, which have an element for every `shortest_run` (16) codes.
 template <Scheme S, int Rows, int Vectors, class Columns>
 class BlockTile {
  public:
@@ -49,7 +48,7 @@ class BlockTile {
   HWY_INLINE void add_fixed_blocks(Index depth, const Prefetch& prefetch) {
     constexpr Index sub_blocks = S.block / S.sub_block();
     for (Index first = 0; first * S.sub_block() < depth; first += sub_blocks) {
-      KDISPATCH_FOR_ROWS KDISPATCH_FOR_VECTORS sums_[r][v] = splat(0);
+      KDISPATCH_FOR_ROWS KDISPATCH_FOR_VECTORS values_[r][v] = splat(0.0F);
       _Pragma("GCC unroll 1") for (Index sub_block = first; sub_block < first + sub_blocks;
                                    ++sub_block) {
         prefetch();
@@ -73,7 +72,7 @@ class BlockTile {
         a_ += a_step;
       }
       const Index first = sub_block;
-      Parts parts = initial_parts(first);
+      Parts parts = initial_parts(first * shortest_run / shortest_pass);
       do {
         prefetch();
         add_steps<0, sub_block_steps, false>(parts, sub_block, opaque(b_at));
@@ -82,8 +81,7 @@ class BlockTile {
       // Without `in_register`, GCC keeps a second copy of each sum through the loop above, for the
       // code that follows it.
       KDISPATCH_FOR_PARTS KDISPATCH_FOR_VECTORS parts[r][v] = in_register(parts[r][v]);
-      KDISPATCH_FOR_ROWS KDISPATCH_FOR_VECTORS sums_[r][v] = splat(0);
-      add_parts(parts, 0);
+      add_parts<true, true>(parts, 0, 0);
       scale_chosen_run(walk, header, first);
     });
   }
@@ -104,36 +102,38 @@ class BlockTile {
     return a_[std::min(r, Rows * digits - 1)];
   }
 
-  /// Adds a sub-block from step `First` on, in one pass for each run. If a whole run would overflow
-  /// sums of 16 bits (`S.two_passes`), each half of it is a pass.
+  /// Adds the passes of a sub-block, from step `First` on.
   template <int First>
   HWY_INLINE void add_passes(Index sub_block) {
-    constexpr int end = First + S.run / (S.two_passes ? 8 : 4);
+    constexpr int end = First + S.pass / 4;
     const Index run = sub_block * (S.sub_block() / S.run) + First * 4 / S.run;
-    Parts parts = initial_parts(run * (S.run / shortest_run));
+    Parts parts =
+        initial_parts(sub_block * (S.sub_block() / shortest_pass) + First * 4 / shortest_pass);
     const bool unpacked = std::same_as<Columns, UnpackedColumns>;
     add_steps<First, end, !S.biased>(parts, sub_block,
                                      unpacked ? sub_block * sub_block_steps : sub_block);
-    add_parts(parts, run);
+    add_parts<First == 0, end == sub_block_steps>(parts, run,
+                                                  sub_block * (longest_run / shortest_run));
     if constexpr (end < sub_block_steps) add_passes<end>(sub_block);
   }
 
   /// Returns the values from which a pass starts. If B's codes are biased to be unsigned, these
   /// cancel the bias. Otherwise they are 0.
-  HWY_INLINE Parts initial_parts(Index slot) const {
+  HWY_INLINE Parts initial_parts(Index place) const {
     Parts parts;
     KDISPATCH_FOR_PARTS {
-      const V start = splat(S.biased ? row_of_a(r).initial_sums[slot] : 0);
+      const V start = splat(S.biased ? row_of_a(r).initial_sums[place] : 0);
       KDISPATCH_FOR_VECTORS parts[r][v] = start;
     }
     if constexpr (uses_i8mm) exchange_halves(parts);
     return parts;
   }
 
-  /// Widens the sums of a pass, applies the run's factor, and adds them to those of the block.
-  HWY_INLINE void add_parts(Parts& parts, [[maybe_unused]] Index run) {
+  /// Widens the sums of a pass, applies the run's factor, and adds them to those of the sub-block.
+  /// After its `Last` pass, those become floats. If a block has several, A's scale is applied here.
+  template <bool First, bool Last>
+  HWY_INLINE void add_parts(Parts& parts, [[maybe_unused]] Index run, [[maybe_unused]] Index slot) {
     if constexpr (uses_i8mm) exchange_halves(parts);
-    constexpr int rows = Rows * digits;
     KDISPATCH_FOR_VECTORS {
       // With `sums_in_16_bits`, a lane holds two 16-bit sums, so each half has a copy of the
       // factor.
@@ -141,15 +141,24 @@ class BlockTile {
       if constexpr (S.has_factors()) factor = b_[v].factor(run);
       // A's high digit counts 16 times. The mask clears the bits that shift into the upper half.
       const V high_digit_factor = hn::And(hn::ShiftLeft<4>(factor), splat(~0x000F0000));
-      KDISPATCH_UNROLL
-      for (int r = 0; r < rows; ++r) {
-        V scaled = parts[r][v];
+      KDISPATCH_FOR_ROWS {
+        V sum = parts[r * digits][v];
         if constexpr (S.sums_in_16_bits()) {
-          scaled = multiply_pairs<32>(scaled, r % digits == 0 ? factor : high_digit_factor);
+          sum = multiply_pairs<32>(sum, factor);
         } else if constexpr (S.has_factors()) {
-          scaled = hn::Mul(scaled, factor);
+          sum = hn::Mul(sum, factor);
         }
-        sums_[r / digits][v] = hn::Add(sums_[r / digits][v], scaled);
+        if constexpr (digits == 2)
+          sum = hn::Add(sum, multiply_pairs<32>(parts[2 * r + 1][v], high_digit_factor));
+        if constexpr (!First) sum = hn::Add(sum, sums_[r][v]);
+        if constexpr (!Last) {
+          sums_[r][v] = sum;
+        } else if constexpr (S.has_factors()) {
+          values_[r][v] = hn::MulAdd(hn::ConvertTo(Tag<float>(), sum),
+                                     splat(a_[r * digits].scales[slot]), values_[r][v]);
+        } else {
+          values_[r][v] = hn::ConvertTo(Tag<float>(), sum);
+        }
       }
     }
   }
@@ -176,7 +185,13 @@ class BlockTile {
       KDISPATCH_FOR_PARTS {
         if (part_rows > 4) limit_hoisting();
         const V a = splat(*a_at(r));
-        KDISPATCH_FOR_VECTORS add_step<FromZero>(parts[r][v], a, b[v]);
+        if constexpr (S.sums_in_16_bits() && !FromZero) {  // two products run side by side
+          Vecs<std::int32_t, Vectors> products;
+          KDISPATCH_FOR_VECTORS products[v] = multiply_pairs<16>(a, b[v]);
+          KDISPATCH_FOR_VECTORS parts[r][v] = add_lanes<16>(parts[r][v], products[v]);
+        } else {
+          KDISPATCH_FOR_VECTORS add_step<FromZero>(parts[r][v], a, b[v]);
+        }
       }
     } else {
       Vecs<std::int32_t, part_rows> a;
@@ -202,39 +217,35 @@ class BlockTile {
     }
   }
 
-  /// Scales the integer sums of the block that starts at `sub_block`, applies its minimums, and
+  /// Scales the sums of the block that starts at `sub_block`, applies its minimums, and
   /// adds the result to the totals.
   HWY_INLINE void scale_fixed_block(Index sub_block) const {
     const Index slot = sub_block * (S.sub_block() / shortest_run);
     Values values;
     KDISPATCH_FOR_VECTORS {
       const Vec<float> scale = b_[v].scale(sub_block);
-      KDISPATCH_FOR_ROWS values[r][v] =
-          in_register(hn::Mul(hn::ConvertTo(Tag<float>(), sums_[r][v]), scale));
+      KDISPATCH_FOR_ROWS values[r][v] = in_register(hn::Mul(values_[r][v], scale));
     }
     constexpr int runs = S.has_minimums ? S.block / S.run : 0;
-    if constexpr (runs > 0) {
-      KDISPATCH_UNROLL
-      for (int run = 0; run < runs; ++run) {
-        limit_hoisting();
+    _Pragma("GCC unroll 1") for (int run = 0; run < runs; ++run) {
+      if constexpr (runs > 0) {
         add_offsets(values, slot + run * (S.run / shortest_run),
                     [&](int v) KDISPATCH_LAMBDA { return b_[v].offset(sub_block + run); });
       }
     }
     KDISPATCH_FOR_ROWS {
-      const Vec<float> a_scale = splat(a_[r * digits].scales[slot]);
+      const Vec<float> a_scale =
+          splat(a_[r * digits].scales[S.has_factors() ? common_scale_slot : slot]);
       KDISPATCH_FOR_VECTORS add_to_total(r * totals_.row, v, values[r][v], a_scale);
     }
   }
 
-  /// Scales the integer sums of a run and adds them to the totals. `header` is the byte offset of
+  /// Scales the sums of a run and adds them to the totals. `header` is the byte offset of
   /// the block's scales and zero points in the panel. The zero points are applied before any scale,
   /// so they add no rounding error. B's scale may be as large as any float, so it is applied last,
   /// where it cannot make an intermediate product overflow.
   HWY_INLINE void scale_chosen_run(const BlockWalk& walk, Index header, Index slot) const {
-    Values values;
-    KDISPATCH_FOR_ROWS KDISPATCH_FOR_VECTORS values[r][v] =
-        hn::ConvertTo(Tag<float>(), sums_[r][v]);
+    Values values = values_;
     if (walk.zero_points_at != 0) {
       add_offsets(values, slot, [&](int v) KDISPATCH_LAMBDA {
         const V zero_points = load_zero_points(walk, b_[v].data + header, b_[v].col);
@@ -277,7 +288,8 @@ class BlockTile {
   const Columns* b_;
   Matrix<float> totals_;
   Index panel_stride_;
-  IntegerSums<Vectors, Rows> sums_;
+  IntegerSums<Vectors, Rows> sums_;  ///< of a sub-block
+  Values values_;                    ///< of a block
 };
 
 #undef KDISPATCH_FOR_PARTS

@@ -85,52 +85,81 @@ class BlockRounding {
   Vec<T> factor_;
 };
 
-/// Sets a run's sum and its start from the sums of its lanes. If `InHalves`, the tile adds in 16
-/// bits, so the start has one half for the first two codes of each word, and one for the last two.
+/// Sets the sum and the start of the pass at code `at`, from the sums of its lanes. If `InHalves`,
+/// the tile adds in 16 bits, so the start has one half for the first two codes of each word, and
+/// one for the last two.
 template <bool InHalves, class V>
-HWY_INLINE void summarise_run(V lane_sums, int bias, RoundedSuperBlock& to, Index at) {
+HWY_INLINE void summarise_pass(V lane_sums, int bias, RoundedSuperBlock& to, Index at) {
+  std::int32_t sum = 0;
   if constexpr (InHalves) {
     const auto is_high = hn::TestBit(hn::Iota(hn::DFromV<V>(), 0), splat(2));
     const std::int32_t both =
         sum_of(hn::IfThenElse(is_high, hn::ShiftLeft<16>(lane_sums), lane_sums));
     const std::int32_t low = static_cast<std::int16_t>(both);
     const std::int32_t high = (both - low) >> 16;
-    to.initial_sums[at] = (-bias * high << 16) | (-bias * low & 0xFFFF);
-    to.sums[at] = static_cast<float>(low + high);
+    to.initial_sums[at / shortest_pass] = (-bias * high << 16) | (-bias * low & 0xFFFF);
+    sum = low + high;
   } else {
-    const std::int32_t sum = sum_of(lane_sums);
-    to.initial_sums[at] = -bias * sum;
-    to.sums[at] = static_cast<float>(sum);
+    sum = sum_of(lane_sums);
+    to.initial_sums[at / shortest_pass] = -bias * sum;
   }
+  to.sums[at / shortest_run] = static_cast<float>(sum);
 }
 
-/// Rounds a row of A for the block-scaled tile. Where the format fixes no `Block`, each of the
-/// matrix's runs has a scale of its own.
-template <int Block, int Run, LhsForm Form, bool InHalves, class T = float>
+/// Finishes a super-block for a format with factors, as `common_scale_slot` describes.
+template <class T>
+HWY_INLINE void take_out_common_scale(RoundedSuperBlock& rounded) {
+  const Tag<T> d;
+  const T largest = largest_magnitude(rounded.scales.data(), std::ssize(rounded.scales), T{0});
+  const T common =
+      std::bit_cast<std::int32_t>(largest) > std::bit_cast<std::int32_t>(T{0x1p64}) ? 0x1p32 : 1;
+  for (std::size_t slot = 0; slot < rounded.scales.size(); slot += lanes<T>) {
+    const Vec<T> scales = hn::Mul(hn::LoadU(d, &rounded.scales[slot]), splat(1 / common));
+    hn::StoreU(scales, d, &rounded.scales[slot]);
+    hn::StoreU(hn::Mul(hn::LoadU(d, &rounded.sums[slot]), scales), d, &rounded.sums[slot]);
+  }
+  rounded.scales[common_scale_slot] = common;
+}
+
+/// Rounds a row of A for the block-scaled tile, with a scale for each sub-block. Where the format
+/// fixes no `Block`, each of the matrix's runs is one sub-block and one pass.
+template <int Block, int Pass, LhsForm Form, bool InHalves, class T = float>
 void round_row(const T* a, Index k, Index chosen_run, int bias, Matrix<RoundedSuperBlock> to) {
-  const Index block = Block > 0 ? Block : chosen_run;
-  const Index run = Block > 0 ? Run : block;
-  assert(run % shortest_run == 0 && block <= super_block);
+  constexpr bool has_factors = Block > longest_run;
+  constexpr int digits = digits_of(Form);
+  const Index sub_block = Block > 0 ? std::min<Index>(Block, longest_run) : chosen_run;
+  const Index piece = Block > 0 ? std::max<Index>(Pass, lanes<T>) : sub_block;
+  assert(sub_block % shortest_run == 0 && sub_block <= super_block);
   Index start = 0;
-  for_each_padded<T>(a, k, block, 0, [&](const T* from, Index /*first*/) KDISPATCH_LAMBDA {
-    if (start + block > super_block) {
+  for_each_padded<T>(a, k, sub_block, 0, [&](const T* from, Index /*first*/) KDISPATCH_LAMBDA {
+    if (start + sub_block > super_block) {
       start = 0;
       to.data += to.col;
     }
-    const BlockRounding<T> rounding(range_of_block<Form == LhsForm::Coarse>(from, block));
-    constexpr int digits = digits_of(Form);
+    const BlockRounding<T> rounding(range_of_block<Form == LhsForm::Coarse>(from, sub_block));
     KDISPATCH_UNROLL
     for (int digit = 0; digit < digits; ++digit) {
       RoundedSuperBlock& rounded = to.data[digit];
       auto* const codes = reinterpret_cast<std::byte*>(rounded.words.data()) + start;
       rounded.scales[start / shortest_run] = rounding.scale();
-      for (Index at = 0; at < block; at += run) {
-        summarise_run<InHalves>(
-            rounding.template round<std::int8_t, digits>(from + at, run, codes + at, digit), bias,
-            rounded, (start + at) / shortest_run);
+      if constexpr (has_factors) {  // the sub-block's second slot, which a run of 32 leaves unused
+        rounded.scales[start / shortest_run + 1] = rounding.scale();
+        rounded.sums[start / shortest_run + 1] = 0;
       }
+      for (Index at = 0; at < sub_block; at += piece) {
+        auto sums =
+            rounding.template round<std::int8_t, digits>(from + at, piece, codes + at, digit);
+        if constexpr (Block > 0 && Pass < lanes<T>) {  // the vector holds two passes
+          const auto first = hn::FirstN(Tag<std::int32_t>(), Pass);
+          summarise_pass<InHalves>(hn::IfThenZeroElse(first, sums), bias, rounded,
+                                   start + at + Pass);
+          sums = hn::IfThenElseZero(first, sums);
+        }
+        summarise_pass<InHalves>(sums, bias, rounded, start + at);
+      }
+      if (has_factors && start + sub_block == super_block) take_out_common_scale<T>(rounded);
     }
-    start += block;
+    start += sub_block;
   });
 }
 

@@ -62,7 +62,9 @@ constexpr LowpKernels lowp_functions() {
     table.multiply = multiply_block_scaled<Type, scheme, tile.mr, tile.nr>;
     table.code_offset = byte_bias(format_of(Type));
     constexpr bool in_halves = scheme.sums_in_16_bits() && scheme.biased;
-    table.round = round_row<scheme.block, scheme.run, kernel.lhs, in_halves>;
+    // Only the bias needs a sum for each pass. Minimums need one for each run.
+    constexpr int summed = scheme.biased ? scheme.pass : scheme.run;
+    table.round = round_row<scheme.block, summed, kernel.lhs, in_halves>;
   }
   return table;
 }
