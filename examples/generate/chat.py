@@ -1,19 +1,22 @@
 """How a prompt becomes a model's tokens, and how the tokens of its answer become text."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tokenizers import Tokenizer
-from transformers import TokenizersBackend
 
 from examples.generate.control_tokens import ControlTokens
 from examples.support.model_files import reading
+
+if TYPE_CHECKING:
+    from transformers import TokenizersBackend
 
 
 class Chat:
     def __init__(
         self,
         tokenizer: Tokenizer,
-        renderer: TokenizersBackend,
+        renderer: "TokenizersBackend",
         end_tokens: list[int],
         path: Path,
         *,

@@ -1,14 +1,16 @@
-"""Stream a language model's greedy answers to prompts, and report its speed."""
+"""Stream a language model's answers to prompts, and report its speed."""
 
 import argparse
 import json
 import re
+import secrets
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from examples.generate.folder import folder_chat, folder_settings
+from examples.generate.chat import Chat
 from examples.generate.gguf_file import GgufFile
 from examples.generate.output import Output
 from examples.support import command
@@ -18,32 +20,45 @@ from examples.support.sources import locate
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CACHES = ("f32", "f16", "int8")
+HOTTEST = 10**6
+Request = Mapping[str, object]
 
 
-def replies(program: Path, model: Path, request: Mapping[str, object]) -> Iterator[dict[str, Any]]:
-    """Run the C++ program. For a GGUF file, the request must hold its index."""
-    settings = {"settings": folder_settings(model)} if model.is_dir() else {}
-    return command.replies([program, model], json.dumps({**request, **settings}).encode())
+def describe(model: Path, weights: str | None) -> tuple[Path, Request, Callable[[], Chat]]:
+    """Return what the program needs to read the model, and a function that reads its tokenizer."""
+    if model.is_dir():
+        # Only a folder needs transformers before the program starts, and it is slow to import.
+        from examples.generate.folder import folder_chat, folder_settings
+
+        request = {"settings": folder_settings(model), "weights": weights or "f32"}
+        return model, request, partial(folder_chat, model)
+    file = GgufFile(model)
+    return file.path, {"gguf": file.index()}, file.chat
+
+
+def replies(program: Path, model: Path, request: Request) -> Iterator[dict[str, Any]]:
+    """Run the C++ program on a whole request. For a GGUF file, that must hold the index."""
+    settings = describe(model, None)[1] if model.is_dir() else {}
+    return command.replies([program, model], json.dumps({**settings, **request}).encode())
 
 
 def answer(program: Path, model: Path, arguments: argparse.Namespace) -> None:
-    request: dict[str, object]
-    if model.is_dir():
-        chat, request = folder_chat(model), {"weights": arguments.weights or "f32"}
-    else:
-        file = GgufFile(model)
-        request, chat = {"gguf": file.index()}, file.chat()
-        del file  # Its metadata can take hundreds of megabytes.
-    tokens = [chat.tokenize(prompt) for prompt in arguments.prompts]
-    request |= {"prompts": tokens, "stop_at": chat.end_tokens, "progress": sys.stderr.isatty()}
-    for key in ("max_tokens", "cache", "batch", "reproducible"):
-        request[key] = getattr(arguments, key)
-    output = Output(chat, arguments.prompts, tokens)
-    try:
-        for reply in replies(program, model, request):
-            output.take(reply)
-    finally:
-        output.clear_progress()
+    """The program reads the weights while this process reads the tokenizer."""
+    path, request, read_chat = describe(model, arguments.weights)
+    with command.running([program, path, "--model-first"]) as process:
+        command.send(process, {**request, "reproducible": arguments.reproducible})
+        chat = read_chat()
+        del read_chat  # A file's metadata can take hundreds of megabytes.
+        tokens = [chat.tokenize(prompt) for prompt in arguments.prompts]
+        request = {"prompts": tokens, "stop_at": chat.end_tokens, "progress": sys.stderr.isatty()}
+        keys = ("max_tokens", "cache", "batch", "temperature", "top_k", "top_p", "seed")
+        command.send(process, {**request, **{key: getattr(arguments, key) for key in keys}})
+        output = Output(chat, arguments.prompts, tokens)
+        try:
+            for reply in command.answers(process):
+                output.take(reply)
+        finally:
+            output.clear_progress()
 
 
 def prompts_in(name: str) -> list[str]:
@@ -57,6 +72,35 @@ def prompts_in(name: str) -> list[str]:
     if not text.strip():
         raise argparse.ArgumentTypeError(f"{name} holds no prompt")
     return [line.strip() for line in re.split("[\r\n]", text) if line.strip()]
+
+
+def add_sampling(parser: Parser) -> None:
+    parser.add_argument(
+        "--temperature",
+        type=float,
+        metavar="T",
+        help="divides the logits; default: 1 with --top-k or --top-p, else 0, which is greedy",
+    )
+    parser.add_argument("--top-k", type=int, metavar="K", help="draw from the K likeliest tokens")
+    parser.add_argument(
+        "--top-p", type=float, metavar="P", help="draw from the fewest that have probability P"
+    )
+    parser.add_argument("--seed", type=int, metavar="N", help="repeats a draw; default: random")
+
+
+def settle_sampling(parser: Parser, arguments: argparse.Namespace) -> None:
+    draws = arguments.top_k is not None or arguments.top_p is not None
+    defaults = {"temperature": float(draws), "top_k": 0, "top_p": 1.0, "seed": secrets.randbits(63)}
+    for key, default in defaults.items():
+        if getattr(arguments, key) is None:
+            setattr(arguments, key, default)
+    if not 0 <= arguments.temperature <= HOTTEST:
+        parser.error(f"--temperature is {arguments.temperature}, expected 0 to {HOTTEST}")
+    if not 0 < arguments.top_p <= 1:
+        parser.error(f"--top-p is {arguments.top_p}, expected more than 0 and at most 1")
+    for name, number in (("--top-k", arguments.top_k), ("--seed", arguments.seed)):
+        if not 0 <= number < 2**63:
+            parser.error(f"{name} is {number}, expected 0 or a positive 64-bit number")
 
 
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
@@ -85,6 +129,7 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument(
         "--reproducible", action="store_true", help="the same answer in any batch, on any threads"
     )
+    add_sampling(parser)
     parser.add_precision()
     arguments = parser.parse_with_texts(words, "prompts")
     arguments.prompts += arguments.file or []
@@ -98,6 +143,7 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     for name, count in (("--max-tokens", arguments.max_tokens), ("--batch", arguments.batch)):
         if not 0 < count < 2**63:
             parser.error(f"{name} is {count}, expected a positive 64-bit number")
+    settle_sampling(parser, arguments)
     return arguments
 
 

@@ -26,11 +26,24 @@ struct GgufTensor {
   std::vector<std::int64_t> shape;  ///< the inputs come last
   std::uint64_t offset = 0;
   std::size_t size = 0;
+  std::uint16_t part = 0;  ///< of a split model, from 0
 };
 
 inline void from_json(const nlohmann::json& json, GgufTensor& tensor) {
   tensor = {integer<std::uint32_t>(json.at("type")), integers(json.at("shape")),
-            integer<std::uint64_t>(json.at("offset")), integer<std::size_t>(json.at("size"))};
+            integer<std::uint64_t>(json.at("offset")), integer<std::size_t>(json.at("size")),
+            integer<std::uint16_t>(json.value("part", nlohmann::json(0)))};
+}
+
+/// The first part of a split model is NAME-00001-of-00003.gguf, and so on.
+inline std::filesystem::path path_of_part(const std::filesystem::path& first, int part) {
+  if (part == 0) return first;
+  std::string name = first.string();
+  const std::size_t end = name.rfind("-00001-of-");
+  if (end == std::string::npos)
+    throw std::runtime_error("the file is not the first of several parts");
+  const std::string number = std::to_string(part + 1);
+  return name.replace(end + 6 - number.size(), number.size(), number);
 }
 
 class GgufTensors final : public Tensors {
@@ -98,13 +111,14 @@ class GgufTensors final : public Tensors {
       fail("tensor " + name + " has shape " + brief(tensor.shape) + ", expected " + brief(shape));
     }
     try {
-      const MappedBytes mapped(path_, tensor.offset, tensor.size);
+      const std::filesystem::path file = path_of_part(path_, tensor.part);
+      const MappedBytes mapped(file, tensor.offset, tensor.size);
       const std::size_t count = shape.size() == 3 ? shape.front() : 1;
       const std::size_t each = tensor.size / count;
       if (tensor.size % count != 0) throw std::runtime_error("its size does not match its shape");
       // Tensors that share bytes could make a model of any size from a small file.
-      bytes_read_ += tensor.size;
-      if (bytes_read_ > std::filesystem::file_size(path_)) {
+      bytes_read_[tensor.part] += tensor.size;
+      if (bytes_read_[tensor.part] > std::filesystem::file_size(file)) {
         throw std::runtime_error("the tensors up to it overlap: they are larger than the file");
       }
       std::vector<kd::Weights> matrices;
@@ -115,7 +129,9 @@ class GgufTensors final : public Tensors {
       }
       return matrices;
     } catch (const std::exception& error) {
-      fail("tensor " + name + ": " + error.what());
+      const std::string part =
+          tensor.part > 0 ? ", in part " + std::to_string(tensor.part + 1) : "";
+      fail("tensor " + name + part + ": " + error.what());
     }
   }
 
@@ -125,7 +141,7 @@ class GgufTensors final : public Tensors {
 
   std::filesystem::path path_;
   std::map<std::string, GgufTensor> unread_;
-  std::uint64_t bytes_read_ = 0;
+  std::map<int, std::uint64_t> bytes_read_;  ///< of each part
   kd::RuntimeDispatcher dispatcher_;
   /// Imports the vectors and the routers, which keep their values under `Precision::Fast` too.
   kd::RuntimeDispatcher unrounded_{{.max_threads = 1}};

@@ -5,12 +5,11 @@ import math
 from pathlib import Path
 from typing import Any, NoReturn
 
-from transformers import TokenizersBackend
-
 from examples.generate.chat import Chat
-from examples.generate.gguf_reader import CheckedReader, LimitError
+from examples.generate.gguf_reader import CheckedReader, LimitError, Tensor
 from examples.generate.gguf_tokenizer import build_tokenizer, end_tokens, named_tokens
 from examples.generate.settings import ARCHITECTURES, MULTIPLIERS, Settings
+from examples.support.gguf_parts import part_names
 from examples.support.model_files import ModelError
 
 # Each setting's name, and its key in a GGUF file after the name of the architecture.
@@ -35,26 +34,61 @@ PER_LAYER = (
 )
 
 
+def fail(path: Path, cause: str) -> NoReturn:
+    raise ModelError(f"{path}: {cause[:400]}")  # It may quote a value of any length.
+
+
+def read_header(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    try:
+        reader = CheckedReader(path)
+        return {key: field.contents() for key, field in reader.fields.items()}, reader.places
+    except OSError as error:
+        fail(path, error.strerror or str(error))
+    except EOFError:
+        fail(path, "the file is cut short, or a size in it is damaged")
+    except LimitError as error:
+        fail(path, f"the file is damaged, or is too large: {error}")
+    except (ValueError, LookupError, OverflowError) as error:
+        fail(path, f"the file is damaged, or is not GGUF: {error}")
+
+
 class GgufFile:
-    """Every fault of the file is a ModelError that names the file and the cause."""
+    """A whole model, given any of its parts. Every fault is a ModelError that names its file."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
-            reader = CheckedReader(path)
-            self.values = {key: field.contents() for key, field in reader.fields.items()}
-        except OSError as error:
-            self.fail(error.strerror or str(error))
-        except EOFError:
-            self.fail("the file is cut short, or a size in it is damaged")
-        except LimitError as error:
-            self.fail(f"the file is damaged, or is too large: {error}")
-        except (ValueError, LookupError, OverflowError) as error:
-            self.fail(f"the file is damaged, or is not GGUF: {error}")
-        self.tensors = {tensor.name: tensor for tensor in reader.tensors}
+        self.values, self.tensors = read_header(path)
+        self.parts = {path: self.tensors}
+        if self.values.get("split.count", 1) not in (0, 1):
+            self._read_parts()
+
+    def _read_parts(self) -> None:
+        """The first part holds the settings, and every part says which it is."""
+        paths = [self.path.with_name(name) for name in part_names(self.path.name)]
+        count, total = self.values["split.count"], self.values.get("split.tensors.count")
+        if count != len(paths):
+            self.fail(
+                f"it is one of {count!r} parts of a split model, whose names must end as"
+                " -00001-of-00003.gguf does, with that count"
+            )
+        if missing := [path.name for path in paths if not path.exists()]:
+            self.fail(f"a part of this split model is missing: {', '.join(missing)}")
+        headers = [(self.values, self.tensors) if p == self.path else read_header(p) for p in paths]
+        self.path, self.values, self.tensors = paths[0], headers[0][0], {}
+        self.parts = {path: tensors for path, (_, tensors) in zip(paths, headers, strict=True)}
+        for number, (path, (values, tensors)) in enumerate(zip(paths, headers, strict=True)):
+            for key, wanted in (("no", number), ("count", count), ("tensors.count", total)):
+                if (found := values.get(f"split.{key}")) != wanted:
+                    cause = f"split.{key} is {found!r}, expected {wanted!r}"
+                    fail(path, f"it does not match the other parts: {cause}")
+            if twice := tensors.keys() & self.tensors.keys():
+                fail(path, f"it does not match the other parts, which also hold {min(twice)}")
+            self.tensors |= tensors
+        if total not in (None, len(self.tensors)):
+            self.fail(f"the parts do not match: they hold {len(self.tensors)} of {total!r} tensors")
 
     def fail(self, cause: str) -> NoReturn:
-        raise ModelError(f"{self.path}: {cause[:400]}")  # It may quote a value of any length.
+        fail(self.path, cause)
 
     def under(self, prefix: str) -> dict[str, Any]:
         found = self.values.items()
@@ -62,21 +96,13 @@ class GgufFile:
 
     def index(self) -> dict[str, Any]:
         """What the C++ program needs to read the model."""
-        if self.values.get("split.count", 1) not in (0, 1):
-            self.fail("it is one part of a split model: join them with llama-gguf-split --merge")
-        in_order = sorted(self.tensors.values(), key=lambda tensor: tensor.data_offset)
-        for first, second in itertools.pairwise(in_order):
-            if first.data_offset + first.n_bytes > second.data_offset:
-                self.fail(f"the file is damaged: tensors {first.name} and {second.name} overlap")
-        places = {
-            tensor.name: {
-                "type": int(tensor.tensor_type),
-                "shape": tensor.shape.tolist()[::-1],
-                "offset": tensor.data_offset,
-                "size": tensor.n_bytes,
-            }
-            for tensor in in_order
-        }
+        places: dict[str, object] = {}
+        for number, (path, tensors) in enumerate(self.parts.items()):
+            in_order = sorted(tensors, key=lambda name: tensors[name].offset)
+            for first, second in itertools.pairwise(in_order):
+                if tensors[first].offset + tensors[first].size > tensors[second].offset:
+                    fail(path, f"the file is damaged: tensors {first} and {second} overlap")
+            places |= {name: {**tensors[name]._asdict(), "part": number} for name in in_order}
         return {"config": self.config(), "tensors": places}
 
     def config(self) -> Settings:
@@ -98,7 +124,7 @@ class GgufFile:
 
         config = {
             "model_type": name,
-            "vocab_size": int(words.shape[1]),
+            "vocab_size": words.shape[0],
             "num_key_value_heads": heads,
             "head_dim": width // heads,
             "qkv_bias": all(f"blk.0.attn_{part}.bias" in self.tensors for part in "qkv"),
@@ -146,6 +172,9 @@ class GgufFile:
         }
 
     def chat(self) -> Chat:
+        # This import takes half a second, in which the program can already read the weights.
+        from transformers import TokenizersBackend
+
         vocabulary = self.under("tokenizer.ggml.")
         template = self.values.get("tokenizer.chat_template")
         if not isinstance(template, str | None):

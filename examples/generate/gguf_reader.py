@@ -1,7 +1,8 @@
 """The gguf package's reader, with limits. docs/examples.md lists them."""
 
 import math
-from typing import Any
+import struct
+from typing import Any, NamedTuple
 
 import gguf
 import numpy as np
@@ -13,6 +14,17 @@ MOST_KEYS = MOST_TENSORS = 2**16
 MOST_ITEMS = 2**22  # in all lists together; the largest vocabularies have about a million
 MOST_AXES = 4
 MOST_ELEMENTS = 2**48
+
+# For each type's number: its name, and the weights and bytes of a block. The package lacks Q2_0.
+BLOCKS = {int(kind): (kind.name, *sizes) for kind, sizes in gguf.GGML_QUANT_SIZES.items()}
+BLOCKS[42] = ("Q2_0", 64, 18)
+
+
+class Tensor(NamedTuple):
+    type: int
+    shape: list[int]  # the inputs come last
+    offset: int
+    size: int
 
 
 class LimitError(Exception):
@@ -28,6 +40,7 @@ class CheckedReader(gguf.GGUFReader):
     """The plain reader goes on past the end of a file, for ever if a count is damaged."""
 
     items = 0
+    places: dict[str, Tensor]
 
     def _get(
         self, offset: int, dtype: DTypeLike, count: int = 1, override_order: str | None = None
@@ -63,26 +76,49 @@ class CheckedReader(gguf.GGUFReader):
         if kind == GGUFValueType.ARRAY:
             raise ValueError("it has a list of lists")
         if kind == GGUFValueType.STRING:
-            texts = []
-            for _ in range(length):
-                size, text = self._get_str(end)
-                texts.append(text.tobytes().decode())
-                end += size.nbytes + text.nbytes
+            texts, end = self._get_texts(end, length)
             values = np.array(texts, object)
         else:
             values = self._get(end, self.gguf_scalar_to_np[kind], length)
             end += values.nbytes
         return end - orig_offs, [values], [0], [GGUFValueType.ARRAY]
 
+    def _get_texts(self, offset: int, count: int) -> tuple[list[str], int]:
+        """Return them, and where they end. A vocabulary is too long to make arrays for each."""
+        data, texts = self.data.data, []
+        for _ in range(count):
+            start = offset + 8
+            if start > len(data):
+                raise EOFError
+            offset = start + struct.unpack_from("<Q", data, offset)[0]
+            if offset > len(data):
+                raise EOFError
+            check_limit(offset, MOST_HEADER_BYTES, "bytes of header or more")
+            texts.append(str(data[start:offset], "utf-8"))
+        return texts, offset
+
+    def _build_tensors(self, start_offs: int, fields: list[gguf.ReaderField]) -> None:
+        """Only notes where each lies, which also works for a type that the package lacks."""
+        self.places = {}
+        for field in fields:
+            *_, extents, (number,), (offset,) = field.parts
+            kind, weights, block_bytes = BLOCKS[int(number)]
+            shape = extents.tolist()[::-1]
+            if field.name in self.places:
+                raise ValueError(f"there are two tensors named {field.name}")
+            if math.prod(shape[-1:]) % weights:
+                raise ValueError(f"the rows of {field.name} are not whole blocks of {kind}")
+            start, size = int(start_offs) + int(offset), math.prod(shape) // weights * block_bytes
+            if start + size > len(self.data):
+                raise EOFError
+            self.places[field.name] = Tensor(int(number), shape, start, size)
+
     def _get_tensor_info_field(self, orig_offs: int) -> gguf.ReaderField:
         field = super()._get_tensor_info_field(orig_offs)
-        *_, shape, (number,), (offset,) = field.parts
-        if int(number) not in gguf.GGML_QUANT_SIZES:
+        *_, shape, (number,), _ = field.parts
+        if int(number) not in BLOCKS:
             raise ValueError(f"tensor {field.name} has the unknown type {number}")
-        # The plain reader's product of the extents, and its sum of the offsets, wrap around.
         check_limit(len(shape), MOST_AXES, f"axes in tensor {field.name}")
         elements = math.prod(max(extent, 1) for extent in shape.tolist())
         check_limit(elements, MOST_ELEMENTS, f"elements in tensor {field.name}")
-        if int(offset) > len(self.data):
-            raise EOFError
         return field

@@ -1,26 +1,31 @@
-// Continues lists of tokens greedily. Reads a JSON request on stdin, and writes a line of JSON for
-// each new token, then one that says how long the model took. For one `prompt`, that line also says
-// why it stopped. For `prompts`, a line says so for each, and those lines name their `sequence`.
+// Continues lists of tokens. Reads a JSON request on stdin, and writes a line of JSON for each new
+// token, then one that says how long the model took. For one `prompt`, that line also says why it
+// stopped. For `prompts`, a line says so for each, and those lines name their `sequence`.
+//
+// With --model-first, the first line of stdin has only the fields that reading the model needs, and
+// the rest of stdin is an object with the others. So the caller can tokenize in the meantime.
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <cstdint>
 #include <exception>
 #include <filesystem>
 #include <functional>
 #include <iostream>
+#include <map>
 #include <optional>
+#include <random>
 #include <span>
-#include <sstream>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "generate/folder.hpp"
 #include "generate/gguf.hpp"
+#include "generate/sampler.hpp"
 #include "generate/scheduler.hpp"
 #include "support/json.hpp"
 
@@ -39,25 +44,39 @@ struct Request {
   std::int64_t batch = 16;  // the most sequences at once
   bool reproducible = false;
   bool progress = false;  // asks for a line with the prompts' tokens that have been `read`
+  float temperature = 0;  // this and the next two are as in `Sampling`
+  std::int64_t top_k = 0;
+  double top_p = 1;
+  std::uint64_t seed = 0;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Request, prompt, prompts, max_tokens, stop_at,
                                                 logits_of, weights, settings, gguf, cache, batch,
-                                                reproducible, progress)
+                                                reproducible, progress, temperature, top_k, top_p,
+                                                seed)
 
 namespace {
 
 class Answers {
  public:
   Answers(const Request& request, std::span<const generate::Prompt> prompts, std::int64_t context)
-      : request_(request), prompts_(prompts), context_(context) {}
+      : request_(request),
+        prompts_(prompts),
+        context_(context),
+        sampler_({request.temperature, request.top_k, request.top_p}) {
+    // An answer does not depend on the other prompts, except that equal prompts draw differently.
+    std::map<generate::Prompt, std::uint64_t> seen;
+    for (const generate::Prompt& prompt : prompts) {
+      std::vector<std::uint64_t> seeds{request.seed, request.seed >> 32U, seen[prompt]++};
+      seeds.insert(seeds.end(), prompt.begin(), prompt.end());
+      std::seed_seq sequence(seeds.begin(), seeds.end());
+      randoms_.emplace_back(sequence);
+    }
+  }
 
-  /// Writes the likeliest token, and returns it unless the answer ends.
+  /// Writes the next token, and returns it unless the answer ends.
   std::optional<std::int64_t> choose(std::size_t sequence, std::span<const float> logits,
                                      std::int64_t length) {
-    const std::int64_t token = std::max_element(logits.begin(), logits.end()) - logits.begin();
-    if (!std::isfinite(logits[token])) {
-      throw std::runtime_error("the logits are not finite: the model's weights may be damaged");
-    }
+    const std::int64_t token = sampler_.choose(logits, randoms_[sequence]);
     if (std::ranges::count(request_.stop_at, token) > 0) return stop(sequence, "end");
     print_token(sequence, token, logits);
     const std::int64_t made = length + 1 - std::ssize(prompts_[sequence]);
@@ -92,6 +111,8 @@ class Answers {
   const Request& request_;
   std::span<const generate::Prompt> prompts_;
   std::int64_t context_;
+  generate::Sampler sampler_;
+  std::vector<std::mt19937_64> randoms_;  ///< one for each prompt
 };
 
 struct Phase {
@@ -171,11 +192,24 @@ void check(const Request& request, std::span<const generate::Prompt> prompts,
   }
 }
 
-void serve(const std::filesystem::path& path, const Request& request) {
+/// Reads an object from stdin, up to the character `end` or to the end of the input.
+nlohmann::json read_fields(char end) {
+  std::string text;
+  std::getline(std::cin, text, end);
+  return examples::parse_object(text, {.most_values = SIZE_MAX});  // each token is a value
+}
+
+void serve(const std::filesystem::path& path, bool model_first) {
+  nlohmann::json fields = read_fields(model_first ? '\n' : '\0');
+  auto request = fields.get<Request>();
   auto config = kdispatch::Config::from_env();
   config.reproducible = request.reproducible;
-  const examples::CacheType cache = examples::cache_type_named(request.cache);
   generate::Model model = read_model(path, request, config);
+  if (model_first) {
+    fields.update(read_fields('\0'));
+    request = fields.get<Request>();
+  }
+  const examples::CacheType cache = examples::cache_type_named(request.cache);
   const auto prompts = request.prompts.empty() ? std::span(&request.prompt, 1) : request.prompts;
   check(request, prompts, model);
 
@@ -194,14 +228,12 @@ void serve(const std::filesystem::path& path, const Request& request) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc != 2) {
+  const bool model_first = argc == 3 && std::string_view(argv[2]) == "--model-first";
+  if (argc != 2 && !model_first) {
     std::cerr << "usage: kdispatch_generate MODEL < REQUEST; ./run example generate writes one\n";
     return 2;
   }
-  std::ostringstream request;
-  request << std::cin.rdbuf();
-  // Each token of a prompt is a value.
-  serve(argv[1], examples::parse_object(request.str(), {.most_values = SIZE_MAX}).get<Request>());
+  serve(argv[1], model_first);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "generate: " << error.what() << '\n';

@@ -69,18 +69,38 @@ def using_precision(precision: str | None) -> Iterator[None]:
 def running(command: Sequence[Path | str]) -> Iterator[subprocess.Popen[bytes]]:
     """Run a C++ program, which reports its own errors on stderr."""
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        yield process
+        try:
+            yield process
+        except BaseException:
+            process.kill()  # Else it would report its input as cut short.
+            with suppress(BrokenPipeError):
+                assert process.stdin
+                process.stdin.close()
+            raise
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command[0])
+
+
+def send(process: subprocess.Popen[bytes], request: object) -> None:
+    """Write a line of JSON. A program that has failed reads none, and `running` reports that."""
+    assert process.stdin
+    with suppress(BrokenPipeError):
+        process.stdin.write(json.dumps(request).encode() + b"\n")
+        process.stdin.flush()
+
+
+def answers(process: subprocess.Popen[bytes], *rest: bytes) -> Iterator[Any]:
+    """Give a program the rest of its input, and yield its lines of JSON."""
+    assert process.stdin and process.stdout
+    with suppress(BrokenPipeError), process.stdin:  # It may fail before it has read all.
+        process.stdin.writelines(rest)
+    yield from map(json.loads, process.stdout)
 
 
 def replies(command: Sequence[Path | str], *request: bytes) -> Iterator[Any]:
     """Give a program its whole input, and yield its lines of JSON."""
     with running(command) as process:
-        assert process.stdin and process.stdout
-        with suppress(BrokenPipeError), process.stdin:  # It may fail before it has read all.
-            process.stdin.writelines(request)
-        yield from map(json.loads, process.stdout)
+        yield from answers(process, *request)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from huggingface_hub import (
 from huggingface_hub.errors import CachedRepoTreeNotFoundError
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
+from examples.support.gguf_parts import part_names
 from examples.support.model_files import ModelError, downloading, read_settings
 
 
@@ -67,9 +68,18 @@ def fetch_folder(repository: str, source: Source) -> Path:
     return folder
 
 
+def fetch_parts(repository: str, file: str) -> Path:
+    """Fetch a GGUF file, or all the parts of a split one from one revision. Return the first."""
+    first, *others = part_names(file)
+    path = Path(hf_hub_download(repository, first))
+    for other in others:
+        hf_hub_download(repository, other, revision=path.parents[first.count("/")].name)
+    return path
+
+
 def fetch(repository: str, file: str | None, source: Source) -> Path:
     with downloading(f"{repository}:{file}" if file else repository, source.forms):
-        return Path(hf_hub_download(repository, file)) if file else fetch_folder(repository, source)
+        return fetch_parts(repository, file) if file else fetch_folder(repository, source)
 
 
 def locate(name: str, source: Source = LANGUAGE_MODEL) -> Path:

@@ -210,7 +210,7 @@ def test_optional_gguf_key_has_the_default_of_llama_cpp(steps, tmp_path, name, s
 
 def test_gguf_file_of_qwen2_may_have_no_biases(steps, tmp_path):
     write_gguf(write_folder(tmp_path, "qwen2"), path := tmp_path / "model.gguf")
-    biases = {t.name: t.shape for t in GgufFile(path).tensors.values() if t.name.endswith("bias")}
+    biases = {name: t.shape for name, t in GgufFile(path).tensors.items() if name.endswith("bias")}
     rewrite(path, tensors={name: (np.zeros(s, np.float32), None) for name, s in biases.items()})
     _, expected = steps(path)
     rewrite(path, tensors=dict.fromkeys(biases))

@@ -104,6 +104,13 @@ def test_failed_request_for_a_named_file_is_an_error(hub, fault):
     assert fault == LOST or str(fault) in str(error.value)
 
 
+def test_all_parts_of_a_split_file_are_fetched(hub):
+    parts = {f"tiny-0000{number}-of-00002.gguf": bytes([number]) for number in (1, 2)}
+    hub.files |= parts
+    first = locate("me/tiny:tiny-00002-of-00002.gguf")
+    assert (first.name, files_in(first.parent)) == (min(parts), parts)
+
+
 def test_warm_cache_needs_no_hub(hub, go_offline, capfd):
     del hub.files["chat_template.jinja"]
     write_gguf(hub.folder, hub.folder / "tiny.gguf")

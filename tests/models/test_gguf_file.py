@@ -55,7 +55,7 @@ def test_other_files_are_refused(refusal, path, text):
         ("tokenizer.ggml.token_type", 8, struct.pack("<Q", 2**22), "items in its lists"),
         ("tokenizer.ggml.token_type", 4, struct.pack("<I", 9), "a list of lists"),
         ("tokenizer.chat_template", 12, b"\xff", "can't decode byte 0xff"),
-        (QUERY, 4, struct.pack("<Q", 33), "not a multiple of Q8_0 block size"),
+        (QUERY, 4, struct.pack("<Q", 33), f"the rows of {QUERY} are not whole blocks of Q8_0"),
         (QUERY, 20, struct.pack("<I", 999), f"{QUERY} has the unknown type 999"),
         (QUERY, 24, struct.pack("<Q", 0), "overlap"),
         (QUERY, 24, struct.pack("<Q", 2**40), "a size in it is damaged"),
@@ -88,7 +88,7 @@ def test_damaged_header_is_refused(refusal, path, after, skip, data, cause):
         ({"general.architecture": "x" * 10_000}, "the architecture is 'xxx"),
         ({"tokenizer.chat_template": 7}, "tokenizer.chat_template is not text"),
         ({"tokenizer.ggml.eos_token_id": -1}, "eos_token_id is -1, expected one of the 128 tokens"),
-        ({"split.count": 2}, "one part of a split model"),
+        ({"split.count": 2}, "one of 2 parts of a split model, whose names must end"),
         ({"tokenizer.ggml.tokens": None}, "tokenizer.ggml.tokens is missing"),
         ({"tokenizer.ggml.model": "bert"}, "its kind is 'bert', expected gpt2 or llama"),
         ({"tokenizer.ggml.pre": "tekken"}, "its pre-tokenizer is 'tekken', expected one of"),
@@ -122,11 +122,11 @@ def test_bad_tensors_are_refused(refusal, path, name, tensor, cause):
 
 
 def test_type_that_we_lack_is_named_with_those_that_we_have(refusal, path):
-    block, size = gguf.GGML_QUANT_SIZES[Type.IQ2_XXS]
-    words = np.zeros((128, size), np.uint8), Type.IQ2_XXS
+    block, size = gguf.GGML_QUANT_SIZES[Type.Q8_K]
+    words = np.zeros((128, size), np.uint8), Type.Q8_K
     rewrite(path, {"llama.embedding_length": block}, {"token_embd.weight": words})
     message = refusal(path)
-    assert all(part in message for part in ("tensor token_embd.weight", "IQ2_XXS", "Q4_K", "MXFP4"))
+    assert all(part in message for part in ("tensor token_embd.weight", "Q8_K", "Q4_K", "MXFP4"))
 
 
 def test_scale_that_is_not_finite_is_refused(refusal, path):
