@@ -65,6 +65,7 @@ def parse_arguments() -> argparse.Namespace:
     all_suites = ", ".join([*suites.GROUPS, *suites.SUITES, *sections.NAMES])
     add("suites", nargs="*", type=suite, help=f"{all_suites} (default: {' '.join(suites.DEFAULT)})")
     add("--peers", action="store_true", help="install the peers and compare with them")
+    add("--ik-llama", type=Path, metavar="DIR", help="with --peers: its CMake build folder")
     add("--filter", type=regex, default="", metavar="REGEX", help="only the cases that match")
     add("--only", type=contestant_list, metavar="A,B", help=", ".join(contestants.BY_NAME))
     add("--threads", type=counts, metavar="N,M", help="default: 1 and all")
@@ -78,6 +79,10 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.no_run and not arguments.merge:
         parser.error("--no-run needs --merge")
+    if arguments.ik_llama and not (arguments.ik_llama / "src/libllama.so").exists():
+        parser.error(f"--ik-llama: {arguments.ik_llama} has no src/libllama.so")
+    if arguments.ik_llama and not arguments.peers:
+        parser.error("--ik-llama needs --peers")
     if alone := set(sections.NAMES).intersection(arguments.suites):
         given = {key for key, value in vars(arguments).items() if value != parser.get_default(key)}
         if len(arguments.suites) > 1 or given - {*sections.OPTIONS, "suites"}:
@@ -89,13 +94,17 @@ def measure(arguments: argparse.Namespace, cases: list[Case], results: Results) 
     build_dir = arguments.build_dir.resolve()
     peers = contestants.PEERS if arguments.peers else contestants.SYSTEM_PEERS
     chosen = arguments.only or [*contestants.KDISPATCH, *peers]
+    if not arguments.ik_llama:
+        if any(who.name == contestants.IK_LLAMA for who in arguments.only or ()):
+            raise ValueError("--only names a contestant that needs --ik-llama")
+        chosen = [who for who in chosen if who.name != contestants.IK_LLAMA]
     entries = [(who, case.family) for who in chosen for case in cases if who.takes(case)]
     if not entries:
         raise ValueError("none of these contestants takes any of these cases")
     if any(who.needs_peers for who, _ in entries):
         if not arguments.peers:
             raise ValueError("--only names a contestant that needs --peers")
-        build.install_peers(build_dir, {who.name for who, _ in entries})
+        build.install_peers(build_dir, {who.name for who, _ in entries}, arguments.ik_llama)
     build.build(build_dir, [(contestants.LIMITS, "limits"), *entries], results.avx2)
     cases = models.prepare(build_dir, cases, arguments.peers)
     thread_counts = arguments.threads or sorted({1, results.machine.threads})

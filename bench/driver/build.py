@@ -102,7 +102,8 @@ def _glibc_is_too_old() -> bool:
     return name == "glibc" and tuple(map(int, version.split("."))) < LIBXSMM_GLIBC
 
 
-def install_peers(build_dir: Path, names: Collection[str]) -> None:
+def install_peers(build_dir: Path, names: Collection[str], ik_llama: Path | None) -> None:
+    """`ik_llama` is the user's own build of that peer, which is in no registry."""
     root = (build_dir / "peers").resolve()
     for name, packages in CONDA_PREFIXES.items():
         _install_conda_prefix(root / name, packages)
@@ -113,7 +114,8 @@ def install_peers(build_dir: Path, names: Collection[str]) -> None:
         _install_llama(root / "llama.cpp")
     if any(peer.name in names and "whisper" in peer.programs for peer in PEERS):
         python_with(root / "speech", PEERS_SOURCE / "speech.txt", build_options="-DGGML_NATIVE=ON")
-    run_quietly("cmake", "-S", PEERS_SOURCE, "-B", root / "build", f"-DPEERS={root}")
+    options = (f"-DPEERS={root}", f"-DIK_LLAMA={ik_llama.resolve() if ik_llama else ''}")
+    run_quietly("cmake", "-S", PEERS_SOURCE, "-B", root / "build", *options)
 
 
 def install_quantizer(build_dir: Path) -> Path:

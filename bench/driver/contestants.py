@@ -15,6 +15,8 @@ ONNX_RUNTIME = "onnxruntime"
 ONEDNN = "onednn"
 ONEDNN_FPMATH = "onednn-fpmath"
 LLAMA = "llama.cpp"
+IK_LLAMA = "ik_llama.cpp"
+GGUF_MODEL_SUITES = ("gguf-models", "gguf-small-models")
 WHISPER_CPP = "whisper.cpp"
 IMAGE_FAMILIES = ("transposed", "group-norm", "resize")
 
@@ -60,12 +62,14 @@ class Contestant:
         if self.name == REPRODUCIBLE and (
             case.baseline
             or case.family in ("precision", "perplexity", "whisper")
-            or case.suite in ("gguf", "gguf-models", "serving-models")
+            or case.suite in ("gguf", *GGUF_MODEL_SUITES, "serving-models")
         ):
             return False
         if self.name != OURS and case.family == "resnet" and "weights" in case.fields:
             return False
         if self.name == LLAMA and (case.fields.get("weights") == "bf16" or "cache" in case.fields):
+            return False
+        if self.name == IK_LLAMA and case.suite not in GGUF_MODEL_SUITES:
             return False
         return case.family in self.programs and self.only_suite in ("", case.suite)
 
@@ -143,6 +147,7 @@ PEERS = (
         _one_program("llama_cpp", "decoder", "perplexity") | {"gguf": "ggml"},
         needs_peers=True,
     ),
+    Contestant(IK_LLAMA, _one_program("ik_llama", "decoder", "perplexity"), needs_peers=True),
     Contestant("ctranslate2", {"whisper": "ctranslate2"}, needs_peers=True),
     Contestant("ctranslate2-mkl", {"whisper": "ctranslate2_mkl"}, needs_peers=True),
     Contestant(WHISPER_CPP, {"whisper": "whisper_cpp"}, needs_peers=True, openmp=True),

@@ -1,7 +1,7 @@
 """The report's tables for language models: speed, perplexity and memory."""
 
 from .analysis import Row, rows_by_suite
-from .contestants import BY_NAME, FAST, LLAMA, OURS
+from .contestants import BY_NAME, FAST, IK_LLAMA, LLAMA, OURS
 from .results import Results
 from .tables import ABSENT, Table, number
 
@@ -16,16 +16,20 @@ def _speed(row: Row, contestant: str) -> str:
     return f"{speed} ({share:.0%} of bandwidth)" if share else speed
 
 
-def _has_fast_decoder(results: Results) -> bool:
+def _ran_a_decoder(results: Results, contestant: str) -> bool:
     return any(
-        FAST in timings and results.cases[name].family == "decoder"
+        contestant in timings and results.cases[name].family == "decoder"
         for cases in results.timings.values()
         for name, timings in cases.items()
     )
 
 
 def tokens_table(results: Results) -> Table:
-    names = (OURS, FAST, LLAMA) if _has_fast_decoder(results) else (OURS, LLAMA)
+    names = [
+        name
+        for name in (OURS, FAST, LLAMA, IK_LLAMA)
+        if name in (OURS, LLAMA) or _ran_a_decoder(results, name)
+    ]
     table = [["tokens a second", "threads", *names, "ratio"]]
     for threads in sorted(results.timings):
         for rows in rows_by_suite(results, threads).values():
@@ -50,6 +54,15 @@ def perplexity_table(results: Results) -> Table:
         gap = f"{found[OURS] / found[LLAMA] - 1:+.2%}" if found.keys() >= {OURS, LLAMA} else ABSENT
         label = case.label.replace("perplexity", "").replace("--", "-").strip("-")
         table.append([label, *(cells.get(name, ABSENT) for name in names), gap])
+    return table
+
+
+def divergence_table(results: Results) -> Table:
+    names = [name for name in BY_NAME if any(name in by for by in results.divergences.values())]
+    table = [["KL divergence from the unrounded model", *names]]
+    for case_name, found in results.divergences.items():
+        cells = (number(found.get(name), ".4f") for name in names)
+        table.append([str(results.cases[case_name].fields["model"]), *cells])
     return table
 
 

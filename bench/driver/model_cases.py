@@ -52,18 +52,27 @@ def perplexity(weights: str) -> Case:
     )
 
 
+def _feeding(name: str, length: int, cached: int, weights: str = "q4_k_m") -> dict[str, int | str]:
+    sizes = {"batch": 1, "length": length, "cached": cached}
+    return {"model": name, "weights": weights, **sizes, "tolerance": "0.4"}
+
+
+def gguf_speeds(name: str, weights: str = "q4_k_m") -> list[Case]:
+    decode = _feeding(name, 64, 63, weights)
+    return [
+        Case(f"{name}-prefill-512", "decoder", _feeding(name, 512, 0, weights) | {"once": 1}),
+        Case(f"{name}-decode-64", "decoder", decode, from_memory=True, least_seconds=0.5),
+    ]
+
+
 def gguf_model(name: str) -> list[Case]:
     """Everything that is measured on a model's Q4_K_M file."""
-    file: dict[str, int | str] = {"model": name, "weights": "q4_k_m"}
-
-    def feeding(length: int, cached: int) -> dict[str, int | str]:
-        return file | {"batch": 1, "length": length, "cached": cached, "tolerance": "0.4"}
-
+    scoring = perplexity("f32").fields | {"model": name, "weights": "q4_k_m"}
     return [
-        Case(f"{name}-prefill-512", "decoder", feeding(512, 0) | {"once": 1}),
-        Case(f"{name}-decode-64", "decoder", feeding(64, 63), from_memory=True, least_seconds=0.5),
-        Case(f"{name}-memory", "memory", feeding(512, 0)),
-        Case(f"{name}-perplexity", "perplexity", perplexity("f32").fields | file),
+        *gguf_speeds(name),
+        Case(f"{name}-memory", "memory", _feeding(name, 512, 0)),
+        Case(f"{name}-perplexity", "perplexity", scoring),
+        Case(f"{name}-divergence", "perplexity", scoring | {"windows": 1, "divergence": 1}),
     ]
 
 

@@ -6,6 +6,7 @@ from .analysis import Row, Summary, rows_by_suite, with_groups, without_winograd
 from .contestants import (
     BY_NAME,
     FAST,
+    IK_LLAMA,
     LIBXSMM,
     LLAMA,
     ONNX_RUNTIME,
@@ -14,7 +15,7 @@ from .contestants import (
     STATIC,
     WHISPER_CPP,
 )
-from .decoders import memory_table, perplexity_table, tokens_table
+from .decoders import divergence_table, memory_table, perplexity_table, tokens_table
 from .errors import error_table
 from .fast import fast_goals_table, fast_suites_table
 from .precision import speed_table
@@ -38,6 +39,7 @@ SPECIAL_TABLES = (
     speed_table,
     tokens_table,
     perplexity_table,
+    divergence_table,
     memory_table,
 )
 
@@ -136,7 +138,7 @@ def _findings(results: Results) -> Iterator[str]:
                         f"WARNING: {name} reached {share:.1%} of the limit on {row.case.name}, "
                         f"{thread_count(threads)}, so the limit was measured too low"
                     )
-    for name in (ONNX_RUNTIME, LLAMA, WHISPER_CPP):
+    for name in (ONNX_RUNTIME, LLAMA, IK_LLAMA, WHISPER_CPP):
         if results.avx2 and name in results.versions:
             yield f"{name} has no switch for its instruction set, and was not capped"
     if len(results.runs) > 1:

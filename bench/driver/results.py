@@ -35,6 +35,7 @@ class Results:
     # threads, case, contestant
     timings: dict[int, dict[str, dict[str, Timing]]] = field(default_factory=dict)
     perplexities: dict[str, dict[str, float]] = field(default_factory=dict)  # case, contestant
+    divergences: dict[str, dict[str, float]] = field(default_factory=dict)  # the same
     memory: dict[str, float] = field(default_factory=dict)  # case: our peak over the file's size
 
     def timings_of(self, threads: int, case: str) -> dict[str, Timing]:
@@ -55,6 +56,8 @@ class Results:
         self.memory |= later.memory
         for case, found in later.perplexities.items():
             self.perplexities.setdefault(case, {}).update(found)
+        for case, found in later.divergences.items():
+            self.divergences.setdefault(case, {}).update(found)
         for threads, limits in later.limits.items():
             for kind, limit in limits.items():
                 self.raise_limit(threads, kind, limit)
@@ -65,6 +68,7 @@ class Results:
     def keep(self, cases: set[str], thread_counts: set[int]) -> None:
         self.cases = {name: case for name, case in self.cases.items() if name in cases}
         self.perplexities = {name: by for name, by in self.perplexities.items() if name in cases}
+        self.divergences = {name: by for name, by in self.divergences.items() if name in cases}
         self.memory = {name: peak for name, peak in self.memory.items() if name in cases}
         self.timings = {
             threads: {name: timings for name, timings in by_case.items() if name in cases}
@@ -82,6 +86,7 @@ class Results:
             results = Results(Machine(**data["machine"]), data["avx2"], data["runs"])
             results.versions = data["versions"]
             results.perplexities = data.get("perplexities", {})
+            results.divergences = data.get("divergences", {})
             results.memory = data.get("memory", {})
             results.cases = {name: Case(**case) for name, case in data["cases"].items()}
             for threads, limits in data["limits"].items():

@@ -152,6 +152,9 @@ class Runner:
             elif "perplexity" in reply:
                 found = self.results.perplexities.setdefault(case.name, {})
                 found[contestant.name] = reply["perplexity"]
+            elif "divergence" in reply:
+                found = self.results.divergences.setdefault(case.name, {})
+                found[contestant.name] = reply["divergence"]
             elif "memory" in reply:
                 self.results.memory[case.name] = reply["memory"]
             elif "weight_bytes" in reply and contestant.name == OURS:  # it holds for the peers too

@@ -11,6 +11,7 @@ from .image_cases import group_norm_cases, resize_cases, transposed_cases
 from .model_cases import (
     decoder,
     gguf_model,
+    gguf_speeds,
     model,
     perplexity,
     resnet_in_8_bits,
@@ -229,6 +230,8 @@ BANDWIDTH_WEIGHTS = ((3072, 768), (4096, 4096))
 GGUF_TYPES = (
     *("F32", "F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0"),
     *("Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4"),
+    *("IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"),
+    *("TQ1_0", "TQ2_0", "NVFP4"),
 )
 ROW_KERNELS = ("softmax", "layer_norm", "rms_norm", "gelu")
 ROW_SHAPES = ((1, 4096), (128, 384), (512, 3072), (8, 50257))
@@ -310,6 +313,10 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
         *map(perplexity, ("f32", "bf16", "int8", "int4")),
     ],
     "gguf-models": lambda _: [*gguf_model("smollm2-1.7b"), *gguf_model("granite-1b")],
+    "gguf-small-models": lambda _: [
+        *gguf_speeds("smollm2-1.7b-iq3_s", "iq3_s"),
+        *gguf_speeds("smollm2-1.7b-q2_k", "q2_k"),
+    ],
     "serving-models": lambda _: serving_model("smollm2-1.7b"),
     "speech": lambda _: [whisper(*both) for both in product(("tiny", "small"), ("f32", "int8"))],
     "small": lambda _: [

@@ -28,7 +28,8 @@ class Case {
   void report_time(const std::string& method, double seconds) const;
   void report_rate(const std::string& method, double per_second) const;
   void report_error(const std::string& method, double relative_rms) const;
-  // What is not a time: "perplexity", "memory", a simulated balance, or "weight_bytes" as stored.
+  // What is not a time: "perplexity", "divergence", "memory", a simulated balance, or
+  // "weight_bytes" as stored.
   void report_figure(const std::string& name, double value) const;
   void report_failure(const std::string& method, const std::string& reason) const;
 

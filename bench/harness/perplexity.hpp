@@ -1,4 +1,5 @@
-// A decoder's perplexity on a text, which models/prepare.py tokenizes.
+// A decoder's perplexity on a text, which models/prepare.py tokenizes, or its divergence from the
+// logits that the same weights give in double precision.
 #pragma once
 
 #include <algorithm>
@@ -13,11 +14,27 @@
 
 namespace bench {
 
-inline double log_probability(std::span<const float> logits, Index token) {
+inline double log_sum_exp(std::span<const float> logits) {
   const float largest = *std::max_element(logits.begin(), logits.end());
   double total = 0;
   for (const float logit : logits) total += std::exp(logit - largest);
-  return logits[token] - largest - std::log(total);
+  return largest + std::log(total);
+}
+
+// The Kullback-Leibler divergence, as a mean over the `length` rows of logits.
+inline double divergence(const Case& spec, std::span<const float> logits, Index length) {
+  std::ifstream file(model_folder(spec) / "logits.f32", std::ios::binary);
+  std::vector<float> exact(logits.size() / length);
+  double total = 0;
+  for (; !logits.empty(); logits = logits.subspan(exact.size())) {
+    if (!file.read(reinterpret_cast<char*>(exact.data()), std::ssize(exact) * Index{sizeof(float)}))
+      throw std::runtime_error("logits.f32 is missing or too short");
+    const double exact_sum = log_sum_exp(exact), sum = log_sum_exp(logits.first(exact.size()));
+    for (std::size_t i = 0; i < exact.size(); ++i)
+      total += std::exp(exact[i] - exact_sum) * (exact[i] - exact_sum - (logits[i] - sum));
+  }
+  if (!std::isfinite(total)) throw std::runtime_error("the divergence is not finite");
+  return total / double(length);
 }
 
 // The text is cut into windows, and every token but a window's first is scored. `logits_of(window)`
@@ -31,13 +48,18 @@ void report_perplexity(const Case& spec, LogitsOf logits_of) {
   if (std::ssize(tokens) < windows * length) {
     throw std::runtime_error(path.string() + " is missing or too short");
   }
+  if (spec.has("divergence")) {
+    const auto logits = logits_of(std::span(tokens).first(length));
+    return spec.report_figure("divergence", divergence(spec, logits, length));
+  }
   double total = 0;
   for (Index first = 0; first < windows * length; first += length) {
     const std::span<const Index> window(&tokens[first], length);
     const std::span<const float> logits = logits_of(window);
     const Index vocabulary = std::ssize(logits) / length;
     for (Index i = 0; i + 1 < length; ++i) {
-      total -= log_probability(logits.subspan(i * vocabulary, vocabulary), window[i + 1]);
+      const auto row = logits.subspan(i * vocabulary, vocabulary);
+      total += log_sum_exp(row) - row[window[i + 1]];
     }
   }
   const double perplexity = std::exp(total / double(windows * (length - 1)));

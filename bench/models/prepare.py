@@ -28,6 +28,7 @@ from .gguf_model import GgufModel
 # The GNU Free Documentation License 1.3, by the Free Software Foundation, from Debian's base-files.
 TEXT = Path("/usr/share/common-licenses/GFDL-1.3")
 F16, Q4_K_M = "f16.gguf", "q4_k_m.gguf"
+DIVERGENCE_TOKENS = 512
 
 Maker = Callable[[Path, Path], None]  # given the model's folder, writes the file at the second path
 
@@ -66,25 +67,32 @@ def write_f16(repository: str, _folder: Path, target: Path) -> None:
     write_gguf(locate(repository), target)
 
 
-def write_q4_k_m(repository: str, folder: Path, target: Path) -> None:
+def write_quantized(repository: str, file_type: str, folder: Path, target: Path) -> None:
     quantizer = install_quantizer(build_dir=folder.parent.parent)
     with TemporaryDirectory(dir=folder) as scratch:
         write_f16(repository, folder, Path(scratch, F16))
-        run_quietly(quantizer, Path(scratch, F16), target, "Q4_K_M")
+        run_quietly(quantizer, Path(scratch, F16), target, file_type)
 
 
 def write_settings(folder: Path, target: Path) -> None:
     target.write_text(json.dumps(folder_settings(folder)))
 
 
-def write_index(folder: Path, target: Path) -> None:
-    target.write_text(json.dumps(GgufFile(folder / Q4_K_M).index()))
+def write_index(file: str, folder: Path, target: Path) -> None:
+    target.write_text(json.dumps(GgufFile(folder / file).index()))
 
 
-def write_bytes_read(folder: Path, target: Path) -> None:
-    model = GgufModel(folder / Q4_K_M)
+def write_bytes_read(file: str, folder: Path, target: Path) -> None:
+    model = GgufModel(folder / file)
     weights, cached_token = model.weight_bytes_of_a_token(), model.cache_bytes_of_a_token()
     target.write_text(json.dumps({"weights": weights, "cached_token": cached_token}))
+
+
+def write_logits(folder: Path, target: Path) -> None:
+    """What the file's weights make of the text without any rounding, for harness/perplexity.hpp."""
+    tokens = np.loadtxt(folder / "text.txt", int)[None, :DIVERGENCE_TOKENS]
+    logits = reference.decoder(GgufModel(folder / Q4_K_M), tokens, slice(None))
+    logits.astype(np.float32).tofile(target)
 
 
 def extents_of(shape: str) -> list[int]:
@@ -108,8 +116,9 @@ def checkpoint_model(
     return Model(repository, case, {**own, **files}, peer_files)
 
 
-def quantized_model(repository: str) -> Model:
+def quantized_model(repository: str, file_type: str = "Q4_K_M") -> Model:
     """A case is the start of the text, so that tokens reach the experts as they do in use."""
+    file = f"{file_type.lower()}.gguf"
 
     def case(folder: Path, shape: str) -> Sequence[Array]:
         batch, length = extents_of(shape)
@@ -121,13 +130,13 @@ def quantized_model(repository: str) -> Model:
             tokens[500:540] = tokens[-40:] = np.random.default_rng(1).choice(np.unique(text), 40)
             return tokens[:-1], tokens[-1:]
         tokens = text[: batch * length].reshape(batch, length)
-        return tokens, reference.decoder(GgufModel(folder / Q4_K_M), tokens)
+        return tokens, reference.decoder(GgufModel(folder / file), tokens)
 
     files: dict[str, Maker] = {
         "text.txt": partial(write_text, repository),
-        Q4_K_M: partial(write_q4_k_m, repository),
-        f"{Q4_K_M}.index.json": write_index,
-        "bytes.json": write_bytes_read,
+        file: partial(write_quantized, repository, file_type),
+        f"{file}.index.json": partial(write_index, file),
+        "bytes.json": partial(write_bytes_read, file),
     }
     return Model(repository, case, files)
 
@@ -150,6 +159,7 @@ def whisper_model(repository: str) -> Model:
 
 
 SMALL_DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LARGE_DECODER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 MODELS = {
     "minilm": checkpoint_model(
         "sentence-transformers/all-MiniLM-L6-v2",
@@ -173,7 +183,9 @@ MODELS = {
         files={},
         peer_files={"model.onnx": resnet.write_onnx},
     ),
-    "smollm2-1.7b": quantized_model("HuggingFaceTB/SmolLM2-1.7B-Instruct"),
+    "smollm2-1.7b": quantized_model(LARGE_DECODER),
+    "smollm2-1.7b-iq3_s": quantized_model(LARGE_DECODER, "IQ3_S"),
+    "smollm2-1.7b-q2_k": quantized_model(LARGE_DECODER, "Q2_K"),
     "granite-1b": quantized_model("ibm-granite/granite-3.1-1b-a400m-instruct"),
     **{f"whisper-{size}": whisper_model(f"openai/whisper-{size}") for size in ("tiny", "small")},
     "blocks": Model("", lambda _, gguf_type: blocks.random_blocks(gguf_type)),
@@ -184,7 +196,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("model", choices=MODELS)
-    others = "or text, for perplexity; or GGUF types, for blocks"
+    others = "or text, for perplexity; or logits, for the divergence; or GGUF types, for blocks"
     parser.add_argument("shapes", nargs="+", metavar="BATCHxLENGTH", help=others)
     parser.add_argument("--peers", action="store_true", help="write the peers' files too")
     arguments = parser.parse_args()
@@ -197,7 +209,9 @@ def main() -> None:
             if shape == "text"
             else partial(write_case, model, shape)
             for shape in arguments.shapes
+            if shape != "logits"
         },
+        **({"logits.f32": write_logits} if "logits" in arguments.shapes else {}),
         **(model.peer_files if arguments.peers else {}),
     }
     folder = arguments.folder / arguments.model

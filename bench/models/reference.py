@@ -83,8 +83,8 @@ def _feed_forward(model: GgufModel, layer: str, x: Array) -> Array:
     return y
 
 
-def decoder(model: GgufModel, tokens: Array) -> Array:
-    """The logits after the last token, of a Llama or Granite model with a tied embedding."""
+def decoder(model: GgufModel, tokens: Array, wanted: int | slice = -1) -> Array:
+    """The logits after the wanted tokens, of a Llama or Granite model with a tied embedding."""
     heads, kv_heads = (model.setting(f"attention.head_count{kind}") for kind in ("", "_kv"))
     epsilon = model.setting("attention.layer_norm_rms_epsilon")
     residual_scale = model.setting("residual_scale", 1)
@@ -112,5 +112,5 @@ def decoder(model: GgufModel, tokens: Array) -> Array:
         seen = _attention(rotate(q), rotate(k), v, True, model.setting("attention.scale", 0))
         x += residual_scale * (seen @ model[f"{layer}.attn_output"].T)
         x += residual_scale * _feed_forward(model, layer, norm(x, f"{layer}.ffn_norm"))
-    logits: Array = norm(x[:, -1], "output_norm") @ words.T / model.setting("logit_scale", 1)
+    logits: Array = norm(x[:, wanted], "output_norm") @ words.T / model.setting("logit_scale", 1)
     return logits

@@ -4,6 +4,7 @@ cmake_minimum_required(VERSION 3.25)
 project(kdispatch_peers LANGUAGES CXX)
 
 set(PEERS "" CACHE PATH "The folder that holds the installed peers")
+set(IK_LLAMA "" CACHE PATH "A CMake build folder of ik_llama.cpp, with shared libraries")
 find_package(OpenMP REQUIRED)
 add_subdirectory(../harness harness)
 
@@ -49,6 +50,16 @@ if(EXISTS "${PEERS}/llama.cpp/include")
   add_peer_library(llama "${PEERS}/llama.cpp" include libllama.so libggml.so libggml-base.so)
   add_contestant(llama_cpp llama_cpp.cpp peer::llama)
   add_contestant(ggml ggml.cpp peer::llama)
+endif()
+
+if(IK_LLAMA)
+  load_cache("${IK_LLAMA}" READ_WITH_PREFIX ik_ CMAKE_HOME_DIRECTORY)
+  add_library(peer::ik_llama INTERFACE IMPORTED)
+  target_include_directories(peer::ik_llama INTERFACE "${ik_CMAKE_HOME_DIRECTORY}/include"
+                             "${ik_CMAKE_HOME_DIRECTORY}/ggml/include")
+  target_link_libraries(peer::ik_llama INTERFACE "${IK_LLAMA}/src/libllama.so"
+                        "${IK_LLAMA}/ggml/src/libggml.so")
+  add_contestant(ik_llama ik_llama.cpp peer::ik_llama)
 endif()
 
 # Whisper's engines come as Python packages. Built from source, one does not find its libraries.

@@ -16,10 +16,12 @@ PROGRAMS = {
     "bench/bench_limits": "*) say read rate 10e9 ;;",
     "bench/bench_models": """
         *family=memory*) say '' memory "${MALLOC_MMAP_MAX_:-1.08}" ;;
+        *divergence=1*) say '' divergence 0.002 ;;
         *family=perplexity*) say '' perplexity 10.02 ;;
         *prefill*) say feed seconds 4 ;;
         *) say feed seconds 0.05 ;;""",
     "peers/build/bench/bench_llama_cpp": """
+        *divergence=1*) say '' divergence 0.03 ;;
         *family=perplexity*) say '' perplexity 10 ;;
         *method=quick*) say quick seconds 8 ;;
         *prefill*) say slow seconds 12; say quick seconds 10 ;;
@@ -75,6 +77,7 @@ def test_the_report_has_each_figure_after_saving_and_merging(results, tmp_path):
         "| granite-1b-prefill-512 | 1 | 128.0 | 64.0 | 2.00 |",
         "| granite-1b-decode-64 | 1 | 20.0 (80% of bandwidth) | 10.0 (40% of bandwidth) | 2.00 |",
         "| granite-1b | 10.020 | 10.000 | +0.20% |",
+        "| granite-1b | 0.0020 | 0.0300 |",
         "| granite-1b | +8.0% |",
     }
 
