@@ -40,7 +40,8 @@ endfunction()
 kdispatch_add_suite(header_only kdispatch::kdispatch)
 target_sources(kdispatch_header_only_tests PRIVATE support/main.cpp)
 target_compile_definitions(kdispatch_header_only_tests PRIVATE KDISPATCH_WITH_SSE4=1)
-set_source_files_properties(header_only/ruled_out_paths_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(header_only/ruled_out_paths_test.cpp PROPERTIES
+  COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS KDISPATCH_ALLOW_UNOPTIMIZED)
 kdispatch_test_each_instruction_set(header_only kdispatch_header_only_tests)
 
 kdispatch_add_suite(precision kdispatch::compiled)
@@ -117,7 +118,9 @@ foreach(target unit_tests precision_tests weights_tests robustness_tests problem
   endif()
 endforeach()
 
-foreach(suite unit precision weights)
+# GCC takes an inlined replacement of operator delete for a mismatch.
+set_source_files_properties(robustness/heap.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+foreach(suite unit precision weights robustness platform)
   if(TARGET kdispatch_${suite}_tests)
     kdispatch_compile_together(kdispatch_${suite}_tests)
   endif()
@@ -154,6 +157,13 @@ foreach(header IN LISTS headers)
 endforeach()
 target_link_libraries(kdispatch_headers PRIVATE kdispatch::kdispatch)
 set_target_properties(kdispatch_headers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+# The parts of kdispatch::compiled differ only in one macro, and each takes clang-tidy a long time to
+# parse. So it reads them as one file, which nothing builds.
+file(CONFIGURE OUTPUT all_parts.cpp CONTENT "#include <kdispatch/implementation.hpp>\n")
+add_library(kdispatch_all_parts OBJECT EXCLUDE_FROM_ALL "${CMAKE_CURRENT_BINARY_DIR}/all_parts.cpp")
+target_link_libraries(kdispatch_all_parts PRIVATE kdispatch::compiled)
+set_target_properties(kdispatch_compiled PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 # The README's program, as it stands there.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/README.md")

@@ -233,6 +233,7 @@ check_headers() {
   need_packages "${test_packages[@]}"
   configure_tests
   build_targets kdispatch_headers
+  "$root/.ci/headers.sh" "$jobs"
 }
 
 check_benchmarks() {

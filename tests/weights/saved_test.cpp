@@ -126,7 +126,7 @@ TEST_F(SavedWeights, WithoutTheChecksumLeaveUnusedExpertsUnread) {
   Bytes saved;
   for (const GgufType type : {GgufType::Q4_K, GgufType::IQ2_XS, GgufType::F16, GgufType::Q8_0}) {
     const auto matrix = [&] {
-      const kd::Weights weights = gguf_weights(random, type, width, width).weights;
+      kd::Weights weights = gguf_weights(random, type, width, width).weights;
       std::ranges::copy(kd::save_weights(weights), std::back_inserter(saved));
       return weights;
     };
