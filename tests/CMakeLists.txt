@@ -118,8 +118,10 @@ foreach(target unit_tests precision_tests weights_tests robustness_tests problem
   endif()
 endforeach()
 
-# GCC takes an inlined replacement of operator delete for a mismatch.
-set_source_files_properties(robustness/heap.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# GCC takes an inlined replacement of operator delete for a mismatch, and the test for Windows must
+# be the first to include its headers.
+set_source_files_properties(robustness/heap.cpp platform/windows_test.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON)
 foreach(suite unit precision weights robustness platform)
   if(TARGET kdispatch_${suite}_tests)
     kdispatch_compile_together(kdispatch_${suite}_tests)
