@@ -96,10 +96,6 @@ inline void expect_product(Draw& draw, const kd::View<float, 3>& a, const KnownW
   expect(draw, c, rows);
 }
 
-inline Index longest_run(const KnownWeights& b) {
-  return std::count(b.roundings.begin(), b.roundings.end(), Rounding{256}) > 0 ? 256 : 32;
-}
-
 /// Of the operand `a`, whatever it holds, in any layout of C and with any epilogue.
 inline Problem product_of(Draw& draw, const kd::View<float, 3>& a, const KnownWeights& b,
                           Activations kind) {
@@ -129,7 +125,7 @@ inline Problem product_of(Draw& draw, const kd::View<float, 3>& a, const KnownWe
 inline Problem weights_matmul(Draw& draw, Index batch, Index m, const KnownWeights& b,
                               Activations kind) {
   const auto a = draw.input<float, 3>("a", {batch, m, b.k()});
-  draw_activations(draw, a, kind, longest_run(b));
+  draw_activations(draw, a, kind, 32);
   return product_of(draw, a, b, kind);
 }
 

@@ -160,15 +160,18 @@ std::vector<int> shuffled_exponents(Random& random, int least) {
   return exponents;
 }
 
+void expect_the_promise(const Operands& p) {
+  const Values exact = p.exact();
+  const Values bound = p.promise();
+  for_each_kernel([&](const kd::Config& config, Form form) {
+    EXPECT_TRUE(p.is_within(p.product(config, form), exact, bound));
+  });
+}
+
 TEST(FastMatmul, RowsAndColumnsMayHaveAnyMagnitude) {
   Random random(2);
   for (const Index k : {3, 70, 600}) {
-    const Operands p = of_sizes(random, shuffled_exponents(random, -147), k);
-    const Values exact = p.exact();
-    const Values bound = p.promise();
-    for_each_kernel([&](const kd::Config& config, Form form) {
-      EXPECT_TRUE(p.is_within(p.product(config, form), exact, bound));
-    });
+    expect_the_promise(of_sizes(random, shuffled_exponents(random, -147), k));
   }
 }
 
@@ -207,11 +210,7 @@ TEST(FastMatmul, TheMagnitudeMayChangeAlongARow) {
     scale_by(p.row(i).slice(0, i / 2 % 3 * 512, 512), size);
     scale_by(p.column(i).slice(0, i / 6 * 512, 512), 1 / size);
   }
-  const Values exact = p.exact();
-  const Values bound = p.promise();
-  for_each_kernel([&](const kd::Config& config, Form form) {
-    EXPECT_TRUE(p.is_within(p.product(config, form), exact, bound));
-  });
+  expect_the_promise(p);
 }
 
 TEST(FastMatmul, RowsAndColumnsOfZerosGiveZerosAndRaiseNoFlag) {

@@ -76,9 +76,9 @@ constexpr ConvPlan plan_conv(const Config& config, const ConvProblem& problem,
 
 constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem, const Machine& machine,
                            const ConvFacts& facts) {
-  const bool only_codes = facts.has_codes && runs_on_codes(problem, false, machine);
-  Plan settled = settled_plan(config, OpKind::Conv2d, only_codes ? tiled_conv_paths : conv_paths);
-  if (settled.path == Path::Auto && !only_codes && prefers_blas(config, machine) &&
+  Plan settled =
+      settled_plan(config, OpKind::Conv2d, facts.has_only_codes ? tiled_conv_paths : conv_paths);
+  if (settled.path == Path::Auto && !facts.has_only_codes && prefers_blas(config, machine) &&
       !is_channelwise(problem.out_channels, problem.groups, machine.isa)) {
     settled.path = Path::Blas;
     settled.reason = "this CPU's BLAS is faster";
@@ -137,7 +137,8 @@ constexpr ConvPlan plan_op(const Config& config, const ConvProblem& problem,
                             ElementType::F32, Layout::ColumnMajor, Layout::Packed};
   }
   ConvFacts facts = usual_facts(config, problem);
-  if (facts.has_codes && (config.reproducible || runs_on_codes(problem, false, machine)))
+  facts.has_only_codes = facts.has_codes && runs_on_codes(problem, false, machine);
+  if (facts.has_only_codes || (facts.has_codes && config.reproducible))
     product.type = ElementType::Q16;
   facts.product = product;
   facts.product_facts = usual_facts(product);

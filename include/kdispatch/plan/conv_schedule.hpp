@@ -24,6 +24,8 @@ struct ConvFacts : ImageFacts {
   bool contiguous_taps = true;
   /// True if the weights were packed as 16-bit codes.
   bool has_codes = false;
+  /// True if they have no direct form in floats beside those.
+  bool has_only_codes = false;
 };
 
 struct ConvSchedule {

@@ -57,9 +57,10 @@ struct MatmulSchedule : Blocking {
   bool prefetches_b = false;
   /// The number of places in a packed panel that are prefetched, or else read, side by side.
   int streams = 1;
-  Index distance =
-      0;  ///< if positive, each line of B is prefetched this many elements ahead instead
-  bool in_order = false;  ///< true if each sum takes its terms by ascending k
+  /// If positive, each line of B is prefetched this many elements ahead instead.
+  Index distance = 0;
+  Index stream_bytes_ahead = 0;  ///< without a `distance`, as in `MatmulTuning`
+  bool in_order = false;         ///< true if each sum takes its terms by ascending k
   /// If positive, the sums are staged: at most this many rows by `panel_cols` gather in scratch,
   /// and the epilogue then writes them to C.
   Index stage_rows = 0;

@@ -107,6 +107,7 @@ class MatmulScheduler {
                     p_.k % facts_.run != 0;
       s_.packs_b = raw_ || expands_;
       s_.prefetches_b = !raw_ || is_q16();
+      s_.stream_bytes_ahead = tuning_.stream_bytes_ahead;
       s_.kc = round_up(s_.kc, kc_multiple());
       s_.stage_step = s_.mc % s_.kernel.mr() == 0 ? s_.kernel.mr() : 1;
     }

@@ -44,13 +44,8 @@ class Prefill {
         scores_(carver.take<float>(key_block_ * width_)),
         addends_(carver.take<float>(attention.has_addends() ? key_block_ * width_ : 0)),
         loose_rows_(carver.take<float>(width_ * std::max({dim_, value_dim_, key_block_}))) {
-    if (!schedule.rounds_prefill) return;
-    if (schedule.scores_in_bytes) {
-      byte_scores_.emplace(carver, dim_, schedule, tools.integers);
-    } else {
-      q16_scores_.emplace(carver, dim_, schedule, tools.integers);
-    }
-    q16_values_.emplace(carver, value_dim_, schedule, tools.integers);
+    if (schedule.rounds_prefill)
+      rounded_.emplace(carver, dim_, value_dim_, schedule, tools.integers);
   }
 
   /// Takes all the keys of a query block, and writes its output.
@@ -107,14 +102,6 @@ class Prefill {
     }
   }
 
-  /// Returns false, and does nothing, if the scores are computed in floats.
-  template <class Body>
-  bool with_rounded_scores(const Body& body) const {
-    if (byte_scores_) body(*byte_scores_);
-    if (q16_scores_) body(*q16_scores_);
-    return byte_scores_ || q16_scores_;
-  }
-
   /// Runs the online softmax of `rows` over `keys`.
   void accumulate(const HeadGroup& group, Range rows, Range keys) const {
     for_each_panel(rows, [&](const Panel& panel) { begin(group, panel); });
@@ -123,8 +110,7 @@ class Prefill {
       const Range block{std::max(first, keys.begin), std::min(first + key_block_, keys.end)};
       if (block.empty()) break;
       const KeyBlock loaded = loader_.load(group, block, rows.size());
-      with_rounded_scores([&](const auto& scores) { scores.take_keys(loaded.k, block.size()); });
-      if (q16_values_) q16_values_->take(loaded.v, block.size());
+      if (rounded_) rounded_->take_key_block(loaded.k, loaded.v, block.size());
       for_each_panel(rows, [&](const Panel& panel) { attend(group, panel, loaded); });
     }
     for_each_panel(rows, [&](const Panel& panel) {
@@ -143,8 +129,7 @@ class Prefill {
         if (q.col != 1) matmul_.copy({q.data, 0, q.col}, {loose_rows_ + i * dim_, 0, 1}, 1, dim_);
       });
       kernels_.rows_to_panel(rows.data(), panel.rows.size(), dim_, attention_.scale, panel.queries);
-      with_rounded_scores(
-          [&](const auto& scores) { scores.take_queries(panel.queries, panel.at, panel.cols); });
+      if (rounded_) rounded_->take_queries(panel.queries, panel.at, panel.cols);
     }
     *panel.progress = {group.key_bounds(panel.rows), false};
     std::fill_n(panel.state.max, width_, std::numeric_limits<float>::lowest());
@@ -157,7 +142,7 @@ class Prefill {
     Range keys{std::max(block.keys.begin, any.begin), std::min(block.keys.end, any.end)};
     if (keys.empty()) return;
     // The integer product takes V's rows in whole steps.
-    if (q16_values_) keys.begin -= (keys.begin - block.keys.begin) % q16_step;
+    if (rounded_) keys.begin -= (keys.begin - block.keys.begin) % q16_step;
     if (!no_addends && !gather_addends(group, panel, keys)) return;
     const Range within{keys.begin - block.keys.begin, keys.end - block.keys.begin};
 
@@ -186,9 +171,7 @@ class Prefill {
   // In `score` and `add_values`, `keys` count from the start of the key block.
 
   void score(const Panel& panel, const KeyBlock& block, Range keys) const {
-    if (with_rounded_scores(
-            [&](const auto& scores) { scores.score(panel.at, panel.cols, keys, scores_); }))
-      return;
+    if (rounded_) return rounded_->score(panel.at, panel.cols, keys, scores_);
     matmul_.multiply({.rows = keys.size(),
                       .cols = panel.cols,
                       .depth = dim_,
@@ -198,7 +181,8 @@ class Prefill {
   }
 
   void add_values(const Panel& panel, const KeyBlock& block, Range keys, bool adds) const {
-    if (q16_values_) return q16_values_->add(scores_, panel.cols, keys, panel.state.values, adds);
+    if (rounded_)
+      return rounded_->values().add(scores_, panel.cols, keys, panel.state.values, adds);
     const Matrix<float> output{panel.state.values, width_, 1};
     matmul_.multiply({.rows = value_dim_,
                       .cols = panel.cols,
@@ -265,9 +249,7 @@ class Prefill {
   const AttentionKernels<float>& kernels_;
   ConvertKernel<float> widen_;
   KeyBlockLoader loader_;
-  std::optional<ByteScoring> byte_scores_;
-  std::optional<Q16Scoring> q16_scores_;
-  std::optional<Q16Values> q16_values_;
+  std::optional<RoundedProducts> rounded_;
   bool prefetches_;
   Index width_;
   Index key_block_;

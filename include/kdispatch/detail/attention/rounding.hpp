@@ -7,6 +7,8 @@
 
 #include <cassert>
 #include <cstdint>
+#include <utility>
+#include <variant>
 
 #include "kdispatch/detail/kernels/attention.hpp"
 #include "kdispatch/detail/runtime/scratch.hpp"
@@ -14,7 +16,7 @@
 
 namespace kdispatch::detail {
 
-// In all three classes, `at` is the place of a panel's first row in the query block, and `keys`
+// In all of these classes, `at` is the place of a panel's first row in the query block, and `keys`
 // count from the start of the key block. The rows of K and V must be contiguous.
 
 /// The scores from 8-bit codes, which only `quantize_activations` permits.
@@ -93,7 +95,7 @@ class Q16Scoring {
                          scores,
                          ks.begin > 0});
       a += q16_row_block_bytes(ks.size());
-      b += q16_panel_bytes(ks.size(), q16_most_block);
+      b += q16_block_bytes(ks.size());
     });
   }
 
@@ -120,21 +122,20 @@ class Q16Values {
                padded_stride<float>(dim), 1},
         ranges_(carver.take<float>(schedule.prefill_keys)),
         headers_(carver.take<Q16RowHeader>(round_up(dim, lowp_width))),
-        headed_keys_(carver.take<Range>(1)),
         weights_(carver.take<std::byte>(width_ / lowp_width * panel_bytes_)) {
     assert(schedule.prefill_keys % q16_step == 0 && schedule.prefill_keys <= 128);
   }
 
   void take(Matrix<const float> v, Index count) const {
     kernels_.round_values(v, count, dim_, words_, ranges_);
-    *headed_keys_ = {};
+    keys_of_headers_ = {};
   }
 
   void add(const float* weights, Index cols, Range keys, float* output, bool adds) const {
     assert(keys.begin % q16_step == 0);
     constexpr Index size = sizeof(std::int32_t);
     const Matrix<const std::int32_t> words = words_.from(keys.begin / 2, 0);
-    if (std::exchange(*headed_keys_, keys) != keys)
+    if (std::exchange(keys_of_headers_, keys) != keys)
       kernels_.value_headers(words, ceil_div(keys.size(), q16_step), dim_, headers_);
     kernels_.round_columns({weights, width_, 0}, ranges_ + keys.begin, keys.size(), cols, weights_,
                            panel_bytes_);
@@ -157,8 +158,39 @@ class Q16Values {
   Matrix<std::int32_t> words_;
   float* ranges_;
   Q16RowHeader* headers_;
-  Range* headed_keys_;  ///< those that `headers_` were made for; most panels see the same ones
+  mutable Range keys_of_headers_{};  ///< most panels see the same keys, and so reuse `headers_`
   std::byte* weights_;
+};
+
+/// Both products, with the scores in the width that the schedule picks.
+class RoundedProducts {
+ public:
+  RoundedProducts(Carver& carver, Index dim, Index value_dim, const SdpaSchedule& schedule,
+                  const IntegerKernels& kernels)
+      : scores_(schedule.scores_in_bytes ? Scoring(ByteScoring(carver, dim, schedule, kernels))
+                                         : Scoring(Q16Scoring(carver, dim, schedule, kernels))),
+        values_(carver, value_dim, schedule, kernels) {}
+
+  void take_queries(const float* panel, Index at, Index cols) const {
+    std::visit([&](const auto& scores) { scores.take_queries(panel, at, cols); }, scores_);
+  }
+
+  void take_key_block(Matrix<const float> k, Matrix<const float> v, Index count) const {
+    std::visit([&](const auto& scores) { scores.take_keys(k, count); }, scores_);
+    values_.take(v, count);
+  }
+
+  void score(Index at, Index cols, Range keys, float* to) const {
+    std::visit([&](const auto& scores) { scores.score(at, cols, keys, to); }, scores_);
+  }
+
+  const Q16Values& values() const { return values_; }
+
+ private:
+  using Scoring = std::variant<ByteScoring, Q16Scoring>;
+
+  Scoring scores_;
+  Q16Values values_;
 };
 
 }  // namespace kdispatch::detail

@@ -36,7 +36,9 @@ void for_each_tap(const ImageIo& io, Index image, Index y, Index x, const Body& 
   }
 }
 
-inline void conv2d(const Convolution& conv) {
+/// `weight` takes the arguments of `Convolution::weight`.
+template <class Weight>
+void conv2d(const Convolution& conv, const Weight& weight) {
   const FilterShape& filter = conv.filter;
   conv.io.for_each_polyphase([&](const ImageIo& io) {
     for_each_output(io, filter.groups * filter.outputs,
@@ -46,7 +48,7 @@ inline void conv2d(const Convolution& conv) {
                       for_each_tap(io, image, y, x, [&](Index tap, Image<const float> inputs) {
                         for (Index i = 0; i < filter.inputs; ++i) {
                           sum += inputs(0, 0, 0, group * filter.inputs + i) *
-                                 conv.weight(group, channel % filter.outputs, i, tap);
+                                 weight(group, channel % filter.outputs, i, tap);
                         }
                       });
                       const Image<const float> residual = io.residual.from(image, y, x, 0);
@@ -54,6 +56,10 @@ inline void conv2d(const Convolution& conv) {
                       return conv.epilogue({})(sum, 0, channel) + residual(0, 0, 0, channel);
                     });
   });
+}
+
+inline void conv2d(const Convolution& conv) {
+  conv2d(conv, [&](auto... place) { return conv.weight(place...); });
 }
 
 /// Writes the input to `to`, channels-last, with the values that `quantize_activations` rounds it

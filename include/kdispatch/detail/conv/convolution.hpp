@@ -6,7 +6,8 @@
 #include <utility>
 
 #include "kdispatch/base/image.hpp"
-#include "kdispatch/detail/weights/q16_filter.hpp"
+#include "kdispatch/detail/kernels/packed_layout.hpp"
+#include "kdispatch/detail/weights/filter.hpp"
 #include "kdispatch/plan/sliding_axis.hpp"
 #include "kdispatch/types/activation.hpp"
 
@@ -87,6 +88,7 @@ struct Convolution {
   bool late_residual = false;  ///< true if a residual is added after an activation
 
   bool is_packed() const { return packed.first.row != 0; }
+  bool has_only_codes() const { return codes != nullptr && !is_packed(); }
 
   /// The epilogue for a matrix whose rows are the pixels of `residual`, which may be null.
   Epilogue<float> epilogue(Image<const float> residual) const {
@@ -97,10 +99,8 @@ struct Convolution {
             activation};
   }
 
+  /// For weights that are floats, raw or packed.
   float weight(Index group, Index output, Index input, Index tap) const {
-    if (codes != nullptr && !is_packed())
-      return Q16FilterLayout(filter, transposed)
-          .value(codes, group, output, tap * filter.inputs + input);
     if (!is_packed())
       return raw.from(group, output)(0, tap / filter.width, tap % filter.width, input);
     const Index k = tap * filter.inputs + input;

@@ -46,7 +46,8 @@ class Q16Products {
             .next = {weights}};
   }
 
-  /// Those parts of the depth, for as many outputs as `block` has, `skipped` outputs after its own.
+  /// The weights that the next block will read, for `block` to prefetch. That block is as wide as
+  /// this one, starts `skipped` outputs further on, and covers those `parts` of the depth.
   UpcomingRuns weights_after(const Q16Block& block, Index skipped, Range parts) const {
     const Index length = parts.size() * layout_.part_bytes;
     return {block.b + word_offset(skipped, layout_.panel_bytes) + parts.begin * layout_.part_bytes,
@@ -174,7 +175,8 @@ class Q16WindowWorker : Q16Products<T> {
 
   static constexpr Index gathered_at_once = 16;
 
-  /// Their results are the rounded rows from `first` on.
+  /// Gathers the window of each of `some` pixels and rounds it as one row of A. Those rows are
+  /// numbered from `first` on.
   void round_windows(const ImageIo& patch, Index channel, const PixelLists::Region& some,
                      Index first) const {
     const Index count = std::ssize(some.pixels);

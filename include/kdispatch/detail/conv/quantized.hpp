@@ -16,7 +16,8 @@ void execute_quantized(const Call<D>& call, Convolution conv, const QuantizedFil
                        bool rounds, const ConvPlan& plan) {
   const Workers workers = call.workers(plan);
   const ConvSchedule& schedule = plan.schedule;
-  if constexpr (Call<D>::paths(OpKind::Conv2d, tiled_conv_paths).tiled) {
+  constexpr bool may_tile = Call<D>::paths(OpKind::Conv2d, tiled_conv_paths).tiled;
+  if constexpr (may_tile) {
     if (plan.kernel == ConvKernel::Integer) {
       conv.quantized = &weights.matrix;
       return convolve<IntegerWorker<T>>({conv, nullptr, plan.tiling, schedule, call.machine.isa},
@@ -43,7 +44,10 @@ void execute_quantized(const Call<D>& call, Convolution conv, const QuantizedFil
     const Index first = groups.begin * filter.outputs + outputs.begin;
     part.raw = decode_filter(weights, {first, first + groups.size() * outputs.size()},
                              scratch[0].second, workers);
-    execute_tiled_or_common<OpKind::Conv2d, T>(call, part, plan);
+    if constexpr (may_tile) {
+      if (plan.path == Path::Tiled) return convolve_tiled<T>(part, plan, call.machine.isa, workers);
+    }
+    common::conv2d(part);
   });
 }
 

@@ -31,7 +31,7 @@ inline Product<float> as_matmul(const Convolution& conv, const Config& config) {
                          .c_step = io.y.image,
                          .residual_step = io.residual.image};
   const bool rounds_alike = config.reproducible && config.precision == Precision::Fast;
-  if (conv.codes != nullptr && (!conv.is_packed() || rounds_alike)) {
+  if (conv.has_only_codes() || (conv.codes != nullptr && rounds_alike)) {
     product.type = ElementType::Q16;
     product.b = Matrix<const std::byte>{conv.codes, lowp_width, 1};
     product.b_panel = q16_layout(product.k, product.n).panel_bytes();
@@ -48,12 +48,16 @@ template <class D, class T = float>
 void execute(const Call<D>& call, const Convolution& conv, Product<float>& product,
              const ConvPlan& plan) {
   constexpr PathSet paths = Call<D>::paths(OpKind::Conv2d, conv_paths);
+  // The BLAS cannot take a filter that has only codes, so that may go where floats would not.
+  constexpr PathSet paths_of_codes = Call<D>::may_be_fast
+                                         ? Call<D>::paths(OpKind::Conv2d, tiled_conv_paths)
+                                         : PathSet{.common = false};
   const Isa isa = call.machine.isa;
-  if constexpr (may_be_fast<D>() && (paths.tiled || paths.blas)) {  // the BLAS cannot take codes
-    const bool only_codes = conv.codes != nullptr && !conv.is_packed();
+  if constexpr (paths_of_codes.tiled) {
     if (plan.kernel == ConvKernel::Matmul && plan.precision == Precision::Fast)
       return multiply_natively<Q16Code>(call, product, plan.schedule.product);
-    if (plan.kernel == ConvKernel::Q16 || (plan.kernel == ConvKernel::Winograd && only_codes))
+    if (plan.kernel == ConvKernel::Q16 ||
+        (plan.kernel == ConvKernel::Winograd && conv.has_only_codes()))
       return convolve_q16<T>(conv, plan, isa, call.workers(plan));
   }
   if constexpr (paths.tiled) {
@@ -69,14 +73,7 @@ void execute(const Call<D>& call, const Convolution& conv, Product<float>& produ
       });
     }
   }
-  // A filter that holds only codes cannot go to the BLAS, so it may come here instead.
-  if constexpr (paths.common ||
-                (may_be_fast<D>() && Call<D>::paths(OpKind::Conv2d, tiled_conv_paths).common)) {
-    if constexpr (may_be_fast<D>()) {
-      if (plan.precision == Precision::Fast) return convolve_common_q16<T>(conv, plan, isa);
-    }
-    common::conv2d(conv);
-  }
+  if constexpr (paths.common || paths_of_codes.common) convolve_common<T>(call, conv, plan);
 }
 
 /// The weights are a view or a `PackedFilter`.

@@ -22,6 +22,7 @@ inline ConvFacts facts_of(const Convolution& conv) {
   ConvFacts facts{facts_of(io), planar};
   facts.late_residual = conv.late_residual;
   facts.has_codes = conv.codes != nullptr;
+  facts.has_only_codes = conv.has_only_codes();
   return facts;
 }
 
@@ -118,15 +119,6 @@ void convolve_tiled(const Convolution& conv, const ConvPlan& plan, Isa isa, Work
     if (plan.kernel == ConvKernel::Implicit) return convolve<ImplicitWorker<T>>(call, workers);
     convolve<ChannelwiseWorker<T>>(call, workers);
   });
-}
-
-template <OpKind Kind, class T, class D>
-void execute_tiled_or_common(const Call<D>& call, const Convolution& conv, const ConvPlan& plan) {
-  if constexpr (Call<D>::paths(Kind, tiled_conv_paths).tiled) {
-    if (plan.path == Path::Tiled)
-      return convolve_tiled<T>(conv, plan, call.machine.isa, call.workers(plan));
-  }
-  common::conv2d(conv);
 }
 
 }  // namespace kdispatch::detail

@@ -43,13 +43,20 @@ void convolve_q16(const Convolution& conv, const ConvPlan& plan, Isa isa, Worker
   });
 }
 
-/// `Path::Common`, on the weights that packing under `Precision::Fast` would store.
-template <class T>
-void convolve_common_q16(const Convolution& conv, const ConvPlan& plan, Isa isa) {
-  with_rounded_weights<T>(conv, plan.schedule, isa, {}, [](Convolution rounded) {
-    rounded.packed = {};
-    common::conv2d(rounded);
-  });
+/// `Path::Common`. Under `Precision::Fast` it runs on the codes that packing would store.
+template <class T, class D>
+void convolve_common(const Call<D>& call, const Convolution& conv, const ConvPlan& plan) {
+  if constexpr (Call<D>::may_be_fast) {
+    const auto on_codes = [](const Convolution& rounded) {
+      const Q16FilterLayout layout(rounded.filter, rounded.transposed);
+      common::conv2d(rounded, [&](Index group, Index output, Index input, Index tap) {
+        return layout.value(rounded.codes, group, output, tap * layout.filter.inputs + input);
+      });
+    };
+    if (plan.precision == Precision::Fast || conv.has_only_codes())
+      return with_rounded_weights<T>(conv, plan.schedule, call.machine.isa, {}, on_codes);
+  }
+  common::conv2d(conv);
 }
 
 }  // namespace kdispatch::detail

@@ -75,18 +75,16 @@ void convolve_by_overlap_add(Convolution conv, const ConvPlan& plan, Isa isa, Wo
 template <class T, class D>
 void execute_transposed(const Call<D>& call, const Convolution& conv, const ConvPlan& plan) {
   if constexpr (Call<D>::paths(OpKind::ConvTranspose2d, tiled_conv_paths).tiled) {
-    if constexpr (may_be_fast<D>()) {
+    const Isa isa = call.machine.isa;
+    if constexpr (Call<D>::may_be_fast) {
       if (plan.kernel == ConvKernel::Q16)
-        return convolve_q16<T>(conv, plan, call.machine.isa, call.workers(plan));
+        return convolve_q16<T>(conv, plan, isa, call.workers(plan));
     }
     if (plan.kernel == ConvKernel::OverlapAdd)
-      return convolve_by_overlap_add<T>(conv, plan, call.machine.isa, call.workers(plan));
+      return convolve_by_overlap_add<T>(conv, plan, isa, call.workers(plan));
+    if (plan.path == Path::Tiled) return convolve_tiled<T>(conv, plan, isa, call.workers(plan));
   }
-  if constexpr (may_be_fast<D>()) {
-    if (plan.path == Path::Common && plan.precision == Precision::Fast)
-      return convolve_common_q16<T>(conv, plan, call.machine.isa);
-  }
-  execute_tiled_or_common<OpKind::ConvTranspose2d, T>(call, conv, plan);
+  convolve_common<T>(call, conv, plan);
 }
 
 /// The weights are a view or a `PackedTransposedFilter`.

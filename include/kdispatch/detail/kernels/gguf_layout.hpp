@@ -65,10 +65,9 @@ constexpr std::array<BitField, 3> fields_of_step(int bits, int step) {
 
 using CodeTable = std::array<std::int8_t, 16>;
 
-constexpr bool has_table(CodeKind code) { return code > CodeKind::Integer; }
-
-/// Where values come in both signs, the top bit of a code is the sign. In IQ1_M it is that of the
-/// 1/8 that is added to -1, 0 or 1, and the values are in eighths.
+/// The value that each code stands for, or all zeros if codes of this kind are no indices. In the
+/// tables of IQ2 and IQ3, a code's top bit is the weight's sign. IQ1_M's weights are -1, 0 or 1,
+/// plus or minus 1/8: its table counts in eighths, and the top bit picks the minus.
 constexpr CodeTable table_of(CodeKind code) {
   switch (code) {
     case CodeKind::Float4: return {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
@@ -78,9 +77,13 @@ constexpr CodeTable table_of(CodeKind code) {
       return {2, 6, 10, 14, 18, 22, 26, 31, -2, -6, -10, -14, -18, -22, -26, -31};
     case CodeKind::Iq3S: return {1, 3, 5, 7, 9, 11, 13, 15, -1, -3, -5, -7, -9, -11, -13, -15};
     case CodeKind::Sign: return {-1, 1};
-    default: return {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+    case CodeKind::Nonlinear:
+      return {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+    default: return {};
   }
 }
+
+constexpr bool has_table(CodeKind code) { return table_of(code) != CodeTable{}; }
 
 /// What makes the codes' values unsigned. An integer code is its value plus this.
 constexpr int code_bias(const Format& format) {

@@ -52,12 +52,11 @@ struct RoundedSuperBlock {
   /// Of a run's codes, for minimums and zero points.
   std::array<float, super_block / shortest_run> sums;
   std::array<float, super_block / shortest_run> scales;
+  /// Where a format has factors, A has a scale for each 32 codes, and `sums` are multiplied by it.
+  /// The tile applies those before B's scale, so huge ones could overflow. They are then all
+  /// divided by this power of two, which the tile applies last.
+  float common_scale;
 };
-
-/// Where a format has factors, A has a scale for each 32 codes, and `sums` are multiplied by it.
-/// The tile applies those before B's scale, so huge ones could overflow. They are then all divided
-/// by a power of two, which the tile applies last. This element of `scales` holds it.
-inline constexpr Index common_scale_slot = 1;
 
 /// sums += A * B, over rows `ks` of B. Each sum takes its terms by ascending k.
 struct LowpBlock {
@@ -71,6 +70,8 @@ struct LowpBlock {
   const std::byte* b = nullptr;  ///< the first panel
   Index ahead = 0;               ///< the distance in bytes to the part of B that is needed next
   bool shares_ahead = false;     ///< true if each row of tiles prefetches only its share of that
+  /// True if a lone row of A reads one stream of B and prefetches it. Otherwise it reads several.
+  bool one_stream = false;
   Matrix<float> sums{};          ///< for int8 weights, the bits of integers that wrap around
   bool starts_from_zero = true;  ///< true if the sums start from 0
 };
@@ -171,17 +172,6 @@ PackedMatrix gguf_matrix(const PackedLayout& layout, std::shared_ptr<const std::
   PackedMatrix matrix{layout, std::move(data)};
   matrix.gguf_kernels = lowp_kernels<B>;
   return matrix;
-}
-
-/// `weights` is null if B is raw, or if the product has no terms and so only writes its output.
-template <class B, class T = float>
-LowpKernels lowp_kernels_of(const PackedMatrix* weights, KernelChoice kernel) {
-  if constexpr (std::same_as<B, GgufByte>) {
-    if (weights == nullptr) return {output_kernels<T>(kernel.isa)};
-    return weights->gguf_kernels(kernel);
-  } else {
-    return lowp_kernels<B>(kernel);
-  }
 }
 
 }  // namespace kdispatch::detail

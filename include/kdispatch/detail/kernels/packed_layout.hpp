@@ -126,6 +126,7 @@ constexpr PackedLayout q16_layout(Index k, Index n) {
 }
 
 struct LowpKernels;
+using LowpLookUp = LowpKernels (*)(KernelChoice kernel);
 
 /// What `PackedWeights`, `QuantizedWeights` and each part of `Weights` hold.
 struct PackedMatrix : PackedLayout {
@@ -136,7 +137,7 @@ struct PackedMatrix : PackedLayout {
   std::shared_ptr<const PackedMatrix> floats{};
   /// GGUF's formats bring their kernels, so that only a file that imports or loads them compiles
   /// those.
-  LowpKernels (*gguf_kernels)(KernelChoice kernel) = nullptr;
+  LowpLookUp gguf_kernels = nullptr;
 };
 
 }  // namespace kdispatch::detail

@@ -82,7 +82,8 @@ struct Q16Block {
   Epilogue<float> epilogue{};
   bool continues = false;  ///< true if the sums start from C, and not from 0
   UpcomingRuns next{};
-  /// Or else, if positive: B is prefetched as fast as it is read, from this byte of each panel on.
+  /// If positive, the tiles prefetch their own B in place of `next`. They start at this byte of
+  /// each panel, and keep pace with their reading.
   Index ahead = 0;
 };
 

@@ -80,7 +80,7 @@ template <class B, class D, class A, std::size_t RankA, class Rhs, class C, clas
     multiply_joined(Call(dispatcher), product, b);
   } else {
     if constexpr (std::same_as<Rhs, PackedMatrix> && std::same_as<B, float> &&
-                  CallOf<D>::may_round) {
+                  CallOf<D>::may_be_fast) {
       if (product.type == ElementType::Q16)
         return run_product<float, Q16Code>(Call(dispatcher), product);
     }
@@ -88,7 +88,8 @@ template <class B, class D, class A, std::size_t RankA, class Rhs, class C, clas
   }
 }
 
-/// Of packed floats, the form that so many `rows` multiply faster.
+/// Of packed floats, the form that so many `rows` multiply faster. It is picked ahead of the plan,
+/// so that the floats of a tiny matrix can take the fast path, which makes none.
 inline const PackedMatrix& form_for(const Config& config, Index rows, const PackedMatrix& b) {
   if (b.floats == nullptr || config.precision != Precision::Fast) return b;
   const MatmulProblem problem{.m = rows, .n = b.n, .k = b.k, .b = Layout::Packed};
@@ -104,7 +105,7 @@ void run_matmul(const D& dispatcher, const View<A, RankA>& a, const Rhs& b, cons
   const auto& rhs = [&]() -> const auto& {
     if constexpr (AnyView<Rhs>) {
       return b;
-    } else if constexpr (std::same_as<B, float> && CallOf<D>::may_round) {
+    } else if constexpr (std::same_as<B, float> && CallOf<D>::may_be_fast) {
       return form_for(dispatcher.config(), a.extents()[RankA - 2], Access::contents(b));
     } else {
       return Access::contents(b);

@@ -30,7 +30,7 @@ void with_worker(const Member& member, Isa isa, Carver& carver, const Body& body
     body(worker, kernels);
   };
   using Sum = decltype(member.product.epilogue.alpha);
-  if constexpr (may_be_fast<D>()) {
+  if constexpr (Call<D>::may_be_fast) {
     if (member.plan.precision == Precision::Fast)
       return run(std::type_identity<Q16Steps>{}, q16_kernels<Sum>(member.plan.schedule.kernel));
   }
@@ -56,7 +56,7 @@ void matmul_group(const Call<D>& call, std::span<Member> members, const Plan& sh
     member.first_task = std::exchange(tasks, tasks + member.plan.tasks);
     with_element(product.type, [&]<class B>(std::type_identity<B>) {
       if constexpr (!Real<B> && !std::same_as<B, Q16Code>)
-        member.lowp = lowp_kernels_of<B>(product.weights, member.plan.schedule.kernel);
+        member.lowp = lowp_kernels_of<B>(product, member.plan.schedule.kernel);
     });
     const auto carve = [&](Carver& carver) {
       with_worker<D>(member, isa, carver, [](const auto&... /*unused*/) {});

@@ -22,7 +22,7 @@ template <class D>
 void run_any_product(const Call<D>& call, Product<float> product) {
   with_element(product.type, [&]<class B>(std::type_identity<B>) {
     // The checks have refused 16-bit codes unless the call is `Fast`.
-    if constexpr (!std::same_as<B, Q16Code> || may_be_fast<D>())
+    if constexpr (!std::same_as<B, Q16Code> || Call<D>::may_be_fast)
       run_product<float, B>(call, product);
   });
 }

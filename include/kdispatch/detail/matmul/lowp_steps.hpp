@@ -16,6 +16,16 @@
 
 namespace kdispatch::detail {
 
+/// `B` is the element of the product's weights.
+template <class B>
+LowpKernels lowp_kernels_of(const Product<float>& product, KernelChoice kernel) {
+  if constexpr (std::same_as<B, GgufByte>) {
+    return product.gguf_kernels(kernel);
+  } else {
+    return lowp_kernels<B>(kernel);
+  }
+}
+
 class LowpSteps {
  public:
   using Sum = float;
@@ -167,11 +177,13 @@ class LowpSteps {
                     .b = panels + cols.begin / lowp_width * whole_.b_panel};
     if (schedule_.distance > 0) {
       block.ahead = schedule_.distance * bits_of(layout_.type) / 8;
+      block.one_stream = true;
     } else if (is_gguf(layout_.type)) {
-      // A few rows prefetch a page ahead. With no distance, one row reads several streams instead.
-      block.ahead = rows == 1 ? 0 : 4096;
+      block.ahead = schedule_.stream_bytes_ahead;
     } else if (rows <= schedule_.kernel.mr()) {
-      block.ahead = rows == 1 && !sums_codes() ? 256 : rows < 3 ? 1024 : 4096;
+      block.ahead = schedule_.stream_bytes_ahead / (rows == 1 && !sums_codes() ? 16
+                                                    : rows < 3                 ? 4
+                                                                               : 1);
     } else {
       const Index next_columns = ceil_div(cols.size(), lowp_width) * whole_.b_panel;
       block.ahead =

@@ -47,6 +47,7 @@ struct Product {
   ElementType type = element_type_of<T>;  ///< of B
   /// The packed matrix that holds B. It is null if B is raw, or is a convolution's packed filter.
   const PackedMatrix* weights = nullptr;
+  LowpLookUp gguf_kernels = nullptr;  ///< as in `PackedMatrix`
   IntegerScaling scaling{};
   bool quantizes_a = false;
 
@@ -62,6 +63,7 @@ struct Product {
     b.element_bytes = is_low_precision(type) ? 1 : sizeof(T);
     b_panel = is_low_precision(type) ? packed.panel_stride : packed.panel_stride / Index{sizeof(T)};
     weights = &packed;
+    gguf_kernels = packed.gguf_kernels;
   }
 
   /// B from row `depth` and column `col` on. If it is packed, `col` starts a panel.

@@ -36,7 +36,7 @@ void multiply_natively(const Call<D>& call, Product<T>& product, const MatmulPla
   if constexpr (std::same_as<B, Q16Code>) {
     run_driver<Q16Steps>(product, plan, q16_kernels<T>(plan.schedule.kernel), call.workers(plan));
   } else if constexpr (Real<B>) {
-    if constexpr (std::same_as<B, float> && may_be_fast<D>()) {
+    if constexpr (std::same_as<B, float> && Call<D>::may_be_fast) {
       if (plan.precision == Precision::Fast) return multiply_natively<Q16Code>(call, product, plan);
     }
     const Isa isa = call.machine.isa;
@@ -48,7 +48,7 @@ void multiply_natively(const Call<D>& call, Product<T>& product, const MatmulPla
     if (plan.transposed) product.transpose();
     run_driver<RealSteps<T>>(product, plan, kernels, call.workers(plan));
   } else {
-    run_driver<LowpSteps>(product, plan, lowp_kernels_of<B>(product.weights, plan.schedule.kernel),
+    run_driver<LowpSteps>(product, plan, lowp_kernels_of<B>(product, plan.schedule.kernel),
                           call.workers(plan));
   }
 }
@@ -76,14 +76,14 @@ void run_product(const Call<D>& call, Product<T>& product) {
       matmul_blas(product, matmul_kernels<T>(call.machine.isa), *call.blas, call.caller());
   }
   if constexpr (paths.common) {
-    call.caller().for_each(
-        path == Path::Common ? product.count : 0, [&](Index item, int /*worker*/) {
-          if constexpr (std::same_as<B, Q16Code> || (std::same_as<B, float> && may_be_fast<D>())) {
-            if (plan.precision == Precision::Fast)
-              return common::matmul_q16(product.item(item), q16_rounders<T>(call.machine.isa));
-          }
-          if constexpr (!std::same_as<B, Q16Code>) common::matmul<A, B>(product.item(item));
-        });
+    call.caller().for_each(path == Path::Common ? product.count : 0, [&](Index item,
+                                                                         int /*worker*/) {
+      if constexpr (std::same_as<B, Q16Code> || (std::same_as<B, float> && Call<D>::may_be_fast)) {
+        if (plan.precision == Precision::Fast)
+          return common::matmul_q16(product.item(item), q16_rounders<T>(call.machine.isa));
+      }
+      if constexpr (!std::same_as<B, Q16Code>) common::matmul<A, B>(product.item(item));
+    });
   }
   log.finish(problem, plan);
 }

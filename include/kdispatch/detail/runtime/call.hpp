@@ -147,12 +147,6 @@ constexpr bool may_fork() {
   return true;
 }
 
-template <class D>
-constexpr bool may_be_fast() {
-  if constexpr (HasFixedConfig<D>) return D::config().precision == Precision::Fast;
-  return true;
-}
-
 /// Under `Auto`, only a tuning table or the platform's row of the table of CPUs can pick the BLAS.
 template <class D>
 constexpr bool may_call_blas() {
@@ -168,7 +162,10 @@ constexpr bool may_call_blas() {
 /// A context, and what the type of `D` rules out. That is not instantiated.
 template <class D>
 struct Call : Context {
-  static constexpr bool may_round = may_be_fast<D>();
+  static constexpr bool may_be_fast = [] {
+    if constexpr (HasFixedConfig<D>) return D::config().precision == Precision::Fast;
+    return true;
+  }();
 
   explicit Call(const Context& context) : Context(context) {}
 

@@ -19,6 +19,9 @@
 #define KDISPATCH_FOR_ROWS \
   KDISPATCH_UNROLL         \
   for (int r = 0; r < Rows; ++r)
+#define KDISPATCH_FOR_VECTORS \
+  KDISPATCH_UNROLL            \
+  for (int v = 0; v < Vectors; ++v)
 // A lambda does not inherit the target of the function around it.
 #define KDISPATCH_LAMBDA HWY_ATTR __attribute__((always_inline))
 

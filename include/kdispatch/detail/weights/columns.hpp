@@ -11,17 +11,11 @@
 
 #include "kdispatch/base/checks.hpp"
 #include "kdispatch/detail/kernels/packed_layout.hpp"
+#include "kdispatch/detail/weights/bit_fields.hpp"
 #include "kdispatch/types/float16.hpp"
 #include "kdispatch/types/view.hpp"
 
 namespace kdispatch::detail {
-
-template <class T>
-T read_unaligned(const std::byte* from) {
-  T value;
-  std::memcpy(&value, from, sizeof(T));
-  return value;
-}
 
 /// Code `k` of a block of `ElementType::Q16`. `header` starts at the column's own scale.
 inline std::int16_t q16_code_at(const std::byte* header, Index k) {

@@ -13,23 +13,6 @@
 
 namespace kdispatch::detail {
 
-/// Some bits of each of a block's numbers, from byte `at` on. They lie in stripes of `stripe`
-/// bytes: the next so many numbers take the lowest bits of each byte, those after them the next
-/// bits, and so on until the stripe is full.
-struct BitPlane {
-  int at = 0;
-  int bits = 0;
-  int stripe = 1;
-
-  constexpr int byte_of(int index) const {
-    return index / (stripe * 8 / bits) * stripe + index % stripe;
-  }
-  constexpr int shift_of(int index) const { return index / stripe % (8 / bits) * bits; }
-  constexpr int read(const std::uint8_t* block, int index) const {
-    return block[at + byte_of(index)] >> shift_of(index) & ((1 << bits) - 1);
-  }
-};
-
 /// Writes the bytes of a block's factors, and then those of its minimums, `lowp_width` apart.
 using FactorReader = void (*)(const std::uint8_t* block, std::uint8_t* to);
 

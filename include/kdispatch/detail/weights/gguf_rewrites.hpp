@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "kdispatch/detail/weights/bit_fields.hpp"
 #include "kdispatch/detail/weights/gguf_codebooks.hpp"
 #include "kdispatch/plan/register_tile.hpp"
 #include "kdispatch/types/float16.hpp"
@@ -28,18 +29,6 @@ struct PlainBlock {
 using BlockRewriter = void (*)(const std::uint8_t* block, Index part, PlainBlock& to);
 
 namespace rewrite {
-
-template <class T>
-T field(const std::uint8_t* array, Index index = 0) {
-  T value;
-  std::memcpy(&value, array + index * sizeof(T), sizeof(T));
-  return value;
-}
-
-/// Field `index` of an array whose fields of `bits` fill each byte from the low bits up.
-inline unsigned bit_field(const std::uint8_t* array, Index index, int bits) {
-  return array[index * bits / 8] >> (index * bits % 8) & ((1U << bits) - 1);
-}
 
 /// Eight codes, one in each byte.
 using Octet = std::uint64_t;
@@ -79,17 +68,17 @@ const std::array<Octet, Entries>& codebook() {
 /// In all IQ types, a run's stored number s stands for a factor of 2 s + 1.
 inline std::uint8_t odd(unsigned stored) { return static_cast<std::uint8_t>(2 * stored + 1); }
 
-inline void odd_nibbles(const std::uint8_t* array, Index runs, PlainBlock& to) {
-  for (Index run = 0; run < runs; ++run) to.factors[run] = odd(bit_field(array, run, 4));
+inline void odd_nibbles(const std::uint8_t* array, int runs, PlainBlock& to) {
+  for (int run = 0; run < runs; ++run) to.factors[run] = odd(BitPlane{0, 4}.read(array, run));
 }
 
 /// Each run has four indices of a byte, and a word of 4 x 7 signs and a factor.
 inline void iq2_xxs(const std::uint8_t* block, Index /*part*/, PlainBlock& to) {
   const auto& entries = codebook<iq2_xxs_codebook, 256, 8>();
-  to.scales[0] = field<std::uint16_t>(block);
+  to.scales[0] = read_unaligned<std::uint16_t>(block);
   for (Index run = 0; run < 8; ++run) {
     const std::uint8_t* const indices = block + 2 + 8 * run;
-    const auto word = field<std::uint32_t>(indices + 4);
+    const auto word = read_unaligned<std::uint32_t>(indices + 4);
     to.factors[run] = odd(word >> 28U);
     for (Index i = 0; i < 4; ++i)
       put(entries[indices[i]] | even_signs(word >> (7 * i)) << 2U, 4 * run + i, to);
@@ -99,10 +88,10 @@ inline void iq2_xxs(const std::uint8_t* block, Index /*part*/, PlainBlock& to) {
 /// Each eight weights have an index of 9 bits and 7 signs. The factors follow.
 inline void iq2_xs(const std::uint8_t* block, Index /*part*/, PlainBlock& to) {
   const auto& entries = codebook<iq2_xs_codebook, 512, 8>();
-  to.scales[0] = field<std::uint16_t>(block);
+  to.scales[0] = read_unaligned<std::uint16_t>(block);
   odd_nibbles(block + 66, 16, to);
   for (Index i = 0; i < 32; ++i) {
-    const unsigned bits = field<std::uint16_t>(block + 2, i);
+    const unsigned bits = read_unaligned<std::uint16_t>(block + 2, i);
     put(entries[bits % 512] | even_signs(bits / 512) << 2U, i, to);
   }
 }
@@ -110,19 +99,19 @@ inline void iq2_xs(const std::uint8_t* block, Index /*part*/, PlainBlock& to) {
 /// After the scale come the indices' low bytes, the signs, their two high bits, and the factors.
 inline void iq2_s(const std::uint8_t* block, Index /*part*/, PlainBlock& to) {
   const auto& entries = codebook<iq2_s_codebook, 1024, 8>();
-  to.scales[0] = field<std::uint16_t>(block);
+  to.scales[0] = read_unaligned<std::uint16_t>(block);
   odd_nibbles(block + 74, 16, to);
-  for (Index i = 0; i < 32; ++i)
-    put(entries[block[2 + i] + 256 * bit_field(block + 66, i, 2)] | spread(block[34 + i]) << 2U, i,
-        to);
+  for (int i = 0; i < 32; ++i)
+    put(entries[block[2 + i] + 256 * BitPlane{66, 2}.read(block, i)] | spread(block[34 + i]) << 2U,
+        i, to);
 }
 
 /// An index of a byte covers four weights. Then each run has a word, as in IQ2_XXS.
 inline void iq3_xxs(const std::uint8_t* block, Index /*part*/, PlainBlock& to) {
   const auto& entries = codebook<iq3_xxs_codebook, 256, 4>();
-  to.scales[0] = field<std::uint16_t>(block);
+  to.scales[0] = read_unaligned<std::uint16_t>(block);
   for (Index i = 0; i < 32; ++i) {
-    const auto word = field<std::uint32_t>(block + 66, i / 4);
+    const auto word = read_unaligned<std::uint32_t>(block + 66, i / 4);
     to.factors[i / 4] = odd(word >> 28U);
     const Octet magnitudes = entries[block[2 + 2 * i]] | entries[block[3 + 2 * i]] << 32U;
     put(magnitudes | even_signs(word >> (i % 4 * 7)) << 3U, i, to);
@@ -132,12 +121,12 @@ inline void iq3_xxs(const std::uint8_t* block, Index /*part*/, PlainBlock& to) {
 /// After the scale come the indices' low bytes, their ninth bits, the signs and the factors.
 inline void iq3_s(const std::uint8_t* block, Index /*part*/, PlainBlock& to) {
   const auto& entries = codebook<iq3_s_codebook, 512, 4>();
-  const auto entry = [&](Index i) {
-    return entries[block[2 + i] + 256 * bit_field(block + 66, i, 1)];
+  const auto entry = [&](int i) {
+    return entries[block[2 + i] + 256 * BitPlane{66, 1}.read(block, i)];
   };
-  to.scales[0] = field<std::uint16_t>(block);
+  to.scales[0] = read_unaligned<std::uint16_t>(block);
   odd_nibbles(block + 106, 8, to);
-  for (Index i = 0; i < 32; ++i)
+  for (int i = 0; i < 32; ++i)
     put(entry(2 * i) | entry(2 * i + 1) << 32U | spread(block[74 + i]) << 3U, i, to);
 }
 
@@ -145,9 +134,9 @@ inline void iq3_s(const std::uint8_t* block, Index /*part*/, PlainBlock& to) {
 /// that is added to its values. In eighths, a weight is then 8 f times its code, less 7 f or 9 f.
 inline void iq1_s(const std::uint8_t* block, Index /*part*/, PlainBlock& to) {
   const auto& entries = codebook<iq1_s_codebook, 2048, 8>();
-  to.scales.fill(field<std::uint16_t>(block));
+  to.scales.fill(read_unaligned<std::uint16_t>(block));
   for (Index run = 0; run < 8; ++run) {
-    const unsigned bits = field<std::uint16_t>(block + 34, run);
+    const unsigned bits = read_unaligned<std::uint16_t>(block + 34, run);
     const unsigned factor = odd(bits >> 12U & 7U);
     to.factors[run] = static_cast<std::uint8_t>(8 * factor);
     to.factors[8 + run] = static_cast<std::uint8_t>((bits >> 15U == 0 ? 7 : 9) * factor);
@@ -162,13 +151,13 @@ inline void iq1_m(const std::uint8_t* block, Index /*part*/, PlainBlock& to) {
   const auto& entries = codebook<iq1_s_codebook, 2048, 8>();
   unsigned scale = 0;
   for (Index quarter = 0; quarter < 4; ++quarter) {
-    const unsigned bits = field<std::uint16_t>(block + 48, quarter);
+    const unsigned bits = read_unaligned<std::uint16_t>(block + 48, quarter);
     scale |= bits >> 12U << (4 * quarter);
     for (Index i = 0; i < 4; ++i) to.factors[4 * quarter + i] = odd(bits >> (3 * i) & 7U);
   }
   to.scales[0] = static_cast<std::uint16_t>(scale);
-  for (Index i = 0; i < 32; ++i) {
-    const unsigned nibble = bit_field(block + 32, i, 4);
+  for (int i = 0; i < 32; ++i) {
+    const unsigned nibble = BitPlane{32, 4}.read(block, i);
     put(entries[block[i] + 256 * (nibble % 8)] | nibble / 8 * 4 * each_byte, i, to);
   }
 }
@@ -177,8 +166,8 @@ inline void iq1_m(const std::uint8_t* block, Index /*part*/, PlainBlock& to) {
 /// factors change their sign.
 template <class Digit>
 void put_ternary(const std::uint8_t* scale, const Digit& digit, PlainBlock& to) {
-  to.scales[0] = field<std::uint16_t>(scale) ^ 0x8000U;
-  for (Index i = 0; i < 32; ++i) to.codes[i] = static_cast<std::uint8_t>(3 - digit(i));
+  to.scales[0] = read_unaligned<std::uint16_t>(scale) ^ 0x8000U;
+  for (int i = 0; i < 32; ++i) to.codes[i] = static_cast<std::uint8_t>(3 - digit(i));
 }
 
 /// A byte is a fraction of 256, whose digits in base 3 are weights. The bytes come in groups of 32,
@@ -204,11 +193,15 @@ inline void tq2_0(const std::uint8_t* block, Index part, PlainBlock& to) {
 
 inline void q2_0(const std::uint8_t* block, Index part, PlainBlock& to) {
   put_ternary(
-      block, [&](Index i) { return bit_field(block + 2 + 8 * part, i, 2); }, to);
+      block,
+      [&](int i) {
+        return BitPlane{2, 2}.read(block + 8 * part, i);
+      },
+      to);
 }
 
 inline void q1_0(const std::uint8_t* block, Index part, PlainBlock& to) {
-  to.scales[0] = field<std::uint16_t>(block);
+  to.scales[0] = read_unaligned<std::uint16_t>(block);
   for (Index i = 0; i < 4; ++i) put(spread(block[2 + 4 * part + i]), i, to);
 }
 
@@ -219,7 +212,7 @@ inline void nvfp4(const std::uint8_t* block, Index part, PlainBlock& to) {
   const unsigned fraction = block[part] & 7U;
   const unsigned steps = exponent == 0 ? fraction : (8 + fraction) << (exponent - 1);
   to.scales[0] = float16(block[part] == 127 ? 0 : static_cast<float>(steps) * 0x1p-10F).bits();
-  const auto nibbles = field<Octet>(block + 4, part);
+  const auto nibbles = read_unaligned<Octet>(block + 4, part);
   put(nibbles & 15 * each_byte, 0, to);
   put(nibbles >> 4U & 15 * each_byte, 1, to);
 }

@@ -93,7 +93,7 @@ PackedMatrix pack_q16(const Context& call, const View<const T, 2>& weights) {
 
 template <class B, class D>
 PackedMatrix pack_for(const Call<D>& call, const View<const B, 2>& weights) {
-  if constexpr (std::same_as<B, float> && may_be_fast<D>()) {
+  if constexpr (std::same_as<B, float> && Call<D>::may_be_fast) {
     if (call.config().precision == Precision::Fast) return pack_q16<B>(call, weights);
   }
   return pack_matrix<B>(call, weights);

@@ -207,9 +207,9 @@ PackedFilter pack_conv(const Call<D>& call, const View<const T, 4>& weights,
   ConvProblem use = filter.shape.problem();
   use.stride = options.stride;
   use.dilation = options.dilation;
-  return pack_forms<T, may_be_fast<D>()>(call, filter, false,
-                                         allows_winograd(call.config()) && suits_winograd(use),
-                                         call.workers(volume(weights.size())));
+  return pack_forms<T, Call<D>::may_be_fast>(call, filter, false,
+                                             allows_winograd(call.config()) && suits_winograd(use),
+                                             call.workers(volume(weights.size())));
 }
 
 }  // namespace kdispatch::detail

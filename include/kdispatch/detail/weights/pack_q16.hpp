@@ -32,9 +32,10 @@ inline void round_matrix(const Q16Rounders& kernels, const MatmulKernels<float>&
       const bool in_place = b.col == 1 && cols.size() % floats.panel_width == 0;
       if (!in_place)
         floats.pack(b.from(first, cols.begin), depth, cols.size(), scratch, panels.panel);
-      kernels.round_columns(
+      round_panels(
+          kernels,
           in_place ? Panels<float>{&b(first, cols.begin), b.row, floats.panel_width} : panels,
-          nullptr, depth, cols.size(),
+          depth, cols.size(), layout.block,
           to + word_offset(cols.begin, panel_bytes) + layout.header_at(first), panel_bytes);
     });
   }

@@ -62,8 +62,8 @@ PackedTransposedFilter pack_conv_transpose(const Call<D>& call, const View<const
                                            Index groups) {
   check_groups("pack_conv_transpose_weights", "input", weights.extent(0), groups);
   const Workers workers = call.workers(volume(weights.size()));
-  return with_by_taps(pack_forms<T, may_be_fast<D>()>(call, transposed_filter_of(weights, groups),
-                                                      true, false, workers),
+  return with_by_taps(pack_forms<T, Call<D>::may_be_fast>(
+                          call, transposed_filter_of(weights, groups), true, false, workers),
                       workers);
 }
 

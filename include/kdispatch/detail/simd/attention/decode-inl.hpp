@@ -202,8 +202,7 @@ struct ValueTile {
     std::array<const float*, Rows> weights;
     KDISPATCH_FOR_ROWS {
       weights[r] = block.a.from(row + r, 0).as<float>().data;
-      KDISPATCH_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = span(v).load(&result(r, 0));
+      KDISPATCH_FOR_VECTORS sums[r][v] = span(v).load(&result(r, 0));
     }
     const Index stride = block.cached.stride;
     Index key = 0;
@@ -213,18 +212,14 @@ struct ValueTile {
         pacer.step();
         Vecs<float, Rows> held;
         KDISPATCH_FOR_ROWS held[r] = splat(weights[r][key]);
-        KDISPATCH_UNROLL
-        for (int v = 0; v < Vectors; ++v) {
+        KDISPATCH_FOR_VECTORS {
           Vec<float> value = span(v).load(reinterpret_cast<const B*>(page.first + at));
           if constexpr (Rows > 1) value = in_register(value);
           KDISPATCH_FOR_ROWS sums[r][v] = hn::MulAdd(held[r], value, sums[r][v]);
         }
       }
     }
-    KDISPATCH_FOR_ROWS {
-      KDISPATCH_UNROLL
-      for (int v = 0; v < Vectors; ++v) span(v).store(sums[r][v], &result(r, 0));
-    }
+    KDISPATCH_FOR_ROWS { KDISPATCH_FOR_VECTORS span(v).store(sums[r][v], &result(r, 0)); }
     pacer_arg = pacer;
   }
 };

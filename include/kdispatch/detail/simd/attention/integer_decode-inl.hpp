@@ -43,8 +43,7 @@ struct ValuePairTile {
     std::array<const std::int16_t*, Rows> weights;
     KDISPATCH_FOR_ROWS {
       weights[r] = reinterpret_cast<const std::int16_t*>(block.a.from(row + r, 0).data);
-      KDISPATCH_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = splat<Sum>(0);
+      KDISPATCH_FOR_VECTORS sums[r][v] = splat<Sum>(0);
     }
     const Index stride = block.cached.stride;
     Index end = 0;
@@ -82,8 +81,7 @@ struct ValuePairTile {
   template <int Vectors>
   static HWY_INLINE void add_row(const Vecs<Sum, Vectors>& sums, float scale, float* result) {
     std::array<Sum, Vectors * lanes<Sum>> ordered;
-    KDISPATCH_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
+    KDISPATCH_FOR_VECTORS {
       store_blocks(in_register(sums[v]), StridedRows<Sum>{&ordered[v / 2 * 2 * lanes<Sum>], 2}, 0,
                    v % 2 * block_lanes<Sum>);
     }

@@ -40,7 +40,8 @@ HWY_NOINLINE void multiply_q16_tiles(const Q16PanelBlock& block_arg, Range rows,
   }
 }
 
-/// Tiles of one row fewer take the last rows, as many of them as leave none partial.
+/// Covers a block with tiles of `Mr` rows and then tiles of `Mr` - 1, mixed so that their heights
+/// add up to the block's wherever they can. A block of half a panel or less takes narrow tiles.
 template <Q16Method Method, int Mr>
 void multiply_q16_panel(const Q16PanelBlock& block) {
   assert(block.cols <= width<float> && block.cols % lanes<float> == 0);

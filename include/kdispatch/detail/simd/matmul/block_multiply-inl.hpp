@@ -54,8 +54,7 @@ HWY_NOINLINE void multiply_in_registers(const LowpBlock& block_arg, const Walk& 
       clear_totals(totals.from(0, s * stream_panels * lowp_width), Rows, vectors_per_panel);
     std::array<Columns, Vectors> b;
     const auto point_to = [&](Index at) KDISPATCH_LAMBDA {
-      KDISPATCH_UNROLL
-      for (int v = 0; v < Vectors; ++v) {  // streams past the edge read the last panel again
+      KDISPATCH_FOR_VECTORS {  // streams past the edge read the last panel again
         const Index source_panel =
             std::min(panel + v / vectors_per_panel * stream_panels, panels - 1);
         b[v] = {block.b + source_panel * walk.panel_bytes + at,
@@ -165,7 +164,7 @@ HWY_NOINLINE void multiply_unpacked(const LowpBlock& block_arg, const SuperBlock
 /// The loops for one of GGUF's formats. As a table, they share the code that picks among them.
 struct FixedBlockLoops {
   using InRegisters = void (*)(const LowpBlock& block, const SuperBlockWalk& walk, Index row);
-  static constexpr int most_rows = 4;
+  static constexpr int most_rows = 5;
 
   std::array<InRegisters, most_rows> by_height{};
   Index tallest = 0;                 ///< of those that are set
@@ -180,20 +179,24 @@ inline constexpr FixedBlockLoops fixed_block_loops = [] {
   FixedBlockLoops loops{.unpack = unpack_columns<Type, S>,
                         .unpacked = multiply_unpacked<S, Mr, Nr>};
   constexpr int panel = lowp_width / lanes<float>;
-  // Few CPUs with AVX-512 or NEON lack dot products, so those do not repay the time to compile
-  // more.
-  constexpr bool is_usual =
+  // Each height takes time to compile. Only the kernels that many CPUs run get several: those for
+  // AVX2, and those with dot products of bytes, which nearly all CPUs with AVX-512 or NEON have.
+  constexpr bool is_widely_run =
       target_isa == Isa::Avx2 || S.for_one_row().instruction == Instruction::ByteDot;
-  constexpr int tallest = is_fallback ? 0 : is_usual ? std::min(Mr, FixedBlockLoops::most_rows) : 1;
+  // Codes that never straddle a byte are cheap to decode, so two tiles may each do it. The others
+  // take one taller tile.
+  constexpr bool is_cheap = 8 % bits_of(Type) == 0;
+  constexpr int tallest = is_fallback ? 0 : is_widely_run ? std::min(Mr, is_cheap ? 4 : 5) : 1;
   loops.tallest = tallest;
-  // Codes that never straddle a byte are cheap to decode.
-  loops.most_tiles = tallest > 1 && 8 % bits_of(Type) == 0 ? 2 : 1;
+  loops.most_tiles = tallest > 1 && is_cheap ? 2 : 1;
   // The fewer the rows, the more streams of B they need to keep up with memory.
   if constexpr (tallest >= 1)
     loops.by_height[0] = multiply_in_registers<Type, S.for_one_row(), 1, 8>;
-  if constexpr (tallest >= 2) loops.by_height[1] = multiply_in_registers<Type, S, 2, 2 * panel>;
+  if constexpr (tallest >= 2)
+    loops.by_height[1] = multiply_in_registers<Type, S, 2, 2 * panel / digits_of(S.lhs)>;
   if constexpr (tallest >= 3) loops.by_height[2] = multiply_in_registers<Type, S, 3, panel>;
   if constexpr (tallest >= 4) loops.by_height[3] = multiply_in_registers<Type, S, 4, panel>;
+  if constexpr (tallest >= 5) loops.by_height[4] = multiply_in_registers<Type, S, 5, panel>;
   if constexpr (target_isa == Isa::Avx512)
     loops.one_stream = multiply_in_registers<Type, S, 1, panel>;
   return loops;
@@ -204,11 +207,13 @@ HWY_NOINLINE void multiply_fixed_blocks(const LowpBlock& block, const Loops& loo
   const SuperBlockWalk walk(*block.layout, block.ks);
   if (block.rows > loops.most_tiles * loops.tallest)
     return loops.unpacked(block, walk, loops.unpack);
-  if (block.rows == 1 && block.ahead > 0 && loops.one_stream != nullptr)
+  if (block.rows == 1 && block.one_stream && loops.one_stream != nullptr)
     return loops.one_stream(block, walk, 0);
-  const Index height = block.rows > loops.tallest ? ceil_div(block.rows, 2) : block.rows;
-  for (Index row = 0; row < block.rows; row += height)
-    loops.by_height[std::min(height, block.rows - row) - 1](block, walk, row);
+  const Index tiles = block.rows > loops.tallest ? loops.most_tiles : 1;
+  for (Index tile = 0; tile < tiles; ++tile) {
+    const Range rows = even_part(block.rows, tiles, tile);
+    loops.by_height[rows.size() - 1](block, walk, rows.begin);
+  }
 }
 
 template <ElementType Type, Scheme S, int Mr, int Nr>

@@ -22,10 +22,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-#define KDISPATCH_FOR_VECTORS \
-  KDISPATCH_UNROLL            \
-  for (int v = 0; v < Vectors; ++v)
-
 #define KDISPATCH_FOR_PARTS \
   KDISPATCH_UNROLL          \
   for (int r = 0; r < part_rows; ++r)
@@ -184,36 +180,38 @@ class BlockTile {
       KDISPATCH_FOR_VECTORS b[v] = from_b(v);
       KDISPATCH_FOR_PARTS {
         if (part_rows > 4) limit_hoisting();
-        const V a = splat(*a_at(r));
-        if constexpr (S.sums_in_16_bits() && !FromZero) {  // two products run side by side
-          Vecs<std::int32_t, Vectors> products;
-          KDISPATCH_FOR_VECTORS products[v] = multiply_pairs<16>(a, b[v]);
-          KDISPATCH_FOR_VECTORS parts[r][v] = add_lanes<16>(parts[r][v], products[v]);
-        } else {
-          KDISPATCH_FOR_VECTORS add_step<FromZero>(parts[r][v], a, b[v]);
-        }
+        add_step<FromZero, Vectors>(&parts[r][0], splat(*a_at(r)), &b[0]);
       }
     } else {
       Vecs<std::int32_t, part_rows> a;
       KDISPATCH_FOR_PARTS a[r] = splat(*a_at(r));
       KDISPATCH_FOR_VECTORS {
         const V b = from_b(v);
-        KDISPATCH_FOR_PARTS add_step<FromZero>(parts[r][v], a[r], b);
+        KDISPATCH_FOR_PARTS add_step<FromZero, 1>(&parts[r][v], a[r], &b);
       }
     }
     constexpr int next = Step + (uses_i8mm ? 2 : 1);
     if constexpr (next < End) add_steps<next, End, false>(parts, sub_block, place);
   }
 
-  template <bool FromZero>
-  static HWY_INLINE void add_step(V& part, V a, V b) {
-    if constexpr (S.sums_in_16_bits()) {
-      const V products = multiply_pairs<16>(a, b);
-      part = FromZero ? products : add_lanes<16>(part, products);
-    } else if constexpr (S.lhs == LhsForm::Coarse) {
-      part = add_lanes<32>(part, add_halves(multiply_pairs<16>(a, b)));
-    } else {
-      part = add_byte_quads<S.instruction == Instruction::ByteDot>(part, a, b);
+  /// Adds a word of A times each of `Count` vectors of B to as many `parts`.
+  template <bool FromZero, int Count>
+  static HWY_INLINE void add_step(V* parts, V a, const V* b) {
+    Vecs<std::int32_t, Count> products;
+    if constexpr (S.instruction ==
+                  Instruction::BytePairs) {  // first, so that they run side by side
+      KDISPATCH_UNROLL
+      for (int v = 0; v < Count; ++v) products[v] = multiply_pairs<16>(a, b[v]);
+    }
+    KDISPATCH_UNROLL
+    for (int v = 0; v < Count; ++v) {
+      if constexpr (S.sums_in_16_bits()) {
+        parts[v] = FromZero ? products[v] : add_lanes<16>(parts[v], products[v]);
+      } else if constexpr (S.instruction == Instruction::BytePairs) {
+        parts[v] = add_lanes<32>(parts[v], add_halves(products[v]));
+      } else {
+        parts[v] = add_byte_quads<S.instruction == Instruction::ByteDot>(parts[v], a, b[v]);
+      }
     }
   }
 
@@ -235,7 +233,7 @@ class BlockTile {
     }
     KDISPATCH_FOR_ROWS {
       const Vec<float> a_scale =
-          splat(a_[r * digits].scales[S.has_factors() ? common_scale_slot : slot]);
+          splat(S.has_factors() ? a_[r * digits].common_scale : a_[r * digits].scales[slot]);
       KDISPATCH_FOR_VECTORS add_to_total(r * totals_.row, v, values[r][v], a_scale);
     }
   }
@@ -293,7 +291,6 @@ class BlockTile {
 };
 
 #undef KDISPATCH_FOR_PARTS
-#undef KDISPATCH_FOR_VECTORS
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

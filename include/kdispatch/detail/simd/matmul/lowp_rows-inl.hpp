@@ -6,7 +6,7 @@
 #include <cassert>
 #include <cmath>
 
-#include "kdispatch/detail/simd/matmul/codecs-inl.hpp"
+#include "kdispatch/detail/simd/matmul/block_columns-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
@@ -106,7 +106,7 @@ HWY_INLINE void summarise_pass(V lane_sums, int bias, RoundedSuperBlock& to, Ind
   to.sums[at / shortest_run] = static_cast<float>(sum);
 }
 
-/// Finishes a super-block for a format with factors, as `common_scale_slot` describes.
+/// Finishes a super-block for a format with factors, as its `common_scale` describes.
 template <class T>
 HWY_INLINE void take_out_common_scale(RoundedSuperBlock& rounded) {
   const Tag<T> d;
@@ -118,17 +118,19 @@ HWY_INLINE void take_out_common_scale(RoundedSuperBlock& rounded) {
     hn::StoreU(scales, d, &rounded.scales[slot]);
     hn::StoreU(hn::Mul(hn::LoadU(d, &rounded.sums[slot]), scales), d, &rounded.sums[slot]);
   }
-  rounded.scales[common_scale_slot] = common;
+  rounded.common_scale = common;
 }
 
 /// Rounds a row of A for the block-scaled tile, with a scale for each sub-block. Where the format
-/// fixes no `Block`, each of the matrix's runs is one sub-block and one pass.
-template <int Block, int Pass, LhsForm Form, bool InHalves, class T = float>
+/// fixes no block, each of the matrix's runs is one sub-block and one pass.
+template <Scheme S, class T = float>
 void round_row(const T* a, Index k, Index chosen_run, int bias, Matrix<RoundedSuperBlock> to) {
-  constexpr bool has_factors = Block > longest_run;
-  constexpr int digits = digits_of(Form);
-  const Index sub_block = Block > 0 ? std::min<Index>(Block, longest_run) : chosen_run;
-  const Index piece = Block > 0 ? std::max<Index>(Pass, lanes<T>) : sub_block;
+  constexpr int digits = digits_of(S.lhs);
+  constexpr bool in_halves = S.sums_in_16_bits() && S.biased;
+  // Only the bias needs a sum for each pass. Minimums need one for each run.
+  constexpr int summed = S.biased ? S.pass : S.run;
+  const Index sub_block = S.block > 0 ? S.sub_block() : chosen_run;
+  const Index piece = S.block > 0 ? std::max<Index>(summed, lanes<T>) : sub_block;
   assert(sub_block % shortest_run == 0 && sub_block <= super_block);
   Index start = 0;
   for_each_padded<T>(a, k, sub_block, 0, [&](const T* from, Index /*first*/) KDISPATCH_LAMBDA {
@@ -136,28 +138,29 @@ void round_row(const T* a, Index k, Index chosen_run, int bias, Matrix<RoundedSu
       start = 0;
       to.data += to.col;
     }
-    const BlockRounding<T> rounding(range_of_block<Form == LhsForm::Coarse>(from, sub_block));
+    const BlockRounding<T> rounding(range_of_block<S.lhs == LhsForm::Coarse>(from, sub_block));
     KDISPATCH_UNROLL
     for (int digit = 0; digit < digits; ++digit) {
       RoundedSuperBlock& rounded = to.data[digit];
       auto* const codes = reinterpret_cast<std::byte*>(rounded.words.data()) + start;
       rounded.scales[start / shortest_run] = rounding.scale();
-      if constexpr (has_factors) {  // the sub-block's second slot, which a run of 32 leaves unused
+      if constexpr (S.has_factors()) {  // the sub-block's second slot, which a run of 32 leaves
+                                        // unused
         rounded.scales[start / shortest_run + 1] = rounding.scale();
         rounded.sums[start / shortest_run + 1] = 0;
       }
       for (Index at = 0; at < sub_block; at += piece) {
         auto sums =
             rounding.template round<std::int8_t, digits>(from + at, piece, codes + at, digit);
-        if constexpr (Block > 0 && Pass < lanes<T>) {  // the vector holds two passes
-          const auto first = hn::FirstN(Tag<std::int32_t>(), Pass);
-          summarise_pass<InHalves>(hn::IfThenZeroElse(first, sums), bias, rounded,
-                                   start + at + Pass);
+        if constexpr (S.block > 0 && summed < lanes<T>) {  // the vector holds two passes
+          const auto first = hn::FirstN(Tag<std::int32_t>(), summed);
+          summarise_pass<in_halves>(hn::IfThenZeroElse(first, sums), bias, rounded,
+                                    start + at + summed);
           sums = hn::IfThenElseZero(first, sums);
         }
-        summarise_pass<InHalves>(sums, bias, rounded, start + at);
+        summarise_pass<in_halves>(sums, bias, rounded, start + at);
       }
-      if (has_factors && start + sub_block == super_block) take_out_common_scale<T>(rounded);
+      if (S.has_factors() && start + sub_block == super_block) take_out_common_scale<T>(rounded);
     }
     start += sub_block;
   });

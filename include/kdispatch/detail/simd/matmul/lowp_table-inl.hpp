@@ -4,6 +4,7 @@
 #define KDISPATCH_LOWP_TABLE_INL
 
 #include "kdispatch/detail/simd/matmul/block_multiply-inl.hpp"
+#include "kdispatch/detail/simd/matmul/lowp_rows-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
@@ -61,10 +62,7 @@ constexpr LowpKernels lowp_functions() {
     constexpr Scheme scheme = scheme_of(Type, kernel.instruction, kernel.lhs);
     table.multiply = multiply_block_scaled<Type, scheme, tile.mr, tile.nr>;
     table.code_offset = byte_bias(format_of(Type));
-    constexpr bool in_halves = scheme.sums_in_16_bits() && scheme.biased;
-    // Only the bias needs a sum for each pass. Minimums need one for each run.
-    constexpr int summed = scheme.biased ? scheme.pass : scheme.run;
-    table.round = round_row<scheme.block, summed, kernel.lhs, in_halves>;
+    table.round = round_row<scheme>;
   }
   return table;
 }

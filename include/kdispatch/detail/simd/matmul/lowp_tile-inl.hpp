@@ -102,16 +102,12 @@ class LowpTile {
 
   template <class Function>
   static HWY_INLINE void for_each_sum(const Function& function) {
-    KDISPATCH_FOR_ROWS {
-      KDISPATCH_UNROLL
-      for (int v = 0; v < Vectors; ++v) function(r, v);
-    }
+    KDISPATCH_FOR_ROWS { KDISPATCH_FOR_VECTORS function(r, v); }
   }
 
   template <class Function>
   static HWY_INLINE void for_each_vector(const Function& function) {
-    KDISPATCH_UNROLL
-    for (int v = 0; v < Vectors; ++v) function(v);
+    KDISPATCH_FOR_VECTORS function(v);
   }
 
   HWY_INLINE void clear_totals() const {

@@ -29,7 +29,9 @@ HWY_NOINLINE void finish_q16_tile(const Q16Block& block, const T* totals, Index 
     finish_row(totals, epilogue, block.c.data, {row, place_of(block, row).out}, cols);
 }
 
-/// Loads a tile of C into `totals`, for sums that continue. Returns them; they have `height` rows.
+/// For sums that continue: copies a tile of C into `totals`, and returns `totals`. It writes
+/// `height` rows of `stride` floats, repeating the last of `rows` and padding with zeros past
+/// `cols`.
 template <class T>
 HWY_NOINLINE const T* load_q16_totals(const Q16Block& block, T* totals, Index stride, Range rows,
                                       Index height, Range cols) {
@@ -125,7 +127,7 @@ class Q16TileRow {
       }
     };
     HWY_UNLIKELY(tile.has_huge_b(rest.k)) ? scale(std::true_type()) : scale(std::false_type());
-    rest = {codes_at + 2 * block_.block, rest.k + q16_block_bytes(block_.block),
+    rest = {rest.in + q16_row_block_bytes(block_.block), rest.k + q16_block_bytes(block_.block),
             rest.depth - block_.block};
   }
 

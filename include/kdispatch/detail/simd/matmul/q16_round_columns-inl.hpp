@@ -21,19 +21,15 @@ HWY_INLINE bool round_column_lanes(const Element& element, Index depth, std::byt
   using V = Vec<float>;
   using Sizes = BlockSizes<Tag<float>>;
   V prescale = splat(1.0F);
-  const auto for_each_vector = [](const auto& body) KDISPATCH_LAMBDA {
-    KDISPATCH_UNROLL
-    for (int v = 0; v < Vectors; ++v) body(v);
-  };
   // Calls `body(v, row, x)` for each step, where `x(i)` is row `row + i`.
   const auto for_each_step = [&](const auto& body) KDISPATCH_LAMBDA {
     const auto step = [&](Index row, Index count) KDISPATCH_LAMBDA {
-      for_each_vector([&](int v) KDISPATCH_LAMBDA {
+      KDISPATCH_FOR_VECTORS {
         body(v, row, [&](int i) KDISPATCH_LAMBDA {
           if (i >= count) return splat(0.0F);
           return Careful ? hn::Mul(element(row + i, v), prescale) : element(row + i, v);
         });
-      });
+      }
     };
     Index row = 0;
     for (; row + q16_step <= depth; row += q16_step) step(row, q16_step);
@@ -47,11 +43,11 @@ HWY_INLINE bool round_column_lanes(const Element& element, Index depth, std::byt
       KDISPATCH_UNROLL
       for (int i = 0; i < q16_step; ++i) (i % 2 == 0 ? sizes[v] : odd[v]).add(x(i));
     });
-    for_each_vector([&](int v) KDISPATCH_LAMBDA { sizes[v].add(odd[v]); });
+    KDISPATCH_FOR_VECTORS sizes[v].add(odd[v]);
   };
   measure();
   bool ordinary = true;
-  for_each_vector([&](int v) KDISPATCH_LAMBDA { ordinary &= sizes[v].is_ordinary(); });
+  KDISPATCH_FOR_VECTORS ordinary &= sizes[v].is_ordinary();
   if (!ordinary) {
     if (!Careful) return false;
     prescale = std::exchange(sizes[0], Sizes()).prescale();
@@ -65,13 +61,13 @@ HWY_INLINE bool round_column_lanes(const Element& element, Index depth, std::byt
   };
   Vecs<float, Vectors> factors;
   Vecs<std::int32_t, Vectors> own_products;
-  for_each_vector([&](int v) KDISPATCH_LAMBDA {
+  KDISPATCH_FOR_VECTORS {
     const Q16Scaling<Tag<float>> scaling(std::bool_constant<Careful>(), sizes[v], prescale);
     to[v] = panels + word_offset(col + v * lanes<float>, panel_bytes);
     store(v, 0, scaling.scale);
     factors[v] = scaling.factor;
     own_products[v] = splat<std::int32_t>(0);
-  });
+  }
   for_each_step([&](int v, Index row, const auto& x) KDISPATCH_LAMBDA {
     const auto first = code_pairs(rounded_codes(x(0), factors[v]), rounded_codes(x(1), factors[v]));
     const auto second =
@@ -80,9 +76,7 @@ HWY_INLINE bool round_column_lanes(const Element& element, Index depth, std::byt
     store(v, 2 + (row >> 1), first);
     store(v, 3 + (row >> 1), second);
   });
-  for_each_vector([&](int v) KDISPATCH_LAMBDA {
-    store(v, 1, hn::Sub(splat<std::int32_t>(0), own_products[v]));
-  });
+  KDISPATCH_FOR_VECTORS { store(v, 1, hn::Sub(splat<std::int32_t>(0), own_products[v])); }
   return true;
 }
 

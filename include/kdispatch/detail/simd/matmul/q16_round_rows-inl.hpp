@@ -14,13 +14,11 @@ namespace kdispatch::detail::HWY_NAMESPACE {
 
 /// Rounds one block of each of a few rows, as many as a 128-bit block of a vector has lanes. Their
 /// lanes are added up together, which takes far fewer shuffles than doing so for each row.
-template <bool Careful, class T>
+template <bool Careful, class T, int Rows = block_lanes<T>>
 class RowRounding {
  public:
-  static constexpr int rows = block_lanes<T>;
-
   /// The first pass. Returns false if the rows need the `Careful` variant.
-  HWY_INLINE bool find_scales(const std::array<const T*, rows>& from, Index depth) {
+  HWY_INLINE bool find_scales(const std::array<const T*, Rows>& from, Index depth) {
     from_ = from;
     if constexpr (Careful) {
       prescales_.fill(1);
@@ -36,38 +34,32 @@ class RowRounding {
   }
 
   /// The second pass.
-  HWY_INLINE void write_codes(Index depth, const std::array<std::byte*, rows>& to) const {
+  HWY_INLINE void write_codes(Index depth, const std::array<std::byte*, Rows>& to) const {
     const auto from = from_;
     const auto factors = factors_;
     Square<std::int32_t> own_products;
-    for_each_row([&](int r) KDISPATCH_LAMBDA { own_products[r] = splat<std::int32_t>(0); });
+    KDISPATCH_FOR_ROWS own_products[r] = splat<std::int32_t>(0);
     for_each_stretch<stretch>(depth, [&](Index at, Index count) KDISPATCH_LAMBDA {
-      for_each_row([&](int r) KDISPATCH_LAMBDA {
+      KDISPATCH_FOR_ROWS {
         const auto codes = [&](Index first) KDISPATCH_LAMBDA {
           return rounded_codes(load(from[r] + at, first, count, r), splat(factors[r]));
         };
         own_products[r] = write(codes, to[r] + sizeof(Q16RowHeader) + 2 * at, own_products[r]);
-      });
+      }
     });
-    std::array<std::int32_t, rows> twice;
+    std::array<std::int32_t, Rows> twice;
     hn::StoreU(add_blocks(add_across<std::int32_t>(own_products)), BlockTag<std::int32_t>(),
                twice.data());
-    for_each_row([&](int r) KDISPATCH_LAMBDA {
+    KDISPATCH_FOR_ROWS {
       const Q16RowHeader header{scales_[r], -(twice[r] / 2)};
       std::memcpy(to[r], &header, sizeof(header));
-    });
+    }
   }
 
  private:
   using D = BlockTag<T>;
   /// The floats whose codes are written at once.
   static constexpr Index stretch = std::max(2 * lanes<T>, q16_step);
-
-  template <class Body>
-  static HWY_INLINE void for_each_row(const Body& body) {
-    KDISPATCH_UNROLL
-    for (int r = 0; r < rows; ++r) body(r);
-  }
 
   /// Calls `body(at, count)` for each `Size` floats, and for any that remain.
   template <Index Size, class Body>
@@ -85,16 +77,16 @@ class RowRounding {
   }
 
   HWY_INLINE BlockSizes<D> measure(Index depth) const {
-    BlockSizes<Tag<T>> each[rows];
+    BlockSizes<Tag<T>> each[Rows];
     for_each_stretch<lanes<T>>(depth, [&](Index at, Index count) KDISPATCH_LAMBDA {
-      for_each_row([&](int r) KDISPATCH_LAMBDA { each[r].add(load(from_[r] + at, 0, count, r)); });
+      KDISPATCH_FOR_ROWS each[r].add(load(from_[r] + at, 0, count, r));
     });
     Square<std::int32_t> largest;
     Square<T> squares;
-    for_each_row([&](int r) KDISPATCH_LAMBDA {
+    KDISPATCH_FOR_ROWS {
       largest[r] = each[r].largest;
       squares[r] = each[r].squares;
-    });
+    }
     BlockSizes<D> sizes;
     sizes.largest = fold_blocks(fold_across<std::int32_t>(largest, MaxOfVectors()), MaxOfVectors());
     sizes.squares = add_blocks(add_across<T>(squares));
@@ -121,10 +113,10 @@ class RowRounding {
 #endif
   }
 
-  std::array<const T*, rows> from_;
-  std::array<T, rows> prescales_;
-  std::array<T, rows> factors_;
-  std::array<T, rows> scales_;
+  std::array<const T*, Rows> from_;
+  std::array<T, Rows> prescales_;
+  std::array<T, Rows> factors_;
+  std::array<T, Rows> scales_;
 };
 
 template <class T, std::size_t Rows>
@@ -142,7 +134,7 @@ void round_q16_rows(Matrix<const T> x, const Index* picks, Index rows, Index dep
                     Index row_bytes) {
   assert(depth > 0 && depth <= q16_most_block && (x.col == 1 || depth == 1));
   using Rounding = RowRounding<false, T>;
-  constexpr int Rows = Rounding::rows;
+  constexpr int Rows = block_lanes<T>;
   Rounding ahead{};
   std::array<std::byte*, Rows> targets{};
   bool has_scales = false;

@@ -91,8 +91,7 @@ class Q16Tile {
   HWY_INLINE Row scaled_row(int r, Index b_at, float scale, const float* before) const {
     const Tag<float> d;
     Row row;
-    KDISPATCH_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
+    KDISPATCH_FOR_VECTORS {
       Vec<float> first = cast_to<float>(from_b(v, b_at));
       Vec<float> second = splat(scale);
       if constexpr (HugeB) {
@@ -129,10 +128,7 @@ class Q16Tile {
 
   template <class Function>
   static HWY_INLINE void for_each_sum(const Function& function) {
-    KDISPATCH_FOR_ROWS {
-      KDISPATCH_UNROLL
-      for (int v = 0; v < Vectors; ++v) function(r, v);
-    }
+    KDISPATCH_FOR_ROWS { KDISPATCH_FOR_VECTORS function(r, v); }
   }
 
   HWY_INLINE Words from_b(int v, Index at) const {
@@ -151,24 +147,21 @@ class Q16Tile {
     if constexpr (Method.fip) {
       Vecs<std::int32_t, Vectors> first;
       Vecs<std::int32_t, Vectors> second;
-      KDISPATCH_UNROLL
-      for (int v = 0; v < Vectors; ++v) {
+      KDISPATCH_FOR_VECTORS {
         first[v] = in_register(from_b(v, b_at));
         second[v] = in_register(from_b(v, b_at + group_bytes));
       }
       KDISPATCH_FOR_ROWS {
         const Words a0 = from_a(r, a_at);
         const Words a1 = from_a(r, a_at + a_word);
-        KDISPATCH_UNROLL
-        for (int v = 0; v < Vectors; ++v) {
+        KDISPATCH_FOR_VECTORS {
           if (uses_fip(r)) {
             sums_[r][v].add(add_shorts(a0, second[v]), add_shorts(a1, first[v]));
           } else {
             sums_[r][v].add(a0, first[v]);
           }
         }
-        KDISPATCH_UNROLL
-        for (int v = 0; v < Vectors; ++v) {
+        KDISPATCH_FOR_VECTORS {
           if (!uses_fip(r)) sums_[r][v].add(a1, second[v]);
         }
       }
@@ -180,13 +173,11 @@ class Q16Tile {
 
   HWY_INLINE void plain_half_step(Index a_at, Index b_at) {
     Vecs<std::int32_t, Vectors> held;
-    KDISPATCH_UNROLL
-    for (int v = 0; v < Vectors; ++v) held[v] = in_register(from_b(v, b_at));
+    KDISPATCH_FOR_VECTORS held[v] = in_register(from_b(v, b_at));
     KDISPATCH_FOR_ROWS {
       limit_hoisting();
       const Words word = from_a(r, a_at);
-      KDISPATCH_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums_[r][v].add(word, held[v]);
+      KDISPATCH_FOR_VECTORS sums_[r][v].add(word, held[v]);
     }
   }
 

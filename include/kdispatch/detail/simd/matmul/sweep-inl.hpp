@@ -19,8 +19,7 @@ HWY_INLINE void sweep_columns(const B* b, Index b_step, Index edge, const T* a, 
   Registers<Registers<Vec<T>, Vectors>, Depth> held;
   KDISPATCH_UNROLL
   for (int k = 0; k < Depth; ++k) {
-    KDISPATCH_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
+    KDISPATCH_FOR_VECTORS {
       const B* const from = b + k * b_step + v * lanes<T>;
       held[k][v] = Edge ? load_edge_as(d, from, edge) : load_as<OneRow>(d, from);
       if constexpr (!OneRow) held[k][v] = in_register(held[k][v]);
@@ -29,18 +28,15 @@ HWY_INLINE void sweep_columns(const B* b, Index b_step, Index edge, const T* a, 
   const T* const end = a + rows * sweep_depth;
   for (const T* from_a = a; from_a != end; from_a += sweep_depth, sums += sums_row) {
     Registers<Vec<T>, Vectors> sum;
-    KDISPATCH_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
+    KDISPATCH_FOR_VECTORS {
       sum[v] = Edge ? load_edge(d, sums, edge) : hn::LoadU(d, sums + v * lanes<T>);
     }
     KDISPATCH_UNROLL
     for (int k = 0; k < Depth; ++k) {
       if (k > 0 && k % 2 == 0) limit_hoisting();
-      KDISPATCH_UNROLL
-      for (int v = 0; v < Vectors; ++v) sum[v] = hn::MulAdd(splat(from_a[k]), held[k][v], sum[v]);
+      KDISPATCH_FOR_VECTORS sum[v] = hn::MulAdd(splat(from_a[k]), held[k][v], sum[v]);
     }
-    KDISPATCH_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
+    KDISPATCH_FOR_VECTORS {
       if constexpr (Edge) {
         store_edge(sum[v], d, sums, edge);
       } else {

@@ -136,8 +136,7 @@ class Tile {
       } else {
         Registers<V, Rows> held;
         KDISPATCH_FOR_ROWS held[r] = hn::Set(D(), a[r][a_at]);
-        KDISPATCH_UNROLL
-        for (int v = 0; v < Vectors; ++v) {
+        KDISPATCH_FOR_VECTORS {
           if (v > 0 && v % 2 == 0) limit_hoisting();
           V from_b = hn::LoadU(D(), b.data + Row::offset(v, b.panel));
           if constexpr (Rows > 1) from_b = in_register(from_b);
@@ -150,18 +149,14 @@ class Tile {
   HWY_INLINE void accumulate_unrolled(const std::array<const T*, Rows>& a, Index a_at, Index a_step,
                                       const T* b, Index depth, Prefetcher ahead) {
     typename Native<D>::Type sums[Rows][Vectors];
-    KDISPATCH_FOR_ROWS {
-      KDISPATCH_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = native(sums_[r][v]);
-    }
+    KDISPATCH_FOR_ROWS { KDISPATCH_FOR_VECTORS sums[r][v] = native(sums_[r][v]); }
     const auto add_step = [&](int step) KDISPATCH_LAMBDA {
       reserve_operand_registers();  // on AVX2, keeps three registers free for the operands
       opaque(a_at);
       const Row held = Row::loaded(b + step * width<T>, edge_);
       KDISPATCH_FOR_ROWS {
         const V factor = hn::Set(D(), a[r][a_at]);
-        KDISPATCH_UNROLL
-        for (int v = 0; v < Vectors; ++v) add_in_place(sums[r][v], factor, held[v]);
+        KDISPATCH_FOR_VECTORS add_in_place(sums[r][v], factor, held[v]);
       }
       a_at += a_step;
     };
@@ -170,10 +165,7 @@ class Tile {
       KDISPATCH_UNROLL
       for (int step = 0; step < unrolled_steps; ++step) add_step(step);
     }
-    KDISPATCH_FOR_ROWS {
-      KDISPATCH_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums_[r][v] = from_native(D(), sums[r][v]);
-    }
+    KDISPATCH_FOR_ROWS { KDISPATCH_FOR_VECTORS sums_[r][v] = from_native(D(), sums[r][v]); }
   }
 
   Row sums_[Rows];
