@@ -15,7 +15,7 @@ REQUIREMENTS = (BENCH / "models/requirements.txt", BENCH.parent / "examples/requ
 
 def _file_stem(case: Case) -> str:
     if "divergence" in case.fields:
-        return "logits"
+        return f"logits-{case.fields['length']}"
     stems = {"perplexity": "text", "gguf": "{weights}"}
     return stems.get(case.family, "{batch}x{length}").format(**case.fields)
 

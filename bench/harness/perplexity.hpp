@@ -23,12 +23,13 @@ inline double log_sum_exp(std::span<const float> logits) {
 
 // The Kullback-Leibler divergence, as a mean over the `length` rows of logits.
 inline double divergence(const Case& spec, std::span<const float> logits, Index length) {
-  std::ifstream file(model_folder(spec) / "logits.f32", std::ios::binary);
+  const std::string name = "logits-" + std::to_string(length) + ".f32";
+  std::ifstream file(model_folder(spec) / name, std::ios::binary);
   std::vector<float> exact(logits.size() / length);
   double total = 0;
   for (; !logits.empty(); logits = logits.subspan(exact.size())) {
     if (!file.read(reinterpret_cast<char*>(exact.data()), std::ssize(exact) * Index{sizeof(float)}))
-      throw std::runtime_error("logits.f32 is missing or too short");
+      throw std::runtime_error(name + " is missing or too short");
     const double exact_sum = log_sum_exp(exact), sum = log_sum_exp(logits.first(exact.size()));
     for (std::size_t i = 0; i < exact.size(); ++i)
       total += std::exp(exact[i] - exact_sum) * (exact[i] - exact_sum - (logits[i] - sum));

@@ -27,8 +27,7 @@ from .gguf_model import GgufModel
 
 # The GNU Free Documentation License 1.3, by the Free Software Foundation, from Debian's base-files.
 TEXT = Path("/usr/share/common-licenses/GFDL-1.3")
-F16, Q4_K_M = "f16.gguf", "q4_k_m.gguf"
-DIVERGENCE_TOKENS = 512
+F16 = "f16.gguf"
 
 Maker = Callable[[Path, Path], None]  # given the model's folder, writes the file at the second path
 
@@ -88,10 +87,11 @@ def write_bytes_read(file: str, folder: Path, target: Path) -> None:
     target.write_text(json.dumps({"weights": weights, "cached_token": cached_token}))
 
 
-def write_logits(folder: Path, target: Path) -> None:
+def write_logits(length: int, folder: Path, target: Path) -> None:
     """What the file's weights make of the text without any rounding, for harness/perplexity.hpp."""
-    tokens = np.loadtxt(folder / "text.txt", int)[None, :DIVERGENCE_TOKENS]
-    logits = reference.decoder(GgufModel(folder / Q4_K_M), tokens, slice(None))
+    tokens = np.loadtxt(folder / "text.txt", int)[None, :length]
+    (file,) = folder.glob("*.gguf")
+    logits = reference.decoder(GgufModel(file), tokens, slice(None))
     logits.astype(np.float32).tofile(target)
 
 
@@ -196,7 +196,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("model", choices=MODELS)
-    others = "or text, for perplexity; or logits, for the divergence; or GGUF types, for blocks"
+    others = "or text, for perplexity; or logits-LENGTH, for the divergence; or GGUF types, for blocks"
     parser.add_argument("shapes", nargs="+", metavar="BATCHxLENGTH", help=others)
     parser.add_argument("--peers", action="store_true", help="write the peers' files too")
     arguments = parser.parse_args()
@@ -209,9 +209,13 @@ def main() -> None:
             if shape == "text"
             else partial(write_case, model, shape)
             for shape in arguments.shapes
-            if shape != "logits"
+            if not shape.startswith("logits-")
         },
-        **({"logits.f32": write_logits} if "logits" in arguments.shapes else {}),
+        **{
+            f"{shape}.f32": partial(write_logits, int(shape.removeprefix("logits-")))
+            for shape in arguments.shapes
+            if shape.startswith("logits-")
+        },
         **(model.peer_files if arguments.peers else {}),
     }
     folder = arguments.folder / arguments.model

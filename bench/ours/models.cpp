@@ -33,12 +33,12 @@ void run_minilm(const Case& spec, const kd::Config& config, ModelWorkload& w) {
 
 generate::Model read_decoder(const Case& spec, const kd::Config& config) {
   const std::string& weights = spec.text("weights");
-  std::ifstream index(gguf_file(spec).concat(".index.json"));
-  if (!index) {
-    std::ifstream settings(model_folder(spec) / "settings.json");
+  if (std::ifstream settings(model_folder(spec) / "settings.json"); settings) {
     return generate::read_folder(model_folder(spec), nlohmann::json::parse(settings),
                                  examples::weight_type_named(weights), config);
   }
+  std::ifstream index(gguf_file(spec).concat(".index.json"));
+  if (!index) throw std::runtime_error(gguf_file(spec).string() + ".index.json is missing");
   return generate::read_gguf(gguf_file(spec), nlohmann::json::parse(index), config);
 }
 

@@ -5,10 +5,9 @@ import json
 import re
 import secrets
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from examples.generate.chat import Chat
 from examples.generate.gguf_file import GgufFile
@@ -36,16 +35,10 @@ def describe(model: Path, weights: str | None) -> tuple[Path, Request, Callable[
     return file.path, {"gguf": file.index()}, file.chat
 
 
-def replies(program: Path, model: Path, request: Request) -> Iterator[dict[str, Any]]:
-    """Run the C++ program on a whole request. For a GGUF file, that must hold the index."""
-    settings = describe(model, None)[1] if model.is_dir() else {}
-    return command.replies([program, model], json.dumps({**settings, **request}).encode())
-
-
 def answer(program: Path, model: Path, arguments: argparse.Namespace) -> None:
     """The program reads the weights while this process reads the tokenizer."""
     path, request, read_chat = describe(model, arguments.weights)
-    with command.running([program, path, "--model-first"]) as process:
+    with command.running([program, path]) as process:
         command.send(process, {**request, "reproducible": arguments.reproducible})
         chat = read_chat()
         del read_chat  # A file's metadata can take hundreds of megabytes.

@@ -26,24 +26,13 @@ struct GgufTensor {
   std::vector<std::int64_t> shape;  ///< the inputs come last
   std::uint64_t offset = 0;
   std::size_t size = 0;
-  std::uint16_t part = 0;  ///< of a split model, from 0
+  std::string part;  ///< the name of its file, if the model is split
 };
 
 inline void from_json(const nlohmann::json& json, GgufTensor& tensor) {
   tensor = {integer<std::uint32_t>(json.at("type")), integers(json.at("shape")),
             integer<std::uint64_t>(json.at("offset")), integer<std::size_t>(json.at("size")),
-            integer<std::uint16_t>(json.value("part", nlohmann::json(0)))};
-}
-
-/// The first part of a split model is NAME-00001-of-00003.gguf, and so on.
-inline std::filesystem::path path_of_part(const std::filesystem::path& first, int part) {
-  if (part == 0) return first;
-  std::string name = first.string();
-  const std::size_t end = name.rfind("-00001-of-");
-  if (end == std::string::npos)
-    throw std::runtime_error("the file is not the first of several parts");
-  const std::string number = std::to_string(part + 1);
-  return name.replace(end + 6 - number.size(), number.size(), number);
+            json.value("part", "")};
 }
 
 class GgufTensors final : public Tensors {
@@ -54,8 +43,7 @@ class GgufTensors final : public Tensors {
 
   std::vector<float> vector(const Name& name, std::int64_t size) override {
     // Taken as a table of one row, it may be of any type.
-    const kd::Weights table =
-        read_stack(unrounded_, name.in_gguf, {size}, {.inputs = size, .outputs = 1})[0];
+    const kd::Weights table = read_stack(name.in_gguf, {size}, {.inputs = size, .outputs = 1})[0];
     std::vector<float> values(size);
     const std::int64_t row = 0;
     kd::gather_rows(table, kd::view(&row, {1}), kd::view(values, {1, size}));
@@ -63,16 +51,15 @@ class GgufTensors final : public Tensors {
   }
 
   kd::Weights matrix(const Name& name, std::int64_t outputs, std::int64_t inputs) override {
-    return read_matrix(dispatcher_, name, outputs, inputs);
+    return read_stack(name.in_gguf, {outputs, inputs}, {.inputs = inputs, .outputs = outputs})[0];
   }
 
   void read_experts(const Name& prefix, const Model& model, Layer& layer) override {
     const auto read = [&](const std::string& part, std::int64_t outputs, std::int64_t inputs) {
-      return read_stack(dispatcher_, prefix.in_gguf + "ffn_" + part + "_exps.weight",
+      return read_stack(prefix.in_gguf + "ffn_" + part + "_exps.weight",
                         {model.experts, outputs, inputs}, {.inputs = inputs, .outputs = outputs});
     };
-    layer.router = read_matrix(unrounded_, prefix + Name{"", "ffn_gate_inp.weight"}, model.experts,
-                               model.width);
+    layer.router = matrix(prefix + Name{"", "ffn_gate_inp.weight"}, model.experts, model.width);
     const auto gates = read("gate", model.inner_width, model.width);
     const auto ups = read("up", model.inner_width, model.width);
     const auto downs = read("down", model.width, model.inner_width);
@@ -93,15 +80,8 @@ class GgufTensors final : public Tensors {
   }
 
  private:
-  kd::Weights read_matrix(const kd::RuntimeDispatcher& importer, const Name& name,
-                          std::int64_t outputs, std::int64_t inputs) {
-    return read_stack(importer, name.in_gguf, {outputs, inputs},
-                      {.inputs = inputs, .outputs = outputs})[0];
-  }
-
   /// Imports each matrix of a tensor. Only that tensor is mapped, and only for that long.
-  std::vector<kd::Weights> read_stack(const kd::RuntimeDispatcher& importer,
-                                      const std::string& name,
+  std::vector<kd::Weights> read_stack(const std::string& name,
                                       const std::vector<std::int64_t>& shape,
                                       const kd::GgufExtents& extents) {
     const auto entry = unread_.extract(name);
@@ -111,26 +91,27 @@ class GgufTensors final : public Tensors {
       fail("tensor " + name + " has shape " + brief(tensor.shape) + ", expected " + brief(shape));
     }
     try {
-      const std::filesystem::path file = path_of_part(path_, tensor.part);
+      const std::filesystem::path file =
+          tensor.part.empty() ? path_
+                              : path_.parent_path() / std::filesystem::path(tensor.part).filename();
       const MappedBytes mapped(file, tensor.offset, tensor.size);
       const std::size_t count = shape.size() == 3 ? shape.front() : 1;
       const std::size_t each = tensor.size / count;
       if (tensor.size % count != 0) throw std::runtime_error("its size does not match its shape");
       // Tensors that share bytes could make a model of any size from a small file.
-      bytes_read_[tensor.part] += tensor.size;
-      if (bytes_read_[tensor.part] > std::filesystem::file_size(file)) {
+      bytes_read_[file.c_str()] += tensor.size;
+      if (bytes_read_[file.c_str()] > std::filesystem::file_size(file)) {
         throw std::runtime_error("the tensors up to it overlap: they are larger than the file");
       }
       std::vector<kd::Weights> matrices;
       for (std::size_t index = 0; index < count; ++index) {
-        matrices.push_back(kd::import_gguf_weights(importer, kd::GgufType{tensor.type},
+        matrices.push_back(kd::import_gguf_weights(dispatcher_, kd::GgufType{tensor.type},
                                                    mapped.bytes().subspan(index * each, each),
                                                    extents));
       }
       return matrices;
     } catch (const std::exception& error) {
-      const std::string part =
-          tensor.part > 0 ? ", in part " + std::to_string(tensor.part + 1) : "";
+      const std::string part = tensor.part.empty() ? "" : ", in " + tensor.part;
       fail("tensor " + name + part + ": " + error.what());
     }
   }
@@ -141,10 +122,8 @@ class GgufTensors final : public Tensors {
 
   std::filesystem::path path_;
   std::map<std::string, GgufTensor> unread_;
-  std::map<int, std::uint64_t> bytes_read_;  ///< of each part
+  std::map<std::string, std::uint64_t> bytes_read_;  ///< of each part
   kd::RuntimeDispatcher dispatcher_;
-  /// Imports the vectors and the routers, which keep their values under `Precision::Fast` too.
-  kd::RuntimeDispatcher unrounded_{{.max_threads = 1}};
 };
 
 inline Model read_gguf(const std::filesystem::path& file, const nlohmann::json& index,

@@ -97,12 +97,13 @@ class GgufFile:
     def index(self) -> dict[str, Any]:
         """What the C++ program needs to read the model."""
         places: dict[str, object] = {}
-        for number, (path, tensors) in enumerate(self.parts.items()):
+        for path, tensors in self.parts.items():
+            part = {"part": path.name} if len(self.parts) > 1 else {}
             in_order = sorted(tensors, key=lambda name: tensors[name].offset)
             for first, second in itertools.pairwise(in_order):
                 if tensors[first].offset + tensors[first].size > tensors[second].offset:
                     fail(path, f"the file is damaged: tensors {first} and {second} overlap")
-            places |= {name: {**tensors[name]._asdict(), "part": number} for name in in_order}
+            places |= {name: tensors[name]._asdict() | part for name in in_order}
         return {"config": self.config(), "tensors": places}
 
     def config(self) -> Settings:

@@ -2,8 +2,8 @@
 // token, then one that says how long the model took. For one `prompt`, that line also says why it
 // stopped. For `prompts`, a line says so for each, and those lines name their `sequence`.
 //
-// With --model-first, the first line of stdin has only the fields that reading the model needs, and
-// the rest of stdin is an object with the others. So the caller can tokenize in the meantime.
+// The request's first line is an object with at least the fields that reading the model needs. A
+// second object may add the others, so that the caller can tokenize in the meantime.
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -19,7 +19,6 @@
 #include <span>
 #include <stdexcept>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -199,13 +198,13 @@ nlohmann::json read_fields(char end) {
   return examples::parse_object(text, {.most_values = SIZE_MAX});  // each token is a value
 }
 
-void serve(const std::filesystem::path& path, bool model_first) {
-  nlohmann::json fields = read_fields(model_first ? '\n' : '\0');
+void serve(const std::filesystem::path& path) {
+  nlohmann::json fields = read_fields('\n');
   auto request = fields.get<Request>();
   auto config = kdispatch::Config::from_env();
   config.reproducible = request.reproducible;
   generate::Model model = read_model(path, request, config);
-  if (model_first) {
+  if (!(std::cin >> std::ws).eof()) {
     fields.update(read_fields('\0'));
     request = fields.get<Request>();
   }
@@ -228,12 +227,11 @@ void serve(const std::filesystem::path& path, bool model_first) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const bool model_first = argc == 3 && std::string_view(argv[2]) == "--model-first";
-  if (argc != 2 && !model_first) {
+  if (argc != 2) {
     std::cerr << "usage: kdispatch_generate MODEL < REQUEST; ./run example generate writes one\n";
     return 2;
   }
-  serve(argv[1], model_first);
+  serve(argv[1]);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "generate: " << error.what() << '\n';

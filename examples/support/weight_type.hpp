@@ -62,7 +62,7 @@ class Packer {
     return is_exact ? packed(halves, rows) : (*this)(rows);
   }
 
-  /// A convolution's filter stays in floats, whatever the type.
+  /// The weight type does not apply to a convolution's filter, but the precision does.
   [[nodiscard]] kd::PackedConvWeights filter(const kd::View<const float, 4>& weights) const {
     return kd::pack_conv_weights(dispatcher_, weights);
   }

@@ -3,6 +3,7 @@
 import json
 import re
 
+import generation
 import gguf
 import numpy as np
 import pytest
@@ -28,7 +29,7 @@ def steps(generate_program):
         request = {"prompt": tiny_models.PROMPT, "logits_of": tiny_models.SAMPLED, **more}
         if model.is_file():
             request["gguf"] = GgufFile(model).index()
-        *found, _ = cli.replies(generate_program, model, request | {"max_tokens": count})
+        *found, _ = generation.replies(generate_program, model, request | {"max_tokens": count})
         return [step["token"] for step in found], np.array([step["logits"] for step in found])
 
     return run

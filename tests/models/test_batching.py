@@ -4,6 +4,7 @@ import re
 import sys
 from types import SimpleNamespace
 
+import generation
 import numpy as np
 import pytest
 import tiny_models
@@ -20,7 +21,7 @@ def answers(generate_program):
     def run(model, prompts, **more):
         request = {"prompts": prompts, "logits_of": tiny_models.SAMPLED, "max_tokens": 6, **more}
         found = [[] for _ in prompts]
-        for reply in cli.replies(generate_program, model, request):
+        for reply in generation.replies(generate_program, model, request):
             if "token" in reply:
                 found[reply["sequence"]].append([reply["token"], *reply["logits"]])
         return found

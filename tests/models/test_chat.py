@@ -2,6 +2,7 @@
 
 import time
 
+import generation
 import jinja2
 import pytest
 from tiny_models import TEMPLATE, TOKENS, rewrite, write_folder, write_json
@@ -144,7 +145,7 @@ def test_template_whose_link_is_broken_is_not_dropped(refusal, folder):
 @pytest.mark.parametrize("as_list", [False, True])
 def test_generation_config_ends_the_answer(generate_program, folder, capfd, as_list):
     request = {"prompt": folder_chat(folder).tokenize("Hi"), "max_tokens": 3}
-    *_, third, _ = cli.replies(generate_program, folder, request)
+    *_, third, _ = generation.replies(generate_program, folder, request)
     ends = [1, third["token"]] if as_list else third["token"]
     write_json(folder / "generation_config.json", {"eos_token_id": ends})
     cli.main(generate_program, ["Hi", "--model", str(folder)])

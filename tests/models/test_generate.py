@@ -5,6 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import generation
 import numpy as np
 import pytest
 
@@ -19,7 +20,7 @@ SHORT = REFERENCE["short"]
 def check(generate_program, generate_folder):
     def compare(expected, steps, tolerance=1e-3):
         request = {key: expected[key] for key in ("prompt", "logits_of")} | {"max_tokens": steps}
-        *found, _ = cli.replies(generate_program, generate_folder, request)
+        *found, _ = generation.replies(generate_program, generate_folder, request)
         assert [step["token"] for step in found] == expected["tokens"][:steps]
         logits = [step["logits"] for step in found]
         np.testing.assert_allclose(logits, expected["logits"][:steps], rtol=0, atol=tolerance)
@@ -80,7 +81,7 @@ def test_narrow_weights_keep_the_logits_near(generate_program, generate_folder, 
     """The model is published in bf16, so 16 bits lose next to nothing. Logits are about 10."""
     expected = REFERENCE["long"]
     request = {key: expected[key] for key in ("prompt", "logits_of")}
-    *found, _ = cli.replies(
+    *found, _ = generation.replies(
         generate_program, generate_folder, request | {"max_tokens": 8, "weights": weights}
     )
     errors = []
@@ -155,5 +156,5 @@ def test_command_names_bad_input(command, capfd, words, settings, message):
 )
 def test_program_refuses_bad_requests(generate_program, generate_folder, capfd, asked, message):
     with pytest.raises(subprocess.CalledProcessError):
-        list(cli.replies(generate_program, generate_folder, asked))
+        list(generation.replies(generate_program, generate_folder, asked))
     assert message in capfd.readouterr().err

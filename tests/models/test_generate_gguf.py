@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import generation
 import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as Type
@@ -40,7 +41,7 @@ def test_tokenizer_and_template_match(file, generate_folder):
 def test_logits_are_near(generate_program, file, prompt):
     expected = REFERENCE[prompt]
     request = {key: expected[key] for key in ("prompt", "logits_of")} | {"gguf": file.index()}
-    first, _ = cli.replies(generate_program, file.path, request)
+    first, _ = generation.replies(generate_program, file.path, request)
     assert np.sqrt(np.mean(np.square(np.subtract(first["logits"], expected["logits"][0])))) < 0.8
 
 

@@ -6,6 +6,7 @@ import struct
 import subprocess
 import tracemalloc
 
+import generation
 import gguf
 import numpy as np
 import pytest
@@ -13,7 +14,6 @@ from gguf import GGMLQuantizationType as Type
 from tiny_models import rewrite, write_folder
 from write_gguf import write_gguf
 
-from examples.generate import cli
 from examples.generate.gguf_file import GgufFile
 
 QUERY = "blk.0.attn_q.weight"
@@ -163,7 +163,7 @@ def test_program_checks_the_index_against_the_file(generate_program, path, capfd
     path.write_bytes(path.read_bytes()[:-100])
     for request, cause in [({"gguf": index}, "outside the file"), ({}, "must hold its index")]:
         with pytest.raises(subprocess.CalledProcessError, match="status 1"):
-            list(cli.replies(generate_program, path, request | {"prompt": [1]}))
+            list(generation.replies(generate_program, path, request | {"prompt": [1]}))
         assert cause in capfd.readouterr().err
 
 
@@ -181,5 +181,5 @@ def test_damaged_index_is_refused(generate_program, path, capfd, fields, cause):
     index = GgufFile(path).index()
     index["tensors"][QUERY] |= fields | ({"size": path.stat().st_size} if "size" in fields else {})
     with pytest.raises(subprocess.CalledProcessError, match="status 1"):
-        list(cli.replies(generate_program, path, {"gguf": index, "prompt": [1]}))
+        list(generation.replies(generate_program, path, {"gguf": index, "prompt": [1]}))
     assert cause in capfd.readouterr().err

@@ -1,5 +1,6 @@
 """The generate example's random choice of tokens, on a tiny model."""
 
+import generation
 import numpy as np
 import pytest
 from tiny_models import write_folder
@@ -18,7 +19,7 @@ def folder(tmp_path_factory):
 def answers(generate_program, folder):
     def run(prompts, **fields):
         found = [[] for _ in prompts]
-        for reply in cli.replies(generate_program, folder, {"prompts": prompts, **fields}):
+        for reply in generation.replies(generate_program, folder, {"prompts": prompts, **fields}):
             if "token" in reply:
                 found[reply["sequence"]].append(reply["token"])
         return found
@@ -31,7 +32,7 @@ def answers(generate_program, folder):
 )
 def test_tokens_are_drawn_by_their_probabilities(generate_program, folder, answers, top_k, top_p):
     request = {"prompt": PROMPT, "logits_of": list(range(VOCABULARY))}
-    first, _ = cli.replies(generate_program, folder, request)
+    first, _ = generation.replies(generate_program, folder, request)
     logits = np.array(first["logits"])
     temperature = logits.std()
     order = np.argsort(-logits)[: top_k or None]

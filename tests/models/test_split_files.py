@@ -2,6 +2,7 @@
 
 import shutil
 
+import generation
 import gguf
 import numpy as np
 import pytest
@@ -41,11 +42,15 @@ def test_any_part_opens_the_whole_model(generate_program, whole, parts, capfd):
     def first_step(path):
         file = GgufFile(path)
         request = {"gguf": file.index(), "prompt": [5, 9], "logits_of": list(range(128))}
-        step, _ = cli.replies(generate_program, file.path, request)
+        step, _ = generation.replies(generate_program, file.path, request)
         cli.main(generate_program, ["Hi", "--model", str(path), "--max-tokens", "8"])
         return step, capfd.readouterr().out
 
     assert first_step(parts[0]) == first_step(parts[2]) == first_step(whole)
+
+
+def test_a_number_beyond_the_count_names_no_part():
+    assert part_names("model-00009-of-00003.gguf") == ["model-00009-of-00003.gguf"]
 
 
 def test_a_missing_part_is_named(refusal, parts):

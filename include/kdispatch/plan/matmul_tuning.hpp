@@ -19,7 +19,8 @@ struct MatmulTuning {
 
   /// B is read as so many streams side by side, since one stream gets half of the bandwidth.
   int streams = 8;
-  /// How far ahead a few rows prefetch one stream of weights that have 16 bits or fewer.
+  /// How far ahead a few rows prefetch one stream of weights that have 16 bits or fewer, unless
+  /// `prefetches_all_of_b` gives them one of the distances at the end of this struct.
   Index stream_bytes_ahead = 4096;
   /// The usual kc. Each block of K passes over C once more, and each nc over its rows of A.
   Index kc = 1024;

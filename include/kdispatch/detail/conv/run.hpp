@@ -48,7 +48,7 @@ template <class D, class T = float>
 void execute(const Call<D>& call, const Convolution& conv, Product<float>& product,
              const ConvPlan& plan) {
   constexpr PathSet paths = Call<D>::paths(OpKind::Conv2d, conv_paths);
-  // The BLAS cannot take a filter that has only codes, so that may go where floats would not.
+  // A filter with only codes cannot use the BLAS, so it needs another path even under `Blas`.
   constexpr PathSet paths_of_codes = Call<D>::may_be_fast
                                          ? Call<D>::paths(OpKind::Conv2d, tiled_conv_paths)
                                          : PathSet{.common = false};

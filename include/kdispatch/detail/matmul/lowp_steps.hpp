@@ -181,9 +181,9 @@ class LowpSteps {
     } else if (is_gguf(layout_.type)) {
       block.ahead = schedule_.stream_bytes_ahead;
     } else if (rows <= schedule_.kernel.mr()) {
-      block.ahead = schedule_.stream_bytes_ahead / (rows == 1 && !sums_codes() ? 16
-                                                    : rows < 3                 ? 4
-                                                                               : 1);
+      // Lower tiles are wider and read more streams, so each stream needs a shorter lead.
+      const Index shortening = rows == 1 && !sums_codes() ? 16 : rows < 3 ? 4 : 1;
+      block.ahead = schedule_.stream_bytes_ahead / shortening;
     } else {
       const Index next_columns = ceil_div(cols.size(), lowp_width) * whole_.b_panel;
       block.ahead =

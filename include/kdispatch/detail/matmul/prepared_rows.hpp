@@ -56,11 +56,12 @@ class PreparedRows {
     // Whether integers take one byte or two may depend on their values, and the scratch must not.
     row_bytes_ = padded_stride<std::byte>(round_up(whole.k, std::max(run_, longest_run)) *
                                           (integers ? 2 : element_bytes(form_)));
-    row_buffer_at_ = kind_ == KernelKind::BlockScaled
-                         ? rows_ * digits_of(form_) *
-                               ceil_div(whole.k, layout.super_block_depth()) *
-                               Index{sizeof(RoundedSuperBlock)}
-                         : (rows_ + 1) * row_bytes_;
+    row_buffer_at_ =
+        kind_ == KernelKind::BlockScaled
+            ? round_up(rows_ * digits_of(form_) * ceil_div(whole.k, layout.super_block_depth()) *
+                           Index{sizeof(RoundedSuperBlock)},
+                       cache_line)
+            : (rows_ + 1) * row_bytes_;
     sums_at_ = row_buffer_at_ +
                round_up(whole.a.col != 1 || whole.narrows_a() ? whole.k * whole.a.element_bytes : 0,
                         cache_line);

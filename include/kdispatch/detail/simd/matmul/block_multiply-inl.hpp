@@ -186,7 +186,9 @@ inline constexpr FixedBlockLoops fixed_block_loops = [] {
   // Codes that never straddle a byte are cheap to decode, so two tiles may each do it. The others
   // take one taller tile.
   constexpr bool is_cheap = 8 % bits_of(Type) == 0;
-  constexpr int tallest = is_fallback ? 0 : is_widely_run ? std::min(Mr, is_cheap ? 4 : 5) : 1;
+  // Two digits double the sums, and registers hold those of three rows.
+  constexpr int fitting = digits_of(S.lhs) == 2 ? 3 : std::min(Mr, is_cheap ? 4 : 5);
+  constexpr int tallest = is_fallback ? 0 : is_widely_run ? fitting : 1;
   loops.tallest = tallest;
   loops.most_tiles = tallest > 1 && is_cheap ? 2 : 1;
   // The fewer the rows, the more streams of B they need to keep up with memory.

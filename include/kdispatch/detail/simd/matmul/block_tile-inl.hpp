@@ -198,8 +198,8 @@ class BlockTile {
   template <bool FromZero, int Count>
   static HWY_INLINE void add_step(V* parts, V a, const V* b) {
     Vecs<std::int32_t, Count> products;
-    if constexpr (S.instruction ==
-                  Instruction::BytePairs) {  // first, so that they run side by side
+    // All products come before any addition, so that they run side by side.
+    if constexpr (S.instruction == Instruction::BytePairs) {
       KDISPATCH_UNROLL
       for (int v = 0; v < Count; ++v) products[v] = multiply_pairs<16>(a, b[v]);
     }

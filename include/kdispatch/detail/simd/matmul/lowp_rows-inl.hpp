@@ -144,8 +144,8 @@ void round_row(const T* a, Index k, Index chosen_run, int bias, Matrix<RoundedSu
       RoundedSuperBlock& rounded = to.data[digit];
       auto* const codes = reinterpret_cast<std::byte*>(rounded.words.data()) + start;
       rounded.scales[start / shortest_run] = rounding.scale();
-      if constexpr (S.has_factors()) {  // the sub-block's second slot, which a run of 32 leaves
-                                        // unused
+      // This fills the sub-block's second slot, which a run of 32 leaves unused.
+      if constexpr (S.has_factors()) {
         rounded.scales[start / shortest_run + 1] = rounding.scale();
         rounded.sums[start / shortest_run + 1] = 0;
       }
