@@ -19,6 +19,7 @@ LAYERS = (
     ("detail/weights/*",),
     ("detail/simd/*",),
     ("detail/matmul/*", "detail/attention/*", "detail/conv/*", "detail/images/*", "detail/rows/*"),
+    ("detail/recurrent/*",),
     ("detail/blocks/*",),
     ("ops/*",),
     ("tune/*", "detail/instances.hpp"),

@@ -14,7 +14,7 @@
 #error "kdispatch: implementation.hpp needs KDISPATCH_SEPARATE_COMPILATION, defined for every file."
 #endif
 
-/// Softmax, norms, elementwise ops, conversions and `top_k`.
+/// Softmax, norms, elementwise ops, reductions, conversions and `top_k`.
 #define KDISPATCH_ROWS (KDISPATCH_PART_ROWS | KDISPATCH_PART_HALVES)
 /// `matmul` and `pack_weights` on floats, in both precisions.
 #define KDISPATCH_MATMUL (KDISPATCH_PART_MATMUL_F32 | KDISPATCH_PART_MATMUL_Q16)
@@ -29,6 +29,8 @@
 #define KDISPATCH_ATTENTION (KDISPATCH_PART_SDPA | KDISPATCH_MATMUL | KDISPATCH_ROWS)
 /// The same with caches of 16 and 8 bits too.
 #define KDISPATCH_NARROW_CACHES (KDISPATCH_ATTENTION | KDISPATCH_PART_NARROW_CACHES)
+/// `linear_attention` and `causal_conv1d`.
+#define KDISPATCH_RECURRENT (KDISPATCH_PART_RECURRENT | KDISPATCH_PART_MATMUL_F32 | KDISPATCH_ROWS)
 /// Convolution of every kind.
 #define KDISPATCH_CONVOLUTION (KDISPATCH_PART_CONV | KDISPATCH_PART_CONV_INTEGERS)
 /// Pooling, group norm and resizing.

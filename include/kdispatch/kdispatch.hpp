@@ -8,6 +8,7 @@
 /// | Products  | kdispatch::matmul(), kdispatch::gated_mlp(), kdispatch::mixture_of_experts() |
 /// | Weights   | kdispatch::pack_weights(), kdispatch::quantize_weights(), kdispatch::Weights |
 /// | Attention | kdispatch::sdpa(), kdispatch::rope(), kdispatch::attention_block() |
+/// | Recurrent | kdispatch::linear_attention(), kdispatch::causal_conv1d() |
 /// | Rows      | kdispatch::softmax(), kdispatch::rms_norm(), kdispatch::top_k() |
 /// | Images    | kdispatch::conv2d(), kdispatch::max_pool2d(), kdispatch::resize2d() |
 /// | Dispatch  | kdispatch::Config, kdispatch::Dispatcher, kdispatch::RuntimeDispatcher |
@@ -19,14 +20,19 @@
 
 #include "kdispatch/base/hide_macros.hpp"
 
+#include "kdispatch/ops/arithmetic.hpp"
 #include "kdispatch/ops/attention.hpp"
 #include "kdispatch/ops/conv.hpp"
 #include "kdispatch/ops/convert.hpp"
 #include "kdispatch/ops/dispatcher.hpp"
+#include "kdispatch/ops/gather.hpp"
 #include "kdispatch/ops/images.hpp"
 #include "kdispatch/ops/matmul.hpp"
 #include "kdispatch/ops/mlp.hpp"
+#include "kdispatch/ops/norms.hpp"
 #include "kdispatch/ops/par_for.hpp"
+#include "kdispatch/ops/recurrent.hpp"
+#include "kdispatch/ops/reduce.hpp"
 #include "kdispatch/ops/rows.hpp"
 #include "kdispatch/ops/stored_weights.hpp"
 #include "kdispatch/ops/user_op.hpp"

@@ -44,6 +44,15 @@ inline Values norms_of(const Values& values, Index count, Index length) {
   return norms;
 }
 
+/// The values of a view that broadcasts to `extents`.
+template <class T, std::size_t Rank>
+Values stretched(const kd::View<T, Rank>& view, const Extents<Rank>& extents) {
+  Extents<Rank> strides = view.strides();
+  for (std::size_t axis = 0; axis < Rank; ++axis)
+    strides[axis] *= view.extents()[axis] == 1 ? 0 : 1;
+  return values_of(kd::View<T, Rank>(view.data(), extents, strides));
+}
+
 /// Of the finite values.
 inline double largest_magnitude(const Values& values) {
   double largest = 0;

@@ -90,7 +90,7 @@ std::map<std::string, Tally> run_problems(std::uint64_t count, std::uint64_t fir
   std::vector<std::string_view> ops = op_names();
   for (const char* const op : {"matmul", "matmul_weights", "conv2d", "sdpa", "sdpa"})
     ops.insert(ops.end(), 3, op);
-  ops.insert(ops.end(), {"fast_matmul", "fast_conv2d"});
+  ops.insert(ops.end(), {"fast_matmul", "fast_conv2d", "linear_attention"});
   if (only_fast) std::erase_if(ops, [](std::string_view op) { return !op.starts_with("fast_"); });
 
   std::map<std::string, Tally> tallies;

@@ -90,4 +90,32 @@ Problem draw_matmul(Draw& draw) {
   });
 }
 
+/// Either operand may broadcast along either batch axis.
+inline Problem draw_matmul_of_rank_4(Draw& draw) {
+  const Extents<2> batch{draw.extent(3), draw.extent(4)};
+  const auto [m, n, k] = Extents<3>{draw.extent(40), draw.extent(40), draw.extent(40)};
+  const auto operand = [&](const char* name, Index rows, Index cols) {
+    const Extents<2> own = draw.broadcast(batch);
+    return draw.input<float, 4>(name, {own[0], own[1], rows, cols});
+  };
+  const auto a = operand("a", m, k);
+  const auto b = operand("b", k, n);
+  const auto c = draw.writable<float, 4>("c", {batch[0], batch[1], m, n});
+  draw.season(a);
+  const kd::MatmulOptions<float> options{.beta = draw.random.among({0.0F, 1.0F})};
+  Values sums;
+  Values bound;
+  for (Index i = 0; i < batch[0]; ++i) {
+    const auto at = [&](const auto& view) { return view.select(0, i % view.extent(0)); };
+    std::ranges::copy(reference::matmul(at(a), at(b), at(c), options), std::back_inserter(sums));
+    std::ranges::copy(matmul_bound(at(a), at(b), at(c), options), std::back_inserter(bound));
+  }
+  draw.expect(c, sums, bound);
+  std::optional<kd::PackedWeights<float>> weights;
+  if (b.extent(0) == 1 && b.extent(1) == 1) weights = kd::pack_weights(b.select(0, 0).select(0, 0));
+  return draw.finish("matmul of rank 4", [=](const auto& on) {
+    weights ? kd::matmul(on, a, *weights, c, options) : kd::matmul(on, a, b, c, options);
+  });
+}
+
 }  // namespace differential

@@ -22,6 +22,7 @@ struct MlpCase {
   float amplitude = 1;    ///< of x; a power of two
   bool in_place = false;  ///< needs `outputs` to be `inputs`
   kd::GatedMlpOptions options{};
+  bool has_gate = true;
 };
 
 inline MlpCase with_options(Random& random, MlpCase spec) {
@@ -59,7 +60,8 @@ struct KnownMlp {
         up(spec.up(draw.random, spec.inputs, spec.inner)),
         down(spec.down(draw.random, spec.inner, spec.outputs)),
         mlp{.gate = gate.weights, .up = up.weights, .down = down.weights},
-        fast(draw.is_fast()) {
+        fast(draw.is_fast()),
+        has_gate(spec.has_gate) {
     draw.note("mlp", text(gate.name, ',', up.name, ',', down.name));
     if (draw.random.one_in(3)) mlp.gate_bias = draw.input<float, 1>("gate_bias", {spec.inner});
     if (draw.random.one_in(3)) mlp.up_bias = draw.input<float, 1>("up_bias", {spec.inner});
@@ -77,7 +79,9 @@ struct KnownMlp {
       };
       BoundedRows hidden = layer(x, gate, mlp.gate_bias);
       const BoundedRows ups = layer(x, up, mlp.up_bias);
-      for (std::size_t i = 0; i < hidden.size(); ++i) hidden[i] = gated(hidden[i], ups[i], options);
+      for (std::size_t i = 0; i < hidden.size(); ++i)
+        hidden[i] = has_gate ? gated(hidden[i], ups[i], options)
+                             : activated(ups[i], options.activation, options.negative_slope);
       return layer(hidden, down, mlp.down_bias);
     });
   }
@@ -87,7 +91,12 @@ struct KnownMlp {
   KnownWeights down;
   kd::GatedMlp mlp;
   bool fast;
+  bool has_gate;
 };
+
+inline kd::UngatedMlp without_gate(const kd::GatedMlp& mlp) {
+  return {mlp.up, mlp.down, mlp.up_bias, mlp.down_bias};
+}
 
 struct MlpOperands {
   MlpOperands(Draw& draw, const MlpCase& spec)
@@ -121,6 +130,11 @@ inline Problem mlp_problem(Draw& draw, const MlpCase& spec) {
   BoundedRows rows = known.of(exactly(values_of(io.x)), spec.batch * spec.rows, io.options);
   add_old(rows, io.y, io.options.beta, spec.inner);
   expect(draw, io.y, rows);
+  if (!spec.has_gate) {
+    return draw.finish(io.name("ungated_mlp"), [io, mlp = without_gate(known.mlp)](const auto& on) {
+      kd::ungated_mlp(on, io.x, mlp, io.y, io.options);
+    });
+  }
   return draw.finish(io.name("gated_mlp"), [io, mlp = known.mlp](const auto& on) {
     if (io.x.extent(0) != 1) return kd::gated_mlp(on, io.x, mlp, io.y, io.options);
     kd::gated_mlp(on, io.x.select(0, 0), mlp, io.y.select(0, 0), io.options);
@@ -132,10 +146,12 @@ struct Routing {
   Index slots = 2;
   /// How many of 100 choices go to the last expert before the rest are spread evenly.
   Index favour = 0;
+  bool skips = false;  ///< true if some slots have the expert -1
 
   void choose(Random& random, const kd::View<std::int64_t, 2>& chosen) const {
     for_each_element(chosen, [&](std::int64_t& expert) {
-      expert = random.between(1, 100) <= favour ? experts - 1 : random.between(0, experts - 1);
+      expert = random.between(1, 100) <= favour ? experts - 1
+                                                : random.between(skips ? -1 : 0, experts - 1);
     });
   }
 };
@@ -156,6 +172,7 @@ inline Problem experts_problem(Draw& draw, const MlpCase& spec, const Routing& r
   for (Index token = 0; token < spec.rows; ++token) {
     const BoundedRows input = exactly(values_of(x.select(0, token)));
     for (Index slot = 0; slot < routing.slots; ++slot) {
+      if (chosen(token, slot) < 0) continue;
       const BoundedRows output = known[chosen(token, slot)].of(input, 1, io.options);
       for (Index j = 0; j < spec.outputs; ++j) {
         Bounded& sum = rows[token * spec.outputs + j];
@@ -164,7 +181,10 @@ inline Problem experts_problem(Draw& draw, const MlpCase& spec, const Routing& r
     }
   }
   expect(draw, y, rows);
+  std::vector<kd::UngatedMlp> ungated;
+  if (!spec.has_gate) std::ranges::transform(experts, std::back_inserter(ungated), without_gate);
   return draw.finish(io.name("mixture_of_experts"), [=, options = io.options](const auto& on) {
+    if (!ungated.empty()) return kd::mixture_of_experts(on, x, ungated, chosen, shares, y, options);
     kd::mixture_of_experts(on, x, experts, chosen, shares, y, options);
   });
 }
@@ -180,6 +200,7 @@ inline MlpCase draw_mlp_case(Draw& draw, Index most_rows) {
   spec.in_place = random.one_in(4);
   if (spec.in_place) spec.outputs = spec.inputs;
   spec = with_options(random, spec);
+  spec.has_gate = spec.options.clamped || !random.one_in(3);
   if (draw.is_fast()) {
     spec.gate = spec.up = spec.down = weights_for_fast;
     spec.activations = Activations::Unrounded;
@@ -196,8 +217,9 @@ inline Problem draw_gated_mlp(Draw& draw) {
 inline Problem draw_experts(Draw& draw) {
   Random& random = draw.random;
   const MlpCase spec = draw_mlp_case(draw, random.one_in(8) ? 40 : 5);
-  return experts_problem(draw, spec,
-                         {random.between(1, 3), random.between(1, 3), random.among({0, 90})});
+  return experts_problem(
+      draw, spec,
+      {random.between(1, 3), random.between(1, 3), random.among({0, 90}), random.one_in(3)});
 }
 
 }  // namespace differential

@@ -11,6 +11,7 @@
 #include "differential/mlp.hpp"
 #include "differential/narrow_matmul.hpp"
 #include "differential/pool.hpp"
+#include "differential/recurrent.hpp"
 #include "differential/rows.hpp"
 #include "differential/storage.hpp"
 #include "differential/top_k.hpp"
@@ -26,6 +27,10 @@ template <Drawer Single, Drawer Double>
 Problem either_precision(Draw& draw) {
   return draw.random.one_in(3) ? Double(draw) : Single(draw);
 }
+
+template <kd::OpKind Kind>
+constexpr Drawer arithmetic =
+    either_precision<draw_arithmetic<float, Kind>, draw_arithmetic<double, Kind>>;
 
 /// A new dispatcher with another config would lack this one's pool.
 void make_fast(kd::RuntimeDispatcher& dispatcher) {
@@ -52,15 +57,17 @@ Problem fast(Draw& draw) {
 
 const std::map<std::string_view, Drawer> drawers{
     {"activate", either_precision<draw_activate<float>, draw_activate<double>>},
-    {"add", either_precision<draw_arithmetic<float, true>, draw_arithmetic<double, true>>},
+    {"add", arithmetic<kd::OpKind::Add>},
     {"append_to_cache", draw_append},
     {"attention_block", draw_attention_block},
     {"average_pool2d", draw_pool<true>},
+    {"causal_conv1d", draw_causal_conv},
     {"conv2d", draw_conv},
     {"conv2d_quantized", draw_quantized_conv},
     {"conv_transpose2d", draw_conv_transpose},
     {"convert", draw_any_convert},
     {"copy", draw_any_copy},
+    {"divide", arithmetic<kd::OpKind::Divide>},
     {"fast_conv2d", fast<draw_conv>},
     {"fast_conv_transpose2d", fast<draw_conv_transpose>},
     {"fast_gated_mlp", fast<draw_gated_mlp>},
@@ -71,22 +78,27 @@ const std::map<std::string_view, Drawer> drawers{
     {"gated_mlp", draw_gated_mlp},
     {"gather_rows", draw_any_gather},
     {"group_norm", draw_group_norm},
+    {"l2_norm", either_precision<draw_l2_norm<float>, draw_l2_norm<double>>},
     {"layer_norm", either_precision<draw_layer_norm<float>, draw_layer_norm<double>>},
+    {"linear_attention", draw_linear_attention},
     {"matmul", either_precision<draw_matmul<float>, draw_matmul<double>>},
     {"matmul_half", draw_any_half_matmul},
     {"matmul_integer", draw_any_integer_matmul},
+    {"matmul_of_rank_4", draw_matmul_of_rank_4},
     {"matmul_quantized", draw_quantized_matmul},
     {"matmul_weights", draw_weights_matmul},
     {"max_pool2d", draw_pool<false>},
     {"merge_attention", draw_merge},
     {"mixture_of_experts", draw_experts},
-    {"multiply", either_precision<draw_arithmetic<float, false>, draw_arithmetic<double, false>>},
+    {"multiply", arithmetic<kd::OpKind::Multiply>},
     {"quantize_rows", draw_quantize_rows},
+    {"reduce", either_precision<draw_reduce<float>, draw_reduce<double>>},
     {"resize2d", draw_resize},
     {"rms_norm", either_precision<draw_rms_norm<float>, draw_rms_norm<double>>},
     {"rope", draw_rope},
     {"sdpa", draw_sdpa},
     {"softmax", either_precision<draw_softmax<float>, draw_softmax<double>>},
+    {"subtract", arithmetic<kd::OpKind::Subtract>},
     {"top_k", either_precision<draw_top_k<float>, draw_top_k<double>>}};
 
 /// Over 1 if `found` is wrong.

@@ -103,54 +103,133 @@ Problem draw_layer_norm(Draw& draw) {
   });
 }
 
-/// n + 8 roundings of y.
+/// n + 8 roundings of y. Gamma has a value for each column, or broadcasts in any way, or is absent.
 template <class T>
 Problem draw_rms_norm(Draw& draw) {
   const RowOperands<T> rows(draw, draw.random.among({1, 50}));
-  const auto gamma = draw.input<T, 1>("gamma", {rows.cols});
+  const Extents<3> extents = rows.x.extents();
+  const auto gamma = draw.input<T, 3>(
+      "gamma", draw.random.one_in(2) ? Extents<3>{1, 1, rows.cols} : draw.broadcast(extents));
+  const bool has_gamma = !draw.random.one_in(5);
   const kd::NormOptions options = draw_epsilon(draw);
-  const Values y = reference::rms_norm(rows.in, values_of(gamma), options.epsilon);
+  Values y = reference::rms_norm(rows.in, Values(rows.cols, 1), options.epsilon);
+  const Values gammas = stretched(gamma, extents);
   Values bound;
-  for (const double value : y) bound.push_back(rounding<T>(rows.cols + 8, std::abs(value)));
+  for (std::size_t i = 0; i < y.size(); ++i) {
+    y[i] *= has_gamma ? gammas[i] : 1;
+    bound.push_back(rounding<T>(rows.cols + 8, std::abs(y[i])));
+  }
   draw.expect(rows.y, y, bound);
   return draw.finish(rows.name("rms_norm"), [=, x = rows.x, out = rows.y](const auto& on) {
-    kd::rms_norm(on, x, gamma, out, options);
+    has_gamma ? kd::rms_norm(on, x, gamma, out, options) : kd::rms_norm(on, x, out, options);
+  });
+}
+
+/// n + 8 roundings of y.
+template <class T>
+Problem draw_l2_norm(Draw& draw) {
+  const RowOperands<T> rows(draw, draw.random.among({1, 50}));
+  const double epsilon = draw_epsilon(draw).epsilon;
+  Values y = rows.in;
+  Values bound;
+  for (auto row = y.begin(); row != y.end(); row += rows.cols) {
+    long double squares = epsilon;
+    std::for_each(row, row + rows.cols, [&](long double x) { squares += x * x; });
+    std::for_each(row, row + rows.cols, [&](double& x) {
+      x = static_cast<double>(x / std::sqrt(squares));
+      bound.push_back(rounding<T>(rows.cols + 8, std::abs(x)));
+    });
+  }
+  draw.expect(rows.y, y, bound);
+  return draw.finish(rows.name("l2_norm"), [=, x = rows.x, out = rows.y](const auto& on) {
+    kd::l2_norm(on, x, out, {epsilon});
   });
 }
 
 template <class T>
 Problem draw_activate(Draw& draw) {
   const RowOperands<T> rows(draw, draw.random.among({1e-3, 1.0, 6.0, 200.0}));
-  const kd::Activation activation = draw.random.among(activations);
+  const bool is_steep = draw.random.one_in(6);
+  const kd::Activation activation =
+      is_steep ? draw.random.among(steep_activations) : draw.random.among(activations);
+  if (is_steep) draw.allow_flags();
   draw.note("activation", activation);
   const kd::ActivateOptions options{draw.random.among({0.01, 0.25, -1.0})};
   Values bound;
   for (const double x : rows.in)
     bound.push_back(activation_error<T>(activation, options.negative_slope, x));
-  draw.expect(rows.y, reference::activate(rows.in, activation, options.negative_slope), bound);
+  Values y = reference::activate(rows.in, activation, options.negative_slope);
+  for (double& value : y)
+    value = is_steep && value > std::numeric_limits<T>::max() ? infinity : value;
+  draw.expect(rows.y, y, bound);
   return draw.finish(rows.name("activate"), [=, x = rows.x, out = rows.y](const auto& on) {
     kd::activate(on, x, out, activation, options);
   });
 }
 
-/// Correctly rounded.
-template <class T, bool Adds>
+/// Correctly rounded. Either input may be the one that broadcasts, and that may be a number.
+template <class T, kd::OpKind Kind>
 Problem draw_arithmetic(Draw& draw) {
+  using enum kd::OpKind;
   const RowOperands<T> rows(draw);
-  if (draw.flavour == Flavour::Extreme) draw.allow_flags();
+  if (draw.flavour == Flavour::Extreme || Kind == Divide) draw.allow_flags();
   const auto other = draw.input<T>("other", draw.broadcast(rows.x.extents()));
-  const Index height = rows.x.extent(1);
-  Values y = rows.in;
-  for (Index i = 0; i < std::ssize(y); ++i) {
-    const T b = other(i / rows.cols / height % other.extent(0),
-                      i / rows.cols % height % other.extent(1), i % rows.cols % other.extent(2));
-    y[i] = static_cast<T>(Adds ? y[i] + b : y[i] * b);
+  const bool swaps = draw.random.one_in(3);
+  draw.note("swaps", swaps);
+  Values y = stretched(other, rows.x.extents());
+  for (std::size_t i = 0; i < y.size(); ++i) {
+    const auto a = static_cast<T>(swaps ? y[i] : rows.in[i]);
+    const auto b = static_cast<T>(swaps ? rows.in[i] : y[i]);
+    y[i] = Kind == Add ? a + b : Kind == Subtract ? a - b : Kind == Multiply ? a * b : a / b;
   }
   draw.expect(rows.y, y, Values(y.size(), 0));
-  return draw.finish(rows.name(Adds ? "add" : "multiply"),
-                     [=, x = rows.x, out = rows.y](const auto& on) {
-                       Adds ? kd::add(on, x, other, out) : kd::multiply(on, x, other, out);
-                     });
+  return draw.finish(rows.name(text(Kind).c_str()), [=, x = rows.x, out = rows.y](const auto& on) {
+    const auto call = [&](const auto& a, const auto& b) {
+      if constexpr (Kind == Add) kd::add(on, a, b, out);
+      if constexpr (Kind == Subtract) kd::subtract(on, a, b, out);
+      if constexpr (Kind == Multiply) kd::multiply(on, a, b, out);
+      if constexpr (Kind == Divide) kd::divide(on, a, b, out);
+    };
+    if (other.size() == 1) return swaps ? call(*other.data(), x) : call(x, *other.data());
+    swaps ? call(other, x) : call(x, other);
+  });
+}
+
+/// A maximum is exact. A sum is within n roundings of the sum of |x|, and a mean likewise.
+template <class T>
+Problem draw_reduce(Draw& draw) {
+  Random& random = draw.random;
+  const Index axis = random.between(0, 2);
+  const Index kind = random.between(0, 2);
+  Extents<3> extents{draw.extent(4), draw.extent(20), draw.extent(70)};
+  extents[axis] = std::max<Index>(draw.extent(random.one_in(8) ? 600 : 70), kind == 0 ? 0 : 1);
+  const auto x = draw.input<T, 3>("x", extents);
+  draw.season(x);
+  const Index length = std::exchange(extents[axis], 1);
+  const auto y = draw.writable<T, 3>("y", extents);
+  const Values rows = values_of(x.permuted({axis == 0 ? 1 : 0, axis == 2 ? 1 : 2, axis}));
+  Values expected(y.size(), kind == 2 ? -infinity : 0);
+  Values bound(y.size());
+  for (Index i = 0; i < std::ssize(rows); ++i) {
+    double& result = expected[i / length];
+    const double term = rows[i] / (kind == 1 ? length : 1);
+    result = kind < 2 ? result + term : std::isnan(term) ? term : std::max(result, term);
+    if (kind < 2 && std::isfinite(term))
+      bound[i / length] += rounding<T>(length + 1, std::abs(term));
+  }
+  draw.expect(y, expected, bound);
+  const bool keeps_axis = random.one_in(2);
+  const kd::ReduceOptions options{axis - (random.one_in(2) ? 3 : 0)};
+  draw.note("axis", options.axis);
+  const char* const name = std::array{"reduce_sum", "reduce_mean", "reduce_max"}[kind];
+  return draw.finish(RowOperands<T>::name(name), [=](const auto& on) {
+    const auto into = [&](const auto& out) {
+      if (kind == 0) kd::reduce_sum(on, x, out, options);
+      if (kind == 1) kd::reduce_mean(on, x, out, options);
+      if (kind == 2) kd::reduce_max(on, x, out, options);
+    };
+    keeps_axis ? into(y) : into(y.select(axis, 0));
+  });
 }
 
 }  // namespace differential

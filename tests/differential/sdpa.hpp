@@ -128,8 +128,7 @@ inline kd::SdpaOptions draw_masks(Draw& draw, const Extents<4>& scores) {
   Random& random = draw.random;
   kd::SdpaOptions options;
   options.causal = random.among({kd::Causal::None, kd::Causal::TopLeft, kd::Causal::BottomRight});
-  if (options.causal != kd::Causal::None && random.one_in(3))
-    options.window = draw.extent(random.one_in(3) ? 4 : 100);
+  if (random.one_in(3)) options.window = draw.extent(random.one_in(3) ? 4 : 100);
   if (random.one_in(3)) options.scale = random.among({0.7F, -0.3F, 0.01F});
   if (random.one_in(4)) options.softcap = random.among({0.5F, 30.0F});
   if (random.one_in(4)) {

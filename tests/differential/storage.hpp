@@ -68,7 +68,7 @@ Problem draw_gather_from(Draw& draw, const Weights& weights, const Values& b) {
   });
   draw.expect(out, expected, Values(expected.size()));
   return draw.finish("gather_rows",
-                     [=](const auto& /*on*/) { kd::gather_rows(weights, indices, out); });
+                     [=](const auto& on) { kd::gather_rows(on, weights, indices, out); });
 }
 
 template <class T, class Out>
@@ -84,6 +84,22 @@ Problem draw_packed_gather(Draw& draw, Index k, Index n) {
   return draw_gather_from<Out>(draw, kd::pack_weights(b), values_of(b));
 }
 
+template <class T, class Out>
+Problem draw_view_gather(Draw& draw, Index k, Index n) {
+  const auto table = draw.input<T, 2>("table", {n, k});
+  draw.season(table);
+  const auto indices = draw.input<std::int64_t, 1>("indices", {draw.extent(20)});
+  const auto out = draw.writable<Out, 2>("out", {indices.size(), k});
+  fill_between(draw.random, indices, 0, n - 1);
+  Values expected;
+  for_each_element(indices, [&](Index row) {
+    for (const double value : values_of(table.select(0, row))) expected.push_back(value);
+  });
+  draw.expect(out, expected, Values(expected.size()));
+  return draw.finish("gather_rows",
+                     [=](const auto& on) { kd::gather_rows(on, table, indices, out); });
+}
+
 inline Problem draw_any_gather(Draw& draw) {
   Random& random = draw.random;
   const Index k = draw.extent(140);
@@ -93,10 +109,12 @@ inline Problem draw_any_gather(Draw& draw) {
     draw.note("weights", b.name);
     return draw_gather_from<float>(draw, b.weights, b.matrix());
   }
-  switch (random.between(0, 4)) {
+  switch (random.between(0, 6)) {
     case 0: return draw_packed_gather<float, float>(draw, k, n);
     case 1: return draw_packed_gather<kd::bfloat16, float>(draw, k, n);
     case 2: return draw_packed_gather<std::int8_t, std::int8_t>(draw, k, n);
+    case 3: return draw_view_gather<float, float>(draw, k, n);
+    case 4: return draw_view_gather<kd::float16, float>(draw, k, n);
     default: break;
   }
   const kd::QuantizeOptions format = random_quantize_options(random);

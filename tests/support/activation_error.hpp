@@ -49,6 +49,11 @@ double activation_error(kdispatch::Activation activation, double negative_slope,
   double size = std::abs(x) + error;
   if (activation == Tanh) size = std::min(1.0, size);
   if (activation == Sigmoid) size = 1;
+  // These three are accurate relative to their result, however small that is.
+  const double result = reference::activate(x + error, activation);
+  if (activation == SquaredRelu) size = result;
+  if (activation == Exp || activation == Softplus)
+    size = result * (2 + std::min(size, 100.0) / 8) + Limits::min() / Limits::epsilon();
   return inherited + 4 * (Limits::epsilon() * size + Limits::denorm_min());
 }
 

@@ -18,8 +18,12 @@ inline constexpr double infinity = std::numeric_limits<double>::infinity();
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 inline constexpr auto activations = [] {
   using enum kdispatch::Activation;
-  return std::array{None, Relu, Gelu, GeluTanh, Silu, Sigmoid, Tanh, Relu6, HardSwish, LeakyRelu};
+  return std::array{None, Relu,  Gelu,      GeluTanh,  Silu,    Sigmoid,
+                    Tanh, Relu6, HardSwish, LeakyRelu, Softplus};
 }();
+/// These may overflow, so random products do not end in them.
+inline constexpr std::array steep_activations{kdispatch::Activation::Exp,
+                                              kdispatch::Activation::SquaredRelu};
 
 namespace reference {
 
@@ -39,6 +43,9 @@ inline double activate(double x, kdispatch::Activation activation, double negati
     case Relu6: return x < 0 ? 0 : x > 6 ? 6 : x;
     case HardSwish: return x < -3 ? 0 : x > 3 ? x : x * (x + 3) / 6;
     case LeakyRelu: return x < 0 ? negative_slope * x : x;
+    case Softplus: return x > 40 ? x : std::log1p(std::exp(x));
+    case Exp: return std::exp(x);
+    case SquaredRelu: return x < 0 ? 0 : x * x;
     default: return x;
   }
 }
@@ -155,7 +162,7 @@ struct Sequence {
     using kdispatch::Causal;
     const Index position = query + (options.causal == Causal::BottomRight ? keys - queries : 0);
     return (options.causal == Causal::None || key <= position) &&
-           (options.window == 0 || position - key < options.window);
+           (options.window == 0 || std::abs(position - key) < options.window);
   }
 
   double bias(Index head, Index query, Index key) const {

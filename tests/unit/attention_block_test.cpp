@@ -361,7 +361,7 @@ TEST_F(AttentionBlockErrors, RopeAndAttentionOptions) {
   };
   const std::array<bool, 3> mask{};
   EXPECT_TRUE(refused(with({.causal = kd::Causal::BottomRight, .window = -2}), {"window is -2"}));
-  EXPECT_TRUE(refused(with({.window = 2}), {"window", "causal"}));
+  EXPECT_TRUE(refused(with({.window = 2}), {"with a cache", "window", "causal"}));
   EXPECT_TRUE(refused(with({.mask = kd::view(mask, {1, 1, 1, 3})}),
                       {"mask", "broadcast", "[2, 4, 3, 10]"}));
   EXPECT_TRUE(

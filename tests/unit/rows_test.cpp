@@ -278,8 +278,8 @@ TEST(RowViews, ErrorsNameTheCauseAndWriteNothing) {
         },
         {name, "y overlaps itself"}));
   }
-  EXPECT_TRUE(refuses([&] { kd::rms_norm(on, x, short_row, y); }, {"gamma", "[3]", "[4]"}));
-  EXPECT_TRUE(refuses([&] { kd::layer_norm(on, x, gamma, short_row, y); }, {"beta", "[3]", "[4]"}));
+  EXPECT_TRUE(refuses([&] { kd::rms_norm(on, x, short_row, y); }, {"gamma", "[3]", "4]"}));
+  EXPECT_TRUE(refuses([&] { kd::layer_norm(on, x, gamma, short_row, y); }, {"beta", "[3]", "4]"}));
   EXPECT_TRUE(
       refuses([&] { kd::rms_norm(on, x, kd::view(y.data(), {4}), y); }, {"overlaps gamma"}));
   EXPECT_TRUE(refuses([&] { kd::rms_norm(on, x, gamma, y, {.epsilon = -1}); }, {"epsilon", "-1"}));

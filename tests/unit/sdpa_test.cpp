@@ -407,7 +407,6 @@ TEST(SdpaArguments, ErrorsNameTheCauseAndWriteNothing) {
   const std::array<std::int64_t, 3> lengths{6, -1, 4};
   const auto length = [&](Index index) { return kd::view(&lengths[index], {1}); };
   EXPECT_TRUE(refused({.causal = kd::Causal::TopLeft, .window = -2}, {"window", "-2"}));
-  EXPECT_TRUE(refused({.window = 2}, {"window", "causal"}));
   EXPECT_TRUE(refused({.causal = kd::Causal{7}}, {"causal", "7"}));
   EXPECT_TRUE(refused({.scale = nan_f32}, {"scale", "nan"}));
   EXPECT_TRUE(refused({.softcap = -1}, {"softcap", "-1"}));

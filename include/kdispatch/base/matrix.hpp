@@ -1,11 +1,21 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 
 #include "kdispatch/base/arithmetic.hpp"
 
 namespace kdispatch::detail {
+
+/// Indexes like a pointer, but with a stride.
+template <class T>
+struct Strided {
+  T* data;
+  Index step;
+
+  T& operator[](Index i) const { return data[i * step]; }
+};
 
 /// A pointer with two strides. Drivers and kernels use it in place of a checked view.
 template <class T>
@@ -30,6 +40,14 @@ struct Matrix {
     return {data, row, col};
   }
 };
+
+/// Sets a matrix with any strides to 0.
+inline void set_to_zero(Matrix<float> matrix, Index rows, Index cols) {
+  for (Index row = 0; row < rows && cols > 0; ++row) {
+    if (matrix.col == 1) std::fill_n(&matrix(row, 0), cols, 0.0F);
+    for (Index col = 0; col < cols && matrix.col != 1; ++col) matrix(row, col) = 0;
+  }
+}
 
 /// An input whose element type is known only to the kernel that reads it.
 struct AnyMatrix {

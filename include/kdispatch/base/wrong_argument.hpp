@@ -19,7 +19,8 @@ struct a; struct b; struct c; struct x; struct y; struct q; struct k; struct v; 
 struct gamma; struct beta; struct weights; struct qkv_weights; struct out_weights;
 struct positions; struct frequencies; struct mask; struct bias; struct residual; struct scales;
 struct lengths_or_offsets; struct page_table; struct sinks; struct log_sum_exp;
-struct q_norm_or_k_norm; struct b_zero_points;
+struct q_norm_or_k_norm; struct b_zero_points; struct decay; struct state; struct filter;
+struct read_or_write_slots;
 // clang-format on
 }  // namespace named
 
@@ -47,7 +48,8 @@ struct Argument {
   /// An output that needs a conversion of the user's would make this tie with the real overload.
   template <FitsOneOf<Expected...> Given>
   requires(AnyView<std::remove_cvref_t<Given>> ||
-           !(std::same_as<Name, named::y> || std::same_as<Name, named::out>))
+           !(std::same_as<Name, named::y> || std::same_as<Name, named::out> ||
+             std::same_as<Name, named::state>))
       Argument(Given&&);  // NOLINT(*-explicit-constructor, *-forwarding-reference-overload)
   template <FitsNoneOf<Expected...> Given>
   Argument(Given&&) = delete;  // NOLINT(*-forwarding-reference-overload)

@@ -27,7 +27,7 @@ enum class OpKind : std::uint8_t {
   MaxPool,           ///< `max_pool2d`
   AveragePool,       ///< `average_pool2d`
   Convert,           ///< `convert`
-  GatedMlp,          ///< `gated_mlp`
+  GatedMlp,          ///< `gated_mlp` and `ungated_mlp`
   MixtureOfExperts,  ///< `mixture_of_experts`
   TopK,              ///< `top_k`
   Copy,              ///< `copy`
@@ -37,6 +37,13 @@ enum class OpKind : std::uint8_t {
   ConvTranspose2d,   ///< `conv_transpose2d`
   GroupNorm,         ///< `group_norm`
   Resize2d,          ///< `resize2d`
+  Subtract,          ///< `subtract`
+  Divide,            ///< `divide`
+  L2Norm,            ///< `l2_norm`
+  Reduce,            ///< `reduce_sum`, `reduce_mean` and `reduce_max`
+  GatherRows,        ///< `gather_rows`
+  LinearAttention,   ///< `linear_attention`
+  CausalConv1d,      ///< `causal_conv1d`
 };
 
 namespace detail {
@@ -64,9 +71,17 @@ inline constexpr auto op_kind_names = std::to_array<std::string_view>({"matmul",
                                                                        "merge_attention",
                                                                        "conv_transpose2d",
                                                                        "group_norm",
-                                                                       "resize2d"});
+                                                                       "resize2d",
+                                                                       "subtract",
+                                                                       "divide",
+                                                                       "l2_norm",
+                                                                       "reduce",
+                                                                       "gather_rows",
+                                                                       "linear_attention",
+                                                                       "causal_conv1d"});
 inline constexpr int first_user_kind = 32;
 inline constexpr int op_kind_limit = 64;
+static_assert(op_kind_names.size() <= first_user_kind);
 
 }  // namespace detail
 

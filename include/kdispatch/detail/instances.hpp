@@ -24,6 +24,7 @@
 #define KDISPATCH_PART_CONV_INTEGERS 0x1000
 #define KDISPATCH_PART_IMAGES 0x2000
 #define KDISPATCH_PART_MATMUL_Q16 0x4000
+#define KDISPATCH_PART_RECURRENT 0x8000
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define KDISPATCH_INSTANCE(...) KDISPATCH_EXTERN template decltype(__VA_ARGS__) __VA_ARGS__
@@ -89,6 +90,7 @@ KDISPATCH_INSTANCE(lowp_kernels<GgufByte>);
 KDISPATCH_INSTANCE(multiply_joined<AnyConfig>);
 KDISPATCH_INSTANCE(apply_mlp<AnyConfig>);
 KDISPATCH_INSTANCE(run_experts<AnyConfig, GatedMlp>);
+KDISPATCH_INSTANCE(run_experts<AnyConfig, UngatedMlp>);
 #endif
 
 #if KDISPATCH_PARTS & KDISPATCH_PART_ROWS
@@ -96,6 +98,8 @@ KDISPATCH_INSTANCE(row_kernels<float>);
 KDISPATCH_INSTANCE(row_kernels<double>);
 KDISPATCH_INSTANCE(across_kernels<float>);
 KDISPATCH_INSTANCE(across_kernels<double>);
+KDISPATCH_INSTANCE(reduce_kernels<float>);
+KDISPATCH_INSTANCE(reduce_kernels<double>);
 KDISPATCH_INSTANCE(sieve_kernels<float>);
 KDISPATCH_INSTANCE(sieve_kernels<double>);
 KDISPATCH_INSTANCE(copy_kernel<float>);
@@ -127,6 +131,11 @@ KDISPATCH_INSTANCE(attend<std::int8_t, AnyConfig>);
 KDISPATCH_INSTANCE(append<AnyConfig, bfloat16>);
 KDISPATCH_INSTANCE(append<AnyConfig, float16>);
 KDISPATCH_INSTANCE(append<AnyConfig, std::int8_t>);
+#endif
+
+#if KDISPATCH_PARTS & KDISPATCH_PART_RECURRENT
+KDISPATCH_INSTANCE(run_linear_attention<AnyConfig>);
+KDISPATCH_INSTANCE(run_causal_conv<AnyConfig>);
 #endif
 
 #if KDISPATCH_PARTS & KDISPATCH_PART_CONV

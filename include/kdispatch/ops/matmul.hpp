@@ -17,8 +17,8 @@
 namespace kdispatch {
 
 /// Matrix product: C = activation(alpha * A * B + beta * C + bias). A is [m, k], B is [k, n] and C
-/// is [m, n], with any strides. Rank 3 is a batch, where an extent of 1 or a plain matrix
-/// broadcasts. B is a `View`, `PackedWeights`, `QuantizedWeights` or `Weights`.
+/// is [m, n], with any strides. Ranks 3 and 4 have batch axes in front, where an extent of 1 or a
+/// missing axis broadcasts. B is a `View`, `PackedWeights`, `QuantizedWeights` or `Weights`.
 ///
 /// | A                 | B                           | C        | options                |
 /// |-------------------|-----------------------------|----------|------------------------|

@@ -170,25 +170,4 @@ Weights import_gguf_weights(GgufType type, std::span<const std::byte> bytes,
   return import_gguf_weights(D{}, type, bytes, extents);
 }
 
-/// Looks up rows of the [n, k] table whose `transposed()` was packed: out[i] is column indices[i]
-/// of B. So one copy of a tied embedding serves both the look-up and the output layer.
-template <class T, class Integer, class Out>
-void gather_rows(const PackedWeights<T>& weights, const View<Integer, 1>& indices,
-                 const View<Out, 2>& out) {
-  detail::gather_columns<T>(detail::Access::contents(weights), indices, out);
-}
-
-/// `gather_rows` from quantized weights, which it decodes to float.
-template <class Integer, class Out>
-void gather_rows(const QuantizedWeights& weights, const View<Integer, 1>& indices,
-                 const View<Out, 2>& out) {
-  detail::gather_columns<std::byte>(detail::Access::contents(weights), indices, out);
-}
-
-/// `gather_rows` from weights of any format, which it decodes to float.
-template <class Integer, class Out>
-void gather_rows(const Weights& weights, const View<Integer, 1>& indices, const View<Out, 2>& out) {
-  detail::gather_joined(detail::Access::contents(weights), indices, out);
-}
-
 }  // namespace kdispatch

@@ -20,6 +20,10 @@ struct AttentionBlockProblem {
   Index kv_heads = heads;  ///< the heads of K and of V
   Index head_dim = 0;      ///< the width of a head
   Index keys = seq;        ///< with a cache, its capacity
+  bool has_gate = false;   ///< true if the QKV projection also gives a gate for the output
+
+  /// The heads that the QKV projection gives.
+  constexpr Index projected_heads() const { return (has_gate ? 2 : 1) * heads + 2 * kv_heads; }
 
   /// True if all fields are equal.
   friend constexpr bool operator==(const AttentionBlockProblem&,
@@ -40,7 +44,7 @@ inline std::ostream& operator<<(std::ostream& out, const AttentionBlockProblem& 
   return out << "attention_block batch=" << problem.batch << " seq=" << problem.seq
              << " model_dim=" << problem.model_dim << " heads=" << problem.heads
              << " kv_heads=" << problem.kv_heads << " head_dim=" << problem.head_dim
-             << " keys=" << problem.keys;
+             << " keys=" << problem.keys << (problem.has_gate ? " has_gate=true" : "");
 }
 
 /// Prints what was picked and why, on one line.
@@ -72,6 +76,7 @@ constexpr Index block_slices(const AttentionBlockProblem& problem, BlockFacts fa
   if (facts.has_cache || problem.keys != problem.seq || problem.batch <= 1) return 1;
   const Index most_rows = most_kept_rows(
       2 * row_bytes(bounded_volume(problem.heads + problem.kv_heads, problem.head_dim)) +
+      (problem.has_gate ? row_bytes(bounded_volume(problem.heads, problem.head_dim)) : 0) +
       sizeof(Index));
   return ceil_div(problem.batch, std::max<Index>(most_rows / std::max<Index>(problem.seq, 1), 1));
 }
@@ -79,7 +84,7 @@ constexpr Index block_slices(const AttentionBlockProblem& problem, BlockFacts fa
 constexpr AttentionBlockPlan plan_op(const Config& config, const AttentionBlockProblem& problem,
                                      const Machine& machine, BlockFacts facts = {}) {
   const MatmulProblem projection{.m = problem.seq,
-                                 .n = (problem.heads + 2 * problem.kv_heads) * problem.head_dim,
+                                 .n = problem.projected_heads() * problem.head_dim,
                                  .k = problem.model_dim,
                                  .batch = problem.batch,
                                  .b = facts.raw_floats ? Layout::RowMajor : Layout::Packed,

@@ -15,6 +15,7 @@
 #include "kdispatch/plan/attention_tuning.hpp"
 #include "kdispatch/plan/conv_tuning.hpp"
 #include "kdispatch/plan/matmul_tuning.hpp"
+#include "kdispatch/plan/recurrent_tuning.hpp"
 
 namespace kdispatch::detail {
 
@@ -42,6 +43,7 @@ struct CpuRow {
   /// True if the BLAS is also faster for attention, convolution and matmul with packed weights.
   /// `matmul.blas_is_faster` alone covers only matmul with raw weights.
   bool blas_for_all_ops = false;
+  RecurrentTuning recurrent{};
 };
 
 constexpr bool is_intel(CpuId id, std::initializer_list<int> models) {

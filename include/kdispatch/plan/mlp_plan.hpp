@@ -9,13 +9,14 @@
 
 namespace kdispatch {
 
-/// The shape of a call of `gated_mlp`.
+/// The shape of a call of `gated_mlp` or `ungated_mlp`.
 struct GatedMlpProblem {
   Index rows = 0;                       ///< of x and y, over the whole batch
   Index inputs = 0;                     ///< the width of x
   Index inner = 0;                      ///< the outputs of gate and of up
   Index outputs = inputs;               ///< the width of y
-  ElementType type = ElementType::F32;  ///< of the gate
+  ElementType type = ElementType::F32;  ///< of the gate, or else of up
+  bool has_gate = true;                 ///< false for `ungated_mlp`
 
   /// True if all fields are equal.
   friend constexpr bool operator==(const GatedMlpProblem&, const GatedMlpProblem&) = default;
@@ -55,9 +56,9 @@ struct ExpertsPlan : GatedMlpPlan {};
 
 /// Prints the problem as the log of KDISPATCH_VERBOSE spells it.
 inline std::ostream& operator<<(std::ostream& out, const GatedMlpProblem& problem) {
-  return out << "gated_mlp rows=" << problem.rows << " inputs=" << problem.inputs
-             << " inner=" << problem.inner << " outputs=" << problem.outputs
-             << " type=" << problem.type;
+  return out << (problem.has_gate ? "" : "un") << "gated_mlp rows=" << problem.rows
+             << " inputs=" << problem.inputs << " inner=" << problem.inner
+             << " outputs=" << problem.outputs << " type=" << problem.type;
 }
 
 /// Prints the problem as the log of KDISPATCH_VERBOSE spells it.
@@ -117,8 +118,10 @@ constexpr GatedMlpPlan plan_op(const Config& config, const GatedMlpProblem& prob
                             .k = problem.inputs,
                             .type = problem.type,
                             .b = Layout::Packed};
+  facts.alike &= problem.has_gate;
   GatedMlpPlan plan = plan_mlp(config, OpKind::GatedMlp, first, problem.rows, machine, facts);
-  const Index most_rows = most_kept_rows(row_bytes(problem.inner) * (plan.paired ? 1 : 2));
+  const int matrices = problem.has_gate && !plan.paired ? 2 : 1;
+  const Index most_rows = most_kept_rows(row_bytes(problem.inner) * matrices);
   plan.slices = std::max<Index>(ceil_div(problem.rows, most_rows), 1);
   return plan;
 }

@@ -5,8 +5,10 @@
 
 #include "kdispatch/config/rules.hpp"
 #include "kdispatch/plan/attention_block_plan.hpp"
+#include "kdispatch/plan/causal_conv_plan.hpp"
 #include "kdispatch/plan/conv_plan.hpp"
 #include "kdispatch/plan/group_norm_plan.hpp"
+#include "kdispatch/plan/linear_attention_plan.hpp"
 #include "kdispatch/plan/matmul_plan.hpp"
 #include "kdispatch/plan/mlp_plan.hpp"
 #include "kdispatch/plan/pool_plan.hpp"

@@ -55,10 +55,14 @@ constexpr void check_problem(const RowProblem& problem) {
   check_not_negative(problem, {problem.rows, problem.cols});
 }
 
+constexpr bool is_arithmetic(OpKind op) {
+  return op == OpKind::Add || op == OpKind::Subtract || op == OpKind::Multiply ||
+         op == OpKind::Divide;
+}
+
 /// True if the op has no reduction, so that a row may be split between threads.
 constexpr bool is_elementwise(OpKind op) {
-  return op == OpKind::Activate || op == OpKind::Add || op == OpKind::Multiply ||
-         op == OpKind::Convert || op == OpKind::Copy;
+  return op == OpKind::Activate || is_arithmetic(op) || op == OpKind::Convert || op == OpKind::Copy;
 }
 
 /// Returns one task's range along each axis of an elementwise op. Only the outermost axis that is
@@ -95,7 +99,8 @@ constexpr bool goes_across(const Config& config, const RowProblem& problem, Isa 
                            RowFacts facts) {
   const Index lanes = lanes_of(isa, accumulator_bytes(problem.type));
   const bool reduces = problem.op == OpKind::Softmax || problem.op == OpKind::LayerNorm ||
-                       problem.op == OpKind::RmsNorm;
+                       problem.op == OpKind::RmsNorm || problem.op == OpKind::L2Norm ||
+                       (problem.op == OpKind::Reduce && facts.side_by_side);
   const Index rows = std::min(problem.rows, facts.evenly_spaced);
   return reduces && !config.reproducible && lanes > 1 && problem.cols > 1 &&
          (facts.side_by_side ? rows >= lanes / 4 + 1 : rows >= lanes && problem.cols <= lanes + 24);

@@ -35,7 +35,9 @@ constexpr void check_problem(const SdpaProblem& problem) {
 }
 
 constexpr Index keys_in_window(const SdpaProblem& problem) {
-  return problem.window > 0 ? std::min(problem.keys, problem.window) : problem.keys;
+  const Index sides = problem.causal == Causal::None ? 2 : 1;
+  return problem.window > 0 ? std::min(problem.keys, bounded_volume(sides, problem.window))
+                            : problem.keys;
 }
 
 constexpr double element_equivalents(const SdpaProblem& problem) {

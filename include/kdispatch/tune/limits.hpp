@@ -26,8 +26,7 @@ inline ProblemSize size_of(const MatmulProblem& p) {
 inline ProblemSize size_of(const SdpaProblem& p) {
   const double width = volume(p.head_dim) + volume(p.value_dim);
   const double hidden = p.causal == Causal::None ? 0 : volume(std::min(p.queries, p.keys)) / 2;
-  const double keys =
-      std::min(volume(p.keys) - hidden, p.window > 0 ? volume(p.window) : volume(p.keys));
+  const double keys = std::min(volume(p.keys) - hidden, volume(keys_in_window(p)));
   return {4 * width * (volume(p.batch, p.heads, p.queries) + volume(p.batch, p.kv_heads, p.keys)),
           width * keys * volume(p.batch, p.heads, p.queries)};
 }
@@ -85,8 +84,6 @@ inline void check_storable(const TunableProblem& problem) {
   if (const auto* const p = std::get_if<SdpaProblem>(&problem)) {
     if (p->kv_heads == 0 || p->heads % p->kv_heads != 0)
       fail("tune: kv_heads does not divide heads, in ", problem);
-    if (p->window > 0 && p->causal == Causal::None)
-      fail("tune: a window needs causal, in ", problem);
   }
   if (const auto* const p = std::get_if<MatmulProblem>(&problem);
       p != nullptr && p->a == Layout::Packed) {

@@ -12,23 +12,26 @@ namespace kdispatch {
 
 /// A function that an op applies to each element of its result.
 enum class Activation : std::uint8_t {
-  None,       ///< x
-  Relu,       ///< max(x, 0)
-  Gelu,       ///< the erf form
-  GeluTanh,   ///< its approximation by tanh
-  Silu,       ///< x * sigmoid(x)
-  Sigmoid,    ///< 1 / (1 + exp(-x))
-  Tanh,       ///< tanh(x)
-  Relu6,      ///< min(max(x, 0), 6)
-  HardSwish,  ///< x * relu6(x + 3) / 6
-  LeakyRelu,  ///< below 0, x times the options' `negative_slope`
+  None,         ///< x
+  Relu,         ///< max(x, 0)
+  Gelu,         ///< the erf form
+  GeluTanh,     ///< its approximation by tanh
+  Silu,         ///< x * sigmoid(x)
+  Sigmoid,      ///< 1 / (1 + exp(-x))
+  Tanh,         ///< tanh(x)
+  Relu6,        ///< min(max(x, 0), 6)
+  HardSwish,    ///< x * relu6(x + 3) / 6
+  LeakyRelu,    ///< below 0, x times the options' `negative_slope`
+  Softplus,     ///< log(1 + exp(x))
+  Exp,          ///< exp(x)
+  SquaredRelu,  ///< the square of max(x, 0)
 };
 
 namespace detail {
 
-inline constexpr auto activation_names =
-    std::to_array<std::string_view>({"none", "relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh",
-                                     "relu6", "hard_swish", "leaky_relu"});
+inline constexpr auto activation_names = std::to_array<std::string_view>(
+    {"none", "relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh", "relu6", "hard_swish",
+     "leaky_relu", "softplus", "exp", "squared_relu"});
 
 template <class T>
 inline constexpr T usual_negative_slope = static_cast<T>(0.01);

@@ -17,7 +17,8 @@ struct SdpaOptions {
   std::optional<float> scale{};
   /// Hides from each query the keys that come after it.
   Causal causal = Causal::None;
-  /// The keys that a query sees, its own position included; 0 for all. It needs `causal`.
+  /// With `causal`, the keys that a query sees, its own position included. Without it, query i sees
+  /// key j if abs(i - j) < window. 0 means all keys.
   Index window = 0;
   /// [batch, heads, queries, keys], where an extent of 1 broadcasts. True lets a query see a key.
   OptionalView<const bool, 4, detail::named::mask> mask{};
@@ -96,6 +97,14 @@ struct YarnScaling {
   float magnitude() const { return factor > 1 ? static_cast<float>(1 + std::log(factor) / 10) : 1; }
 };
 
+/// Where the QKV projection has a gate for attention's output, with `head_dim` columns for each
+/// head of Q. The output is multiplied by the sigmoid of the gate before it is projected.
+enum class OutputGate : std::uint8_t {
+  None,        ///< there is no gate
+  AfterV,      ///< the columns are Q, K, V and then the gate
+  AfterEachQ,  ///< each head of Q is followed by its gate, as in Qwen 3.5
+};
+
 /// The options of `attention_block`.
 struct AttentionBlockOptions {
   /// The heads of Q. It must be given.
@@ -130,6 +139,8 @@ struct AttentionBlockOptions {
   OptionalView<const float, 1, detail::named::q_norm_or_k_norm> k_norm{};
   /// The epsilon of those two norms.
   double norm_epsilon = 1e-5;
+  /// Whether the QKV projection also gives a gate for the output, and in which columns.
+  OutputGate output_gate = OutputGate::None;
 };
 
 }  // namespace kdispatch

@@ -13,13 +13,13 @@ struct ClampedSwiglu {
   float alpha = 1.702F;  ///< multiplies the gate inside the sigmoid
 };
 
-/// The options of `gated_mlp` and `mixture_of_experts`.
+/// The options of `gated_mlp`, `ungated_mlp` and `mixture_of_experts`.
 struct GatedMlpOptions {
   /// Adds beta times what `y` held: 1 makes it a residual connection.
   float beta = 0;
-  /// Applied to the gate.
+  /// Applied to the gate, or without one to up.
   Activation activation = Activation::Silu;
-  /// As for `matmul`, in each of the three products.
+  /// As for `matmul`, in each of the products.
   bool quantize_activations = false;
   /// In place of the activation, which must be left at `Silu`.
   std::optional<ClampedSwiglu> clamped{};

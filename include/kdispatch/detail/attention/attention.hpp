@@ -165,9 +165,7 @@ struct Attention {
     for (Index head = heads.begin; head < heads.end; ++head) {
       for (Index query = sequence.queries; query < sequence.padded_queries; ++query) {
         if (float* const to = log_sum_exp_of(sequence, {head, query})) *to = hidden;
-        const Matrix<float> row = row_of(out, sequence, {head, query});
-        if (row.col == 1) std::fill_n(row.data, problem.value_dim, 0.0F);
-        for (Index i = 0; i < problem.value_dim && row.col != 1; ++i) row(0, i) = 0;
+        set_to_zero(row_of(out, sequence, {head, query}), 1, problem.value_dim);
       }
     }
   }

@@ -20,9 +20,6 @@ inline void check_sdpa_scalars(const char* op, const SdpaOptions& options) {
     fail(op, ": causal ", static_cast<int>(options.causal), " is not a Causal");
   }
   if (options.window < 0) fail(op, ": window is ", options.window, ", but must not be negative");
-  if (options.window > 0 && options.causal == Causal::None) {
-    fail(op, ": window is ", options.window, ", but a window needs causal");
-  }
   if (!(options.softcap >= 0) || std::isinf(options.softcap)) {
     fail(op, ": softcap is ", options.softcap,
          ", expected a finite positive number, or 0 for none");

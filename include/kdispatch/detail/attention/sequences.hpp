@@ -56,7 +56,11 @@ struct Sequence {
 
   /// The keys that `query` may see. Both ends rise with the query.
   Range visible(Index query) const {
-    if (causal == Causal::None) return {0, keys};
+    if (causal == Causal::None && window == 0) return {0, keys};
+    if (causal == Causal::None) {
+      return {std::clamp<Index>(query - window + 1, 0, keys),
+              window < keys - query ? query + window : keys};
+    }
     const Index past = query + 1 + (causal == Causal::BottomRight ? keys - queries : 0);
     return {window > 0 && past > window ? std::min(past - window, keys) : 0,
             std::clamp<Index>(past, 0, keys)};

@@ -1,6 +1,6 @@
 // The attention block: the QKV projection, optional norms and rotary embedding, the append to the
-// cache, attention, and the output projection. Each step is the ordinary op. Fused, they share one
-// fork and join, which saves time on few tokens, and gives the same bits.
+// cache, attention, an optional gate, and the output projection. Each step is the ordinary op.
+// Fused, they share one fork and join, which saves time on few tokens, and gives the same bits.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +25,7 @@ struct BlockScratch {
               {batch, problem.seq, width},
               {problem.seq * stride, stride, 1}};
     };
-    qkv = carve_rows(problem.heads + 2 * problem.kv_heads);
+    qkv = carve_rows(problem.projected_heads());
     attended = carve_rows(problem.heads);
     positions = carver.take<std::int64_t>(rotates ? batch * problem.seq : 0);
   }
@@ -55,16 +55,21 @@ class BlockSteps {
            const OutWeights& out_weights, const KvCacheOf<T>* cache,
            const View<float, 3>& y) const {
     project(call, x, qkv_weights, qkv_, 0, options_.qkv_bias);
-    const Index turned_heads = problem_.heads + problem_.kv_heads;
-    const View<float, 4> q = heads_of(qkv_, 0, problem_.heads);
-    const View<float, 4> k = heads_of(qkv_, problem_.heads, problem_.kv_heads);
-    const View<float, 4> v = heads_of(qkv_, turned_heads, problem_.kv_heads);
+    const Index heads = problem_.heads;
+    const Index kv_heads = problem_.kv_heads;
+    const Index q_step = options_.output_gate == OutputGate::AfterEachQ ? 2 : 1;
+    const View<float, 4> q = heads_of(qkv_, 0, heads, q_step);
+    const View<float, 4> k = heads_of(qkv_, q_step * heads, kv_heads);
+    const View<float, 4> v = heads_of(qkv_, q_step * heads + kv_heads, kv_heads);
     normalise(call, q, options_.q_norm);
     normalise(call, k, options_.k_norm);
-    if (options_.frequencies) {
-      const View<float, 4> turned = heads_of(qkv_, 0, turned_heads);
-      rotate(call, turned, turned, {*options_.frequencies, options_.rope}, positions());
-    }
+    const auto turn = [&](const View<float, 4>& some) {
+      if (options_.frequencies)
+        rotate(call, some, some, {*options_.frequencies, options_.rope}, positions());
+    };
+    // Where Q and K lie side by side, one call finds their sines and cosines only once.
+    turn(q_step == 1 ? heads_of(qkv_, 0, heads + kv_heads) : q);
+    if (q_step != 1) turn(k);
 
     const auto cached = [&](const auto& view, const std::optional<View<float, 3>>& scales) {
       return cached_of(block_op, "the cache's scales", view, scales, view.extent(0));
@@ -75,6 +80,10 @@ class BlockSteps {
                                              heads_of(attended_, 0, problem_.heads), options_.sdpa);
     const auto attend_and_project = [&](const Call<D>& for_steps) {
       attend<T>(for_steps, attention);
+      if (problem_.has_gate) {
+        const Index first_gate = q_step == 1 ? heads + 2 * kv_heads : 1;
+        apply_gate(for_steps, attention, heads_of(qkv_, first_gate, heads, q_step));
+      }
       project(for_steps, attended_, out_weights, y, options_.beta, options_.out_bias);
     };
     // No allocation may fail once one of the other outputs has been written.
@@ -99,6 +108,19 @@ class BlockSteps {
     if (gamma) run_norm<OpKind::RmsNorm>(call, options_.norm_epsilon, heads, heads, *gamma);
   }
 
+  template <class D>
+  void apply_gate(const Call<D>& call, const Attention& attention,
+                  const View<float, 4>& gate) const {
+    const View<float, 4> attended = heads_of(attended_, 0, problem_.heads);
+    run_activate(call, gate, gate, Activation::Sigmoid, 0);
+    run_arithmetic<OpKind::Multiply>(call, attended, gate, attended);
+    if (!options_.sdpa.q_lengths) return;
+    // The gate of a padded token may be NaN.
+    call.caller().for_each(sequences_.count, [&](Index batch, int /*worker*/) {
+      attention.clear_padding(sequences_[batch], {0, problem_.heads});
+    });
+  }
+
   void narrow_to(Range items) {
     const auto narrow = [&](auto&... views) {
       const auto each = [&](auto& view) {  // an extent of 1 broadcasts
@@ -113,12 +135,13 @@ class BlockSteps {
     sequences_ = checked_block_sequences<float>(problem_, nullptr, sdpa);
   }
 
-  /// [batch, count, seq, head_dim]
-  View<float, 4> heads_of(const View<float, 3>& rows, Index first, Index count) const {
+  /// [batch, count, seq, head_dim], of every `step`-th head from `first` on.
+  View<float, 4> heads_of(const View<float, 3>& rows, Index first, Index count,
+                          Index step = 1) const {
     return {Unchecked{},
             rows.data() + first * problem_.head_dim,
             {problem_.batch, count, problem_.seq, problem_.head_dim},
-            {rows.strides()[0], problem_.head_dim, rows.strides()[1], 1}};
+            {rows.strides()[0], step * problem_.head_dim, rows.strides()[1], 1}};
   }
 
   /// Unless they are given, each token's place in its sequence, the cached tokens included.

@@ -40,19 +40,25 @@ inline AttentionBlockProblem checked_block_sizes(const View<const float, 3>& x,
          ", expected at least 1 head");
   }
   check_head_counts(block_op, heads, kv_heads);
-  if (qkv[0] != model_dim || heads > max_index / 4 || qkv[1] % (heads + 2 * kv_heads) != 0) {
+  if (options.output_gate > OutputGate::AfterEachQ)
+    fail(block_op, ": output_gate ", static_cast<int>(options.output_gate),
+         " is not an OutputGate");
+  AttentionBlockProblem problem{batch, seq, model_dim, heads, kv_heads};
+  problem.has_gate = options.output_gate != OutputGate::None;
+  if (qkv[0] != model_dim || heads > max_index / 4 || qkv[1] % problem.projected_heads() != 0) {
     fail(block_op, ": qkv_weights has extents ", listed(qkv), ", expected ", model_dim,
-         " rows, and columns that ", heads, " + 2 * ", kv_heads, " heads divide");
+         " rows, and columns that ", problem.has_gate ? "2 * " : "", heads, " + 2 * ", kv_heads,
+         " heads divide");
   }
-  const Index head_dim = qkv[1] / (heads + 2 * kv_heads);
-  if (out[0] != heads * head_dim) {
-    fail(block_op, ": out_weights has extents ", listed(out), ", expected ", heads * head_dim,
-         " rows");
+  problem.head_dim = qkv[1] / problem.projected_heads();
+  if (out[0] != heads * problem.head_dim) {
+    fail(block_op, ": out_weights has extents ", listed(out), ", expected ",
+         heads * problem.head_dim, " rows");
   }
   check_extents(block_op, "y", y, {batch, seq, out[1]});
   if (options.qkv_bias) check_extents(block_op, "qkv_bias", *options.qkv_bias, {qkv[1]});
   if (options.out_bias) check_extents(block_op, "out_bias", *options.out_bias, {out[1]});
-  return {batch, seq, model_dim, heads, kv_heads, head_dim};
+  return problem;
 }
 
 /// Those of the norms and of the rotary embedding.
@@ -78,6 +84,9 @@ Sequences checked_block_sequences(const AttentionBlockProblem& problem, const Kv
     fail(block_op, ": kv_lengths must not be given with a cache, which has its own");
   if (options.kv_lengths && options.q_offsets)
     fail(block_op, ": kv_lengths must not be given with q_offsets, which give the keys too");
+  if (options.window > 0 && options.causal == Causal::None && cache != nullptr)
+    fail(block_op,
+         ": with a cache, a window needs `causal`, which places the queries among the keys");
   Sequences sequences = checked_queries(block_op, "x", problem.batch, problem.seq,
                                         options.q_lengths, options.q_offsets);
   if (cache != nullptr) {

@@ -3,7 +3,7 @@
 // Each slot of each token becomes a row, and the rows are sorted by expert, so that an expert's
 // weights are read once for all of its tokens. The gates and ups of all experts are one grouped
 // GEMM, and their downs another. The results wait in scratch, and each token then adds up its own
-// in the order of its slots.
+// in the order of its slots. Slots that are skipped sort last, as if for one more expert.
 #pragma once
 
 #include <algorithm>
@@ -16,6 +16,10 @@
 
 namespace kdispatch::detail {
 
+/// A second overload with a `std::span` would make `{}` and `{pointer, count}` ambiguous.
+template <class Experts, class Mlp>
+concept ConstFitsSpanOf = std::convertible_to<const Experts&, std::span<const Mlp>>;
+
 template <class D, class Mlp>
 class ExpertSteps {
  public:
@@ -26,7 +30,7 @@ class ExpertSteps {
         experts_(experts),
         options_(options),
         rows_(problem.tokens * problem.slots),
-        starts_(carver.take<Index>(problem.experts + 2)),
+        starts_(carver.take<Index>(problem.experts + 3)),
         tokens_(carver.take<Index>(rows_)),
         places_(carver.take<Index>(rows_)),
         members_(carver.take<GroupMember>(std::min(rows_, problem.experts))),
@@ -36,12 +40,13 @@ class ExpertSteps {
 
   void sort(Matrix<const std::int64_t> chosen) const {
     const auto expert = [&](Index row) {
-      return chosen(row / problem_.slots, row % problem_.slots);
+      const Index given = chosen(row / problem_.slots, row % problem_.slots);
+      return given < 0 ? problem_.experts : given;
     };
     // Each count lies two places on. Their sums lie one place on, until the rows have moved them.
-    std::fill_n(starts_, problem_.experts + 2, 0);
+    std::fill_n(starts_, problem_.experts + 3, 0);
     for (Index row = 0; row < rows_; ++row) ++starts_[expert(row) + 2];
-    std::partial_sum(starts_, starts_ + problem_.experts + 2, starts_);
+    std::partial_sum(starts_, starts_ + problem_.experts + 3, starts_);
     for (Index row = 0; row < rows_; ++row) {
       places_[row] = starts_[expert(row) + 1]++;
       tokens_[places_[row]] = row / problem_.slots;
@@ -57,10 +62,15 @@ class ExpertSteps {
         one.a_rows = tokens_ + rows.begin;
         return one;
       };
-      const Gate<float> gate{product(mlp.gate), gate_kernel<FloatFor<D>>(call.machine.isa),
-                             &options_};
-      std::construct_at(members_ + count, GroupMember{product(mlp.up)})->product.gate =
-          std::construct_at(gates_ + count, gate);
+      Product<float> up = product(mlp.up);
+      if (mlp.has_gate) {
+        const Gate<float> gate{product(mlp.gate), gate_kernel<FloatFor<D>>(call.machine.isa),
+                               &options_};
+        up.gate = std::construct_at(gates_ + count, gate);
+      } else {
+        up = with_activation(up, options_);
+      }
+      std::construct_at(members_ + count, GroupMember{up});
       ++count;
     });
     matmul_group(call, std::span(members_, count), plan);
@@ -93,13 +103,15 @@ class ExpertSteps {
     workers.for_each(problem_.tokens, [&](Index token, int /*worker*/) {
       const Index* const places = places_ + token * problem_.slots;
       const Matrix<float> sum = results_.from(problem_.slots > 0 ? places[0] : token, 0);
-      if (problem_.slots == 0) std::fill_n(sum.data, cols, 0.0F);
+      bool started = false;
       for (Index slot = 0; slot < problem_.slots; ++slot) {
+        if (places[slot] >= starts_[problem_.experts]) continue;  // it is skipped
         // The rows lie far apart, and are too short for the hardware's prefetcher.
         if (places + slot + 1 < places_ + rows_) prefetch_run(&results_(places[slot + 1], 0), cols);
-        finish(results_.from(places[slot], 0), {shares(token, slot), slot > 0 ? 1.0F : 0.0F, sum},
-               sum, 1, cols);
+        const float beta = std::exchange(started, true) ? 1 : 0;
+        finish(results_.from(places[slot], 0), {shares(token, slot), beta, sum}, sum, 1, cols);
       }
+      if (!started) std::fill_n(sum.data, cols, 0.0F);
       const Matrix<float> to = y.from(token, 0);
       (y.col == 1 ? finish : finish_plainly)(sum, {1, options_.beta, to}, to, 1, cols);
     });
@@ -151,7 +163,7 @@ void run_experts(const Call<D>& call, const View<const float, 2>& x, std::span<c
                  "expert ", expert, "'s ");
     facts.alike &= mlp.are_alike() && mlp.down.weights.parts.size() == 1;
   }
-  check_mlp_call(op, x, y, problem.outputs, options);
+  check_mlp_call<Mlp>(op, x, y, problem.outputs, options);
   check_routing(op, routing, problem.experts, y);
 
   const ExpertsPlan plan = call.plan(problem, facts);

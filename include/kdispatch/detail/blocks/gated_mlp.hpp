@@ -2,7 +2,7 @@
 //
 // Where gate and up have one format, they are paired: they share one prepared A, and the gating
 // happens in the epilogue, so the two results are never stored apart. Each row of x is read before
-// its row of y is written, so y may be x.
+// its row of y is written, so y may be x. Without a gate, hidden = activation(x * up).
 #pragma once
 
 #include "kdispatch/detail/blocks/mlp_checks.hpp"
@@ -10,12 +10,6 @@
 #include "kdispatch/detail/matmul/joined.hpp"
 
 namespace kdispatch::detail {
-
-/// Rows in scratch.
-inline Matrix<float> carve_matrix(Carver& carver, Index rows, Index cols) {
-  const Index stride = padded_stride<float>(cols);
-  return {carver.take<float>(checked_count<2>({rows, stride})), stride, 1};
-}
 
 /// c = a * the layer + its bias, as yet without the weights.
 inline Product<float> layer_product(const MlpLayer& layer, Index rows, Matrix<const float> a,
@@ -35,6 +29,12 @@ inline Product<float> single_product(const MlpLayer& layer, Index rows, Matrix<c
       product_with(layer_product(layer, rows, a, c, options), layer.weights.parts[0]);
   product.normalise();
   return product;
+}
+
+/// For an MLP without a gate.
+inline Product<float> with_activation(Product<float> up, const GatedMlpOptions& options) {
+  up.epilogue.activation = activator_of<float>(options);
+  return up;
 }
 
 template <class D>
@@ -71,8 +71,8 @@ template <class D>
 void apply_mlp(const Call<D>& call, const MlpLayers& mlp, Index rows, Matrix<const float> x,
                Matrix<float> y, const GatedMlpOptions& options) {
   const CallLog log(call);
-  const GatedMlpProblem problem{rows, mlp.gate.weights.k, mlp.inner(), mlp.down.weights.n,
-                                mlp.type()};
+  const GatedMlpProblem problem{rows,       mlp.gate.weights.k, mlp.inner(), mlp.down.weights.n,
+                                mlp.type(), mlp.has_gate};
   const GatedMlpPlan plan = call.plan(problem, MlpFacts{mlp.are_alike()});
   if (rows > 0 && problem.outputs > 0) {
     const auto carve = [&](Carver& carver, Index count) {
@@ -81,7 +81,10 @@ void apply_mlp(const Call<D>& call, const MlpLayers& mlp, Index rows, Matrix<con
     run_steps(
         call, plan, rows, 1, carve, [&](const Call<D>& steps, Matrix<float> hidden, Range slice) {
           const Matrix<const float> from = x.from(slice.begin, 0);
-          if (plan.paired) {
+          if (!mlp.has_gate) {
+            const Product<float> up = layer_product(mlp.up, slice.size(), from, hidden, options);
+            multiply_joined(steps, with_activation(up, options), mlp.up.weights);
+          } else if (plan.paired) {
             write_hidden_paired(steps, mlp, slice.size(), from, hidden, options);
           } else {
             write_hidden_by_parts(steps, mlp, slice.size(), from, hidden, !plan.native, options);
@@ -99,9 +102,9 @@ template <class D, class Mlp, std::size_t Rank>
 void run_gated_mlp(const Call<D>& call, const View<const float, Rank>& x, const Mlp& weights,
                    const View<float, Rank>& y, const GatedMlpOptions& options) {
   const MlpLayers mlp(weights);
-  check_layers("gated_mlp", call.config(), mlp,
-               {x.extents()[Rank - 1], mlp.inner(), mlp.down.weights.n}, y);
-  check_mlp_call("gated_mlp", x, y, mlp.down.weights.n, options);
+  const char* const op = Gated<Mlp> ? "gated_mlp" : "ungated_mlp";
+  check_layers(op, call.config(), mlp, {x.extents()[Rank - 1], mlp.inner(), mlp.down.weights.n}, y);
+  check_mlp_call<Mlp>(op, x, y, mlp.down.weights.n, options);
   // As a product, the batch merges into one matrix where its rows are evenly spaced.
   Product<float> rows{.m = x.extents()[Rank - 2],
                       .k = 1,

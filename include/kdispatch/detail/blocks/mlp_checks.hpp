@@ -13,14 +13,27 @@
 
 namespace kdispatch::detail {
 
-/// One of an MLP's three products.
+template <class Mlp>
+concept Gated = requires(const Mlp& mlp) {
+  mlp.gate;
+};
+
+/// One of an MLP's products.
 struct MlpLayer {
   const JoinedWeights& weights;
   const std::optional<View<const float, 1>>& bias;
 };
 
+/// Without a gate, `gate` is `up` again, and so has its extents and format.
 struct MlpLayers {
   template <class Mlp>
+  explicit MlpLayers(const Mlp& mlp)
+      : gate{Access::contents(mlp.up), mlp.up_bias},
+        up{gate},
+        down{Access::contents(mlp.down), mlp.down_bias},
+        has_gate(false) {}
+
+  template <Gated Mlp>
   explicit MlpLayers(const Mlp& mlp)
       : gate{Access::contents(mlp.gate), mlp.gate_bias},
         up{Access::contents(mlp.up), mlp.up_bias},
@@ -38,13 +51,15 @@ struct MlpLayers {
   MlpLayer gate;
   MlpLayer up;
   MlpLayer down;
+  bool has_gate = true;
 };
 
-template <std::size_t Rank>
+template <class Mlp, std::size_t Rank>
 void check_mlp_call(const char* op, const View<const float, Rank>& x, const View<float, Rank>& y,
                     Index outputs, const GatedMlpOptions& options) {
   checked_activator(op, activator_of<float>(options));
   if (options.clamped) {
+    if (!Gated<Mlp>) fail(op, ": clamped is set, but there is no gate");
     const auto [limit, alpha] = *options.clamped;
     if (options.activation != Activation::Silu)
       fail(op, ": activation is ", options.activation, ", but clamped needs silu");
@@ -77,7 +92,7 @@ void check_layers(const char* op, const Config& config, const MlpLayers& mlp,
     }
     if (overlap(y, *layer.bias)) fail(op, ": y overlaps ", owner..., name, "_bias");
   };
-  check("gate", mlp.gate, {sizes[0], sizes[1]});
+  if (mlp.has_gate) check("gate", mlp.gate, {sizes[0], sizes[1]});
   check("up", mlp.up, {sizes[0], sizes[1]});
   check("down", mlp.down, {sizes[1], sizes[2]});
 }
@@ -98,7 +113,7 @@ inline void check_routing(const char* op, const Routing& routing, Index experts,
   for (Index token = 0; token < tokens && slots > 0; ++token) {
     for (Index slot = 0; slot < slots; ++slot) {
       const std::int64_t expert = routing.chosen(token, slot);
-      if (expert >= 0 && expert < experts) continue;
+      if (expert >= -1 && expert < experts) continue;
       fail(op, ": chosen(", token, ", ", slot, ") is ", expert, ", but there are ", experts,
            " experts");
     }

@@ -44,6 +44,9 @@ T activated(T x, Activator<T> activation) {
     case Activation::HardSwish: return bounded * (std::clamp<T>(x + 3, 0, 6) / 6);
     case Activation::LeakyRelu:
       return std::max<T>(x, 0) + std::min<T>(x, 0) * activation.negative_slope;
+    case Activation::Softplus: return std::max<T>(x, 0) + std::log1p(std::exp(-std::abs(x)));
+    case Activation::Exp: return std::exp(x);
+    case Activation::SquaredRelu: return std::max<T>(x, 0) * std::max<T>(x, 0);
   }
   return x;
 }

@@ -1,6 +1,7 @@
-// The contracts of the kernels that work on rows: softmax, the norms, the elementwise ops, `top_k`
-// and the rotary embedding. Each is a table of function pointers, so that a driver is compiled once
-// for all instruction sets. The kernels are in simd/rows/, and their scalar forms in rows/.
+// The contracts of the kernels that work on rows: softmax, the norms, the elementwise ops,
+// reductions, `top_k` and the rotary embedding. Each is a table of function pointers, so that a
+// driver is compiled once for all instruction sets. The kernels are in simd/rows/, and their scalar
+// forms in rows/.
 #pragma once
 
 #include <bit>
@@ -9,6 +10,7 @@
 #include <type_traits>
 
 #include "kdispatch/base/matrix.hpp"
+#include "kdispatch/config/op_kind.hpp"
 #include "kdispatch/plan/machine.hpp"
 #include "kdispatch/types/activation.hpp"
 
@@ -19,6 +21,20 @@ template <class T>
 inline constexpr T min_safe_variance =
     std::numeric_limits<T>::min() / std::numeric_limits<T>::epsilon();
 
+/// A row of a norm's parameters, or of an input of arithmetic. A SIMD kernel needs its step to be
+/// 1, or 0 for one value that repeats.
+template <class T>
+using Operand = Strided<const T>;
+
+/// `Kind` is one of the four kinds of arithmetic.
+template <OpKind Kind, class T>
+T combined(T a, T b) {
+  if constexpr (Kind == OpKind::Add) return a + b;
+  if constexpr (Kind == OpKind::Subtract) return a - b;
+  if constexpr (Kind == OpKind::Multiply) return a * b;
+  if constexpr (Kind == OpKind::Divide) return a / b;
+}
+
 /// Each kernel takes one contiguous row, and `y` may be the same as an input. Softmax and the norms
 /// need `count > 0`.
 template <class T>
@@ -26,11 +42,29 @@ struct RowKernels {
   void (*softmax)(const T* x, T* y, Index count);
   /// The norms write nothing, and return false, if the squares overflow or underflow. The driver
   /// then uses the scalar form.
-  bool (*layer_norm)(const T* x, const T* gamma, const T* beta, T* y, Index count, double epsilon);
-  bool (*rms_norm)(const T* x, const T* gamma, T* y, Index count, double epsilon);
+  bool (*layer_norm)(const T* x, Operand<T> gamma, Operand<T> beta, T* y, Index count,
+                     double epsilon);
+  bool (*rms_norm)(const T* x, Operand<T> gamma, T* y, Index count, double epsilon);
   void (*activate)(const T* x, T* y, Index count, Activator<T> activation);
-  void (*add)(const T* a, const T* b, T* y, Index count);
-  void (*multiply)(const T* a, const T* b, T* y, Index count);
+  using Arithmetic = void (*)(Operand<T> a, Operand<T> b, T* y, Index count);
+  Arithmetic add;
+  Arithmetic subtract;
+  Arithmetic multiply;
+  Arithmetic divide;
+};
+
+enum class Reduction : std::uint8_t { Sum, Mean, Max };
+
+/// Reduces each of the `rows` of `x` to one element of `y`. A maximum is NaN if any element is, and
+/// only a sum may have a `length` of 0.
+template <class T>
+using ReduceKernel = void (*)(Reduction reduction, Matrix<const T> x, Index rows, Index length,
+                              Strided<T> y);
+
+template <class T>
+struct ReduceKernels {
+  ReduceKernel<T> along;   ///< for a column stride of 1
+  ReduceKernel<T> across;  ///< for a row stride of 1, and a contiguous `y`
 };
 
 /// The arguments of a kernel that takes one row in each vector lane. It normalises `count` rows of
@@ -123,6 +157,8 @@ template <class T>
 const RowKernels<T>& row_kernels(Isa isa);
 template <class T>
 const AcrossKernels<T>& across_kernels(Isa isa);
+template <class T>
+const ReduceKernels<T>& reduce_kernels(Isa isa);
 template <class T>
 const SieveKernels<T>& sieve_kernels(Isa isa);
 template <class T>

@@ -25,15 +25,21 @@ constexpr Index batch_extent(const Indices<Rank>& extents) {
   return Rank == 3 ? extents[0] : 1;
 }
 
-template <std::size_t RankA, std::size_t RankB, std::size_t RankC>
-void check_matmul_extents(const Indices<RankA>& a, const Indices<RankB>& b,
-                          const Indices<RankC>& c) {
-  static_assert(is_matmul_rank<RankA, RankB, RankC>,
-                "kdispatch: matmul takes matrices, or batches of them of rank 3");
+template <std::size_t RankA, std::size_t RankB>
+void check_depths(const Indices<RankA>& a, const Indices<RankB>& b) {
   if (a[RankA - 1] != b[RankB - 2]) {
     fail("matmul: a has extents ", listed(a), " and b ", listed(b), ": b has ", b[RankB - 2],
          " rows, expected ", a[RankA - 1]);
   }
+}
+
+template <std::size_t RankA, std::size_t RankB, std::size_t RankC>
+void check_matmul_extents(const Indices<RankA>& a, const Indices<RankB>& b,
+                          const Indices<RankC>& c) {
+  static_assert(
+      is_matmul_rank<RankA, RankB, RankC>,
+      "kdispatch: matmul takes matrices, or batches of them of rank 3; rank 4 needs a C of rank 4");
+  check_depths(a, b);
   const Index a_batch = batch_extent(a);
   const Index b_batch = batch_extent(b);
   if (a_batch != b_batch && a_batch != 1 && b_batch != 1) {

@@ -10,6 +10,7 @@
 #include "kdispatch/detail/matmul/checks.hpp"
 #include "kdispatch/detail/matmul/run.hpp"
 #include "kdispatch/detail/matmul/small.hpp"
+#include "kdispatch/detail/matmul/two_batch_axes.hpp"
 #include "kdispatch/types/matmul_options.hpp"
 
 namespace kdispatch::detail {
@@ -131,6 +132,14 @@ void run_matmul(const D& dispatcher, const View<A, RankA>& a, const Rhs& b, cons
   } else {
     refuse_matmul_types<A, B, T>();
   }
+}
+
+template <class D, class A, std::size_t RankA, class Rhs, class T, class Options>
+void run_matmul(const D& dispatcher, const View<A, RankA>& a, const Rhs& b, const View<T, 4>& c,
+                const Options& options) {
+  for_each_batch(Call(dispatcher), a, b, c, [&](const auto& call, const auto&... operands) {
+    run_matmul(call, operands..., options);
+  });
 }
 
 /// Below the threshold the path is `Simd` on every machine, so the others need not be instantiated.

@@ -37,11 +37,11 @@ RowFacts facts_of(const RowLayout<Rank, 2>& starts) {
 /// The scalar fallback for the rare rows whose squares overflow or underflow.
 template <OpKind Kind, class T>
 [[gnu::cold]] void normalise_scalar(const Across<T>& rows) {
-  using In = common::Strided<const T>;
+  using In = Strided<const T>;
   const In gamma{rows.gamma.data, rows.gamma.row};
   for (Index i = 0; i < rows.count; ++i) {
     const In x{&rows.x(0, i), rows.x.row};
-    const common::Strided<T> y{&rows.y(0, i), rows.y.row};
+    const Strided<T> y{&rows.y(0, i), rows.y.row};
     if constexpr (Kind == OpKind::LayerNorm) {
       common::layer_norm<T>(x, gamma, In{rows.beta.data, rows.beta.row}, y, rows.length,
                             rows.epsilon);

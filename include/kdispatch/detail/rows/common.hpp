@@ -10,17 +10,9 @@
 
 #include "kdispatch/base/arithmetic.hpp"
 #include "kdispatch/detail/kernels/epilogue.hpp"
+#include "kdispatch/detail/kernels/rows.hpp"
 
 namespace kdispatch::detail::common {
-
-/// Indexes like a pointer, but with a stride.
-template <class T>
-struct Strided {
-  T* data;
-  Index step;
-
-  T& operator[](Index i) const { return data[i * step]; }
-};
 
 template <class T>
 void softmax(const T* x, T* y, Index count) {
@@ -62,7 +54,7 @@ class ScaledRow {
 };
 
 template <class T, class In = const T*, class Out = T*>
-bool layer_norm(In row, In gamma, In beta, Out y, Index count, double epsilon) {
+bool layer_norm(In row, Operand<T> gamma, Operand<T> beta, Out y, Index count, double epsilon) {
   const ScaledRow<T, In> x(row, count, epsilon);
   const auto size = static_cast<double>(count);
   double sum = 0;
@@ -80,7 +72,7 @@ bool layer_norm(In row, In gamma, In beta, Out y, Index count, double epsilon) {
 }
 
 template <class T, class In = const T*, class Out = T*>
-bool rms_norm(In row, In gamma, Out y, Index count, double epsilon) {
+bool rms_norm(In row, Operand<T> gamma, Out y, Index count, double epsilon) {
   const ScaledRow<T, In> x(row, count, epsilon);
   double squares = 0;
   for (Index i = 0; i < count; ++i) squares += x[i] * x[i];
@@ -94,14 +86,25 @@ void activate(const T* x, T* y, Index count, Activator<T> activation) {
   for (Index i = 0; i < count; ++i) y[i] = activated(x[i], activation);
 }
 
-template <class T>
-void add(const T* a, const T* b, T* y, Index count) {
-  for (Index i = 0; i < count; ++i) y[i] = a[i] + b[i];
+template <OpKind Kind, class T>
+void combine(Operand<T> a, Operand<T> b, T* y, Index count) {
+  for (Index i = 0; i < count; ++i) y[i] = combined<Kind>(a[i], b[i]);
 }
 
 template <class T>
-void multiply(const T* a, const T* b, T* y, Index count) {
-  for (Index i = 0; i < count; ++i) y[i] = a[i] * b[i];
+void reduce(Reduction reduction, Matrix<const T> x, Index rows, Index length, Strided<T> y) {
+  for (Index row = 0; row < rows; ++row) {
+    double result = reduction == Reduction::Max ? x(row, 0) : 0;
+    for (Index i = 0; i < length; ++i) {
+      const double value = x(row, i);
+      if (reduction != Reduction::Max) {
+        result += value;
+      } else if (std::isgreater(value, result) || std::isnan(value)) {
+        result = value;
+      }
+    }
+    y[row] = static_cast<T>(reduction == Reduction::Mean ? result / volume(length) : result);
+  }
 }
 
 // The kernels of the rotary embedding. `RopeKernels` in kernels/rows.hpp is their contract.

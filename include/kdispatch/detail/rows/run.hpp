@@ -20,25 +20,36 @@
 namespace kdispatch::detail {
 
 template <class T>
-inline constexpr RowKernels<T> common_row_table{common::softmax<T>,  common::layer_norm<T>,
-                                                common::rms_norm<T>, common::activate<T>,
-                                                common::add<T>,      common::multiply<T>};
+inline constexpr RowKernels<T> common_row_table{common::softmax<T>,
+                                                common::layer_norm<T>,
+                                                common::rms_norm<T>,
+                                                common::activate<T>,
+                                                common::combine<OpKind::Add, T>,
+                                                common::combine<OpKind::Subtract, T>,
+                                                common::combine<OpKind::Multiply, T>,
+                                                common::combine<OpKind::Divide, T>};
 
-/// Calls `kernel(inputs, output, count)` on contiguous rows, or on pieces of them if `elementwise`.
-/// The output is the layout's last operand.
-template <class T, std::size_t Rank, std::size_t Inputs, class Kernel>
+/// Calls `kernel(inputs, output, count)` on contiguous rows, or on pieces of them if the op is
+/// elementwise. The output is the layout's last operand.
+template <OpKind Kind, class T, std::size_t Rank, std::size_t Inputs, class Kernel>
 void map_rows(RowLayout<Rank, Inputs + 1> layout, std::array<const T*, Inputs> inputs, T* output,
-              bool elementwise, Index tasks, Workers workers, const Kernel& kernel) {
+              Index tasks, Workers workers, const Kernel& kernel) {
+  constexpr bool elementwise = is_elementwise(Kind);
   if (elementwise) layout.coalesce_axes();
   const Index rows = layout.rows();
   const Index cols = layout.cols();
+  // An `Operand` may repeat one value, but a kernel's x and y must be contiguous.
+  const auto is_copied = [&](std::size_t i) {
+    const bool is_operand = i < Inputs && (i > 0 || is_arithmetic(Kind));
+    return layout.col_stride(i) != 1 && !(is_operand && layout.col_stride(i) == 0);
+  };
   bool contiguous = true;
-  for (std::size_t i = 0; i <= Inputs; ++i) contiguous &= layout.col_stride(i) == 1;
+  for (std::size_t i = 0; i <= Inputs; ++i) contiguous &= !is_copied(i);
   const Index piece = elementwise ? std::min<Index>(cols, 4096) : cols;
   const Scratch scratch(workers.count, [&](Carver& carver) {
     std::array<T*, Inputs + 1> copies{};
     for (std::size_t i = 0; i <= Inputs; ++i) {
-      if (layout.col_stride(i) != 1) copies[i] = carver.take<T>(piece);
+      if (is_copied(i)) copies[i] = carver.take<T>(piece);
     }
     return copies;
   });
@@ -49,23 +60,24 @@ void map_rows(RowLayout<Rank, Inputs + 1> layout, std::array<const T*, Inputs> i
                                   : std::array{even_part(rows, tasks, task), Range{0, cols}};
     const Range my_cols = part[1];
     if (contiguous) {
-      return layout.for_each_row(
-          part[0], [&, first = my_cols.begin, count = my_cols.size()](const auto& offsets) {
-            std::array<const T*, Inputs> from{};
-            for (std::size_t i = 0; i < Inputs; ++i) from[i] = inputs[i] + (offsets[i] + first);
-            kernel(from, output + (offsets[Inputs] + first), count);
-          });
+      return layout.for_each_row(part[0], [&, first = my_cols.begin,
+                                           count = my_cols.size()](const auto& offsets) {
+        std::array<Operand<T>, Inputs> from{};
+        for (std::size_t i = 0; i < Inputs; ++i)
+          from[i] = {inputs[i] + (offsets[i] + first * layout.col_stride(i)), layout.col_stride(i)};
+        kernel(from, output + (offsets[Inputs] + first), count);
+      });
     }
     layout.for_each_row(part[0], [&](const auto& offsets) {
       for (Index col = my_cols.begin; col < my_cols.end; col += piece) {
         const Index count = std::min(piece, my_cols.end - col);
-        std::array<const T*, Inputs> from{};
+        std::array<Operand<T>, Inputs> from{};
         for (std::size_t i = 0; i < Inputs; ++i) {
           const Index stride = layout.col_stride(i);
-          from[i] = inputs[i] + (offsets[i] + col * stride);
-          if (stride == 1) continue;
-          for (Index j = 0; j < count; ++j) copies[i][j] = from[i][j * stride];
-          from[i] = copies[i];
+          from[i] = {inputs[i] + (offsets[i] + col * stride), stride};
+          if (!is_copied(i)) continue;
+          for (Index j = 0; j < count; ++j) copies[i][j] = from[i][j];
+          from[i] = {copies[i], 1};
         }
         const Index stride = layout.col_stride(Inputs);
         T* const to = output + (offsets[Inputs] + col * stride);
@@ -94,7 +106,12 @@ void run_rows(const Call<D>& call, const View<T, Rank>& output, const Kernel& ke
   constexpr bool may_go_across = paths.simd && Rank > 1 && !is_elementwise(Kind);
   [[maybe_unused]] RowLayout<Rank, 2> starts{};
   RowFacts facts{0};
-  if (may_go_across && problem.rows > 1) {
+  // With a row in each lane, all rows must share their gamma and beta.
+  bool rows_differ = false;
+  for (std::size_t i = 1; i < data.size(); ++i) {
+    for (std::size_t axis = 0; axis + 1 < Rank; ++axis) rows_differ |= layout.strides[i][axis] != 0;
+  }
+  if (may_go_across && problem.rows > 1 && !rows_differ) {
     starts = row_starts(layout.extents, layout.strides[0], output.strides());
     facts = facts_of(starts);
   }
@@ -119,8 +136,8 @@ void run_rows(const Call<D>& call, const View<T, Rank>& output, const Kernel& ke
     if (!paths.common || plan.path == Path::Simd) table = &row_kernels<T>(call.machine.isa);
   }
   if (!output.empty()) {
-    map_rows(layout, data, output.data(), is_elementwise(Kind), plan.tasks, call.workers(plan),
-             [&](const auto& from, T* to, Index count) { kernel(*table, from, to, count); });
+    map_rows<Kind>(layout, data, output.data(), plan.tasks, call.workers(plan),
+                   [&](const auto& from, T* to, Index count) { kernel(*table, from, to, count); });
   }
   log.finish(problem, plan);
 }

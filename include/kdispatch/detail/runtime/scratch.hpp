@@ -17,6 +17,8 @@
 
 #include "kdispatch/base/arithmetic.hpp"
 #include "kdispatch/base/fail.hpp"
+#include "kdispatch/base/matrix.hpp"
+#include "kdispatch/base/shape.hpp"
 #include "kdispatch/detail/runtime/per_thread.hpp"
 #include "kdispatch/plan/kept_scratch.hpp"
 
@@ -81,6 +83,12 @@ class Carver {
   std::byte* base_;
   Index used_ = 0;
 };
+
+/// Takes a matrix of floats whose rows fall into different cache sets.
+inline Matrix<float> carve_matrix(Carver& carver, Index rows, Index cols) {
+  const Index stride = padded_stride<float>(cols);
+  return {carver.take<float>(checked_count<2>({rows, stride})), stride, 1};
+}
 
 /// Returns the bytes that `carve(Carver&)` takes.
 template <class Carve>

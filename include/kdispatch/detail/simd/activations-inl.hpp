@@ -70,6 +70,25 @@ HWY_INLINE Vecs<T, Count> logistic(const Vecs<T, Count>& x) {
       hn::Div(hn::IfThenElse(hn::Lt(x[i], splat<T>(0)), small[i], one), hn::Add(small[i], one)));
 }
 
+/// max(x, 0) + log(1 + t), where t is exp(-|x|). That logarithm is 2 atanh(s) for s = t / (2 + t),
+/// and the series of atanh converges fast because s is at most 1/3.
+template <std::same_as<float> T, std::size_t Count>
+HWY_INLINE Vecs<T, Count> softplus(const Vecs<T, Count>& x) {
+  const auto t = exp_nonpositive<T>(KDISPATCH_EACH(hn::Or(x[i], hn::SignBit(Tag<T>()))));
+  const auto s = KDISPATCH_EACH(hn::Div(t[i], hn::Add(t[i], splat(2.0F))));
+  const auto series = polynomial<T>(KDISPATCH_EACH(hn::Mul(s[i], s[i])), 2.0F, 2.0F / 3, 2.0F / 5,
+                                    2.0F / 7, 2.0F / 9, 2.0F / 11, 2.0F / 13);
+  return KDISPATCH_EACH(hn::MulAdd(s[i], series[i], relu(x[i])));
+}
+
+/// The square of exp(x / 2), which overflows and becomes denormal where exp(x) should.
+template <std::same_as<float> T, std::size_t Count>
+HWY_INLINE Vecs<T, Count> exponential(const Vecs<T, Count>& x) {
+  const auto root =
+      exp_nonpositive<T>(KDISPATCH_EACH(at_most(hn::Mul(x[i], splat(0.5F)), splat(64.0F))));
+  return KDISPATCH_EACH(hn::Mul(root[i], root[i]));
+}
+
 template <class T>
 HWY_INLINE Vec<T> clamped(Vec<T> x, T low, T high) {
   return at_most(at_least(x, splat(low)), splat(high));
@@ -106,6 +125,8 @@ HWY_NOINLINE void activate_row(const T* x, T* y, Index count, Activator<T> activ
     case Activation::LeakyRelu:
       return each([=](Vec<T> v)
                       KDISPATCH_LAMBDA { return leaky_relu(v, activation.negative_slope); });
+    case Activation::SquaredRelu:
+      return each([](Vec<T> v) KDISPATCH_LAMBDA { return hn::Mul(relu(v), relu(v)); });
     case Activation::Silu:
       return together([](const auto& v) KDISPATCH_LAMBDA { return silu<T>(v); });
     case Activation::Sigmoid:
@@ -115,6 +136,14 @@ HWY_NOINLINE void activate_row(const T* x, T* y, Index count, Activator<T> activ
     case Activation::Gelu:
       if constexpr (std::is_same_v<T, float>)
         return together([](const auto& v) KDISPATCH_LAMBDA { return gelu<T>(v); });
+      break;
+    case Activation::Softplus:
+      if constexpr (std::is_same_v<T, float>)
+        return together([](const auto& v) KDISPATCH_LAMBDA { return softplus<T>(v); });
+      break;
+    case Activation::Exp:
+      if constexpr (std::is_same_v<T, float>)
+        return together([](const auto& v) KDISPATCH_LAMBDA { return exponential<T>(v); });
       break;
     case Activation::Tanh:  // beyond 16 it is 1, and far beyond its exponent would overflow
       if constexpr (std::is_same_v<T, float>)

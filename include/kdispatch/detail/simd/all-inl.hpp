@@ -21,15 +21,19 @@
 #include "kdispatch/detail/simd/matmul/q16_multiply-inl.hpp"
 #include "kdispatch/detail/simd/matmul/q16_round_rows-inl.hpp"
 #include "kdispatch/detail/simd/matmul/quantize-inl.hpp"
+#include "kdispatch/detail/simd/recurrent/causal_conv-inl.hpp"
+#include "kdispatch/detail/simd/recurrent/linear_attention-inl.hpp"
 #include "kdispatch/detail/simd/rows/across-inl.hpp"
 #include "kdispatch/detail/simd/rows/convert-inl.hpp"
 #include "kdispatch/detail/simd/rows/gate-inl.hpp"
+#include "kdispatch/detail/simd/rows/reduce-inl.hpp"
 #include "kdispatch/detail/simd/rows/rope-inl.hpp"
 #include "kdispatch/detail/simd/rows/sieve-inl.hpp"
 #endif
 
 #undef KDISPATCH_ACROSS_INL
 #undef KDISPATCH_ACTIVATIONS_INL
+#undef KDISPATCH_CAUSAL_CONV_INL
 #undef KDISPATCH_CODECS_INL
 #undef KDISPATCH_CONVERT_INL
 #undef KDISPATCH_COPY_INL
@@ -52,6 +56,7 @@
 #undef KDISPATCH_INTEGER_DECODE_INL
 #undef KDISPATCH_INTEGER_PIXELS_INL
 #undef KDISPATCH_INTEGER_PREFILL_INL
+#undef KDISPATCH_LINEAR_ATTENTION_INL
 #undef KDISPATCH_LOOKAHEAD_INL
 #undef KDISPATCH_LOWP_MULTIPLY_INL
 #undef KDISPATCH_LOWP_PACK_INL
@@ -73,6 +78,7 @@
 #undef KDISPATCH_Q16_SCALE_INL
 #undef KDISPATCH_Q16_TILE_INL
 #undef KDISPATCH_QUANTIZE_INL
+#undef KDISPATCH_REDUCE_INL
 #undef KDISPATCH_RESIZE_INL
 #undef KDISPATCH_ROPE_INL
 #undef KDISPATCH_ROUND_INL

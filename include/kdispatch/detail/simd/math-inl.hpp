@@ -66,7 +66,8 @@ HWY_INLINE Vecs<T, Count> exp2_fraction(const Vecs<T, Count>& x) {
                        1.326472707e-3F);
 }
 
-/// e^x for x <= 0. It is 0 below the normal range, and NaN for NaN.
+/// e^x for x <= 0. It is 0 below the normal range, and NaN for NaN. A positive x works too, as long
+/// as the result stays under half of the largest number.
 template <class T, std::size_t Count>
 HWY_INLINE Vecs<T, Count> exp_nonpositive(const Vecs<T, Count>& unbounded) {
   const Vec<T> rounder = splat(exponent_rounder<T>);
@@ -101,24 +102,48 @@ HWY_INLINE Vecs<T, Count> exp_below(const Vecs<T, Count>& x, Vec<T> max) {
   return exp_nonpositive<T>(KDISPATCH_EACH(hn::Sub(x[i], max)));
 }
 
+/// `Count` neighbouring vectors of a row, from `span` on. Only a lone vector may be an edge.
+template <class T, std::size_t Count, class Span>
+struct SpanGroup {
+  Span span;
+
+  HWY_INLINE Vec<T> load(const T* row, std::size_t i) const {
+    return span.load(row + i * lanes<T>);
+  }
+  HWY_INLINE void store(Vec<T> vector, T* row, std::size_t i) const {
+    span.store(vector, row + i * lanes<T>);
+  }
+  HWY_INLINE void store(const Vecs<T, Count>& vectors, T* row) const {
+    KDISPATCH_UNROLL
+    for (std::size_t i = 0; i < Count; ++i) store(vectors[i], row, i);
+  }
+};
+
+/// Calls `body(group)` for each `side_count` vectors of a row, and then for each that remains.
+template <class T, class Body>
+HWY_INLINE void for_each_span_group(Index count, const Body& body) {
+  constexpr Index group = side_count * lanes<T>;
+  Index at = 0;
+  if constexpr (side_count > 1) {
+    for (; at + group <= count; at += group) body(SpanGroup<T, side_count, WholeSpan<T>>{{at}});
+  }
+  for (; at < count; at += lanes<T>)
+    body(SpanGroup<T, 1, EdgeSpan<T>>{{at, std::min(count - at, lanes<T>)}});
+}
+
 /// Maps several vectors side by side, and calls `done(span, result)` for each. Lanes past the end
 /// may hold 0.
 template <class T, class Function, class Done>
 HWY_INLINE void map_side_by_side(const T* x, Index count, const Function& function,
                                  const Done& done) {
-  constexpr std::size_t Count = side_count;
-  constexpr Index group = Count * lanes<T>;
-  Index at = 0;
-  for (; Count > 1 && at + group <= count; at += group) {
-    const auto results = function(KDISPATCH_EACH(hn::LoadU(Tag<T>(), x + at + i * lanes<T>)));
-    KDISPATCH_UNROLL
-    for (std::size_t i = 0; i < Count; ++i)
-      done(WholeSpan<T>{at + static_cast<Index>(i) * lanes<T>}, results[i]);
-  }
-  for (; at < count; at += lanes<T>) {
-    const EdgeSpan<T> span{at, std::min(count - at, lanes<T>)};
-    done(span, function(Vecs<T, 1>{span.load(x)})[0]);
-  }
+  const auto map = [&]<std::size_t Count, class Span>(SpanGroup<T, Count, Span> group)
+                       KDISPATCH_LAMBDA {
+                         const auto results = function(KDISPATCH_EACH(group.load(x, i)));
+                         KDISPATCH_UNROLL
+                         for (std::size_t i = 0; i < Count; ++i, group.span.offset += lanes<T>)
+                           done(group.span, results[i]);
+                       };
+  for_each_span_group<T>(count, map);
 }
 
 /// `size`, or 0 from `limit` on: an argument that keeps a polynomial finite where it is not used.

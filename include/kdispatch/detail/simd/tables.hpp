@@ -11,6 +11,7 @@
 #include "kdispatch/detail/kernels/lowp.hpp"
 #include "kdispatch/detail/kernels/matmul.hpp"
 #include "kdispatch/detail/kernels/quantize.hpp"
+#include "kdispatch/detail/kernels/recurrent.hpp"
 #include "kdispatch/detail/kernels/rows.hpp"
 #include "kdispatch/detail/simd/targets.hpp"
 
@@ -77,6 +78,7 @@ KDISPATCH_LOOK_UP(const HalfKernels<T>&, half_kernels, half_table)
 KDISPATCH_LOOK_UP(Encoder, encoder, encode)
 KDISPATCH_LOOK_UP(const RowKernels<T>&, row_kernels, row_table)
 KDISPATCH_LOOK_UP(const AcrossKernels<T>&, across_kernels, across_table)
+KDISPATCH_LOOK_UP(const ReduceKernels<T>&, reduce_kernels, reduce_table)
 KDISPATCH_LOOK_UP(GateKernel<T>, gate_kernel, gate_row)
 KDISPATCH_LOOK_UP(const SieveKernels<T>&, sieve_kernels, sieve_table)
 KDISPATCH_LOOK_UP(Quantizer<T>, quantizer, quantize_block)
@@ -88,6 +90,9 @@ KDISPATCH_LOOK_UP(const ConvKernels<T>&, conv_kernels, conv_table)
 KDISPATCH_LOOK_UP(const PoolKernels<T>&, pool_kernels, pool_table)
 KDISPATCH_LOOK_UP(const GroupNormKernels<T>&, group_norm_kernels, group_norm_table)
 KDISPATCH_LOOK_UP(ResizeKernel<T>, resize_kernel, resize_block)
+KDISPATCH_LOOK_UP(const LinearAttentionKernels<T>&, linear_attention_kernels,
+                  linear_attention_table)
+KDISPATCH_LOOK_UP(CausalConvKernel<T>, causal_conv_kernel, convolve_tokens)
 
 template <class T>
 Q16Kernels q16_kernels(KernelChoice kernel) {

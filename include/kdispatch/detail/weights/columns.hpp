@@ -144,37 +144,4 @@ void read_column(const PackedMatrix& matrix, Range ks, Index col, T* to, Index s
   }
 }
 
-/// `read(col, to, step)` writes a column of weights of those extents, as `T`.
-template <class T, class Integer, class Out, class Read>
-void gather_with(const Indices<2>& extents, const View<Integer, 1>& indices,
-                 const View<Out, 2>& out, const Read& read) {
-  const auto [k, n] = extents;
-  static_assert(std::integral<Integer> && !InputOf<Integer, bool>,
-                "kdispatch: gather_rows takes indices of an integer type");
-  static_assert(InputOf<Out, T>,
-                "kdispatch: gather_rows writes float from 16-bit and quantized weights, and "
-                "otherwise the weights' own type");
-  check_extents("gather_rows", "out", out, {indices.size(), k});
-  check_writable("gather_rows", "out", out);
-  check_apart("gather_rows", "out", out, "indices", indices);
-  for (Index i = 0; i < indices.size(); ++i) {
-    // A negative index becomes a huge one.
-    if (static_cast<std::uint64_t>(+indices(i)) >= static_cast<std::uint64_t>(n)) {
-      fail("gather_rows: indices(", i, ") is ", +indices(i), ", but the table has ", n, " rows");
-    }
-  }
-  if (out.empty()) return;
-  for (Index i = 0; i < indices.size(); ++i)
-    read(static_cast<Index>(+indices(i)), &out(i, 0), out.stride(1));
-}
-
-template <class B, class Integer, class Out>
-void gather_columns(const PackedMatrix& matrix, const View<Integer, 1>& indices,
-                    const View<Out, 2>& out) {
-  gather_with<std::conditional_t<Half<B> || Coded<B>, float, B>>(
-      matrix.extents(), indices, out, [&](Index col, auto* to, Index step) {
-        read_column<B>(matrix, {0, matrix.k}, col, to, step);
-      });
-}
-
 }  // namespace kdispatch::detail

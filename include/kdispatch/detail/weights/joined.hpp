@@ -108,16 +108,4 @@ inline JoinedWeights slice_of(const JoinedWeights& whole, Index first, Index cou
   return slice;
 }
 
-template <class Integer, class Out>
-void gather_joined(const JoinedWeights& weights, const View<Integer, 1>& indices,
-                   const View<Out, 2>& out) {
-  gather_with<float>(weights.extents(), indices, out, [&](Index col, auto* to, Index step) {
-    const auto ends_before = [&](const WeightsPart& part) { return part.first + part.n <= col; };
-    const auto part = std::partition_point(weights.parts.begin(), weights.parts.end(), ends_before);
-    with_element(part->type, [&]<class B>(std::type_identity<B>) {
-      read_column<B>(*part, {0, weights.k}, col - part->first, to, step);
-    });
-  });
-}
-
 }  // namespace kdispatch::detail

@@ -13,7 +13,7 @@ template <class T>
 void gate_row(T* gate, const T* up, Index count, const GatedMlpOptions& options) {
   if (!options.clamped) {
     activate_row(gate, gate, count, activator_of<T>(options));
-    return multiply_rows(gate, up, gate, count);
+    return combine_rows<OpKind::Multiply, T>({gate, 1}, {up, 1}, gate, count);
   }
   const Vec<T> limit = splat(options.clamped->limit);
   const Vec<T> alpha = splat(options.clamped->alpha);

@@ -1,4 +1,4 @@
-// Softmax, the norms, `add` and `multiply` on one contiguous row, vectorised along the row. The
+// Softmax, the norms and arithmetic on one contiguous row, vectorised along the row. The
 // reductions keep several independent accumulators (`Chains`) to hide the latency of an addition.
 // Attention's softmax reuses `row_max`, `exp_row` and `scale_row`.
 #ifndef KDISPATCH_ROWS_INL
@@ -65,6 +65,31 @@ void softmax_row(const T* x, T* y, Index count) {
   if (sum != 0) scale_row(y, count, 1 / sum);
 }
 
+/// Loads vectors of an `Operand` without a branch. For a value that repeats, it reads one vector of
+/// copies again and again.
+template <class T>
+class OperandReader {
+ public:
+  HWY_INLINE explicit OperandReader(Operand<T> row)
+      : data_(row.step == 0 ? copies_.data() : row.data), offset_mask_(-row.step) {
+    assert(row.step == 0 || row.step == 1);
+    if (row.step == 0) hn::StoreU(splat(*row.data), Tag<T>(), copies_.data());
+  }
+  OperandReader(const OperandReader&) = delete;
+  OperandReader& operator=(const OperandReader&) = delete;
+
+  template <class Span>
+  HWY_INLINE Vec<T> operator()(Span span) const {
+    span.offset &= offset_mask_;
+    return span.load(data_);
+  }
+
+ private:
+  std::array<T, lanes<T>> copies_;
+  const T* data_;
+  Index offset_mask_;
+};
+
 /// False if the squares behind a variance plus epsilon may have overflowed or underflowed.
 template <class T>
 HWY_INLINE bool is_in_range(T variance_eps) {
@@ -72,7 +97,8 @@ HWY_INLINE bool is_in_range(T variance_eps) {
 }
 
 template <class T>
-bool layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count, double epsilon) {
+bool layer_norm_row(const T* x, Operand<T> gammas, Operand<T> betas, T* y, Index count,
+                    double epsilon) {
   assert(count > 0 && epsilon >= 0);
   const T reciprocal = 1 / static_cast<T>(count);
   // The first pass computes the variance as E[x^2] - E[x]^2. That cancels if the mean exceeds the
@@ -99,48 +125,63 @@ bool layer_norm_row(const T* x, const T* gamma, const T* beta, T* y, Index count
   if (!is_in_range(variance_eps)) return false;
   const Vec<T> scale = hn::Div(splat<T>(1), hn::Sqrt(splat(variance_eps)));
 
+  const OperandReader<T> gamma(gammas);
+  const OperandReader<T> beta(betas);
   for_each_chained<T>(count, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
     const Vec<T> deviation = hn::Sub(hn::Sub(span.load(x), rough_mean), splat(error));
-    span.store(hn::MulAdd(hn::Mul(deviation, scale), span.load(gamma), span.load(beta)), y);
+    span.store(hn::MulAdd(hn::Mul(deviation, scale), gamma(span), beta(span)), y);
   });
   return true;
 }
 
 template <class T>
-bool rms_norm_row(const T* x, const T* gamma, T* y, Index count, double epsilon) {
-  assert(count > 0 && epsilon >= 0);
-  const T reciprocal = 1 / static_cast<T>(count);
+HWY_INLINE T sum_of_squares(const T* x, Index count) {
   Chains<T> squares(0);
   for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
     const Vec<T> value = span.padded(span.load(x), 0);
     squares[chain] = hn::MulAdd(value, value, squares[chain]);
   });
-  const T variance_eps = sum_of(squares.sum()) * reciprocal + static_cast<T>(epsilon);
+  return sum_of(squares.sum());
+}
+
+template <class T>
+bool rms_norm_row(const T* x, Operand<T> gammas, T* y, Index count, double epsilon) {
+  assert(count > 0 && epsilon >= 0);
+  const T reciprocal = 1 / static_cast<T>(count);
+  const T variance_eps = sum_of_squares(x, count) * reciprocal + static_cast<T>(epsilon);
   if (!is_in_range(variance_eps)) return false;
   const Vec<T> scale = hn::Div(splat<T>(1), hn::Sqrt(splat(variance_eps)));
+  const OperandReader<T> gamma(gammas);
   for_each_chained<T>(count, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
-    span.store(hn::Mul(hn::Mul(span.load(x), scale), span.load(gamma)), y);
+    span.store(hn::Mul(hn::Mul(span.load(x), scale), gamma(span)), y);
   });
   return true;
 }
 
-template <class T>
-void add_rows(const T* a, const T* b, T* y, Index count) {
-  for_each_span<T>(count, [&](auto span) KDISPATCH_LAMBDA {
-    span.store(hn::Add(span.load(a), span.load(b)), y);
+template <OpKind Kind, class T>
+void combine_rows(Operand<T> a_row, Operand<T> b_row, T* y, Index count) {
+  const OperandReader<T> a(a_row);
+  const OperandReader<T> b(b_row);
+  // The idle lanes of an edge would divide by 0, so division takes its edge in scalars.
+  const Index in_vectors = Kind == OpKind::Divide ? round_down(count, lanes<T>) : count;
+  for_each_chained<T>(in_vectors, [&](auto span, std::size_t /*chain*/) KDISPATCH_LAMBDA {
+    if constexpr (Kind == OpKind::Add) span.store(hn::Add(a(span), b(span)), y);
+    if constexpr (Kind == OpKind::Subtract) span.store(hn::Sub(a(span), b(span)), y);
+    if constexpr (Kind == OpKind::Multiply) span.store(hn::Mul(a(span), b(span)), y);
+    if constexpr (Kind == OpKind::Divide) span.store(hn::Div(a(span), b(span)), y);
   });
+  for (Index i = in_vectors; i < count; ++i) y[i] = combined<Kind>(a_row[i], b_row[i]);
 }
 
 template <class T>
-void multiply_rows(const T* a, const T* b, T* y, Index count) {
-  for_each_span<T>(count, [&](auto span) KDISPATCH_LAMBDA {
-    span.store(hn::Mul(span.load(a), span.load(b)), y);
-  });
-}
-
-template <class T>
-inline constexpr RowKernels<T> row_table{softmax_row<T>,  layer_norm_row<T>, rms_norm_row<T>,
-                                         activate_row<T>, add_rows<T>,       multiply_rows<T>};
+inline constexpr RowKernels<T> row_table{softmax_row<T>,
+                                         layer_norm_row<T>,
+                                         rms_norm_row<T>,
+                                         activate_row<T>,
+                                         combine_rows<OpKind::Add, T>,
+                                         combine_rows<OpKind::Subtract, T>,
+                                         combine_rows<OpKind::Multiply, T>,
+                                         combine_rows<OpKind::Divide, T>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
