@@ -103,7 +103,7 @@ void run_memory(const Case& spec, const kd::Config& config, ModelWorkload& w) {
 
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
-  const Index cache = 2 * std::ssize(model.layers) * model.kv_heads * w.length * model.head_width;
+  const Index cache = 2 * model.counts.attention * model.kv_heads * w.length * model.head_width;
   const double peak = 1024 * double(usage.ru_maxrss) - double(cache * sizeof(float));
   spec.report_figure("memory", peak / double(std::filesystem::file_size(gguf_file(spec))));
 }

@@ -1,13 +1,13 @@
-// A decoder's forward pass on a batch of sequences: Llama, Granite's experts, Qwen2 and Qwen3.
+// A decoder's forward pass on a batch of sequences. Each kind of layer has a file of its own.
 #pragma once
 
 #include <kdispatch/kdispatch.hpp>
 
 #include <algorithm>
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "generate/cache.hpp"
@@ -17,7 +17,6 @@
 namespace examples::generate {
 
 using Tokens = std::span<const std::int64_t>;
-using Rows = kd::View<float, 3>;  // [1, tokens, width]
 
 /// The next tokens of a sequence.
 struct Piece {
@@ -26,7 +25,7 @@ struct Piece {
   std::int64_t wanted;  ///< how many of the last get logits
 };
 
-/// Its buffers are made at the start, or grow to the largest step.
+/// Its buffers grow to the largest step.
 class Decoder {
  public:
   /// A step has at most this many tokens, and one more for each sequence.
@@ -38,13 +37,8 @@ class Decoder {
       : dispatcher_{config},
         model_(std::move(model)),
         most_sequences_(std::ssize(lengths)),
-        entries_(PagedCache::pages_for(*std::ranges::max_element(lengths))),
-        cache_(model_, type, total_pages(lengths)),
-        hidden_(most_tokens() * model_.width),
-        normal_(most_tokens() * model_.width),
-        scores_(most_tokens() * model_.experts),
-        shares_(most_tokens() * model_.experts_per_token),
-        chosen_(most_tokens() * model_.experts_per_token),
+        entries_(Cache::pages_for(*std::ranges::max_element(lengths))),
+        cache_(model_, model_.counts, type, total_pages(lengths), most_sequences_),
         page_table_(most_sequences_ * entries_) {}
 
   [[nodiscard]] std::int64_t most_sequences() const { return most_sequences_; }
@@ -54,20 +48,20 @@ class Decoder {
   /// Appends each piece to its sequence, and returns the logits that follow the wanted tokens, in
   /// their order. They last until the next step.
   kd::View<const float, 2> step(std::span<const Piece> pieces) {
-    lay_out(pieces);
-    Rows x = rows(hidden_, std::ssize(tokens_), model_.width);
-    kd::gather_rows(model_.words, all_of(tokens_), x.select(0, 0));
-    kd::multiply(dispatcher_, x, kd::view(&model_.embedding_scale, {1}), x);
-    for (std::size_t index = 0; index < model_.layers.size(); ++index) {
-      attend(index, x);
+    const Step step = lay_out(pieces);
+    Rows x = rows_in(hidden_, std::ssize(tokens_), model_.width);
+    kd::gather_rows(dispatcher_, model_.words, all_of(tokens_), x.select(0, 0));
+    kd::multiply(dispatcher_, x, model_.embedding_scale, x);
+    for (const Layer& layer : model_.layers) {
+      std::visit([&](const auto& mixer) { add_half(step, layer.mixer_norms, mixer, x); },
+                 layer.mixer);
       // The cache now has all that later tokens need of these.
-      if (index + 1 == model_.layers.size()) x = keep_wanted(pieces, x);
-      feed_forward(model_.layers[index], x);
+      if (&layer == &model_.layers.back()) x = keep_wanted(pieces, x);
+      add_half(step, layer.feed_forward_norms, layer.feed_forward, x);
     }
     for (const Piece& piece : pieces) piece.sequence->length += std::ssize(piece.tokens);
 
-    logits_.resize(std::max<std::size_t>(logits_.size(), x.extent(1) * model_.vocabulary));
-    const Rows logits = rows(logits_, x.extent(1), model_.vocabulary);
+    const Rows logits = rows_in(logits_, x.extent(1), model_.vocabulary);
     kd::matmul(dispatcher_, normalised(x, model_.output_norm), model_.output, logits,
                {.alpha = model_.logit_scale, .quantize_activations = model_.quantize_activations});
     return logits.select(0, 0);
@@ -75,9 +69,8 @@ class Decoder {
 
  private:
   /// Lists the tokens one sequence after another, and where each sequence's cache lies.
-  void lay_out(std::span<const Piece> pieces) {
-    tokens_.clear();
-    lengths_.clear();
+  Step lay_out(std::span<const Piece> pieces) {
+    for (auto* list : {&tokens_, &lengths_, &read_slots_, &write_slots_}) list->clear();
     offsets_.assign(1, 0);
     for (const auto& [sequence, tokens, wanted] : pieces) {
       cache_.grow(*sequence, sequence->length + std::ssize(tokens));
@@ -85,31 +78,28 @@ class Decoder {
       tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
       lengths_.push_back(sequence->length);
       offsets_.push_back(std::ssize(tokens_));
+      read_slots_.push_back(sequence->length > 0 ? sequence->slot : -1);
+      write_slots_.push_back(sequence->slot);
     }
+    return {dispatcher_,
+            model_,
+            cache_,
+            workspace_,
+            all_of(offsets_),
+            all_of(lengths_),
+            kd::view(page_table_, {lengths_.size(), entries_}),
+            all_of(read_slots_),
+            all_of(write_slots_)};
   }
 
-  void attend(std::size_t index, Rows x) {
-    const Layer& layer = model_.layers[index];
-    const kd::AttentionBlockOptions options{.heads = model_.heads,
-                                            .kv_heads = model_.kv_heads,
-                                            .qkv_bias = if_any(layer.query_key_value_bias),
-                                            .frequencies = all_of(model_.frequencies),
-                                            .rope = model_.rope,
-                                            .sdpa = {.scale = model_.attention_scale,
-                                                     .causal = kd::Causal::BottomRight,
-                                                     .q_offsets = all_of(offsets_),
-                                                     .quantize_activations = cache_.has_8_bits()},
-                                            .beta = 1,
-                                            .quantize_activations = model_.quantize_activations,
-                                            .q_norm = if_any(layer.query_norm),
-                                            .k_norm = if_any(layer.key_norm),
-                                            .norm_epsilon = model_.epsilon};
-    const auto page_table = kd::view(page_table_, {lengths_.size(), entries_});
-    cache_.with_layer(
-        static_cast<std::int64_t>(index), all_of(lengths_), page_table, [&](const auto& cache) {
-          kd::attention_block(dispatcher_, normalised(x, layer.attention_norm),
-                              layer.query_key_value, layer.attention_output, cache, x, options);
-        });
+  /// Adds one half of a layer to the hidden state.
+  template <class Half>
+  void add_half(const Step& step, const Norms& norms, const Half& half, Rows x) {
+    const Rows in = normalised(x, norms.input);
+    if (norms.output.empty()) return half.run(step, in, x, 1);
+    const Rows out = rows_in(branch_, x.extent(1), model_.width);
+    half.run(step, in, out, 0);
+    kd::add(dispatcher_, x, normalised(out, norms.output), x);
   }
 
   /// Moves the rows that get logits to the front.
@@ -123,52 +113,26 @@ class Decoder {
     return x.slice(1, 0, kept);
   }
 
-  void feed_forward(const Layer& layer, Rows x) {
-    const auto in = normalised(x, layer.feed_forward_norm).select(0, 0);
-    const auto out = x.select(0, 0);
-    const kd::GatedMlpOptions add{.beta = 1, .quantize_activations = model_.quantize_activations};
-    if (!layer.router) return kd::gated_mlp(dispatcher_, in, layer.mlps.front(), out, add);
-
-    // Each token goes to the experts that score highest, and their shares add up to 1.
-    const std::int64_t count = x.extent(1);
-    const auto scores = kd::view(scores_, {count, model_.experts});
-    const auto shares = kd::view(shares_, {count, model_.experts_per_token});
-    const auto chosen = kd::view(chosen_, {count, model_.experts_per_token});
-    kd::matmul(dispatcher_, in, *layer.router, scores);
-    kd::top_k(dispatcher_, scores, shares, chosen);
-    kd::softmax(dispatcher_, shares, shares);
-    kd::mixture_of_experts(dispatcher_, in, layer.mlps, chosen, shares, out, add);
-  }
-
   Rows normalised(Rows x, const std::vector<float>& gamma) {
-    const Rows y = rows(normal_, x.extent(1), model_.width);
+    const Rows y = rows_in(normal_, x.extent(1), model_.width);
     kd::rms_norm(dispatcher_, x, all_of(gamma), y, {.epsilon = model_.epsilon});
     return y;
   }
 
-  [[nodiscard]] std::int64_t most_tokens() const { return chunk + most_sequences_; }
-
   static std::int64_t total_pages(std::span<const std::int64_t> lengths) {
     std::int64_t pages = 0;
-    for (const std::int64_t length : lengths) pages += PagedCache::pages_for(length);
+    for (const std::int64_t length : lengths) pages += Cache::pages_for(length);
     return pages;
-  }
-
-  static Rows rows(Buffer& buffer, std::int64_t count, std::int64_t width) {
-    return kd::view(buffer, {1, count, width});
-  }
-
-  static std::optional<kd::View<const float, 1>> if_any(const std::vector<float>& values) {
-    return values.empty() ? std::nullopt : std::optional(all_of(values));
   }
 
   kd::RuntimeDispatcher dispatcher_;
   Model model_;
   std::int64_t most_sequences_;
   std::int64_t entries_;  ///< of the page table, for each sequence
-  PagedCache cache_;
-  Buffer hidden_, normal_, logits_, scores_, shares_;
-  std::vector<std::int64_t> chosen_, page_table_, tokens_, lengths_, offsets_;
+  Cache cache_;
+  Workspace workspace_;
+  Buffer hidden_, normal_, branch_, logits_;
+  std::vector<std::int64_t> page_table_, tokens_, lengths_, offsets_, read_slots_, write_slots_;
 };
 
 }  // namespace examples::generate

@@ -21,50 +21,45 @@ class FolderTensors final : public Tensors {
   FolderTensors(const std::filesystem::path& folder, WeightType type, const kd::Config& config)
       : files_(folder), pack_(type, config) {}
 
-  std::vector<float> vector(const Name& name, std::int64_t size) override {
-    return files_.read(name.in_folder, {size});
+  [[nodiscard]] bool is_gguf() const override { return false; }
+  bool has(const Name& name) override { return files_.has(stored(name)); }
+
+  std::vector<float> values(const Name& name, const Shape& shape) override {
+    return files_.read(stored(name), shape);
   }
 
-  kd::Weights matrix(const Name& name, std::int64_t outputs, std::int64_t inputs) override {
-    const std::vector<float> rows = files_.read(name.in_folder, {outputs, inputs});
-    return pack_(kd::view(rows, {outputs, inputs}));
-  }
-
-  void read_experts(const Name& prefix, const Model& model, Layer& layer) override {
-    const auto read = [&](const std::string& name, const Safetensors::Shape& shape) {
-      return files_.read(prefix.in_folder + "block_sparse_moe." + name + ".weight", shape);
-    };
-    const std::int64_t inner = model.inner_width;
-    const auto router = read("router.layer", {model.experts, model.width});
-    const auto first = read("input_linear", {model.experts, 2 * inner, model.width});
-    const auto second = read("output_linear", {model.experts, model.width, inner});
-
-    // The router is small, and its errors change which experts run: it stays in f32.
-    layer.router = kd::pack_weights(kd::view(router, {model.experts, model.width}).transposed());
-    for (std::int64_t expert = 0; expert < model.experts; ++expert) {
-      const Rows gate_and_up =
-          kd::view(first, {model.experts, 2 * inner, model.width}).select(0, expert);
-      const Rows down = kd::view(second, {model.experts, model.width, inner}).select(0, expert);
-      layer.mlps.push_back({.gate = pack_(gate_and_up.slice(0, 0, inner)),
-                            .up = pack_(gate_and_up.slice(0, inner, inner)),
-                            .down = pack_(down)});
+  std::vector<kd::Weights> matrices(const Name& name, const Stack& stack) override {
+    const std::vector<float> all = values(name, stack.shape());
+    std::vector<kd::Weights> each;
+    for (std::int64_t index = 0; index < stack.count(); ++index) {
+      const auto rows =
+          kd::view(all, {stack.count(), stack.outputs, stack.inputs}).select(0, index);
+      each.push_back(stack.is_exact ? kd::pack_weights(rows.transposed()) : pack_(rows));
     }
+    return each;
   }
 
   /// As in transformers, either name may hold a tied table, and two that differ are not tied.
-  std::optional<Name> tied_table(const ModelConfig& config, const Model& model) override {
+  std::optional<Name> tied_table(const ModelConfig& config, const Settings& model) override {
     if (!config.is_set("tie_word_embeddings")) return std::nullopt;
-    if (!files_.has(output_name.in_folder)) return words_name;
-    if (!files_.has(words_name.in_folder)) return output_name;
-    const Safetensors::Shape shape{model.vocabulary, model.width};
-    if (files_.read(words_name.in_folder, shape) != files_.read(output_name.in_folder, shape)) {
-      return std::nullopt;
-    }
+    if (!has(output_name)) return words_name;
+    if (!has(words_name)) return output_name;
+    const Shape shape{model.vocabulary, model.width};
+    if (values(words_name, shape) != values(output_name, shape)) return std::nullopt;
     return words_name;
   }
 
  private:
-  using Rows = Packer::Rows;
+  /// A model that also takes images keeps its decoder under one of two other prefixes.
+  std::string stored(const Name& name) {
+    const std::string& own = name.in_folder;
+    const std::string inner = "model.language_model." + own.substr(own.find('.') + 1);
+    for (const std::string& other :
+         {"language_model." + own, own.starts_with("model.") ? inner : own}) {
+      if (files_.has(other)) return other;
+    }
+    return own;
+  }
 
   Checkpoint files_;
   Packer pack_;

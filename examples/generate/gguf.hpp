@@ -8,7 +8,9 @@
 #include <cstdint>
 #include <exception>
 #include <filesystem>
+#include <functional>
 #include <map>
+#include <numeric>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -23,7 +25,7 @@ namespace examples::generate {
 
 struct GgufTensor {
   std::uint32_t type = 0;
-  std::vector<std::int64_t> shape;  ///< the inputs come last
+  Shape shape;  ///< the inputs come last
   std::uint64_t offset = 0;
   std::size_t size = 0;
   std::string part;  ///< the name of its file, if the model is split
@@ -41,38 +43,29 @@ class GgufTensors final : public Tensors {
               const kd::Config& config)
       : path_(std::move(path)), unread_(std::move(tensors)), dispatcher_{config} {}
 
-  std::vector<float> vector(const Name& name, std::int64_t size) override {
+  [[nodiscard]] bool is_gguf() const override { return true; }
+  bool has(const Name& name) override { return unread_.contains(name.in_gguf); }
+
+  std::vector<float> values(const Name& name, const Shape& shape) override {
     // Taken as a table of one row, it may be of any type.
-    const kd::Weights table = read_stack(name.in_gguf, {size}, {.inputs = size, .outputs = 1})[0];
-    std::vector<float> values(size);
+    const std::int64_t size =
+        std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+    const kd::Weights table = read_stack(name.in_gguf, shape, 1, {.inputs = size, .outputs = 1})[0];
+    std::vector<float> all(size);
     const std::int64_t row = 0;
-    kd::gather_rows(table, kd::view(&row, {1}), kd::view(values, {1, size}));
-    return values;
+    kd::gather_rows(table, kd::view(&row, {1}), kd::view(all, {1, size}));
+    return all;
   }
 
-  kd::Weights matrix(const Name& name, std::int64_t outputs, std::int64_t inputs) override {
-    return read_stack(name.in_gguf, {outputs, inputs}, {.inputs = inputs, .outputs = outputs})[0];
+  std::vector<kd::Weights> matrices(const Name& name, const Stack& stack) override {
+    return read_stack(name.in_gguf, stack.shape(), stack.count(),
+                      {.inputs = stack.inputs, .outputs = stack.outputs});
   }
 
-  void read_experts(const Name& prefix, const Model& model, Layer& layer) override {
-    const auto read = [&](const std::string& part, std::int64_t outputs, std::int64_t inputs) {
-      return read_stack(prefix.in_gguf + "ffn_" + part + "_exps.weight",
-                        {model.experts, outputs, inputs}, {.inputs = inputs, .outputs = outputs});
-    };
-    layer.router = matrix(prefix + Name{"", "ffn_gate_inp.weight"}, model.experts, model.width);
-    const auto gates = read("gate", model.inner_width, model.width);
-    const auto ups = read("up", model.inner_width, model.width);
-    const auto downs = read("down", model.width, model.inner_width);
-    for (std::int64_t expert = 0; expert < model.experts; ++expert) {
-      layer.mlps.push_back({.gate = gates[expert], .up = ups[expert], .down = downs[expert]});
-    }
-  }
-
-  std::optional<Name> tied_table(const ModelConfig& /*config*/, const Model& /*model*/) override {
+  std::optional<Name> tied_table(const ModelConfig& /*config*/,
+                                 const Settings& /*model*/) override {
     return has(output_name) ? std::nullopt : std::optional(words_name);
   }
-
-  [[nodiscard]] bool has(const Name& name) const { return unread_.contains(name.in_gguf); }
 
   /// A tensor that is left over, such as a bias, means another forward pass than ours.
   void check_all_were_read() const {
@@ -80,14 +73,19 @@ class GgufTensors final : public Tensors {
   }
 
  private:
-  /// Imports each matrix of a tensor. Only that tensor is mapped, and only for that long.
-  std::vector<kd::Weights> read_stack(const std::string& name,
-                                      const std::vector<std::int64_t>& shape,
-                                      const kd::GgufExtents& extents) {
+  /// llama.cpp's tools add and drop axes of extent 1.
+  static Shape squeezed(Shape shape) {
+    std::erase(shape, 1);
+    return shape;
+  }
+
+  /// Imports the `count` matrices of a tensor. Only that tensor is mapped, and only for that long.
+  std::vector<kd::Weights> read_stack(const std::string& name, const Shape& shape,
+                                      std::size_t count, const kd::GgufExtents& extents) {
     const auto entry = unread_.extract(name);
     if (!entry) fail("there is no tensor " + name);
     const GgufTensor& tensor = entry.mapped();
-    if (tensor.shape != shape) {
+    if (squeezed(tensor.shape) != squeezed(shape)) {
       fail("tensor " + name + " has shape " + brief(tensor.shape) + ", expected " + brief(shape));
     }
     try {
@@ -95,7 +93,6 @@ class GgufTensors final : public Tensors {
           tensor.part.empty() ? path_
                               : path_.parent_path() / std::filesystem::path(tensor.part).filename();
       const MappedBytes mapped(file, tensor.offset, tensor.size);
-      const std::size_t count = shape.size() == 3 ? shape.front() : 1;
       const std::size_t each = tensor.size / count;
       if (tensor.size % count != 0) throw std::runtime_error("its size does not match its shape");
       // Tensors that share bytes could make a model of any size from a small file.
@@ -140,19 +137,6 @@ inline Model read_gguf(const std::filesystem::path& file, const nlohmann::json& 
   GgufTensors tensors(file, std::move(places), config);
   Model model = read_model(settings, tensors);
   model.quantize_activations = true;
-
-  // These files order the rows of Q and K so that the elements that rotate together are neighbours.
-  const std::string type = settings.text("model_type");
-  if (type == "llama" || type == "granitemoe") model.rope.style = kd::RopeStyle::Interleaved;
-
-  // Llama 3's rope scaling comes as a divisor for each frequency.
-  if (const Name name{"", "rope_freqs.weight"}; tensors.has(name)) {
-    const std::vector<float> divisors = tensors.vector(name, std::ssize(model.frequencies));
-    for (std::size_t pair = 0; pair < divisors.size(); ++pair) {
-      model.frequencies[pair] /= divisors[pair];
-    }
-    check_frequencies(settings, model);
-  }
   tensors.check_all_were_read();
   return model;
 }

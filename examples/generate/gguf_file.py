@@ -1,37 +1,16 @@
 """Reads a GGUF file's settings, tokenizer and list of tensors. The tensors are left to C++."""
 
 import itertools
-import math
 from pathlib import Path
 from typing import Any, NoReturn
 
 from examples.generate.chat import Chat
 from examples.generate.gguf_reader import CheckedReader, LimitError, Tensor
+from examples.generate.gguf_settings import GgufSettings
 from examples.generate.gguf_tokenizer import build_tokenizer, end_tokens, named_tokens
-from examples.generate.settings import ARCHITECTURES, MULTIPLIERS, Settings
+from examples.generate.settings import Settings
 from examples.support.gguf_parts import part_names
 from examples.support.model_files import ModelError
-
-# Each setting's name, and its key in a GGUF file after the name of the architecture.
-NEEDED_SETTINGS = {
-    "hidden_size": "embedding_length",
-    "intermediate_size": "feed_forward_length",
-    "num_hidden_layers": "block_count",
-    "num_attention_heads": "attention.head_count",
-    "max_position_embeddings": "context_length",
-    "rms_norm_eps": "attention.layer_norm_rms_epsilon",
-}
-OPTIONAL_SETTINGS = {
-    "num_key_value_heads": "attention.head_count_kv",
-    "head_dim": "attention.key_length",
-    "num_local_experts": "expert_count",
-    "num_experts_per_tok": "expert_used_count",
-}
-# A file may give these once for each layer.
-PER_LAYER = (
-    *("feed_forward_length", "expert_used_count"),
-    *("attention.head_count", "attention.head_count_kv"),
-)
 
 
 def fail(path: Path, cause: str) -> NoReturn:
@@ -104,73 +83,17 @@ class GgufFile:
                 if tensors[first].offset + tensors[first].size > tensors[second].offset:
                     fail(path, f"the file is damaged: tensors {first} and {second} overlap")
             places |= {name: tensors[name]._asdict() | part for name in in_order}
-        return {"config": self.config(), "tensors": places}
+        config = self.config()
+        # Layers that draft further tokens follow the model's own, and are not run.
+        drafts = tuple(f"blk.{layer}." for layer in config.pop("draft_layers", ()))
+        places = {name: place for name, place in places.items() if not name.startswith(drafts)}
+        return {"config": config, "tensors": places}
 
     def config(self) -> Settings:
-        """A key that llama.cpp takes as optional has llama.cpp's default."""
-        if (name := self.values.get("general.architecture")) not in ARCHITECTURES:
-            self.fail(f"the architecture is {name!r}, expected one of {', '.join(ARCHITECTURES)}")
-        found = self._values_of(name)
-        needed, optional = NEEDED_SETTINGS, OPTIONAL_SETTINGS
-        if name == "granitemoe":
-            needed, optional = needed | {"logits_scaling": "logit_scale"}, optional | MULTIPLIERS
-        if missing := [key for key in needed.values() if key not in found]:
-            self.fail(f"{name}.{missing[0]} is missing")
-        if (words := self.tensors.get("token_embd.weight")) is None or len(words.shape) != 2:
-            self.fail("there is no matrix token_embd.weight")
-        width, heads, context = (
-            self._count(name, key, found[key])
-            for key in ("embedding_length", "attention.head_count", "context_length")
-        )
-
-        config = {
-            "model_type": name,
-            "vocab_size": words.shape[0],
-            "num_key_value_heads": heads,
-            "head_dim": width // heads,
-            "qkv_bias": all(f"blk.0.attn_{part}.bias" in self.tensors for part in "qkv"),
-            "rope_parameters": self._rope(name, found),
-            **{ours: found[key] for ours, key in needed.items()},
-            **{ours: found[key] for ours, key in optional.items() if found.get(key)},
-        }
-        if (rotated := found.get("rope.dimension_count", config["head_dim"])) != config["head_dim"]:
-            self.fail(f"{name}.rope.dimension_count is {rotated}, expected {config['head_dim']}")
-        window = found.get("attention.sliding_window") or context
-        if self._count(name, "attention.sliding_window", window) < context:
-            self.fail(f"{name}.attention.sliding_window is set, and is not supported")
-        return config
-
-    def _values_of(self, name: str) -> dict[str, Any]:
-        found = self.under(f"{name}.")
-        for key, value in found.items():
-            items = value if isinstance(value, list) else [value]
-            for item in items:
-                if isinstance(item, float) and not math.isfinite(item):
-                    self.fail(f"{name}.{key} is {item}")
-            if key in PER_LAYER and len(set(items)) == 1:
-                found[key] = items[0]
-        return found
-
-    def _count(self, name: str, key: str, value: object) -> int:
-        if type(value) is not int or value < 1:
-            self.fail(f"{name}.{key} is {value!r}, expected a positive integer")
-        return value
-
-    def _rope(self, name: str, found: dict[str, Any]) -> dict[str, Any]:
-        for key in ("attn_factor", "yarn_attn_factor", "yarn_ext_factor", "yarn_log_multiplier"):
-            if found.get(f"rope.scaling.{key}", 1) != 1:
-                self.fail(f"{name}.rope.scaling.{key} is set, and is not supported")
-        factor = found.get("rope.scaling.factor", found.get("rope.scale_linear"))
-        scaling = found.get("rope.scaling.type", "linear")
-        original = found.get("rope.scaling.original_context_length") or found["context_length"]
-        return {
-            "rope_type": scaling if factor and scaling != "none" else "default",
-            "rope_theta": found.get("rope.freq_base", 10000),
-            "factor": factor,
-            "original_max_position_embeddings": original,
-            "beta_fast": found.get("rope.scaling.yarn_beta_fast"),
-            "beta_slow": found.get("rope.scaling.yarn_beta_slow"),
-        }
+        try:
+            return GgufSettings(self.values, self.tensors).read()
+        except ValueError as error:
+            self.fail(str(error))
 
     def chat(self) -> Chat:
         # This import takes half a second, in which the program can already read the weights.

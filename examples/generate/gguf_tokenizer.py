@@ -55,11 +55,10 @@ CODE_ENDS = {
 GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
 
-def gpt4_words(number: str) -> str:
+def gpt4_words(number: str, letter: str = r"\p{L}") -> str:
     return (
-        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
-        + number
-        + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+        rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?[{letter}]+|{number}"
+        rf"| ?[^\s{letter}\p{{N}}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
     )
 
 
@@ -84,6 +83,8 @@ SPLITTINGS = {
     **dict.fromkeys(
         ("qwen2", "deepseek-r1-qwen"), Splitting([gpt4_words(r"\p{N}")], composes=True)
     ),
+    "qwen35": Splitting([gpt4_words(r"\p{N}", r"\p{L}\p{M}")], composes=True),
+    "dbrx": Splitting([gpt4_words(r"\p{N}{1,3}")]),  # Granite 4
 }
 
 

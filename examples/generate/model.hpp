@@ -1,54 +1,41 @@
-// The sizes and weights of a decoder of the Llama family, wherever they were read from.
+// The layers of a decoder, wherever they were read from.
 #pragma once
 
 #include <kdispatch/kdispatch.hpp>
 
-#include <cstdint>
-#include <optional>
+#include <variant>
 #include <vector>
+
+#include "generate/attention_layer.hpp"
+#include "generate/feed_forward.hpp"
+#include "generate/gated_delta_layer.hpp"
+#include "generate/mamba_layer.hpp"
 
 namespace examples::generate {
 
-namespace kd = kdispatch;
+/// The gammas of the norms around one half of a layer.
+struct Norms {
+  std::vector<float> input;
+  std::vector<float> output;  ///< empty unless the model `has_output_norms`
+};
+
+/// The first half of a layer mixes the tokens.
+using Mixer = std::variant<AttentionLayer, GatedDeltaLayer, MambaLayer>;
 
 struct Layer {
-  std::vector<float> attention_norm;
-  kd::Weights query_key_value;
-  std::vector<float> query_key_value_bias;  ///< Qwen2's; else empty
-  std::vector<float> query_norm, key_norm;  ///< Qwen3's, for each head; else empty
-  kd::Weights attention_output;
-
-  std::vector<float> feed_forward_norm;
-  std::vector<kd::GatedMlp> mlps;  ///< one, or the experts
-  std::optional<kd::Weights> router;
+  Norms mixer_norms;
+  Mixer mixer;
+  Norms feed_forward_norms;
+  FeedForward feed_forward;
 };
 
 /// Copies share the weights.
-struct Model {
-  std::int64_t width = 0;
-  std::int64_t inner_width = 0;
-  std::int64_t heads = 0;
-  std::int64_t kv_heads = 0;
-  std::int64_t head_width = 0;
-  std::int64_t vocabulary = 0;
-  std::int64_t max_tokens = 0;
-  std::int64_t experts = 0;
-  std::int64_t experts_per_token = 0;
-  bool has_bias = false;
-  bool has_head_norms = false;
-  bool quantize_activations = false;
-
-  float epsilon = 0;
-  float embedding_scale = 1;
-  std::optional<float> attention_scale;
-  float logit_scale = 1;
-  std::vector<float> frequencies;
-  kd::RopeOptions rope;
-
-  kd::Weights words;
-  std::vector<Layer> layers;
-  std::vector<float> output_norm;
-  kd::Weights output;
+struct Model : Settings {
+  kd::Weights words{};
+  std::vector<Layer> layers{};
+  LayerCounts counts{};
+  std::vector<float> output_norm{};
+  kd::Weights output{};
 };
 
 }  // namespace examples::generate

@@ -1,51 +1,66 @@
 // What a model's settings mean for its forward pass. Python has filled in their defaults.
 #pragma once
 
+#include <kdispatch/kdispatch.hpp>
+
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
-#include "generate/model.hpp"
 #include "support/model_config.hpp"
 
 namespace examples::generate {
 
-inline void read_yarn(const ModelConfig& rope, float base, Model& model) {
-  kd::YarnScaling yarn{rope.positive("factor"), rope.positive("original_max_position_embeddings")};
-  if (rope.is_set("beta_fast")) yarn.beta_fast = rope.positive("beta_fast");
-  if (rope.is_set("beta_slow")) yarn.beta_slow = rope.positive("beta_slow");
-  yarn.truncate = !rope.is_false("truncate");
-  model.frequencies = kd::rope_frequencies(model.head_width, base, yarn);
-  model.rope.magnitude =
-      rope.is_set("attention_factor") ? rope.positive("attention_factor") : yarn.magnitude();
-}
+namespace kd = kdispatch;
 
-inline void read_rope(const ModelConfig& config, Model& model) try {
-  const ModelConfig rope = config.section("rope_parameters");
-  const float base = rope.positive("rope_theta");
-  model.frequencies = kd::rope_frequencies(model.head_width, base);
+/// The sizes of a recurrent layer, whose state has `heads` of [key_width, value_width].
+struct RecurrentSizes {
+  std::int64_t heads = 0;
+  std::int64_t key_heads = 0;  ///< of the keys and of the queries
+  std::int64_t key_width = 0;
+  std::int64_t value_width = 0;
+  std::int64_t taps = 1;  ///< of the convolution over the queries, keys and values
 
-  const std::string type = rope.text("rope_type");
-  if (type == "llama3") {
-    const kd::Llama3Scaling llama3{
-        rope.positive("factor"), rope.positive("original_max_position_embeddings"),
-        rope.positive("low_freq_factor"), rope.positive("high_freq_factor")};
-    model.frequencies = kd::rope_frequencies(model.head_width, base, llama3);
-  } else if (type == "yarn") {
-    read_yarn(rope, base, model);
-  } else if (type == "linear") {
-    for (float& frequency : model.frequencies) frequency /= rope.positive("factor");
-  } else if (type != "default") {
-    rope.fail("the type is \"" + type + "\", expected default, linear, llama3 or yarn");
-  }
-} catch (const kd::Error& error) {
-  config.fail(error.what());
-}
+  [[nodiscard]] std::int64_t keys() const { return key_heads * key_width; }
+  [[nodiscard]] std::int64_t values() const { return heads * value_width; }
+  [[nodiscard]] std::int64_t channels() const { return 2 * keys() + values(); }
+};
+
+struct Settings {
+  std::int64_t width = 0;
+  std::int64_t vocabulary = 0;
+  std::int64_t max_tokens = 0;
+  bool quantize_activations = false;
+
+  std::int64_t heads = 0;
+  std::int64_t kv_heads = 0;
+  std::int64_t head_width = 0;
+  std::optional<float> attention_scale;
+  bool has_bias = false;
+  bool has_head_norms = false;
+  bool has_output_gate = false;
+  RecurrentSizes recurrent;
+
+  std::int64_t inner_width = 0;
+  std::int64_t shared_inner_width = 0;  ///< of an MLP beside the experts, if there is one
+  std::int64_t experts = 0;
+  std::int64_t experts_per_token = 0;
+  kd::Activation activation = kd::Activation::Silu;
+
+  bool has_offset_norms = false;  ///< true if a folder holds gamma - 1
+  bool has_output_norms = false;  ///< true if each half of a layer ends in a norm too
+  float epsilon = 0;              ///< of the norms of the hidden state
+  float inner_epsilon = 0;        ///< of the norms inside a layer
+  float embedding_scale = 1;
+  float logit_scale = 1;
+};
 
 /// Granite adds each block's output times `residual`. We keep the hidden state divided by that
 /// instead, so that blocks add to it as they are. Only norms read it, and they undo any scale that
 /// their epsilon shares.
-inline void read_multipliers(const ModelConfig& config, Model& model) {
+inline void read_multipliers(const ModelConfig& config, Settings& model) {
   const auto multiplier = [&](const char* key) {
     return config.is_set(key) ? config.positive(key) : 1;
   };
@@ -61,9 +76,20 @@ inline void read_multipliers(const ModelConfig& config, Model& model) {
   }
 }
 
-/// Returns a model that lacks only its frequencies and tensors.
-inline Model read_settings(const ModelConfig& config) {
-  Model model;
+inline RecurrentSizes read_recurrent_sizes(const ModelConfig& config) {
+  const RecurrentSizes sizes{
+      config.size("linear_num_value_heads"), config.size("linear_num_key_heads"),
+      config.size("linear_key_head_dim"), config.size("linear_value_head_dim"),
+      config.size("linear_conv_kernel_dim")};
+  if (sizes.heads % sizes.key_heads != 0)
+    config.fail("the key heads of a recurrent layer must divide its value heads");
+  if (std::max(sizes.keys(), sizes.values()) > std::numeric_limits<int>::max())
+    config.fail("the heads of a recurrent layer are too wide");
+  return sizes;
+}
+
+inline Settings read_settings(const ModelConfig& config) {
+  Settings model;
   model.width = config.size("hidden_size");
   model.inner_width = config.size("intermediate_size");
   model.heads = config.size("num_attention_heads");
@@ -76,8 +102,16 @@ inline Model read_settings(const ModelConfig& config) {
     model.experts_per_token = config.size("num_experts_per_tok");
   }
   model.has_bias = config.is_set("qkv_bias");
-  model.has_head_norms = config.text("model_type") == "qwen3";
-  model.epsilon = config.not_negative("rms_norm_eps");
+  if (config.is_set("shared_intermediate_size"))
+    model.shared_inner_width = config.size("shared_intermediate_size");
+  if (config.is_set("linear_num_value_heads")) model.recurrent = read_recurrent_sizes(config);
+  const std::string type = config.text("model_type");
+  model.has_output_gate = type == "qwen3_5";
+  model.has_output_norms = type == "gemma3";
+  model.has_offset_norms = type == "qwen3_5" || type == "gemma3";
+  model.has_head_norms = type == "qwen3" || model.has_offset_norms;
+  if (type == "gemma3") model.activation = kd::Activation::GeluTanh;
+  model.epsilon = model.inner_epsilon = config.not_negative("rms_norm_eps");
   read_multipliers(config, model);
 
   if (model.heads % model.kv_heads != 0) {

@@ -9,7 +9,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <numeric>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -68,7 +67,6 @@ class Model {
     const std::int64_t width = weights_.width;
     const Matrix qkv = matrix(qkv_, rows, 3 * width);
     const Matrix context = matrix(context_, rows, width);
-    const Matrix inner = matrix(inner_, rows, weights_.inner_width);
 
     layer.query_key_value(dispatcher_, x, qkv);
     kd::sdpa(dispatcher_, heads(qkv.slice(1, 0, width)), heads(qkv.slice(1, width, width)),
@@ -77,8 +75,7 @@ class Model {
     layer.attention_output(dispatcher_, context, x, {.beta = 1});
     layer.attention_norm(dispatcher_, x, x);
 
-    layer.up(dispatcher_, x, inner, {.activation = kd::Activation::Gelu});
-    layer.down(dispatcher_, inner, x, {.beta = 1});
+    add_gelu_mlp(dispatcher_, layer.up, layer.down, x, x);
     layer.output_norm(dispatcher_, x, x);
   }
 
@@ -99,27 +96,25 @@ class Model {
     hidden_.clear();
     const Matrix x = matrix(hidden_, std::ssize(sentences) * padded_length_, width);
     for (std::int64_t sentence = 0; sentence < std::ssize(sentences); ++sentence) {
-      for (std::int64_t position = 0; position < lengths_[sentence]; ++position) {
-        const float* word = &weights_.words[sentences[sentence][position] * width];
-        const float* place = &weights_.positions[position * width];
-        float* row = &x(sentence * padded_length_ + position, 0);
-        for (std::int64_t i = 0; i < width; ++i) row[i] = word[i] + weights_.segments[i] + place[i];
-      }
+      const std::int64_t length = lengths_[sentence];
+      const Matrix rows = x.slice(0, sentence * padded_length_, length);
+      kd::gather_rows(dispatcher_, kd::view(weights_.words, {weights_.vocabulary, width}),
+                      all_of(sentences[sentence]), rows);
+      kd::add(dispatcher_, rows, all_of(weights_.segments).slice(0, 0, width), rows);
+      kd::add(dispatcher_, rows,
+              kd::view(weights_.positions, {weights_.max_tokens, width}).slice(0, 0, length), rows);
     }
     return x;
   }
 
-  /// The sum over a sentence's tokens points the same way as their mean.
+  /// The mean of each sentence's tokens, scaled to a length of 1.
   [[nodiscard]] std::vector<Embedding> pool(Matrix x) const {
     std::vector<Embedding> embeddings(lengths_.size(), Embedding(weights_.width));
     for (std::int64_t sentence = 0; sentence < std::ssize(lengths_); ++sentence) {
-      Embedding& sum = embeddings[sentence];
-      for (std::int64_t position = 0; position < lengths_[sentence]; ++position) {
-        const float* row = &x(sentence * padded_length_ + position, 0);
-        for (std::size_t i = 0; i < sum.size(); ++i) sum[i] += row[i];
-      }
-      const float norm = std::sqrt(std::inner_product(sum.begin(), sum.end(), sum.begin(), 0.0F));
-      for (float& value : sum) value /= std::max(norm, 1e-12F);
+      const auto mean = kd::view(embeddings[sentence], {weights_.width});
+      kd::reduce_mean(dispatcher_, x.slice(0, sentence * padded_length_, lengths_[sentence]), mean,
+                      {.axis = 0});
+      kd::l2_norm(dispatcher_, mean, mean);
     }
     return embeddings;
   }
@@ -140,7 +135,7 @@ class Model {
   Weights weights_;
   std::vector<std::int64_t> lengths_;
   std::int64_t padded_length_ = 0;
-  Buffer hidden_, qkv_, context_, inner_;
+  Buffer hidden_, qkv_, context_;
 };
 
 }  // namespace examples::minilm

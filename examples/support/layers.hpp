@@ -32,6 +32,14 @@ struct Linear {
   bool quantized = false;
 };
 
+/// out += down(gelu(up(in))). `out` may be `in`.
+inline void add_gelu_mlp(const kd::RuntimeDispatcher& dispatcher, const Linear& up,
+                         const Linear& down, Matrix in, Matrix out) {
+  kd::ungated_mlp(
+      dispatcher, in, {up.weights, down.weights, all_of(up.bias), all_of(down.bias)}, out,
+      {.beta = 1, .activation = kd::Activation::Gelu, .quantize_activations = up.quantized});
+}
+
 struct Norm {
   void operator()(const kd::RuntimeDispatcher& dispatcher, Matrix in, Matrix out) const {
     kd::layer_norm(dispatcher, in, all_of(gamma), all_of(beta), out, {.epsilon = epsilon});

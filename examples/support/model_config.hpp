@@ -88,6 +88,14 @@ class ModelConfig {
     return value.get<std::string>();
   }
 
+  /// One string of a list.
+  [[nodiscard]] std::string text(const std::string& key, std::size_t index) const {
+    const nlohmann::json& list = at(key);
+    if (!list.is_array() || index >= list.size() || !list[index].is_string())
+      fail(key + " is " + brief(list) + ", expected a string at place " + std::to_string(index));
+    return list[index].get<std::string>();
+  }
+
   /// False for a setting that is missing, null or false.
   [[nodiscard]] bool is_set(const std::string& key) const {
     return settings_.contains(key) && !at(key).is_null() && at(key) != false;

@@ -128,9 +128,7 @@ class Whisper {
   }
 
   void feed_forward(const Mlp& mlp, Matrix x) {
-    const Matrix inner = matrix(inner_, x.extent(0), model_.inner_width);
-    mlp.up(dispatcher_, normalised(mlp.norm, x), inner, {.activation = kd::Activation::Gelu});
-    mlp.down(dispatcher_, inner, x, {.beta = 1});
+    add_gelu_mlp(dispatcher_, mlp.up, mlp.down, normalised(mlp.norm, x), x);
   }
 
   Matrix normalised(const Norm& norm, Matrix x) {

@@ -21,13 +21,14 @@ std::vector<std::string> seeds() {
   write_file(folder() / "model.gguf", std::string(32, '\0') + std::string(file_size, '\x3F'));
   std::vector<std::string> all;
   for (const Json& config : tiny_configs()) {
-    auto shapes = Wanted(config).in_gguf;
+    auto shapes = Wanted(config, true).shapes;
     if (config["model_type"] == "llama") shapes["rope_freqs.weight"] = {8};
     Json tensors;
     std::int64_t end = 32;
     for (const auto& [name, shape] : shapes) {
-      const auto type = shape.size() == 1 ? kdispatch::GgufType::F32 : kdispatch::GgufType::Q4_0;
-      const std::int64_t size = elements_of(shape) * (shape.size() == 1 ? 128 : 18) / 32;
+      const bool has_floats = shape.size() == 1 || shape.back() % 32 != 0;
+      const auto type = has_floats ? kdispatch::GgufType::F32 : kdispatch::GgufType::Q4_0;
+      const std::int64_t size = elements_of(shape) * (has_floats ? 128 : 18) / 32;
       tensors[name] = {{"type", type}, {"shape", shape}, {"offset", end}, {"size", size}};
       end += size;
     }

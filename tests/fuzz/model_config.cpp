@@ -56,7 +56,7 @@ std::vector<std::string> seeds() {
   for (const Json& config : tiny_configs()) {
     all.push_back(config.dump());
     shards.clear();
-    for (const auto& [name, shape] : Wanted(config).in_folder) {
+    for (const auto& [name, shape] : Wanted(config, false).shapes) {
       shapes[name] = shape;
       shards[name] = "1";
     }

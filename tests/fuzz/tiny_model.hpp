@@ -31,13 +31,24 @@ bool is_taken(const Read& read) {
 }
 
 inline void check_model(const generate::Model& model) {
-  std::vector<float> numbers = model.frequencies;
-  numbers.insert(numbers.end(), {model.epsilon, model.embedding_scale, model.logit_scale,
-                                 model.attention_scale.value_or(1), model.rope.magnitude});
+  std::vector<float> numbers{model.epsilon, model.embedding_scale, model.logit_scale,
+                             model.attention_scale.value_or(1)};
+  for (const generate::Layer& layer : model.layers) {
+    const auto* const attention = std::get_if<generate::AttentionLayer>(&layer.mixer);
+    if (attention == nullptr) {
+      require(model.recurrent.heads % model.recurrent.key_heads == 0,
+              "the recurrence takes the settings");
+      continue;
+    }
+    const generate::Rope& rope = attention->rope;
+    numbers.insert(numbers.end(), rope.frequencies.begin(), rope.frequencies.end());
+    numbers.push_back(rope.options.magnitude);
+    require(model.head_width > 0 && model.heads % model.kv_heads == 0 &&
+                2 * std::ssize(rope.frequencies) <= model.head_width,
+            "attention takes the settings");
+  }
   for (const float number : numbers) require(std::isfinite(number), "the settings are finite");
-  require(model.epsilon >= 0 && model.head_width > 0 && model.heads % model.kv_heads == 0 &&
-              2 * std::ssize(model.frequencies) == model.head_width,
-          "attention takes the settings");
+  require(model.epsilon >= 0, "norms take the epsilon");
 }
 
 /// Each architecture's settings as Python sends them, with another kind of rope.
@@ -54,6 +65,15 @@ inline std::vector<Json> tiny_configs() {
      "rope_parameters": {"rope_type": "linear", "rope_theta": 500, "factor": 2}},
     {"model_type": "qwen3", "rope_parameters": {"rope_type": "yarn", "rope_theta": 500, "factor": 8,
      "beta_fast": 32, "beta_slow": 1, "attention_factor": 1, "original_max_position_embeddings": 4}},
+    {"model_type": "qwen3_5", "layer_types": ["gated_delta"], "linear_num_value_heads": 2,
+     "linear_num_key_heads": 1, "linear_key_head_dim": 4, "linear_value_head_dim": 16,
+     "linear_conv_kernel_dim": 2, "num_local_experts": 2, "num_experts_per_tok": 1,
+     "shared_intermediate_size": 32},
+    {"model_type": "granitemoehybrid", "layer_types": ["mamba"], "linear_num_value_heads": 2,
+     "linear_num_key_heads": 1, "linear_key_head_dim": 4, "linear_value_head_dim": 16,
+     "linear_conv_kernel_dim": 2},
+    {"model_type": "gemma3", "layer_types": ["sliding_attention"], "sliding_window": 2,
+     "rotary_dim": 8, "sliding_rope_parameters": {"rope_type": "default", "rope_theta": 500}},
     {"model_type": "granitemoe", "num_local_experts": 2, "num_experts_per_tok": 1,
      "tie_word_embeddings": true, "embedding_multiplier": 12, "residual_multiplier": 2,
      "attention_multiplier": 1, "logits_scaling": 6,
@@ -63,47 +83,40 @@ inline std::vector<Json> tiny_configs() {
   return all;
 }
 
-/// Notes what the reader asks for, so that the seeds can hold just that.
-struct Wanted final : generate::Tensors {
-  explicit Wanted(const Json& config) {
-    generate::read_model(examples::ModelConfig::from(config, "a seed"), *this);
-  }
-
-  std::vector<float> vector(const generate::Name& name, std::int64_t size) override {
-    in_folder[name.in_folder] = in_gguf[name.in_gguf] = {size};
-    return {};
-  }
-  kdispatch::Weights matrix(const generate::Name& name, std::int64_t outputs,
-                            std::int64_t inputs) override {
-    in_folder[name.in_folder] = in_gguf[name.in_gguf] = {outputs, inputs};
-    return {};
-  }
-  void read_experts(const generate::Name& prefix, const generate::Model& model,
-                    generate::Layer& /*layer*/) override {
-    const auto [experts, inner, width] = std::array{model.experts, model.inner_width, model.width};
-    const std::string block = prefix.in_folder + "block_sparse_moe.";
-    matrix({block + "router.layer.weight", prefix.in_gguf + "ffn_gate_inp.weight"}, experts, width);
-    in_folder[block + "input_linear.weight"] = {experts, 2 * inner, width};
-    in_folder[block + "output_linear.weight"] = {experts, width, inner};
-    in_gguf[prefix.in_gguf + "ffn_gate_exps.weight"] = {experts, inner, width};
-    in_gguf[prefix.in_gguf + "ffn_up_exps.weight"] = {experts, inner, width};
-    in_gguf[prefix.in_gguf + "ffn_down_exps.weight"] = {experts, width, inner};
-  }
-  std::optional<generate::Name> tied_table(const examples::ModelConfig& config,
-                                           const generate::Model& /*model*/) override {
-    if (config.is_set("tie_word_embeddings")) return generate::words_name;
-    return std::nullopt;
-  }
-
-  std::map<std::string, Shape> in_folder;
-  std::map<std::string, Shape> in_gguf;
-};
-
 inline std::int64_t elements_of(const Shape& shape) {
   std::int64_t count = 1;
   for (const std::int64_t extent : shape) count *= extent;
   return count;
 }
+
+/// Notes what the reader asks for, so that the seeds can hold just that.
+struct Wanted final : generate::Tensors {
+  Wanted(const Json& config, bool gguf) : gguf_(gguf) {
+    generate::read_model(examples::ModelConfig::from(config, "a seed"), *this);
+  }
+
+  [[nodiscard]] bool is_gguf() const override { return gguf_; }
+  bool has(const generate::Name& /*name*/) override { return false; }
+  std::vector<float> values(const generate::Name& name, const Shape& shape) override {
+    shapes[gguf_ ? name.in_gguf : name.in_folder] = shape;
+    return std::vector<float>(elements_of(shape));
+  }
+  std::vector<kdispatch::Weights> matrices(const generate::Name& name,
+                                           const generate::Stack& stack) override {
+    values(name, stack.shape());
+    return std::vector<kdispatch::Weights>(stack.count());
+  }
+  std::optional<generate::Name> tied_table(const examples::ModelConfig& config,
+                                           const generate::Settings& /*model*/) override {
+    if (config.is_set("tie_word_embeddings")) return generate::words_name;
+    return std::nullopt;
+  }
+
+  std::map<std::string, Shape> shapes;
+
+ private:
+  bool gguf_;
+};
 
 inline std::string with_size_before(const std::string& header) {
   const std::uint64_t size = header.size();

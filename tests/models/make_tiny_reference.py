@@ -1,15 +1,19 @@
 """Writes tiny_reference.json from the published implementations, in f32 on the CPU.
 
-It needs transformers and PyTorch, which the tests themselves do not.
+It needs PyTorch and llama-cpp-python, which the tests themselves do not. transformers runs each
+folder, and llama.cpp the GGUF file that write_gguf.py makes of it.
 """
 
 import json
 import tempfile
 from pathlib import Path
 
+import llama_cpp
 import tiny_models
 import torch
 import transformers
+from gguf import GGMLQuantizationType
+from write_gguf import write_gguf
 
 STEPS = 6
 
@@ -30,11 +34,24 @@ def reference(folder):
     return {"tokens": tokens, "logits": logits}
 
 
+def llama_cpp_logits(folder):
+    """Those of the first step."""
+    write_gguf(folder, folder / "model.gguf", lambda _: GGMLQuantizationType.F32)
+    model = llama_cpp.Llama(
+        str(folder / "model.gguf"), n_ctx=1024, logits_all=True, type_k=0, type_v=0, verbose=False
+    )
+    model.eval(tiny_models.PROMPT)
+    last = model.scores[len(tiny_models.PROMPT) - 1]
+    return [round(logit, 4) for logit in last[tiny_models.SAMPLED].tolist()]
+
+
 def main():
-    entries = {"made_by": f"transformers {transformers.__version__}, torch {torch.__version__}"}
+    packages = (transformers, torch, llama_cpp)
+    entries = {"made_by": ", ".join(f"{each.__name__} {each.__version__}" for each in packages)}
     for name in tiny_models.CONFIGS:
         with tempfile.TemporaryDirectory() as folder:
             entries[name] = reference(tiny_models.write_folder(Path(folder), name))
+            entries[name]["llama.cpp"] = llama_cpp_logits(Path(folder))
     lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
     tiny_models.REFERENCE_FILE.write_text(f"{{\n{lines}\n}}\n")
 

@@ -1,4 +1,7 @@
-"""Each architecture, as a folder and as GGUF, against transformers (see make_tiny_reference.py)."""
+"""Each architecture, as a folder and as GGUF, against transformers and llama.cpp.
+
+make_tiny_reference.py records what those give.
+"""
 
 import json
 import re
@@ -52,12 +55,57 @@ def test_folder_matches(check, tmp_path, name, weights):
 
 
 @pytest.mark.parametrize("name", CONFIGS)
-def test_gguf_matches(check, tmp_path, name):
+def test_gguf_matches(check, steps, tmp_path, name):
     write_gguf(write_folder(tmp_path, name), tmp_path / "model.gguf")
     check(tmp_path / "model.gguf", name)
+    _, (logits,) = steps(tmp_path / "model.gguf")
+    np.testing.assert_allclose(logits, REFERENCE[name]["llama.cpp"], rtol=0, atol=5e-3)
 
 
-@pytest.mark.parametrize("name", ["granitemoe", "qwen3"])
+def test_newer_gguf_files_join_tensors_and_hold_draft_layers(check, tmp_path):
+    path = tmp_path / "model.gguf"
+    write_gguf(write_folder(tmp_path, "qwen3_5_moe"), path)
+    old = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(path).tensors}
+    changes = {"blk.2.nextn.enorm.weight": (np.ones(64, np.float32), None)}
+    for joined, parts in {
+        "attn_qkv_gate": ("attn_qkv", "attn_gate"),
+        "ssm_beta_alpha": ("ssm_beta", "ssm_alpha"),
+        "ffn_gate_up_exps": ("ffn_gate_exps", "ffn_up_exps"),
+    }.items():
+        names = [f"blk.0.{part}.weight" for part in parts]
+        changes |= dict.fromkeys(names)
+        changes[f"blk.0.{joined}.weight"] = (np.concatenate([old[n] for n in names], -2), None)
+    rewrite(path, {"qwen35moe.block_count": 3, "qwen35moe.nextn_predict_layers": 1}, changes)
+    check(path, "qwen3_5_moe")
+
+
+@pytest.mark.parametrize(
+    ("name", "model_type", "prefix"),
+    [
+        ("qwen3_5_moe", "qwen3_5_moe", "model.language_model."),
+        ("gemma3", "gemma3", "language_model.model."),
+    ],
+)
+def test_the_decoder_of_a_model_that_also_takes_images(check, tmp_path, name, model_type, prefix):
+    """Its experts, if it has any, lie one by one."""
+    config, path = CONFIGS[name], write_folder(tmp_path, name) / "model.safetensors"
+    outer = {"model_type": model_type, "tie_word_embeddings": config["tie_word_embeddings"]}
+    write_json(tmp_path / "config.json", outer | {"text_config": config})
+    tensors = {}
+    for key, tensor in safetensors.numpy.load_file(path).items():
+        stem, _, last = re.sub(r"^model\.", prefix, key).rpartition(".")
+        if not stem.endswith("experts"):
+            tensors[f"{stem}.{last}"] = tensor
+            continue
+        parts = last.removesuffix("_proj").split("_")
+        for expert, stack in enumerate(tensor):
+            for part, matrix in zip(parts, np.split(stack, len(parts)), strict=True):
+                tensors[f"{stem}.{expert}.{part}_proj.weight"] = matrix
+    safetensors.numpy.save_file(tensors, path)
+    check(tmp_path, name)
+
+
+@pytest.mark.parametrize("name", ["granite_hybrid", "qwen3_5_moe", "gemma3"])
 def test_common_forms_match(check, tmp_path, monkeypatch, name):
     monkeypatch.setenv("KDISPATCH_POLICY", "force_common")
     check(write_folder(tmp_path, name), name)

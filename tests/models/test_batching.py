@@ -40,7 +40,9 @@ def command(generate_program, tmp_path, capfd):
 
 
 @pytest.mark.parametrize("cache", cli.CACHES)
-@pytest.mark.parametrize(("name", "weights"), [("granitemoe", "f32"), ("qwen3", "int8")])
+@pytest.mark.parametrize(
+    ("name", "weights"), [("granite_hybrid", "f32"), ("qwen3_5_moe", "int8"), ("gemma3", "f32")]
+)
 def test_reproducible_gives_what_each_gets_alone(answers, tmp_path, name, weights, cache):
     model = write_folder(tmp_path, name)
     settings = {"reproducible": True, "cache": cache, "weights": weights, "stop_at": [*range(20)]}

@@ -6,6 +6,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 import safetensors.numpy
+from tensor_shapes import shapes_of
 
 WIDTH, INNER, HEADS, KV_HEADS, LAYERS, VOCABULARY = 64, 96, 4, 2, 2, 128
 COMMON = {
@@ -30,6 +31,40 @@ LLAMA3_SCALING = {
     "original_max_position_embeddings": 128,
 }
 YARN_SCALING = {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 128}
+QWEN3_5 = COMMON | {
+    "model_type": "qwen3_5_text",
+    # llama.cpp also normalizes the keys with it, where transformers always takes this value.
+    "rms_norm_eps": 1e-6,
+    "head_dim": 32,
+    "layer_types": ["linear_attention", "full_attention"],
+    "rope_parameters": COMMON["rope_parameters"]
+    | {"partial_rotary_factor": 0.5, "mrope_section": [3, 3, 2], "mrope_interleaved": True},
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 6,
+    "linear_key_head_dim": 16,
+    "linear_value_head_dim": 16,
+    "linear_conv_kernel_dim": 4,
+}
+GRANITE = COMMON | {
+    "tie_word_embeddings": True,
+    "num_local_experts": 6,
+    "num_experts_per_tok": 3,
+    "embedding_multiplier": 1.5,
+    "residual_multiplier": 0.625,
+    "attention_multiplier": 0.375,
+    "logits_scaling": 2.0,
+}
+GRANITE_HYBRID = GRANITE | {
+    "model_type": "granitemoehybrid",
+    "layer_types": ["mamba", "attention"],
+    "position_embedding_type": "nope",
+    "shared_intermediate_size": 32,
+    "mamba_n_heads": 8,
+    "mamba_n_groups": 2,
+    "mamba_d_state": 24,
+    "mamba_d_head": 16,
+    "mamba_d_conv": 4,
+}
 CONFIGS = {
     "llama": COMMON | {"model_type": "llama"},
     "llama3": COMMON
@@ -41,19 +76,40 @@ CONFIGS = {
     },
     "yarn": COMMON
     | {"model_type": "llama", "rope_parameters": YARN_SCALING | {"rope_theta": 5000.0}},
-    "granitemoe": COMMON
-    | {
-        "model_type": "granitemoe",
-        "tie_word_embeddings": True,
-        "num_local_experts": 6,
-        "num_experts_per_tok": 3,
-        "embedding_multiplier": 1.5,
-        "residual_multiplier": 0.625,
-        "attention_multiplier": 0.375,
-        "logits_scaling": 2.0,
-    },
+    "granitemoe": GRANITE | {"model_type": "granitemoe"},
     "qwen2": COMMON | {"model_type": "qwen2"},
     "qwen3": COMMON | {"model_type": "qwen3", "head_dim": 32},
+    "qwen3_5": QWEN3_5,
+    "qwen3_5_moe": QWEN3_5
+    | {
+        "model_type": "qwen3_5_moe_text",
+        "num_experts": 6,
+        "num_experts_per_tok": 3,
+        "moe_intermediate_size": INNER,
+        "shared_expert_intermediate_size": 32,
+    },
+    "granite_hybrid": GRANITE_HYBRID,
+    "granite_hybrid_dense": GRANITE_HYBRID
+    | {
+        "num_local_experts": 0,
+        "num_experts_per_tok": 0,
+        "shared_intermediate_size": INNER,
+        "layer_types": ["attention", "mamba"],
+        "position_embedding_type": "rope",
+    },
+    "gemma3": COMMON
+    | {
+        "model_type": "gemma3_text",
+        "tie_word_embeddings": True,
+        "head_dim": 32,
+        "query_pre_attn_scalar": 32,
+        "sliding_window": 24,
+        "layer_types": ["sliding_attention", "full_attention"],
+        "rope_parameters": {
+            "sliding_attention": {"rope_type": "default", "rope_theta": 300.0},
+            "full_attention": {"rope_type": "linear", "factor": 4.0, "rope_theta": 5000.0},
+        },
+    },
 }
 # It is fed in two pieces. RandomState, unlike default_rng, draws the same in every release.
 PROMPT = np.random.RandomState(2).randint(VOCABULARY, size=520).tolist()
@@ -69,43 +125,15 @@ TEMPLATE = (
 )
 
 
-def layer_shapes(config):
-    head = config.get("head_dim", WIDTH // HEADS)
-    outputs = {"q": HEADS * head, "k": KV_HEADS * head, "v": KV_HEADS * head}
-    shapes = {
-        "input_layernorm.weight": (WIDTH,),
-        "post_attention_layernorm.weight": (WIDTH,),
-        "self_attn.o_proj.weight": (WIDTH, HEADS * head),
-        **{f"self_attn.{part}_proj.weight": (size, WIDTH) for part, size in outputs.items()},
-    }
-    if config["model_type"] == "qwen2":
-        shapes |= {f"self_attn.{part}_proj.bias": (size,) for part, size in outputs.items()}
-    if config["model_type"] == "qwen3":
-        shapes |= {f"self_attn.{part}_norm.weight": (head,) for part in "qk"}
-    if experts := config.get("num_local_experts"):
-        return shapes | {
-            "block_sparse_moe.router.layer.weight": (experts, WIDTH),
-            "block_sparse_moe.input_linear.weight": (experts, 2 * INNER, WIDTH),
-            "block_sparse_moe.output_linear.weight": (experts, WIDTH, INNER),
-        }
-    return shapes | {
-        "mlp.gate_proj.weight": (INNER, WIDTH),
-        "mlp.up_proj.weight": (INNER, WIDTH),
-        "mlp.down_proj.weight": (WIDTH, INNER),
-    }
-
-
 def random_tensors(config):
     """Small multiples of a power of two, which f16 and bf16 hold exactly."""
-    shapes = {"model.embed_tokens.weight": (VOCABULARY, WIDTH), "model.norm.weight": (WIDTH,)}
-    if not config["tie_word_embeddings"]:
-        shapes["lm_head.weight"] = (VOCABULARY, WIDTH)
-    for layer in range(LAYERS):
-        shapes |= {f"model.layers.{layer}.{name}": s for name, s in layer_shapes(config).items()}
     random = np.random.RandomState(1)
+    # The states decay slowly, so that an error in one lasts.
     return {
-        name: (random.randint(-48, 49, shape) / 128 + ("norm" in name)).astype(np.float32)
-        for name, shape in shapes.items()
+        name: (
+            random.randint(-48, 49, shape) / 128 + ("norm" in name) - 4 * ("A_log" in name)
+        ).astype(np.float32)
+        for name, shape in shapes_of(config).items()
     }
 
 

@@ -1,8 +1,8 @@
-"""Write a Hugging Face folder of a llama, granitemoe, qwen2 or qwen3 model as a GGUF file."""
+"""Write a Hugging Face folder of a model that generate runs as a GGUF file."""
 
 import argparse
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,39 @@ from examples.support.sources import locate
 
 Array = NDArray[Any]
 Config = Mapping[str, Any]
+SMALL_MATRICES = ("ffn_gate_inp", "ssm_conv1d", "ssm_norm")
+
+
+def architecture_of(config: Config) -> str:
+    if config["model_type"] == "qwen3_5":
+        return "qwen35moe" if config.get("num_local_experts") else "qwen35"
+    return str(config["model_type"]).replace("granitemoehybrid", "granitehybrid")
+
+
+def add_layer_settings(writer: gguf.GGUFWriter, config: Config) -> None:
+    """Those of experts, of recurrent layers and of sliding windows."""
+    kind, kinds = config["model_type"], config.get("layer_types", [])
+    if config.get("num_local_experts"):
+        writer.add_expert_count(config["num_local_experts"])
+        writer.add_expert_used_count(config["num_experts_per_tok"])
+    if "shared_intermediate_size" in config:
+        writer.add_expert_feed_forward_length(config["intermediate_size"])
+        writer.add_expert_shared_feed_forward_length(config["shared_intermediate_size"])
+    if heads := config.get("linear_num_value_heads"):
+        writer.add_ssm_time_step_rank(heads)
+        writer.add_ssm_group_count(config["linear_num_key_heads"])
+        writer.add_ssm_state_size(config["linear_key_head_dim"])
+        writer.add_ssm_inner_size(heads * config["linear_value_head_dim"])
+        writer.add_ssm_conv_kernel(config["linear_conv_kernel_dim"])
+    if kind == "qwen3_5":
+        writer.add_full_attention_interval(kinds.index("full_attention") + 1)
+        writer.add_rope_dimension_sections([*config["rope_parameters"]["mrope_section"], 0])
+    if kind == "granitemoehybrid":
+        writer.add_rope_scaling_finetuned(config["has_rope"])
+    if kind == "gemma3":
+        writer.add_sliding_window(config["sliding_window"])
+        writer.add_sliding_window_pattern(kinds.index("full_attention") + 1)
+        writer.add_rope_freq_base_swa(config["sliding_rope_parameters"]["rope_theta"])
 
 
 def add_settings(writer: gguf.GGUFWriter, config: Config) -> None:
@@ -26,21 +59,23 @@ def add_settings(writer: gguf.GGUFWriter, config: Config) -> None:
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_head_count(config["num_attention_heads"])
-    writer.add_head_count_kv(config["num_key_value_heads"])
+    kv_heads, kinds = config["num_key_value_heads"], config.get("layer_types", ())
+    writer.add_head_count_kv(
+        [kv_heads * (kind != "mamba") for kind in kinds] if "mamba" in kinds else kv_heads
+    )
     writer.add_key_length(config["head_dim"])
     writer.add_value_length(config["head_dim"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     rope = config["rope_parameters"]
-    writer.add_rope_dimension_count(config["head_dim"])
+    writer.add_rope_dimension_count(config.get("rotary_dim", config["head_dim"]))
     writer.add_rope_freq_base(rope["rope_theta"])
     if rope["rope_type"] not in ("default", "llama3"):
         writer.add_rope_scaling_type(gguf.RopeScalingType(rope["rope_type"]))
         writer.add_rope_scaling_factor(rope["factor"])
     if rope["rope_type"] == "yarn":
         writer.add_rope_scaling_orig_ctx_len(rope["original_max_position_embeddings"])
-    if config["model_type"] == "granitemoe":
-        writer.add_expert_count(config["num_local_experts"])
-        writer.add_expert_used_count(config["num_experts_per_tok"])
+    add_layer_settings(writer, config)
+    if config["model_type"].startswith("granite"):
         writer.add_embedding_scale(config["embedding_multiplier"])
         writer.add_residual_scale(config["residual_multiplier"])
         writer.add_attention_scale(config["attention_multiplier"])
@@ -100,35 +135,77 @@ def llama3_divisors(config: Config) -> Array:
     return np.asarray(1 / np.interp(turns, limits, [1 / rope["factor"], 1]), np.float32)
 
 
-def gguf_tensors(folder: Path, config: Config) -> Iterator[tuple[str, Array]]:
+def with_interleaved_heads(name: str, tensor: Array, config: Config) -> Array:
+    """In Qwen 3.5's files, value head h goes with key head h % key heads."""
+    heads, key_heads = config["linear_num_value_heads"], config["linear_num_key_heads"]
+    if name.endswith("norm.weight"):
+        return tensor
+    axis = 1 if "out_proj" in name else 0
+    first = 2 * key_heads * config["linear_key_head_dim"] if "qkv" in name or "conv" in name else 0
+    order = np.arange(tensor.shape[axis])
+    order[first:] = order[first:].reshape(key_heads, heads // key_heads, -1).swapaxes(0, 1).ravel()
+    return tensor.take(order, axis)
+
+
+def as_gguf_holds_it(name: str, tensor: Array, config: Config) -> Array:
     kind = config["model_type"]
+    if kind.startswith(("llama", "granite")) and name.endswith(("q_proj.weight", "k_proj.weight")):
+        # GGUF rotates neighbouring elements of a head, and transformers its two halves.
+        halves = tensor.reshape(-1, 2, config["head_dim"] // 2, tensor.shape[1])
+        return halves.swapaxes(1, 2).reshape(tensor.shape)
+    if "linear_attn" in name:
+        tensor = with_interleaved_heads(name, tensor, config)
+    elif kind in ("qwen3_5", "gemma3") and name.endswith("norm.weight"):
+        return tensor + 1
+    if name.endswith("A_log"):
+        tensor = -np.exp(tensor)
+    if name.endswith(("mamba.A_log", "mamba.D")):
+        return tensor[:, None]
+    if name.endswith("mamba.norm.weight"):
+        return tensor.reshape(config["linear_num_key_heads"], -1)
+    return tensor.squeeze() if "conv1d" in name or "expert_gate" in name else tensor
+
+
+def gguf_tensors(
+    tensors: Iterable[tuple[str, Array]], config: Config
+) -> Iterator[tuple[str, Array]]:
+    kind = architecture_of(config)
     architecture = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == kind)
     names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
     if config["rope_parameters"]["rope_type"] == "llama3":
         yield "rope_freqs.weight", llama3_divisors(config)
-    for name, tensor in stored_tensors(folder):
-        if name.endswith("input_linear.weight"):
-            for part, half in zip(("gate", "up"), np.split(tensor, 2, axis=1), strict=True):
-                yield f"blk.{name.split('.')[2]}.ffn_{part}_exps.weight", half
-            continue
-        if kind in ("llama", "granitemoe") and name.endswith(("q_proj.weight", "k_proj.weight")):
-            # GGUF rotates neighbouring elements of a head, and transformers its two halves.
-            halves = tensor.reshape(-1, 2, config["head_dim"] // 2, tensor.shape[1])
-            tensor = halves.swapaxes(1, 2).reshape(tensor.shape)
-        stem, _, suffix = name.rpartition(".")
-        yield f"{names[stem]}.{suffix}", tensor
+    for name, stored in tensors:
+        tensor = as_gguf_holds_it(name, stored, config)
+        ending = (
+            "_exps" if tensor.ndim == 3 else "_shexp" if config.get("num_local_experts") else ""
+        )
+        if name.endswith(("input_linear.weight", "gate_up_proj")):
+            for part, half in zip(("gate", "up"), np.split(tensor, 2, axis=-2), strict=True):
+                yield f"blk.{name.split('.')[2]}.ffn_{part}{ending}.weight", half
+        elif name.endswith(("output_linear.weight", "experts.down_proj")):
+            yield f"blk.{name.split('.')[2]}.ffn_down{ending}.weight", tensor
+        else:
+            found = names.get_name(name.replace("dt_bias", "dt_proj.bias"), (".weight", ".bias"))
+            yield str(found), tensor
 
 
 def write_gguf(
-    folder: Path, target: Path, type_of: Callable[[str], Type] = lambda _: Type.F16
+    folder: Path,
+    target: Path,
+    type_of: Callable[[str], Type] = lambda _: Type.F16,
+    tensors: Iterable[tuple[str, Array]] | None = None,
 ) -> None:
-    """`type_of` gives each matrix's type by its name. Vectors and routers stay in f32."""
+    """`type_of` gives each matrix's type by its name. Vectors and routers stay in f32.
+
+    `tensors` stand in for those of the folder.
+    """
     config = folder_settings(folder)
-    writer = gguf.GGUFWriter(target, config["model_type"])
+    writer = gguf.GGUFWriter(target, architecture_of(config))
     add_settings(writer, config)
     add_tokenizer(writer, folder, config)
-    for name, tensor in gguf_tensors(folder, config):
-        stored = Type.F32 if tensor.ndim == 1 or "ffn_gate_inp" in name else type_of(name)
+    for name, tensor in gguf_tensors(tensors or stored_tensors(folder), config):
+        is_small = tensor.ndim == 1 or any(part in name for part in SMALL_MATRICES)
+        stored = Type.F32 if is_small or name.endswith(("ssm_a", "ssm_d")) else type_of(name)
         writer.add_tensor(name, gguf.quantize(tensor, stored), raw_dtype=stored)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
