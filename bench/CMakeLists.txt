@@ -8,7 +8,7 @@ add_native_contestant(limits limits.cpp)
 add_dependencies(kdispatch_benchmarks bench_limits)
 
 # A program for each family. The kernels are compiled once for all of them.
-foreach(family IN ITEMS matmul precision gguf rows attention conv images)
+foreach(family IN ITEMS matmul precision gguf rows attention linear_attention conv images)
   add_contestant(${family} ours/${family}.cpp kdispatch::compiled)
   add_dependencies(kdispatch_benchmarks bench_${family})
 endforeach()

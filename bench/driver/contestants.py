@@ -16,7 +16,7 @@ ONEDNN = "onednn"
 ONEDNN_FPMATH = "onednn-fpmath"
 LLAMA = "llama.cpp"
 IK_LLAMA = "ik_llama.cpp"
-GGUF_MODEL_SUITES = ("gguf-models", "gguf-small-models")
+GGUF_MODEL_SUITES = ("gguf-models", "gguf-small-models", "hybrid-models")
 WHISPER_CPP = "whisper.cpp"
 IMAGE_FAMILIES = ("transposed", "group-norm", "resize")
 
@@ -93,6 +93,7 @@ def _one_program(program: str, *families: str) -> dict[str, str]:
 
 _OUR_PROGRAMS = {family: family for family in ("matmul", "precision", "rows", "attention", "conv")}
 _OUR_PROGRAMS |= {"narrow-attention": "attention", "gguf": "gguf"}
+_OUR_PROGRAMS |= {"small-ops": "rows", "linear-attention": "linear_attention"}
 _OUR_PROGRAMS |= _one_program(
     "models", "minilm", "decoder", "perplexity", "memory", "resnet", "whisper"
 )
@@ -130,13 +131,14 @@ PEERS = (
     Contestant(LIBXSMM, {"matmul": "libxsmm"}, only_suite="tiny", needs_peers=True, openmp=True),
     Contestant(
         "pytorch",
-        _one_program("pytorch", "rows", "attention", "group-norm", "resize"),
+        _one_program("pytorch", "rows", "small-ops", "attention", "group-norm", "resize"),
         needs_peers=True,
         openmp=True,
     ),
     Contestant(
         ONNX_RUNTIME,
         _one_program("onnxruntime", "matmul", "rows", "attention", "conv")
+        | _one_program("onnxruntime", "small-ops", "linear-attention")
         | _one_program("onnxruntime_images", *IMAGE_FAMILIES)
         | _one_program("onnxruntime_models", "minilm", "resnet"),
         needs_peers=True,
@@ -144,7 +146,8 @@ PEERS = (
     # It uses OpenMP too, but decodes more slowly with the settings that suit the others.
     Contestant(
         LLAMA,
-        _one_program("llama_cpp", "decoder", "perplexity") | {"gguf": "ggml"},
+        _one_program("llama_cpp", "decoder", "perplexity")
+        | _one_program("ggml", "gguf", "linear-attention"),
         needs_peers=True,
     ),
     Contestant(IK_LLAMA, _one_program("ik_llama", "decoder", "perplexity"), needs_peers=True),

@@ -18,6 +18,7 @@ from .model_cases import (
     serving_model,
     whisper,
 )
+from .recurrent_cases import linear_attention_cases
 
 # CMakeLists.txt reads this line, to compile the contestant with static extents.
 TINY_SIZES = (4, 8, 16, 23, 32, 64)
@@ -117,9 +118,9 @@ def gguf_matmul(m: int, n: int, k: int, weights: str) -> Case:
     )
 
 
-def row_kernel(kernel: str, rows: int, columns: int) -> Case:
+def row_kernel(kernel: str, rows: int, columns: int, family: str = "rows") -> Case:
     fields: dict[str, int | str] = {"kernel": kernel, "rows": rows, "columns": columns}
-    return Case(f"{kernel}-{rows}x{columns}", "rows", fields)
+    return Case(f"{kernel}-{rows}x{columns}", family, fields)
 
 
 def attention(
@@ -234,6 +235,10 @@ GGUF_TYPES = (
     *("TQ1_0", "TQ2_0", "NVFP4"),
 )
 ROW_KERNELS = ("softmax", "layer_norm", "rms_norm", "gelu")
+SMALL_OPS = (
+    *("softplus", "exp", "squared_relu", "subtract", "divide", "l2_norm"),
+    *("reduce_sum", "reduce_mean", "reduce_max"),
+)
 ROW_SHAPES = ((1, 4096), (128, 384), (512, 3072), (8, 50257))
 ATTENTION_DECODE = (
     attention(1, 9, 3, 512, 64, "decode"),
@@ -279,6 +284,13 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
         gguf_matmul(m, 4096, 4096, weights) for m, weights in product((1, 8, 256), GGUF_TYPES)
     ],
     "rows": lambda _: [row_kernel(name, *shape) for name in ROW_KERNELS for shape in ROW_SHAPES],
+    "small-ops": lambda _: [
+        row_kernel(name, *shape, "small-ops") for name in SMALL_OPS for shape in ROW_SHAPES
+    ],
+    "linear-attention-prefill": lambda _: linear_attention_cases(1, 512),
+    "linear-attention-decode": lambda uncached: from_memory(
+        [*linear_attention_cases(1, 1), *linear_attention_cases(16, 1)], uncached
+    ),
     "attention-prefill": lambda _: [
         attention(1, 12, 12, 128, 32),
         attention(1, 12, 12, 512, 64),
@@ -317,6 +329,7 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
         *gguf_speeds("smollm2-1.7b-iq3_s", "iq3_s"),
         *gguf_speeds("smollm2-1.7b-q2_k", "q2_k"),
     ],
+    "hybrid-models": lambda _: gguf_speeds("qwen3.5-0.8b-random"),
     "serving-models": lambda _: serving_model("smollm2-1.7b"),
     "speech": lambda _: [whisper(*both) for both in product(("tiny", "small"), ("f32", "int8"))],
     "small": lambda _: [
@@ -339,6 +352,7 @@ SUITES: dict[str, Callable[[int], Iterable[Case]]] = {
 GROUPS = {
     "matmul": ("tiny", "decode", "prefill", "large", "odd", "bandwidth"),
     "attention": ("attention-prefill", "attention-decode", "attention-bandwidth"),
+    "linear-attention": ("linear-attention-prefill", "linear-attention-decode"),
     "images": ("transposed", "group-norm", "resize"),
 }
 DEFAULT = ("matmul", "rows", "attention", "conv")

@@ -18,6 +18,9 @@ class GgufModel:
         key = f"{self._fields['general.architecture'].contents()}.{name}"
         return self._fields[key].contents() if key in self._fields or default is None else default
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._tensors
+
     def __getitem__(self, name: str) -> Array:
         """As float32, with the outputs before the inputs."""
         tensor = self._tensors[name]

@@ -21,7 +21,7 @@ from examples.transcribe.model import Model as WhisperModel
 from tests.models import speech
 from tests.models.write_gguf import write_gguf
 
-from . import blocks, exports, reference, resnet
+from . import blocks, exports, random_qwen, reference, resnet
 from .checkpoint import Array, Checkpoint
 from .gguf_model import GgufModel
 
@@ -66,10 +66,10 @@ def write_f16(repository: str, _folder: Path, target: Path) -> None:
     write_gguf(locate(repository), target)
 
 
-def write_quantized(repository: str, file_type: str, folder: Path, target: Path) -> None:
+def write_quantized(write_source: Maker, file_type: str, folder: Path, target: Path) -> None:
     quantizer = install_quantizer(build_dir=folder.parent.parent)
     with TemporaryDirectory(dir=folder) as scratch:
-        write_f16(repository, folder, Path(scratch, F16))
+        write_source(folder, Path(scratch, F16))
         run_quietly(quantizer, Path(scratch, F16), target, file_type)
 
 
@@ -116,6 +116,15 @@ def checkpoint_model(
     return Model(repository, case, {**own, **files}, peer_files)
 
 
+def quantized_files(write_source: Maker, file_type: str) -> dict[str, Maker]:
+    file = f"{file_type.lower()}.gguf"
+    return {
+        file: partial(write_quantized, write_source, file_type),
+        f"{file}.index.json": partial(write_index, file),
+        "bytes.json": partial(write_bytes_read, file),
+    }
+
+
 def quantized_model(repository: str, file_type: str = "Q4_K_M") -> Model:
     """A case is the start of the text, so that tokens reach the experts as they do in use."""
     file = f"{file_type.lower()}.gguf"
@@ -132,13 +141,19 @@ def quantized_model(repository: str, file_type: str = "Q4_K_M") -> Model:
         tokens = text[: batch * length].reshape(batch, length)
         return tokens, reference.decoder(GgufModel(folder / file), tokens)
 
-    files: dict[str, Maker] = {
-        "text.txt": partial(write_text, repository),
-        file: partial(write_quantized, repository, file_type),
-        f"{file}.index.json": partial(write_index, file),
-        "bytes.json": partial(write_bytes_read, file),
-    }
-    return Model(repository, case, files)
+    files = quantized_files(partial(write_f16, repository), file_type)
+    return Model(repository, case, {"text.txt": partial(write_text, repository), **files})
+
+
+def random_hybrid_model() -> Model:
+    def case(folder: Path, shape: str) -> Sequence[Array]:
+        tokens = np.random.default_rng(1).integers(100_000, size=extents_of(shape))
+        return tokens, reference.decoder(GgufModel(folder / "q4_k_m.gguf"), tokens)
+
+    def write_source(_folder: Path, target: Path) -> None:
+        random_qwen.write_f16(Path(hf_hub_download(SMALL_DECODER, "tokenizer.json")), target)
+
+    return Model("", case, quantized_files(write_source, "Q4_K_M"))
 
 
 def whisper_model(repository: str) -> Model:
@@ -187,6 +202,7 @@ MODELS = {
     "smollm2-1.7b-iq3_s": quantized_model(LARGE_DECODER, "IQ3_S"),
     "smollm2-1.7b-q2_k": quantized_model(LARGE_DECODER, "Q2_K"),
     "granite-1b": quantized_model("ibm-granite/granite-3.1-1b-a400m-instruct"),
+    "qwen3.5-0.8b-random": random_hybrid_model(),
     **{f"whisper-{size}": whisper_model(f"openai/whisper-{size}") for size in ("tiny", "small")},
     "blocks": Model("", lambda _, gguf_type: blocks.random_blocks(gguf_type)),
 }
@@ -196,7 +212,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("model", choices=MODELS)
-    others = "or text, for perplexity; or logits-LENGTH, for the divergence; or GGUF types, for blocks"
+    others = (
+        "or text, for perplexity; or logits-LENGTH, for the divergence; or GGUF types, for blocks"
+    )
     parser.add_argument("shapes", nargs="+", metavar="BATCHxLENGTH", help=others)
     parser.add_argument("--peers", action="store_true", help="write the peers' files too")
     arguments = parser.parse_args()

@@ -60,9 +60,18 @@ def minilm(model: Checkpoint, tokens: Array) -> Array:
     return embeddings
 
 
+def _sigmoid(x: Array) -> Array:
+    y: Array = 1 / (1 + np.exp(-x))
+    return y
+
+
+def _silu(x: Array) -> Array:
+    y: Array = x * _sigmoid(x)
+    return y
+
+
 def _gated_mlp(x: Array, gate: Array, up: Array, down: Array) -> Array:
-    opening = x @ gate.T
-    y: Array = (opening / (1 + np.exp(-opening)) * (x @ up.T)) @ down.T
+    y: Array = (_silu(x @ gate.T) * (x @ up.T)) @ down.T
     return y
 
 
@@ -83,34 +92,73 @@ def _feed_forward(model: GgufModel, layer: str, x: Array) -> Array:
     return y
 
 
-def decoder(model: GgufModel, tokens: Array, wanted: int | slice = -1) -> Array:
-    """The logits after the wanted tokens, of a Llama or Granite model with a tied embedding."""
+def _norm(model: GgufModel, x: Array, name: str) -> Array:
+    y: Array = _unit_rms(x, model.setting("attention.layer_norm_rms_epsilon")) * model[name]
+    return y
+
+
+def _rotate(model: GgufModel, x: Array, in_halves: bool) -> Array:
+    """The elements come out in another order, which the scores do not notice."""
+    width = model.setting("rope.dimension_count")
+    part = x[..., :width]
+    first, second = np.split(part, 2, axis=-1) if in_halves else (part[..., ::2], part[..., 1::2])
+    exponents = np.linspace(0, -1, width // 2, endpoint=False)
+    angles = np.outer(np.arange(x.shape[2]), model.setting("rope.freq_base") ** exponents)
+    turned = (first + 1j * second) * np.exp(1j * angles)
+    return np.concatenate([turned.real, turned.imag, x[..., width:]], axis=-1)
+
+
+def _attention_layer(model: GgufModel, layer: str, x: Array) -> Array:
     heads, kv_heads = (model.setting(f"attention.head_count{kind}") for kind in ("", "_kv"))
-    epsilon = model.setting("attention.layer_norm_rms_epsilon")
+    q, k, v = (
+        _split(x @ model[f"{layer}.attn_{name}"].T, count)
+        for name, count in (("q", heads), ("k", kv_heads), ("v", kv_heads))
+    )
+    is_qwen = f"{layer}.attn_q_norm" in model
+    if is_qwen:
+        q, gate = np.split(q, 2, axis=-1)
+        q, k = _norm(model, q, f"{layer}.attn_q_norm"), _norm(model, k, f"{layer}.attn_k_norm")
+    q, k = _rotate(model, q, is_qwen), _rotate(model, k, is_qwen)
+    seen = _attention(q, k, v, True, model.setting("attention.scale", 0))
+    if is_qwen:
+        seen *= _sigmoid(gate).swapaxes(1, 2).reshape(seen.shape)
+    y: Array = seen @ model[f"{layer}.attn_output"].T
+    return y
+
+
+def _gated_delta_layer(model: GgufModel, layer: str, x: Array) -> Array:
+    """With as many heads of keys as of values, all of one width."""
+    batch, length, _ = x.shape
+    heads, width = model.setting("ssm.time_step_rank"), model.setting("ssm.state_size")
+    taps = model[f"{layer}.ssm_conv1d"].T
+    padded = np.pad(x @ model[f"{layer}.attn_qkv"].T, ((0, 0), (len(taps) - 1, 0), (0, 0)))
+    mixed = np.sum([tap * padded[:, at : at + length] for at, tap in enumerate(taps)], axis=0)
+    q, k, v = np.split(_silu(mixed).reshape(batch, length, 3 * heads, 1, width), 3, axis=2)
+    q, k = (_unit_rms(each, 1e-6 / width) / math.sqrt(width) for each in (q, k))
+    betas = _sigmoid(x @ model[f"{layer}.ssm_beta"].T)[..., None, None]
+    steps = np.logaddexp(0, x @ model[f"{layer}.ssm_alpha"].T + model[f"{layer}.ssm_dt.bias"])
+    factors = np.exp(steps * model[f"{layer}.ssm_a"])[..., None, None]
+    state, out = np.zeros((batch, heads, width, width)), np.empty_like(v)
+    for t in range(length):
+        state *= factors[:, t]
+        state += k[:, t].swapaxes(2, 3) * (betas[:, t] * (v[:, t] - k[:, t] @ state))
+        out[:, t] = q[:, t] @ state / math.sqrt(width)
+    normal = _norm(model, out, f"{layer}.ssm_norm").reshape(batch, length, -1)
+    y: Array = (normal * _silu(x @ model[f"{layer}.attn_gate"].T)) @ model[f"{layer}.ssm_out"].T
+    return y
+
+
+def decoder(model: GgufModel, tokens: Array, wanted: int | slice = -1) -> Array:
+    """The logits after the wanted tokens, of Llama, Granite 3 or Qwen 3.5 with a tied embedding."""
     residual_scale = model.setting("residual_scale", 1)
-
-    def norm(x: Array, name: str) -> Array:
-        y: Array = _unit_rms(x, epsilon) * model[name]
-        return y
-
-    def rotate(x: Array) -> Array:
-        pairs = x[..., ::2] + 1j * x[..., 1::2]
-        exponents = np.linspace(0, -1, pairs.shape[-1], endpoint=False)
-        angles = np.outer(np.arange(x.shape[2]), model.setting("rope.freq_base") ** exponents)
-        turned = pairs * np.exp(1j * angles)
-        return np.concatenate([turned.real, turned.imag], axis=-1)
-
     words = model["token_embd"]
     x = words[tokens].astype(np.float64) * model.setting("embedding_scale", 1)
     for index in range(model.setting("block_count")):
         layer = f"blk.{index}"
-        normal = norm(x, f"{layer}.attn_norm")
-        q, k, v = (
-            _split(normal @ model[f"{layer}.attn_{name}"].T, count)
-            for name, count in (("q", heads), ("k", kv_heads), ("v", kv_heads))
-        )
-        seen = _attention(rotate(q), rotate(k), v, True, model.setting("attention.scale", 0))
-        x += residual_scale * (seen @ model[f"{layer}.attn_output"].T)
-        x += residual_scale * _feed_forward(model, layer, norm(x, f"{layer}.ffn_norm"))
-    logits: Array = norm(x[:, wanted], "output_norm") @ words.T / model.setting("logit_scale", 1)
+        mixer = _gated_delta_layer if f"{layer}.ssm_a" in model else _attention_layer
+        x += residual_scale * mixer(model, layer, _norm(model, x, f"{layer}.attn_norm"))
+        norm = "ffn_norm" if f"{layer}.ffn_norm" in model else "post_attention_norm"
+        x += residual_scale * _feed_forward(model, layer, _norm(model, x, f"{layer}.{norm}"))
+    normal = _norm(model, x[:, wanted], "output_norm")
+    logits: Array = normal @ words.T / model.setting("logit_scale", 1)
     return logits

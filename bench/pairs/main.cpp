@@ -21,6 +21,7 @@ int main(int argc, char** argv) {
       {"elementwise", bench::report_elementwise},
       {"short-rows", bench::report_short_rows},
       {"columns", bench::report_columns},
+      {"causal-conv", bench::report_causal_conv},
       {"images", bench::report_images},
       {"few-outputs", bench::report_few_outputs},
       {"top-k", bench::report_top_k},

@@ -29,6 +29,26 @@ inline void report_elementwise() {
   }
 }
 
+inline void report_causal_conv() {
+  start_pairs("A causal convolution of 4 taps with SiLU");
+  for (const auto& shape :
+       {std::pair<Index, Index>{512, 6144}, {512, 1792}, {64, 6144}, {1, 6144}}) {
+    const Index tokens = shape.first, channels = shape.second;
+    const Buffer<float> in(tokens * channels, 0), out(in.size(), 1);
+    const Buffer<float> taps(4 * channels, 2), last(3 * channels, 3);
+    const auto x = kd::view(in.data(), {1, tokens, channels}),
+               y = kd::view(out.data(), x.extents());
+    const auto filter = kd::view(taps.data(), {4, channels}).transposed();
+    const auto state = kd::view(last.data(), {1, 3, channels});
+    race_pair(
+        text("causal_conv1d on ", tokens, 'x', channels), "activate", 1.3,
+        [&] {
+          kd::causal_conv1d(serial, x, filter, state, y, {.activation = kd::Activation::Silu});
+        },
+        [&] { kd::activate(serial, x, y, kd::Activation::Silu); });
+  }
+}
+
 // Calls `body(name, kernel)`, where `kernel(x, y)` runs the op.
 template <class Body>
 void for_each_reduction(const Body& body) {

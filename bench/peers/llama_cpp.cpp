@@ -70,6 +70,7 @@ llama_context_ptr make_context(const Case& spec, llama_model* model, Settings se
   llama_context_params params = llama_context_default_params();
   params.n_seq_max = spec.has("batch") ? spec.integer("batch") : 1;
   params.n_ctx = params.n_seq_max * spec.integer("length");
+  if (llama_model_is_hybrid(model)) params.n_ctx = std::max<Index>(params.n_ctx, most_at_once);
   params.n_batch = params.n_ubatch = std::min<Index>(params.n_ctx, most_at_once);
   params.kv_unified = settings.unified;
   params.n_threads = params.n_threads_batch = spec.threads();
@@ -93,10 +94,13 @@ const float* feed(llama_context* context, llama_batch_ext* batch,
   llama_batch_ext_clear(batch);
   for (int sequence = 0; sequence < std::ssize(sequences); ++sequence) {
     const Tokens tokens = sequences[sequence];
-    llama_memory_seq_rm(llama_get_memory(context), sequence, kept, -1);
-    for (llama_pos at = kept; at < std::ssize(tokens); ++at) {
+    llama_memory_t memory = llama_get_memory(context);
+    // A recurrent state cannot be cut back, so there the tokens go on where the last ones ended.
+    llama_memory_seq_rm(memory, sequence, kept, -1);
+    llama_pos position = llama_memory_seq_pos_max(memory, sequence) + 1;
+    for (llama_pos at = kept; at < std::ssize(tokens); ++at, ++position) {
       const int entry = llama_batch_ext_add_token(batch, sequence, tokens[at]);
-      llama_batch_ext_set_pos(batch, entry, &at);
+      llama_batch_ext_set_pos(batch, entry, &position);
       llama_batch_ext_set_output_logits(batch, entry, at + wanted >= std::ssize(tokens));
     }
   }

@@ -45,10 +45,14 @@ struct Tensor {
 };
 
 struct Operands {
-  std::vector<Tensor> inputs, outputs;
-  Index constants = 0;  // the last of the inputs
+  std::vector<Tensor> inputs, outputs;  // an optional input that is left out has no name
+  Index constants = 0;                  // the last of the inputs
 
-  std::vector<Tensor> variables() const { return {inputs.begin(), inputs.end() - constants}; }
+  std::vector<Tensor> variables() const {
+    std::vector<Tensor> given(inputs.begin(), inputs.end() - constants);
+    std::erase_if(given, [](const Tensor& tensor) { return tensor.name.empty(); });
+    return given;
+  }
 };
 
 class Operator {
@@ -145,7 +149,7 @@ class Operator {
     graph.SetInputs(inputs);
     graph.SetOutputs(outputs);
     for (const Tensor& constant : std::span(operands.inputs).last(operands.constants)) {
-      if (constant.name.empty()) continue;  // an optional input that is left out
+      if (constant.name.empty()) continue;
       Ort::Value value = constant.value();
       graph.AddInitializer(constant.name, value, /*data_is_external=*/constant.bytes >= 128);
     }

@@ -1,8 +1,10 @@
 // ONNX Runtime through its C++ interface. Every CPU operator that can take a case is timed.
 #include "harness/attention_workload.hpp"
 #include "harness/conv_workload.hpp"
+#include "harness/linear_attention_workload.hpp"
 #include "harness/matmul_workload.hpp"
 #include "harness/rows_workload.hpp"
+#include "harness/small_op_workload.hpp"
 #include "peers/onnx_operator.hpp"
 
 namespace bench::onnx {
@@ -56,6 +58,25 @@ void run_rows(const Case& spec) {
       Operator("SimplifiedLayerNormalization").with("epsilon", w.epsilon).measure(spec, w, scaled);
       break;
   }
+}
+
+// It has no one operator for a squared ReLU.
+void run_small_op(const Case& spec) {
+  SmallOpWorkload w(spec);
+  Index axis = 1;
+  const Tensor x("x", w.x.data(), {w.rows, w.columns}), other("other", w.other.data(), x.extents);
+  const Tensor y("y", w.y.data(), {w.rows, w.outputs}), axes("axes", &axis, {1});
+  const auto measure = [&](const char* type, const Operands& operands) {
+    Operator(type).measure(spec, w, [&](Index) { return operands; });
+  };
+  if (w.op == "softplus") measure("Softplus", {{x}, {y}});
+  if (w.op == "exp") measure("Exp", {{x}, {y}});
+  if (w.op == "subtract") measure("Sub", {{x, other}, {y}});
+  if (w.op == "divide") measure("Div", {{x, other}, {y}});
+  if (w.op == "l2_norm") measure("LpNormalization", {{x}, {y}});
+  if (w.op == "reduce_sum") measure("ReduceSum", {{x, axes}, {y}, 1});
+  if (w.op == "reduce_mean") measure("ReduceMean", {{x, axes}, {y}, 1});
+  if (w.op == "reduce_max") measure("ReduceMax", {{x, axes}, {y}, 1});
 }
 
 Tensor cache(const std::string& name, const Buffer<float>& buffer, const AttentionWorkload& w) {
@@ -147,6 +168,46 @@ void run_attention(const Case& spec) {
   if (w.folds()) measure_folded_attention(spec, w);
 }
 
+// The old state and the new one share their memory.
+void run_linear_attention(const Case& spec) {
+  LinearAttentionWorkload w(spec);
+  const std::string rule = w.delta_rule ? "gated_delta" : "gated";
+  const auto rows = [&](const char* name, const Buffer<float>& buffer) {
+    return Tensor(name, buffer.data(), {w.batch, w.tokens, buffer.size() / w.batch / w.tokens});
+  };
+  const auto heads = [&](const char* name, const Buffer<float>& buffer, Index width) {
+    Tensor tensor = rows(name, buffer);
+    tensor.extents = {w.batch, w.tokens, tensor.extents[2] / width, width};
+    return tensor;
+  };
+  const auto state = [&](const char* name, Index copy) {
+    Tensor tensor(name, w.states[copy].data(), {w.batch, w.heads, w.key_dim, w.value_dim});
+    if (w.transposed_state) std::swap(tensor.extents[2], tensor.extents[3]);
+    return tensor;
+  };
+  const Tensor decay = rows("decay", w.decay), beta = rows(w.delta_rule ? "beta" : "", w.beta);
+  Operator("LinearAttention", microsoft_domain)
+      .with("q_num_heads", w.key_heads)
+      .with("kv_num_heads", w.heads)
+      .with("update_rule", rule)
+      .with("scale", w.scale)
+      .measure(spec, w, [&](Index copy) {
+        return Operands{
+            {rows("q", w.q), rows("k", w.k), rows("v", w.v), state("old", copy), decay, beta},
+            {rows("out", w.out), state("new", copy)}};
+      });
+  w.transposed_state = true;
+  Operator("GatedDeltaNet", microsoft_domain)
+      .with("update_rule", rule)
+      .with("scale", w.scale)
+      .measure(spec, w, [&](Index copy) {
+        return Operands{
+            {heads("q", w.q, w.key_dim), heads("k", w.k, w.key_dim), heads("v", w.v, w.value_dim),
+             rows("", w.q), decay, beta, state("old", copy)},
+            {heads("out", w.out, w.value_dim), state("new", copy)}};
+      });
+}
+
 void measure_conv(const Case& spec, ConvWorkload& w, const std::string& domain) {
   const std::vector<Index> filter{w.outputs, w.inputs / w.groups, w.filter_size, w.filter_size};
   Operator("Conv", domain)
@@ -181,6 +242,8 @@ void run(const Case& spec) {
     with_matmul_workload(spec, [&](auto& w) { measure_matmul(spec, w); });
   if (spec.text("family") == "conv") run_conv(spec);
   if (spec.text("family") == "rows") run_rows(spec);
+  if (spec.text("family") == "small-ops") run_small_op(spec);
+  if (spec.text("family") == "linear-attention") run_linear_attention(spec);
   if (spec.text("family") == "attention") run_attention(spec);
 }
 

@@ -3,14 +3,23 @@
 #include <ATen/Version.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/_softmax.h>
+#include <ATen/ops/amax.h>
+#include <ATen/ops/clamp_min.h>
+#include <ATen/ops/div.h>
+#include <ATen/ops/exp.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/group_norm.h>
 #include <ATen/ops/layer_norm.h>
+#include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/matmul.h>
+#include <ATen/ops/mean.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/rms_norm.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
+#include <ATen/ops/softplus.h>
+#include <ATen/ops/sub.h>
+#include <ATen/ops/sum.h>
 #include <ATen/ops/upsample_bilinear2d.h>
 #include <ATen/ops/upsample_nearest2d.h>
 #include <c10/core/InferenceMode.h>
@@ -19,6 +28,7 @@
 #include "harness/attention_workload.hpp"
 #include "harness/image_workload.hpp"
 #include "harness/rows_workload.hpp"
+#include "harness/small_op_workload.hpp"
 
 namespace bench {
 namespace {
@@ -50,6 +60,24 @@ void measure_allocating(const Case& spec, const std::string& method, Workload& w
     result = apply(copy);
   };
   measure(spec, method, workload, call, [&] { output.copy_(result); });
+}
+
+void run_small_op(const Case& spec) {
+  SmallOpWorkload w(spec);
+  const at::Tensor x = wrap(w.x, {w.rows, w.columns}), other = wrap(w.other, x.sizes());
+  at::Tensor y = wrap(w.y, {w.rows, w.outputs});
+  const auto measure_if = [&](const char* op, const auto& call) {
+    if (w.op == op) measure(spec, op, w, [&](Index) { call(); });
+  };
+  measure_if("softplus", [&] { at::softplus_out(y, x); });
+  measure_if("exp", [&] { at::exp_out(y, x); });
+  measure_if("squared_relu", [&] { at::clamp_min_out(y, x, 0).mul_(y); });
+  measure_if("subtract", [&] { at::sub_out(y, x, other); });
+  measure_if("divide", [&] { at::div_out(y, x, other); });
+  measure_if("l2_norm", [&] { at::div_out(y, x, at::linalg_vector_norm(x, 2, 1, true)); });
+  measure_if("reduce_sum", [&] { at::sum_out(y, x, 1, true); });
+  measure_if("reduce_mean", [&] { at::mean_out(y, x, 1, true); });
+  measure_if("reduce_max", [&] { at::amax_out(y, x, 1, true); });
 }
 
 void run_rows(const Case& spec) {
@@ -121,6 +149,7 @@ void run(const Case& spec) {
   const c10::InferenceMode inference;
   if (at::get_num_threads() != spec.threads()) at::set_num_threads(spec.threads());
   if (spec.text("family") == "rows") run_rows(spec);
+  if (spec.text("family") == "small-ops") run_small_op(spec);
   if (spec.text("family") == "attention") run_attention(spec);
   if (spec.text("family") == "group-norm") run_group_norm(spec);
   if (spec.text("family") == "resize") run_resize(spec);
