@@ -92,6 +92,15 @@ if(KDISPATCH_WITH_TBB)
   kdispatch_add_suite(unit kdispatch::compiled $<TARGET_NAME_IF_EXISTS:GTest::gmock>)
   target_sources(kdispatch_unit_tests PRIVATE support/main.cpp)
   kdispatch_test_each_instruction_set(unit kdispatch_unit_tests)
+
+  # The page of recipes as C++, with its prose turned into comments.
+  set(page "${PROJECT_SOURCE_DIR}/docs/recipes.md")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${page}")
+  file(READ "${page}" recipes)
+  string(REGEX REPLACE "```cpp([^`]*)```" "*/\\1/*" recipes "${recipes}")
+  file(CONFIGURE OUTPUT docs/recipes.inc CONTENT "/*@recipes@*/\n" @ONLY)
+  target_include_directories(kdispatch_unit_tests PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/docs")
+
   kdispatch_add_suite(robustness kdispatch_problems)
   kdispatch_test_each_instruction_set(robustness kdispatch_robustness_tests)
 endif()

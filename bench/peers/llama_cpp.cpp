@@ -70,7 +70,7 @@ llama_context_ptr make_context(const Case& spec, llama_model* model, Settings se
   llama_context_params params = llama_context_default_params();
   params.n_seq_max = spec.has("batch") ? spec.integer("batch") : 1;
   params.n_ctx = params.n_seq_max * spec.integer("length");
-  if (llama_model_is_hybrid(model)) params.n_ctx = std::max<Index>(params.n_ctx, most_at_once);
+  if (llama_model_is_hybrid(model)) params.n_ctx += 8192;  // for the tokens of all timed calls
   params.n_batch = params.n_ubatch = std::min<Index>(params.n_ctx, most_at_once);
   params.kv_unified = settings.unified;
   params.n_threads = params.n_threads_batch = spec.threads();

@@ -8,7 +8,13 @@ from typing import Any
 from transformers import AutoConfig, GenerationConfig, PreTrainedConfig, TokenizersBackend
 
 from examples.generate.chat import Chat
-from examples.generate.settings import FOLDER_ARCHITECTURES, MULTIPLIERS, RECURRENT_SIZES, Settings
+from examples.generate.settings import (
+    FOLDER_ARCHITECTURES,
+    MOST_COUNT,
+    MULTIPLIERS,
+    RECURRENT_SIZES,
+    Settings,
+)
 from examples.support.model_files import ModelError, read_settings, reading
 
 COPIED = (
@@ -21,7 +27,6 @@ UNSUPPORTED = (
     *("attn_logit_softcapping", "final_logit_softcapping"),
 )
 ACTIVATIONS = {"gemma3": ("hidden_activation", ("gelu_pytorch_tanh",))}
-MOST_COUNT = 2**16  # of layers or labels: transformers makes a list of each
 
 
 def read_config(folder: Path) -> PreTrainedConfig:
@@ -94,6 +99,7 @@ def granite_hybrid_settings(config: PreTrainedConfig) -> Settings:
         raise ValueError("time_step_limit is set, and is not supported")
     settings = {ours: getattr(config, key) for ours, key in RECURRENT_SIZES.items()} | {
         "layer_types": layer_types(config, "mamba"),
+        "conv_bias": config.mamba_conv_bias,
         "has_rope": config.position_embedding_type == "rope",
         "rope_parameters": rope_of(config),
     }
@@ -165,6 +171,8 @@ def folder_chat(folder: Path) -> Chat:
         tokenizer = TokenizersBackend.from_pretrained(folder)
         backend = tokenizer.backend_tokenizer
         ends = end_tokens(folder)
-        if not ends and "text_config" in read_settings(folder / "config.json"):
-            ends = [token for token in [tokenizer.eos_token_id] if token is not None]
+        # Qwen 3.5's settings may name only the end of a document, and not that of a turn.
+        kind = str(read_settings(folder / "config.json").get("model_type"))
+        if kind.startswith(("qwen3_5", "gemma3")) and tokenizer.eos_token_id is not None:
+            ends = [*ends, tokenizer.eos_token_id]
         return Chat(backend, tokenizer, ends, folder, frames_turns=False)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from examples.generate.gguf_reader import Tensor
-from examples.generate.settings import GGUF_ARCHITECTURES, MULTIPLIERS, Settings
+from examples.generate.settings import GGUF_ARCHITECTURES, MOST_COUNT, MULTIPLIERS, Settings
 
 # Each setting's name, and its key in a GGUF file after the name of the architecture.
 NEEDED_SETTINGS = {
@@ -27,8 +27,6 @@ PER_LAYER = (
     *("feed_forward_length", "expert_used_count"),
     *("attention.head_count", "attention.head_count_kv"),
 )
-
-MOST_LAYERS = 2**16
 
 
 class GgufSettings:
@@ -104,6 +102,8 @@ class GgufSettings:
             and self.count("attention.sliding_window") < context
         ):
             self.fail("attention.sliding_window", "is set, and is not supported")
+        if self.kind.startswith("granite"):
+            config["has_rope"] = bool(found.get("rope.scaling.finetuned", True))
         if self.kind == "qwen3_5":
             return config | self.qwen3_5() | {"rotary_dim": rotated}
         return config | (self.granite_hybrid() if self.kind == "granitemoehybrid" else {})
@@ -127,7 +127,7 @@ class GgufSettings:
 
     def layer_flags(self, key: str, period: int) -> list[bool]:
         """A file lists a flag for each layer, or says how often a layer lacks it."""
-        layers = self.count("block_count", most=MOST_LAYERS)
+        layers = self.count("block_count", most=MOST_COUNT)
         if isinstance(flags := self.found.get(key), list):
             return [bool(flag) for flag in flags]
         return [(layer + 1) % period != 0 for layer in range(layers)]
@@ -137,7 +137,8 @@ class GgufSettings:
             self.fail("final_logit_softcapping", "is set, and is not supported")
         width, key = self.count("embedding_length"), "attention.sliding_window_pattern"
         settings: Settings = {"embedding_multiplier": math.sqrt(width)}
-        if self.found["block_count"] == 62:  # A file does not state the scale of the largest model.
+        # Gemma 3 27B has another scale, which files omit. llama.cpp too knows it by its layers.
+        if self.found["block_count"] == 62:
             settings["attention_multiplier"] = math.sqrt(self.count("attention.head_count") / width)
         if not self.found.get("attention.sliding_window"):
             return settings
@@ -169,7 +170,7 @@ class GgufSettings:
         flags = self.layer_flags(
             "attention.recurrent_layers", self.count("full_attention_interval", 4)
         )
-        blocks = self.count("block_count", most=MOST_LAYERS)
+        blocks = self.count("block_count", most=MOST_COUNT)
         drafts = (
             self.count("nextn_predict_layers", most=blocks)
             if self.found.get("nextn_predict_layers")
@@ -185,10 +186,9 @@ class GgufSettings:
         """A recurrent layer is one without heads of keys and values."""
         listed = self.found.get("attention.head_count_kv")
         if not isinstance(listed, list):
-            listed = [listed] * self.count("block_count", most=MOST_LAYERS)
+            listed = [listed] * self.count("block_count", most=MOST_COUNT)
         if len(counts := set(listed) - {0}) > 1:
             self.fail("attention.head_count_kv", "differs between the layers of attention")
         return self.hybrid([count == 0 for count in listed], "mamba") | {
             "num_key_value_heads": counts.pop() if counts else 1,
-            "has_rope": bool(self.found.get("rope.scaling.finetuned", True)),
         }

@@ -74,7 +74,7 @@ class Splitting:
 
 SPLITTINGS = {
     "default": Splitting([r"[\p{P}$+<=>^~|]+", GPT2_WORDS, r"\p{N}+", "[0-9]{3}"]),
-    "gpt-2": Splitting([GPT2_WORDS]),
+    **dict.fromkeys(("gpt-2", "granite-docling"), Splitting([GPT2_WORDS])),
     **dict.fromkeys(("smollm", "refact", "starcoder"), Splitting([r"\p{N}", GPT2_WORDS])),
     **dict.fromkeys(
         ("llama-bpe", "llama3", "llama-v3"),

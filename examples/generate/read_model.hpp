@@ -37,8 +37,10 @@ inline Layer read_layer(const ModelConfig& config, Tensors& tensors, std::int64_
   const std::string type = config.text("model_type");
   const std::string kind =
       config.is_set("layer_types") ? config.text("layer_types", index) : "full_attention";
-  Layer layer{
-      {gamma("input", "attn"), {}}, read_mixer(config, tensors, prefix, kind, model), {}, {}};
+  // Not in braces: after a throw inside them, GCC 12 destroys a nested aggregate twice.
+  Layer layer;
+  layer.mixer_norms.input = gamma("input", "attn");
+  layer.mixer = read_mixer(config, tensors, prefix, kind, model);
   if (model.has_output_norms) {
     layer.mixer_norms.output = gamma("post_attention", "post_attention");
     layer.feed_forward_norms = {gamma("pre_feedforward", "ffn"),

@@ -64,7 +64,7 @@ inline Recurrence read_recurrence(Tensors& tensors, const Name& prefix, const Re
   recurrence.filter.resize(stored.size());
   kd::copy(kd::view(stored, {sizes.channels(), sizes.taps}).transposed(),
            kd::view(recurrence.filter, {sizes.taps, sizes.channels()}));
-  if (const Name bias = filter + Name{"bias", "bias"}; tensors.has(bias))
+  if (const Name bias = filter + Name{"bias", "bias"}; sizes.needs_filter_bias || tensors.has(bias))
     recurrence.filter_bias = tensors.values(bias, {sizes.channels()});
   recurrence.time_step_bias =
       tensors.values(prefix + Name{"dt_bias", "ssm_dt.bias"}, {sizes.heads});

@@ -3,8 +3,10 @@
 
 #include <kdispatch/kdispatch.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,6 +24,7 @@ struct RecurrentSizes {
   std::int64_t key_width = 0;
   std::int64_t value_width = 0;
   std::int64_t taps = 1;  ///< of the convolution over the queries, keys and values
+  bool needs_filter_bias = false;
 
   [[nodiscard]] std::int64_t keys() const { return key_heads * key_width; }
   [[nodiscard]] std::int64_t values() const { return heads * value_width; }
@@ -80,7 +83,7 @@ inline RecurrentSizes read_recurrent_sizes(const ModelConfig& config) {
   const RecurrentSizes sizes{
       config.size("linear_num_value_heads"), config.size("linear_num_key_heads"),
       config.size("linear_key_head_dim"), config.size("linear_value_head_dim"),
-      config.size("linear_conv_kernel_dim")};
+      config.size("linear_conv_kernel_dim"), config.is_set("conv_bias")};
   if (sizes.heads % sizes.key_heads != 0)
     config.fail("the key heads of a recurrent layer must divide its value heads");
   if (std::max(sizes.keys(), sizes.values()) > std::numeric_limits<int>::max())

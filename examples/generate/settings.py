@@ -6,6 +6,7 @@ They have the names of transformers, and the defaults of the model's format are 
 from typing import Any
 
 Settings = dict[str, Any]
+MOST_COUNT = 2**16  # of layers or labels, of which a reader makes a list
 
 # The model_type that the C++ program takes, by that of a folder and by that of a GGUF file.
 _SAME = {name: name for name in ("llama", "granitemoe", "qwen2", "qwen3", "gemma3")}
@@ -15,6 +16,7 @@ FOLDER_ARCHITECTURES = _SAME | {
     **dict.fromkeys(("qwen3_5", "qwen3_5_text", "qwen3_5_moe", "qwen3_5_moe_text"), "qwen3_5"),
 }
 GGUF_ARCHITECTURES = _SAME | {
+    "granite": "granitemoe",  # without experts
     "granitehybrid": "granitemoehybrid",
     **dict.fromkeys(("qwen35", "qwen35moe"), "qwen3_5"),
 }

@@ -3,6 +3,7 @@
 
 #include <kdispatch/kdispatch.hpp>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>

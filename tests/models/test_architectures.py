@@ -62,6 +62,25 @@ def test_gguf_matches(check, steps, tmp_path, name):
     np.testing.assert_allclose(logits, REFERENCE[name]["llama.cpp"], rtol=0, atol=5e-3)
 
 
+def test_granite_without_experts_or_mamba_runs_as_its_own_architecture(steps, tmp_path):
+    path = tmp_path / "model.gguf"
+    write_gguf(write_folder(tmp_path, "llama"), path)
+    _, plain = steps(path)
+    fields = gguf.GGUFReader(path).fields
+    own = {key: field.contents() for key, field in fields.items() if key.startswith("llama.")}
+    values = {key.replace("llama", "granite"): value for key, value in own.items()}
+    rewrite(path, values | {"general.architecture": "granite", "granite.logit_scale": 4.0})
+    np.testing.assert_allclose(steps(path)[1], plain / 4, rtol=0, atol=1e-4)
+
+
+def test_a_missing_bias_of_the_convolution_is_refused(refusal, tmp_path):
+    path = write_folder(tmp_path, "granite_hybrid") / "model.safetensors"
+    tensors = safetensors.numpy.load_file(path)
+    del tensors["model.layers.0.mamba.conv1d.bias"]
+    safetensors.numpy.save_file(tensors, path)
+    assert "there is no tensor model.layers.0.mamba.conv1d.bias" in refusal(tmp_path)
+
+
 def test_newer_gguf_files_join_tensors_and_hold_draft_layers(check, tmp_path):
     path = tmp_path / "model.gguf"
     write_gguf(write_folder(tmp_path, "qwen3_5_moe"), path)

@@ -13,7 +13,7 @@ from tiny_models import write_folder
 from examples.generate import cli, output
 
 # Around the ends of a page and of a chunk, so that steps mix prompts and answers in many ways.
-PROMPTS = [tiny_models.PROMPT[-length:] for length in (5, 513, 1, 64, 520, 63, 2)]
+PROMPTS = [tiny_models.PROMPT[:length] for length in (5, 513, 1, 64, 520, 63, 2)]
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def command(generate_program, tmp_path, capfd):
 )
 def test_reproducible_gives_what_each_gets_alone(answers, tmp_path, name, weights, cache):
     model = write_folder(tmp_path, name)
-    settings = {"reproducible": True, "cache": cache, "weights": weights, "stop_at": [*range(20)]}
+    settings = {"reproducible": True, "cache": cache, "weights": weights, "stop_at": [*range(40)]}
     alone = [answers(model, [prompt], **settings)[0] for prompt in PROMPTS]
     assert len({len(answer) for answer in alone}) > 1, "the answers should end at different steps"
     for batch in (2, 16):

@@ -154,6 +154,11 @@ def test_generation_config_ends_the_answer(generate_program, folder, capfd, as_l
     assert "stopped" not in err
 
 
+def test_qwen3_5_also_ends_at_the_end_token_of_its_tokenizer(tmp_path):
+    folder = write_folder(tmp_path, "qwen3_5", eos_token_id=7)
+    assert folder_chat(folder).end_tokens == [7, TOKENS.index("</s>")]
+
+
 @pytest.mark.parametrize("name", ["nothing", "models/nothing.gguf", "./a/b", "/a/b", "a/b:c.bin"])
 def test_missing_path_is_not_taken_for_a_hub_name(refusal, name):
     assert f"{name} is not a folder, a file" in refusal(name)

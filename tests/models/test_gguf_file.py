@@ -73,7 +73,7 @@ def test_damaged_header_is_refused(refusal, path, after, skip, data, cause):
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
-        ({"general.architecture": "gemma3"}, "is 'gemma3', expected one of llama, granitemoe"),
+        ({"general.architecture": "rwkv7"}, "is 'rwkv7', expected one of llama, granitemoe"),
         ({"llama.block_count": None}, "llama.block_count is missing"),
         ({"llama.block_count": 3}, "there is no tensor blk.2.attn_norm.weight"),
         ({"llama.block_count": 1}, "tensor blk.1.attn_k.weight is not supported"),
@@ -183,3 +183,15 @@ def test_damaged_index_is_refused(generate_program, path, capfd, fields, cause):
     with pytest.raises(subprocess.CalledProcessError, match="status 1"):
         list(generation.replies(generate_program, path, {"gguf": index, "prompt": [1]}))
     assert cause in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["qwen3_5_moe", "granite_hybrid", "gemma3"])
+def test_any_damaged_tensor_is_named(generate_program, tmp_path, capfd, name):
+    path = tmp_path / "model.gguf"
+    write_gguf(write_folder(tmp_path, name), path)
+    index = GgufFile(path).index()
+    for tensor, place in index["tensors"].items():
+        damaged = index | {"tensors": index["tensors"] | {tensor: place | {"shape": [7, 7]}}}
+        with pytest.raises(subprocess.CalledProcessError, match="status 1"):
+            list(generation.replies(generate_program, path, {"gguf": damaged, "prompt": [1]}))
+        assert tensor in capfd.readouterr().err

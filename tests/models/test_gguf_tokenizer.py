@@ -33,6 +33,8 @@ def byte_level(name, **values):
         ("smollm", "1234(a'S", "1 2 3 4 ( a ' S"),
         ("refact", "1234(a'S", "1 2 3 4 ( a ' S"),
         ("qwen2", "1234(a'S", "1 2 3 4 (a 'S"),
+        ("qwen35", "1234(a'S", "1 2 3 4 (a 'S"),
+        ("dbrx", "1234(a'S", "12 3 4 (a 'S"),
         ("llama-bpe", "1234(a'S", "<s> 12 3 4 (a 'S"),
         ("llama-bpe", "ab", "<s> ab"),  # no merge makes it
         ("qwen2", "ab", "a b"),

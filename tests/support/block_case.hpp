@@ -124,7 +124,8 @@ class BlockOperands {
 
     kdispatch::SdpaOptions& sdpa = options.sdpa;
     sdpa.causal = random_.among({Causal::None, Causal::TopLeft, Causal::BottomRight});
-    if (random_.one_in(3)) sdpa.window = random_.among({1, 5, 64});
+    if ((sdpa.causal != Causal::None || !options.cache) && random_.one_in(3))
+      sdpa.window = random_.among({1, 5, 64});
     if (random_.one_in(4)) sdpa.scale = 0.2F;
     if (random_.one_in(4)) sdpa.softcap = 0.5F;
     const Extents<4> scores{spec.batch, spec.heads, spec.seq, capacity()};

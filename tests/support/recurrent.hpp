@@ -65,6 +65,7 @@ class LinearAttentionReference {
   struct Column {
     Values values;
     double error = 0;
+    double largest_norm = 0;
   };
 
   static double dot(const Values& a, const Values& b) {
@@ -120,8 +121,9 @@ class LinearAttentionReference {
       factors[place[3]] = std::exp(element(*options.decay, place));
     const double slowest = dim_ > 0 ? *std::max_element(factors.begin(), factors.end()) : 0;
     for (Index col = 0; col < std::ssize(columns); ++col) {
-      auto& [values, error] = columns[col];
-      const double dropped = 0x1p-64 * norm(values);
+      auto& [values, error, largest_norm] = columns[col];
+      largest_norm = std::max(largest_norm, norm(values));
+      const double dropped = 0x1p-58 * largest_norm;
       for (Index i = 0; i < dim_; ++i) values[i] *= factors[i];
       double added = call_.v(batch, head, token, col);
       const double beta = options.beta ? element(*options.beta, place) : 1;

@@ -202,7 +202,6 @@ check_newest_compilers() {
     "$compiler" "${flags[@]}" -fsyntax-only "$here/every_call.cpp"
     "$compiler" "${flags[@]}" -O2 "$here/softmax.cpp" "${libraries[@]}" -o "$build/softmax"
     "$build/softmax"
-    if $quick; then continue; fi
     "$compiler" "${flags[@]}" -O1 "$root"/tests/differential/*.cpp "${libraries[@]}" \
       -o "$build/differential"
     "$build/differential" 5000 0
@@ -245,7 +244,7 @@ check_benchmarks() {
 
 if [[ $* == --quick ]]; then
   quick=true
-  set -- neon no_avx single_target clang_flags sanitizers newest_compilers
+  set -- neon no_avx single_target clang_flags sanitizers
 elif (($# == 0)); then
   set -- "${names[@]}"
 fi

@@ -82,7 +82,8 @@ TEST(SmallOps, BadInputIsRefused) {
   EXPECT_TRUE(refuses([&] { kd::reduce_mean(x.view(), x.view().select(1, 0)); }, {"overlaps"}));
   EXPECT_TRUE(refuses([&] { kd::matmul(a.view(), a.view(), c.view()); }, {"a has", "broadcast"}));
   const auto narrow = a.view().slice(3, 0, 2);
-  EXPECT_TRUE(refuses([&] { kd::matmul(narrow, a.view(), c.view()); }, {"[2, 2, 3, 2]", "3 rows"}));
+  EXPECT_TRUE(refuses([&] { kd::matmul(narrow, a.view(), c.view().slice(1, 0, 2)); },
+                      {"[2, 2, 3, 2]", "3 rows"}));
   const int row = 3;
   EXPECT_TRUE(refuses(
       [&] {
@@ -97,7 +98,7 @@ TEST(SmallOps, BadInputIsRefused) {
   EXPECT_TRUE(holds(c, old_c));
 }
 
-TEST(AttentionBlock, TheGateMultipliesTheOutputBeforeItsProjection) {
+TEST(OutputGate, MultipliesTheOutputBeforeItsProjection) {
   constexpr Index heads = 4, dim = 8, width = heads * dim, kv = 2 * 2 * dim, tokens = 11;
   Random random(4);
   const Tensor<float, 3> x(random, {2, tokens, 6}), attended(random, {2, tokens, width}),

@@ -10,8 +10,8 @@ using namespace differential;
 TEST(Bounds, EachActivationPassesOnAnErrorByItsOwnSlope) {
   using enum kd::Activation;
   const std::map<kd::Activation, double> steepest{
-      {None, 1},       {Relu, 1}, {Gelu, 1.129}, {GeluTanh, 1.129}, {Silu, 1.1},
-      {Sigmoid, 0.25}, {Tanh, 1}, {Relu6, 1},    {HardSwish, 1.5},  {LeakyRelu, 2}};
+      {None, 1}, {Relu, 1},  {Gelu, 1.129},    {GeluTanh, 1.129}, {Silu, 1.1},  {Sigmoid, 0.25},
+      {Tanh, 1}, {Relu6, 1}, {HardSwish, 1.5}, {LeakyRelu, 2},    {Softplus, 1}};
   for (const kd::Activation activation : activations) {
     double slope = 0;
     for (int step = -8000; step <= 8000; ++step)

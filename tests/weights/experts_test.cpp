@@ -244,7 +244,7 @@ TEST_F(Experts, RefuseBadInputBeforeTheyWrite) {
     return named ? refuses(call, phrases) : named;
   };
 
-  for (const std::int64_t wrong : {std::int64_t{-1}, std::int64_t{5}, std::int64_t{1} << 32}) {
+  for (const std::int64_t wrong : {std::int64_t{-2}, std::int64_t{5}, std::int64_t{1} << 32}) {
     layer.chosen.view()(2, 1) = wrong;
     EXPECT_TRUE(refused({"chosen", printed(wrong), "5"}));
   }
