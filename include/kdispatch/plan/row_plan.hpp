@@ -66,18 +66,18 @@ constexpr bool is_elementwise(OpKind op) {
 }
 
 /// Returns one task's range along each axis of an elementwise op. Only the outermost axis that is
-/// long enough is split. The last axis is split at multiples of 16 elements, a cache line of
+/// long enough is split. The last axis is split at multiples of `step`, by default a cache line of
 /// floats.
 template <std::size_t Axes>
 constexpr std::array<Range, Axes> part_of(const std::array<Index, Axes>& extents, Index tasks,
-                                          Index task) {
+                                          Index task, Index step = 16) {
   std::array<Range, Axes> part{};
   Index enough = std::min(*std::max_element(extents.begin(), extents.end()), 4 * tasks);
   for (std::size_t axis = 0; axis < Axes; ++axis) {
     part[axis] = {0, extents[axis]};
     if (tasks == 1 || enough == 0 || (extents[axis] < enough && extents[axis] % tasks != 0))
       continue;
-    part[axis] = even_part(part[axis], tasks, task, axis + 1 == Axes ? 16 : 1);
+    part[axis] = even_part(part[axis], tasks, task, axis + 1 == Axes ? step : 1);
     enough = 0;
   }
   return part;

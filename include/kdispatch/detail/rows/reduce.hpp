@@ -31,12 +31,13 @@ View<T, Rank> checked_reduced(const char* op, Indices<Rank> extents, std::size_t
 /// `x` describes the first row, and `starts` says where all rows and their results lie.
 template <class T, std::size_t Rank>
 void reduce_rows(Reduction reduction, const RowLayout<Rank, 2>& starts, Strided<const T> x,
-                 Index length, T* y, ReduceKernel<T> kernel, bool gathers, Index tasks,
-                 Workers workers) {
+                 Index length, T* y, ReduceKernel<T> kernel, const RowPlan& plan, Workers workers) {
+  const bool gathers = plan.path == Path::Simd && !plan.across && x.step != 1;
   const Scratch scratch(workers.count,
                         [&](Carver& carver) { return carver.take<T>(gathers ? length : 0); });
-  workers.for_each(tasks, [&](Index task, int worker) {
-    const std::array<Range, 2> part = part_of<2>({starts.rows(), starts.cols()}, tasks, task);
+  workers.for_each(plan.tasks, [&](Index task, int worker) {
+    const std::array<Range, 2> part =
+        part_of<2>({starts.rows(), starts.cols()}, plan.tasks, task, plan.across ? 16 : 1);
     const Range mine = part[1];
     if (mine.empty()) return;
     starts.for_each_row(part[0], [&](const auto& offsets) {
@@ -83,11 +84,8 @@ void run_reduce(const Call<D>& call, Reduction reduction, const View<X, Rank>& x
     const ReduceKernels<T>& kernels = reduce_kernels<T>(call.machine.isa);
     if (plan.path == Path::Simd) kernel = plan.across ? kernels.across : kernels.along;
   }
-  const bool gathers = plan.path == Path::Simd && !plan.across && first.step != 1;
-  if (!y.empty()) {
-    reduce_rows(reduction, starts, first, length, y.data(), kernel, gathers, plan.tasks,
-                call.workers(plan));
-  }
+  if (!y.empty())
+    reduce_rows(reduction, starts, first, length, y.data(), kernel, plan, call.workers(plan));
   log.finish(problem, plan);
 }
 

@@ -119,11 +119,16 @@ struct SpanGroup {
   }
 };
 
-/// Calls `body(group)` for each `side_count` vectors of a row, and then for each that remains.
-template <class T, class Body>
+/// Calls `body(group)` for each `side_count` vectors of a row, and then for each that remains. With
+/// `Doubled`, it starts with groups of twice as many.
+template <class T, bool Doubled = false, class Body>
 HWY_INLINE void for_each_span_group(Index count, const Body& body) {
   constexpr Index group = side_count * lanes<T>;
   Index at = 0;
+  if constexpr (side_count > 1 && Doubled) {
+    for (; at + 2 * group <= count; at += 2 * group)
+      body(SpanGroup<T, 2 * side_count, WholeSpan<T>>{{at}});
+  }
   if constexpr (side_count > 1) {
     for (; at + group <= count; at += group) body(SpanGroup<T, side_count, WholeSpan<T>>{{at}});
   }

@@ -83,13 +83,15 @@ HWY_INLINE Vecs<T, Count> weighted_rows(SpanGroup<T, Count, Span> group, const T
 }
 
 /// The first token passes over these columns of the state once, or under the delta rule twice. In
-/// step with that, it prefetches as many elements from `next` on.
+/// step with that, it prefetches as many elements of the next state.
 template <bool Delta, class T, std::size_t Count, class Span>
 HWY_INLINE void stream_columns(SpanGroup<T, Count, Span> group, const HeadChunk<T>& chunk,
-                               const StreamedState<T>& state, const T* next) {
+                               const StreamedState<T>& state) {
+  // A single pass over whole rows is in order, and the hardware prefetches it better.
+  const bool prefetches = state.next != nullptr && (Delta || chunk.cols > Index{Count} * lanes<T>);
+  const T* const next = prefetches ? state.next + group.span.offset * chunk.key_dim : state.to.data;
   constexpr Index share = std::max<Index>(Count * lanes<T> / (Delta ? 2 : 1), 1);
-  L2Prefetch<T, share> prefetch{reinterpret_cast<std::uintptr_t>(next ? next : state.to.data),
-                                next ? share : 0};
+  L2Prefetch<T, share> prefetch{reinterpret_cast<std::uintptr_t>(next), prefetches ? share : 0};
   const Vec<T> scale = splat(chunk.scale);
   Matrix<const T> from = state.from;
   for (Index t = 0; t < chunk.tokens; ++t, from = state.to, prefetch.step = 0) {
@@ -128,17 +130,20 @@ template <class T>
 void stream_tokens(const HeadChunk<T>& chunk_arg, const StreamedState<T>& state_arg) {
   const HeadChunk<T> chunk = chunk_arg;
   const StreamedState<T> state = state_arg;
+  if (chunk.betas == nullptr) {
+    // Wider groups take the 64 columns of Mamba-2's state at once, and so read it in order.
+    return for_each_span_group<T, true>(chunk.cols, [&](auto group) KDISPATCH_LAMBDA {
+      stream_columns<false>(group, chunk, state);
+    });
+  }
   // (D S)' k = S' (D k), so decaying the key saves a pass over the state.
-  for (Index t = 0; t < chunk.tokens && chunk.betas != nullptr; ++t) {
+  for (Index t = 0; t < chunk.tokens; ++t) {
     combine_rows<OpKind::Multiply, T>({&chunk.k(t, 0), 1},
                                       {&chunk.factors(t, 0), chunk.factors.col}, &state.spare(t, 0),
                                       chunk.key_dim);
   }
-  for_each_span_group<T>(chunk.cols, [&](auto group) KDISPATCH_LAMBDA {
-    const T* const next = state.next ? state.next + group.span.offset * chunk.key_dim : nullptr;
-    chunk.betas != nullptr ? stream_columns<true>(group, chunk, state, next)
-                           : stream_columns<false>(group, chunk, state, next);
-  });
+  for_each_span_group<T>(
+      chunk.cols, [&](auto group) KDISPATCH_LAMBDA { stream_columns<true>(group, chunk, state); });
 }
 
 /// The scalars of the chunked form. They are products of the tokens' decay factors, and never

@@ -27,13 +27,16 @@ struct Reducer {
 
   static HWY_INLINE T of_run(const T* x, Index count) {
     Chains<T> parts(start);
+    // Noting NaN beside the maximum is quicker than `step`, whose instructions wait for each other.
+    auto has_nan = hn::FirstN(Tag<T>(), 0);
     for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
-      parts[chain] = step(parts[chain], span.padded(span.load(x), start));
+      const Vec<T> some = span.padded(span.load(x), start);
+      parts[chain] = IsMax ? hn::Max(parts[chain], some) : hn::Add(parts[chain], some);
+      if constexpr (IsMax) has_nan = hn::Or(has_nan, hn::IsNaN(some));
     });
     const Vec<T> all = step(step(parts[0], parts[1]), step(parts[2], parts[3]));
     if constexpr (!IsMax) return sum_of(all);
-    return hn::AllFalse(Tag<T>(), hn::IsNaN(all)) ? max_of(all)
-                                                  : std::numeric_limits<T>::quiet_NaN();
+    return hn::AllFalse(Tag<T>(), has_nan) ? max_of(all) : std::numeric_limits<T>::quiet_NaN();
   }
 
   static void along(Matrix<const T> x, Index rows, Index length, T divisor, Strided<T> y) {
