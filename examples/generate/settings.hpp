@@ -82,7 +82,7 @@ inline void read_multipliers(const ModelConfig& config, Settings& model) {
 inline RecurrentSizes read_recurrent_sizes(const ModelConfig& config) {
   const RecurrentSizes sizes{
       config.size("linear_num_value_heads"), config.size("linear_num_key_heads"),
-      config.size("linear_key_head_dim"), config.size("linear_value_head_dim"),
+      config.size("linear_key_head_dim"),    config.size("linear_value_head_dim"),
       config.size("linear_conv_kernel_dim"), config.is_set("conv_bias")};
   if (sizes.heads % sizes.key_heads != 0)
     config.fail("the key heads of a recurrent layer must divide its value heads");
