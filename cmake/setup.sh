@@ -93,6 +93,15 @@ configure() {
   fi
 }
 
+# Installs what the plug-in for ONNX Runtime needs, and adds it to build/. Only conda-forge has the
+# headers of ONNX Runtime.
+configure_onnx_plugin() {
+  need_python_packages "$root/examples/onnx/requirements.txt"
+  need_conda_packages "$build/onnxruntime" --no-deps 'onnxruntime-cpp=1.24.*=*cpu'
+  configure -DKDISPATCH_BUILD_ONNXRUNTIME=ON \
+    "-DKDISPATCH_ONNXRUNTIME_INCLUDE_DIR=$build/onnxruntime/include/onnxruntime/core/session"
+}
+
 build_targets() {
   cmake --build "$build" --parallel "$jobs" --target "$@" >&2 || fail "the build failed"
 }

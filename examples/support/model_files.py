@@ -37,8 +37,8 @@ def reading(what: Path | str) -> Iterator[None]:
 
 
 @contextmanager
-def downloading(name: str, forms: str) -> Iterator[None]:
-    """Turn any error into a ModelError that says what else --model may name."""
+def downloading(name: str, forms: str, where: str = "With --model") -> Iterator[None]:
+    """Turn any error into a ModelError that says what else the user may name."""
     try:
         yield
     except Exception as error:  # The client lets its HTTP library's own errors through.
@@ -46,7 +46,7 @@ def downloading(name: str, forms: str) -> Iterator[None]:
         cause = error.__cause__ if isinstance(error, FileNotFoundError) else None
         raise ModelError(
             f"cannot download {name}: {one_line(cause or error).rstrip('.')}."
-            f" With --model, name {forms}."
+            f" {where}, name {forms}."
         ) from error
 
 

@@ -12,7 +12,7 @@ build=$main_build
 source "$root/cmake/setup.sh"
 
 names=(neon no_avx single_target avx512 clang clang_flags sanitizers current newest_compilers
-  unoptimised native sapphire_rapids headers benchmarks windows libcxx macos)
+  unoptimised native sapphire_rapids headers benchmarks onnx_models windows libcxx macos)
 sanitize=('-fsanitize=address,undefined' -fno-sanitize-recover=all)
 quick=false
 
@@ -233,6 +233,22 @@ check_headers() {
   configure_tests
   build_targets kdispatch_headers
   "$root/.ci/headers.sh" "$jobs"
+}
+
+# Runs the plug-in for ONNX Runtime on models from both of PyTorch's exporters, and on more graphs.
+check_onnx_models() {
+  local work=$build
+  build=$main_build
+  need_python_packages "$root/tests/models/requirements.txt"
+  configure_onnx_plugin
+  build_targets kdispatch_onnxruntime
+  need_conda_packages "$work/torch" python pip 'pytorch-cpu>=2.9'
+  "$work/torch/bin/python" -m pip install --quiet transformers onnx onnxscript
+  mkdir -p "$work/models"
+  LD_PRELOAD=$work/torch/lib/libstdc++.so.6 "$work/torch/bin/python" \
+    "$root/tests/onnx_plugin/export_models.py" "$work/models"
+  PYTHONPATH=$root "$python" -m pytest -q -p no:cacheprovider "$root/tests/onnx_plugin" \
+    --exports "$work/models" --graphs 400
 }
 
 check_benchmarks() {

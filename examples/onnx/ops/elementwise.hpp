@@ -1,0 +1,109 @@
+// Arithmetic and activations. A result keeps the layout of its input.
+#pragma once
+
+#include <cmath>
+#include <utility>
+
+#include "onnx/ops/op.hpp"
+
+namespace examples::onnx {
+
+enum class Arithmetic { Add, Subtract, Multiply, Divide };
+
+inline Tensor combine(const Context& context, Arithmetic op, Tensor a, Tensor b) {
+  const Shape shape = broadcast_shape(a.shape, b.shape);
+  const bool follows_b = b.shape == shape && (a.shape != shape || (b.is_spare() && !a.is_spare()));
+  const Tensor& model = follows_b ? b : a;
+  Tensor y = model.shape == shape ? context.allocate_like(model) : context.allocate(shape);
+  const Shape order = y.order();
+  const auto run = [&](const Tensor& left, const Tensor& right, const Tensor& out) {
+    const auto [p, q, r] = std::array{left.view<4>(), right.view<4>(), out.view<4>()};
+    switch (op) {
+      case Arithmetic::Add: return kd::add(context.on, p, q, r);
+      case Arithmetic::Subtract: return kd::subtract(context.on, p, q, r);
+      case Arithmetic::Multiply: return kd::multiply(context.on, p, q, r);
+      case Arithmetic::Divide: return kd::divide(context.on, p, q, r);
+    }
+  };
+  for_each_block(run, a.broadcast(shape).permuted(order), b.broadcast(shape).permuted(order),
+                 y.permuted(order));
+  return y;
+}
+
+/// The activation of an Activation node, or the one that a product has absorbed.
+struct Activator {
+  Activator() = default;
+  explicit Activator(const Node& node)
+      : kind(node.get<kd::Activation>("activation")), slope(node.get("slope", 0.0F)) {}
+
+  Tensor operator()(const Context& context, Tensor x) const {
+    if (kind == kd::Activation::None) return x;
+    Tensor y = context.allocate_like(x);
+    const auto run = [&](const Tensor& in, const Tensor& out) {
+      kd::activate(context.on, in.view<4>(), out.view<4>(), kind, {.negative_slope = slope});
+    };
+    for_each_block(run, x.permuted(y.order()), y.permuted(y.order()));
+    return y;
+  }
+
+  kd::Activation kind = kd::Activation::None;
+  float slope = 0;
+};
+
+template <Arithmetic Kind>
+Step make_arithmetic(Node& /*node*/, Packer& /*packer*/) {
+  return [](const Context& context, Inputs& in) {
+    return combine(context, Kind, std::move(in[0]), std::move(in[1]));
+  };
+}
+
+inline Step make_activation(Node& node, Packer& /*packer*/) {
+  return [activate = Activator(node)](const Context& context, Inputs& in) {
+    return activate(context, std::move(in[0]));
+  };
+}
+
+/// `x * factor + addend`.
+inline Tensor multiply_add(const Context& context, Tensor x, Tensor factor, Tensor addend) {
+  Tensor product = combine(context.inner(), Arithmetic::Multiply, std::move(x), std::move(factor));
+  return combine(context, Arithmetic::Add, std::move(product), std::move(addend));
+}
+
+/// Clamping to [0, 1] is Relu6 of six times the value, over six.
+inline Step make_hard_sigmoid(Node& node, Packer& /*packer*/) {
+  Activator relu6;
+  relu6.kind = kd::Activation::Relu6;
+  return [relu6, alpha = 6 * node.get("alpha", 0.2F), beta = 6 * node.get("beta", 0.5F)](
+             const Context& context, Inputs& in) {
+    const Context inner = context.inner();
+    Tensor y = relu6(inner, multiply_add(inner, std::move(in[0]), scalar(alpha), scalar(beta)));
+    return combine(context, Arithmetic::Divide, std::move(y), scalar(6));
+  };
+}
+
+inline bool understands_batch_norm(const Node& node) {
+  return on_floats<5>(node) && node.outputs.size() == 1 && node.get<Index>("training_mode") == 0 &&
+         node.get<Index>("spatial", 1) == 1;
+}
+
+inline Step make_batch_norm(Node& node, Packer& /*packer*/) {
+  return [epsilon = node.get("epsilon", 1e-5F)](const Context& context, Inputs& in) {
+    const Index channels = in[0].rank() > 1 ? in[0].shape[1] : 1;
+    for (const Tensor& operand : in.all.subspan(1))
+      if (operand.shape != Shape{channels})
+        fail("x has ", channels, " channels, not ", operand.shape);
+    const auto [gamma, beta, mean, variance] =
+        std::array{in[1].view<1>(), in[2].view<1>(), in[3].view<1>(), in[4].view<1>()};
+    const Shape shape = joined({channels}, Shape(std::max<Index>(in[0].rank() - 2, 0), 1));
+    const Tensor factors = context.inner().allocate(shape),
+                 addends = context.inner().allocate(shape);
+    for (Index c = 0; c < channels; ++c) {
+      const float factor = gamma(c) / std::sqrt(variance(c) + epsilon);
+      factors.elements<float>()[c] = factor;
+      addends.elements<float>()[c] = beta(c) - mean(c) * factor;
+    }
+    return multiply_add(context, std::move(in[0]), factors, addends);
+  };
+}
+
+}  // namespace examples::onnx

@@ -1,0 +1,62 @@
+// The ops that the plug-in runs, by the names that read_graph.hpp and fusions.hpp give them.
+#pragma once
+
+#include <map>
+#include <string_view>
+
+#include "onnx/ops/attention.hpp"
+#include "onnx/ops/images.hpp"
+#include "onnx/ops/shapes.hpp"
+
+namespace examples::onnx {
+
+/// Returns null for a node that the plug-in does not fully understand.
+inline const Op* op_for(const Node& node) {
+  using enum Role;
+  static const std::map<std::string_view, Op> ops{
+      {"MatMul", {Anchor, on_floats<4>, make_matmul}},
+      {"Gemm", {Anchor, on_floats<4>, make_matmul}},
+      {"MatMulNBits", {Anchor, understands_matmul_nbits, make_matmul_nbits}},
+      {"Conv", {Anchor, understands_conv, make_convolution<false>}},
+      {"ConvTranspose", {Anchor, understands_conv_transpose, make_convolution<true>}},
+      {"Attention", {Anchor, understands_attention, make_attention}},
+      {"SpelledAttention", {Anchor, on_floats<4>, make_spelled_attention}},
+      {"LayerNorm", {Anchor, understands_norm, make_norm}},
+      {"RmsNorm", {Anchor, understands_norm, make_norm}},
+
+      {"Activation", {Follower, on_floats<1>, make_activation}},
+      {"Add", {Follower, on_floats<2>, make_arithmetic<Arithmetic::Add>}},
+      {"Sub", {Follower, on_floats<2>, make_arithmetic<Arithmetic::Subtract>}},
+      {"Mul", {Follower, on_floats<2>, make_arithmetic<Arithmetic::Multiply>}},
+      {"Div", {Follower, on_floats<2>, make_arithmetic<Arithmetic::Divide>}},
+      {"HardSigmoid", {Follower, on_floats<1>, make_hard_sigmoid}},
+      {"Softmax", {Follower, on_floats<1>, make_softmax}},
+      {"BatchNormalization", {Follower, understands_batch_norm, make_batch_norm}},
+      {"InstanceNormalization", {Follower, understands_norm, make_instance_norm}},
+      {"ReduceMean", {Follower, understands_mean, make_mean}},
+      {"GlobalAveragePool", {Follower, on_floats<1>, make_global_average_pool}},
+      {"MaxPool", {Follower, understands_pool, make_pool}},
+      {"AveragePool", {Follower, understands_pool, make_pool}},
+      {"Transpose", {Follower, rearranges<1>, make_transpose}},
+      {"Shape", {Follower, rearranges<1>, make_shape}},
+
+      {"Reshape", {Link, rearranges<2>, make_reshape}},
+      {"Flatten", {Link, rearranges<1>, make_flatten}},
+      {"Squeeze", {Link, rearranges<1>, make_squeeze}},
+      {"Unsqueeze", {Link, rearranges<1>, make_unsqueeze}},
+      {"Slice", {Link, understands_slice, make_slice}},
+      {"Split", {Link, rearranges<1>, make_split}},
+      {"Gather", {Link, understands_gather, make_gather}},
+      {"Concat", {Link, rearranges<>, make_concat}},
+  };
+  const auto found = ops.find(node.op);
+  return found != ops.end() && found->second.understands(node) ? &found->second : nullptr;
+}
+
+/// GELU is faster here even on its own.
+inline Role role_of(const Node& node, const Op& op) {
+  const auto kind = node.get<kd::Activation>("activation");
+  return kind == kd::Activation::Gelu || kind == kd::Activation::GeluTanh ? Role::Anchor : op.role;
+}
+
+}  // namespace examples::onnx
