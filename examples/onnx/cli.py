@@ -111,6 +111,16 @@ def describe(inputs: Arrays) -> str:
 
 def difference(expected: Any, actual: Any) -> float:  # noqa: ANN401 (An output may be a list.)
     """The norm of the difference over that of `expected`, or inf if they differ in kind."""
+    if isinstance(expected, dict):  # Classifiers give a list of these.
+        if expected.keys() != actual.keys():
+            return math.inf
+        expected, actual = (
+            np.array([map_[key] for key in expected]) for map_ in (expected, actual)
+        )
+    if isinstance(expected, list):
+        if len(expected) != len(actual):
+            return math.inf
+        return max(map(difference, expected, actual), default=0)
     expected, actual = np.asarray(expected), np.asarray(actual)
     if expected.dtype.kind not in "fiub" or expected.shape != actual.shape:
         return 0 if np.array_equal(expected, actual) else math.inf

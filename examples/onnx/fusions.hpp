@@ -110,12 +110,11 @@ inline Fused fuse_activation(const Match& match) {
 
 inline void fuse(Graph& graph) {
   using enum kd::Activation;
-  // Cube, GeluGate and InverseRoot are only parts of later patterns. No op runs them.
+  // GeluGate and InverseRoot are only parts of later patterns. No op runs them.
   static const std::vector<Fusion> fusions{
-      {"Pow(x, 3) | Mul(x, Mul(x, x))", becomes("Cube")},
       {"Add(Erf(Div(x, 1.4142136) | Mul(x, 0.7071068)), 1)",
        becomes("GeluGate", {{"activation", Gelu}})},
-      {"Add(Tanh(Mul(Add(x, Mul(Cube(x), 0.044715)), 0.7978846)), 1)",
+      {"Add(Tanh(Mul(Add(x, Mul(Pow(x, 3) | Mul(x, Mul(x, x)), 0.044715)), 0.7978846)), 1)",
        becomes("GeluGate", {{"activation", GeluTanh}})},
       {"Mul(Mul(x, gate = GeluGate(x)), 0.5) | Mul(Mul(x, 0.5), gate = GeluGate(x)) |"
        "Mul(x, Mul(gate = GeluGate(x), 0.5))",

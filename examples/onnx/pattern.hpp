@@ -95,7 +95,8 @@ inline bool match_value(const Pattern& pattern, Value* value, const Node* reader
 inline bool is_plain_scalar(const Value& value, const Node& reader) {
   const auto covers = [&](const Value* other) {
     if (other == nullptr || other == &value) return false;
-    const bool has_an_axis = other->producer != nullptr && other->producer->op == "Softmax";
+    // The only Where in a pattern reads a softmax, which has an axis even if its rank is unknown.
+    const bool has_an_axis = reader.op == "Where";
     return value.shape.size() <= std::max<std::size_t>(other->shape.size(), has_an_axis);
   };
   return value.is_float_scalar() && std::ranges::any_of(reader.inputs, covers);

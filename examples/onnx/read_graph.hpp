@@ -84,7 +84,7 @@ inline void respell(Node& node, int version) {
   if (op == "ReduceMean" || op == "Squeeze" || op == "Unsqueeze")
     input_to_attribute(node, 1, "axes");
   if (op == "Split") input_to_attribute(node, 1, "split");
-  if (op == "Clip") {
+  if (op == "Clip" && node.input(0)->type == Type::Float) {
     input_to_attribute(node, 1, "min");
     input_to_attribute(node, 2, "max");
   }

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from importlib import metadata
 
 import numpy as np
-import onnxruntime  # type: ignore[import-untyped]
+import onnxruntime
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 

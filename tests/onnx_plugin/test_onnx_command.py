@@ -28,7 +28,7 @@ def compare(library, capfd):
             for name in ("full", "fast")
         )
         assert full < 1e-4 and full <= fast < fast_within
-        taken, left = out.split("Nodes taken:")[1].split("Nodes left:")
+        taken, left = map(str.split, out.split("Nodes taken:")[1].split("Nodes left:"))
         assert any(op in taken for op in PRODUCTS) and not any(op in left for op in PRODUCTS)
         return out
 
@@ -104,5 +104,8 @@ def test_an_old_runtime_gets_one_line(refusal, monkeypatch):
 
 
 def test_the_difference_shows_a_wrong_shape_or_nan():
-    assert cli.difference([3.0, 4.0, math.nan], [3.0, 4.5, math.nan]) == pytest.approx(0.1)
-    assert cli.difference([1.0], [1.0, 1.0]) == cli.difference([1.0], [math.nan]) == math.inf
+    wanted, got = np.array([3, 4, math.nan]), np.array([3, 4.5, math.nan])
+    assert cli.difference(wanted, got) == pytest.approx(0.1)
+    assert cli.difference(wanted, got[:2]) == cli.difference(wanted, got[::-1]) == math.inf
+    assert cli.difference([wanted[:1], wanted], [got[:1], got]) == pytest.approx(0.1)
+    assert cli.difference([{"a": 3.0, "b": 4.0}], [{"b": 4.5, "a": 3.0}]) == pytest.approx(0.1)

@@ -1,6 +1,9 @@
 """Random matmuls and convolutions, with the nodes that they absorb or keep company with."""
 
+import itertools
+
 import numpy as np
+import pytest
 from graphs import Graph
 
 
@@ -149,6 +152,9 @@ def between_convolutions(g, x, channels, axes):
         lambda: g.Concat(*g.Split(x, axis=1, num_outputs=2, outputs=2)[::-1], axis=1),
         lambda: g.Slice(x, [-1], [-99], [g.pick(1, 2)], [-1]),
         lambda: g.Reshape(g.Transpose(g.Reshape(x, [0, 2, -1]), perm=[0, 2, 1]), g.Shape(x)),
+        lambda: g.Add(x, g.Gather(x, [g.pick(0, -1)], axis=1)),
+        lambda: g.Reshape(x, g.Gather(g.Shape(x), [0, 1, -1, 2][: 2 + axes])),
+        lambda: g.Mul(x, g.Mul(x, x)),
         lambda: g.Squeeze(g.Unsqueeze(x, [0, -1]), [0, -1]),
     )()
 
@@ -165,6 +171,25 @@ def test_a_chain_of_image_ops_is_taken_whole(seeds):
             g.outputs.append(g.Transpose(y))
         y = g.Conv(y, g.normal(5, channels, *[1] * axes))
         assert not g.check(y, tolerance=2e-4, precision="full")[1]
+
+
+@pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER"])
+def test_same_padding_with_any_stride(mode):
+    for size, taps, stride in itertools.product((8, 9, 10), (1, 2), (2, 3, 4, 5)):
+        g = Graph(size)
+        y = g.Conv(
+            g.input(g.normal(1, 1, size)), g.normal(2, 1, taps), strides=[stride], auto_pad=mode
+        )
+        assert g.check(y)[0]["Conv"] == (stride <= taps + 1)
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+def test_a_window_that_is_larger_than_the_image(op):
+    for size, window, stride in ((1, 2, 2), (2, 3, 2), (2, 3, 1)):
+        g = Graph()
+        g.knows = "nothing"
+        x = g.Conv(g.input(g.normal(1, 3, size, 5)), g.normal(2, 3, 1, 1))
+        assert not g.check(getattr(g, op)(x, kernel_shape=[window] * 2, strides=[stride] * 2))[1]
 
 
 def test_paths_that_leave_the_plug_in_and_come_back(seeds):

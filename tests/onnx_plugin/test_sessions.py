@@ -1,5 +1,6 @@
 """The provider's options, errors, threads, subgraphs and lifetime."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -104,6 +105,27 @@ def test_what_it_would_not_speed_up_or_does_not_understand_is_left():
     assert not taken and left["MatMul"] == 2
 
 
+def test_nodes_that_stay_do_not_spoil_their_neighbours():
+    g = Graph()
+    g.knows = "nothing"
+    clipped = g.Cast(g.Clip(g.input([1, 5]), 0, 2), to=TensorProto.FLOAT)
+    p = g.Softmax(g.input(g.normal(3, 2)))
+    normed = g.Div(p, g.Sqrt(g.Add(g.mean(g.Pow(p, np.float32([2])), [-1]), 1e-5)))
+    assert g.check(g.MatMul(g.Add(normed, clipped), g.normal(2, 4)))[0]["MatMul"] == 1
+
+    g = Graph(opset=4)
+    y = g.Reshape(g.MatMul(g.input(g.normal(4, 8)), g.normal(8, 8)), shape=[2, 16])
+    assert g.check(g.MatMul(y, g.normal(16, 3)))[1] == {"Reshape": 1}
+
+
+def test_attention_runs_as_one_call(library, tmp_path):
+    g = Graph()
+    q, keys, v = (g.input(g.normal(2, 3, 8, 8)) for _ in range(3))
+    p = g.Softmax(g.Add(g.MatMul(g.Mul(q, 0.5), g.Mul(keys, 0.5)), g.normal(8, 8)))
+    log = log_of_runs(library, g, g.MatMul(g.Where(g.IsNaN(p), 0.0, p), v), 1, tmp_path)
+    assert " sdpa " in log and " matmul " not in log and " softmax " not in log
+
+
 SCRIPT = """
 import sys, threading
 from pathlib import Path
@@ -113,7 +135,7 @@ from examples.onnx.sessions import PROVIDER, open_session
 def use():
     session = open_session(Path(sys.argv[2]), int(sys.argv[3]), {})
     for _ in range(40):
-        session.run(None, {"input0": np.ones((512, 256), np.float32)})
+        session.run(None, dict(np.load(sys.argv[4])))
 
 for _ in range(2):
     ort.register_execution_provider_library(PROVIDER, sys.argv[1])
@@ -124,14 +146,23 @@ for _ in range(2):
 """
 
 
+def log_of_runs(library, g, result, threads, folder):
+    """Runs a graph 40 times in a new process, unloads the plug-in, and does both again."""
+    model, inputs = folder / "model.onnx", folder / "inputs.npz"
+    onnx.save(g.model(result), model)
+    np.savez(inputs, **g.inputs)
+    command = [sys.executable, "-c", SCRIPT, library, model, str(threads), inputs]
+    environment = os.environ | {"KDISPATCH_VERBOSE": "1"}
+    return subprocess.run(
+        command, env=environment, check=True, capture_output=True, text=True
+    ).stderr
+
+
 @pytest.mark.parametrize("threads", [1, 2])
-def test_it_plans_for_the_sessions_threads_and_unloads(
-    library, layer, tmp_path, monkeypatch, threads
-):
-    onnx.save(layer[0], tmp_path / "model.onnx")
-    monkeypatch.setenv("KDISPATCH_VERBOSE", "1")
-    command = [sys.executable, "-c", SCRIPT, library, tmp_path / "model.onnx", str(threads)]
-    log = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+def test_it_plans_for_the_sessions_threads_and_unloads(library, tmp_path, threads):
+    g = Graph()
+    y = g.MatMul(g.input(g.normal(512, 256)), g.normal(256, 192))
+    log = log_of_runs(library, g, y, threads, tmp_path)
     plans = [line for line in log.splitlines() if "matmul m=512" in line]
     assert len(plans) == 80
-    assert any("threads=2" in plan for plan in plans) == (threads == 2)
+    assert any("threads=2" in plan for plan in plans) == (min(threads, os.cpu_count()) == 2)

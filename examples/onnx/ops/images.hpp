@@ -107,11 +107,8 @@ inline bool understands_pool(const Node& node) {
   if (!on_floats<1>(node) || !Window::understands(node, kernel)) return false;
   const Window window(node, kernel);
   const auto [height, width] = window.size;
-  // With a stride above the window, ONNX Runtime's SAME padding may be negative.
-  const bool pads_plainly = window.pads_to_same()
-                                ? window.stride.height <= height && window.stride.width <= width
-                                : std::max(window.pads[0], window.pads[2]) < height &&
-                                      std::max(window.pads[1], window.pads[3]) < width;
+  const bool pads_plainly = std::max(window.pads[0], window.pads[2]) < height &&
+                            std::max(window.pads[1], window.pads[3]) < width;
   // Its versions disagree wherever two of these three come together.
   const int oddities = (node.get<Index>("ceil_mode") != 0) +
                        (node.get<Index>("count_include_pad") != 0) +
@@ -121,17 +118,24 @@ inline bool understands_pool(const Node& node) {
 
 inline Step make_pool(Node& node, Packer& /*packer*/) {
   const Window window(node, node.get<Shape>("kernel_shape"));
-  const kd::PoolOptions fixed{.window = window.size,
-                              .stride = window.stride,
+  const kd::PoolOptions fixed{.stride = window.stride,
                               .count_padding = node.get<Index>("count_include_pad") != 0,
                               .ceil_mode = node.get<Index>("ceil_mode") != 0};
   return [window, fixed, is_max = node.op == "MaxPool"](const Context& context, Inputs& in) {
     const Tensor image = window.as_image(in[0]);
     const kd::View<float, 4> x = image.view<4>();
     kd::PoolOptions options = fixed;
-    options.padding = window.padding(image.shape);
-    const Shape shape = window.shape_of(kd::pool2d_output_extents(x.extents(), options));
-    Tensor y = context.allocate(shape, in[0].order());
+    const kd::Padding pad = options.padding = window.padding(image.shape);
+    const Index height = x.extent(2) + pad.top + pad.bottom,
+                width = x.extent(3) + pad.left + pad.right;
+    // A window that overhangs the image by less than a stride is cut. One that overhangs by more
+    // gives no pixels.
+    options.window = {std::min(window.size.height, height), std::min(window.size.width, width)};
+    std::array<Index, 4> extents = kd::pool2d_output_extents(x.extents(), options);
+    if (window.size.height - height >= window.stride.height) extents[2] = 0;
+    if (window.size.width - width >= window.stride.width) extents[3] = 0;
+    Tensor y = context.allocate(window.shape_of(extents), in[0].order());
+    if (y.size() == 0) return y;
     const kd::View<float, 4> out = window.as_image(y).view<4>();
     is_max ? kd::max_pool2d(context.on, x, out, options)
            : kd::average_pool2d(context.on, x, out, options);

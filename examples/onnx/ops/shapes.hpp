@@ -26,6 +26,10 @@ inline Step make_transpose(Node& node, Packer& /*packer*/) {
   };
 }
 
+inline bool understands_reshape(const Node& node) {
+  return rearranges(node) && node.inputs.size() == 2;
+}
+
 inline Step make_reshape(Node& node, Packer& /*packer*/) {
   return [allows_zero = node.get<Index>("allowzero") != 0](const Context& context, Inputs& in) {
     const Tensor& x = in[0];

@@ -40,7 +40,7 @@ inline const Op* op_for(const Node& node) {
       {"Transpose", {Follower, rearranges<1>, make_transpose}},
       {"Shape", {Follower, rearranges<1>, make_shape}},
 
-      {"Reshape", {Link, rearranges<2>, make_reshape}},
+      {"Reshape", {Link, understands_reshape, make_reshape}},
       {"Flatten", {Link, rearranges<1>, make_flatten}},
       {"Squeeze", {Link, rearranges<1>, make_squeeze}},
       {"Unsqueeze", {Link, rearranges<1>, make_unsqueeze}},

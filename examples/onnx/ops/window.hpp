@@ -18,11 +18,17 @@ struct Window {
     };
     const std::size_t axes = kernel.size();
     const auto mode = node.get<std::string>("auto_pad", "NOTSET");
-    return (axes == 1 || axes == 2) && std::ranges::min(kernel) >= 1 && fits("strides", axes, 1) &&
-           fits("dilations", axes, 1) && fits("pads", 2 * axes, 0) &&
-           fits("output_padding", axes, 0) && node.get("kernel_shape", kernel) == kernel &&
-           (mode == "NOTSET" || (!node.has("pads") && (mode == "VALID" || mode == "SAME_UPPER" ||
-                                                       mode == "SAME_LOWER")));
+    if ((axes != 1 && axes != 2) || std::ranges::min(kernel) < 1 || !fits("strides", axes, 1) ||
+        !fits("dilations", axes, 1) || !fits("pads", 2 * axes, 0) ||
+        !fits("output_padding", axes, 0) || node.get("kernel_shape", kernel) != kernel)
+      return false;
+    if (mode == "NOTSET") return true;
+    // With a longer stride, ONNX Runtime's SAME padding may be negative, and crop the image.
+    const Window window(node, kernel);
+    const bool only_pads = window.stride.height <= window.size.height + 1 &&
+                           window.stride.width <= window.size.width + 1;
+    return !node.has("pads") &&
+           (mode == "VALID" || (only_pads && (mode == "SAME_UPPER" || mode == "SAME_LOWER")));
   }
 
   Window(const Node& node, const Shape& kernel)
