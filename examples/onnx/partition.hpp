@@ -2,6 +2,7 @@
 // each partition as one node, so no path may leave a partition and come back to it.
 #pragma once
 
+#include <cmath>
 #include <map>
 #include <ranges>
 #include <set>
@@ -13,8 +14,30 @@ namespace examples::onnx {
 
 using Partition = std::vector<const Node*>;
 
+/// Below about this many multiply-adds, calling a partition costs more than its kernels gain.
+inline constexpr double least_work = 1e6;
+
+/// A guess at a node's multiply-adds. A dynamic extent counts as 64, and an unknown shape as huge.
+inline double work_of(const Node& node) {
+  const auto size_of = [](const Value* value) {
+    double size = value->shape.empty() ? least_work : 1;
+    for (const Index extent : value->shape) size *= extent < 0 ? 64 : static_cast<double>(extent);
+    return size;
+  };
+  if (role_of(node, *op_for(node)) != Role::Anchor) return 0;
+  const double x = size_of(node.inputs[0]), y = size_of(node.outputs[0]);
+  if (node.op == "Activation" || node.op.ends_with("Norm")) return 32 * y;
+  // Multiplying [m, k] by [k, n] takes the root of the three sizes' product. For a convolution, the
+  // root of the taps is missing.
+  const Value* const weights = node.input(weights_input);
+  const double taps =
+      node.op.starts_with("Conv") ? static_cast<double>(volume(kernel_of(node))) : 1;
+  return std::sqrt(x * size_of(weights) * y * taps);
+}
+
 /// A node's stage is the most times that a path to it passes from a node that is taken to one that
-/// is not. The taken nodes of a stage form one partition. With `takes_all`, roles do not count.
+/// is not. The taken nodes of a stage form one partition. With `takes_all`, neither roles nor sizes
+/// count.
 inline std::map<int, Partition> partition(const Graph& graph, bool takes_all) {
   std::map<const Node*, int> stages;
   std::map<const Node*, Role> taken;
@@ -45,6 +68,11 @@ inline std::map<int, Partition> partition(const Graph& graph, bool takes_all) {
         read_in_stage.insert(input->producer);
     }
   }
+  std::erase_if(partitions, [&](const auto& entry) {
+    double work = 0;
+    for (const Node* const node : entry.second) work += work_of(*node);
+    return !takes_all && work < least_work;
+  });
   return partitions;
 }
 

@@ -84,6 +84,10 @@ inline void respell(Node& node, int version) {
   if (op == "ReduceMean" || op == "Squeeze" || op == "Unsqueeze")
     input_to_attribute(node, 1, "axes");
   if (op == "Split") input_to_attribute(node, 1, "split");
+  if (op == "Pad" && node.input(0)->type == Type::Float) {
+    input_to_attribute(node, 1, "pads");
+    input_to_attribute(node, 2, "value");
+  }
   if (op == "Clip" && node.input(0)->type == Type::Float) {
     input_to_attribute(node, 1, "min");
     input_to_attribute(node, 2, "max");

@@ -132,6 +132,9 @@ struct Tensor {
   }
   bool is_row_major() const { return lies_in(row_major(rank())); }
 
+  /// An order for a result of this rank, in which axes of extent 1 may have grown.
+  Shape layout() const { return is_row_major() ? row_major(rank()) : order(); }
+
   /// True if no other tensor shares the memory, so that a step may write its result there.
   bool is_spare() const { return memory.use_count() == 1 && lies_in(order()); }
 

@@ -105,6 +105,8 @@ inline Problem draw_attention_block(Draw& draw) {
   if (random.one_in(3)) options.k_norm = draw.input<float, 1>("k_norm", {dim});
   options.norm_epsilon = 0.25;
   options.sdpa = draw_masks(draw, {batch, options.heads, seq, past + seq});
+  // With a cache, only `causal` places the queries among the keys, as a window needs.
+  if (options.sdpa.causal == kd::Causal::None) options.sdpa.window = 0;
   const auto cache =
       draw.writable<float, 5>("cache", {2, batch, options.kv_heads, past + seq, dim});
   const auto lengths = draw.writable<std::int64_t, 1>("lengths", {batch});

@@ -85,6 +85,8 @@ class Graph:
         plain.intra_op_num_threads, plain.log_severity_level = 1, 4
         expected = ort.InferenceSession(model, plain).run(None, self.inputs)
         precision = options.setdefault("precision", self.pick("full", "full", "fast"))
+        if self.knows != "nothing":  # It would leave a graph that it knows to be so small.
+            options.setdefault("take", "all")
         session = open_session(model, self.pick(1, 2), options)
         before = {name: array.copy() for name, array in self.inputs.items()}
         for _ in range(2):  # The second run would show a constant that the first overwrote.

@@ -16,8 +16,8 @@ OPS = dict.fromkeys(
     """MatMul Gemm Conv ConvTranspose Attention LayerNormalization RMSNormalization Relu LeakyRelu
     Gelu HardSwish Softplus Sigmoid Tanh Exp Add Sub Mul Div HardSigmoid Softmax BatchNormalization
     InstanceNormalization GlobalAveragePool MaxPool AveragePool Transpose Reshape Flatten
-    Slice Concat""".split()  # noqa: SIM905
-) | dict.fromkeys(["ReduceMean", "Squeeze", "Unsqueeze", "Split"], 1)
+    Slice Concat Neg Expand""".split()  # noqa: SIM905
+) | dict.fromkeys(["ReduceMean", "Squeeze", "Unsqueeze", "Split", "Pad", "Resize"], 1)
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +69,6 @@ def test_node(cases, op):
             counts["left"] += left[op]
     # These have cases with other types, a third dimension, masks or caches, which stay.
     partly = """Attention Add Sub Mul Div MaxPool AveragePool ConvTranspose ReduceMean
-    BatchNormalization InstanceNormalization"""
+    BatchNormalization InstanceNormalization Pad Resize"""
     assert counts["taken"] > 0
     assert counts["left"] == 0 or op in partly.split()

@@ -120,9 +120,7 @@ def test_what_only_resembles_a_norm_keeps_its_meaning(seeds, miss):
 def test_attention_is_taken_with_any_mask(seeds, kind):
     for seed in seeds:
         g = Graph(seed, opset=(12, 20)[seed % 2])
-        _, left = g.check(attention(g, kind))
-        # ONNX Runtime turns a product of matrices and its addend into a Gemm, without the scales.
-        assert set(left) <= ({"Mul", "Div"} if kind and g.knows != "nothing" else set())
+        assert not g.check(attention(g, kind))[1]
 
 
 @pytest.mark.parametrize("miss", ["axis", "nan", "exposed"])

@@ -6,6 +6,13 @@ import numpy as np
 import pytest
 from graphs import Graph
 
+RESIZES = (
+    {},
+    {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"},
+    {"mode": "linear"},
+    {"mode": "linear", "coordinate_transformation_mode": "align_corners"},
+)
+
 
 def activation(g, x):
     return g.pick(
@@ -155,6 +162,10 @@ def between_convolutions(g, x, channels, axes):
         lambda: g.Add(x, g.Gather(x, [g.pick(0, -1)], axis=1)),
         lambda: g.Reshape(x, g.Gather(g.Shape(x), [0, 1, -1, 2][: 2 + axes])),
         lambda: g.Mul(x, g.Mul(x, x)),
+        lambda: g.Neg(x),
+        lambda: g.Add(x, g.Expand(g.mean(x, [1]), g.Shape(x))),
+        lambda: g.Pad(x, [0, 0, *[2] * axes, 0, 0, *[g.pick(0, 1)] * axes], g.pick(0.0, 1.5)),
+        lambda: g.Resize(x, "", np.float32([1, 1, 2, 3]), **g.pick(*RESIZES)) if axes == 2 else x,
         lambda: g.Squeeze(g.Unsqueeze(x, [0, -1]), [0, -1]),
     )()
 
@@ -195,6 +206,7 @@ def test_a_window_that_is_larger_than_the_image(op):
 def test_paths_that_leave_the_plug_in_and_come_back(seeds):
     for seed in seeds:
         g = Graph(seed)
+        g.knows = "nothing"
         values = [g.input(g.normal(6, 6))]
         for _ in range(25):
             a, b = g.pick(*values[-4:]), g.pick(*values)

@@ -92,17 +92,25 @@ def test_branches_and_what_they_read_from_outside():
 def test_what_it_would_not_speed_up_or_does_not_understand_is_left():
     g = Graph()
     g.knows = "shape"
-    x = g.input(g.normal(1, 2, 4, 4, 4))
+    x = g.input(g.normal(1, 2, 64, 64, 64))
     doubles = g.Cast(x, to=TensorProto.DOUBLE)
     rounded = g.DequantizeLinear(g.QuantizeLinear(x, 0.1, np.int8(0)), 0.1, np.int8(0))
     results = (
         g.Relu(g.Add(x, x)),
         g.Conv(x, g.normal(3, 2, 2, 2, 2)),
         g.Cast(g.MatMul(doubles, doubles), to=TensorProto.FLOAT),
-        g.MatMul(rounded, g.normal(4, 4)),
+        g.MatMul(rounded, g.normal(64, 4)),
     )
-    taken, left = g.check(*results)
+    taken, left = g.check(*results, take="faster")
     assert not taken and left["MatMul"] == 2
+
+
+@pytest.mark.parametrize("rows", [1, 256])
+def test_a_product_that_is_known_to_be_tiny_is_left(rows):
+    g = Graph()
+    g.knows = "shape"
+    taken, _ = g.check(g.MatMul(g.input(g.normal(rows, 64)), g.normal(64, 128)), take="faster")
+    assert taken["MatMul"] == (rows > 1)
 
 
 def test_nodes_that_stay_do_not_spoil_their_neighbours():

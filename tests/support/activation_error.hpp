@@ -52,9 +52,10 @@ double activation_error(kdispatch::Activation activation, double negative_slope,
   // These three are accurate relative to their result, however small that is.
   const double result = reference::activate(x + error, activation);
   if (activation == SquaredRelu) size = result;
+  const double epsilon = Limits::epsilon();
   if (activation == Exp || activation == Softplus)
-    size = result * (2 + std::min(size, 100.0) / 8) + Limits::min() / Limits::epsilon();
-  return inherited + 4 * (Limits::epsilon() * size + Limits::denorm_min());
+    size = result * (2 + std::min(size, 100.0) / 8) + Limits::min() / epsilon;
+  return inherited + 4 * (epsilon * size + Limits::denorm_min());
 }
 
 }  // namespace support

@@ -57,6 +57,12 @@ Step make_arithmetic(Node& /*node*/, Packer& /*packer*/) {
   };
 }
 
+inline Step make_negation(Node& /*node*/, Packer& /*packer*/) {
+  return [](const Context& context, Inputs& in) {
+    return combine(context, Arithmetic::Multiply, std::move(in[0]), scalar(-1));
+  };
+}
+
 inline Step make_activation(Node& node, Packer& /*packer*/) {
   return [activate = Activator(node)](const Context& context, Inputs& in) {
     return activate(context, std::move(in[0]));

@@ -134,7 +134,7 @@ inline Step make_pool(Node& node, Packer& /*packer*/) {
     std::array<Index, 4> extents = kd::pool2d_output_extents(x.extents(), options);
     if (window.size.height - height >= window.stride.height) extents[2] = 0;
     if (window.size.width - width >= window.stride.width) extents[3] = 0;
-    Tensor y = context.allocate(window.shape_of(extents), in[0].order());
+    Tensor y = context.allocate(window.shape_of(extents), in[0].layout());
     if (y.size() == 0) return y;
     const kd::View<float, 4> out = window.as_image(y).view<4>();
     is_max ? kd::max_pool2d(context.on, x, out, options)

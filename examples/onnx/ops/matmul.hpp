@@ -153,8 +153,8 @@ inline bool understands_matmul_nbits(const Node& node) {
     return value && value->is_constant && value->type == type && volume(value->shape) == size;
   };
   const BlockLayout layout(node);
-  constexpr Index largest = Index{1} << 30;
-  if (std::min(layout.k, layout.n) < 1 || std::max({layout.k, layout.n, layout.block}) > largest ||
+  if (std::min(layout.k, layout.n) < 1 ||
+      std::max({layout.k, layout.n, layout.block}) > longest_extent ||
       (layout.bits != 4 && layout.bits != 8) || layout.block < 16 ||
       !std::has_single_bit<std::uint64_t>(layout.block))
     return false;

@@ -51,6 +51,9 @@ class Packer {
   std::map<std::tuple<std::string, std::string, Shape>, std::any> packed_;
 };
 
+/// A larger size in an attribute is left to ONNX Runtime, so that no sum or product overflows here.
+inline constexpr Index longest_extent = Index{1} << 30;
+
 enum class Role {
   Anchor,    ///< It is faster here, and so is always taken.
   Follower,  ///< It is taken after an anchor, to keep the data in the cache and in its layout.

@@ -49,6 +49,12 @@ inline Step make_reshape(Node& node, Packer& /*packer*/) {
   };
 }
 
+inline Step make_expand(Node& /*node*/, Packer& /*packer*/) {
+  return [](const Context& /*context*/, Inputs& in) {
+    return in[0].broadcast(broadcast_shape(in[0].shape, in[1].integers()));
+  };
+}
+
 inline Step make_flatten(Node& node, Packer& /*packer*/) {
   return [given = node.get<Index>("axis", 1)](const Context& context, Inputs& in) {
     const Tensor& x = in[0];
@@ -179,8 +185,7 @@ inline Step make_concat(Node& node, Packer& /*packer*/) {
         fail("the shapes ", x.shape, " and ", largest.shape, " differ beside axis ", axis);
       shape[axis] += x.shape[axis];
     }
-    Tensor y = context.allocate(
-        shape, largest.is_row_major() ? row_major(largest.rank()) : largest.order(), largest.type);
+    Tensor y = context.allocate(shape, largest.layout(), largest.type);
     Index first = 0;
     for (const Tensor& x : in.all) {
       if (!counts(x)) continue;

@@ -6,6 +6,7 @@
 
 #include "onnx/ops/attention.hpp"
 #include "onnx/ops/images.hpp"
+#include "onnx/ops/resample.hpp"
 #include "onnx/ops/shapes.hpp"
 
 namespace examples::onnx {
@@ -29,6 +30,7 @@ inline const Op* op_for(const Node& node) {
       {"Sub", {Follower, on_floats<2>, make_arithmetic<Arithmetic::Subtract>}},
       {"Mul", {Follower, on_floats<2>, make_arithmetic<Arithmetic::Multiply>}},
       {"Div", {Follower, on_floats<2>, make_arithmetic<Arithmetic::Divide>}},
+      {"Neg", {Follower, on_floats<1>, make_negation}},
       {"HardSigmoid", {Follower, on_floats<1>, make_hard_sigmoid}},
       {"Softmax", {Follower, on_floats<1>, make_softmax}},
       {"BatchNormalization", {Follower, understands_batch_norm, make_batch_norm}},
@@ -37,10 +39,13 @@ inline const Op* op_for(const Node& node) {
       {"GlobalAveragePool", {Follower, on_floats<1>, make_global_average_pool}},
       {"MaxPool", {Follower, understands_pool, make_pool}},
       {"AveragePool", {Follower, understands_pool, make_pool}},
+      {"Pad", {Follower, understands_pad, make_pad}},
+      {"Resize", {Follower, understands_resize, make_resize}},
       {"Transpose", {Follower, rearranges<1>, make_transpose}},
       {"Shape", {Follower, rearranges<1>, make_shape}},
 
       {"Reshape", {Link, understands_reshape, make_reshape}},
+      {"Expand", {Link, rearranges<2>, make_expand}},
       {"Flatten", {Link, rearranges<1>, make_flatten}},
       {"Squeeze", {Link, rearranges<1>, make_squeeze}},
       {"Unsqueeze", {Link, rearranges<1>, make_unsqueeze}},

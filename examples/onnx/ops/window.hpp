@@ -14,7 +14,7 @@ struct Window {
     const auto fits = [&](const char* name, std::size_t count, Index least) {
       const auto values = node.get(name, Shape(count, least));
       return values.size() == count && std::ranges::min(values) >= least &&
-             std::ranges::max(values) < (Index{1} << 30);
+             std::ranges::max(values) < longest_extent;
     };
     const std::size_t axes = kernel.size();
     const auto mode = node.get<std::string>("auto_pad", "NOTSET");
