@@ -106,6 +106,19 @@ def test_norms_are_taken_in_every_spelling(seeds):
         assert not g.check(norm(g, tokens(g, 24), 24), tolerance=1e-4)[1]
 
 
+def test_a_norm_along_the_time_of_a_convolution(seeds):
+    for seed in seeds:
+        g = Graph(seed, opset=16)
+        x = g.Conv(g.input(g.normal(2, 3, 40)), g.normal(12, 3, 3))
+        x = g.Sub(x, g.mean(x, [2]))
+        y = g.Div(x, g.Sqrt(g.Add(g.mean(g.Mul(x, x), [2]), 1e-5)))
+        for op in g.pick((), ("Mul",), ("Mul", "Add")):
+            y = g.swapped(
+                op, y, g.either(g.normal(*g.pick((12, 1), (1, 12, 1), (2, 12, 1), (38,))))
+            )
+        assert not g.check(y, tolerance=1e-4)[1]
+
+
 @pytest.mark.parametrize("miss", ["axis", "axes", "power", "exposed"])
 def test_what_only_resembles_a_norm_keeps_its_meaning(seeds, miss):
     for seed in seeds:

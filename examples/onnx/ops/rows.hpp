@@ -87,6 +87,23 @@ inline bool understands_norm(const Node& node) {
   return on_floats<3>(node) && has_valid_epsilon(node);
 }
 
+inline Tensor instance_norm(const Context& context, Tensor x, const Tensor& gamma,
+                            const Tensor& beta, double epsilon) {
+  const Shape shape = x.shape;
+  const Index pixels = volume(part(shape, checked_axis(2, x.rank()), x.rank()));
+  x = context.inner().reshaped(x, {shape[0], shape[1], 1, pixels});
+  const Tensor y = context.inner().allocate_like(x);
+  kd::group_norm(context.on, x.view<4>(), gamma.view<1>(), beta.view<1>(), y.view<4>(),
+                 {.groups = std::max<Index>(shape[1], 1), .epsilon = epsilon});
+  return context.reshaped(y, shape);
+}
+
+inline Step make_instance_norm(Node& node, Packer& /*packer*/) {
+  return [epsilon = node.get("epsilon", 1e-5F)](const Context& context, Inputs& in) {
+    return instance_norm(context, std::move(in[0]), in[1], in[2], epsilon);
+  };
+}
+
 inline Step make_norm(Node& node, Packer& /*packer*/) {
   return [axes = RowAxes(node), centers = node.op == "LayerNorm",
           options = kd::NormOptions{node.get("epsilon", 1e-5F)}](const Context& context,
@@ -97,6 +114,17 @@ inline Step make_norm(Node& node, Packer& /*packer*/) {
       kd::layer_norm(context.on, x.view<4>(), g.view<4>(), b.view<4>(), y.view<4>(), options);
     };
     const Tensor gamma = in[1] ? in[1] : scalar(one), beta = in[2] ? in[2] : scalar(zero);
+    if (centers && in[0].rank() == 3 && checked_axis(axes.axis, 3) == 2 && in[0].strides[2] != 1) {
+      // Along the time of a channels-last signal, this is an instance norm, whose kernel reads in
+      // order.
+      const Shape channels{1, in[0].shape[1], 1};
+      const auto listed = [&](const Tensor& x) {
+        return *x.broadcast(channels).viewed_as({channels[1]});
+      };
+      if (gamma.broadcasts_to(channels) && beta.broadcasts_to(channels))
+        return instance_norm(context, std::move(in[0]), listed(gamma), listed(beta),
+                             options.epsilon);
+    }
     if (gamma.broadcasts_to(in[0].shape) && beta.broadcasts_to(in[0].shape))
       return axes.map(context, kernel, std::move(in[0]), gamma, beta);
     Tensor y = axes.map(context.inner(), kernel, std::move(in[0]), scalar(one), scalar(zero));
@@ -142,19 +170,6 @@ inline Step make_global_average_pool(Node& /*node*/, Packer& /*packer*/) {
   return [](const Context& context, Inputs& in) {
     const Index rank = in[0].rank();
     return mean(context, std::move(in[0]), part(row_major(rank), checked_axis(2, rank), rank));
-  };
-}
-
-inline Step make_instance_norm(Node& node, Packer& /*packer*/) {
-  return [epsilon = node.get("epsilon", 1e-5F)](const Context& context, Inputs& in) {
-    const Shape shape = in[0].shape;
-    const Index pixels = volume(part(shape, checked_axis(2, in[0].rank()), in[0].rank()));
-    const Tensor x =
-        context.inner().reshaped(std::exchange(in[0], {}), {shape[0], shape[1], 1, pixels});
-    const Tensor y = context.inner().allocate_like(x);
-    kd::group_norm(context.on, x.view<4>(), in[1].view<1>(), in[2].view<1>(), y.view<4>(),
-                   {.groups = std::max<Index>(shape[1], 1), .epsilon = epsilon});
-    return context.reshaped(y, shape);
   };
 }
 
