@@ -194,6 +194,14 @@ def test_same_padding_with_any_stride(mode):
         assert g.check(y)[0]["Conv"] == (stride <= taps + 1)
 
 
+def test_a_filter_about_as_long_as_its_signal(seeds):
+    for seed in seeds:
+        g = Graph(seed)
+        x, pads = g.input(g.normal(2, 8, g.pick(1, 30, 400))), [g.pick(16, 20), 16]
+        y = g.Conv(x, g.normal(6, 4, 32), group=2, pads=pads, strides=[g.pick(1, 3)])
+        assert not g.check(y)[1]
+
+
 @pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
 def test_a_window_that_is_larger_than_the_image(op):
     for size, window, stride in ((1, 2, 2), (2, 3, 2), (2, 3, 1)):

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "onnx/ops/elementwise.hpp"
+#include "onnx/ops/resample.hpp"
 #include "onnx/ops/window.hpp"
 
 namespace examples::onnx {
@@ -60,10 +61,18 @@ class Convolution {
  private:
   template <class Filter>
   Tensor run(const Context& context, Inputs& in, const Filter& filter) const {
-    const Tensor image = window_.as_image(in[x_input]);
-    const kd::View<float, 4> x = image.view<4>();
+    Tensor image = window_.as_image(in[x_input]);
     kd::ConvOptions options = options_;
     options.padding = window_.padding(image.shape);
+    // Near the ends of a signal each output has taps of its own, so kdispatch computes it alone.
+    // Where a long filter makes many such outputs, multiplying zeros is faster.
+    if (const kd::Padding pad = options.padding; !Transposed && window_.is_flat &&
+                                                 window_.size.width >= 16 &&
+                                                 8 * (pad.left + pad.right) > image.shape[3]) {
+      image = padded(context.inner(), image, {0, 0, 0, pad.left, 0, 0, 0, pad.right}, 0);
+      options.padding = 0;
+    }
+    const kd::View<float, 4> x = image.view<4>();
     if (in[bias_input]) options.bias = in[bias_input].view<1>();
     const Shape shape = window_.shape_of(
         Transposed ? kd::conv_transpose2d_output_extents(x.extents(), filter.extents(), options,

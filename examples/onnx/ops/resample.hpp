@@ -16,27 +16,29 @@ inline bool understands_pad(const Node& node) {
          !pads.empty() && std::ranges::min(pads) >= 0 && std::ranges::max(pads) < longest_extent;
 }
 
-inline Step make_pad(Node& node, Packer& /*packer*/) {
-  return [pads = node.get<Shape>("pads"), value = node.get("value", 0.0F)](const Context& context,
-                                                                           Inputs& in) {
-    const Tensor& x = in[0];
-    if (std::ssize(pads) != 2 * x.rank()) fail("the pads ", pads, " do not fit ", x.shape);
-    Shape shape = x.shape;
-    for (Index axis = 0; axis < x.rank(); ++axis) shape[axis] += pads[axis] + pads[x.rank() + axis];
-    if (shape == x.shape) return x;
-    Tensor y = context.allocate(shape, x.layout());
-    const auto fill = [&](const Tensor& border) {
-      copy(context.on, scalar(value).broadcast(border.shape), border);
-    };
-    Tensor inside = y;
-    for (Index axis = 0; axis < x.rank(); ++axis) {
-      fill(inside.sliced(axis, 0, pads[axis]));
-      fill(inside.sliced(axis, pads[axis] + x.shape[axis], pads[x.rank() + axis]));
-      inside = inside.sliced(axis, pads[axis], x.shape[axis]);
-    }
-    copy(context.on, x, inside);
-    return y;
+/// `pads` lists what goes before each axis, and then what goes after each.
+inline Tensor padded(const Context& context, const Tensor& x, const Shape& pads, float value) {
+  if (std::ssize(pads) != 2 * x.rank()) fail("the pads ", pads, " do not fit ", x.shape);
+  Shape shape = x.shape;
+  for (Index axis = 0; axis < x.rank(); ++axis) shape[axis] += pads[axis] + pads[x.rank() + axis];
+  if (shape == x.shape) return x;
+  Tensor y = context.allocate(shape, x.layout());
+  const auto fill = [&](const Tensor& border) {
+    copy(context.on, scalar(value).broadcast(border.shape), border);
   };
+  Tensor inside = y;
+  for (Index axis = 0; axis < x.rank(); ++axis) {
+    fill(inside.sliced(axis, 0, pads[axis]));
+    fill(inside.sliced(axis, pads[axis] + x.shape[axis], pads[x.rank() + axis]));
+    inside = inside.sliced(axis, pads[axis], x.shape[axis]);
+  }
+  copy(context.on, x, inside);
+  return y;
+}
+
+inline Step make_pad(Node& node, Packer& /*packer*/) {
+  return [pads = node.get<Shape>("pads"), value = node.get("value", 0.0F)](
+             const Context& context, Inputs& in) { return padded(context, in[0], pads, value); };
 }
 
 /// The constant `scales` of a Resize, if they enlarge only the height and the width of an image, by
