@@ -2,17 +2,19 @@
 
 import argparse
 import math
+import os
 import re
 import resource
 import sys
 import textwrap
+import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
-from multiprocessing import get_context
+from multiprocessing import get_context, parent_process
 from pathlib import Path
 from typing import Any
 
@@ -93,12 +95,24 @@ def measure(
     return Trial(inputs, named, fastest, opening, peak_bytes(), *count_nodes(session))
 
 
+def end_with_parent() -> None:
+    """A worker would otherwise outlive a command that is killed."""
+
+    def watch() -> None:
+        parent = parent_process()
+        assert parent
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 def run_trial(
     library: Path, model: Path, precision: str | None, arguments: argparse.Namespace
 ) -> Trial:
     """Each trial has a process of its own, so that none inherits memory or threads."""
     try:
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        with ProcessPoolExecutor(1, get_context("spawn"), end_with_parent) as process:
             return process.submit(measure, library, model, precision, arguments).result()
     except BrokenProcessPool:
         side = f"with precision={precision}" if precision else "without the plug-in"

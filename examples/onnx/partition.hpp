@@ -4,7 +4,6 @@
 
 #include <cmath>
 #include <map>
-#include <ranges>
 #include <set>
 #include <vector>
 
@@ -58,7 +57,8 @@ inline std::map<int, Partition> partition(const Graph& graph, bool takes_all) {
 
   std::map<int, Partition> partitions;
   std::set<const Node*> read_in_stage;
-  for (const Node& node : std::views::reverse(graph.nodes)) {
+  for (auto at = graph.nodes.rbegin(); at != graph.nodes.rend(); ++at) {
+    const Node& node = *at;
     if (!taken.contains(&node)) continue;
     if (taken.at(&node) == Role::Link && !read_in_stage.contains(&node)) continue;
     partitions[stages.at(&node)].push_back(&node);

@@ -3,7 +3,6 @@
 
 #include <map>
 #include <optional>
-#include <ranges>
 #include <set>
 #include <string>
 #include <vector>
@@ -115,10 +114,12 @@ class Program {
 
   void mark_last_uses() {
     std::set<std::size_t> read_later;
-    for (Instruction& instruction : std::views::reverse(instructions_)) {
-      instruction.is_read = read_later.contains(instruction.slot);
-      for (Operand& operand : std::views::reverse(instruction.operands))
-        operand.is_last_use = read_later.insert(operand.slot).second;
+    for (auto instruction = instructions_.rbegin(); instruction != instructions_.rend();
+         ++instruction) {
+      instruction->is_read = read_later.contains(instruction->slot);
+      std::vector<Operand>& operands = instruction->operands;
+      for (auto operand = operands.rbegin(); operand != operands.rend(); ++operand)
+        operand->is_last_use = read_later.insert(operand->slot).second;
     }
   }
 

@@ -54,6 +54,11 @@ def test_generate_shows_no_notes_of_its_libraries(generate_program, tmp_path):
 
 
 # As a front end does, this reads the program's output through a pipe.
+WITH_PROGRAMS = [
+    path.parent.name
+    for path in ROOT.glob("examples/*/cli.py")
+    if path.with_name("main.cpp").exists()
+]
 FRONT_END = """
 import subprocess, sys
 with subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE) as process:
@@ -63,7 +68,7 @@ with subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE) as process:
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP])
-@pytest.mark.parametrize("name", [path.parent.name for path in ROOT.glob("examples/*/cli.py")])
+@pytest.mark.parametrize("name", WITH_PROGRAMS)
 def test_signal_to_python_ends_the_program(request, tmp_path, name, number):
     """The program waits for an input that never comes, so only the signal can end it."""
     program = request.config.getoption("--build-dir") / "examples" / f"kdispatch_{name}"

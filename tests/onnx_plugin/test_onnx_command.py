@@ -1,7 +1,10 @@
 """`./run example onnx`, and through it, whole models."""
 
 import math
+import os
 import re
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -101,6 +104,17 @@ def test_bad_input_gets_one_line(refusal, words, message):
 def test_an_old_runtime_gets_one_line(refusal, monkeypatch):
     monkeypatch.setattr(ort, "__version__", "1.22.1")
     assert "ONNX Runtime 1.22.1 is too old" in refusal("model.onnx")
+
+
+def test_killing_the_command_ends_its_trial(library, tmp_path):
+    """The trial waits to read its inputs from a pipe, so only the signal can end it."""
+    os.mkfifo(inputs := tmp_path / "inputs.npz")
+    (tmp_path / "model.onnx").touch()
+    command = [sys.executable, cli.__file__, library, tmp_path / "model.onnx", "--inputs", inputs]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as python, inputs.open("wb"):
+        python.kill()
+        # The trial shares that stdout, which so stays open for as long as it lives.
+        assert python.communicate(timeout=300)[0] == b""
 
 
 def test_the_difference_shows_a_wrong_shape_or_nan():

@@ -101,8 +101,8 @@ inline Step make_attention(Node& node, Packer& /*packer*/) {
       const Shape shape{x.shape[0], x.shape[1], heads, x.shape[2] / heads};
       return context.inner().reshaped(x, shape).permuted({0, 2, 1, 3});
     };
-    const Tensor y = attend(rank == 4 ? context : context.inner(), with_heads(in[0], q_heads),
-                            with_heads(in[1], kv_heads), with_heads(in[2], kv_heads), options);
+    Tensor y = attend(rank == 4 ? context : context.inner(), with_heads(in[0], q_heads),
+                      with_heads(in[1], kv_heads), with_heads(in[2], kv_heads), options);
     if (rank == 4) return y;
     return context.reshaped(y.permuted({0, 2, 1, 3}),
                             {y.shape[0], y.shape[2], y.shape[1] * y.shape[3]});

@@ -25,8 +25,9 @@ inline Tensor combine(const Context& context, Arithmetic op, Tensor a, Tensor b)
       case Arithmetic::Divide: return kd::divide(context.on, p, q, r);
     }
   };
-  for_each_block(run, a.broadcast(shape).permuted(order), b.broadcast(shape).permuted(order),
-                 y.permuted(order));
+  a = a.broadcast(shape).permuted(order);
+  b = b.broadcast(shape).permuted(order);
+  for_each_block(run, a, b, y.permuted(order));
   return y;
 }
 
