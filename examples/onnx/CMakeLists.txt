@@ -1,4 +1,4 @@
-# The plug-in needs only the headers of ONNX Runtime, of version 1.23 or later.
+# The plug-in needs only the headers of ONNX Runtime, of version 1.24 or later.
 find_path(KDISPATCH_ONNXRUNTIME_INCLUDE_DIR onnxruntime_ep_c_api.h REQUIRED
   PATH_SUFFIXES onnxruntime onnxruntime/core/session
   DOC "The folder of onnxruntime_cxx_api.h")

@@ -98,6 +98,10 @@ inline void respell(Node& node, int version) {
     node.attributes.try_emplace("axis", Index{version < 13 ? 1 : -1});
     node.attributes["to_the_end"] = Index{version < 13};
   }
+  // Before version 19, ONNX Runtime also counts what a window overhangs the padded image by.
+  if (op == "AveragePool")
+    node.attributes["counts_overhang"] =
+        Index{version < 19 && node.get<Index>("count_include_pad") != 0};
   if (op == "LayerNormalization" || op == "RMSNormalization" ||
       op == "SimplifiedLayerNormalization") {
     node.op = op == "LayerNormalization" ? "LayerNorm" : "RmsNorm";

@@ -202,13 +202,18 @@ def test_a_filter_about_as_long_as_its_signal(seeds):
         assert not g.check(y)[1]
 
 
-@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
-def test_a_window_that_is_larger_than_the_image(op):
+@pytest.mark.parametrize("opset", [18, 19])
+@pytest.mark.parametrize(
+    ("op", "more"),
+    [("MaxPool", {}), ("AveragePool", {}), ("AveragePool", {"count_include_pad": 1})],
+)
+def test_a_window_that_is_larger_than_the_image(op, more, opset):
     for size, window, stride in ((1, 2, 2), (2, 3, 2), (2, 3, 1)):
-        g = Graph()
+        g = Graph(opset=opset)
         g.knows = "nothing"
         x = g.Conv(g.input(g.normal(1, 3, size, 5)), g.normal(2, 3, 1, 1))
-        assert not g.check(getattr(g, op)(x, kernel_shape=[window] * 2, strides=[stride] * 2))[1]
+        y = getattr(g, op)(x, kernel_shape=[window] * 2, strides=[stride] * 2, **more)
+        assert not g.check(y)[1]
 
 
 def test_paths_that_leave_the_plug_in_and_come_back(seeds):

@@ -130,7 +130,9 @@ inline Step make_pool(Node& node, Packer& /*packer*/) {
   const kd::PoolOptions fixed{.stride = window.stride,
                               .count_padding = node.get<Index>("count_include_pad") != 0,
                               .ceil_mode = node.get<Index>("ceil_mode") != 0};
-  return [window, fixed, is_max = node.op == "MaxPool"](const Context& context, Inputs& in) {
+  return [window, fixed, is_max = node.op == "MaxPool",
+          counts_overhang = node.get<Index>("counts_overhang") != 0](const Context& context,
+                                                                     Inputs& in) {
     const Tensor image = window.as_image(in[0]);
     const kd::View<float, 4> x = image.view<4>();
     kd::PoolOptions options = fixed;
@@ -139,7 +141,9 @@ inline Step make_pool(Node& node, Packer& /*packer*/) {
                 width = x.extent(3) + pad.left + pad.right;
     // A window that overhangs the image by less than a stride is cut. One that overhangs by more
     // gives no pixels.
-    options.window = {std::min(window.size.height, height), std::min(window.size.width, width)};
+    const kd::HeightWidth cut{std::min(window.size.height, height),
+                              std::min(window.size.width, width)};
+    options.window = cut;
     std::array<Index, 4> extents = kd::pool2d_output_extents(x.extents(), options);
     if (window.size.height - height >= window.stride.height) extents[2] = 0;
     if (window.size.width - width >= window.stride.width) extents[3] = 0;
@@ -148,6 +152,12 @@ inline Step make_pool(Node& node, Packer& /*packer*/) {
     const kd::View<float, 4> out = window.as_image(y).view<4>();
     is_max ? kd::max_pool2d(context.on, x, out, options)
            : kd::average_pool2d(context.on, x, out, options);
+    if (counts_overhang && cut != window.size) {
+      const auto area = [](kd::HeightWidth size) {
+        return static_cast<float>(size.height * size.width);
+      };
+      kd::multiply(context.on, out, area(cut) / area(window.size), out);
+    }
     return y;
   };
 }
