@@ -16,7 +16,8 @@ import gguf
 import numpy as np
 
 with atheris.instrument_imports(include=["examples.generate"]):
-    from examples.generate.gguf_file import NEEDED_SETTINGS, GgufFile
+    from examples.generate.gguf_file import GgufFile
+    from examples.generate.gguf_settings import NEEDED_SETTINGS
     from examples.generate.settings import MULTIPLIERS
 from examples.support.model_files import ModelError
 
@@ -30,6 +31,19 @@ TOKENIZERS: dict[str, dict[str, Any]] = {
     "llama": {"model": "llama", "scores": [0.0] * 5, "unknown_token_id": 0},
     "granitemoe": {"model": "gpt2", "pre": "refact", "merges": ["a b"], "add_bos_token": True},
     "qwen2": {"model": "gpt2", "pre": "qwen2", "merges": ["a b"]},
+    "qwen35": {"model": "gpt2", "pre": "qwen35", "merges": ["a b"]},
+    "granitehybrid": {"model": "gpt2", "pre": "dbrx", "merges": ["a b"]},
+    "gemma3": {"model": "llama", "scores": [0.0] * 5, "unknown_token_id": 0},
+}
+STATE_KEYS = ("time_step_rank", "group_count", "state_size", "inner_size", "conv_kernel")
+LAYER_KEYS = {
+    "qwen35": (
+        "full_attention_interval",
+        "nextn_predict_layers",
+        *(f"ssm.{key}" for key in STATE_KEYS),
+    ),
+    "granitehybrid": ("attention.head_count_kv", *(f"ssm.{key}" for key in STATE_KEYS)),
+    "gemma3": ("attention.sliding_window", "attention.sliding_window_pattern"),
 }
 OTHER_KEYS = ("attention.sliding_window", "rope.scaling.type", "rope.freq_base", "expert_count")
 ODD_VALUES = (
@@ -55,7 +69,8 @@ def write_seed(path: Path, architecture: str, values: Mapping[str, Any]) -> None
 def seeds() -> Iterator[tuple[str, dict[str, Any]]]:
     for name, tokenizer in TOKENIZERS.items():
         keys = NEEDED_SETTINGS | (MULTIPLIERS if name == "granitemoe" else {})
-        settings = dict.fromkeys(keys.values(), 2) | {"rope.scaling.factor": 2.0}
+        settings: dict[str, float] = dict.fromkeys([*keys.values(), *LAYER_KEYS.get(name, ())], 2)
+        settings |= {"rope.scaling.factor": 2.0}
         values: dict[str, Any] = {f"{name}.{key}": value for key, value in settings.items()}
         values |= {f"tokenizer.ggml.{key}": item for key, item in (VOCABULARY | tokenizer).items()}
         yield name, values | {"tokenizer.chat_template": "<s>{{ messages[0].content }}"}
