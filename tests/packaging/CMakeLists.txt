@@ -81,6 +81,8 @@ foreach(kind default blas)
   add_executable(kdispatch_${kind}_symbols symbols.cpp)
   target_link_libraries(kdispatch_${kind}_symbols PRIVATE kdispatch::compiled)
   target_compile_options(kdispatch_${kind}_symbols PRIVATE -O0)
+  # clang-tidy would read the same file once for each program.
+  set_target_properties(kdispatch_${kind}_symbols PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endforeach()
 target_compile_definitions(kdispatch_blas_symbols PRIVATE FORCED_BLAS)
 add_dependencies(kdispatch_tests

@@ -161,17 +161,12 @@ check_clang_flags() {
   # Clang instantiates some templates sooner than GCC, and none may bring in oneTBB.
   "${compile[@]}" -O0 -DKDISPATCH_WITH_TBB=0 -lhwy -lopenblas -o "$build/softmax"
   "$build/softmax"
-  $quick || run_unoptimised clang++ -fassociative-math -fno-signed-zeros -freciprocal-math
+  run_unoptimised clang++ -fassociative-math -fno-signed-zeros -freciprocal-math
 }
 
 # The kernels are instrumented too.
 check_sanitizers() {
   need_packages "${test_packages[@]}" clang libclang-rt-dev
-  if $quick; then
-    # Optimising instrumented kernels takes minutes.
-    run_unoptimised clang++ "${sanitize[@]}" '-DHWY_DISABLED_TARGETS=(HWY_AVX3|HWY_SSE4)'
-    return
-  fi
   local flags=("${sanitize[@]}")
   # Instrumented kernels that cannot run here would prove nothing.
   grep -qw avx512f /proc/cpuinfo || flags+=(-DHWY_DISABLED_TARGETS=HWY_AVX3)
@@ -260,7 +255,7 @@ check_benchmarks() {
 
 if [[ $* == --quick ]]; then
   quick=true
-  set -- neon no_avx single_target clang_flags sanitizers
+  set -- neon no_avx single_target
 elif (($# == 0)); then
   set -- "${names[@]}"
 fi
