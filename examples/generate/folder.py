@@ -149,19 +149,26 @@ def folder_settings(folder: Path) -> Settings:
         }
 
 
-def end_tokens(folder: Path) -> list[int]:
+def stated_end_tokens(path: Path, settings: dict[str, Any]) -> list[int] | None:
+    with reading(path):
+        found = GenerationConfig.from_dict(settings).eos_token_id
+    if found is None:
+        return None
+    tokens = found if isinstance(found, list) else [found]
+    if not all(type(token) is int for token in tokens):
+        raise ModelError(f"{path}: eos_token_id is {found!r}, expected one or more tokens")
+    return tokens
+
+
+def end_tokens(folder: Path, tokenizers_own: int | None) -> list[int]:
     """Return those of generation_config.json, or if it names none, those of config.json."""
-    for path in (folder / "generation_config.json", folder / "config.json"):
-        if not path.exists():
-            continue
-        with reading(path):
-            found = GenerationConfig.from_dict(read_settings(path)).eos_token_id
-        if found is not None:
-            tokens = found if isinstance(found, list) else [found]
-            if not all(type(token) is int for token in tokens):
-                raise ModelError(f"{path}: eos_token_id is {found!r}, expected one or more tokens")
-            return tokens
-    return []
+    path, config = folder / "generation_config.json", read_settings(folder / "config.json")
+    tokens = stated_end_tokens(path, read_settings(path)) if path.exists() else None
+    if tokens is None:
+        tokens = stated_end_tokens(folder / "config.json", config) or []
+    # The settings of these two may name only the end of a document, and not that of a turn.
+    ends_turns = str(config.get("model_type")).startswith(("qwen3_5", "gemma3"))
+    return [*tokens, tokenizers_own] if ends_turns and tokenizers_own is not None else tokens
 
 
 def folder_chat(folder: Path) -> Chat:
@@ -169,10 +176,5 @@ def folder_chat(folder: Path) -> Chat:
     # AutoTokenizer would replace the steps that tokenizer.json states with those of a class.
     with reading(f"{folder}: the tokenizer or its chat template"):
         tokenizer = TokenizersBackend.from_pretrained(folder)
-        backend = tokenizer.backend_tokenizer
-        ends = end_tokens(folder)
-        # Qwen 3.5's settings may name only the end of a document, and not that of a turn.
-        kind = str(read_settings(folder / "config.json").get("model_type"))
-        if kind.startswith(("qwen3_5", "gemma3")) and tokenizer.eos_token_id is not None:
-            ends = [*ends, tokenizer.eos_token_id]
-        return Chat(backend, tokenizer, ends, folder, frames_turns=False)
+        ends = end_tokens(folder, tokenizer.eos_token_id)
+        return Chat(tokenizer.backend_tokenizer, tokenizer, ends, folder, frames_turns=False)

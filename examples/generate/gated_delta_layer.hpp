@@ -32,8 +32,7 @@ struct GatedDeltaLayer {
 
     const auto each_head = mixed.reshaped({in.extent(1), sizes.heads, sizes.value_width});
     kd::rms_norm(on, each_head, all_of(norm), each_head, {.epsilon = step.model.inner_epsilon});
-    kd::activate(on, gate, gate, kd::Activation::Silu);
-    kd::multiply(on, mixed, gate, mixed);
+    Recurrence::apply_gate(step, gate, mixed);
     step.project(mixed, output, out, beta);
   }
 

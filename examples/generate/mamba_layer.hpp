@@ -33,8 +33,7 @@ struct MambaLayer {
     kd::multiply(on, x_heads, kd::view(skips, {sizes.heads, 1, 1}), x_heads);
     kd::add(on, mixed, x, mixed);
 
-    kd::activate(on, gate, gate, kd::Activation::Silu);
-    kd::multiply(on, mixed, gate, mixed);
+    Recurrence::apply_gate(step, gate, mixed);
     const std::int64_t group_width = sizes.values() / sizes.key_heads;
     const auto groups = mixed.reshaped({tokens, sizes.key_heads, group_width});
     kd::rms_norm(on, groups, kd::view(norm, {sizes.key_heads, group_width}), groups,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -59,10 +60,12 @@ inline void read_ropes(const ModelConfig& config, Tensors& tensors, Model& model
   std::vector<float> divisors;
   if (const Name name{"", "rope_freqs.weight"}; tensors.is_gguf() && tensors.has(name))
     divisors = tensors.values(name, {model.head_width / 2});
+  std::map<std::string, Rope> ropes;
   for (Layer& layer : model.layers) {
     if (auto* const attention = std::get_if<AttentionLayer>(&layer.mixer)) {
       const char* const key = attention->window > 0 ? "sliding_rope_parameters" : "rope_parameters";
-      attention->rope = read_rope(config, key, model, divisors);
+      if (!ropes.contains(key)) ropes[key] = read_rope(config, key, model, divisors);
+      attention->rope = ropes.at(key);
     }
   }
 }

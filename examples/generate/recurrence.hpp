@@ -47,6 +47,12 @@ struct Recurrence {
                          step.cache.states(index), heads_of(out, sizes.heads), options);
   }
 
+  /// x *= SiLU(gate). It overwrites the gate.
+  static void apply_gate(const Step& step, Rows gate, Rows x) {
+    kd::activate(step.dispatcher, gate, gate, kd::Activation::Silu);
+    kd::multiply(step.dispatcher, x, gate, x);
+  }
+
   std::int64_t index = 0;       ///< among the recurrent layers
   std::vector<float> filter{};  ///< [taps, channels], which the convolution reads without a copy
   std::vector<float> filter_bias{};  ///< may be empty

@@ -2,7 +2,7 @@
 //
 // The planner derives its blocks from the sizes of the caches, which the system reports. But how
 // far ahead to prefetch, or where one kernel overtakes another, can only be measured. Those numbers
-// have their defaults in the three `*_tuning.hpp` files, and there is a row here for each
+// have their defaults in the `*_tuning.hpp` files, and there is a row here for each
 // microarchitecture that differs from the defaults. To support a new CPU, add its row.
 #pragma once
 
@@ -57,7 +57,8 @@ constexpr bool is_intel(CpuId id, std::initializer_list<int> models) {
 inline constexpr std::array cpus{
     // Measured on a Zen 3.
     CpuRow{"generic", [](CpuId /*any*/) { return true; }},
-    // Not measured. It takes the settings of Zen 5, whose vector units are arranged alike.
+    // Not measured. It takes Zen 5's settings for matmul, since their vector units are arranged
+    // alike.
     CpuRow{"zen4",
            [](CpuId id) {
              const int series = id.model >> 4;
@@ -68,7 +69,11 @@ inline constexpr std::array cpus{
     // Measured on an EPYC. Later AMD families are assumed to behave alike.
     CpuRow{"zen5",
            [](CpuId id) { return id.vendor == CpuVendor::Amd && id.family >= 0x1A; },
-           {.prefetches_all_of_b = true, .has_idle_adders = true, .q16_vnni_product_cost = 0.42}},
+           {.prefetches_all_of_b = true, .has_idle_adders = true, .q16_vnni_product_cost = 0.42},
+           {},
+           {},
+           false,
+           {.least_chunked_tokens = 8}},
     // Not measured: Skylake, Cascade Lake and Cooper Lake, whose L2 is as large as Zen 5's.
     CpuRow{"skylake_server",
            [](CpuId id) { return is_intel(id, {0x55}); },

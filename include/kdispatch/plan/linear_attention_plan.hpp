@@ -127,8 +127,8 @@ constexpr LinearAttentionPlan plan_op(const Config& config, const LinearAttentio
       threads_for(config, machine, state * (volume(all_tokens) + volume(problem.batch)) / 4);
 
   // The longest sequences must give each thread a few tasks by themselves.
-  const Index longest = std::max<Index>(all_tokens / std::max<Index>(problem.tokens, 1), 1);
-  const Index long_heads = bounded_volume(longest, problem.heads);
+  const Index long_sequences = std::max<Index>(all_tokens / std::max<Index>(problem.tokens, 1), 1);
+  const Index long_heads = bounded_volume(long_sequences, problem.heads);
   const Index wanted = plan.threads > 1 ? least_pieces * plan.threads : 1;
   for (Index heads = 2; heads <= tuning.most_heads_at_once; ++heads) {
     if (problem.sharers() % heads == 0 && long_heads / heads >= wanted) plan.heads_at_once = heads;

@@ -111,7 +111,7 @@ class ExpertSteps {
         const float beta = std::exchange(started, true) ? 1 : 0;
         finish(results_.from(places[slot], 0), {shares(token, slot), beta, sum}, sum, 1, cols);
       }
-      if (!started) std::fill_n(sum.data, cols, 0.0F);
+      if (!started) set_to_zero(sum, 1, cols);
       const Matrix<float> to = y.from(token, 0);
       (y.col == 1 ? finish : finish_plainly)(sum, {1, options_.beta, to}, to, 1, cols);
     });

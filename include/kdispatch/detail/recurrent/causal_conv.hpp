@@ -1,6 +1,7 @@
 // A call of `causal_conv1d` once it has been checked, and those checks.
 #pragma once
 
+#include "kdispatch/detail/recurrent/operands.hpp"
 #include "kdispatch/detail/recurrent/slots.hpp"
 #include "kdispatch/plan/causal_conv_plan.hpp"
 #include "kdispatch/types/recurrent_options.hpp"
@@ -18,15 +19,6 @@ struct CausalConv {
   Matrix<const float> filter{};  ///< [taps, channels]
   Matrix<const float> bias{};    ///< optional
   Activator<float> activation{};
-
-  template <class T>
-  static Matrix<T> tokens_of(const View<T, 3>& view, const Sequence& sequence) {
-    const auto& strides = view.strides();
-    const Index col = view.extents()[2] > 1 ? strides[2] : 1;
-    if (view.empty()) return {};
-    return Matrix<T>{view.data() + sequence.batch * strides[0], strides[1], col}.from(
-        sequence.first_query, 0);
-  }
 
   bool has_strided_channels() const {
     return tokens_of(x, {}).col != 1 || tokens_of(y, {}).col != 1;

@@ -57,18 +57,17 @@ class CausalConvWorker {
   void run_sequence(const Sequence& sequence, Index channel, CausalConvBlock<float> block) const {
     const Index cols = block.channels;
     const Index tokens = sequence.queries;
-    const Matrix<const float> x = CausalConv::tokens_of(conv_.x, sequence).from(0, channel);
-    const Matrix<float> y = CausalConv::tokens_of(conv_.y, sequence).from(0, channel);
+    const Matrix<const float> x = tokens_of(conv_.x, sequence).from(0, channel);
+    const Matrix<float> y = tokens_of(conv_.y, sequence).from(0, channel);
     const Index first = std::min(tokens, history_);  // the tokens that read the old state
     if (history_ > 0) {
-      const Index read = conv_.slots.read(sequence.batch);
-      read < 0 ? set_to_zero(first_inputs_, history_, cols)
-               : copy_(conv_.state_of(read).from(0, channel), first_inputs_, history_, cols);
+      const auto state_of = [&](Index slot) { return conv_.state_of(slot).from(0, channel); };
+      load_state(copy_, conv_.slots.read(sequence.batch), state_of, first_inputs_, history_, cols);
       if (first > 0) copy_(x, first_inputs_.from(history_, 0), first, cols);
       const Matrix<const float> last =
           tokens > history_ ? x.from(tokens - history_, 0) : first_inputs_.from(tokens, 0);
       if (const Index written = conv_.slots.written(sequence.batch); written >= 0)
-        copy_(last, conv_.state_of(written).from(0, channel), history_, cols);
+        copy_(last, state_of(written), history_, cols);
     }
     const auto convolve = [&](Range some, Matrix<const float> inputs) {
       block.tokens = some.size();

@@ -25,7 +25,7 @@ inline void linear_attention_step(const LinearAttention& call, const Sequence& s
                                   Index token, Matrix<float> state, double* factors) {
   const LinearAttentionProblem& problem = call.problem;
   const auto row_of = [&](const auto& view, Index its_head) {
-    return LinearAttention::tokens_of(view, sequence, its_head).from(token, 0);
+    return tokens_of(view, sequence, its_head).from(token, 0);
   };
   const auto read = [&](Matrix<const float> row, Index col, const auto& weight) {
     double sum = 0;
@@ -55,13 +55,6 @@ inline void linear_attention_step(const LinearAttention& call, const Sequence& s
   }
 }
 
-/// Copies the state of `slot` to `to`. For -1, it writes zeros.
-template <class StateOf>
-void load_state(Index slot, const StateOf& state_of, Matrix<float> to, Index rows, Index cols) {
-  if (slot < 0) return set_to_zero(to, rows, cols);
-  if (cols > 0) convert<float, float>(state_of(slot), to, rows, cols);
-}
-
 inline void linear_attention(const LinearAttention& call) {
   const Index rows = call.problem.key_dim;
   const Index cols = call.problem.value_dim;
@@ -74,7 +67,7 @@ inline void linear_attention(const LinearAttention& call) {
     const Sequence sequence = call.sequences[b];
     for (Index head = 0; head < call.problem.heads; ++head) {
       const auto state_of = [&](Index slot) { return call.state_of(slot, head); };
-      load_state(call.slots.read(b), state_of, state, rows, cols);
+      load_state(convert<float, float>, call.slots.read(b), state_of, state, rows, cols);
       for (Index token = 0; token < sequence.queries; ++token)
         linear_attention_step(call, sequence, head, token, state, factors);
       call.clear_padding(sequence, head, {0, cols});
@@ -94,10 +87,10 @@ inline void causal_conv(const CausalConv& conv) {
     const Sequence sequence = conv.sequences[b];
     for (Index channel = 0; channel < conv.problem.channels; ++channel) {
       const auto state_of = [&](Index slot) { return conv.state_of(slot).from(0, channel); };
-      load_state(conv.slots.read(b), state_of, line, history, 1);
-      convert<float, float>(CausalConv::tokens_of(conv.x, sequence).from(0, channel),
-                            line.from(history, 0), sequence.queries, 1);
-      const Matrix<float> y = CausalConv::tokens_of(conv.y, sequence).from(0, channel);
+      load_state(convert<float, float>, conv.slots.read(b), state_of, line, history, 1);
+      convert<float, float>(tokens_of(conv.x, sequence).from(0, channel), line.from(history, 0),
+                            sequence.queries, 1);
+      const Matrix<float> y = tokens_of(conv.y, sequence).from(0, channel);
       for (Index token = 0; token < sequence.padded_queries; ++token) {
         float sum = conv.bias.data != nullptr ? conv.bias(0, channel) : 0;
         for (Index tap = 0; tap < conv.problem.taps && token < sequence.queries; ++tap)

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "kdispatch/detail/recurrent/operands.hpp"
 #include "kdispatch/detail/recurrent/slots.hpp"
 #include "kdispatch/plan/linear_attention_plan.hpp"
 #include "kdispatch/types/recurrent_options.hpp"
@@ -22,15 +23,6 @@ struct LinearAttention {
   float scale = 1;
   bool normalizes = false;
   bool interleaved = false;
-
-  /// The [tokens, dim] of one head of one sequence.
-  template <class T>
-  static Matrix<T> tokens_of(const View<T, 4>& view, const Sequence& sequence, Index head) {
-    const auto& strides = view.strides();
-    return Matrix<T>{view.data() + sequence.batch * strides[0] + head * strides[1], strides[2],
-                     strides[3]}
-        .from(sequence.first_query, 0);
-  }
 
   Matrix<float> state_of(Index slot, Index head) const {
     return tokens_of(state, {.batch = slot}, head);

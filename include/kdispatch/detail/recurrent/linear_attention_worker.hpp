@@ -46,69 +46,94 @@ class LinearAttentionWorker {
         factors_(carve_matrix(carver, plan.chunk, key_dim_)),
         betas_(carver.take<float>(plan.chunk)),
         dots_(carve_matrix(carver, (1 + readers_) * plan.chunk, plan.chunk)),
-        spare_(carver.take<float>((1 + readers_) * (plan.chunk + 1) *
-                                      padded_stride<float>(plan.chunk) +
-                                  padded_stride<float>(key_dim_) * round_up(plan.chunk, 64))) {}
+        spare_(carver.take<float>(spare_floats())) {}
 
   void run(Index index) const {
     const Task task = task_at(index);
-    const Index tokens = task.sequence.queries;
     const Index cols = task.cols.size();
     if (cols == 0) return;
-    const bool chunked = tokens >= plan_.chunked_from;
-    const Index read = call_.slots.read(task.sequence.batch);
-    const Index written = call_.slots.written(task.sequence.batch);
-    // A token or two wait on memory, so they pass the state straight from slot to slot. More tokens
-    // repay a copy whose rows do not crowd a few sets of L1.
-    const bool streams_from_slot =
-        !chunked && tokens > 0 && read >= 0 && call_.state.stride(3) == 1;
-    const bool streams_to_slot = streams_from_slot && tokens <= 2 && written >= 0;
-    const auto in_slot = [&](Index slot, Index i) {
-      return call_.state_of(slot, head_of(task, i)).from(0, task.cols.begin);
-    };
-    const auto in_scratch = [&](Index i) { return states_.from(i * key_dim_, 0); };
-
-    for (Index i = 0; i < plan_.heads_at_once && !streams_from_slot; ++i) {
-      read < 0 ? set_to_zero(in_scratch(i), key_dim_, cols)
-               : tools_.copy(in_slot(read, i), in_scratch(i), key_dim_, cols);
+    const Route route = route_of(task);
+    for (Index i = 0; i < plan_.heads_at_once && !route.streams_from_slot; ++i) {
+      const auto state_of = [&](Index slot) { return in_slot(task, i, slot); };
+      load_state(tools_.copy, route.read, state_of, in_scratch(i), key_dim_, cols);
     }
-    for (Index first = 0; first < tokens; first += plan_.chunk) {
-      const Range some = Range{0, tokens}.from(first, plan_.chunk);
-      take_keys_and_queries(task, some);
-      if (chunked) multiply_by_keys(some.size());
-      for (Index i = 0; i < plan_.heads_at_once; ++i) {
-        const HeadChunk<float> chunk = take_head(task, head_of(task, i), some);
-        const Matrix<float> state = streams_to_slot ? in_slot(written, i) : in_scratch(i);
-        if (chunked) {
-          run_chunk(chunk, state, decay_over(task, head_of(task, i), some));
-        } else {
-          const bool starts = first == 0 && streams_from_slot;
-          tools_.own.stream(chunk, {starts ? in_slot(read, i) : state,
-                                    state,
-                                    starts ? state_after(index, task, i) : nullptr,
-                                    {spare_, factors_.row, 1}});
-        }
-        if (stages_outputs()) write_outputs(task, head_of(task, i), some, chunk.out);
-      }
-    }
+    for (Index first = 0; first < task.sequence.queries; first += plan_.chunk)
+      run_tokens(task, route, Range{0, task.sequence.queries}.from(first, plan_.chunk));
     for (Index i = 0; i < plan_.heads_at_once; ++i) {
-      if (written >= 0 && !streams_to_slot)
-        tools_.copy(in_scratch(i), in_slot(written, i), key_dim_, cols);
+      if (route.written >= 0 && !route.streams_to_slot)
+        tools_.copy(in_scratch(i), in_slot(task, i, route.written), key_dim_, cols);
       call_.clear_padding(task.sequence, head_of(task, i), task.cols);
     }
   }
 
  private:
   struct Task {
+    Index index;
     Sequence sequence;
     Index first_head;  ///< a place in `head_in_order`
     Range cols;
   };
 
+  /// Which kernel a task takes, and how its states get from one slot to the other. They pass
+  /// through scratch, unless the streaming kernel reads or writes the slot itself.
+  struct Route {
+    bool chunked;
+    Index read;
+    Index written;
+    bool streams_from_slot;
+    bool streams_to_slot;
+  };
+
+  /// The most that `stream`, `solve` or the packed keys need.
+  Index spare_floats() const {
+    const Index panel = tools_.matmul != nullptr ? tools_.matmul->panel_width : 1;
+    return std::max({plan_.chunk * factors_.row, ((1 + readers_) * plan_.chunk + 2) * dots_.row,
+                     key_dim_ * round_up(plan_.chunk, panel)});
+  }
+
+  /// A token or two wait on memory, so they pass the state straight from slot to slot. More tokens
+  /// repay a copy whose rows do not crowd a few sets of L1.
+  Route route_of(const Task& task) const {
+    const Index tokens = task.sequence.queries;
+    const bool chunked = tokens >= plan_.chunked_from;
+    const Index read = call_.slots.read(task.sequence.batch);
+    const Index written = call_.slots.written(task.sequence.batch);
+    const bool from_slot = !chunked && tokens > 0 && read >= 0 && call_.state.stride(3) == 1;
+    return {chunked, read, written, from_slot, from_slot && tokens <= 2 && written >= 0};
+  }
+
+  /// These return the state of the task's head i.
+  Matrix<float> in_slot(const Task& task, Index i, Index slot) const {
+    return call_.state_of(slot, head_of(task, i)).from(0, task.cols.begin);
+  }
+  Matrix<float> in_scratch(Index i) const { return states_.from(i * key_dim_, 0); }
+
+  /// Takes one chunk into each of the task's heads.
+  void run_tokens(const Task& task, const Route& route, Range some) const {
+    take_keys_and_queries(task, some);
+    if (route.chunked) multiply_by_keys(some.size());
+    for (Index i = 0; i < plan_.heads_at_once; ++i) {
+      const Index head = head_of(task, i);
+      const HeadChunk<float> chunk = take_head(task, head, some);
+      const Matrix<float> state =
+          route.streams_to_slot ? in_slot(task, i, route.written) : in_scratch(i);
+      const Matrix<float> spare{spare_, factors_.row, 1};
+      if (route.chunked) {
+        run_chunk(chunk, state, decay_over(task, head, some));
+      } else if (some.begin == 0 && route.streams_from_slot) {
+        tools_.own.stream(chunk,
+                          {in_slot(task, i, route.read), state, state_after(task, i), spare});
+      } else {
+        tools_.own.stream(chunk, {state, state, nullptr, spare});
+      }
+      if (stages_outputs()) write_outputs(task, head, some, chunk.out);
+    }
+  }
+
   /// Neighbouring tasks belong to different sequences, so that long and short ones mix evenly.
   Task task_at(Index index) const {
     const Index rest = index / call_.problem.batch;
-    return {call_.sequences[index % call_.problem.batch],
+    return {index, call_.sequences[index % call_.problem.batch],
             rest / plan_.value_splits * plan_.heads_at_once,
             even_part(call_.problem.value_dim, plan_.value_splits, rest % plan_.value_splits,
                       value_split_step)};
@@ -119,27 +144,25 @@ class LinearAttentionWorker {
   }
 
   /// The state that this worker is likely to read after that of head i, if it is contiguous.
-  const float* state_after(Index index, const Task& task, Index i) const {
+  const float* state_after(const Task& task, Index i) const {
     const bool is_last = i + 1 == plan_.heads_at_once;
-    if (call_.state.stride(2) != task.cols.size() || (is_last && index + 1 == plan_.tasks))
+    if (call_.state.stride(2) != task.cols.size() || (is_last && task.index + 1 == plan_.tasks))
       return nullptr;
-    const Task next = is_last ? task_at(index + 1) : task;
+    const Task next = is_last ? task_at(task.index + 1) : task;
     const Index slot = call_.slots.read(next.sequence.batch);
     return slot >= 0 ? call_.state_of(slot, head_of(next, is_last ? 0 : i + 1)).data : nullptr;
   }
 
   /// These return the rows of `some` tokens, from the task's first column on.
   Matrix<const float> keys_of(const Task& task, Range some) const {
-    return LinearAttention::tokens_of(call_.k, task.sequence, call_.k_head(head_of(task, 0)))
-        .from(some.begin, 0);
+    return tokens_of(call_.k, task.sequence, call_.k_head(head_of(task, 0))).from(some.begin, 0);
   }
   Matrix<const float> queries_of(const Task& task, Range some, Index reader) const {
-    return LinearAttention::tokens_of(call_.q, task.sequence,
-                                      call_.q_head(head_of(task, 0), reader))
+    return tokens_of(call_.q, task.sequence, call_.q_head(head_of(task, 0), reader))
         .from(some.begin, 0);
   }
   Matrix<float> outputs_of(const Task& task, Range some, Index head, Index reader) const {
-    return LinearAttention::tokens_of(call_.out, task.sequence, call_.out_head(head, reader))
+    return tokens_of(call_.out, task.sequence, call_.out_head(head, reader))
         .from(some.begin, task.cols.begin);
   }
 
@@ -159,7 +182,7 @@ class LinearAttentionWorker {
   /// Gathers what the heads of a task do not share.
   HeadChunk<float> take_head(const Task& task, Index head, Range some) const {
     const auto own = [&](const View<const float, 4>& view) {
-      return LinearAttention::tokens_of(view, task.sequence, head).from(some.begin, 0);
+      return tokens_of(view, task.sequence, head).from(some.begin, 0);
     };
     const Index tokens = some.size();
     const bool per_row = call_.problem.decay_per_row;
@@ -200,7 +223,7 @@ class LinearAttentionWorker {
   /// because its error adds up over a long sequence.
   float decay_over(const Task& task, Index head, Range some) const {
     if (call_.decay.data() == nullptr) return 1;
-    const Matrix<const float> decays = LinearAttention::tokens_of(call_.decay, task.sequence, head);
+    const Matrix<const float> decays = tokens_of(call_.decay, task.sequence, head);
     double sum = 0;
     for (Index t = some.begin; t < some.end; ++t) sum += decays(t, 0);
     const double factor = std::exp(sum);

@@ -1,8 +1,9 @@
 // The two kernels of linear attention. Each vector lane holds one column of the state, so neither
 // reduces across lanes. Both take `Count` vectors of columns through all the tokens of a chunk.
 //
-// Updating a row takes 4 vectors of the update, 4 of the output, 3 broadcasts and a temporary,
-// which fit in 16 registers.
+// With `Count` at 4, updating a row takes 4 vectors of the update, 4 of the output, 3 broadcasts
+// and a temporary, which fit in 16 registers. Where reading the state in order matters more,
+// `stream_tokens` doubles `Count`.
 #ifndef KDISPATCH_LINEAR_ATTENTION_INL
 #define KDISPATCH_LINEAR_ATTENTION_INL
 
@@ -17,19 +18,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// Prefetches `Count` elements into L2 each time that it is called, and moves on by `step`.
-template <class T, Index Count>
-struct L2Prefetch {
-  std::uintptr_t at;
-  Index step;
-
-  HWY_INLINE void operator()() {
-    KDISPATCH_UNROLL
-    for (Index byte = 0; byte < Count * Index{sizeof(T)}; byte += cache_line)
-      __builtin_prefetch(reinterpret_cast<const void*>(at + byte), 0, 2);  // NOLINT(*-int-to-ptr)
-    at += step * Index{sizeof(T)};
-  }
-};
+/// Prefetches `Count` elements into L2. They need not exist.
+template <Index Count, class T>
+HWY_INLINE void prefetch_to_l2(const T* base, Index first) {
+  const auto at = reinterpret_cast<std::uintptr_t>(base) + first * sizeof(T);
+  KDISPATCH_UNROLL
+  for (Index byte = 0; byte < Count * Index{sizeof(T)}; byte += cache_line)
+    __builtin_prefetch(reinterpret_cast<const void*>(at + byte), 0, 2);  // NOLINT(*-int-to-ptr)
+}
 
 /// The sums of all rows come first, so that their long chains of dependent steps overlap.
 template <class T>
@@ -57,8 +53,7 @@ HWY_INLINE void prefetch_upcoming(SpanGroup<T, Count, Span> group, const HeadChu
                                   Index t) {
   if (t >= chunk.upcoming_tokens) return;
   for (const Matrix<const T>& rows : chunk.upcoming)
-    L2Prefetch<T, Count * lanes<T>>{
-        reinterpret_cast<std::uintptr_t>(&rows(t, 0)) + group.span.offset * sizeof(T), 0}();
+    prefetch_to_l2<Count * lanes<T>>(&rows(t, 0), group.span.offset);
 }
 
 /// The sum over j of `weights[j]` times row j of `rows`. Even and odd rows have sums of their own,
@@ -89,12 +84,17 @@ HWY_INLINE void stream_columns(SpanGroup<T, Count, Span> group, const HeadChunk<
                                const StreamedState<T>& state) {
   // A single pass over whole rows is in order, and the hardware prefetches it better.
   const bool prefetches = state.next != nullptr && (Delta || chunk.cols > Index{Count} * lanes<T>);
-  const T* const next = prefetches ? state.next + group.span.offset * chunk.key_dim : state.to.data;
-  constexpr Index share = std::max<Index>(Count * lanes<T> / (Delta ? 2 : 1), 1);
-  L2Prefetch<T, share> prefetch{reinterpret_cast<std::uintptr_t>(next), prefetches ? share : 0};
+  Range ahead{group.span.offset * chunk.key_dim, 0};
+  if (prefetches) ahead.end = ahead.begin + Index{Count} * lanes<T> * chunk.key_dim;
+  const auto prefetch = [&]() KDISPATCH_LAMBDA {
+    constexpr Index share = std::max<Index>(Count * lanes<T> / (Delta ? 2 : 1), 1);
+    if (ahead.begin >= ahead.end) return;
+    prefetch_to_l2<share>(state.next, ahead.begin);
+    ahead.begin += share;
+  };
   const Vec<T> scale = splat(chunk.scale);
   Matrix<const T> from = state.from;
-  for (Index t = 0; t < chunk.tokens; ++t, from = state.to, prefetch.step = 0) {
+  for (Index t = 0; t < chunk.tokens; ++t, from = state.to) {
     prefetch_upcoming(group, chunk, t);
     Vecs<T, Count> update = KDISPATCH_EACH(group.load(&chunk.v(t, 0), i));
     if constexpr (Delta) {
@@ -142,8 +142,14 @@ void stream_tokens(const HeadChunk<T>& chunk_arg, const StreamedState<T>& state_
                                       {&chunk.factors(t, 0), chunk.factors.col}, &state.spare(t, 0),
                                       chunk.key_dim);
   }
-  for_each_span_group<T>(
-      chunk.cols, [&](auto group) KDISPATCH_LAMBDA { stream_columns<true>(group, chunk, state); });
+  const auto stream = [&](auto group)
+                          KDISPATCH_LAMBDA { stream_columns<true>(group, chunk, state); };
+  // One token waits on memory, which is faster in order. More tokens return to the same columns,
+  // of which a narrower group stays in L1.
+  if constexpr (target_isa == Isa::Avx512) {
+    if (chunk.tokens == 1) return for_each_span_group<T, true>(chunk.cols, stream);
+  }
+  for_each_span_group<T>(chunk.cols, stream);
 }
 
 /// The scalars of the chunked form. They are products of the tokens' decay factors, and never

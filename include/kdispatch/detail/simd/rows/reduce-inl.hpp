@@ -12,16 +12,20 @@
 HWY_BEFORE_NAMESPACE();
 namespace kdispatch::detail::HWY_NAMESPACE {
 
-/// Adds, or with `IsMax` takes the larger. `hn::Max` treats NaN differently on each target, so this
-/// compares instead, and keeps any NaN.
+/// Adds, or with `IsMax` takes the larger and keeps any NaN.
 template <bool IsMax, class T>
 struct Reducer {
   static constexpr T start = IsMax ? -std::numeric_limits<T>::infinity() : 0;
   /// Partial sums of at most so many terms limit the rounding error of a long row.
   static constexpr Index run = 256;
 
+  /// What this makes of a NaN differs from target to target.
+  static HWY_INLINE Vec<T> step_on_numbers(Vec<T> so_far, Vec<T> x) {
+    return IsMax ? hn::Max(so_far, x) : hn::Add(so_far, x);
+  }
+
   static HWY_INLINE Vec<T> step(Vec<T> so_far, Vec<T> x) {
-    if constexpr (!IsMax) return hn::Add(so_far, x);
+    if constexpr (!IsMax) return step_on_numbers(so_far, x);
     return hn::IfThenElse(hn::Or(hn::Gt(x, so_far), hn::IsNaN(x)), x, so_far);
   }
 
@@ -31,7 +35,7 @@ struct Reducer {
     auto has_nan = hn::FirstN(Tag<T>(), 0);
     for_each_chained<T>(count, [&](auto span, std::size_t chain) KDISPATCH_LAMBDA {
       const Vec<T> some = span.padded(span.load(x), start);
-      parts[chain] = IsMax ? hn::Max(parts[chain], some) : hn::Add(parts[chain], some);
+      parts[chain] = step_on_numbers(parts[chain], some);
       if constexpr (IsMax) has_nan = hn::Or(has_nan, hn::IsNaN(some));
     });
     const Vec<T> all = step(step(parts[0], parts[1]), step(parts[2], parts[3]));
@@ -40,6 +44,7 @@ struct Reducer {
   }
 
   static void along(Matrix<const T> x, Index rows, Index length, T divisor, Strided<T> y) {
+    assert(x.col == 1 || length <= 1);
     const Index piece = IsMax ? length : run * lanes<T>;
     for (Index row = 0; row < rows; ++row) {
       double total = 0;
@@ -61,12 +66,13 @@ struct Reducer {
     });
   }
 
-  static void across(Matrix<const T> x, Index all_rows, Index length, T divisor, T* y) {
+  static void across(Matrix<const T> x, Index all_rows, Index length, T divisor, Strided<T> y) {
+    assert(x.row == 1 && y.step == 1);
     constexpr int streams = 4;
     std::array<T, 16384 / sizeof(T)> partial;  // NOLINT(*-member-init)
     for (Index first = 0; first < all_rows; first += std::ssize(partial)) {
       const Range rows = Range{0, all_rows}.from(first, std::ssize(partial));
-      T* const totals = y + rows.begin;
+      T* const totals = &y[rows.begin];
       std::fill_n(totals, rows.size(), start);
       for (Index at = 0; at < length;) {
         const Index end = std::min(at + run, length);
@@ -83,23 +89,16 @@ struct Reducer {
   }
 };
 
-template <class T>
-void reduce_along(Reduction reduction, Matrix<const T> x, Index rows, Index length, Strided<T> y) {
-  assert(x.col == 1 || length <= 1);
-  if (reduction == Reduction::Max) return Reducer<true, T>::along(x, rows, length, 1, y);
-  Reducer<false, T>::along(x, rows, length, reduction == Reduction::Mean ? length : 1, y);
+template <class T, bool Across>
+void reduce_matrix(Reduction reduction, Matrix<const T> x, Index rows, Index length, Strided<T> y) {
+  const auto run = [&]<class R>(R /*reducer*/) {
+    (Across ? R::across : R::along)(x, rows, length, reduction == Reduction::Mean ? length : 1, y);
+  };
+  reduction == Reduction::Max ? run(Reducer<true, T>()) : run(Reducer<false, T>());
 }
 
 template <class T>
-void reduce_in_lanes(Reduction reduction, Matrix<const T> x, Index rows, Index length,
-                     Strided<T> y) {
-  assert(x.row == 1 && y.step == 1);
-  if (reduction == Reduction::Max) return Reducer<true, T>::across(x, rows, length, 1, y.data);
-  Reducer<false, T>::across(x, rows, length, reduction == Reduction::Mean ? length : 1, y.data);
-}
-
-template <class T>
-inline constexpr ReduceKernels<T> reduce_table{reduce_along<T>, reduce_in_lanes<T>};
+inline constexpr ReduceKernels<T> reduce_table{reduce_matrix<T, false>, reduce_matrix<T, true>};
 
 }  // namespace kdispatch::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
