@@ -46,6 +46,26 @@ inline void race_planar_depthwise(Index channels, Index side, Index filter, Inde
             "channels-last", 1.4, on(true), on(false));
 }
 
+// A signal, against the same one with its padding written out as zeros.
+inline void race_long_filter(Index channels, Index groups, Index length, Index taps) {
+  const Index padded = length + taps / 2 * 2, outputs = padded - taps + 1;
+  const Buffer<float> x(channels * padded, 0), y(channels * outputs, 1);
+  const Buffer<float> filter(channels * channels / groups * taps, 2);
+  const kd::PackedConvWeights weights = kd::pack_conv_weights(
+      kd::view(filter.data(), {channels, channels / groups, 1, taps}), {.groups = groups});
+  const auto signal = [&](const Buffer<float>& memory, Index samples) {
+    return kd::view(memory.data(), {1, 1, samples, channels}).permuted({0, 3, 1, 2});
+  };
+  const auto on = [&](Index samples) {
+    return [&, samples] {
+      kd::conv2d(serial, signal(x, samples), weights, signal(y, outputs),
+                 {.padding = {0, (padded - samples) / 2}, .groups = groups});
+    };
+  };
+  race_pair(text(taps, " taps on ", channels, 'x', length, " in ", groups, " groups"),
+            "a padded signal", 1.2, on(length), on(padded));
+}
+
 // `x` is [channels, height, width]. An image of one row has a filter of one row.
 inline void race_few_outputs(std::array<Index, 3> x, Index outputs, Index size, Index stride) {
   const auto [inputs, height, width] = x;
@@ -109,6 +129,9 @@ inline void report_images() {
     race_planar_depthwise(240, 28, 5, stride);
     race_planar_depthwise(576, 14, 3, stride);
   }
+  race_long_filter(768, 16, 149, 128);  // wav2vec2's positions, for 3 s
+  race_long_filter(768, 16, 499, 128);
+  race_long_filter(256, 1, 100, 31);
 }
 
 }  // namespace bench

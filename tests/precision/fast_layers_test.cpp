@@ -28,6 +28,7 @@ constexpr auto layer_shapes = std::to_array<LayerShape>({
     {{2, 16, 40, {12, 11}, 3, 2, 1}},                       // rounds windows
     {{1, 530, 33, {7, 9}, 1}},                              // has two blocks in a pixel
     {{1, 70, 64, {1, 90}, {1, 7}, 1, {0, 9}, {1, 3}, 2}},   // 1-D, dilated, in groups
+    {{1, 48, 32, {1, 70}, {1, 96}, 1, {0, 48}}},            // has several blocks of taps in a row
     {{2, 48, 32, {6, 7}, 4, 2, 1}, true},                   // doubles an image
     {{1, 64, 32, {1, 30}, {1, 16}, {1, 8}, {0, 4}}, true},  // as in a vocoder
     {{1, 24, 64, {6, 7}, 5, 1, 2, 1, 2}, true},             // has few inputs, in groups

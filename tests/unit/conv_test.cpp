@@ -76,6 +76,9 @@ TEST(Conv, ProblemsOfSeveralBlocksMatchTheReference) {
            {2, 300, 300, {23, 70}, 3, {2, 1}, 6, 6, 300},  // phases of rows
            {1, 600, 3, {17, 40}, 3, 1, 4, 5},
            {1, 5, 7, {1, 2100}, {1, 5}, {1, 2}, {0, 2}},  // one dimension
+           {1, 48, 20, {1, 50}, {1, 64}, 1, {0, 32}},     // blocks of K within a row of the filter
+           {2, 70, 9, {1, 45}, {1, 31}, {1, 2}, {0, 40}, {1, 2}},
+           {1, 40, 9, {30, 3}, {41, 1}, 1, {20, 0}},
        }) {
     check_every_way(random, problem);
   }

@@ -47,15 +47,19 @@ struct SlidingAxis {
     return first < end ? Range{first, end} : Range{};
   }
 
-  /// Calls `body(outputs, valid_taps)` for each range of outputs that have the same valid taps.
+  /// Calls `body(outputs, valid_taps)` for each range of outputs for which the same of `some` taps
+  /// are valid.
   template <class Body>
-  constexpr void for_each_region(const Body& body) const {
+  constexpr void for_each_region(Range some, const Body& body) const {
+    const SlidingAxis own{input,  output,   some.size(),
+                          stride, dilation, before - some.begin * dilation};
     for (Index at = 0; at < output;) {
-      const Range valid = valid_taps(at);
+      const Range valid = own.valid_taps(at);
       Index end = at + 1;
-      if (valid.size() == taps) end = std::min((input + before - reach()) / stride + 1, output);
-      while (end < output && valid_taps(end) == valid) ++end;
-      body(Range{at, end}, valid);
+      if (!valid.empty() && valid.size() == own.taps)
+        end = std::min((input + own.before - own.reach()) / stride + 1, output);
+      while (end < output && own.valid_taps(end) == valid) ++end;
+      body(Range{at, end}, Range{some.begin + valid.begin, some.begin + valid.end});
       at = end;
     }
   }

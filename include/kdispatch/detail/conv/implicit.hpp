@@ -74,7 +74,8 @@ class ImplicitWorker {
   void multiply(const ImageIo& patch, GatherBlock<T> block, Range ks) const {
     const Index inputs = call_.conv.filter.inputs;
     block.segments = segments_;
-    lists_.for_each(patch, [&](const PixelLists::Region& region) {
+    const Range taps = ks.empty() ? Range{} : Range{ks.begin / inputs, ceil_div(ks.end, inputs)};
+    lists_.for_each(patch, taps, [&](const PixelLists::Region& region) {
       block.segment_count = block.depth = 0;
       PixelLists::for_each_tap(patch, region, [&](Index offset, Index row, Index col) {
         const Index first = (row * patch.cols.taps + col) * inputs;

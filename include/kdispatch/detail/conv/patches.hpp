@@ -150,8 +150,20 @@ class PixelLists {
 
   template <class Body>
   void for_each(const ImageIo& patch, const Body& body) const {
-    patch.rows.for_each_region([&](Range ys, Range tap_rows) {
-      patch.cols.for_each_region([&](Range xs, Range tap_cols) {
+    for_each(patch, {0, patch.rows.taps * patch.cols.taps}, body);
+  }
+
+  /// For a block of the filter's `taps`, numbered row by row. A region then spans only the smallest
+  /// rectangle around those. So under a long filter, most pixels near the border still share one.
+  template <class Body>
+  void for_each(const ImageIo& patch, Range taps, const Body& body) const {
+    const Index width = patch.cols.taps;
+    const Range rows{taps.begin / width, ceil_div(taps.end, width)};
+    const Index skipped = rows.begin * width;
+    const Range cols =
+        rows.size() == 1 ? Range{taps.begin - skipped, taps.end - skipped} : Range{0, width};
+    patch.rows.for_each_region(rows, [&](Range ys, Range tap_rows) {
+      patch.cols.for_each_region(cols, [&](Range xs, Range tap_cols) {
         const bool reads = !tap_rows.empty() && !tap_cols.empty();
         const Image<const float> x = reads ? patch.x : Image<const float>{};
         const Pixel step{patch.cols.stride * x.col, patch.y.col};

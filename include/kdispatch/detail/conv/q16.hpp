@@ -119,7 +119,7 @@ class Q16PixelWorker : Q16Products<T> {
       }
       const Index share = ceil_div(block.next.part.size(), patch.pixels());
       block.next.part = {};
-      this->lists_.for_each(patch, [&](const PixelLists::Region& region) {
+      this->lists_.for_each(patch, taps, [&](const PixelLists::Region& region) {
         Segment* end = segments_;
         PixelLists::for_each_tap(patch, region, [&](Index offset, Index row, Index col) {
           if (const Index tap = row * patch.cols.taps + col; tap >= taps.begin && tap < taps.end)
