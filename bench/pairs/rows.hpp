@@ -88,6 +88,13 @@ inline void report_columns() {
           [&] { kernel(down(x.data()), down(y.data())); },
           [&] { kernel(along(x.data()), along(y.data())); });
     });
+    const Buffer<float> parameters(std::max(rows, cols), 2);
+    const auto with = [&](const kd::View<float, 2>& gamma) {
+      return [&, gamma] { kd::layer_norm(serial, down(x.data()), gamma, gamma, down(y.data())); };
+    };
+    race_pair(text("layer_norm down ", rows, " columns of ", cols, ", with a gamma for each"),
+              "one gamma for all", 1.2, with(kd::view(parameters.data(), {rows, 1})),
+              with(kd::view(parameters.data(), {1, cols})));
   }
 }
 

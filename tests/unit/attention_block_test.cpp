@@ -12,6 +12,7 @@
 
 #include "support/allocations.hpp"
 #include "support/block_case.hpp"
+#include "support/configs.hpp"
 #include "support/environment.hpp"
 #include "support/threads.hpp"
 
@@ -397,6 +398,51 @@ TEST_F(AttentionBlockErrors, Overlaps) {
       refused([&](Call& c) { c.options.cache->v = cache.k; }, {"cache.k overlaps cache.v"}));
   EXPECT_TRUE(refused([&](Call& c) { c.x = rows_at(cache.k.data()); }, {"cache.k overlaps x"}));
   EXPECT_TRUE(refused([&](Call& c) { c.y = rows_at(cache.v.data()); }, {"cache.v overlaps y"}));
+}
+
+TEST(OutputGate, MultipliesTheOutputBeforeItsProjection) {
+  constexpr Index heads = 4, dim = 8, width = heads * dim, kv = 2 * 2 * dim, tokens = 11;
+  Random random(4);
+  const Tensor<float, 3> x(random, {2, tokens, 6}), attended(random, {2, tokens, width}),
+      y(random, {2, tokens, 5});
+  const Tensor<float, 2> after_v(random, {6, 2 * width + kv}), after_q(random, {6, 2 * width + kv});
+  const Tensor<float, 2> identity(random, {width, width}), out(random, {width, 5});
+  const Tensor<float, 1> frequencies(random, {3}), gamma(random, {dim});
+  fill(identity.view(), 0);
+  for (Index i = 0; i < width; ++i) identity.view()(i, i) = 1;
+  const auto gate = after_v.view().slice(1, width + kv, width);
+  const auto pairs = after_q.view().slice(1, 0, 2 * width).reshaped({6, heads, 2, dim});
+  kd::copy(after_v.view().slice(1, 0, width).reshaped({6, heads, dim}), pairs.select(2, 0));
+  kd::copy(gate.reshaped({6, heads, dim}), pairs.select(2, 1));
+  kd::copy(after_v.view().slice(1, width, kv), after_q.view().slice(1, 2 * width, kv));
+
+  kd::AttentionBlockOptions options{
+      .heads = heads, .kv_heads = 2, .frequencies = frequencies.view(), .q_norm = gamma.view()};
+  kd::attention_block(x.view(), after_v.input().slice(1, 0, width + kv), identity.input(),
+                      attended.view(), options);
+  Values gated = reference::matmul(x.view(), gate.reshaped({1, 6, width}), attended.view());
+  const Values plain = attended.values();
+  for (std::size_t i = 0; i < gated.size(); ++i) gated[i] = plain[i] / (1 + std::exp(-gated[i]));
+  assign(attended.view(), gated);
+  const Values expected =
+      reference::matmul(attended.view(), out.view().reshaped({1, width, 5}), y.view());
+  for (kd::Config config : path_configs()) {
+    config.kernel.fuse_attn_threshold = config.max_threads == 1 ? 0 : 100;
+    for (const kd::OutputGate place : {kd::OutputGate::AfterV, kd::OutputGate::AfterEachQ}) {
+      options.output_gate = place;
+      const auto weights = (place == kd::OutputGate::AfterV ? after_v : after_q).input();
+      fill(y.view(), NAN);
+      kd::attention_block(kd::RuntimeDispatcher{config}, x.view(), weights, out.input(), y.view(),
+                          options);
+      EXPECT_TRUE(holds(y, expected, 1e-5)) << config;
+    }
+  }
+
+  const std::array<std::int64_t, 2> lengths{tokens, 3};
+  options.sdpa.q_lengths = kd::view(lengths, {2});
+  x.view()(1, 5, 0) = NAN;
+  kd::attention_block(x.view(), after_q.input(), out.input(), y.view(), options);
+  EXPECT_EQ(y.view()(1, 5, 0), 0) << "a padded token";
 }
 
 }  // namespace attention_block_test

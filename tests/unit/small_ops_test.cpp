@@ -1,5 +1,5 @@
-// The short forms of the row ops, the ends of the steep activations, the gate of the attention
-// block, and what these refuse.
+// The short forms of the row ops, the ends of the activations that may overflow, and what these
+// refuse.
 #include <gtest/gtest.h>
 
 #include <cfloat>
@@ -34,6 +34,21 @@ TEST(Norms, GammaAndBetaMayBeAbsentNumbersOrOneForEachHead) {
   EXPECT_TRUE(holds(y, expected, 1e-6));
 }
 
+TEST(Norms, EachColumnMayHaveItsOwnGammaAndBeta) {
+  constexpr Index images = 2, channels = 87, length = 30;
+  Random random(3);
+  const Tensor<float, 3> memory(random, {images, length, channels});
+  const Tensor<float, 3> gammas(random, {images, channels, 1}), betas(random, {1, channels, 1});
+  const auto x = memory.view().transposed();
+  x(1, 70, 3) = 1e30F;  // Its neighbours then take the scalar form too.
+  Values expected = reference::layer_norm(values_of(x), Values(length, 1), Values(length, 0), 0.5);
+  const Values gamma = gammas.values(), beta = betas.values();
+  for (std::size_t i = 0; i < expected.size(); ++i)
+    expected[i] = expected[i] * gamma[i / length] + beta[i / length % channels];
+  kd::layer_norm(x, gammas.view(), betas.view(), x, {.epsilon = 0.5});
+  EXPECT_TRUE(near(values_of(x), expected, 1e-5));
+}
+
 TEST(Activations, ExpReachesBothEndsOfTheRange) {
   const std::vector<float> x{-INFINITY, -110, -100, -87, 0, 88.7F, 88.8F, 1e30F};
   std::vector<float> y(x.size());
@@ -53,6 +68,7 @@ TEST(Activations, AProductMayEndInASteepOne) {
     const Values expected =
         reference::activate(reference::matmul(a.view(), b.view(), c.view()), activation);
     for (const kd::Config& config : path_configs()) {
+      fill(c.view(), NAN);
       kd::matmul(kd::RuntimeDispatcher{config}, a.view(), b.view(), c.view(),
                  {.activation = activation});
       EXPECT_TRUE(holds(c, expected, 1e-5)) << config;
@@ -65,6 +81,7 @@ TEST(Reductions, ALongSumKeepsItsAccuracyAlongEitherAxis) {
   std::vector<float> y(8);
   kd::reduce_mean(kd::view(x, {8, 1 << 19}), kd::view(y, {8}));
   EXPECT_NEAR(y[7], 0.1, 1e-6);
+  y.assign(8, NAN);
   kd::reduce_mean(kd::view(x, {1 << 19, 8}), kd::view(y, {8}), {.axis = 0});
   EXPECT_NEAR(y[7], 0.1, 1e-5);
 }
@@ -96,50 +113,6 @@ TEST(SmallOps, BadInputIsRefused) {
               {"ungated_mlp", "no gate"}));
   EXPECT_TRUE(holds(y, old_y));
   EXPECT_TRUE(holds(c, old_c));
-}
-
-TEST(OutputGate, MultipliesTheOutputBeforeItsProjection) {
-  constexpr Index heads = 4, dim = 8, width = heads * dim, kv = 2 * 2 * dim, tokens = 11;
-  Random random(4);
-  const Tensor<float, 3> x(random, {2, tokens, 6}), attended(random, {2, tokens, width}),
-      y(random, {2, tokens, 5});
-  const Tensor<float, 2> after_v(random, {6, 2 * width + kv}), after_q(random, {6, 2 * width + kv});
-  const Tensor<float, 2> identity(random, {width, width}), out(random, {width, 5});
-  const Tensor<float, 1> frequencies(random, {3}), gamma(random, {dim});
-  fill(identity.view(), 0);
-  for (Index i = 0; i < width; ++i) identity.view()(i, i) = 1;
-  const auto gate = after_v.view().slice(1, width + kv, width);
-  const auto pairs = after_q.view().slice(1, 0, 2 * width).reshaped({6, heads, 2, dim});
-  kd::copy(after_v.view().slice(1, 0, width).reshaped({6, heads, dim}), pairs.select(2, 0));
-  kd::copy(gate.reshaped({6, heads, dim}), pairs.select(2, 1));
-  kd::copy(after_v.view().slice(1, width, kv), after_q.view().slice(1, 2 * width, kv));
-
-  kd::AttentionBlockOptions options{
-      .heads = heads, .kv_heads = 2, .frequencies = frequencies.view(), .q_norm = gamma.view()};
-  kd::attention_block(x.view(), after_v.input().slice(1, 0, width + kv), identity.input(),
-                      attended.view(), options);
-  Values gated = reference::matmul(x.view(), gate.reshaped({1, 6, width}), attended.view());
-  const Values plain = attended.values();
-  for (std::size_t i = 0; i < gated.size(); ++i) gated[i] = plain[i] / (1 + std::exp(-gated[i]));
-  assign(attended.view(), gated);
-  const Values expected =
-      reference::matmul(attended.view(), out.view().reshaped({1, width, 5}), y.view());
-  for (kd::Config config : path_configs()) {
-    config.kernel.fuse_attn_threshold = config.max_threads == 1 ? 0 : 100;
-    for (const kd::OutputGate place : {kd::OutputGate::AfterV, kd::OutputGate::AfterEachQ}) {
-      options.output_gate = place;
-      const auto weights = (place == kd::OutputGate::AfterV ? after_v : after_q).input();
-      kd::attention_block(kd::RuntimeDispatcher{config}, x.view(), weights, out.input(), y.view(),
-                          options);
-      EXPECT_TRUE(holds(y, expected, 1e-5)) << config;
-    }
-  }
-
-  const std::array<std::int64_t, 2> lengths{tokens, 3};
-  options.sdpa.q_lengths = kd::view(lengths, {2});
-  x.view()(1, 5, 0) = NAN;
-  kd::attention_block(x.view(), after_q.input(), out.input(), y.view(), options);
-  EXPECT_EQ(y.view()(1, 5, 0), 0) << "a padded token";
 }
 
 }  // namespace small_ops_test

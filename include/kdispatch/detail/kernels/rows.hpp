@@ -75,7 +75,7 @@ struct Across {
   Index count;  ///< the kernels' `width`, or at most their `lanes`
   Matrix<const T> x;
   Matrix<T> y;
-  Matrix<const T> gamma;  ///< a column, as is `beta`
+  Matrix<const T> gamma;  ///< Its column stride is 0 or 1, as is that of `beta`.
   Matrix<const T> beta;
   double epsilon = 0;
 };

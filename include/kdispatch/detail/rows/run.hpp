@@ -104,15 +104,10 @@ void run_rows(const Call<D>& call, const View<T, Rank>& output, const Kernel& ke
   const std::array<const T*, sizeof...(Inputs)> data{inputs.data()...};
   constexpr PathSet paths = Call<D>::paths(Kind, row_paths);
   constexpr bool may_go_across = paths.simd && Rank > 1 && !is_elementwise(Kind);
-  [[maybe_unused]] RowLayout<Rank, 2> starts{};
+  [[maybe_unused]] RowLayout<Rank, sizeof...(Inputs) + 1> starts{};
   RowFacts facts{0};
-  // With a row in each lane, all rows must share their gamma and beta.
-  bool rows_differ = false;
-  for (std::size_t i = 1; i < data.size(); ++i) {
-    for (std::size_t axis = 0; axis + 1 < Rank; ++axis) rows_differ |= layout.strides[i][axis] != 0;
-  }
-  if (may_go_across && problem.rows > 1 && !rows_differ) {
-    starts = row_starts(layout.extents, layout.strides[0], output.strides());
+  if (may_go_across && problem.rows > 1) {
+    starts = row_starts(layout);
     facts = facts_of(starts);
   }
   const RowPlan plan = call.plan(problem, facts);

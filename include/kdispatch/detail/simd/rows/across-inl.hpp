@@ -65,10 +65,10 @@ class RowsInLanes {
     const Values scale = inverse_root(variance_eps);
     for (Index at = 0; at < rows_.length; ++at) {
       const Values x = load(rows_.x, at);
-      const Vec<T> gamma = splat(rows_.gamma(at, 0));
-      const Vec<T> beta = splat(rows_.beta(at, 0));
+      const Values gamma = parameter(rows_.gamma, at);
+      const Values beta = parameter(rows_.beta, at);
       const Values deviation = KDISPATCH_EACH(hn::Sub(hn::Sub(x[i], rough_mean[i]), error[i]));
-      store(KDISPATCH_EACH(hn::MulAdd(hn::Mul(deviation[i], scale[i]), gamma, beta)), at);
+      store(KDISPATCH_EACH(hn::MulAdd(hn::Mul(deviation[i], scale[i]), gamma[i], beta[i])), at);
     }
     return true;
   }
@@ -83,8 +83,8 @@ class RowsInLanes {
     const Values scale = inverse_root(variance_eps);
     for (Index at = 0; at < rows_.length; ++at) {
       const Values x = load(rows_.x, at);
-      const Vec<T> gamma = splat(rows_.gamma(at, 0));
-      store(KDISPATCH_EACH(hn::Mul(hn::Mul(x[i], scale[i]), gamma)), at);
+      const Values gamma = parameter(rows_.gamma, at);
+      store(KDISPATCH_EACH(hn::Mul(hn::Mul(x[i], scale[i]), gamma[i])), at);
     }
     return true;
   }
@@ -102,6 +102,10 @@ class RowsInLanes {
   HWY_INLINE Values load(Matrix<const T> from, Index at) const {
     prefetch(from, at);
     return KDISPATCH_EACH(span_.load(from.data + at * from.row + i * lanes<T>));
+  }
+
+  HWY_INLINE Values parameter(Matrix<const T> from, Index at) const {
+    return HWY_LIKELY(from.col == 0) ? all(from(at, 0)) : load(from, at);
   }
 
   HWY_INLINE void store(const Values& values, Index at) const {
