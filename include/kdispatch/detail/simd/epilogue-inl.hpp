@@ -53,6 +53,7 @@ struct TileRow<D, Vectors, Edge, std::index_sequence<v...>> : Registers<hn::Vec<
 
   HWY_INLINE void hold() { ((items[v] = in_register(items[v])), ...); }
   HWY_INLINE void rectify() { ((items[v] = relu(items[v])), ...); }
+  HWY_INLINE void cap(V ceiling) { ((items[v] = at_most(items[v], ceiling)), ...); }
   HWY_INLINE void add(V value) { ((items[v] = hn::Add(items[v], value)), ...); }
   HWY_INLINE void add(const TileRow& row) { ((items[v] = hn::Add(items[v], row.items[v])), ...); }
   /// As a multiply-add, so that no compiler can fuse it with the bias in some tiles only.
@@ -79,11 +80,16 @@ struct StridedPlaces {
   HWY_INLINE static bool has(int /*r*/) { return true; }
 };
 
+template <class T>
+constexpr bool rectifies(Activator<T> activation) {
+  return activation.kind == Activation::Relu || activation.kind == Activation::Relu6;
+}
+
 /// True if `finish_tile`, or convolution's `dot_pixels`, applies the activation before it stores
 /// the sums. Other activations need the registers, so `activate_stored` applies them afterwards.
 template <class T>
 constexpr bool is_fused(Activator<T> activation) {
-  return activation.kind == Activation::None || activation.kind == Activation::Relu;
+  return activation.kind == Activation::None || rectifies(activation);
 }
 
 /// Applies the epilogue and stores each row r that `places` has, at its offset plus `col`. It reads
@@ -111,8 +117,12 @@ HWY_INLINE void finish_tile(Row (&sums)[Rows], const Epilogue<T>& epilogue, T* o
       KDISPATCH_FOR_ROWS sums[r].add(hn::Set(d, bias.data[places.row(r) * bias.row]));
     }
   }
-  if (epilogue.activation.kind == Activation::Relu) {
+  if (rectifies(epilogue.activation)) {
     KDISPATCH_FOR_ROWS sums[r].rectify();
+    if (epilogue.activation.kind == Activation::Relu6) {
+      const auto six = hn::Set(d, 6);
+      KDISPATCH_FOR_ROWS sums[r].cap(six);
+    }
   }
   KDISPATCH_FOR_ROWS {
     if (places.has(r)) sums[r].store(output + col + places.offset(r), edge);
@@ -128,17 +138,23 @@ HWY_INLINE void finish_span(const Vecs<T, Count>& sums, const Epilogue<T>& epilo
   finish_tile(rows, epilogue, output, places, span.offset, span.count);
 }
 
-/// Completes the epilogue for a row that `finish_tile` has stored.
-template <class T>
-HWY_INLINE void activate_stored(T* row, Index count, Activator<T> activation) {
-  if (!is_fused(activation)) activate_row(row, row, count, activation);
+/// Completes the epilogue for `rows` that `finish_tile` has stored, each at `start_of(row)`. Those
+/// that adjoin in memory take one call, which matters where they are only a vector or two long.
+template <class T, class StartOf>
+HWY_INLINE void activate_stored(const StartOf& start_of, Index rows, Index cols,
+                                Activator<T> activation) {
+  for (Index row = 0; row < rows && !is_fused(activation);) {
+    T* const run = start_of(row);
+    Index count = cols;
+    while (++row < rows && start_of(row) == run + count) count += cols;
+    activate_row(run, run, count, activation);
+  }
 }
 
-/// The same for each row of a block.
 template <class T>
 HWY_INLINE void activate_stored_rows(Matrix<T> c, Index rows, Index cols, Activator<T> activation) {
-  for (Index row = 0; row < rows && !is_fused(activation); ++row)
-    activate_stored(&c(row, 0), cols, activation);
+  activate_stored([&](Index row) KDISPATCH_LAMBDA { return c.data + row * c.row; }, rows, cols,
+                  activation);
 }
 
 /// The places of a tile of one row.
@@ -176,7 +192,7 @@ void finish_sums(Matrix<const T> sums, const Epilogue<T>& epilogue_arg, Matrix<T
   const Epilogue<T> epilogue = epilogue_arg;
   for (Index row = 0; row < rows; ++row) {
     finish_row(sums.data + row * sums.row, epilogue, c.data, {row, row * c.row}, {0, cols});
-    activate_stored(c.data + row * c.row, cols, epilogue.activation);
+    activate_stored_rows(c.from(row, 0), 1, cols, epilogue.activation);
   }
 }
 

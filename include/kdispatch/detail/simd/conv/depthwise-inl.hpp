@@ -181,11 +181,9 @@ HWY_NOINLINE void slide_window(const WindowBlock<T>& block_arg) {
   const WindowBlock<T> block = block_arg;
   for (Index top = 0; top < block.rows; top += Window::rows) {
     for (Index col = 0; col < block.cols; col += Window::cols) Window(block, top, col).run();
-    if (is_fused(block.output.activation)) continue;
     for (Index row = top; row < std::min(top + Window::rows, block.rows); ++row) {
-      for (Index col = 0; col < block.cols; ++col)
-        activate_stored(block.output.y + row * block.y_row + col * block.y_col, block.output.cols,
-                        block.output.activation);
+      activate_stored_rows<T>({block.output.y + row * block.y_row, block.y_col, 1}, block.cols,
+                              block.output.cols, block.output.activation);
     }
   }
 }

@@ -34,7 +34,8 @@ HWY_NOINLINE void dot_pixels(const GatherBlock<T>& block_arg) {
         T value = totals[r * Cols + c];
         if (block.residual != nullptr) value += block.residual[at];
         if (block.bias != nullptr) value += block.bias[c];
-        block.y[at] = block.activation.kind == Activation::Relu && value < 0 ? 0 : value;
+        if (rectifies(block.activation) && value < 0) value = 0;
+        block.y[at] = block.activation.kind == Activation::Relu6 && value > 6 ? 6 : value;
       }
     }
   }

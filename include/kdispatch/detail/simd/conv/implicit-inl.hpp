@@ -139,8 +139,8 @@ struct PixelLoop {
 
 template <class T>
 HWY_INLINE void activate_pixels(const GatherBlock<T>& block) {
-  for (Index row = 0; row < block.rows && !is_fused(block.activation); ++row)
-    activate_stored(block.y + block.pixels[row].out, block.cols, block.activation);
+  activate_stored([&](Index row) KDISPATCH_LAMBDA { return block.y + block.pixels[row].out; },
+                  block.rows, block.cols, block.activation);
 }
 
 template <class T>

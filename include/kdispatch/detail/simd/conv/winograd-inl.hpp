@@ -157,10 +157,9 @@ void from_winograd(const T* points, Index point_stride, const TilePlace& place_a
       finish_span(points_to_line<T>(first_pass[i]), output.epilogue(), output.y, places, span);
     }
   });
-  for (Index i = 0; i < place.rows.end && !is_fused(output.activation); ++i) {
-    for (Index j = 0; j < place.cols.end; ++j)
-      activate_stored(output.y + place.offset + i * place.row + j * place.col, output.cols,
-                      output.activation);
+  for (Index i = 0; i < place.rows.end; ++i) {
+    activate_stored_rows<T>({output.y + place.offset + i * place.row, place.col, 1}, place.cols.end,
+                            output.cols, output.activation);
   }
 }
 

@@ -49,10 +49,10 @@ HWY_NOINLINE const T* load_q16_totals(const Q16Block& block, T* totals, Index st
 /// Applies to stored rows of C an activation that is too long for the tile to apply in registers.
 template <class T>
 HWY_NOINLINE void activate_q16_rows(const Q16Block& block, Range rows, Range cols) {
-  for (Index row = rows.begin; row < rows.end; ++row) {
-    activate_stored<T>(block.c.data + place_of(block, row).out + cols.begin, cols.size(),
-                       block.epilogue.activation);
-  }
+  const auto start_of = [&](Index i) KDISPATCH_LAMBDA {
+    return block.c.data + place_of(block, rows.begin + i).out + cols.begin;
+  };
+  activate_stored<T>(start_of, rows.size(), cols.size(), block.epilogue.activation);
 }
 
 /// One row of tiles. If it has fewer than `Rows` rows, the last is repeated. It serves
