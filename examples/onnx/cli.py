@@ -27,6 +27,7 @@ from examples.onnx.inputs import Arrays, complete, read_inputs
 from examples.onnx.sessions import check_version, count_nodes, open_session, register
 from examples.support.command import Parser, reporting_errors
 from examples.support.model_files import ModelError, downloading, reading
+from examples.support.sources import REPOSITORY, fetch_beside
 
 MODEL = "Xenova/all-MiniLM-L6-v2:onnx/model.onnx"
 FORMS = "a file or OWNER/MODEL:FILE"
@@ -47,7 +48,7 @@ def locate(name: str) -> Path:
     """A path that exists goes before the hub. Large models keep their weights in other files."""
     if Path(name).is_file():
         return Path(name)
-    if not (match := re.fullmatch(r"(\w[\w.-]*/[\w.-]+):(.+)", name)):
+    if not (match := re.fullmatch(REPOSITORY + ":(.+)", name)):
         raise ModelError(f"{name} is not {FORMS}")
     repository, file = match.groups()
     with downloading(name, FORMS, "As MODEL"):
@@ -56,11 +57,8 @@ def locate(name: str) -> Path:
         tensors = onnx.load(path, format="protobuf", load_external_data=False).graph.initializer
     others = {e.value for tensor in tensors for e in tensor.external_data if e.key == "location"}
     with downloading(name, FORMS, "As MODEL"):
-        for other in sorted(others):
-            revision = path.parents[file.count("/")].name
-            hf_hub_download(
-                repository, Path(file).parent.joinpath(other).as_posix(), revision=revision
-            )
+        beside = (Path(file).parent.joinpath(other).as_posix() for other in sorted(others))
+        fetch_beside(repository, file, path, beside)
     return path
 
 

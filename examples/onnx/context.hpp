@@ -8,13 +8,11 @@
 
 namespace examples::onnx {
 
-/// Copies between tensors of one shape and type, with any strides.
+/// Copies between tensors of one shape, with any strides. Both hold floats, or both integers.
 inline void copy(const kd::RuntimeDispatcher& on, const Tensor& from, const Tensor& to) {
   const auto copy_block = [&](const Tensor& x, const Tensor& y) {
     if (y.type == Type::Float) return kd::copy(on, x.view<4>(), y.view<4>());
-    if (y.type == Type::Int64)
-      return kd::copy(x.view<4, std::int64_t>(), y.view<4, std::int64_t>());
-    kd::copy(x.view<4, std::uint8_t>(), y.view<4, std::uint8_t>());
+    kd::copy(x.view<4, std::int64_t>(), y.view<4, std::int64_t>());
   };
   const Shape order = to.order();
   for_each_block(copy_block, from.permuted(order), to.permuted(order));

@@ -2,6 +2,7 @@
 // pattern.hpp explains the notation. Each fusion sees the results of those above it.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <vector>
@@ -40,9 +41,8 @@ inline std::optional<Index> axis_of(const Node& mean) {
 
 inline Fused fuse_rms_norm(const Match& match) {
   const std::optional<Index> axis = axis_of(match.node("mean"));
-  const float epsilon = match["epsilon"]->scalar();
-  if (!axis || !(epsilon >= 0) || std::isinf(epsilon)) return {};
-  return Node{"RmsNorm", {match["x"]}, {{"axis", *axis}, {"epsilon", epsilon}}};
+  if (!axis) return {};
+  return Node{"RmsNorm", {match["x"]}, {{"axis", *axis}, {"epsilon", match["epsilon"]->scalar()}}};
 }
 
 inline Fused fuse_layer_norm(const Match& match) {
@@ -67,6 +67,11 @@ inline Fused fuse_scale(const Match& match) {
 }
 
 inline Fused fuse_nan_guard(const Match& match) {
+  // The zero must not raise the rank of the softmax, which is at least 1 even where it is unknown.
+  const Value& zero = *match["zero"];
+  if (!zero.is_float_scalar() || zero.scalar() != 0 ||
+      zero.shape.size() > std::max<std::size_t>(match["p"]->shape.size(), 1))
+    return {};
   Node softmax = match.node("p");
   softmax.attributes["zeroes_nan"] = Index{1};
   return softmax;
@@ -136,7 +141,7 @@ inline void fuse(Graph& graph) {
       {"product = MatMul(Mul(a, $factor) | Div(a, $divisor), b)", fuse_scale},
       {"product = MatMul(a, Mul(b, $factor) | Div(b, $divisor))", fuse_scale},
       {"Mul(product = MatMul(a, b), $factor) | Div(product = MatMul(a, b), $divisor)", fuse_scale},
-      {"Where(IsNaN(p = Softmax(x)), 0, p)", fuse_nan_guard},
+      {"Where(IsNaN(p = Softmax(x)), zero, p)", fuse_nan_guard},
       {"out = MatMul(p = Softmax(Add(scores = MatMul(q, keys), mask) | scores = MatMul(q, keys)), "
        "v)",
        fuse_attention},

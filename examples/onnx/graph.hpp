@@ -1,6 +1,7 @@
 // The plug-in's own form of a graph, which the fusions rewrite.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <filesystem>
 #include <functional>
@@ -69,6 +70,11 @@ struct Node {
   void set_input(std::size_t i, Value* value) {
     inputs.resize(std::max(inputs.size(), i + 1));
     inputs[i] = value;
+    trim_inputs();
+  }
+
+  /// Drops the absent inputs at the end, so that patterns can count the others.
+  void trim_inputs() {
     while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
   }
 

@@ -94,10 +94,7 @@ inline bool match_value(const Pattern& pattern, Value* value, const Node* reader
 /// rank.
 inline bool is_plain_scalar(const Value& value, const Node& reader) {
   const auto covers = [&](const Value* other) {
-    if (other == nullptr || other == &value) return false;
-    // The only Where in a pattern reads a softmax, which has an axis even if its rank is unknown.
-    const bool has_an_axis = reader.op == "Where";
-    return value.shape.size() <= std::max<std::size_t>(other->shape.size(), has_an_axis);
+    return other != nullptr && other != &value && value.shape.size() <= other->shape.size();
   };
   return value.is_float_scalar() && std::ranges::any_of(reader.inputs, covers);
 }

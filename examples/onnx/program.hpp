@@ -16,8 +16,9 @@ class Program {
  public:
   /// `fused` is the node that stands for the partition in ONNX Runtime's graph.
   Program(Graph& graph, const Ort::ConstNode& fused, Packer& packer) {
+    Slots slots;
     for (const Ort::ConstValueInfo& input : fused.GetInputs()) {
-      slots_[graph.named.at(input.GetName())] = initial_.size();
+      slots[graph.named.at(input.GetName())] = initial_.size();
       initial_.emplace_back();
     }
     inputs_ = initial_.size();
@@ -35,13 +36,12 @@ class Program {
         if (value == nullptr || value->uses == 0) continue;
         Instruction& instruction = instructions_.emplace_back(Instruction{name, step, i});
         for (const Value* const input : node.inputs)
-          instruction.operands.push_back({slot_of(input)});
-        instruction.slot = slot_of(value);
+          instruction.operands.push_back({slot_of(input, slots)});
+        instruction.slot = slot_of(value, slots);
         if (outputs.contains(value)) instruction.output = outputs.at(value);
       }
     }
     mark_last_uses();
-    slots_.clear();
   }
 
   void run(const Context& context) const {
@@ -69,6 +69,8 @@ class Program {
   }
 
  private:
+  using Slots = std::map<const Value*, std::size_t>;
+
   struct Operand {
     std::size_t slot;
     bool is_last_use = false;
@@ -99,8 +101,8 @@ class Program {
 
   /// A constant is copied, because ONNX Runtime releases its own. An absent input has a slot that
   /// stays empty.
-  std::size_t slot_of(const Value* value) {
-    const auto [entry, is_new] = slots_.try_emplace(value, initial_.size());
+  std::size_t slot_of(const Value* value, Slots& slots) {
+    const auto [entry, is_new] = slots.try_emplace(value, initial_.size());
     if (!is_new) return entry->second;
     Tensor& tensor = initial_.emplace_back();
     if (value != nullptr && value->is_constant) {
@@ -127,7 +129,6 @@ class Program {
   std::vector<Tensor> initial_;  ///< the constant in each slot, if it has one
   std::vector<std::vector<std::byte, CacheAligned<std::byte>>> constants_;
   std::vector<Instruction> instructions_;
-  std::map<const Value*, std::size_t> slots_;  ///< only while compiling
 };
 
 }  // namespace examples::onnx

@@ -147,7 +147,7 @@ inline Graph read_graph(const Ort::ConstGraph& source) {
     // What a subgraph reads from outside must be ready before its node runs, like any input.
     for (const Ort::ConstValueInfo& input : original.GetImplicitInputs())
       node.inputs.push_back(read_value(graph, input));
-    while (!node.inputs.empty() && node.inputs.back() == nullptr) node.inputs.pop_back();
+    node.trim_inputs();
     for (const Ort::ConstOpAttr& attribute : original.GetAttributes())
       node.attributes[attribute.GetName()] = read_attribute(attribute);
     respell(node, original.GetSinceVersion());

@@ -19,7 +19,6 @@ inline Type type_of(ONNXTensorElementDataType type) {
   switch (type) {
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT: return Type::Float;
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64: return Type::Int64;
-    case ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL: return Type::Bool;
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8: return Type::Uint8;
     default: return Type::Other;
   }

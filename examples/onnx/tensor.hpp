@@ -34,7 +34,7 @@ template <class... Parts>
   throw std::runtime_error(message.str());
 }
 
-enum class Type { Other, Float, Int64, Bool, Uint8 };
+enum class Type { Other, Float, Int64, Uint8 };
 
 constexpr Index bytes_of(Type type) {
   return type == Type::Float ? 4 : type == Type::Int64 ? 8 : 1;
@@ -132,8 +132,9 @@ struct Tensor {
   }
   bool is_row_major() const { return lies_in(row_major(rank())); }
 
-  /// An order for a result of this rank, in which axes of extent 1 may have grown.
-  Shape layout() const { return is_row_major() ? row_major(rank()) : order(); }
+  /// An order for a result with other extents. `order()` puts the axes of extent 1 first, which
+  /// would leave the result of a row-major tensor transposed if one of those grew.
+  Shape order_if_resized() const { return is_row_major() ? row_major(rank()) : order(); }
 
   /// True if no other tensor shares the memory, so that a step may write its result there.
   bool is_spare() const { return memory.use_count() == 1 && lies_in(order()); }

@@ -1,6 +1,7 @@
 """Finds what --model names: a folder, a GGUF file, or either of them on the Hugging Face hub."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,7 +39,8 @@ LANGUAGE_MODEL = Source(
     ),
 )
 WHOLE, INDEX = "model.safetensors", "model.safetensors.index.json"
-ON_THE_HUB = re.compile(r"(?P<repository>\w[\w.-]*/[\w.-]+)(?<!\.gguf)(:(?P<file>.+\.gguf))?")
+REPOSITORY = r"(?P<repository>\w[\w.-]*/[\w.-]+)"
+ON_THE_HUB = re.compile(REPOSITORY + r"(?<!\.gguf)(:(?P<file>.+\.gguf))?")
 
 
 def published_files(repository: str, folder: Path, source: Source) -> set[str]:
@@ -68,12 +70,17 @@ def fetch_folder(repository: str, source: Source) -> Path:
     return folder
 
 
+def fetch_beside(repository: str, file: str, path: Path, others: Iterable[str]) -> None:
+    """Fetch the `others` from the revision from which `file` was fetched to `path`."""
+    for other in others:
+        hf_hub_download(repository, other, revision=path.parents[file.count("/")].name)
+
+
 def fetch_parts(repository: str, file: str) -> Path:
     """Fetch a GGUF file, or all the parts of a split one from one revision. Return the first."""
     first, *others = part_names(file)
     path = Path(hf_hub_download(repository, first))
-    for other in others:
-        hf_hub_download(repository, other, revision=path.parents[first.count("/")].name)
+    fetch_beside(repository, first, path, others)
     return path
 
 

@@ -45,10 +45,9 @@ def prepare(case, first_constant):
     return model.SerializeToString(), inputs
 
 
-def passes(session, inputs, case):
+def check(session, inputs, case):
     for got, wanted in zip(session.run(None, inputs), case.data_sets[0][1], strict=False):
         np.testing.assert_allclose(got, wanted, case.rtol, 1e-5, err_msg=case.name, strict=True)
-    return True
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -56,16 +55,15 @@ def test_node(cases, op):
     counts = Counter()
     for case in (case for case in cases if case.model.graph.node[0].op_type == op):
         for first_constant in {OPS[op], 1}:
+            model, inputs = prepare(case, first_constant)
             try:
-                model, inputs = prepare(case, first_constant)
-                passes(open_session(model, 1), inputs, case)
-            except (
-                Exception
-            ):  # ONNX Runtime lacks this type or attribute, or fails the case itself.
+                check(open_session(model, 1), inputs, case)
+            except Exception:  # ONNX Runtime lacks this type or attribute, or fails the case.
                 continue
             session = open_session(model, 1, {"take": "all"})
             taken, left = count_nodes(session)
-            counts["taken"] += passes(session, inputs, case) and taken[op]
+            check(session, inputs, case)
+            counts["taken"] += taken[op]
             counts["left"] += left[op]
     # These have cases with other types, a third dimension, masks or caches, which stay.
     partly = """Attention Add Sub Mul Div MaxPool AveragePool ConvTranspose ReduceMean

@@ -104,6 +104,18 @@ def test_matmul_nbits(seeds):
         assert taken["MatMulNBits"] == 1
 
 
+def test_matmul_nbits_may_share_codes_without_sharing_scales():
+    g = Graph()
+    codes = g.name_of(g.numbers.integers(256, size=(8, 2, 16), dtype=np.uint8))
+    first, second = (g.name_of(g.normal(8, 2, scale=0.01)) for _ in range(2))
+    layout = {"K": 64, "N": 8, "bits": 4, "block_size": 32, "domain": "com.microsoft"}
+    products = [
+        g.MatMulNBits(g.input(g.normal(3, 64)), codes, scales, **layout)
+        for scales in (first, second, first)
+    ]
+    assert g.check(*products, tolerance=1e-4)[0]["MatMulNBits"] == 3
+
+
 def convolution(g, x, shape, transposed):
     """Returns the output and its shape."""
     axes, groups = len(shape) - 2, g.pick(1, 1, 2, shape[1])
@@ -155,7 +167,7 @@ def between_convolutions(g, x, channels, axes):
         lambda: g.Sub(x, g.mean(x, [1, -1])),
         lambda: g.Softmax(x, axis=g.pick(1, 2)),
         lambda: g.InstanceNormalization(x, gamma, beta),
-        lambda: g.BatchNormalization(x, gamma, beta, beta / 2, gamma * gamma + 0.5),
+        lambda: g.BatchNormalization(x, gamma, beta, g.either(beta / 2), gamma * gamma + 0.5),
         lambda: g.Concat(*g.Split(x, axis=1, num_outputs=2, outputs=2)[::-1], axis=1),
         lambda: g.Slice(x, [-1], [-99], [g.pick(1, 2)], [-1]),
         lambda: g.Reshape(g.Transpose(g.Reshape(x, [0, 2, -1]), perm=[0, 2, 1]), g.Shape(x)),

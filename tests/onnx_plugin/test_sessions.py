@@ -11,7 +11,7 @@ import pytest
 from graphs import Graph, assert_close
 from onnx import TensorProto, helper
 
-from examples.onnx.sessions import open_session
+from examples.onnx.sessions import count_nodes, open_session
 
 
 @pytest.fixture
@@ -27,6 +27,7 @@ def check_layer(session, weights, rows, tolerance=1e-5):
     (y,) = session.run(None, {"input0": x})
     wanted = np.maximum(x.astype(np.float64) @ weights, 0).astype(np.float32)
     assert_close(y, wanted, tolerance)
+    assert count_nodes(session)[0]["MatMul"] == 1
     return y
 
 
@@ -132,6 +133,15 @@ def test_attention_runs_as_one_call(library, tmp_path):
     p = g.Softmax(g.Add(g.MatMul(g.Mul(q, 0.5), g.Mul(keys, 0.5)), g.normal(8, 8)))
     log = log_of_runs(library, g, g.MatMul(g.Where(g.IsNaN(p), 0.0, p), v), 1, tmp_path)
     assert " sdpa " in log and " matmul " not in log and " softmax " not in log
+
+
+@pytest.mark.parametrize(("side", "form"), [(4, "packed "), (56, "winograd")])
+def test_only_a_large_image_gets_a_winograd_form(library, tmp_path, side, form):
+    g = Graph()
+    g.knows = "shape"
+    y = g.Conv(g.input(g.normal(1, 128, side, side)), g.normal(128, 128, 3, 3), pads=[1] * 4)
+    log = log_of_runs(library, g, y, 1, tmp_path)
+    assert form in log and ("winograd" in log) == (side == 56)
 
 
 SCRIPT = """

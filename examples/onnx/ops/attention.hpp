@@ -77,8 +77,8 @@ inline Step make_spelled_attention(Node& node, Packer& /*packer*/) {
   return SpelledAttention{node.get("scale", 1.0F), Softmax(node)};
 }
 
-/// Versions of ONNX Runtime disagree on a row that a mask hides wholly, so it keeps nodes with a
-/// mask, and also those with a cache or a window.
+/// Takes a node whose only inputs are Q, K and V. A mask may hide a whole row, for which versions
+/// of ONNX Runtime give different results, so no one kernel could match them all.
 inline bool understands_attention(const Node& node) {
   const float scale = node.get("scale", 1.0F), softcap = node.get("softcap", 0.0F);
   return on_floats<3>(node) && std::isnormal(scale) && scale > 0 && std::isfinite(softcap) &&

@@ -1,7 +1,7 @@
 // Arithmetic and activations. A result keeps the layout of its input.
 #pragma once
 
-#include <cmath>
+#include <initializer_list>
 #include <utility>
 
 #include "onnx/ops/op.hpp"
@@ -47,6 +47,14 @@ struct Activator {
     return y;
   }
 
+  /// Finishes a product whose `addends` do not fit its kernel. Some may be absent.
+  Tensor after_adding(const Context& context, Tensor x,
+                      std::initializer_list<Tensor> addends) const {
+    for (const Tensor& addend : addends)
+      if (addend) x = combine(context.inner(), Arithmetic::Add, std::move(x), addend);
+    return (*this)(context, std::move(x));
+  }
+
   kd::Activation kind = kd::Activation::None;
   float slope = 0;
 };
@@ -62,6 +70,11 @@ inline Step make_negation(Node& /*node*/, Packer& /*packer*/) {
   return [](const Context& context, Inputs& in) {
     return combine(context, Arithmetic::Multiply, std::move(in[0]), scalar(-1));
   };
+}
+
+inline bool understands_gelu(const Node& node) {
+  const kd::Activation kind = Activator(node).kind;
+  return on_floats<1>(node) && (kind == kd::Activation::Gelu || kind == kd::Activation::GeluTanh);
 }
 
 inline Step make_activation(Node& node, Packer& /*packer*/) {
@@ -85,31 +98,6 @@ inline Step make_hard_sigmoid(Node& node, Packer& /*packer*/) {
     const Context inner = context.inner();
     Tensor y = relu6(inner, multiply_add(inner, std::move(in[0]), scalar(alpha), scalar(beta)));
     return combine(context, Arithmetic::Divide, std::move(y), scalar(6));
-  };
-}
-
-inline bool understands_batch_norm(const Node& node) {
-  return on_floats<5>(node) && node.outputs.size() == 1 && node.get<Index>("training_mode") == 0 &&
-         node.get<Index>("spatial", 1) == 1;
-}
-
-inline Step make_batch_norm(Node& node, Packer& /*packer*/) {
-  return [epsilon = node.get("epsilon", 1e-5F)](const Context& context, Inputs& in) {
-    const Index channels = in[0].rank() > 1 ? in[0].shape[1] : 1;
-    for (const Tensor& operand : in.all.subspan(1))
-      if (operand.shape != Shape{channels})
-        fail("x has ", channels, " channels, not ", operand.shape);
-    const auto [gamma, beta, mean, variance] =
-        std::array{in[1].view<1>(), in[2].view<1>(), in[3].view<1>(), in[4].view<1>()};
-    const Shape shape = joined({channels}, Shape(std::max<Index>(in[0].rank() - 2, 0), 1));
-    const Tensor factors = context.inner().allocate(shape),
-                 addends = context.inner().allocate(shape);
-    for (Index c = 0; c < channels; ++c) {
-      const float factor = gamma(c) / std::sqrt(variance(c) + epsilon);
-      factors.elements<float>()[c] = factor;
-      addends.elements<float>()[c] = beta(c) - mean(c) * factor;
-    }
-    return multiply_add(context, std::move(in[0]), factors, addends);
   };
 }
 

@@ -24,12 +24,9 @@ struct Matmul {
                         (packed || b.rank() > 1);
     if (bias && !is_row && !residual) std::swap(bias, residual);
     if ((bias && !is_row) || (residual && !residual.broadcasts_to(shape))) {
-      // The addends do not fit the kernel, so they follow one by one.
-      const Context inner = context.inner();
-      Tensor y = Matmul{alpha, {}, packed, packed_shape, rounds}(inner, std::move(a), std::move(b));
-      for (const Tensor* const addend : {&bias, &residual})
-        if (*addend) y = combine(inner, Arithmetic::Add, std::move(y), *addend);
-      return activate(context, std::move(y));
+      const Matmul bare{alpha, {}, packed, packed_shape, rounds};
+      return activate.after_adding(context, bare(context.inner(), std::move(a), std::move(b)),
+                                   {bias, residual});
     }
 
     const bool in_place = residual && residual.shape == shape && residual.is_row_major() &&
@@ -97,10 +94,10 @@ inline Step make_matmul(Node& node, Packer& packer) {
   Matmul matmul{node.get("alpha", 1.0F), Activator(node)};
   if (const Value& b = *node.input(weights_input); b.is_constant && b.shape.size() == 2) {
     matmul.packed_shape = {b.shape[swaps_b], b.shape[!swaps_b]};
-    matmul.packed =
-        packer.take_weights(node, {swaps_b}, [&](const auto& on, const Tensor& weights) {
-          return kd::pack_weights(on, (swaps_b ? weights.transposed() : weights).view<2>());
-        });
+    matmul.packed = packer.take_weights(node, {swaps_b}, [&](const Tensor& weights) {
+      return kd::pack_weights(packer.dispatcher(),
+                              (swaps_b ? weights.transposed() : weights).view<2>());
+    });
   }
   return [=](const Context& context, Inputs& in) {
     Tensor &a = in[x_input], &b = in[weights_input], &bias = in[bias_input];
@@ -170,10 +167,10 @@ inline bool understands_matmul_nbits(const Node& node) {
                              [](float scale) { return std::isfinite(scale); });
 }
 
-inline kd::QuantizedWeights import_blocks(const Node& node) {
+inline kd::QuantizedWeights import_blocks(const Node& node, const Tensor& weights) {
   const BlockLayout layout(node);
   const kd::QuantizeOptions options{static_cast<int>(layout.bits), static_cast<int>(layout.block)};
-  const auto codes = layout.unpack(node.input(weights_input)->constant(), layout.k);
+  const auto codes = layout.unpack(weights, layout.k);
   const auto scales = node.input(scales_input)->constant().viewed_as({layout.n, layout.blocks()});
   const auto zeros = node.input(zero_points_input)
                          ? layout.unpack(node.input(zero_points_input)->constant(), layout.blocks())
@@ -183,12 +180,14 @@ inline kd::QuantizedWeights import_blocks(const Node& node) {
       kd::view(zeros, {layout.n, layout.blocks()}).transposed(), options);
 }
 
-inline Step make_matmul_nbits(Node& node, Packer& /*packer*/) {
+inline Step make_matmul_nbits(Node& node, Packer& packer) {
   constexpr Index int8_activations = 4;
-  const Matmul matmul{1, Activator(node), import_blocks(node),
-                      Shape{node.get<Index>("K"), node.get<Index>("N")},
-                      node.get<Index>("accuracy_level") == int8_activations};
-  node.inputs = {node.input(x_input), nullptr, node.input(bias_input), node.input(residual_input)};
+  const BlockLayout layout(node);
+  const auto pack = [&](const Tensor& codes) { return import_blocks(node, codes); };
+  const Matmul matmul{
+      1, Activator(node),
+      packer.take_weights(node, {layout.k, layout.n, layout.bits, layout.block}, pack),
+      Shape{layout.k, layout.n}, node.get<Index>("accuracy_level") == int8_activations};
   return [matmul](const Context& context, Inputs& in) {
     return matmul(context, std::move(in[x_input]), {}, std::move(in[bias_input]),
                   std::move(in[residual_input]));

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <any>
+#include <array>
 #include <functional>
 #include <map>
 #include <span>
-#include <string_view>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "onnx/context.hpp"
 #include "onnx/graph.hpp"
@@ -36,26 +38,33 @@ class Packer {
  public:
   explicit Packer(kd::Precision precision) : on_({.max_threads = 1, .precision = precision}) {}
 
-  /// Calls `pack(dispatcher, weights)`, and takes the weights from the node's inputs, so that no
-  /// other copy is kept. `form` holds all else on which the result depends.
+  const kd::RuntimeDispatcher& dispatcher() const { return on_; }
+
+  /// Calls `pack(weights)`. It then takes the weights from the node's inputs, with any
+  /// scales and zero points, so that no other copy is kept. `form` holds all else on which the
+  /// result depends.
   template <class Pack>
   auto take_weights(Node& node, const Shape& form, const Pack& pack) {
-    const Value* const weights = std::exchange(node.inputs[weights_input], nullptr);
-    std::any& packed = packed_[{weights->source.GetName(), node.op, form}];
-    if (!packed.has_value()) packed = pack(on_, weights->constant());
-    return std::any_cast<decltype(pack(on_, Tensor{}))>(packed);
+    constexpr std::array<std::size_t, 3> taken{weights_input, scales_input, zero_points_input};
+    std::vector<std::string> names{node.op};
+    for (const std::size_t i : taken)
+      if (const Value* const value = node.input(i)) names.push_back(value->source.GetName());
+    std::any& packed = packed_[{names, form}];
+    if (!packed.has_value()) packed = pack(node.input(weights_input)->constant());
+    for (const std::size_t i : taken) node.set_input(i, nullptr);
+    return std::any_cast<decltype(pack(Tensor{}))>(packed);
   }
 
  private:
   kd::RuntimeDispatcher on_;
-  std::map<std::tuple<std::string, std::string, Shape>, std::any> packed_;
+  std::map<std::pair<std::vector<std::string>, Shape>, std::any> packed_;
 };
 
 /// A larger size in an attribute is left to ONNX Runtime, so that no sum or product overflows here.
 inline constexpr Index longest_extent = Index{1} << 30;
 
 enum class Role {
-  Anchor,    ///< It is faster here, and so is always taken.
+  Anchor,    ///< It is faster here, and so may start a partition.
   Follower,  ///< It is taken after an anchor, to keep the data in the cache and in its layout.
   Link,      ///< It gains nothing, and is only taken between nodes that are.
 };
@@ -65,21 +74,19 @@ struct Op {
   /// True if `make` covers all that the node's types and attributes can mean.
   bool (*understands)(const Node&);
   Step (*make)(Node&, Packer&);
+  /// For an anchor, a guess at its multiply-adds.
+  double (*work)(const Node&) = nullptr;
 };
 
-/// True if the first output and the first `count` inputs, where present, hold floats, if there are
+/// True if the first output and the first `Count` inputs, where present, hold floats, if there are
 /// no further inputs, and if no further output is used.
-inline bool on_floats(const Node& node, std::size_t count) {
+template <std::size_t Count>
+bool on_floats(const Node& node) {
   const auto holds_floats = [](const Value* value) { return !value || value->type == Type::Float; };
   const auto is_unused = [](const Value* value) { return !value || value->uses == 0; };
   return node.outputs[0] != nullptr && holds_floats(node.outputs[0]) &&
-         node.inputs.size() <= count && std::ranges::all_of(node.inputs, holds_floats) &&
+         node.inputs.size() <= Count && std::ranges::all_of(node.inputs, holds_floats) &&
          std::all_of(node.outputs.begin() + 1, node.outputs.end(), is_unused);
-}
-
-template <std::size_t Count>
-bool on_floats(const Node& node) {
-  return on_floats(node, Count);
 }
 
 }  // namespace examples::onnx

@@ -22,7 +22,7 @@ inline Tensor padded(const Context& context, const Tensor& x, const Shape& pads,
   Shape shape = x.shape;
   for (Index axis = 0; axis < x.rank(); ++axis) shape[axis] += pads[axis] + pads[x.rank() + axis];
   if (shape == x.shape) return x;
-  Tensor y = context.allocate(shape, x.layout());
+  Tensor y = context.allocate(shape, x.order_if_resized());
   const auto fill = [&](const Tensor& border) {
     copy(context.on, scalar(value).broadcast(border.shape), border);
   };
@@ -78,7 +78,7 @@ inline Step make_resize(Node& node, Packer& /*packer*/) {
     if (x.rank() != 4) fail("the scales ", scales, " do not fit ", x.shape);
     Shape shape(4);
     std::ranges::transform(x.shape, scales, shape.begin(), std::multiplies());
-    Tensor y = context.allocate(shape, x.layout());
+    Tensor y = context.allocate(shape, x.order_if_resized());
     kd::resize2d(context.on, x.view<4>(), y.view<4>(), options);
     return y;
   };

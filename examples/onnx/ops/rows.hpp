@@ -1,4 +1,4 @@
-// Softmax, norms and means, along any axis.
+// Softmax and means along any axis, and the rows that the norms also work on.
 #pragma once
 
 #include <cmath>
@@ -54,18 +54,24 @@ struct Softmax {
       kd::softmax(context.on, in.view<4>(), y);
       for (Index i = 0; i < y.extent(0) && y.extent(3) > 0; ++i)
         for (Index j = 0; j < y.extent(1); ++j)
-          for (Index k = 0; k < y.extent(2); ++k) mend(&y(i, j, k, 0), y.extent(3), y.stride(3));
+          for (Index k = 0; k < y.extent(2); ++k) fix_row(&y(i, j, k, 0), y.extent(3), y.stride(3));
     };
     return axes.map(context, kernel, std::move(x));
   }
 
-  /// A row of -inf gives zeros in kdispatch, and NaN in ONNX. A row with one NaN has only NaN.
-  void mend(float* row, Index count, Index stride) const {
-    Index zeros = 0;
-    while (!zeroes_nan && zeros < count && row[zeros * stride] == 0) ++zeros;
-    if (zeroes_nan ? !std::isnan(*row) : zeros < count) return;
+  /// Gives one row of the result ONNX's meaning.
+  void fix_row(float* row, Index count, Index stride) const {
+    const auto fill = [&](float value) {
+      for (Index i = 0; i < count; ++i) row[i * stride] = value;
+    };
+    if (zeroes_nan) {
+      if (std::isnan(*row)) fill(0);  // A row with one NaN has only NaN.
+      return;
+    }
+    // A row of -inf gives zeros in kdispatch, and NaN in ONNX.
     for (Index i = 0; i < count; ++i)
-      row[i * stride] = zeroes_nan ? 0 : std::numeric_limits<float>::quiet_NaN();
+      if (row[i * stride] != 0) return;
+    fill(std::numeric_limits<float>::quiet_NaN());
   }
 
   RowAxes axes;
@@ -75,60 +81,6 @@ struct Softmax {
 inline Step make_softmax(Node& node, Packer& /*packer*/) {
   return [softmax = Softmax(node)](const Context& context, Inputs& in) {
     return softmax(context, std::move(in[0]));
-  };
-}
-
-inline bool has_valid_epsilon(const Node& node) {
-  const float epsilon = node.get("epsilon", 1e-5F);
-  return epsilon >= 0 && std::isfinite(epsilon);
-}
-
-inline bool understands_norm(const Node& node) {
-  return on_floats<3>(node) && has_valid_epsilon(node);
-}
-
-inline Tensor instance_norm(const Context& context, Tensor x, const Tensor& gamma,
-                            const Tensor& beta, double epsilon) {
-  const Shape shape = x.shape;
-  const Index pixels = volume(part(shape, checked_axis(2, x.rank()), x.rank()));
-  x = context.inner().reshaped(x, {shape[0], shape[1], 1, pixels});
-  const Tensor y = context.inner().allocate_like(x);
-  kd::group_norm(context.on, x.view<4>(), gamma.view<1>(), beta.view<1>(), y.view<4>(),
-                 {.groups = std::max<Index>(shape[1], 1), .epsilon = epsilon});
-  return context.reshaped(y, shape);
-}
-
-inline Step make_instance_norm(Node& node, Packer& /*packer*/) {
-  return [epsilon = node.get("epsilon", 1e-5F)](const Context& context, Inputs& in) {
-    return instance_norm(context, std::move(in[0]), in[1], in[2], epsilon);
-  };
-}
-
-inline Step make_norm(Node& node, Packer& /*packer*/) {
-  return [axes = RowAxes(node), centers = node.op == "LayerNorm",
-          options = kd::NormOptions{node.get("epsilon", 1e-5F)}](const Context& context,
-                                                                 Inputs& in) {
-    static constexpr float one = 1, zero = 0;
-    const auto kernel = [&](const Tensor& y, const Tensor& x, const Tensor& g, const Tensor& b) {
-      if (!centers) return kd::rms_norm(context.on, x.view<4>(), g.view<4>(), y.view<4>(), options);
-      kd::layer_norm(context.on, x.view<4>(), g.view<4>(), b.view<4>(), y.view<4>(), options);
-    };
-    const Tensor gamma = in[1] ? in[1] : scalar(one), beta = in[2] ? in[2] : scalar(zero);
-    if (centers && in[0].rank() == 3 && checked_axis(axes.axis, 3) == 2 && in[0].strides[2] != 1) {
-      // Along the time of a channels-last signal, this is an instance norm, whose kernel reads in
-      // order.
-      const Shape channels{1, in[0].shape[1], 1};
-      const auto listed = [&](const Tensor& x) {
-        return *x.broadcast(channels).viewed_as({channels[1]});
-      };
-      if (gamma.broadcasts_to(channels) && beta.broadcasts_to(channels))
-        return instance_norm(context, std::move(in[0]), listed(gamma), listed(beta),
-                             options.epsilon);
-    }
-    if (gamma.broadcasts_to(in[0].shape) && beta.broadcasts_to(in[0].shape))
-      return axes.map(context, kernel, std::move(in[0]), gamma, beta);
-    Tensor y = axes.map(context.inner(), kernel, std::move(in[0]), scalar(one), scalar(zero));
-    return multiply_add(context, std::move(y), gamma, beta);
   };
 }
 

@@ -185,7 +185,7 @@ inline Step make_concat(Node& node, Packer& /*packer*/) {
         fail("the shapes ", x.shape, " and ", largest.shape, " differ beside axis ", axis);
       shape[axis] += x.shape[axis];
     }
-    Tensor y = context.allocate(shape, largest.layout(), largest.type);
+    Tensor y = context.allocate(shape, largest.order_if_resized(), largest.type);
     Index first = 0;
     for (const Tensor& x : in.all) {
       if (!counts(x)) continue;

@@ -5,25 +5,30 @@
 #include <string_view>
 
 #include "onnx/ops/attention.hpp"
-#include "onnx/ops/images.hpp"
+#include "onnx/ops/convolution.hpp"
+#include "onnx/ops/norms.hpp"
+#include "onnx/ops/pool.hpp"
 #include "onnx/ops/resample.hpp"
 #include "onnx/ops/shapes.hpp"
+#include "onnx/ops/work.hpp"
 
 namespace examples::onnx {
 
-/// Returns null for a node that the plug-in does not fully understand.
+/// Returns null for a node that the plug-in does not fully understand. If two entries do, the
+/// first counts.
 inline const Op* op_for(const Node& node) {
   using enum Role;
-  static const std::map<std::string_view, Op> ops{
-      {"MatMul", {Anchor, on_floats<4>, make_matmul}},
-      {"Gemm", {Anchor, on_floats<4>, make_matmul}},
-      {"MatMulNBits", {Anchor, understands_matmul_nbits, make_matmul_nbits}},
-      {"Conv", {Anchor, understands_conv, make_convolution<false>}},
-      {"ConvTranspose", {Anchor, understands_conv_transpose, make_convolution<true>}},
-      {"Attention", {Anchor, understands_attention, make_attention}},
-      {"SpelledAttention", {Anchor, on_floats<4>, make_spelled_attention}},
-      {"LayerNorm", {Anchor, understands_norm, make_norm}},
-      {"RmsNorm", {Anchor, understands_norm, make_norm}},
+  static const std::multimap<std::string_view, Op> ops{
+      {"MatMul", {Anchor, on_floats<4>, make_matmul, matmul_work}},
+      {"Gemm", {Anchor, on_floats<4>, make_matmul, matmul_work}},
+      {"MatMulNBits", {Anchor, understands_matmul_nbits, make_matmul_nbits, matmul_work}},
+      {"Conv", {Anchor, understands_conv, make_convolution<false>, conv_work}},
+      {"ConvTranspose", {Anchor, understands_conv_transpose, make_convolution<true>, conv_work}},
+      {"Attention", {Anchor, understands_attention, make_attention, matmul_work}},
+      {"SpelledAttention", {Anchor, on_floats<4>, make_spelled_attention, matmul_work}},
+      {"LayerNorm", {Anchor, understands_norm, make_norm, row_work}},
+      {"RmsNorm", {Anchor, understands_norm, make_norm, row_work}},
+      {"Activation", {Anchor, understands_gelu, make_activation, row_work}},
 
       {"Activation", {Follower, on_floats<1>, make_activation}},
       {"Add", {Follower, on_floats<2>, make_arithmetic<Arithmetic::Add>}},
@@ -54,14 +59,9 @@ inline const Op* op_for(const Node& node) {
       {"Gather", {Link, understands_gather, make_gather}},
       {"Concat", {Link, rearranges<>, make_concat}},
   };
-  const auto found = ops.find(node.op);
-  return found != ops.end() && found->second.understands(node) ? &found->second : nullptr;
-}
-
-/// GELU is faster here even on its own.
-inline Role role_of(const Node& node, const Op& op) {
-  const auto kind = node.get<kd::Activation>("activation");
-  return kind == kd::Activation::Gelu || kind == kd::Activation::GeluTanh ? Role::Anchor : op.role;
+  for (auto [entry, end] = ops.equal_range(node.op); entry != end; ++entry)
+    if (entry->second.understands(node)) return &entry->second;
+  return nullptr;
 }
 
 }  // namespace examples::onnx
