@@ -60,10 +60,12 @@ struct LinearAttentionWorkload final : Workload {
   // The columns of a state do not depend on each other.
   void check_column(Index item, Index head, Index column, Errors& errors) const {
     const Index key_head = interleaved_heads ? head % key_heads : head / (heads / key_heads);
-    const float* const first = &first_state[(item * heads + head) * key_dim * value_dim];
+    const auto place = [&](Index i) {
+      return (item * heads + head) * key_dim * value_dim +
+             (transposed_state ? column * key_dim + i : i * value_dim + column);
+    };
     std::vector<double> state(key_dim);
-    for (Index i = 0; i < key_dim; ++i)
-      state[i] = first[transposed_state ? column * key_dim + i : i * value_dim + column];
+    for (Index i = 0; i < key_dim; ++i) state[i] = first_state[place(i)];
     const auto recall = [&](const float* by) {
       return std::inner_product(state.begin(), state.end(), by, 0.0);
     };
@@ -75,6 +77,7 @@ struct LinearAttentionWorkload final : Workload {
       for (Index i = 0; i < key_dim; ++i) state[i] += k[shared + i] * update;
       errors.add(out[own * value_dim + column], scale * recall(&q[shared]), 1e-4 * scale);
     }
+    for (Index i = 0; i < key_dim; ++i) errors.add(states[0][place(i)], state[i], 1e-4);
   }
 };
 

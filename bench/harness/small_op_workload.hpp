@@ -1,4 +1,4 @@
-// Arithmetic, a steep activation, an L2 norm or a reduction, on the rows of a dense matrix.
+// Arithmetic, softplus, exp, squared ReLU, an L2 norm or a reduction, on a dense matrix.
 #pragma once
 
 #include <algorithm>

@@ -77,6 +77,10 @@ def write_settings(folder: Path, target: Path) -> None:
     target.write_text(json.dumps(folder_settings(folder)))
 
 
+def gguf_name(file_type: str = "Q4_K_M") -> str:
+    return f"{file_type.lower()}.gguf"
+
+
 def write_index(file: str, folder: Path, target: Path) -> None:
     target.write_text(json.dumps(GgufFile(folder / file).index()))
 
@@ -90,8 +94,7 @@ def write_bytes_read(file: str, folder: Path, target: Path) -> None:
 def write_logits(length: int, folder: Path, target: Path) -> None:
     """What the file's weights make of the text without any rounding, for harness/perplexity.hpp."""
     tokens = np.loadtxt(folder / "text.txt", int)[None, :length]
-    (file,) = folder.glob("*.gguf")
-    logits = reference.decoder(GgufModel(file), tokens, slice(None))
+    logits = reference.decoder(GgufModel(folder / gguf_name()), tokens, slice(None))
     logits.astype(np.float32).tofile(target)
 
 
@@ -117,7 +120,7 @@ def checkpoint_model(
 
 
 def quantized_files(write_source: Maker, file_type: str) -> dict[str, Maker]:
-    file = f"{file_type.lower()}.gguf"
+    file = gguf_name(file_type)
     return {
         file: partial(write_quantized, write_source, file_type),
         f"{file}.index.json": partial(write_index, file),
@@ -127,7 +130,7 @@ def quantized_files(write_source: Maker, file_type: str) -> dict[str, Maker]:
 
 def quantized_model(repository: str, file_type: str = "Q4_K_M") -> Model:
     """A case is the start of the text, so that tokens reach the experts as they do in use."""
-    file = f"{file_type.lower()}.gguf"
+    file = gguf_name(file_type)
 
     def case(folder: Path, shape: str) -> Sequence[Array]:
         batch, length = extents_of(shape)
@@ -148,7 +151,7 @@ def quantized_model(repository: str, file_type: str = "Q4_K_M") -> Model:
 def random_hybrid_model() -> Model:
     def case(folder: Path, shape: str) -> Sequence[Array]:
         tokens = np.random.default_rng(1).integers(100_000, size=extents_of(shape))
-        return tokens, reference.decoder(GgufModel(folder / "q4_k_m.gguf"), tokens)
+        return tokens, reference.decoder(GgufModel(folder / gguf_name()), tokens)
 
     def write_source(_folder: Path, target: Path) -> None:
         random_qwen.write_f16(Path(hf_hub_download(SMALL_DECODER, "tokenizer.json")), target)

@@ -116,7 +116,10 @@ void measure_linear_attention(const Case& spec, ggml_backend_t backend) {
   measure(
       spec, w.delta_rule ? "gated_delta_net" : "ssm_scan", w,
       [&](Index copy) { ggml_backend_graph_plan_compute(backend, plans[copy].get()); },
-      [&] { std::copy_n(results[0].data(), w.out.size(), w.out.data()); });
+      [&] {
+        std::copy_n(results[0].data(), w.out.size(), w.out.data());
+        std::copy_n(results[0].data() + w.out.size(), w.first_state.size(), w.states[0].data());
+      });
 }
 
 void run(const Case& spec) {

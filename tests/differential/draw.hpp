@@ -91,8 +91,8 @@ class Draw {
   }
 
   template <class Options>
-  void activation(Options& options) {
-    options.activation = random.one_in(2) ? kd::Activation::None : random.among(activations);
+  void activation(Options& options, kd::Activation usual = kd::Activation::None) {
+    options.activation = random.one_in(2) ? usual : random.among(activations);
     options.negative_slope = random.among({0.01F, 0.25F, -1.0F});
     note("activation", options.activation);
     note("negative_slope", options.negative_slope);

@@ -112,8 +112,8 @@ inline Problem draw_causal_conv(Draw& draw) {
   const auto state = draw.writable<float, 3>("state", {slots, history, channels});
   if (random.one_in(2)) options.bias = draw.input<float, 1>("bias", {channels});
   draw.season(x);
-  draw.activation(options);
-  if (random.one_in(3)) options.activation = kd::Activation::Silu;
+  draw.activation(options, random.among({kd::Activation::None, kd::Activation::Silu}));
+  draw.note("dilation", options.dilation);
 
   Values outputs(y.size());
   Values bound(y.size());

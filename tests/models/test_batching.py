@@ -13,7 +13,8 @@ from tiny_models import write_folder
 from examples.generate import cli, output
 
 # Around the ends of a page and of a chunk, so that steps mix prompts and answers in many ways.
-PROMPTS = [tiny_models.PROMPT[:length] for length in (5, 513, 1, 64, 520, 63, 2)]
+LENGTHS = (5, 513, 1, 64, 520, 63, 2)
+PROMPTS = [np.roll(tiny_models.PROMPT, 7 * i)[:length].tolist() for i, length in enumerate(LENGTHS)]
 
 
 @pytest.fixture

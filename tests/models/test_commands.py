@@ -53,12 +53,12 @@ def test_generate_shows_no_notes_of_its_libraries(generate_program, tmp_path):
     assert [line.split()[0] for line in done.stderr.splitlines()] == ["stopped", "prefill:"]
 
 
-# As a front end does, this reads the program's output through a pipe.
 WITH_PROGRAMS = [
     path.parent.name
     for path in ROOT.glob("examples/*/cli.py")
     if path.with_name("main.cpp").exists()
 ]
+# As a front end does, this reads the program's output through a pipe.
 FRONT_END = """
 import subprocess, sys
 with subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE) as process:

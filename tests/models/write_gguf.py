@@ -18,7 +18,6 @@ from examples.support.sources import locate
 
 Array = NDArray[Any]
 Config = Mapping[str, Any]
-SMALL_MATRICES = ("ffn_gate_inp", "ssm_conv1d", "ssm_norm")
 
 
 def architecture_of(config: Config) -> str:
@@ -189,13 +188,19 @@ def gguf_tensors(
             yield str(found), tensor
 
 
+def stays_f32(name: str, tensor: Array) -> bool:
+    """Vectors, routers, and the small tensors of a recurrent layer."""
+    kind = name.removesuffix(".weight").rpartition(".")[2].removesuffix("_shexp")
+    return tensor.ndim == 1 or kind in ("ffn_gate_inp", "ssm_conv1d", "ssm_norm", "ssm_a", "ssm_d")
+
+
 def write_gguf(
     folder: Path,
     target: Path,
     type_of: Callable[[str], Type] = lambda _: Type.F16,
     tensors: Iterable[tuple[str, Array]] | None = None,
 ) -> None:
-    """`type_of` gives each matrix's type by its name. Vectors and routers stay in f32.
+    """`type_of` gives the type of each tensor by its name, unless it `stays_f32`.
 
     `tensors` stand in for those of the folder.
     """
@@ -204,8 +209,7 @@ def write_gguf(
     add_settings(writer, config)
     add_tokenizer(writer, folder, config)
     for name, tensor in gguf_tensors(tensors or stored_tensors(folder), config):
-        is_small = tensor.ndim == 1 or any(part in name for part in SMALL_MATRICES)
-        stored = Type.F32 if is_small or name.endswith(("ssm_a", "ssm_d")) else type_of(name)
+        stored = Type.F32 if stays_f32(name, tensor) else type_of(name)
         writer.add_tensor(name, gguf.quantize(tensor, stored), raw_dtype=stored)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -42,6 +42,7 @@ struct Operands {
 
   void run(const kd::Config& config) const {
     assign(state.view(), first_state);
+    fill(out.view(), INFINITY);
     call(kd::RuntimeDispatcher{config});
   }
 
@@ -126,6 +127,7 @@ TEST(LinearAttention, ReproducibleBitsDoNotDependOnHowTokensAreDividedAmongCalls
   const Values out = p.out.values();
   const Values state = p.state.values();
   assign(p.state.view(), p.first_state);
+  fill(p.out.view(), NAN);
   for (const auto [first, count] : {Extents<2>{0, 1}, {1, 2}, {3, 19}, {22, 23}}) {
     LinearAttentionCall part = p.call;
     for (auto* view : {&part.q, &part.k, &part.v, &part.out}) *view = view->slice(2, first, count);
