@@ -424,6 +424,30 @@ TEST(FastSdpa, HiddenKeysAndValuesSpoilNoQuery) {
   }
 }
 
+// The kernels take keys in steps of four, and a panel's last visible key may lie inside a step.
+TEST(FastSdpa, OneNonFiniteElementSpoilsNoEarlierQuery) {
+  Random random(6);
+  const Attention attention(random, {1, 3, 1, 64, 64, 64, 64, kd::Causal::TopLeft});
+  const auto queries_before = [&](Index key, const kd::Config& config) {
+    attention.run(config);
+    return values_of(attention.out.view().slice(2, 0, key));
+  };
+  for (Index key = 1; key < 32; ++key) {
+    const Values expected = queries_before(key, in_floats);
+    for (const float special : {INFINITY, NAN, std::nanf("0x7FFF")}) {
+      for (float* const element :
+           {&attention.k.view()(0, 0, key, 9), &attention.v.view()(0, 0, key, 9)}) {
+        const float before = std::exchange(*element, special);
+        for_each_q16_tile([&] {
+          EXPECT_LE(relative_error(queries_before(key, fast_config), expected, 64), 1e-3)
+              << special << " at key " << key;
+        });
+        *element = before;
+      }
+    }
+  }
+}
+
 TEST(FastSdpa, KeysBeforeTheWindowSpoilNoQuery) {
   Random random(5);
   for (const double size : {1e4, 1e30, double{NAN}}) {

@@ -77,10 +77,15 @@ void round_values(Matrix<const T> x, Index rows, Index cols, Matrix<std::int32_t
     hn::StoreU(Rounding(hn::Max(hn::Mul(range, prescale), floor), value_limit).factor, d,
                factors.data());
     hn::StoreU(hn::Add(range, hn::Sub(range, range)), d, ranges + first);  // NaN for an infinity
+    // A row that is not finite gets codes of 0. The fast inner product adds each code to another
+    // key's weight, so one beyond the limit would spoil queries that cannot see this row.
+    std::array<std::int32_t, Rows> keeps;
+    const BlockTag<std::int32_t> di;
+    hn::StoreU(hn::VecFromMask(di, hn::RebindMask(di, hn::IsFinite(range))), di, keeps.data());
     for (Index col = 0; col < cols; col += lanes<T>) {
       const auto codes = [&](int r) KDISPATCH_LAMBDA {
-        return rounded_codes(hn::Mul(load_padded(from[r] + col, cols - col), splat(prescales[r])),
-                             splat(factors[r]));
+        const auto row = hn::Mul(load_padded(from[r] + col, cols - col), splat(prescales[r]));
+        return hn::And(rounded_codes(row, splat(factors[r])), splat(keeps[r]));
       };
       hn::StoreU(code_pairs(codes(0), codes(1)), Tag<std::int32_t>(), &words(first / 2, col));
       hn::StoreU(code_pairs(codes(2), codes(3)), Tag<std::int32_t>(), &words(first / 2 + 1, col));
