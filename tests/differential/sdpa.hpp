@@ -95,12 +95,13 @@ inline kd::View<std::int64_t, 1> draw_lengths(Draw& draw, const char* name, Inde
   return lengths;
 }
 
-/// Sequences with no tokens, with one, and with many.
+/// Sequences with no tokens, with one, and with many, but none with more than `most`.
 inline kd::View<const std::int64_t, 1> draw_offsets(Draw& draw, Index batch, Index most) {
   const auto offsets = draw.writable<std::int64_t, 1>("q_offsets", {batch + 1});
   offsets(0) = 0;
   for (Index i = 0; i < batch; ++i) {
-    const Index count = draw.random.among<Index>({0, 1, most, draw.random.between(0, most)});
+    const Index count =
+        std::min(most, draw.random.among<Index>({0, 1, most, draw.random.between(0, most)}));
     offsets(i + 1) = offsets(i) + count;
     draw.note("tokens", count);
   }
