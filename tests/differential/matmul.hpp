@@ -107,8 +107,8 @@ inline Problem draw_matmul_of_rank_4(Draw& draw) {
   Values bound;
   for (Index i = 0; i < batch[0]; ++i) {
     const auto at = [&](const auto& view) { return view.select(0, i % view.extent(0)); };
-    std::ranges::copy(reference::matmul(at(a), at(b), at(c), options), std::back_inserter(sums));
-    std::ranges::copy(matmul_bound(at(a), at(b), at(c), options), std::back_inserter(bound));
+    for (const double sum : reference::matmul(at(a), at(b), at(c), options)) sums.push_back(sum);
+    for (const double most : matmul_bound(at(a), at(b), at(c), options)) bound.push_back(most);
   }
   draw.expect(c, sums, bound);
   std::optional<kd::PackedWeights<float>> weights;

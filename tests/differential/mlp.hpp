@@ -182,7 +182,8 @@ inline Problem experts_problem(Draw& draw, const MlpCase& spec, const Routing& r
   }
   expect(draw, y, rows);
   std::vector<kd::UngatedMlp> ungated;
-  if (!spec.has_gate) std::ranges::transform(experts, std::back_inserter(ungated), without_gate);
+  if (!spec.has_gate)
+    std::transform(experts.begin(), experts.end(), std::back_inserter(ungated), without_gate);
   return draw.finish(io.name("mixture_of_experts"), [=, options = io.options](const auto& on) {
     if (!ungated.empty()) return kd::mixture_of_experts(on, x, ungated, chosen, shares, y, options);
     kd::mixture_of_experts(on, x, experts, chosen, shares, y, options);

@@ -133,6 +133,7 @@ check_avx512() {
   slow+=':AttentionBlock.OptionsInCombination:MatmulOnManyThreads.*:ConvTranspose.LayersOf*'
   slow+=':Conv.DepthwiseWindows*:ConvFromMemory.*:MatmulBeyondTheCaches.*'
   slow+=':ServingLatent.VMayBeTheStartOfK:ExtremeAttention.ScoresMayOverflow*'
+  slow+=':ExtremeAttention.APartialSum*:ConvTranspose.FewOutputs*:WinogradGuard.*'
   # Bochs 2.7 rounds a tie to float16 away from zero.
   local wrong='Convert/1.VectorsBreakTiesAlike'
   "${emulate[@]}" "$build/tests/kdispatch_unit_tests" --gtest_brief=1 --gtest_filter="-$slow:$wrong"
@@ -255,7 +256,7 @@ check_benchmarks() {
 
 if [[ $* == --quick ]]; then
   quick=true
-  set -- neon no_avx single_target
+  set -- neon no_avx single_target libcxx
 elif (($# == 0)); then
   set -- "${names[@]}"
 fi

@@ -100,9 +100,12 @@ check_windows() {
 }
 
 # As on a Mac: libc++, an int64_t that is long long, and threads with 512 KB of stack. The standard
-# library is the same to every instruction set, so two are enough.
+# library is the same to every instruction set, so two are enough. The quick check only compiles.
 check_libcxx() {
   need_packages "${test_packages[@]}" clang libomp-dev libc++-dev libc++abi-dev
+  clang++ "${strict[@]}" -O1 -stdlib=libc++ -isystem "$here/long_long" -fsyntax-only \
+    -DHWY_DISABLED_TARGETS=HWY_AVX3+HWY_SSE4 "$here/every_call.cpp"
+  if $quick; then return; fi
   local flags="-stdlib=libc++ -isystem \"$here/long_long\" -DHWY_DISABLED_TARGETS=HWY_AVX3+HWY_SSE4"
   local clang=(-DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="$flags")
   install_googletest "$build/prefix" "${clang[@]}"

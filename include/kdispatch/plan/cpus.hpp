@@ -117,7 +117,7 @@ inline constexpr CpuVendor platform_vendor = CpuVendor::Unsupported;
 /// selected this way, and not by detecting the CPU at run time. The compiler then knows whether a
 /// default dispatcher can pick the BLAS, and on other platforms leaves out all references to it.
 inline constexpr const CpuRow& platform_cpu = cpu_row_of({platform_vendor});
-static_assert(std::ranges::all_of(cpus, [](const CpuRow& row) {
+static_assert(std::all_of(cpus.begin(), cpus.end(), [](const CpuRow& row) {
   return !row.matmul.blas_is_faster || row.matches({CpuVendor::Apple}) ||
          row.matches({CpuVendor::Unsupported});
 }));

@@ -157,7 +157,8 @@ class Q16WindowWorker : Q16Products<T> {
       Index held = 0;
       this->lists_.for_each(patch, [&](const PixelLists::Region& region) {
         for (auto rest = region.pixels; !rest.empty();) {
-          const Index count = std::min({std::ssize(rest), capacity_ - held, gathered_at_once});
+          const Index count =
+              std::min<Index>({std::ssize(rest), capacity_ - held, gathered_at_once});
           round_windows(patch, channel, {rest.first(count), region.rows, region.cols}, held);
           rest = rest.subspan(count);
           held += count;

@@ -20,7 +20,8 @@ namespace kdispatch::detail {
 template <class Packed>
 bool is_packed_for_fast(const Packed& weights) {
   if constexpr (requires { weights.parts; }) {
-    return std::ranges::any_of(weights.parts, is_packed_for_fast<PackedMatrix>);
+    return std::any_of(weights.parts.begin(), weights.parts.end(),
+                       is_packed_for_fast<PackedMatrix>);
   } else if constexpr (requires { weights.precision; }) {
     return weights.precision == Precision::Fast;
   } else {
