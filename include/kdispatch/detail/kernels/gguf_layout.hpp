@@ -85,13 +85,22 @@ constexpr CodeTable table_of(CodeKind code) {
 
 constexpr bool has_table(CodeKind code) { return table_of(code) != CodeTable{}; }
 
+/// The least value in the table of each `CodeKind` that a format has. It must not be found at run
+/// time: GCC 12 may then use an MMX register and not clear it, which turns later x87 math into NaN.
+inline constexpr auto least_table_values = [] {
+  std::array<int, formats.size()> least{};
+  for (const Format& format : formats) {
+    const CodeTable table = table_of(format.code);
+    least.at(static_cast<std::size_t>(format.code)) = *std::min_element(table.begin(), table.end());
+  }
+  return least;
+}();
+
 /// What makes the codes' values unsigned. An integer code is its value plus this.
 constexpr int code_bias(const Format& format) {
   if (!has_table(format.code)) return format.blocks.has_minimums ? 0 : 1 << (format.bits - 1);
   if (fills_bytes(format)) return 128;
-  int least = 0;
-  for (const std::int8_t value : table_of(format.code)) least = std::min(least, +value);
-  return -least;
+  return -least_table_values[static_cast<std::size_t>(format.code)];
 }
 
 /// The largest magnitude that a code's value may have.
