@@ -137,7 +137,8 @@ TEST(RecordedMac, TakesAccelerateForRawWeightsFromTheThresholdUp) {
   EXPECT_EQ(path(Matmul{rows, 768, 768, 1, kd::ElementType::F16}), kd::Path::Tiled);
   EXPECT_EQ(path(Matmul{.m = rows, .n = 768, .k = 768, .b = kd::Layout::Packed}), kd::Path::Tiled);
   EXPECT_EQ(path(kd::SdpaProblem{.queries = 512, .head_dim = 64}), kd::Path::Tiled);
-  EXPECT_FALSE(kd::detail::is_small(config, rows, 16, 16, kd::ElementType::F32, mac));
+  EXPECT_NE(kd::detail::is_small(config, rows, 16, 16, kd::ElementType::F32, mac),
+            kd::detail::has_blas);
   EXPECT_TRUE(kd::detail::is_small(config, rows, 16, 16, kd::ElementType::F32, mac, true));
   const kd::AttentionBlockProblem block{.seq = rows, .model_dim = 768, .heads = 12, .head_dim = 64};
   EXPECT_TRUE(kd::detail::plan_op(config, block, mac, {.raw_floats = false}).fused);
