@@ -91,7 +91,8 @@ inline constexpr auto least_table_values = [] {
   std::array<int, formats.size()> least{};
   for (const Format& format : formats) {
     const CodeTable table = table_of(format.code);
-    least.at(static_cast<std::size_t>(format.code)) = *std::min_element(table.begin(), table.end());
+    least.at(static_cast<std::size_t>(format.code)) =
+        +*std::min_element(table.begin(), table.end());
   }
   return least;
 }();
