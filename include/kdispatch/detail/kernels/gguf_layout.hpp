@@ -85,8 +85,8 @@ constexpr CodeTable table_of(CodeKind code) {
 
 constexpr bool has_table(CodeKind code) { return table_of(code) != CodeTable{}; }
 
-/// The least value in the table of each `CodeKind` that a format has. It must not be found at run
-/// time: GCC 12 may then use an MMX register and not clear it, which turns later x87 math into NaN.
+/// The least value in the table of each `CodeKind` that a format has. For a search at run time,
+/// GCC 12 may use an MMX register and not clear it, which turns later x87 math into NaN.
 inline constexpr auto least_table_values = [] {
   std::array<int, formats.size()> least{};
   for (const Format& format : formats) {
